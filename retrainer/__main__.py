@@ -1,0 +1,3 @@
+from retrainer.cli.main import main
+
+main()

@@ -1,0 +1,37 @@
+"""The command line that bundled trainers share."""
+
+import argparse
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+
+
+def parse_arguments(description: str | None) -> tuple[argparse.Namespace, dict[str, Any]]:
+    """The trainer's own options, and every other `--name value` as an input of the model."""
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    parser.add_argument("--data", type=Path, required=True, help="a CSV file")
+    parser.add_argument("--target", required=True, help="the column to predict")
+    parser.add_argument("--task", choices=["classification", "regression"], help="inferred when omitted")
+    parser.add_argument("--key", help="a column whose rows stay together in validation; not a feature")
+    parser.add_argument("--na-values", type=json.loads, default=[], help="a JSON list of blank markers")
+    parser.add_argument("--output", type=Path, default=Path("outputs/model"), help="the model's folder")
+    options, rest = parser.parse_known_args()
+    inputs = {}
+    words = iter(rest)
+    for word in words:
+        name, equals, attached = word.partition("=")
+        value = attached if equals else next(words, None)
+        if not name.startswith("--") or value is None:
+            raise InputError(f"Cannot understand the argument {word!r}.", "Write inputs as --name value.")
+        inputs[name[2:].replace("-", "_")] = _typed(value)
+    return options, inputs
+
+
+def _typed(text: str) -> Any:
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False, "none": None, "null": None}.get(text.lower(), text)

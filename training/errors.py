@@ -1,0 +1,41 @@
+"""The error for data or inputs that cannot be used."""
+
+import sys
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Names what is wrong and what to do about it."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.remedy}".strip()
+
+
+def suggest(word: str, known: Iterable[str], noun: str) -> str:
+    """A remedy that names the nearest known word, or lists them."""
+    names = list(known)
+    if nearest := get_close_matches(word, names, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"The {noun} are: {listed(names, 30)}."
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    quoted = [repr(name[:60]) for name in names]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def exit_code_of(program: Callable[[], None]) -> int:
+    """Run a script's body, printing an expected failure without a traceback."""
+    try:
+        program()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    return 0

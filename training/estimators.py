@@ -1,0 +1,97 @@
+"""The scikit-learn model families, and the inputs that each takes."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sklearn import ensemble, linear_model
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from .errors import InputError, suggest
+
+DEFAULT_MODEL = "gradient_boosting"
+_FAMILIES = {
+    "linear": (linear_model.LogisticRegression, linear_model.Ridge),
+    "random_forest": (ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
+    "extra_trees": (ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor),
+    "gradient_boosting": (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor),
+}
+_CLASSIC_BOOSTING = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
+_MAX_ONE_HOT = 100
+_MAX_NATIVE_CATEGORIES = 250
+
+
+def check_inputs(models: Collection[object], names: Collection[str]) -> None:
+    """Refuse an unknown model, and an input that no family takes."""
+    for model in models:
+        if model not in _FAMILIES:
+            raise InputError(f"There is no model {model!r}.", suggest(str(model), _FAMILIES, "models"))
+    known = _parameters(*_CLASSIC_BOOSTING, *(kind for pair in _FAMILIES.values() for kind in pair))
+    for name in names:
+        if name != "model" and name not in known:
+            raise InputError(
+                f"No scikit-learn model here takes the input {name!r}.", suggest(name, sorted(known), "inputs")
+            )
+
+
+def unused_inputs(models: Collection[object], task: str, names: Collection[str]) -> list[str]:
+    """The inputs that only other families take. A sweep across families always has some."""
+    kinds = [_FAMILIES[str(model)][task == "regression"] for model in models]
+    if "gradient_boosting" in models:
+        kinds.append(_CLASSIC_BOOSTING[task == "regression"])
+    return sorted(set(names) - _parameters(*kinds) - {"model"})
+
+
+def build(task: str, inputs: Mapping[str, Any], kinds: list[str], *, rare_class: bool) -> tuple[Any, Any]:
+    """The encoder and the estimator for columns of these kinds."""
+    model = inputs.get("model", DEFAULT_MODEL)
+    check_inputs([model], inputs)
+    numbers = [i for i, kind in enumerate(kinds) if kind == "number"]
+    categories = [i for i, kind in enumerate(kinds) if kind != "number"]
+    family = _FAMILIES[model][task == "regression"]
+    settings: dict[str, Any] = {"random_state": 0}
+    if model == "linear" and task != "regression":
+        settings["max_iter"] = 1000
+    if model == "gradient_boosting":
+        classic = _CLASSIC_BOOSTING[task == "regression"]
+        if not set(inputs) & (_parameters(classic) - _parameters(family) - {"n_estimators"}):
+            settings["categorical_features"] = list(range(len(categories))) or None
+            if rare_class:
+                # Early stopping makes a stratified split, which fails on a class of one row.
+                settings["early_stopping"] = False
+            if "n_estimators" in inputs:
+                settings["max_iter"] = inputs["n_estimators"]
+            return _native_categories(numbers, categories), _estimator(family, {**settings, **inputs})
+        family = classic
+        if "max_iter" in inputs:
+            settings["n_estimators"] = inputs["max_iter"]
+    return _one_hot(numbers, categories, scale=model == "linear"), _estimator(family, {**settings, **inputs})
+
+
+def _parameters(*families: Any) -> set[str]:
+    return {name for family in families for name in family().get_params()}
+
+
+def _estimator(family: Any, settings: Mapping[str, Any]) -> Any:
+    taken = _parameters(family)
+    return family(**{name: value for name, value in settings.items() if name in taken})
+
+
+def _native_categories(numbers: list[int], categories: list[int]) -> Any:
+    ordinal = OrdinalEncoder(
+        handle_unknown="use_encoded_value", unknown_value=float("nan"), max_categories=_MAX_NATIVE_CATEGORIES
+    )
+    return ColumnTransformer([("categories", ordinal, categories), ("numbers", "passthrough", numbers)])
+
+
+def _one_hot(numbers: list[int], categories: list[int], *, scale: bool) -> Any:
+    fill = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_ONE_HOT, sparse_output=False)
+    return ColumnTransformer(
+        [
+            ("categories", one_hot, categories),
+            ("numbers", make_pipeline(fill, StandardScaler()) if scale else fill, numbers),
+        ]
+    )

@@ -1,0 +1,85 @@
+"""Scores a clean CSV file with an MLflow model. Runs in that model's own environment."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import mlflow.pyfunc
+import pandas as pd
+from mlflow.models import Model
+
+from .cells import folded
+from .errors import InputError, exit_code_of, listed
+from .predictions import PREDICTIONS_FILE, predictions_of
+
+
+
+def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.DataFrame:
+    """`schema` holds the `features` that the model was offered, and which of them were `text`."""
+    pyfunc = mlflow.pyfunc.load_model(str(model_folder))
+    native = _native(pyfunc)
+    wanted = _columns_used(native, pyfunc.metadata) or schema["features"]
+    found = _match(wanted, list(pd.read_csv(data, nrows=0).columns))
+    text = {found[name]: str for name in schema["text"] if name in found}
+    rows = pd.read_csv(data, dtype=text, skip_blank_lines=False, low_memory=False)
+    rows = rows[[found[name] for name in wanted]].set_axis(wanted, axis="columns")
+    if native is not None:
+        return predictions_of(native, rows)
+    return predictions_of(pyfunc, _fit_signature(rows, pyfunc.metadata))
+
+
+def _native(pyfunc: Any) -> Any:
+    """The scikit-learn style estimator inside, which gives probabilities and enforces no signature."""
+    try:
+        model = pyfunc.get_raw_model()
+    except NotImplementedError:
+        return None
+    return model if hasattr(model, "predict") and hasattr(model, "get_params") else None
+
+
+def _columns_used(native: Any, saved: Model) -> list[str]:
+    if (names := getattr(native, "feature_names_in_", None)) is not None:
+        return [str(name) for name in names]
+    inputs = saved.get_input_schema()
+    return [str(name) for name in inputs.input_names()] if inputs and inputs.has_input_names() else []
+
+
+def _match(wanted: list[str], present: list[str]) -> dict[str, str]:
+    by_folded = {folded(name): name for name in present}
+    if missing := [name for name in wanted if folded(name) not in by_folded]:
+        raise InputError(
+            f"The model needs columns that the data lacks: {listed(missing, 20)}.",
+            "Supply them. A model must take raw rows, so any preprocessing belongs inside it.",
+        )
+    return {name: name if name in present else by_folded[folded(name)] for name in wanted}
+
+
+def _fit_signature(rows: pd.DataFrame, saved: Model) -> Any:
+    """MLflow refuses whole numbers for a double, and `1.0` for an integer. Convert where nothing is lost."""
+    inputs = saved.get_input_schema()
+    if inputs is None:
+        return rows
+    if inputs.is_tensor_spec():
+        return rows if inputs.has_input_names() else rows.to_numpy(dtype=inputs.numpy_types()[0])
+    for name, dtype in zip(rows.columns, inputs.numpy_types(), strict=False):
+        column = rows[name]
+        numeric = column.dtype.kind in "iuf"
+        if numeric and (dtype.kind == "f" or (dtype.kind == "i" and (column % 1 == 0).all())):
+            rows = rows.astype({name: dtype})
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag in ("--model", "--data", "--schema", "--output"):
+        parser.add_argument(flag, type=Path, required=True)
+    args = parser.parse_args()
+    predictions = predict(args.model, args.data, json.loads(args.schema.read_text(encoding="utf-8")))
+    predictions.to_csv(args.output / PREDICTIONS_FILE, index=False)
+    print(f"Scored {len(predictions)} rows.")
+
+
+if __name__ == "__main__":
+    sys.exit(exit_code_of(main))

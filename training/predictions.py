@@ -1,0 +1,32 @@
+"""The table that every model's answers are put in: `prediction`, then `probability_<class>`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import InputError
+
+PREDICTIONS_FILE = "predictions.csv"
+PREDICTION = "prediction"
+PROBABILITY = "probability_"
+
+
+def predictions_of(model: Any, rows: Any) -> pd.DataFrame:
+    answers = np.asarray(model.predict(rows))
+    if answers.shape not in ((len(rows),), (len(rows), 1)):
+        raise InputError(
+            f"The model answered {len(rows)} rows with an array of shape {answers.shape}.",
+            "Its predict method must return one value for each row.",
+        )
+    table = {PREDICTION: answers.reshape(-1)}
+    if hasattr(model, "predict_proba") and hasattr(model, "classes_"):
+        chances = np.asarray(model.predict_proba(rows))
+        table |= {f"{PROBABILITY}{label}": chances[:, i] for i, label in enumerate(model.classes_)}
+    return pd.DataFrame(table)
+
+
+def read_as_text(path: Path) -> pd.DataFrame:
+    """A CSV file of our own making, with every cell as written."""
+    return pd.read_csv(path, dtype=str, keep_default_na=False, skip_blank_lines=False)

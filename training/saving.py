@@ -1,0 +1,49 @@
+"""Saves an MLflow model that loads without this package."""
+
+import hashlib
+import importlib.metadata
+import importlib.util
+import logging
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import mlflow.sklearn
+
+_RAW_ROWS = Path(__file__).with_name("raw_rows.py")
+_REQUIREMENTS = ("cloudpickle", "numpy", "pandas", "scikit-learn", "scipy")
+
+
+@cache
+def portable_steps() -> ModuleType:
+    """`raw_rows`, imported under the name that its copy in the model has.
+
+    The name holds a hash, so models saved by different releases can be loaded side by side.
+    """
+    name = f"retrainer_rows_{hashlib.sha256(_RAW_ROWS.read_bytes()).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, _RAW_ROWS)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def save_model(model: Any, folder: Path, metadata: dict[str, Any]) -> None:
+    # Its warning is about loading strangers' pickles.
+    logging.getLogger("mlflow.sklearn").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as scratch:
+        code = Path(scratch, f"{portable_steps().__name__}.py")
+        code.write_bytes(_RAW_ROWS.read_bytes())
+        # No signature: an integer one refuses a blank, and a double one refuses whole numbers.
+        mlflow.sklearn.save_model(
+            model,
+            str(folder),
+            code_paths=[str(code)],
+            serialization_format="cloudpickle",
+            pip_requirements=[f"{name}=={importlib.metadata.version(name)}" for name in _REQUIREMENTS],
+            metadata=metadata,
+        )
