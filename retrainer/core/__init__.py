@@ -1,0 +1,1 @@
+"""Everything that needs neither Prefect nor a particular workspace."""

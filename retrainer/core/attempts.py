@@ -1,0 +1,108 @@
+"""Never pay twice: decides whether work needs a new job, and submits it if so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from retrainer.core.errors import JobError, TransientError
+from retrainer.core.fingerprint import differences, digest, job_name
+from retrainer.core.records import Job, JobRequest, Work
+from retrainer.core.workspace import Jobs
+
+MAX_FAILURES = 3
+FLOW_RUN_TAG = "retrainer.flow_run"
+CONDITIONS_TAG = "retrainer.conditions"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of the flow. Its id survives retries, so that they attach to its own jobs."""
+
+    id: str
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Literal["create", "attach", "reuse", "refuse"]
+    attempt: int
+    why: str = ""
+
+
+def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
+    """`history` is the work's attempts so far, in order."""
+    if not history:
+        return Decision("create", 1)
+    last, attempt = history[-1], len(history)
+    if run.force and not any(job.tags.get(FLOW_RUN_TAG) == run.id for job in history):
+        return Decision("create", attempt + 1, "it was forced")
+    if not last.finished:
+        return Decision("attach", attempt)
+    if last.status == "completed":
+        if last.expired:
+            return Decision("create", attempt + 1, f"gc removed the outputs of attempt {attempt}")
+        return Decision("reuse", attempt)
+    if last.status == "cancelled":
+        return Decision("create", attempt + 1, f"attempt {attempt} was cancelled")
+    failures = 0
+    for job in history:
+        if job.status == "completed":
+            failures = 0
+        elif job.failure and job.failure.kind in ("error", "timeout"):
+            failures += job.tags.get(CONDITIONS_TAG) == conditions
+    if failures >= MAX_FAILURES and not (run.force and last.failure and last.failure.kind == "lost"):
+        return Decision("refuse", attempt, f"it has failed {failures} times")
+    return Decision("create", attempt + 1, f"attempt {attempt} failed")
+
+
+def conditions_of(request: JobRequest) -> str:
+    """What may cure a failure without changing the result. A change here resets the count of failures."""
+    return digest([request.compute.model_dump(), request.timeout, request.sweep and request.sweep.timeout])
+
+
+def history_of(jobs: Jobs, request: JobRequest) -> list[Job]:
+    history: list[Job] = []
+    while job := jobs.get(job_name(request, len(history) + 1)):
+        history.append(job)
+    return history
+
+
+def reasons(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, ...]:
+    """Why the work needs a new job."""
+    if decision.why or request.step == "score":
+        return (decision.why,) if decision.why else ()
+    earlier = [job for job in jobs.list(request.pipeline) if job.step == request.step]
+    if not earlier:
+        return ("this is the first sweep" if request.sweep else "this is the first run",)
+    return tuple(differences(earlier[-1].parts, request.parts))
+
+
+def submit(jobs: Jobs, request: JobRequest, run: Run) -> Work:
+    history = history_of(jobs, request)
+    conditions = conditions_of(request)
+    decision = decide(history, conditions, run)
+    name = job_name(request, decision.attempt)
+    if decision.action == "refuse":
+        failure = history[-1].failure
+        raise JobError(
+            f"No {request.step} job was started: {decision.why} with the same data, code and inputs. "
+            f"The last time, {failure.message if failure else 'it failed'}.",
+            f"See `retrainer job logs {name}`. Fix the cause, or try again with --force.",
+        )
+    why: tuple[str, ...] = ()
+    if decision.action == "create":
+        if history and history[-1].failure and history[-1].failure.kind == "lost":
+            # Its processes may have outlived whatever was watching them.
+            jobs.cancel(history[-1].name)
+        why = reasons(jobs, request, decision)
+        tags = request.tags | {FLOW_RUN_TAG: run.id, CONDITIONS_TAG: conditions}
+        try:
+            jobs.create(name, request.model_copy(update={"tags": tags}))
+        except Exception:
+            # The job may exist although its creation reported an error.
+            if jobs.get(name) is None:
+                raise
+    job = jobs.get(name)
+    if job is None:
+        raise TransientError(f"Job {name} was created but cannot be found.", "Run this again.")
+    return Work(request=request, job=job, reused=job.tags.get(FLOW_RUN_TAG) != run.id, why=why)

@@ -1,0 +1,75 @@
+"""Picks the challenger from the training job and the trials, by validation score alone."""
+
+from collections.abc import Iterable
+
+from retrainer.core.errors import JobError, UsageError
+from retrainer.core.records import Dataset, Job, Lineage, Trial, Work
+from retrainer.training.errors import listed, suggest
+from retrainer.training.metric_names import Goal, default_metric
+
+
+def gain(score: float, over: float, goal: Goal) -> float:
+    return score - over if goal == "maximize" else over - score
+
+
+def best_trial(trials: Iterable[Trial], goal: Goal) -> Trial | None:
+    """The earliest of the best. A trial that crashed, saved no model or has no finite score never wins."""
+    able = [t for t in trials if t.status == "completed" and t.has_model and t.score is not None]
+    return max(able, key=lambda trial: gain(trial.score or 0, 0, goal), default=None)
+
+
+def require_model(job: Job) -> None:
+    if not job.has_model:
+        raise JobError(
+            f"Job {job.name} completed, but saved no MLflow model. Nothing was registered.",
+            "Save one to ${{outputs.model}} or ./outputs/model with mlflow.<flavour>.save_model, or log one.",
+        )
+
+
+def require_metric(job: Job, metric: str) -> None:
+    """Trials run the training job's command, so what that did not log, they will not."""
+    if not job.metrics:
+        raise JobError(
+            f"The sweep was not started: it ranks trials by {metric!r}, but job {job.name} logged no metric.",
+            f"Call mlflow.log_metric({metric!r}, value) in the script.",
+        )
+    if metric not in job.metrics:
+        raise UsageError(
+            f"The sweep was not started: it ranks trials by {metric!r}, but job {job.name} logged only "
+            f"{listed(job.metrics, 20)}.",
+            f"Log it, or change sweep.objective.primary_metric. {suggest(metric, job.metrics, 'metrics')}",
+        )
+
+
+def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Lineage:
+    request, job = training.request, training.job
+    trained = Lineage(
+        source=job.name,
+        run_id=job.run_id,
+        jobs=(job.name, sweep.job.name) if sweep else (job.name,),
+        data=data,
+        # A reused job may have run an earlier release's copy of the trainer.
+        code=job.code,
+        environment=job.environment,
+        inputs=request.inputs,
+        metric=default_metric(data.task, data.classes),
+        validation={name: value for name, value in job.metrics.items() if value is not None},
+        tags=request.tags,
+    )
+    objective = sweep.request.sweep if sweep else None
+    if sweep is None or objective is None:
+        return trained
+    best = best_trial(sweep.job.trials, objective.goal)
+    own = trained.validation.get(objective.metric)
+    if best is None or best.score is None or (own is not None and gain(best.score, own, objective.goal) <= 0):
+        return trained
+    return trained.model_copy(
+        update={
+            "source": best.name,
+            "run_id": best.run_id,
+            "code": sweep.job.code,
+            "environment": sweep.job.environment,
+            "inputs": request.inputs | best.inputs,
+            "validation": {objective.metric: best.score},
+        }
+    )

@@ -1,0 +1,93 @@
+"""Expected failures. Each has a cause, a remedy and an exit code, and is shown without a traceback."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from retrainer.training.errors import InputError
+
+
+class RetrainerError(Exception):
+    """A job or a service failed."""
+
+    exit_code = 1
+
+    def __init__(self, cause: str, remedy: str = "", log: str = "") -> None:
+        super().__init__(cause, remedy, log)
+        self.cause = cause
+        self.remedy = remedy
+        self.log = log
+
+    def __str__(self) -> str:
+        return "\n".join(part for part in (self.cause, self.log, self.remedy) if part)
+
+
+class UsageError(RetrainerError):
+    """The spec, the data or the arguments are wrong."""
+
+    exit_code = 2
+
+
+class TransientError(RetrainerError):
+    """Trying again may work. Tasks retry these and nothing else."""
+
+
+class JobError(RetrainerError):
+    """A job failed, was cancelled, or did not produce what the next step needs."""
+
+
+class ChampionChangedError(TransientError):
+    """Another run registered a version since the verdict was reached."""
+
+
+def disk_full(where: object = None) -> RetrainerError:
+    return RetrainerError(
+        f"The disk is full{f' at {where}' if where else ''}. Earlier models and jobs are intact.",
+        "Free some space (`retrainer gc` removes what no model needs), then run this again.",
+    )
+
+
+def explain(error: BaseException) -> RetrainerError | None:
+    """The expected failure behind a foreign error, or None for a bug."""
+    if isinstance(error, RetrainerError):
+        return error
+    if isinstance(error, InputError):
+        return UsageError(error.cause, error.remedy)
+    for link in _chain(error):
+        if isinstance(link, OSError) and link.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return disk_full(link.filename)
+        # SQLAlchemy and MLflow each wrap SQLite's errors, and shutil joins several, keeping only the text.
+        text = str(link)
+        if "database or disk is full" in text or "No space left on device" in text:
+            return disk_full()
+        if "database is locked" in text:
+            return TransientError("The tracking database is locked by another program.", "Run this again.")
+        if any(sign in text for sign in ("disk I/O error", "file is not a database", "image is malformed")):
+            return RetrainerError(
+                f"The tracking database cannot be used: {text.splitlines()[0][:200]}",
+                "Check the disk's free space and health. Restore mlflow.db from a backup if it is damaged.",
+            )
+    if isinstance(error, OSError) and error.filename:
+        return RetrainerError(f"{error.strerror}: {error.filename}", "Check the path and its permissions.")
+    return None
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Wrap foreign errors once, at a boundary, keeping the cause."""
+    try:
+        yield
+    except Exception as error:
+        expected = explain(error)
+        if expected is None or expected is error:
+            raise
+        raise expected from error
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    link: BaseException | None = error
+    for _ in range(10):
+        if link is None:
+            return
+        yield link
+        link = link.__cause__ or link.__context__

@@ -1,0 +1,74 @@
+"""Checks that need more than the spec's text, made before anything is paid for."""
+
+import math
+
+from retrainer.core.datasets import preparation_for
+from retrainer.core.errors import UsageError
+from retrainer.core.packages import packages_for
+from retrainer.core.records import Dataset
+from retrainer.core.requests import sweep_for
+from retrainer.core.spec import Spec
+from retrainer.training.errors import listed, suggest
+from retrainer.training.metric_names import BY_TASK
+
+
+def check_spec(spec: Spec) -> None:
+    """The files exist, the columns are in the data, and the trainer knows the inputs."""
+    preparation_for(spec, None)
+    packages_for(spec)
+    if spec.train.code and not spec.train.code.exists():
+        raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")
+    if spec.train.bundled and _input_names(spec):
+        from retrainer.training.estimators import check_inputs
+
+        check_inputs(_models(spec), _input_names(spec))
+
+
+def check_against_data(spec: Spec, data: Dataset) -> list[str]:
+    """The metrics and inputs suit the task. Returns warnings."""
+    metrics = BY_TASK[data.task]
+    named = {"promote.metric": spec.promote.metric}
+    if spec.sweep and spec.train.bundled:
+        named["sweep.objective.primary_metric"] = spec.sweep.objective.primary_metric
+    for key, metric in named.items():
+        if metric is not None and metric not in metrics:
+            raise UsageError(
+                f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
+                suggest(metric, metrics, "metrics"),
+            )
+    warnings = []
+    if spec.sweep:
+        sweep = sweep_for(spec.sweep, data)
+        if metrics.get(sweep.metric, sweep.goal) != sweep.goal:
+            warnings.append(f"The sweep will {sweep.goal} {sweep.metric}, which picks the worst trial.")
+        for name, space in sweep.search_space.items():
+            low, high = space.min_value or 0, space.max_value or 0
+            if space.type == "loguniform" and 0 < low < high <= 1:
+                warnings.append(
+                    f"loguniform takes natural logarithms, so {name} is drawn from {math.exp(low):.3g} to "
+                    f"{math.exp(high):.3g}. For {low:g} to {high:g}, "
+                    f"write {math.log(low):.3g} and {math.log(high):.3g}."
+                )
+    if spec.train.bundled and _input_names(spec):
+        from retrainer.training.estimators import unused_inputs
+
+        unused = unused_inputs(_models(spec), data.task, _input_names(spec))
+        if idle := [name for name in unused if spec.sweep and name in spec.sweep.search_space]:
+            raise UsageError(
+                f"Searching {listed(idle)} would change nothing: the chosen model does not take it.",
+                "Remove it from sweep.search_space, or change train.inputs.model.",
+            )
+        if unused:
+            warnings.append(f"The chosen model ignores the inputs {listed(unused)}.")
+    return warnings
+
+
+def _input_names(spec: Spec) -> list[str]:
+    return [*spec.train.inputs, *(spec.sweep.search_space if spec.sweep else ())]
+
+
+def _models(spec: Spec) -> list[object]:
+    from retrainer.training.estimators import DEFAULT_MODEL
+
+    searched = spec.sweep.search_space.get("model") if spec.sweep else None
+    return [spec.train.inputs.get("model", DEFAULT_MODEL), *((searched.values or ()) if searched else ())]

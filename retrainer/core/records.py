@@ -1,0 +1,245 @@
+"""The frozen records that tasks and workspaces pass to each other.
+
+The local workspace stores these as JSON. A new field needs a default, and no field may be renamed.
+"""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from retrainer.core.spec.section import Scalar
+from retrainer.core.spec.sweep import Distribution
+from retrainer.training.metric_names import Goal
+
+Task = Literal["classification", "regression"]
+Step = Literal["train", "sweep", "score"]
+Status = Literal["queued", "running", "completed", "failed", "cancelled"]
+Outcome = Literal["promoted", "kept", "inconclusive", "incomparable", "unchanged"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Connection(Record):
+    """Enough for any process to open the workspace. It holds no client and no secret."""
+
+    workspace: Literal["local", "azure"]
+    home: Path
+
+
+class SplitRule(Record):
+    """A row is held out when the hash of its `columns` falls below `fraction`."""
+
+    scheme: int
+    columns: tuple[str, ...]
+    by_key: bool
+    fraction: float
+
+
+class Preparation(Record):
+    """How a file is read and split, with column names exactly as the file has them."""
+
+    revision: int
+    target: str
+    columns: tuple[str, ...]
+    drop: tuple[str, ...]
+    na_values: tuple[str, ...]
+    rule: SplitRule
+
+
+class Dataset(Record):
+    """One version of the data, prepared in one way. `id` names the prepared parts."""
+
+    id: str
+    version: str
+    preparation: Preparation
+    task: Task
+    classes: int
+    rows: int
+    train_rows: int
+    holdout_rows: int
+    columns: tuple[str, ...]
+    features: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    reused: bool = False
+
+
+class Code(Record):
+    """Files by their path in the job's folder, and the hash of those paths and their contents."""
+
+    version: str
+    files: dict[str, Path]
+
+
+class Packages(Record):
+    """What an environment must hold."""
+
+    python: str = ""
+    conda: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+    # Added so that a job can log and score. They decide no result.
+    support: tuple[str, ...] = ()
+    # A hash of each requirement that is a path on this machine.
+    local: dict[str, str] = {}
+
+
+class Environment(Record):
+    version: str
+    built: bool
+    packages: Packages
+    python: str
+    resolved: dict[str, str]
+    resolved_support: dict[str, str] = {}
+    reused: bool = True
+
+
+class Compute(Record):
+    name: str
+    max_jobs: int
+    has_gpu: bool
+
+
+class Asset(Record):
+    """Something in the workspace that a job reads: a part of a dataset, or a job's model."""
+
+    kind: Literal["train", "holdout", "schema", "model"]
+    id: str
+
+
+class SweepRequest(Record):
+    sampling: Literal["random", "grid"]
+    seed: int
+    search_space: dict[str, Distribution]
+    metric: str
+    goal: Goal
+    max_total_trials: int
+    max_concurrent_trials: int
+    timeout: float | None
+
+
+class JobRequest(Record):
+    """All that a workspace needs to run a job. For a sweep, the command and timeout are each trial's."""
+
+    pipeline: str
+    step: Step
+    # The fingerprint's parts: everything that decides the result.
+    parts: dict[str, Any]
+    code: str
+    command: str
+    bundled: bool
+    inputs: dict[str, Scalar] = {}
+    # Values for the command that are not the user's inputs.
+    settings: dict[str, str] = {}
+    assets: dict[str, Asset]
+    environment: Environment
+    environment_variables: dict[str, str] = {}
+    compute: Compute
+    timeout: float | None = None
+    sweep: SweepRequest | None = None
+    tags: dict[str, str] = {}
+
+
+class Failure(Record):
+    """`error` and `timeout` are the job's own. The others are the machine's."""
+
+    kind: Literal["error", "timeout", "lost", "disk_full"]
+    message: str
+
+
+class Trial(Record):
+    name: str
+    inputs: dict[str, Scalar]
+    status: Status
+    score: float | None = None
+    run_id: str | None = None
+    has_model: bool = False
+    failure: Failure | None = None
+
+
+class JobState(Record):
+    status: Status
+    created: datetime
+    started: datetime | None = None
+    ended: datetime | None = None
+    run_id: str | None = None
+    # The last value of each logged metric; None where that is not finite.
+    metrics: dict[str, float | None] = {}
+    has_model: bool = False
+    failure: Failure | None = None
+    trials: tuple[Trial, ...] = ()
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+class Job(JobState):
+    name: str
+    pipeline: str
+    step: Step
+    parts: dict[str, Any]
+    code: str
+    environment: Environment
+    tags: dict[str, str]
+    # Its outputs were removed to save space, so it cannot be reused.
+    expired: bool = False
+
+
+class Work(Record):
+    """A request, and the job that carries it out."""
+
+    request: JobRequest
+    job: Job
+    reused: bool
+    # Why this run started the job.
+    why: tuple[str, ...] = ()
+
+
+class Lineage(Record):
+    """Where a model came from. `source` is the job or trial that saved it."""
+
+    source: str
+    run_id: str | None
+    jobs: tuple[str, ...]
+    data: Dataset
+    code: str
+    environment: Environment
+    inputs: dict[str, Scalar]
+    metric: str
+    validation: dict[str, float] = {}
+    holdout: dict[str, float] = {}
+    flow_run: str = ""
+    tags: dict[str, str] = {}
+
+
+class ModelVersion(Record):
+    name: str
+    version: int
+    path: Path
+    created: datetime
+    # None for a version that something else registered.
+    lineage: Lineage | None
+
+
+class Verdict(Record):
+    outcome: Outcome
+    reason: str
+    metric: str
+    challenger: float | None = None
+    champion: float | None = None
+
+
+class Judgement(Record):
+    """A verdict, with all that is needed to act on it."""
+
+    verdict: Verdict
+    challenger: Lineage
+    champion: ModelVersion | None
+    data: Dataset
+    training: Work
+    sweep: Work | None
+    scoring: tuple[Work, ...] = ()

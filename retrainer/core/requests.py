@@ -1,0 +1,153 @@
+"""Builds job requests from a spec. Nothing here touches a workspace."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from retrainer.core.code import BUNDLED_PACKAGE
+from retrainer.core.errors import UsageError
+from retrainer.core.fingerprint import digest
+from retrainer.core.records import Asset, Compute, Dataset, Environment, JobRequest, Lineage, SweepRequest
+from retrainer.core.spec import Spec
+from retrainer.core.spec.sweep import MAX_TRIALS, Sweep
+from retrainer.training.metric_names import GOALS, default_metric
+
+# Stands for the trainer's code in a fingerprint, so that an upgrade alone retrains nothing.
+# Raise it when the same data and inputs give a different model.
+TRAINER_REVISION = 1
+DEFAULT_TRIALS = 20
+PREDICT_COMMAND = (
+    f"python -m {BUNDLED_PACKAGE}.predict --model=${{{{inputs.model}}}} --data=${{{{inputs.data}}}} "
+    "--schema=${{inputs.schema}} --output=${{outputs.predictions}}"
+)
+
+
+def training_request(
+    spec: Spec, data: Dataset, code: str, environment: Environment, compute: Compute
+) -> JobRequest:
+    train = spec.train
+    if train.device == "gpu" and not compute.has_gpu:
+        raise UsageError(f"train.device is gpu, but {compute.name} has no GPU.", "Set it to auto or cpu.")
+    gpu = not train.bundled and train.device != "cpu" and compute.has_gpu
+    settings = _trainer_settings(data) if train.bundled else {}
+    parts: dict[str, Any] = {
+        "data": data.version,
+        "preparation": digest(data.preparation.model_dump(exclude_defaults=True)),
+        "task": data.task,
+        "python": ".".join(environment.python.split(".")[:2]),
+        "accelerator": "gpu" if gpu else "cpu",
+        "nodes": train.resources.instance_count,
+    }
+    if train.bundled:
+        parts["trainer"] = f"sklearn/{TRAINER_REVISION}"
+    else:
+        parts |= {"code": code, "command": train.command}
+    parts |= {f"inputs.{name}": value for name, value in train.inputs.items()}
+    parts |= {f"variables.{name}": digest(value) for name, value in train.environment_variables.items()}
+    parts |= {f"packages.{name}": version for name, version in environment.resolved.items()}
+    return JobRequest(
+        pipeline=spec.name,
+        step="train",
+        parts=parts,
+        code=code,
+        command=train.command or _trainer_command([*settings, *train.inputs]),
+        bundled=train.bundled,
+        inputs=train.inputs,
+        settings=settings,
+        assets={"data": Asset(kind="train", id=data.id)},
+        environment=environment,
+        environment_variables=train.environment_variables
+        | ({"CUDA_VISIBLE_DEVICES": ""} if train.device == "cpu" else {}),
+        compute=compute,
+        timeout=train.limits.timeout,
+        tags=spec.tags,
+    )
+
+
+def sweep_for(sweep: Sweep, data: Dataset) -> SweepRequest:
+    metric = sweep.objective.primary_metric or default_metric(data.task, data.classes)
+    goal = sweep.objective.goal or GOALS.get(metric)
+    if goal is None:
+        raise UsageError(
+            f"The sweep cannot tell whether more {metric!r} is better.",
+            "Set sweep.objective.goal to maximize or minimize.",
+        )
+    trials = sweep.limits.max_total_trials or DEFAULT_TRIALS
+    if sweep.sampling_algorithm.type == "grid":
+        size = math.prod(len(choice.values or ()) for choice in sweep.search_space.values())
+        trials = min(size, sweep.limits.max_total_trials or size)
+        if trials > MAX_TRIALS:
+            raise UsageError(
+                f"The grid has {size} points, and a sweep runs at most {MAX_TRIALS} trials.",
+                "Shrink it, or use random sampling.",
+            )
+    return SweepRequest(
+        sampling=sweep.sampling_algorithm.type,
+        seed=sweep.sampling_algorithm.seed,
+        search_space=sweep.search_space,
+        metric=metric,
+        goal=goal,
+        max_total_trials=trials,
+        max_concurrent_trials=sweep.limits.max_concurrent_trials,
+        timeout=sweep.limits.timeout,
+    )
+
+
+def sweep_request(section: Sweep, data: Dataset, training: JobRequest) -> JobRequest:
+    """The training job's request, repeated over the search space."""
+    sweep = sweep_for(section, data)
+    searched = {f"inputs.{name}" for name in sweep.search_space}
+    parts = {key: value for key, value in training.parts.items() if key not in searched}
+    parts["sweep"] = sweep.model_dump(
+        mode="json", exclude_none=True, exclude={"max_concurrent_trials", "timeout"}
+    )
+    names = [*training.settings, *(training.inputs | sweep.search_space)]
+    return training.model_copy(
+        update={
+            "step": "sweep",
+            "parts": parts,
+            "command": _trainer_command(names) if training.bundled else training.command,
+            "timeout": section.limits.trial_timeout or training.timeout,
+            "sweep": sweep,
+        }
+    )
+
+
+def scoring_request(
+    training: JobRequest, model: Lineage, data: Dataset, code: str, environment: Environment
+) -> JobRequest:
+    """Has one model predict the holdout, in its own environment."""
+    return JobRequest(
+        pipeline=training.pipeline,
+        step="score",
+        parts={"model": model.source, "holdout": data.id},
+        code=code,
+        command=PREDICT_COMMAND,
+        bundled=True,
+        assets={
+            "model": Asset(kind="model", id=model.source),
+            "data": Asset(kind="holdout", id=data.id),
+            "schema": Asset(kind="schema", id=model.data.id),
+        },
+        environment=environment,
+        environment_variables=training.environment_variables,
+        compute=training.compute,
+        timeout=training.timeout,
+        tags=training.tags,
+    )
+
+
+def _trainer_settings(data: Dataset) -> dict[str, str]:
+    preparation = data.preparation
+    settings = {"target": preparation.target, "task": data.task}
+    if preparation.rule.by_key:
+        settings["key"] = preparation.rule.columns[0]
+    if preparation.na_values:
+        settings["na_values"] = json.dumps(preparation.na_values)
+    return settings
+
+
+def _trainer_command(names: Iterable[str]) -> str:
+    flags = [f"--{name.replace('_', '-')}=${{{{inputs.{name}}}}}" for name in ("data", *names)]
+    return f"python -m {BUNDLED_PACKAGE}.train_sklearn --output=${{{{outputs.model}}}} {' '.join(flags)}"

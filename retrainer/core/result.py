@@ -1,0 +1,80 @@
+"""What a run returns. These keys are the output of `retrainer run --json`."""
+
+from datetime import datetime
+from pathlib import Path
+
+from retrainer.core.challenger import best_trial
+from retrainer.core.records import Judgement, Outcome, Record, Status, Step
+from retrainer.core.spec.section import Scalar
+
+
+class ModelSummary(Record):
+    name: str
+    version: int
+    path: Path
+
+
+class DataSummary(Record):
+    version: str
+    rows: int
+    train_rows: int
+    holdout_rows: int
+
+
+class JobSummary(Record):
+    name: str
+    step: Step
+    status: Status
+    reused: bool
+
+
+class TrialSummary(Record):
+    name: str
+    inputs: dict[str, Scalar]
+    score: float | None
+    status: Status
+    best: bool
+
+
+class RunResult(Record):
+    outcome: Outcome
+    reason: str
+    changes: tuple[str, ...]
+    model: ModelSummary | None
+    data: DataSummary
+    metric: str
+    challenger: float | None
+    champion: float | None
+    source: str
+    jobs: tuple[JobSummary, ...]
+    trials: tuple[TrialSummary, ...]
+    report: Path
+    ended: datetime
+
+
+def result_of(judgement: Judgement, report: Path, ended: datetime) -> RunResult:
+    verdict, champion, sweep = judgement.verdict, judgement.champion, judgement.sweep
+    works = [work for work in (judgement.training, sweep, *judgement.scoring) if work]
+    trials = sweep.job.trials if sweep else ()
+    best = best_trial(trials, sweep.request.sweep.goal) if sweep and sweep.request.sweep else None
+    changes = judgement.training.why or (sweep.why if sweep else ())
+    return RunResult(
+        outcome=verdict.outcome,
+        reason=(f"Trained because {'; '.join(changes)}. " if changes else "") + verdict.reason,
+        changes=changes,
+        model=ModelSummary.model_validate(champion, from_attributes=True) if champion else None,
+        data=DataSummary.model_validate(judgement.data, from_attributes=True),
+        metric=verdict.metric,
+        challenger=verdict.challenger,
+        champion=verdict.champion,
+        source=judgement.challenger.source,
+        jobs=tuple(
+            JobSummary(name=w.job.name, step=w.job.step, status=w.job.status, reused=w.reused) for w in works
+        ),
+        trials=tuple(
+            TrialSummary(name=t.name, inputs=t.inputs, score=t.score, status=t.status, best=t == best)
+            for t in trials
+        ),
+        report=report,
+        ended=ended,
+    )

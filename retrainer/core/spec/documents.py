@@ -1,0 +1,66 @@
+"""Reads YAML safely, and finds the line of a key."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+
+from retrainer.core.errors import UsageError
+
+
+class _Constructor(SafeConstructor):
+    """Keeps dates as text: no key takes a date."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _yaml() -> YAML:
+    # YAML 1.2, in which 1e-3 is a number and a column called `no` is text.
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    return yaml
+
+
+def read_text(path: Path) -> str:
+    raw = path.read_bytes()
+    try:
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def parse(text: str, name: str) -> Any:
+    try:
+        return _yaml().load(text)
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        # The parser's own message quotes the source, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        where = f"{name}, line {mark.line + 1}" if mark else name
+        cause = getattr(error, "problem", None) or "it cannot be parsed"
+        if isinstance(error, DuplicateKeyError):
+            raise UsageError(f"{where}: {cause.split(' with value')[0]}.", "Keep one of the two.") from None
+        raise UsageError(
+            f"{where}: this is not valid YAML: {cause}.",
+            "Indent with spaces, and quote values that hold : # { or }.",
+        ) from None
+
+
+def line_of(text: str, keys: Sequence[object]) -> int | None:
+    """The line of the deepest of these nested keys that the document has."""
+    node, line = _yaml().compose(text), None
+    for key in keys:
+        if isinstance(node, MappingNode):
+            pairs = [(name, value) for name, value in node.value if name.value == str(key)]
+        elif isinstance(node, SequenceNode) and isinstance(key, int):
+            pairs = [(item, item) for item in node.value[key : key + 1]]
+        else:
+            break
+        if not pairs:
+            break
+        line, node = pairs[0][0].start_mark.line + 1, pairs[0][1]
+    return line

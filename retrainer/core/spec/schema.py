@@ -1,0 +1,258 @@
+"""The spec's sections and keys."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from retrainer.core.placeholders import placeholders
+from retrainer.core.spec.section import (
+    Count,
+    InputName,
+    InputValue,
+    LocalPath,
+    Seconds,
+    Section,
+    Text,
+    Texts,
+    nearest,
+    problem,
+)
+from retrainer.core.spec.sweep import Sweep
+from retrainer.training.metric_names import GOALS
+
+NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
+NAME_RULE = "use up to 100 letters, digits, - and _, starting with a letter or a digit."
+_ONE_PROCESS = "The local workspace runs a job as one process on this machine."
+
+
+class Azure(Section):
+    subscription_id: str | None = None
+    resource_group: str | None = None
+    workspace_name: str | None = None
+
+
+class Data(Section):
+    path: LocalPath
+    target: Text
+    task: Literal["classification", "regression"] | None = None
+    drop: Texts = ()
+    na_values: Texts = ()
+    columns: Texts = ()
+
+
+class Split(Section):
+    unsupported: ClassVar = dict.fromkeys(("time", "window", "path"), "Use split.key or split.fraction.")
+
+    key: Text | None = None
+    fraction: float = Field(0.2, gt=0, lt=1)
+
+
+class EnvironmentSection(Section):
+    unsupported: ClassVar = {"build": "The local workspace builds no Docker image: use conda_file."}
+
+    conda_file: LocalPath | dict[str, Any] | None = None
+    pip_requirements: LocalPath | tuple[str, ...] | None = None
+    image: str | None = None
+    name: str | None = None
+    version: str | None = None
+    description: str | None = None
+    tags: dict[str, Text] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _image_comes_with_packages(self) -> Self:
+        if self.image and self.conda_file is None and self.pip_requirements is None:
+            raise problem(
+                "the local workspace cannot run an image. List its packages in conda_file.", "image"
+            )
+        return self
+
+
+class ComputeSection(Section):
+    """The local workspace acts on max_instances. The rest describes machines and changes no result."""
+
+    name: str = "serverless"
+    type: Annotated[
+        Literal["serverless", "existing", "amlcompute", "computeinstance", "kubernetes", "virtualmachine"],
+        BeforeValidator(lambda kind: str(kind).lower()),
+    ] = "amlcompute"
+    size: str | None = None
+    tier: str | None = None
+    min_instances: int = Field(0, ge=0)
+    max_instances: Count | None = None
+    idle_time_before_scale_down: int | None = None
+    idle_time_before_shutdown_minutes: int | None = None
+    location: str | None = None
+    description: str | None = None
+    tags: dict[str, Text] = Field(default_factory=dict)
+    schedules: dict[str, Any] | None = None
+    identity: dict[str, Any] | None = None
+    network_settings: dict[str, Any] | None = None
+    enable_node_public_ip: bool | None = None
+
+    @model_validator(mode="after")
+    def _bounds_in_order(self) -> Self:
+        if self.max_instances is not None and self.min_instances > self.max_instances:
+            raise problem("this cannot be above max_instances.", "min_instances")
+        return self
+
+
+class Resources(Section):
+    instance_count: Count = 1
+    instance_type: str | None = None
+
+    @field_validator("instance_count")
+    @classmethod
+    def _one_node(cls, count: int) -> int:
+        if count > 1:
+            raise problem(f"more than 1 is not supported. {_ONE_PROCESS}")
+        return count
+
+
+class TrainLimits(Section):
+    timeout: Seconds | None = None
+
+
+class Train(Section):
+    unsupported: ClassVar = {
+        "distribution": _ONE_PROCESS,
+        "outputs": "A job has one output, ${{outputs.model}}.",
+        "environment": "Use the top-level environment key.",
+        "compute": "Use the top-level compute key.",
+    }
+
+    type: Literal["command"] = "command"
+    trainer: Literal["sklearn"] | None = None
+    code: LocalPath | None = None
+    command: Text | None = None
+    inputs: dict[InputName, InputValue] = Field(default_factory=dict)
+    environment_variables: dict[InputName, Text] = Field(default_factory=dict)
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    resources: Resources = Resources()
+    limits: TrainLimits = TrainLimits()
+
+    @property
+    def bundled(self) -> bool:
+        return self.command is None
+
+    @model_validator(mode="after")
+    def _one_way_to_train(self) -> Self:
+        if self.trainer and (self.code or self.command):
+            raise problem("give either trainer, or code and command, not both.", "trainer")
+        if (self.code or self.command is not None) and not (self.command or "").strip():
+            raise problem(
+                "give the command to run, such as: python train.py --data ${{inputs.data}}", "command"
+            )
+        if "data" in self.inputs:
+            raise problem("this input is the training part of data.path. Remove it.", "inputs", "data")
+        if self.bundled and self.device == "gpu":
+            raise problem("the scikit-learn trainer cannot use a GPU. Use auto or cpu.", "device")
+        return self
+
+
+class Promote(Section):
+    when: Literal["better", "not_worse", "always", "never"] = "better"
+    metric: str | None = None
+    min_improvement: float = Field(0, ge=0)
+    floor: float | None = None
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        if self.metric is not None and self.metric not in GOALS:
+            raise problem(f"unknown metric. {nearest(self.metric, GOALS)}", "metric")
+        if self.when == "not_worse" and self.floor is None:
+            raise problem("not_worse needs promote.floor, the worst score that may be registered.", "when")
+        return self
+
+
+class Spec(Section):
+    unsupported: ClassVar = {
+        "triggers": "Remove it, and schedule `retrainer run` or the retrain flow.",
+        "budget": "Remove it: train.limits.timeout and sweep.limits bound a run.",
+        "deploy": "Remove it: `mlflow models serve` can serve a registered model.",
+    }
+
+    name: str
+    workspace: Literal["local", "azure"] = "local"
+    azure: Azure = Azure()
+    data: Data
+    split: Split = Split()
+    environment: EnvironmentSection = EnvironmentSection()
+    compute: ComputeSection = ComputeSection(type="serverless")
+    train: Train = Train()
+    sweep: Sweep | None = None
+    promote: Promote = Promote()
+    tags: dict[str, Text] = Field(default_factory=dict)
+
+    _file: Path = Path("retrainer.yaml")
+
+    @property
+    def file(self) -> Path:
+        """The file that the spec was loaded from."""
+        return self._file
+
+    @field_validator("name")
+    @classmethod
+    def _fits_in_job_names(cls, name: str) -> str:
+        if not NAME_PATTERN.fullmatch(name):
+            raise problem(NAME_RULE)
+        return name
+
+    @field_validator("tags")
+    @classmethod
+    def _mlflow_can_store(cls, tags: dict[str, str]) -> dict[str, str]:
+        for key, value in tags.items():
+            if not re.fullmatch(r"\w[\w. -]{0,199}", key) or key.startswith(("mlflow.", "retrainer.")):
+                raise problem(
+                    "use letters, digits, spaces and _.- without an mlflow. or retrainer. prefix.", key
+                )
+            if len(value) > 5000:
+                raise problem("a tag holds at most 5000 characters.", key)
+        return tags
+
+    @field_validator("compute", mode="before")
+    @classmethod
+    def _compute_by_name(cls, given: Any) -> Any:
+        if given == "serverless":
+            return {"type": "serverless"}
+        if isinstance(given, str) and given.startswith("azureml:"):
+            return {"name": given.removeprefix("azureml:"), "type": "existing"}
+        if isinstance(given, str):
+            raise problem("write serverless, azureml:<name>, or the target's fields inline.")
+        return given
+
+    @field_validator("environment", "train", "sweep", mode="before")
+    @classmethod
+    def _inline_only(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            raise problem("a name or a file reference is not supported here. Write the fields inline.")
+        return given
+
+    @model_validator(mode="after")
+    def _command_fits_the_inputs(self) -> Self:
+        if self.train.command is None:
+            return self
+        if "$[[" in self.train.command:
+            raise problem("optional parts in $[[ ]] are not supported.", "train", "command")
+        space = self.sweep.search_space if self.sweep else {}
+        used = placeholders(self.train.command)
+        known = ["inputs.data", "outputs.model", *(f"inputs.{name}" for name in self.train.inputs)]
+        known += [f"search_space.{name}" for name in space if name in self.train.inputs]
+        for reference in used:
+            if reference in known:
+                continue
+            name = reference.partition(".")[2]
+            remedy = (
+                f"The training job runs before the sweep, so give it a value in train.inputs.{name}."
+                if name in space
+                else nearest(reference, known)
+            )
+            raise problem(f"nothing fills ${{{{{reference}}}}}. {remedy}", "train", "command")
+        for name in space:
+            if name == "data" or not {f"inputs.{name}", f"search_space.{name}"} & set(used):
+                raise problem(
+                    f"train.command takes no value from it. Use ${{{{inputs.{name}}}}} there, or remove it.",
+                    *("sweep", "search_space", name),
+                )
+        return self

@@ -1,0 +1,41 @@
+"""One-line descriptions of records, shared by the plan, the live display and Prefect's logs."""
+
+from collections.abc import Mapping
+
+from retrainer.core.challenger import best_trial
+from retrainer.core.records import Dataset, Environment, Verdict, Work
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_inputs(inputs: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={f'{v:.4g}' if isinstance(v, float) else v}" for name, v in inputs.items())
+
+
+def describe_data(data: Dataset) -> str:
+    return (
+        f"{data.task} of {data.preparation.target}; "
+        f"{data.train_rows:,} rows to train on, {data.holdout_rows:,} held out"
+    )
+
+
+def describe_environment(environment: Environment) -> str:
+    if not environment.built:
+        return f"the current interpreter (Python {environment.python})"
+    return f"{'built earlier' if environment.reused else 'built'} (Python {environment.python})"
+
+
+def describe_work(work: Work) -> str:
+    text = f"{work.job.name}{' (reused)' if work.reused else ''}"
+    sweep = work.request.sweep
+    if sweep and (best := best_trial(work.job.trials, sweep.goal)):
+        text += f": best {sweep.metric} {best.score:.4f} in {counted(len(work.job.trials), 'trial')}"
+    return text
+
+
+def describe_scores(verdict: Verdict) -> str:
+    sides = {"challenger": verdict.challenger, "champion": verdict.champion}
+    scores = [f"{side} {score:.4f}" for side, score in sides.items() if score is not None]
+    return f"holdout {verdict.metric}: {', '.join(scores) or 'no score'}"
