@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .errors import InputError
 
+MAX_CELL_CHARACTERS = 1 << 20
+
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -27,6 +29,9 @@ class Dialect:
 
 
 def detect_dialect(path: Path, name: str) -> Dialect:
+    if not path.is_file():
+        raise InputError(f"There is no data file at {path}.", "Check the path.")
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     encoding = _encoding(path, name)
     with path.open(encoding=encoding, newline="") as file:
         lines = list(islice(file, 100))

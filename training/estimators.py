@@ -32,7 +32,8 @@ def check_inputs(models: Collection[object], names: Collection[str]) -> None:
     for name in names:
         if name != "model" and name not in known:
             raise InputError(
-                f"No scikit-learn model here takes the input {name!r}.", suggest(name, sorted(known), "inputs")
+                f"No scikit-learn model here takes the input {name!r}.",
+                suggest(name, sorted(known), "inputs"),
             )
 
 

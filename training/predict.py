@@ -15,14 +15,13 @@ from .errors import InputError, exit_code_of, listed
 from .predictions import PREDICTIONS_FILE, predictions_of
 
 
-
 def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.DataFrame:
     """`schema` holds the `features` that the model was offered, and which of them were `text`."""
     pyfunc = mlflow.pyfunc.load_model(str(model_folder))
     native = _native(pyfunc)
     wanted = _columns_used(native, pyfunc.metadata) or schema["features"]
     found = _match(wanted, list(pd.read_csv(data, nrows=0).columns))
-    text = {found[name]: str for name in schema["text"] if name in found}
+    text: Any = {found[name]: str for name in schema["text"] if name in found}
     rows = pd.read_csv(data, dtype=text, skip_blank_lines=False, low_memory=False)
     rows = rows[[found[name] for name in wanted]].set_axis(wanted, axis="columns")
     if native is not None:

@@ -82,9 +82,12 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             codes, values = pd.factorize(column.astype(object))
             parsed = [_number(value) for value in values]
             known = {"", *map(_spelling, self.blanks)}
-            if words := [v for v, n in zip(values, parsed, strict=True) if math.isnan(n) and _spelling(v) not in known]:
+            if words := [
+                v for v, n in zip(values, parsed, strict=True) if math.isnan(n) and _spelling(v) not in known
+            ]:
                 warnings.warn(
-                    f"Column {column.name!r} should hold numbers, so {words[:3]} count as blank.", stacklevel=1
+                    f"Column {column.name!r} should hold numbers, so {words[:3]} count as blank.",
+                    stacklevel=1,
                 )
             numbers = np.array([*parsed, np.nan])[codes]
         marked = np.isin(numbers, [_number(marker) for marker in self.blanks])

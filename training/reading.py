@@ -18,7 +18,6 @@ from .cells import BLANK_MARKERS, canonical_label, folded, is_number
 from .dialect import Dialect, detect_dialect
 from .errors import InputError, listed, suggest
 
-MAX_CELL_CHARACTERS = 1 << 20
 _TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 Rows = Iterator[tuple[int, list[str]]]
@@ -35,9 +34,6 @@ def read_table(
 ) -> Table:
     """Read `path`, or its first `limit` rows. `columns` names the columns of a file with no header."""
     name = name or path.name
-    if not path.is_file():
-        raise InputError(f"There is no data file at {path}.", "Check the path.")
-    csv.field_size_limit(MAX_CELL_CHARACTERS)
     dialect = detect_dialect(path, name)
     notes = [f"{name} is not UTF-8, so it was read as Windows-1252."] if dialect.encoding == "cp1252" else []
     rows = _rows(path, dialect, name)
@@ -52,6 +48,10 @@ def read_table(
     if marked:
         notes.append(f"Markers such as NA were read as blanks in {listed(marked)}.")
     return Table(frame, tuple(notes))
+
+
+def first_row(path: Path) -> list[str]:
+    return _header(_rows(path, detect_dialect(path, path.name), path.name), path.name)
 
 
 def with_blanks(frame: pd.DataFrame, markers: Iterable[str]) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""The embedded workspace: folders, detached processes and MLflow on SQLite."""

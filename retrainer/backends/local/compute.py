@@ -1,0 +1,45 @@
+"""This machine as a compute target: how many jobs it runs at once, and on what."""
+
+import os
+import shutil
+import subprocess
+
+from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.locks import acquire
+from retrainer.core.errors import UsageError
+from retrainer.core.records import Compute
+from retrainer.core.spec.schema import ComputeSection
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def this_machine(compute: ComputeSection) -> Compute:
+    chosen = os.environ.get("RETRAINER_MAX_JOBS")
+    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
+        raise UsageError(f"RETRAINER_MAX_JOBS is {chosen!r}.", "Set it to a whole number above 0.")
+    limit = int(chosen) if chosen else cores()
+    return Compute(
+        name="this machine", max_jobs=min(limit, compute.max_instances or limit), has_gpu=_has_gpu()
+    )
+
+
+def take_slot(layout: Layout, compute: Compute) -> int | None:
+    """The lock of a free slot, if there is one. All jobs of a workspace share its slots."""
+    for slot in range(compute.max_jobs):
+        try:
+            return acquire(layout.lock(f"slot-{slot}"), wait=False)
+        except BlockingIOError:
+            continue
+    return None
+
+
+def _has_gpu() -> bool:
+    tool = shutil.which("nvidia-smi")
+    if tool is None or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    try:
+        return b"GPU 0" in subprocess.run([tool, "-L"], capture_output=True, timeout=30, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False

@@ -1,0 +1,193 @@
+"""One run of a command, for a job or a trial: set up, watch, stop and collect."""
+
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+from retrainer.backends.local import processes
+from retrainer.backends.local.environments import activated
+from retrainer.backends.local.job_folder import JobFolder
+from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.locks import acquire, release
+from retrainer.backends.local.shell import arguments, shell_script, variable_for
+from retrainer.backends.local.tracking import Tracker
+from retrainer.core.files import sync_folder
+from retrainer.core.records import Failure, JobRequest, JobState, Status
+from retrainer.core.spec.section import Scalar
+
+GRACE_SECONDS = 5
+_MODEL_FILE = "MLmodel"
+_WARM_IMPORTS = (
+    "mlflow.sklearn",
+    "sklearn.compose",
+    "sklearn.ensemble",
+    "sklearn.impute",
+    "sklearn.linear_model",
+)
+
+
+class Runner:
+    """What the executions of one supervisor share."""
+
+    def __init__(self, layout: Layout, request: JobRequest) -> None:
+        self.layout, self.request = layout, request
+        self.tracker = Tracker(layout)
+        # Libraries read variables at import, which a fork has behind it. macOS cannot fork them safely.
+        self.forks = (
+            request.bundled
+            and sys.platform == "linux"
+            and not request.environment.built
+            and not request.environment_variables
+        )
+        if self.forks:
+            for module in _WARM_IMPORTS:
+                import_module(module)
+
+
+class Execution:
+    """Starts the command at once. It owns `slot` until `finished` returns a state."""
+
+    def __init__(
+        self, runner: Runner, folder: JobFolder, run_id: str, slot: int, sampled: Mapping[str, Scalar]
+    ) -> None:
+        self._runner, self._folder, self._run_id = runner, folder, run_id
+        self._inputs = runner.request.inputs | dict(sampled)
+        self._started = datetime.now(UTC)
+        self._began = time.monotonic()
+        self._stopping: tuple[Literal["timeout", "cancel"], float] | None = None
+        self._locks = (slot, acquire(folder.process_lock))
+        request, variables = runner.request, self._set_up(sampled)
+        if runner.forks:
+            self._process = processes.fork(
+                arguments(request.command, variables), folder, variables, self._locks
+            )
+        else:
+            self._process = processes.spawn(shell_script(request.command), folder, variables, self._locks)
+
+    def cancel(self) -> None:
+        self._stop("cancel")
+
+    def kill(self) -> None:
+        self._process.signal(signal.SIGKILL)
+
+    def finished(self) -> JobState | None:
+        code, timeout = self._process.poll(), self._runner.request.timeout
+        if code is None:
+            if timeout and time.monotonic() - self._began > timeout:
+                self._stop("timeout")
+            if self._stopping and time.monotonic() > self._stopping[1]:
+                self.kill()
+            return None
+        # A job is over when its command is: what it left in the background goes too.
+        self.kill()
+        for lock in self._locks:
+            release(lock)
+        return self._collect(code)
+
+    def _stop(self, why: Literal["timeout", "cancel"]) -> None:
+        if self._stopping is None and self._process.poll() is None:
+            self._stopping = why, time.monotonic() + GRACE_SECONDS
+            self._process.signal(signal.SIGTERM)
+
+    def _set_up(self, sampled: Mapping[str, Scalar]) -> dict[str, str]:
+        runner, folder = self._runner, self._folder
+        layout, request = runner.layout, runner.request
+        shutil.copytree(layout.code / request.code, folder.work)
+        folder.inputs.mkdir()
+        (folder.work / "outputs").mkdir(exist_ok=True)
+        output = "predictions" if request.step == "score" else "model"
+        (folder.outputs / output).mkdir(parents=True)
+        values: dict[str, object] = {f"outputs.{output}": folder.outputs / output}
+        values |= {f"inputs.{name}": value for name, value in (self._inputs | request.settings).items()}
+        for name, asset in request.assets.items():
+            path = layout.asset(asset)
+            # A script gets a copy: it can neither alter the version nor find the holdout beside it.
+            values[f"inputs.{name}"] = (
+                path if request.bundled else shutil.copyfile(path, folder.inputs / path.name)
+            )
+        tracking = (
+            {} if request.step == "score" else runner.tracker.variables(self._run_id, direct=runner.forks)
+        )
+        return (
+            activated(layout, request.environment, folder.inputs / "bin")
+            | request.environment_variables
+            | tracking
+            | {variable_for(reference): str(value) for reference, value in values.items()}
+            | {f"AZUREML_SWEEP_{name}": str(value) for name, value in sampled.items()}
+        )
+
+    def _collect(self, code: int) -> JobState:
+        runner, folder = self._runner, self._folder
+        status, failure = self._verdict(code)
+        shutil.rmtree(folder.inputs, ignore_errors=True)
+        has_model = status == "completed" and runner.request.step != "score" and self._gather_model()
+        # As on Azure, ./outputs is kept and the rest of the working directory is not.
+        kept = folder.work / "outputs"
+        if kept.is_dir() and not kept.is_symlink() and any(kept.iterdir()):
+            kept.rename(folder.outputs / "files")
+        shutil.rmtree(folder.work, ignore_errors=True)
+        sync_folder(folder.outputs)
+        return JobState(
+            status=status,
+            created=self._started,
+            started=self._started,
+            ended=datetime.now(UTC),
+            run_id=self._run_id,
+            metrics=runner.tracker.finish_run(self._run_id, status, self._inputs),
+            has_model=has_model,
+            failure=failure,
+        )
+
+    def _verdict(self, code: int) -> tuple[Status, Failure | None]:
+        if self._stopping and self._stopping[0] == "cancel":
+            return "cancelled", None
+        if self._stopping:
+            message = f"it was stopped at its timeout of {self._runner.request.timeout:g} s"
+            return "failed", Failure(kind="timeout", message=message)
+        if code == 0:
+            return "completed", None
+        if self._runner.layout.is_full() or self._log_ends_with_full_disk():
+            return "failed", Failure(kind="disk_full", message="the disk was full")
+        if code in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            return "failed", Failure(kind="error", message="it was killed, perhaps for lack of memory")
+        ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
+        return "failed", Failure(kind="error", message=f"its command {ending}")
+
+    def _log_ends_with_full_disk(self) -> bool:
+        with self._folder.log.open("rb") as log:
+            log.seek(max(0, self._folder.log.stat().st_size - 500))
+            return b"No space left on device" in log.read()
+
+    def _gather_model(self) -> bool:
+        """Puts the model at outputs/model, from wherever the script left it."""
+        destination = self._folder.outputs / "model"
+        if (destination / _MODEL_FILE).is_file():
+            return True
+        found = (
+            _model_in(destination)
+            or _model_in(self._folder.work / "outputs" / "model")
+            or next(filter(None, map(_model_in, self._runner.tracker.logged_models(self._run_id))), None)
+        )
+        if found is None:
+            return False
+        copy = shutil.copytree(found, self._folder.inputs / "model")
+        if found.is_relative_to(self._folder.path):
+            shutil.rmtree(found, ignore_errors=True)
+        shutil.rmtree(destination, ignore_errors=True)
+        copy.rename(destination)
+        self._folder.inputs.rmdir()
+        return True
+
+
+def _model_in(folder: Path) -> Path | None:
+    """The MLflow model in or under a folder; of several, the one saved last."""
+    found = max(folder.rglob(_MODEL_FILE), key=lambda path: path.stat().st_mtime_ns, default=None)
+    if (folder / _MODEL_FILE).is_file():
+        return folder
+    return found.parent if found else None

@@ -1,0 +1,152 @@
+"""Local jobs, as any process sees them: from their folders alone."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from retrainer.backends.local import launcher
+from retrainer.backends.local.compute import cores
+from retrainer.backends.local.job_folder import SUPERVISOR_LOCK, SUPERVISOR_LOG, JobFolder
+from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.locks import is_held, locked
+from retrainer.backends.local.processes import stop_orphans
+from retrainer.backends.local.tracking import Tracker
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.files import sync_folder, write_atomically
+from retrainer.core.records import Failure, Job, JobRequest, JobState
+
+CANCEL_SECONDS = 60
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class LocalJobs:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def create(self, name: str, request: JobRequest) -> bool:
+        self._layout.jobs.mkdir(parents=True, exist_ok=True)
+        with self._layout.staged() as staged:
+            folder = JobFolder(staged)
+            folder.request_file.write_text(request.model_dump_json(indent=2), encoding="utf-8")
+            folder.write_state(JobState(status="queued", created=datetime.now(UTC)))
+            folder.log.touch()
+            sync_folder(staged)
+            launch = [sys.executable, "-P", "-m", launcher.__name__]
+            with (staged / SUPERVISOR_LOG).open("wb") as log:
+                code = subprocess.call(
+                    [*launch, staged, self._layout.jobs / name, SUPERVISOR_LOCK],
+                    env=_supervisor_variables(request),
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            if code not in (0, launcher.NAME_TAKEN):
+                output = (staged / SUPERVISOR_LOG).read_text(errors="replace") if staged.exists() else ""
+                raise TransientError(f"Job {name} could not be started.", "Run this again.", output[-2000:])
+        return code == 0
+
+    def get(self, name: str) -> Job | None:
+        path = self._layout.job(name)
+        if path is None or not JobFolder(path).request_file.exists():
+            return None
+        folder = JobFolder(path)
+        # The lock first: a supervisor writes its last state before it lets go.
+        supervised = is_held(folder.supervisor_lock)
+        state, request = folder.state(), folder.request()
+        if not state.finished and not supervised:
+            state = _abandoned(state, folder)
+        return Job(
+            **dict(state),
+            name=name,
+            pipeline=request.pipeline,
+            step=request.step,
+            parts=request.parts,
+            code=request.code,
+            environment=request.environment,
+            tags=request.tags | folder.tags(),
+            expired=folder.expired_marker.exists(),
+        )
+
+    def list(self, pipeline: str | None = None) -> list[Job]:
+        found = (self.get(path.name) for path in self._layout.jobs.glob(f"{pipeline}-*" if pipeline else "*"))
+        jobs = [job for job in found if job and pipeline in (None, job.pipeline)]
+        return sorted(jobs, key=lambda job: job.created)
+
+    def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
+        log = self._folder(name).log
+        if not log.exists():
+            return "", 0
+        with log.open("rb") as file:
+            start = file.seek(max(0, log.stat().st_size + offset) if offset < 0 else offset)
+            raw = file.read()
+        # Leave a line that is still being written for the next call.
+        if is_held(self._folder(name).process_lock):
+            raw = raw[: max(raw.rfind(b"\n"), raw.rfind(b"\r")) + 1]
+        return raw.decode(errors="replace"), start + len(raw)
+
+    def cancel(self, name: str) -> None:
+        folder = self._folder(name)
+        if not folder.request_file.exists():
+            raise UsageError(f"{name} is a trial.", f"Cancel its sweep, {name.rpartition('_')[0]}.")
+        if folder.state().finished:
+            return
+        if is_held(folder.supervisor_lock):
+            folder.cancel_marker.touch()
+        deadline = time.monotonic() + CANCEL_SECONDS
+        while is_held(folder.supervisor_lock) and not folder.state().finished:
+            if time.monotonic() > deadline:
+                raise RetrainerError(
+                    f"Job {name} was told to stop, but has not after {CANCEL_SECONDS} s.",
+                    "Watch it with `retrainer job list`.",
+                )
+            time.sleep(0.05)
+        if not (state := folder.state()).finished:
+            for each in folder.with_trials():
+                stop_orphans(each)
+            ended = _abandoned(state, folder).model_copy(update={"ended": datetime.now(UTC)})
+            Tracker(self._layout).close_abandoned(ended)
+            folder.write_state(ended)
+
+    def tag(self, name: str, tags: Mapping[str, str]) -> None:
+        folder = self._folder(name)
+        with locked(self._layout.lock("tags")):
+            write_atomically(folder.tags_file, json.dumps(folder.tags() | dict(tags)))
+
+    def download(self, name: str, output: str, folder: Path) -> None:
+        shutil.copytree(self._folder(name).outputs / output, folder, dirs_exist_ok=True)
+
+    def _folder(self, name: str) -> JobFolder:
+        path = self._layout.job(name)
+        if path is None or not path.is_dir():
+            raise UsageError(f"There is no job called {name!r}.", "`retrainer job list` shows the names.")
+        return JobFolder(path)
+
+
+def _abandoned(state: JobState, folder: JobFolder) -> JobState:
+    """The end of a job whose supervisor died before recording one."""
+    trials = tuple(
+        trial.model_copy(update={"status": "cancelled"}) if trial.status == "running" else trial
+        for trial in state.trials
+    )
+    if folder.cancel_marker.exists():
+        return state.model_copy(update={"status": "cancelled", "trials": trials})
+    failure = Failure(kind="lost", message=f"its supervisor ended early (see {folder.path / SUPERVISOR_LOG})")
+    return state.model_copy(update={"status": "failed", "failure": failure, "trials": trials})
+
+
+def _supervisor_variables(request: JobRequest) -> dict[str, str]:
+    """Maths libraries read these when they are imported, which for a forked job is in the supervisor."""
+    at_once = min(request.compute.max_jobs, request.sweep.max_concurrent_trials) if request.sweep else 1
+    defaults = dict.fromkeys(_THREAD_VARIABLES, str(max(1, cores() // at_once)))
+    # OpenMP's spinning threads slow a busy machine many times over.
+    defaults["OMP_WAIT_POLICY"] = "PASSIVE"
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
+    # With no pool, no SQLite connection is open at the moment of a fork.
+    return defaults | inherited | {"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"}

@@ -1,0 +1,37 @@
+"""Gives a staged job its name and detaches its supervisor.
+
+One process does both, so that whenever the flow is killed there is either no job or a supervised one.
+"""
+
+import errno
+import os
+import sys
+from pathlib import Path
+
+from retrainer.backends.local.locks import acquire
+
+NAME_TAKEN = 3
+
+
+def main() -> int:
+    staged, final, lock = map(Path, sys.argv[1:])
+    acquire(staged / lock)
+    try:
+        staged.rename(final)
+    except OSError as error:
+        if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
+            return NAME_TAKEN
+        raise
+    if os.fork() == 0:
+        from retrainer.backends.local.supervisor import supervise
+
+        os.chdir(final)
+        supervise(final)
+        # Skips unloading the heavy libraries, during which the lock would still be held.
+        sys.stderr.flush()
+        os._exit(0)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

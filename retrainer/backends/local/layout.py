@@ -1,0 +1,101 @@
+"""Every path of the local state, and its format version."""
+
+import json
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from retrainer.core.errors import RetrainerError, UsageError, disk_full
+from retrainer.core.files import write_atomically
+from retrainer.core.home import MARKER_FILE
+from retrainer.core.records import Asset
+from retrainer.training.preparing import HOLDOUT_FILE, SCHEMA_FILE, TRAIN_FILE
+
+FORMAT = 1
+# Below this, SQLite's errors stop naming the cause.
+MIN_FREE_BYTES = 16 << 20
+
+_JOB_NAME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_-]{0,200}-[0-9]+)(?:_([0-9]{1,9}))?")
+_DATASET_FILES = {"train": TRAIN_FILE, "holdout": HOLDOUT_FILE, "schema": SCHEMA_FILE}
+
+
+class Layout:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.data = home / "data"
+        self.datasets = home / "datasets"
+        self.code = home / "code"
+        self.environments = home / "environments"
+        self.jobs = home / "jobs"
+        self.models = home / "models"
+        self.staging = home / "staging"
+        self.artifacts = home / "artifacts"
+        self.database = home / "mlflow.db"
+
+    def lock(self, name: str) -> Path:
+        return self.home / "locks" / f"{name}.lock"
+
+    def job(self, name: str) -> Path | None:
+        """A job's or a trial's folder. None for text that cannot be such a name."""
+        match = _JOB_NAME.fullmatch(name)
+        if match is None:
+            return None
+        return self.jobs / match[1] / "trials" / match[2] if match[2] else self.jobs / name
+
+    def asset(self, asset: Asset) -> Path:
+        if asset.kind != "model":
+            return self.datasets / asset.id / _DATASET_FILES[asset.kind]
+        registered, job = self.models / asset.id, self.job(asset.id)
+        return registered if job is None or registered.exists() else job / "outputs" / "model"
+
+    @contextmanager
+    def staged(self) -> Iterator[Path]:
+        """A folder on the same file system as its destination. Removed at the end unless it was moved."""
+        folder = self.staging / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def check_format(self) -> None:
+        marker = self.home / MARKER_FILE
+        if not marker.is_file():
+            return
+        try:
+            found = int(json.loads(marker.read_bytes())["format"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise RetrainerError(f"{marker} is damaged.", "Restore it from a backup.") from error
+        if found > FORMAT:
+            raise UsageError(
+                f"{self.home} has format {found}, and this release reads up to {FORMAT}.",
+                "Upgrade retrainer.",
+            )
+
+    def create(self) -> None:
+        if "?" in str(self.home) or re.search("%[0-9A-Fa-f]{2}", str(self.home)):
+            raise UsageError(
+                f"MLflow cannot keep a database at {self.home}, since the path holds ? or a % escape.",
+                "Set RETRAINER_HOME to another folder.",
+            )
+        marker = self.home / MARKER_FILE
+        owned = (self.data, self.datasets, self.code, self.environments, self.jobs, self.models, self.staging)
+        # gc deletes from these, so they must be ours. The marker is always written first.
+        if (taken := [path.name for path in owned if path.exists()]) and not marker.exists():
+            raise UsageError(
+                f"{self.home} is not a retrainer workspace, but already holds {taken[0]}/.",
+                "Set RETRAINER_HOME to a new or empty folder.",
+            )
+        self.home.mkdir(parents=True, exist_ok=True)
+        if self.is_full():
+            raise disk_full(self.home)
+        if not marker.exists():
+            if not (self.home / ".gitignore").exists():
+                write_atomically(self.home / ".gitignore", "*\n")
+            write_atomically(marker, json.dumps({"format": FORMAT}))
+
+    def is_full(self) -> bool:
+        return shutil.disk_usage(self.home).free < MIN_FREE_BYTES

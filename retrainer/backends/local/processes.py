@@ -1,0 +1,135 @@
+"""Starts a job's command in a process group of its own, and stops all of it."""
+
+import contextlib
+import json
+import os
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+import psutil
+
+from retrainer.backends.local.job_folder import JobFolder
+from retrainer.backends.local.locks import is_held
+from retrainer.core.files import write_atomically
+
+
+class Process:
+    def __init__(self, pid: int, folder: JobFolder, popen: "subprocess.Popen[bytes] | None" = None) -> None:
+        self._pid, self._popen = pid, popen
+        self._strays: set[psutil.Process] = set()
+        self._code: int | None = None
+        try:
+            identity = {"pid": pid, "started": psutil.Process(pid).create_time()}
+            write_atomically(folder.process_file, json.dumps(identity))
+        except OSError:
+            self.signal(signal.SIGKILL)
+            raise
+
+    def poll(self) -> int | None:
+        """The exit code, negative for a signal."""
+        if self._popen:
+            self._code = self._popen.poll()
+        elif self._code is None and (ended := os.waitpid(self._pid, os.WNOHANG))[0]:
+            self._code = os.waitstatus_to_exitcode(ended[1])
+        return self._code
+
+    def signal(self, number: int) -> None:
+        """Signals the group, and any descendant that has left it."""
+        if self._code is None:
+            self._strays |= _family(self._pid)
+        _signal(self._pid, self._strays, number)
+
+
+def spawn(script: str, folder: JobFolder, variables: Mapping[str, str], locks: Sequence[int]) -> Process:
+    with folder.log.open("ab") as log:
+        popen = subprocess.Popen(
+            [shutil.which("bash") or "/bin/sh", "-c", script],
+            cwd=folder.work,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=locks,
+            start_new_session=True,
+        )
+    return Process(popen.pid, folder, popen)
+
+
+def fork(
+    words: Sequence[str], folder: JobFolder, variables: Mapping[str, str], locks: Sequence[int]
+) -> Process:
+    """Runs `python -m module ...` in a fork, which has this process's imports for free.
+
+    Safe only while this process has one thread, no open SQLite connection, and has run no OpenMP code.
+    """
+    pid = os.fork()
+    if pid == 0:
+        _become(words, folder, variables, locks)
+    return Process(pid, folder)
+
+
+def stop_orphans(folder: JobFolder) -> None:
+    """Kills the processes of a job whose supervisor is dead."""
+    if not is_held(folder.process_lock) or not folder.process_file.exists():
+        return
+    identity = json.loads(folder.process_file.read_bytes())
+    with contextlib.suppress(psutil.NoSuchProcess):
+        if abs(psutil.Process(identity["pid"]).create_time() - identity["started"]) > 2:
+            # The id now belongs to somebody else.
+            return
+    _signal(identity["pid"], _family(identity["pid"]), signal.SIGKILL)
+
+
+def _family(pid: int) -> set[psutil.Process]:
+    try:
+        return {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
+    except psutil.Error:
+        return set()
+
+
+def _signal(group: int, family: set[psutil.Process], number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+    for process in family:
+        with contextlib.suppress(psutil.Error, ProcessLookupError):
+            if os.getpgid(process.pid) != group:
+                process.send_signal(number)
+
+
+def _become(
+    words: Sequence[str], folder: JobFolder, variables: Mapping[str, str], locks: Sequence[int]
+) -> NoReturn:
+    code = 1
+    try:
+        os.setsid()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        log = os.open(folder.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        # Holding the supervisor's lock, or another trial's, would make the dead look alive.
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            if descriptor > 2 and descriptor not in locks:
+                with contextlib.suppress(OSError):
+                    os.close(descriptor)
+        sys.stdout = sys.stderr = open(1, "w", encoding="utf-8", buffering=1, closefd=False)  # noqa: SIM115
+        os.chdir(folder.work)
+        os.environ.clear()
+        os.environ.update(variables)
+        sys.path.insert(0, str(folder.work))
+        sys.argv = list(words[2:])
+        runpy.run_module(words[2], run_name="__main__", alter_sys=True)
+        code = 0
+    except SystemExit as stop:
+        code = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(code)

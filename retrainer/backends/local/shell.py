@@ -1,0 +1,47 @@
+"""Fills a command's placeholders so that a value is always one piece of text, never shell syntax."""
+
+import shlex
+from collections.abc import Mapping
+
+from retrainer.core.placeholders import PLACEHOLDER
+
+
+def variable_for(reference: str) -> str:
+    kind, _, name = reference.partition(".")
+    return f"AZURE_ML_{'OUTPUT' if kind == 'outputs' else 'INPUT'}_{name}"
+
+
+def shell_script(command: str) -> str:
+    """Each placeholder becomes a quoted variable. The shell does not parse what a variable holds."""
+    script, position = [], 0
+    # The open quotes and command substitutions, innermost last.
+    context = [""]
+    while position < len(command):
+        if match := PLACEHOLDER.match(command, position):
+            variable = f"${{{variable_for(match[1])}}}"
+            script.append({'"': variable, "'": f"'\"{variable}\"'"}.get(context[-1], f'"{variable}"'))
+            position = match.end()
+            continue
+        text, inside = command[position], context[-1]
+        if inside == "'":
+            if text == "'":
+                context.pop()
+        elif text == "\\":
+            text = command[position : position + 2]
+        elif text == inside or (text, inside) == (")", "("):
+            context.pop()
+        elif command.startswith("$(", position):
+            text = "$("
+            context.append("(")
+        elif text == "`" or (inside != '"' and text in "\"'("):
+            context.append(text)
+        elif text == "#" and inside != '"' and (position == 0 or command[position - 1].isspace()):
+            text = command[position:].partition("\n")[0]
+        script.append(text)
+        position += len(text)
+    return "".join(script)
+
+
+def arguments(command: str, variables: Mapping[str, str]) -> list[str]:
+    """The words of a command that has no shell syntax."""
+    return [PLACEHOLDER.sub(lambda m: variables[variable_for(m[1])], word) for word in shlex.split(command)]

@@ -1,0 +1,104 @@
+"""MLflow's SQLite database: created, upgraded and moved without ever being left half done."""
+
+import json
+import logging
+import sqlite3
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.locks import locked
+from retrainer.core.errors import RetrainerError, explain
+from retrainer.core.files import replacing, write_atomically
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+# MLflow keeps absolute locations in these, and has no call that changes them.
+_LOCATIONS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+def uri_of(database: Path) -> str:
+    return f"sqlite:///{database}"
+
+
+def open_client(layout: Layout) -> "MlflowClient":
+    from mlflow import MlflowClient
+
+    ensure_store(layout)
+    return MlflowClient(uri_of(layout.database), uri_of(layout.database))
+
+
+def ensure_store(layout: Layout) -> None:
+    """MLflow's own migrations are neither atomic nor safe against a second process, so they run on a copy."""
+    stamp_file = layout.home / "mlflow.json"
+    stamp = {"mlflow": version("mlflow"), "home": layout.home.as_uri()}
+
+    def last_stamp() -> dict[str, str]:
+        return json.loads(stamp_file.read_bytes()) if stamp_file.exists() and layout.database.exists() else {}
+
+    if last_stamp() == stamp:
+        return
+    with locked(layout.lock("mlflow")):
+        last = last_stamp()
+        if last.get("mlflow") != stamp["mlflow"]:
+            _migrate(layout, last.get("mlflow"))
+        if last.get("home", stamp["home"]) != stamp["home"]:
+            _relocate(layout.database, f"{last['home']}/", f"{stamp['home']}/")
+        write_atomically(stamp_file, json.dumps(stamp))
+
+
+def _migrate(layout: Layout, written_by: str | None) -> None:
+    if not layout.database.exists():
+        with replacing(layout.database) as fresh:
+            _upgrade(fresh)
+        return
+    with layout.staged() as scratch:
+        copy = scratch / layout.database.name
+        _copy(layout.database, copy)
+        try:
+            _upgrade(copy)
+        except Exception as error:
+            raise explain(error) or RetrainerError(
+                f"MLflow {version('mlflow')} cannot open {layout.database}, which is unchanged: {error}",
+                f"Install the MLflow that last wrote to it ({written_by or 'unknown'}), or a later one.",
+            ) from error
+        # Copying back is one transaction, and keeps the file that other processes have open.
+        _copy(copy, layout.database)
+
+
+def _upgrade(database: Path) -> None:
+    import mlflow.db
+
+    # Each migration is announced at INFO, by loggers that the migrations set up afresh.
+    logging.disable(logging.INFO)
+    try:
+        mlflow.db.upgrade.main([uri_of(database)], standalone_mode=False)
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _copy(source: Path, destination: Path) -> None:
+    with (
+        closing(sqlite3.connect(source, timeout=60)) as old,
+        closing(sqlite3.connect(destination, timeout=60)) as new,
+    ):
+        old.backup(new)
+
+
+def _relocate(database: Path, old: str, new: str) -> None:
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        for table, column in _LOCATIONS:
+            connection.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column}, 1, length(:old)) = :old",
+                {"old": old, "new": new},
+            )

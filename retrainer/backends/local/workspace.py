@@ -1,0 +1,33 @@
+"""The local workspace, put together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from retrainer.backends.local.jobs import LocalJobs
+from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.locks import locked
+from retrainer.backends.local.models import LocalModels
+from retrainer.backends.local.resources import LocalResources
+from retrainer.backends.local.store import ensure_store
+
+IN_USE_LOCK = "in-use"
+
+
+class LocalWorkspace:
+    def __init__(self, home: Path) -> None:
+        self.layout = Layout(home)
+        self.layout.check_format()
+        self.resources = LocalResources(self.layout)
+        self.jobs = LocalJobs(self.layout)
+        self.models = LocalModels(self.layout)
+
+    def connect(self) -> None:
+        self.layout.create()
+        ensure_store(self.layout)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self.layout.create()
+        with locked(self.layout.lock(IN_USE_LOCK), shared=True):
+            yield
