@@ -1,0 +1,1 @@
+"""Ways to run the flows, and example specs."""

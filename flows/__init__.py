@@ -1,0 +1,5 @@
+"""The Prefect flows."""
+
+from retrainer.flows.retraining import retrain
+
+__all__ = ["retrain"]

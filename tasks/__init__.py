@@ -1,0 +1,21 @@
+"""The lifecycle's steps as Prefect tasks. Each can be used in a flow of your own."""
+
+from retrainer.tasks.compute import ensure_compute
+from retrainer.tasks.connection import connect
+from retrainer.tasks.data import register_data
+from retrainer.tasks.environment import build_environment
+from retrainer.tasks.judging import gate
+from retrainer.tasks.model import register_model
+from retrainer.tasks.sweep import run_sweep
+from retrainer.tasks.training import submit_training
+
+__all__ = [
+    "build_environment",
+    "connect",
+    "ensure_compute",
+    "gate",
+    "register_data",
+    "register_model",
+    "run_sweep",
+    "submit_training",
+]

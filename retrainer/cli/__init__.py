@@ -1,0 +1,1 @@
+"""Commands and terminal output. Heavy imports wait until a command needs them."""

@@ -1,0 +1,44 @@
+"""The `retrainer` command."""
+
+import json
+import os
+import sys
+
+import typer
+
+from retrainer.cli import gc, jobs, models, predict, running, starting
+from retrainer.cli.output import clean
+from retrainer.core.errors import RetrainerError, explain
+
+app = typer.Typer(
+    help="Retrain a model without paying twice or shipping a worse one.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (starting.demo, starting.init, running.plan, running.run, predict.predict, gc.gc):
+    app.command()(command)
+app.add_typer(models.app, name="model")
+app.add_typer(jobs.app, name="job")
+
+
+def main() -> None:
+    try:
+        app(prog_name="retrainer")
+    except BrokenPipeError:
+        # Such as `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        expected = explain(error)
+        if expected is None:
+            raise
+        _report(expected)
+        sys.exit(expected.exit_code)
+
+
+def _report(error: RetrainerError) -> None:
+    log = [f"  | {line}" for line in error.log.splitlines()]
+    print(clean("\n".join([f"Error: {error.cause}", *log, error.remedy]).rstrip()), file=sys.stderr)
+    if "--json" in sys.argv:
+        print(json.dumps({"error": error.cause, "remedy": error.remedy, "exit_code": error.exit_code}))

@@ -1,0 +1,58 @@
+"""Plain output: text, tables and JSON."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from retrainer.cli.options import DEFAULT_SPEC
+
+# Data and logs may hold sequences that a terminal would obey.
+_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def clean(text: str) -> str:
+    return _CONTROL.sub("", re.sub("\r\n?", "\n", text))
+
+
+def say(text: str = "") -> None:
+    print(clean(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(clean(f"Note: {text}"), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never wrapped or cut, so that names can be copied."""
+    lines = [[clean(str(cell)).replace("\n", " ") for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def local_time(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def program(name: str) -> str:
+    """How to call one of this environment's programs from here, whether or not it is active."""
+    path = Path(sys.executable).with_name(name)
+    if not path.exists() or shutil.which(name) == str(path):
+        return name
+    return shlex.quote(min(str(path), os.path.join(".", os.path.relpath(path)), key=len))
+
+
+def command_line(words: str, spec: Path) -> str:
+    """A command that works when pasted where this one was run."""
+    flag = "" if spec.absolute() == DEFAULT_SPEC.absolute() else f" --spec {shlex.quote(str(spec))}"
+    return f"{program('retrainer')} {words}{flag}"

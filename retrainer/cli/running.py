@@ -1,0 +1,131 @@
+"""`plan` and `run`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, Force, Overrides, SpecFile, WorkspaceName
+from retrainer.cli.output import command_line, note, print_json, print_table, program, say
+
+if TYPE_CHECKING:
+    from retrainer.core.result import RunResult
+
+
+def plan(
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    force: Force = False,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a run would reuse, create and at worst cost. Changes nothing."""
+    from retrainer.backends import open_workspace
+    from retrainer.core.home import connection_for
+    from retrainer.core.plan import make_plan
+    from retrainer.core.spec import load_spec
+    from retrainer.core.wording import counted
+
+    loaded = load_spec(spec, overrides or (), workspace)
+    planned = make_plan(open_workspace(connection_for(loaded)), loaded, force=force)
+    for text in planned.notes:
+        note(text)
+    if as_json:
+        print_json(planned.model_dump(mode="json"))
+        return
+    print_table(
+        ("step", "action", "name", "why"), [(s.step, s.action, s.name or "", s.why) for s in planned.steps]
+    )
+    say()
+    if any(step.action == "refuse" for step in planned.steps):
+        say("A run would stop at the refused step. Fix the cause, or pass --force.")
+    elif planned.max_new_jobs == 0:
+        say("A run would start no job.")
+    else:
+        trials = f", with {counted(planned.max_new_trials, 'trial')}" if planned.max_new_trials else ""
+        hours = planned.max_node_hours
+        cost = (
+            "Set train.limits.timeout to bound their time."
+            if hours is None
+            else f"At worst {hours:.3g} node-hours."
+        )
+        say(f"A run would start at most {counted(planned.max_new_jobs, 'job')}{trials}. {cost}")
+
+
+def run(
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    force: Force = False,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the lifecycle once."""
+    result = run_with_display(spec, overrides or [], force=force, workspace=workspace)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        summarise(result, spec)
+
+
+def run_with_display(spec: Path, overrides: list[str], *, force: bool, workspace: str | None) -> "RunResult":
+    from retrainer.backends import open_workspace
+    from retrainer.cli.display import showing_progress
+    from retrainer.core.home import connection_for
+    from retrainer.core.preflight import check_spec
+    from retrainer.core.spec import load_spec
+
+    # The flow checks these too, but only after Prefect has started.
+    loaded = load_spec(spec, overrides, workspace)
+    connection = connection_for(loaded)
+    opened = open_workspace(connection)
+    check_spec(loaded)
+    try:
+        with opened.in_use(), showing_progress():
+            from retrainer.deployments.once import run_once
+
+            return run_once(loaded.file, connection.home, overrides, force=force, workspace=workspace)
+    except KeyboardInterrupt:
+        print("Interrupted. Run this again to go on: finished jobs are reused.", file=sys.stderr)
+        raise SystemExit(130) from None
+
+
+def summarise(result: "RunResult", spec: Path, sample: str = "NEW_ROWS.csv") -> None:
+    from retrainer.core.home import home_beside
+    from retrainer.core.wording import counted, describe_inputs
+
+    model = result.model
+    champion = f"{model.name} version {model.version}" if model else ""
+    verb = "is now" if result.outcome == "promoted" else "is still"
+    say(
+        f"\n{result.outcome}: "
+        + (f"{champion} {verb} the champion." if model else "there is no champion yet.")
+    )
+    say(result.reason)
+    started = sum(not job.reused for job in result.jobs)
+    facts = {"jobs": f"{started} started, {len(result.jobs) - started} reused"}
+    if best := next((trial for trial in result.trials if trial.best), None):
+        beaten = "" if best.name == result.source else "; the training job did as well or better"
+        facts["best trial"] = (
+            f"{describe_inputs(best.inputs)} (of {counted(len(result.trials), 'trial')}{beaten})"
+        )
+    if model:
+        facts["model"] = str(model.path)
+    facts["report"] = str(result.report)
+    say()
+    for label, fact in facts.items():
+        say(f"  {label:<11}{fact}")
+
+    steps = {}
+    if model:
+        steps["score new rows"] = command_line(f"predict {shlex.quote(sample)}", spec)
+    if result.outcome == "unchanged":
+        steps["retrain anyway"] = command_line("run --force", spec)
+    elif result.outcome != "promoted":
+        steps["register it anyway"] = command_line("run --set promote.when=always", spec)
+    if model:
+        steps["list the versions"] = command_line("model list", spec)
+    store = shlex.quote(f"sqlite:///{home_beside(spec) / 'mlflow.db'}")
+    steps["browse the runs"] = f"{program('mlflow')} ui --backend-store-uri {store}"
+    say("\nNext:")
+    for label, command in steps.items():
+        say(f"  {label:<20}{command}")

@@ -1,0 +1,20 @@
+"""Step: compare the challenger with the champion on the holdout."""
+
+from retrainer.backends import open_workspace
+from retrainer.core.judging import judge_challenger
+from retrainer.core.records import Connection, Dataset, Judgement, Work
+from retrainer.core.spec import Spec
+from retrainer.core.wording import describe_scores
+from retrainer.tasks.step import step, this_run
+
+
+@step("gate", lambda judgement: describe_scores(judgement.verdict))
+def gate(
+    connection: Connection,
+    spec: Spec,
+    data: Dataset,
+    training: Work,
+    sweep: Work | None = None,
+    force: bool = False,
+) -> Judgement:
+    return judge_challenger(open_workspace(connection), spec, data, training, sweep, this_run(force=force))

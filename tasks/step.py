@@ -1,0 +1,70 @@
+"""What makes a function a lifecycle step: its retry policy, and reporting to Prefect and the display."""
+
+import functools
+import uuid
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Task, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run, task_run
+
+from retrainer.core.attempts import Run
+from retrainer.core.errors import TransientError, explained
+from retrainer.core.progress import Event, Note, Output, StepChanged, announce, listening
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+RETRY_DELAYS: list[float] = [1, 4, 15]
+
+
+def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]], Task[P, R]]:
+    """`describe` words the step's result in one line."""
+
+    def decorate(function: Callable[P, R]) -> Task[P, R]:
+        @functools.wraps(function)
+        def reported(*args: P.args, **kwargs: P.kwargs) -> R:
+            with listening(_to_prefect):
+                announce(StepChanged(name, "running"))
+                try:
+                    with explained():
+                        result = function(*args, **kwargs)
+                except BaseException as error:
+                    again = isinstance(error, TransientError) and task_run.run_count <= len(RETRY_DELAYS)
+                    announce(StepChanged(name, "failed", f"{error.args[0]} Trying again." if again else ""))
+                    raise
+                announce(StepChanged(name, "done", describe(result)))
+                return result
+
+        return task(
+            name=name.replace(" ", "-"),
+            # The workspace knows what is done. A cache would answer for a file that has since changed.
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(RETRY_DELAYS),
+            retry_delay_seconds=RETRY_DELAYS,
+            retry_jitter_factor=0.5,
+            retry_condition_fn=_is_transient,
+        )(reported)
+
+    return decorate
+
+
+def this_run(*, force: bool = False) -> Run:
+    return Run(id=str(flow_run.id or task_run.id or uuid.uuid4()), force=force)
+
+
+def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, TransientError)
+
+
+def _to_prefect(event: Event) -> None:
+    logger = get_run_logger()
+    if isinstance(event, Note):
+        logger.warning("%s", event.text)
+    elif isinstance(event, Output):
+        logger.info("%s", event.text[-50_000:].rstrip())
+    elif isinstance(event, StepChanged) and event.detail:
+        logger.info("%s", event.detail)

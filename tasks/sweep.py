@@ -1,0 +1,28 @@
+"""Step: search the inputs, once the training job has shown that the command works."""
+
+from retrainer.backends import open_workspace
+from retrainer.core.attempts import submit
+from retrainer.core.progress import Note, announce
+from retrainer.core.records import Connection, Dataset, Work
+from retrainer.core.requests import sweep_request
+from retrainer.core.spec import Spec
+from retrainer.core.waiting import wait
+from retrainer.core.wording import describe_work
+from retrainer.tasks.step import step, this_run
+
+
+@step("run sweep", lambda work: describe_work(work) if work else "the spec has no sweep")
+def run_sweep(
+    connection: Connection, spec: Spec, data: Dataset, training: Work, force: bool = False
+) -> Work | None:
+    if spec.sweep is None:
+        return None
+    jobs = open_workspace(connection).jobs
+    work = wait(jobs, submit(jobs, sweep_request(spec.sweep, data, training.request), this_run(force=force)))
+    if failed := [trial.name for trial in work.job.trials if trial.status == "failed"]:
+        announce(
+            Note(
+                f"{len(failed)} of {len(work.job.trials)} trials failed. See: retrainer job logs {failed[0]}"
+            )
+        )
+    return work
