@@ -10,7 +10,7 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.padding import Padding
 from rich.spinner import Spinner
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from retrainer.cli.output import clean, note
@@ -125,7 +125,7 @@ def _trials(job: Job) -> RenderableType:
     sweep = job.parts["sweep"]
     scores = [trial.score for trial in job.trials if trial.score is not None]
     best = (max if sweep["goal"] == "maximize" else min)(scores, default=None)
-    table = Table("trial", "status", Text(sweep["metric"]), "inputs", box=None, pad_edge=False)  # type: ignore[arg-type]
+    table = Table("trial", "status", Column(Text(sweep["metric"])), "inputs", box=None, pad_edge=False)
     for number, trial in list(enumerate(job.trials))[-SHOWN_TRIALS:]:
         score = "" if trial.score is None else f"{trial.score:.4f}"
         style = "red" if trial.status == "failed" else "green" if score and trial.score == best else ""

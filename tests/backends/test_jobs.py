@@ -1,0 +1,159 @@
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from retrainer.backends.local.collecting import collect
+from retrainer.core.attempts import Run, submit
+from retrainer.core.errors import JobError, RetrainerError, UsageError
+from retrainer.core.waiting import wait
+from tests.project import eventually
+from tests.records import dataset, request
+
+STUBBORN = """
+import signal, subprocess
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+children = [subprocess.Popen(["sleep", "600"], start_new_session=apart) for apart in (False, True)]
+print(os.getpid(), *(child.pid for child in children))
+time.sleep(600)
+"""
+
+
+def sweep(values, **limits):
+    space = {"threshold": {"type": "choice", "values": values}}
+    objective = {"primary_metric": "fit", "goal": "maximize"}
+    return {"sampling_algorithm": "grid", "search_space": space, "objective": objective, "limits": limits}
+
+
+def start(project, *overrides):
+    return submit(project.workspace.jobs, request(project, *overrides), Run("test"))
+
+
+def finish(project, *overrides):
+    return wait(project.workspace.jobs, start(project, *overrides)).job
+
+
+def alive(pids):
+    states = [process.info for process in psutil.process_iter(["pid", "status"])]
+    return [
+        state["pid"] for state in states if state["pid"] in pids and state["status"] != psutil.STATUS_ZOMBIE
+    ]
+
+
+def test_logs_are_live_and_cancel_stops_every_descendant(project, cli):
+    project.write_script(STUBBORN)
+    name = start(project).job.name
+    where = ("--spec", project.spec_file)
+    pids = [int(pid) for pid in eventually(lambda: cli("job", "logs", name, *where)[1]).split()]
+    assert alive(pids) == sorted(pids)
+    assert collect(project.workspace, dry_run=False) == []
+
+    project.spec_file.write_text("a broken: spec: must not get in the way")
+    assert cli("job", "cancel", name, *where)[:2] == (0, f"Job {name} is cancelled.\n")
+    assert eventually(lambda: not alive(pids), 10)
+    assert cli("job", "cancel", name, *where)[0] == 0
+    (listed,) = json.loads(cli("job", "list", "--json", *where)[1])
+    assert (listed["name"], listed["step"], listed["status"]) == (name, "train", "cancelled")
+    assert [run.info.status for run in project.runs()] == ["KILLED"]
+
+
+def test_a_timeout_fails_the_job_and_shows_its_log(project):
+    project.write_script("print('epoch 1'); time.sleep(600)")
+    with pytest.raises(JobError, match="timeout of 2 s") as failure:
+        finish(project, "train.limits.timeout=2")
+    assert failure.value.log == "epoch 1"
+
+
+def test_the_limit_on_jobs_holds_across_supervisors(project):
+    go = project.folder / "go"
+    project.write_script(f"wait_for({str(go)!r})", compute={"name": "small", "max_instances": 1})
+    works = [start(project, f"train.inputs.threshold={n}") for n in (1, 2)]
+    eventually(
+        lambda: all(job.run_id for job in project.jobs()) and any(job.started for job in project.jobs())
+    )
+    time.sleep(0.5)
+    assert sorted(job.status for job in project.jobs()) == ["queued", "running"]
+    go.touch()
+    assert [wait(project.workspace.jobs, work).job.status for work in works] == ["completed"] * 2
+
+
+def test_racing_creators_start_one_job_on_a_private_copy_of_the_training_part(project):
+    project.write_script(
+        """
+        print(len(open(data).readlines()) - 1, os.listdir(os.path.dirname(data)), flush=True)
+        open(data, "w").write("ruined")
+        pathlib.Path("train.py").write_text("ruined")
+        save("outputs/model", 0)
+        pathlib.Path("outputs/plot.txt").write_text("kept")
+        """
+    )
+    jobs, wanted = project.workspace.jobs, request(project)
+    with ThreadPoolExecutor(6) as pool:
+        assert sum(pool.map(lambda _: jobs.create("churn-train-abc-1", wanted), range(6))) == 1
+    job = eventually(lambda: (found := jobs.get("churn-train-abc-1")).finished and found)
+    assert (job.status, job.has_model) == ("completed", True)
+    assert jobs.logs(job.name)[0] == f"{dataset(project).train_rows} ['train.csv']\n"
+    assert (project.home / "jobs" / job.name / "outputs/files/plot.txt").read_text() == "kept"
+    assert not any(path.read_bytes() == b"ruined" for path in project.home.rglob("*") if path.is_file())
+
+
+def test_only_a_finished_trial_with_a_finite_score_and_a_model_can_win(project):
+    body = """
+    if threshold != 5: save(output, 0)
+    log("fit", {2: "NaN", 3: "Infinity"}.get(threshold, threshold))
+    if threshold == 4: sys.exit(1)
+    if threshold == 6: time.sleep(600)
+    """
+    project.write_script(body, sweep=sweep([6, 1, 2, 3, 4, 5], trial_timeout=5))
+    job = finish(project)
+    assert [(trial.status, trial.score) for trial in job.trials] == [
+        *(("failed", None), ("completed", 1), ("completed", None)),
+        *(("completed", None), ("failed", None), ("completed", 5)),
+    ]
+    assert project.mlflow.get_run(job.run_id).data.tags["retrainer.best_trial"] == f"{job.name}_1"
+
+
+def test_a_sweep_keeps_to_its_concurrency_and_its_timeout(project):
+    body = "save(output, 0); log('fit', 1); time.sleep(600 * threshold)"
+    project.write_script(body, sweep=sweep([0, 1, 0], max_concurrent_trials=1, timeout=4))
+    assert [trial.status for trial in finish(project).trials] == ["completed", "cancelled"]
+
+
+def test_a_forked_trainer_scores_as_a_fresh_process_does(project):
+    forked, fresh = start(project), start(project, "train.environment_variables.ANY=1")
+    forked, fresh = (wait(project.workspace.jobs, work).job for work in (forked, fresh))
+    assert forked.metrics == fresh.metrics
+    assert forked.metrics["roc_auc"] > 0.8
+
+
+def test_the_tracking_server_refuses_strangers_and_registration(project):
+    project.write_script(
+        """
+        own = os.environ["MLFLOW_TRACKING_TOKEN"]
+        for token, route in (("wrong", "runs/search"), (own, "model-versions/create")):
+            headers = {"Authorization": f"Bearer {token}"}
+            url = f"{os.environ['MLFLOW_TRACKING_URI']}/api/2.0/mlflow/{route}"
+            try:
+                urllib.request.urlopen(urllib.request.Request(url, b"{}", headers))
+            except urllib.error.HTTPError as error:
+                print(error.code)
+        print([name for name in os.environ if name.startswith("PREFECT_API")])
+        """
+    )
+    job = finish(project)
+    assert project.workspace.jobs.logs(job.name)[0].split() == ["401", "403", "[]"]
+    assert not job.has_model
+
+
+@pytest.mark.parametrize("name", ["nothing-1", "../..", "", "a-1_0"])
+def test_an_unknown_job_is_named_in_an_error(project, name):
+    assert project.workspace.jobs.get(name) is None
+    with pytest.raises(UsageError, match="no job called"):
+        project.workspace.jobs.logs(name)
+
+
+def test_gc_does_not_run_under_a_run(project):
+    with project.workspace.in_use(), pytest.raises(RetrainerError, match="A run is using"):
+        collect(project.workspace, dry_run=False)

@@ -1,0 +1,120 @@
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import pytest
+from uv import find_uv_bin
+
+from tests.project import eventually
+
+ROOT = Path(__file__).parents[2]
+FRESH = {name: value for name, value in os.environ.items() if name != "PREFECT_HOME"}
+
+
+def uv(*words):
+    subprocess.run([find_uv_bin(), "--quiet", *words], check=True)
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """The working tree as a repository of its own, so that uncommitted work is tested too."""
+    folder = tmp_path_factory.mktemp("checkout")
+    listing = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True)
+    for name in filter(lambda name: os.path.lexists(ROOT / name), listing.splitlines()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
+    git = [
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.invalid",
+        "-c",
+        "commit.gpgsign=false",
+    ]
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Copy"]):
+        subprocess.run([*git, *words], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(checkout):
+    uv("build", "--wheel", "--out-dir", checkout / "dist", checkout)
+    return next(checkout.glob("dist/*.whl"))
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed") / "env"
+    uv("venv", "--python", sys.executable, folder)
+    return folder / "bin"
+
+
+def quick_start(program, folder):
+    """The demo on fresh state, with no Prefect server, beside a Prefect user's own modules."""
+    (folder / "flows").mkdir()
+    for name in ("flows/__init__.py", "tasks.py", "training.py"):
+        (folder / name).write_text("raise ImportError('the wrong module')")
+    done = subprocess.run([program, "demo", "--json"], cwd=folder, env=FRESH, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    result = json.loads(done.stdout)
+    assert result["outcome"] == "promoted"
+    assert len({trial["score"] for trial in result["trials"]}) == 8
+    with closing(sqlite3.connect(folder / "retrainer-demo/.retrainer/prefect/prefect.db")) as history:
+        assert history.execute("SELECT state_name FROM task_run").fetchall() == [("Completed",)] * 8
+        assert history.execute("SELECT state_name FROM flow_run").fetchall() == [("Completed",)]
+
+
+@pytest.mark.xdist_group("installed")
+def test_the_wheel_holds_every_source_file_under_one_name(checkout, wheel):
+    tracked = subprocess.check_output(["git", "ls-files"], cwd=checkout, text=True).splitlines()
+    folders = ("retrainer/", "flows/", "tasks/", "training/", "deployments/")
+    sources = [name for name in tracked if name.startswith(folders) and not (checkout / name).is_symlink()]
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    assert packed == {"retrainer/" + name.removeprefix("retrainer/") for name in sources}
+
+
+@pytest.mark.xdist_group("installed")
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_case_22_the_demo_works_when_installed_outside_the_checkout(
+    source, checkout, wheel, elsewhere, tmp_path
+):
+    wanted = wheel if source == "wheel" else f"git+{checkout.as_uri()}"
+    pins = ("--constraint", ROOT / "constraints.txt")
+    uv("pip", "install", "--python", elsewhere / "python", "--reinstall-package", "retrainer", *pins, wanted)
+    quick_start(elsewhere / "retrainer", tmp_path)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("repeat", range(10))
+def test_case_22_the_quick_start_ten_times(repeat, tmp_path):
+    quick_start(Path(sys.executable).with_name("retrainer"), tmp_path)
+
+
+def test_a_run_killed_in_prefects_first_migration_leaks_no_server_and_two_can_follow(project):
+    def start():
+        command = [sys.executable, "-m", "retrainer", "run", "--set", "promote.metric=rmse"]
+        return subprocess.Popen(command, cwd=project.folder, env=FRESH, stderr=subprocess.PIPE, text=True)
+
+    victim = start()
+    eventually(
+        lambda: sum(path.stat().st_size for path in project.home.glob("prefect/prefect.db*")) > 200_000
+    )
+    (server,) = psutil.Process(victim.pid).children()
+    victim.kill()
+    victim.communicate()
+    eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, 10)
+
+    # The wrong metric ends these early, inside a task, so they need the server but no job.
+    for run in [start(), start()]:
+        errors = run.communicate()[1]
+        assert (run.returncode, "Traceback" in errors) == (2, False), errors
+        assert "register data: failed" in errors

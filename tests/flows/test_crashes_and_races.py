@@ -1,0 +1,99 @@
+import json
+import os
+import signal
+
+import psutil
+import pytest
+
+from retrainer.core.errors import JobError
+from tests.project import eventually
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
+
+def held_script(project):
+    """A script that notes each start, then waits to be let go."""
+    starts, go = project.folder / "starts", project.folder / "go"
+    project.write_script(
+        f"""
+        with open({str(starts)!r}, "a") as file:
+            print(os.getpid(), file=file)
+        wait_for({str(go)!r})
+        save(output, threshold)
+        """
+    )
+    starts.touch()
+    return lambda: [int(pid) for pid in starts.read_text().split()], go
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_case_1_a_flow_killed_just_after_submit_is_resumed(project):
+    starts, go = held_script(project)
+    first = project.start("run")
+    eventually(project.jobs)
+    os.killpg(first.pid, signal.SIGKILL)
+    # This returns only if the job holds none of the flow's pipes.
+    first.communicate(timeout=30)
+
+    second = project.start("run", "--json")
+    for line in second.stderr:
+        if "job churn-train" in line:
+            break
+    go.touch()
+    result = json.loads(second.communicate()[0])
+    assert (result["outcome"], result["jobs"][0]["reused"]) == ("promoted", True)
+    assert len(starts()) == len(project.jobs("train")) == len(project.versions()) == 1
+
+
+def test_case_2_two_first_runs_together_make_one_job_and_one_version(project):
+    starts, go = held_script(project)
+    go.touch()
+    runs = [project.start("run", "--json") for _ in range(2)]
+    results = [json.loads(run.communicate()[0]) for run in runs]
+    assert sorted(result["outcome"] for result in results) == ["promoted", "unchanged"]
+    assert [job.step for job in project.jobs()] == ["train", "score"]
+    assert len(starts()) == len(project.versions()) == 1
+
+
+def test_case_3_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project):
+    cure = project.folder / "cure"
+    project.write_script(f"open({str(cure)!r}); save(output, threshold)")
+    with pytest.raises(JobError, match="FileNotFoundError"):
+        project.run()
+    cure.touch()
+    result = project.run()
+    failed, completed = project.jobs("train")
+    assert (failed.status, completed.status) == ("failed", "completed")
+    assert (failed.name[-2:], completed.name) == ("-1", failed.name[:-1] + "2")
+    assert (result.outcome, result.changes) == ("promoted", ("attempt 1 failed",))
+
+
+def test_a_killed_supervisor_is_retried_and_its_orphan_is_stopped(project):
+    starts, go = held_script(project)
+    run = project.start("run", "--json")
+    orphan = eventually(starts)[0]
+    next(p for p in psutil.Process(orphan).parents() if "launcher" in " ".join(p.cmdline())).kill()
+    eventually(lambda: len(starts()) == 2)
+    assert is_gone(orphan)
+    go.touch()
+    assert json.loads(run.communicate()[0])["outcome"] == "promoted"
+    assert [job.status for job in project.jobs("train")] == ["failed", "completed"]
+    assert sorted(run.info.status for run in project.runs()) == ["FAILED", "FINISHED", "FINISHED"]
+
+
+def test_ctrl_c_stops_the_job_and_registers_nothing(project):
+    starts, _ = held_script(project)
+    run = project.start("run")
+    pid = eventually(starts)[0]
+    os.killpg(run.pid, signal.SIGINT)
+    errors = run.communicate()[1]
+    assert (run.returncode, "Traceback" in errors) == (130, False)
+    assert [job.status for job in project.jobs()] == ["cancelled"]
+    assert is_gone(pid)
+    assert project.versions() == []

@@ -1,0 +1,33 @@
+"""On PYTHONPATH during tests, so that every Python process they start is held to loopback."""
+
+import ipaddress
+import os
+import sys
+
+
+def is_loopback(host):
+    host = host.decode() if isinstance(host, bytes) else host
+    if host in (None, "", "localhost"):
+        return True
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def refuse_outside(event, args):
+    if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
+        host = args[1][0]
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = args[0]
+    else:
+        return
+    if not is_loopback(host):
+        # Libraries swallow errors from telemetry, so the attempt is also written down.
+        with open(os.environ["RETRAINER_TEST_GUARD_LOG"], "a") as log:
+            print(event, host, sys.argv, file=log)
+        raise OSError(f"tests may not reach {host}")
+
+
+if __name__ == "sitecustomize":
+    sys.addaudithook(refuse_outside)

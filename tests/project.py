@@ -1,0 +1,152 @@
+"""A user's folder, with data and a spec, and ways to run retrainer on it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from retrainer.backends.local.workspace import LocalWorkspace
+from retrainer.core.spec import load_spec
+
+# Saves an MLflow model without importing MLflow, which would be most of a test's time. The model says
+# "yes" where `usage` is above a threshold, so the best threshold is 0.
+RULE_SCRIPT = """
+import os, pathlib, sys, time, urllib.request, json
+
+def log(name, value):
+    body = {"run_id": os.environ["MLFLOW_RUN_ID"], "key": name, "value": value, "timestamp": 1}
+    token = os.environ["MLFLOW_TRACKING_TOKEN"]
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    url = os.environ["MLFLOW_TRACKING_URI"] + "/api/2.0/mlflow/runs/log-metric"
+    urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers))
+
+def save(folder, threshold):
+    folder = pathlib.Path(folder)
+    (folder / "code").mkdir(parents=True)
+    (folder / "MLmodel").write_text("flavors: {python_function: {loader_module: rule, code: code}}")
+    (folder / "code/rule.py").write_text(
+        "class Rule:\\n"
+        "    def predict(self, rows):\\n"
+        f"        return (rows['usage'] > {threshold}).map({{True: 'yes', False: 'no'}})\\n"
+        "def _load_pyfunc(path): return Rule()\\n"
+    )
+
+def wait_for(path):
+    while not os.path.exists(path):
+        time.sleep(0.05)
+
+data, output, threshold = sys.argv[1], sys.argv[2], float(sys.argv[3])
+is_trial = "AZUREML_SWEEP_threshold" in os.environ
+"""
+RULE_COMMAND = "python train.py ${{inputs.data}} ${{outputs.model}} ${{inputs.threshold}}"
+
+
+def customers(rows=300, seed=0):
+    random = np.random.default_rng(seed)
+    usage = random.normal(size=rows).round(4)
+    return pd.DataFrame(
+        {
+            "usage": usage,
+            "visits": random.integers(0, 30, rows),
+            "plan": random.choice(["basic", "plus", "pro"], rows),
+            "churn": np.where(usage + random.normal(scale=0.3, size=rows) > 0, "yes", "no"),
+        }
+    )
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+def need(available, what):
+    """Skips on a machine that lacks something. CI must have it."""
+    if not available:
+        assert not os.environ.get("CI"), f"CI needs {what}"
+        pytest.skip(f"needs {what}")
+
+
+class Project:
+    def __init__(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.home = folder, folder / ".retrainer"
+        self.spec_file, self.data_file = folder / "retrainer.yaml", folder / "data.csv"
+        self._processes = []
+        self.write_data(customers())
+        self.write_spec()
+
+    @property
+    def workspace(self):
+        return LocalWorkspace(self.home)
+
+    @property
+    def mlflow(self):
+        from mlflow import MlflowClient
+
+        uri = f"sqlite:///{self.home / 'mlflow.db'}"
+        return MlflowClient(uri, uri)
+
+    def write_data(self, frame):
+        frame.to_csv(self.data_file, index=False)
+
+    def write_spec(self, **sections):
+        spec = {"name": "churn", "data": {"path": "data.csv", "target": "churn"}, **sections}
+        self.spec_file.write_text(json.dumps(spec, indent=2))
+
+    def write_script(self, body="save(output, threshold)", *, threshold=0, **sections):
+        """A spec that runs `body` after RULE_SCRIPT."""
+        (self.folder / "src").mkdir(exist_ok=True)
+        (self.folder / "src/train.py").write_text(RULE_SCRIPT + textwrap.dedent(body))
+        train = {"code": "src", "command": RULE_COMMAND, "inputs": {"threshold": threshold}}
+        self.write_spec(train=train, **sections)
+
+    def spec(self, *overrides):
+        return load_spec(self.spec_file, overrides)
+
+    def run(self, *overrides, force=False):
+        from retrainer.flows import retrain
+
+        return retrain(self.spec_file, list(overrides), force)
+
+    def start(self, *words):
+        """The real command in a process of its own, on the tests' Prefect server."""
+        from prefect.settings import get_current_settings
+
+        api = get_current_settings().api
+        server = {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}
+        process = subprocess.Popen(
+            [sys.executable, "-m", "retrainer", *words],
+            cwd=self.folder,
+            env=os.environ | server,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        self._processes.append(process)
+        return process
+
+    def jobs(self, step=None):
+        return [job for job in self.workspace.jobs.list() if step in (None, job.step)]
+
+    def versions(self):
+        return self.workspace.models.versions("churn")
+
+    def runs(self):
+        return self.mlflow.search_runs([self.mlflow.get_experiment_by_name("churn").experiment_id])
+
+    def stop(self):
+        for process in self._processes:
+            process.kill()
+            process.wait()
+        for job in self.jobs():
+            self.workspace.jobs.cancel(job.name)

@@ -1,0 +1,39 @@
+"""Records for tests that need one without a run."""
+
+from datetime import UTC, datetime
+
+from retrainer.core.code import code_for
+from retrainer.core.datasets import preparation_for
+from retrainer.core.packages import packages_for
+from retrainer.core.records import Environment, Job, Lineage, Packages
+from retrainer.core.requests import sweep_request, training_request
+
+ENVIRONMENT = Environment(version="e", built=False, packages=Packages(), python="3.11.0", resolved={})
+
+
+def job(status, **fields):
+    blank = {"name": "m-train-f-1", "pipeline": "m", "step": "train", "parts": {}, "code": "c", "tags": {}}
+    return Job(**blank | fields, status=status, created=datetime.now(UTC), environment=ENVIRONMENT)
+
+
+def dataset(project, *overrides, champion=None):
+    spec = project.spec(*overrides)
+    project.workspace.layout.create()
+    return project.workspace.resources.ensure_data(
+        spec.data.path, preparation_for(spec, champion), spec.data.task
+    )
+
+
+def request(project, *overrides):
+    """The request for the spec's sweep, or for its training job if it has none."""
+    spec, resources = project.spec(*overrides), project.workspace.resources
+    data, code = dataset(project, *overrides), code_for(spec)
+    resources.ensure_code(code)
+    environment = resources.ensure_environment(packages_for(spec))
+    training = training_request(spec, data, code.version, environment, resources.ensure_compute(spec.compute))
+    return sweep_request(spec.sweep, data, training) if spec.sweep else training
+
+
+def lineage(data, source):
+    fields = {"run_id": None, "jobs": (), "code": "c", "inputs": {}, "metric": "roc_auc"}
+    return Lineage(source=source, data=data, environment=ENVIRONMENT, **fields)
