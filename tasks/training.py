@@ -23,7 +23,7 @@ def submit_training(
 ) -> Work:
     workspace = open_workspace(connection)
     code = code_for(spec)
-    request = training_request(spec, data, code.version, environment, compute)
+    request = training_request(spec, data, code, environment, compute)
     workspace.resources.ensure_code(code)
     work = wait(workspace.jobs, submit(workspace.jobs, request, this_run(force=force)))
     if spec.sweep:

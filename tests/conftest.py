@@ -10,7 +10,8 @@ import pytest
 # Before Prefect and MLflow are imported: nothing of the developer's own set-up may be used.
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_"))]:
     del os.environ[name]
-os.environ.pop("RETRAINER_HOME", None)
+for name in ("RETRAINER_HOME", "PYTHONDONTWRITEBYTECODE"):
+    os.environ.pop(name, None)
 SCRATCH = Path(tempfile.mkdtemp(prefix="retrainer-tests-"))
 GUARD = Path(__file__).parent / "guard"
 GUARD_LOG = SCRATCH / "outside.log"

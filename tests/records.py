@@ -30,7 +30,7 @@ def request(project, *overrides):
     data, code = dataset(project, *overrides), code_for(spec)
     resources.ensure_code(code)
     environment = resources.ensure_environment(packages_for(spec))
-    training = training_request(spec, data, code.version, environment, resources.ensure_compute(spec.compute))
+    training = training_request(spec, data, code, environment, resources.ensure_compute(spec.compute))
     return sweep_request(spec.sweep, data, training) if spec.sweep else training
 
 

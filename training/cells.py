@@ -1,15 +1,22 @@
 """What the text of one cell means."""
 
 import re
+import unicodedata
 from decimal import Decimal, DecimalException
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 
-BLANK_MARKERS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"})
+BLANK_MARKERS = frozenset(
+    {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "?"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+)
 
 # Part of the split's format: a change here moves rows between the training part and the holdout.
-_CANONICAL_BLANKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"})
+_CANONICAL_BLANKS = frozenset(
+    {"", "na", "n/a", "<na>", "nan", "null", "none", "?"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
 
 
 def is_number(cell: str) -> bool:
@@ -22,17 +29,13 @@ def is_boolean(cell: str) -> bool:
 
 
 def canonical(cell: str) -> str:
-    """One spelling per value, so that `1`, `1.0` and `1e0` hash and compare alike."""
-    lowered = cell.lower()
-    if lowered in _CANONICAL_BLANKS:
-        return ""
-    if is_boolean(cell):
-        return lowered
-    return _canonical_number(cell)
+    """One spelling per value, so that `1` and `1.0`, or `Yes` and `YES`, hash alike."""
+    plain = folded(cell)
+    return "" if plain in _CANONICAL_BLANKS else _canonical_number(plain)
 
 
 def canonical_label(cell: str) -> str:
-    """Like `canonical`, but a label such as `None` stays a label."""
+    """One spelling per number or boolean. Other labels, `None` among them, stay as they are."""
     return cell.lower() if is_boolean(cell) else _canonical_number(cell)
 
 
@@ -49,5 +52,10 @@ def _canonical_number(cell: str) -> str:
 
 
 def folded(name: str) -> str:
-    """A column name without the case and spacing that people vary."""
-    return " ".join(name.split()).casefold()
+    """Text without the case, spacing and Unicode forms that people vary."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def tidied(cell: str) -> str:
+    """A cell without the differences that nobody can see."""
+    return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import pandas as pd
 
-from .cells import is_boolean, is_number
+from .cells import folded, is_boolean, is_number
 from .errors import InputError, listed
 
 ColumnType = Literal["number", "boolean", "text"]
@@ -38,22 +38,42 @@ def stray_text(column: pd.Series[str]) -> list[str]:
     return [str(cell) for cell in stray.index] if stray.sum() <= 0.2 * counts.sum() else []
 
 
-def check_numbers(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
-    """Refuse formatted numbers, which would train as categories. Returns notes on stray text."""
+def formatted_numbers(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, str]:
+    """The columns of numbers with commas or units, each with an example. They read as text."""
+    found = {}
+    for name in names:
+        values = [cell for cell in frame[name].unique() if cell]
+        if len(values) > 10 and all(map(_FORMATTED_NUMBER.fullmatch, values)):
+            formatted = (c for c in values if not is_number(c) and not _DOTTED_CODE.fullmatch(c))
+            if example := next(formatted, None):
+                found[name] = example
+    return found
+
+
+def refuse_formatted(found: Mapping[str, str]) -> None:
+    for name, example in found.items():
+        raise InputError(
+            f"Column {name!r} holds formatted numbers, such as {example!r}.",
+            "Export it with a decimal point and no thousands marks or units, or add it to data.drop.",
+        )
+
+
+def doubts(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """Notes on text that is read as written, but may not be meant so."""
     notes = []
     for name in names:
         if column_type(frame[name]) != "text":
             continue
-        values = [cell for cell in frame[name].unique() if cell]
-        formatted = [c for c in values if not is_number(c) and not _DOTTED_CODE.fullmatch(c)]
-        if formatted and len(values) > 10 and all(map(_FORMATTED_NUMBER.fullmatch, values)):
-            raise InputError(
-                f"Column {name!r} holds formatted numbers, such as {formatted[0]!r}.",
-                "Export it with a decimal point and no thousands marks or units, or add it to data.drop.",
-            )
         if stray := stray_text(frame[name]):
             notes.append(
                 f"Column {name!r} is mostly numbers, but is read as text because of {listed(stray, 3)}. "
                 "If these mean a blank, add them to data.na_values."
+            )
+        spellings: dict[str, list[str]] = {}
+        for cell in frame[name].unique():
+            spellings.setdefault(folded(cell).rstrip("."), []).append(cell)
+        if alike := next((cells for key, cells in spellings.items() if key and len(cells) > 1), None):
+            notes.append(
+                f"Column {name!r} has values that look alike but count as different: {listed(alike, 3)}."
             )
     return notes

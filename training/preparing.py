@@ -10,7 +10,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from .cells import canonical_label
-from .columns import check_numbers
+from .columns import doubts, formatted_numbers
 from .errors import InputError, listed
 from .reading import read_table, with_blanks, write_table
 from .splitting import held_out
@@ -47,7 +47,7 @@ def prepare(
     frame, holdout = frame[labelled], holdout[labelled]
     check_rows(len(frame))
     features = [column for column in frame.columns if column != target and column not in drop]
-    notes += check_numbers(frame, features)
+    notes += doubts(frame, [*features, target])
 
     kept = [column for column in frame.columns if column not in drop]
     write_table(frame.loc[~holdout, kept], output / TRAIN_FILE)
@@ -70,6 +70,7 @@ def prepare(
         "inferred_task": infer_task(frame[target]),
         "classes": len(_classes(frame[target][~holdout])),
         "problems": {task: [error.cause, error.remedy] for task, error in problems.items() if error},
+        "formatted": formatted_numbers(frame, features),
         "notes": notes,
     }
 

@@ -6,6 +6,7 @@ Each model carries a copy of this file, so it imports nothing from this package.
 from __future__ import annotations
 
 import math
+import unicodedata
 import warnings
 from decimal import Decimal, DecimalException
 from typing import Any
@@ -16,15 +17,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 
 # All that pandas.read_csv blanks, so that a row scores the same however it was read.
 _BLANKS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"})
+_SPREADSHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"})
 # Trees work in 32-bit floats.
 _LARGEST = float(np.finfo(np.float32).max)
 
 
 def _spelling(value: object) -> str:
     """One text per value. pandas types each batch afresh, so 7 may come as 7, 7.0 or "007"."""
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()
     lowered = text.lower()
-    if lowered in _BLANKS:
+    if lowered in _BLANKS or lowered in _SPREADSHEET_ERRORS:
         return ""
     if lowered in ("true", "false"):
         return lowered
@@ -35,7 +37,7 @@ def _spelling(value: object) -> str:
 
 
 def _folded(name: object) -> str:
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from .cells import BLANK_MARKERS, canonical_label, folded, is_number
+from .cells import BLANK_MARKERS, canonical_label, folded, is_number, tidied
 from .dialect import Dialect, detect_dialect
 from .errors import InputError, listed, suggest
 
@@ -89,8 +89,7 @@ def _rows(path: Path, dialect: Dialect, name: str) -> Rows:
         line = dialect.skip_lines + 1
         try:
             for row in reader:
-                if row and row != [""]:
-                    yield line, row
+                yield line, row
                 line = dialect.skip_lines + reader.line_num + 1
         except csv.Error as error:
             raise InputError(
@@ -101,14 +100,22 @@ def _rows(path: Path, dialect: Dialect, name: str) -> Rows:
 
 def _header(rows: Rows, name: str) -> list[str]:
     for _, row in rows:
-        if any(header := [cell.strip() for cell in row]):
+        if any(header := [tidied(cell) for cell in row]):
             return header
     raise InputError(f"{name} is empty.", "Check that the export finished.")
 
 
 def _cells_by_column(rows: Rows, header: list[str], name: str, *, given: bool) -> list[list[str]]:
     cells: list[list[str]] = [[] for _ in header]
+    empty_lines = 0
     for line, row in rows:
+        if not row:
+            empty_lines += 1
+            continue
+        if len(header) == 1:
+            # With one column, an empty line between rows is a blank cell.
+            cells[0] += [""] * empty_lines
+        empty_lines = 0
         if len(row) != len(header):
             if not any(cell.strip() for cell in row):
                 continue
@@ -124,7 +131,7 @@ def _cells_by_column(rows: Rows, header: list[str], name: str, *, given: bool) -
                 "Remove data.columns." if given and not cells[0] else "Remove that line.",
             )
         for column, cell in zip(cells, row, strict=False):
-            column.append(cell.strip())
+            column.append(tidied(cell))
     return cells
 
 

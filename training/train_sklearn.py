@@ -23,7 +23,7 @@ from sklearn.pipeline import Pipeline
 
 from . import estimators
 from .arguments import parse_arguments
-from .columns import check_numbers, column_type, is_identifier
+from .columns import column_type, doubts, formatted_numbers, is_identifier, refuse_formatted
 from .errors import InputError, exit_code_of, listed
 from .metrics import score
 from .predictions import predictions_of
@@ -78,7 +78,8 @@ def main() -> None:
 
 
 def _features(frame: pd.DataFrame, names: list[str], notes: list[str]) -> dict[str, str]:
-    notes += check_numbers(frame, names)
+    refuse_formatted(formatted_numbers(frame, names))
+    notes += doubts(frame, names)
     identifiers = [name for name in names if is_identifier(frame[name])]
     constants = [name for name in names if frame[name].nunique() == 1]
     if identifiers:

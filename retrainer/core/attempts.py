@@ -74,7 +74,9 @@ def reasons(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, .
     earlier = [job for job in jobs.list(request.pipeline) if job.step == request.step]
     if not earlier:
         return ("this is the first sweep" if request.sweep else "this is the first run",)
-    return tuple(differences(earlier[-1].parts, request.parts))
+    before, after = earlier[-1].code_files, request.code_files
+    files = sorted(name for name in before | after if before.get(name) != after.get(name))
+    return tuple(differences(earlier[-1].parts, request.parts, files))
 
 
 def submit(jobs: Jobs, request: JobRequest, run: Run) -> Work:

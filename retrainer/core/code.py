@@ -60,7 +60,11 @@ def folder_code(root: Path, leave_out: Collection[Path] = ()) -> Code:
 
 def hashed(files: Mapping[str, Path]) -> Code:
     contents = {name: [file_digest(path), bool(path.stat().st_mode & 0o100)] for name, path in files.items()}
-    return Code(version=digest(contents), files=dict(sorted(files.items())))
+    return Code(
+        version=digest(contents),
+        files=dict(sorted(files.items())),
+        digests={name: digest(each)[:8] for name, each in contents.items()},
+    )
 
 
 def _walk(root: Path, folder: Path, rules: Rules, ancestors: set[Path]) -> Iterator[Path]:

@@ -36,6 +36,10 @@ class JobError(RetrainerError):
     """A job failed, was cancelled, or did not produce what the next step needs."""
 
 
+class BuildError(RetrainerError):
+    """An environment's packages could not be installed."""
+
+
 class ChampionChangedError(TransientError):
     """Another run registered a version since the verdict was reached."""
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from retrainer.core.records import JobRequest
+from retrainer.training.errors import listed
 
 # Jobs are found by name, so a change to the hash or the parts would have users pay for them again.
 SCHEME = 1
@@ -33,8 +34,8 @@ def job_name(request: JobRequest, attempt: int) -> str:
     return f"{request.pipeline}-{request.step}-{digest([SCHEME, request.parts])}-{attempt}"
 
 
-def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    """What changed between two fingerprints' parts, in words."""
+def differences(before: Mapping[str, Any], after: Mapping[str, Any], files: Sequence[str] = ()) -> list[str]:
+    """What changed between two fingerprints' parts, in words. `files` are the code files that differ."""
     found = []
     for key in dict.fromkeys([*after, *before]):
         # As JSON, since 1, 1.0 and true are different inputs.
@@ -45,7 +46,9 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str
             continue
         kind, _, name = key.partition(".")
         subject = f"{_KINDS[kind]} {name}" if kind in _KINDS else _SUBJECTS.get(key, key)
-        if key in _SUBJECTS or kind == "variables":
+        if key == "code" and files:
+            found.append(f"{subject} changed ({listed(files, 3)})")
+        elif key in _SUBJECTS or kind == "variables":
             found.append(f"{subject} changed")
         elif old is None:
             found.append(f"{subject} was set to {new}")

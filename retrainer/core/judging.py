@@ -7,7 +7,7 @@ from retrainer.core.attempts import Run, submit
 from retrainer.core.challenger import choose_challenger
 from retrainer.core.code import bundled_code
 from retrainer.core.datasets import incomparability
-from retrainer.core.errors import JobError
+from retrainer.core.errors import BuildError, JobError, RetrainerError
 from retrainer.core.gate import Defender, judge
 from retrainer.core.records import Dataset, Judgement, Lineage, ModelVersion, Verdict, Work
 from retrainer.core.requests import scoring_request
@@ -44,7 +44,7 @@ def judge_challenger(
             return Defender(version.version, {}, why)
         try:
             return Defender(version.version, scores_of(version.lineage))
-        except JobError as error:
+        except (JobError, BuildError) as error:
             if scoring[-1].job.status == "cancelled":
                 raise
             return Defender(version.version, {}, f"it could not score today's holdout ({_last_words(error)})")
@@ -85,7 +85,7 @@ def _scores(workspace: Workspace, data: Dataset, job: str) -> dict[str, float]:
     return score(data.task, workspace.resources.holdout_labels(data), predictions)
 
 
-def _last_words(error: JobError) -> str:
+def _last_words(error: RetrainerError) -> str:
     return (error.log.splitlines() or [error.cause])[-1].removeprefix("Error: ")[:300]
 
 

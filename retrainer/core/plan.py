@@ -85,7 +85,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
             PlannedStep(step=name, action="create", why="the environment is not built yet") for name in names
         ]
     else:
-        request = training_request(spec, data, code_for(spec).version, environment, compute)
+        request = training_request(spec, data, code_for(spec), environment, compute)
         training = look(request)
         sweep = look(sweep_request(spec.sweep, data, request)) if spec.sweep else None
         challenger = (

@@ -8,6 +8,7 @@ from retrainer.core.packages import packages_for
 from retrainer.core.records import Dataset
 from retrainer.core.requests import sweep_for
 from retrainer.core.spec import Spec
+from retrainer.training.columns import refuse_formatted
 from retrainer.training.errors import listed, suggest
 from retrainer.training.metric_names import BY_TASK
 
@@ -36,7 +37,15 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
                 f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
                 suggest(metric, metrics, "metrics"),
             )
-    warnings = []
+    rule = data.preparation.rule
+    formatted = {
+        name: cell for name, cell in data.formatted.items() if not (rule.by_key and name in rule.columns)
+    }
+    if spec.train.bundled:
+        refuse_formatted(formatted)
+    warnings = [
+        f"Column {name!r} reaches the script as text, such as {cell!r}." for name, cell in formatted.items()
+    ]
     if spec.sweep:
         sweep = sweep_for(spec.sweep, data)
         if metrics.get(sweep.metric, sweep.goal) != sweep.goal:

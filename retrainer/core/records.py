@@ -63,6 +63,8 @@ class Dataset(Record):
     holdout_rows: int
     columns: tuple[str, ...]
     features: tuple[str, ...]
+    # Features that hold numbers with commas or units, each with an example.
+    formatted: dict[str, str] = {}
     notes: tuple[str, ...] = ()
     reused: bool = False
 
@@ -72,6 +74,7 @@ class Code(Record):
 
     version: str
     files: dict[str, Path]
+    digests: dict[str, str]
 
 
 class Packages(Record):
@@ -129,6 +132,8 @@ class JobRequest(Record):
     # The fingerprint's parts: everything that decides the result.
     parts: dict[str, Any]
     code: str
+    # A short hash of each of a script's files, so that a run can say which changed.
+    code_files: dict[str, str] = {}
     command: str
     bundled: bool
     inputs: dict[str, Scalar] = {}
@@ -183,6 +188,7 @@ class Job(JobState):
     step: Step
     parts: dict[str, Any]
     code: str
+    code_files: dict[str, str] = {}
     environment: Environment
     tags: dict[str, str]
     # Its outputs were removed to save space, so it cannot be reused.

@@ -8,7 +8,16 @@ from typing import Any
 from retrainer.core.code import BUNDLED_PACKAGE
 from retrainer.core.errors import UsageError
 from retrainer.core.fingerprint import digest
-from retrainer.core.records import Asset, Compute, Dataset, Environment, JobRequest, Lineage, SweepRequest
+from retrainer.core.records import (
+    Asset,
+    Code,
+    Compute,
+    Dataset,
+    Environment,
+    JobRequest,
+    Lineage,
+    SweepRequest,
+)
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sweep import MAX_TRIALS, Sweep
 from retrainer.training.metric_names import GOALS, default_metric
@@ -24,7 +33,7 @@ PREDICT_COMMAND = (
 
 
 def training_request(
-    spec: Spec, data: Dataset, code: str, environment: Environment, compute: Compute
+    spec: Spec, data: Dataset, code: Code, environment: Environment, compute: Compute
 ) -> JobRequest:
     train = spec.train
     if train.device == "gpu" and not compute.has_gpu:
@@ -42,7 +51,7 @@ def training_request(
     if train.bundled:
         parts["trainer"] = f"sklearn/{TRAINER_REVISION}"
     else:
-        parts |= {"code": code, "command": train.command}
+        parts |= {"code": code.version, "command": train.command}
     parts |= {f"inputs.{name}": value for name, value in train.inputs.items()}
     parts |= {f"variables.{name}": digest(value) for name, value in train.environment_variables.items()}
     parts |= {f"packages.{name}": version for name, version in environment.resolved.items()}
@@ -50,7 +59,8 @@ def training_request(
         pipeline=spec.name,
         step="train",
         parts=parts,
-        code=code,
+        code=code.version,
+        code_files={} if train.bundled else code.digests,
         command=train.command or _trainer_command([*settings, *train.inputs]),
         bundled=train.bundled,
         inputs=train.inputs,

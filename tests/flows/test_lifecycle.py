@@ -122,6 +122,9 @@ def test_only_what_changed_is_paid_for_and_only_a_better_model_is_registered(pro
 
     # Version 1 is better, but a model that was registered once is not promoted again.
     assert (project.run().outcome, len(project.versions())) == ("unchanged", 2)
+    (project.folder / "src/new.py").touch()
+    assert make_plan(project.workspace, project.spec(worse)).steps[3].why == "the code changed ('new.py')"
+    (project.folder / "src/new.py").unlink()
     forced = project.run(force=True)
     assert (forced.outcome, forced.jobs[0].name) == ("promoted", first.jobs[0].name[:-1] + "2")
 

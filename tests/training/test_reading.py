@@ -5,7 +5,7 @@ import random
 import pandas as pd
 import pytest
 
-from retrainer.training.columns import check_numbers
+from retrainer.training.columns import doubts, formatted_numbers
 from retrainer.training.errors import InputError
 from retrainer.training.reading import read_table, write_table
 
@@ -73,6 +73,19 @@ def test_a_file_that_would_be_misread_is_refused(tmp_path, content, message):
 
 def test_numbers_never_become_categories_silently():
     frame = pd.DataFrame({"comma": [f"{n},5" for n in range(20)], "typo": [*map(str, range(19)), "1O"]})
-    with pytest.raises(InputError, match="formatted numbers, such as '0,5'"):
-        check_numbers(frame, ["comma"])
-    assert "because of '1O'" in check_numbers(frame, ["typo"])[0]
+    assert formatted_numbers(frame, frame.columns) == {"comma": "0,5"}
+    assert "because of '1O'" in doubts(frame, ["typo"])[0]
+
+
+def test_invisible_differences_go_and_visible_ones_are_noted(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\ncafe\u0301 x,Yes\ncaf\xe9\xa0x,yes\n", encoding="utf-8")
+    frame = read_table(tmp_path / "t.csv").frame
+    assert frame["a"].nunique() == 1
+    assert doubts(frame, frame.columns) == [
+        "Column 'b' has values that look alike but count as different: 'Yes', 'yes'."
+    ]
+
+
+def test_a_single_column_keeps_its_blank_rows(tmp_path):
+    (tmp_path / "t.csv").write_text('a\n1\n\n""\n2\n\n')
+    assert read_table(tmp_path / "t.csv").frame["a"].tolist() == ["1", "", "", "2"]

@@ -13,7 +13,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from retrainer.core.errors import RetrainerError, TransientError, UsageError, disk_full
+from retrainer.core.errors import BuildError, TransientError, UsageError, disk_full
 from retrainer.core.packages import conda_specifier
 from retrainer.core.progress import Output, announce
 from retrainer.core.records import Packages
@@ -121,4 +121,4 @@ def _run(command: list[str], folder: Path, lock: int) -> None:
         raise disk_full(folder)
     if _NETWORK.search(text):
         raise TransientError(cause, f"Check the connection to the package index. The whole log: {log}", text)
-    raise RetrainerError(cause, f"Correct the environment's packages. The whole log: {log}", text)
+    raise BuildError(cause, f"Correct the environment's packages. The whole log: {log}", text)

@@ -108,7 +108,8 @@ def activated(layout: Layout, environment: Environment, scratch: Path) -> dict[s
         (scratch / "python").symlink_to(python)
         folders.insert(0, str(scratch))
     if environment.built:
-        for name in ("PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX"):
+        # uv installs no bytecode, so without a cache every job would compile its imports afresh.
+        for name in ("PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONDONTWRITEBYTECODE"):
             variables.pop(name, None)
         prefix = python.parent.parent
         variables["CONDA_PREFIX" if (prefix / "conda-meta").exists() else "VIRTUAL_ENV"] = str(prefix)

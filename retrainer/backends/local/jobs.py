@@ -69,6 +69,7 @@ class LocalJobs:
             step=request.step,
             parts=request.parts,
             code=request.code,
+            code_files=request.code_files,
             environment=request.environment,
             tags=request.tags | folder.tags(),
             expired=folder.expired_marker.exists(),

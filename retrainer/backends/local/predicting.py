@@ -1,5 +1,6 @@
 """Scores a file on this machine with a registered model, in that model's environment."""
 
+import json
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.progress import Note, announce
 from retrainer.core.records import Asset, ModelVersion
 from retrainer.training.cells import folded
-from retrainer.training.columns import check_numbers
+from retrainer.training.columns import formatted_numbers, refuse_formatted
 from retrainer.training.predictions import PREDICTIONS_FILE, read_as_text
 from retrainer.training.reading import Table, first_row, read_table, with_blanks, write_table
 
@@ -31,11 +32,12 @@ def predict(workspace: LocalWorkspace, model: ModelVersion, data: Path) -> pd.Da
     preparation = lineage.data.preparation
     table = _read(data, preparation.columns, preparation.target)
     rows = with_blanks(table.frame, preparation.na_values)
-    features = set(map(folded, lineage.data.features))
-    for note in (
-        *table.notes,
-        *check_numbers(rows, [name for name in rows.columns if folded(name) in features]),
-    ):
+    schema = layout.asset(Asset(kind="schema", id=lineage.data.id))
+    numbers = set(map(folded, lineage.data.features)) - set(
+        map(folded, json.loads(schema.read_bytes())["text"])
+    )
+    refuse_formatted(formatted_numbers(rows, [name for name in rows.columns if folded(name) in numbers]))
+    for note in table.notes:
         announce(Note(note))
     with locked(layout.lock(IN_USE_LOCK), shared=True), tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -44,7 +46,6 @@ def predict(workspace: LocalWorkspace, model: ModelVersion, data: Path) -> pd.Da
         for name, source in bundled_code().files.items():
             (scratch / name).write_bytes(source.read_bytes())
         write_table(rows, scratch / "rows.csv")
-        schema = layout.asset(Asset(kind="schema", id=lineage.data.id))
         flags = [f"--model={model.path}", "--data=rows.csv", f"--schema={schema}", "--output=."]
         done = subprocess.run(
             [python_of(layout, environment), "-m", f"{BUNDLED_PACKAGE}.predict", *flags],

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.schema import NAME_PATTERN, NAME_RULE
-from retrainer.training.columns import check_numbers, is_identifier
+from retrainer.training.columns import doubts, is_identifier
 from retrainer.training.metric_names import default_metric
 from retrainer.training.reading import find_column, read_table
 from retrainer.training.target import check_rows, infer_task, unfit_for
@@ -81,7 +81,7 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path) -> Draft
         key=f"key: {_quoted(keys[0])}" if keys else "# key: customer_id",
         metric=default_metric(task, frame[target].nunique()),
     )
-    return Draft(text, task, len(frame), [*table.notes, *check_numbers(frame, features)])
+    return Draft(text, task, len(frame), [*table.notes, *doubts(frame, frame.columns)])
 
 
 def _quoted(text: str) -> str:
