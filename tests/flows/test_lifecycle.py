@@ -64,7 +64,8 @@ def test_telco_from_three_keys_then_with_twenty_trials(project, shared_data, tmp
         assert run.data.tags["mlflow.parentRunId"] == runs[result.jobs[1].name].info.run_id
         assert run.data.metrics["roc_auc"] == trial.score
         assert run.data.params["max_depth"] == str(trial.inputs["max_depth"])
-    assert len({trial.score for trial in result.trials}) == 20
+    # By log loss, since two different models can tie on a rank statistic.
+    assert len({runs[trial.name].data.metrics["log_loss"] for trial in result.trials}) == 20
 
 
 def test_model_loads_with_only_its_own_requirements(project, tmp_path):
