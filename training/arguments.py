@@ -26,11 +26,11 @@ def parse_arguments(description: str | None) -> tuple[argparse.Namespace, dict[s
         value = attached if equals else next(words, None)
         if not name.startswith("--") or value is None:
             raise InputError(f"Cannot understand the argument {word!r}.", "Write inputs as --name value.")
-        inputs[name[2:].replace("-", "_")] = _typed(value)
+        inputs[name[2:].replace("-", "_")] = typed(value)
     return options, inputs
 
 
-def _typed(text: str) -> Any:
+def typed(text: str) -> Any:
     for number in (int, float):
         with contextlib.suppress(ValueError):
             return number(text)

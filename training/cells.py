@@ -1,5 +1,7 @@
 """What the text of one cell means."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from decimal import Decimal, DecimalException

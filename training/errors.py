@@ -1,5 +1,7 @@
 """The error for data or inputs that cannot be used."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches

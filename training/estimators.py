@@ -37,6 +37,15 @@ def check_inputs(models: Collection[object], names: Collection[str]) -> None:
             )
 
 
+def check_values(task: str, inputs: Mapping[str, Any]) -> None:
+    _, estimator = build(task, inputs, ["number"], rare_class=False)
+    try:
+        # What `fit` calls first. It is not public, and without it the job finds the mistake.
+        getattr(estimator, "_validate_params", lambda: None)()
+    except ValueError as error:
+        raise InputError(str(error), "Correct it in train.inputs.") from error
+
+
 def unused_inputs(models: Collection[object], task: str, names: Collection[str]) -> list[str]:
     """The inputs that only other families take. A sweep across families always has some."""
     kinds = [_FAMILIES[str(model)][task == "regression"] for model in models]

@@ -27,6 +27,12 @@ def score(task: str, truth: Iterable[Any], predictions: pd.DataFrame) -> dict[st
     return {name: float(value) for name, value in scores.items() if math.isfinite(value)}
 
 
+def labels_in(predictions: pd.DataFrame) -> set[str]:
+    """The classes that a model predicted, or gave a probability."""
+    rated = [name.removeprefix(PROBABILITY) for name in predictions.columns if name.startswith(PROBABILITY)]
+    return set(_labels([*predictions[PREDICTION].unique(), *rated]))
+
+
 def _regression(truth: Iterable[Any], predictions: pd.DataFrame) -> dict[str, float]:
     actual = np.asarray(list(truth), dtype=np.float64)
     predicted = _numbers(predictions[PREDICTION])

@@ -1,5 +1,7 @@
 """Scores a clean CSV file with an MLflow model. Runs in that model's own environment."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import sys
@@ -18,7 +20,7 @@ from .predictions import PREDICTIONS_FILE, predictions_of
 def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.DataFrame:
     """`schema` holds the `features` that the model was offered, and which of them were `text`."""
     pyfunc = mlflow.pyfunc.load_model(str(model_folder))
-    native = _native(pyfunc)
+    native = _native(pyfunc, model_folder)
     wanted = _columns_used(native, pyfunc.metadata) or schema["features"]
     found = _match(wanted, list(pd.read_csv(data, nrows=0).columns))
     text: Any = {found[name]: str for name in schema["text"] if name in found}
@@ -29,8 +31,11 @@ def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.
     return predictions_of(pyfunc, _fit_signature(rows, pyfunc.metadata))
 
 
-def _native(pyfunc: Any) -> Any:
+def _native(pyfunc: Any, folder: Path) -> Any:
     """The scikit-learn style estimator inside, which gives probabilities and enforces no signature."""
+    if not hasattr(pyfunc, "get_raw_model"):
+        # An older MLflow.
+        return mlflow.sklearn.load_model(str(folder)) if "sklearn" in pyfunc.metadata.flavors else None
     try:
         model = pyfunc.get_raw_model()
     except NotImplementedError:
@@ -62,7 +67,7 @@ def _fit_signature(rows: pd.DataFrame, saved: Model) -> Any:
         return rows
     if inputs.is_tensor_spec():
         return rows if inputs.has_input_names() else rows.to_numpy(dtype=inputs.numpy_types()[0])
-    for name, dtype in zip(rows.columns, inputs.numpy_types(), strict=False):
+    for name, dtype in zip(rows.columns, inputs.numpy_types()):
         column = rows[name]
         numeric = column.dtype.kind in "iuf"
         if numeric and (dtype.kind == "f" or (dtype.kind == "i" and (column % 1 == 0).all())):

@@ -1,5 +1,7 @@
 """The table that every model's answers are put in: `prediction`, then `probability_<class>`."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ def predictions_of(model: Any, rows: Any) -> pd.DataFrame:
     table = {PREDICTION: answers.reshape(-1)}
     if hasattr(model, "predict_proba") and hasattr(model, "classes_"):
         chances = np.asarray(model.predict_proba(rows))
-        table |= {f"{PROBABILITY}{label}": chances[:, i] for i, label in enumerate(model.classes_)}
+        table.update({f"{PROBABILITY}{label}": chances[:, i] for i, label in enumerate(model.classes_)})
     return pd.DataFrame(table)
 
 

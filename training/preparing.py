@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -14,7 +15,7 @@ from .columns import doubts, formatted_numbers
 from .errors import InputError, listed
 from .reading import read_table, with_blanks, write_table
 from .splitting import held_out
-from .target import Task, check_rows, infer_task, unfit_for
+from .target import MAX_CLASSES, Task, check_rows, infer_task, unfit_for
 
 TRAIN_FILE = "train.csv"
 HOLDOUT_FILE = "holdout.csv"
@@ -69,6 +70,7 @@ def prepare(
         "features": features,
         "inferred_task": infer_task(frame[target]),
         "classes": len(_classes(frame[target][~holdout])),
+        "labels": _label_counts(frame[target]),
         "problems": {task: [error.cause, error.remedy] for task, error in problems.items() if error},
         "formatted": formatted_numbers(frame, features),
         "notes": notes,
@@ -77,6 +79,11 @@ def prepare(
 
 def _classes(target: pd.Series[str]) -> set[str]:
     return {canonical_label(cell) for cell in target.unique()}
+
+
+def _label_counts(target: pd.Series[str]) -> dict[str, int]:
+    counts = Counter(map(canonical_label, target))
+    return dict(sorted(counts.items())) if len(counts) <= MAX_CLASSES else {}
 
 
 def _is_text(column: pd.Series[str]) -> bool:

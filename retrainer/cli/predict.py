@@ -55,7 +55,9 @@ def predict(
             raise UsageError(f"{loaded.name} has no registered model yet.", "Train one with `retrainer run`.")
         raise UsageError(f"{loaded.name} has no version {version}.", "`retrainer model list` shows them.")
     with listening(PlainLines()):
-        predictions = score(LocalWorkspace(connection.home), versions[-1], data)
+        predictions = score(
+            LocalWorkspace(connection.home), versions[-1], data, loaded.train.environment_variables
+        )
 
     if output:
         if output.is_file() or not output.exists():

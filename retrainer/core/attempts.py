@@ -34,6 +34,7 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
     if not history:
         return Decision("create", 1)
     last, attempt = history[-1], len(history)
+    usable = [n for n, job in enumerate(history, 1) if job.status == "completed" and not job.expired]
     if run.force and not any(job.tags.get(FLOW_RUN_TAG) == run.id for job in history):
         return Decision("create", attempt + 1, "it was forced")
     if not last.finished:
@@ -42,6 +43,9 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
         if last.expired:
             return Decision("create", attempt + 1, f"gc removed the outputs of attempt {attempt}")
         return Decision("reuse", attempt)
+    if usable and not run.force:
+        # A forced attempt came to nothing, and the result before it still stands.
+        return Decision("reuse", usable[-1])
     if last.status == "cancelled":
         return Decision("create", attempt + 1, f"attempt {attempt} was cancelled")
     failures = 0
@@ -71,7 +75,12 @@ def reasons(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, .
     """Why the work needs a new job."""
     if decision.why or request.step == "score":
         return (decision.why,) if decision.why else ()
-    earlier = [job for job in jobs.list(request.pipeline) if job.step == request.step]
+    same_work = job_name(request, 0).removesuffix("0")
+    earlier = [
+        job
+        for job in jobs.list(request.pipeline)
+        if job.step == request.step and not job.name.startswith(same_work)
+    ]
     if not earlier:
         return ("this is the first sweep" if request.sweep else "this is the first run",)
     before, after = earlier[-1].code_files, request.code_files
@@ -91,12 +100,14 @@ def submit(jobs: Jobs, request: JobRequest, run: Run) -> Work:
             f"The last time, {failure.message if failure else 'it failed'}.",
             f"See `retrainer job logs {name}`. Fix the cause, or try again with --force.",
         )
+    if history and history[-1].failure and history[-1].failure.kind == "lost":
+        # Its processes may have outlived whatever was watching them.
+        jobs.cancel(history[-1].name)
     why: tuple[str, ...] = ()
     if decision.action == "create":
-        if history and history[-1].failure and history[-1].failure.kind == "lost":
-            # Its processes may have outlived whatever was watching them.
-            jobs.cancel(history[-1].name)
-        why = reasons(jobs, request, decision)
+        # When this run retries its own job, the reason is still the one that it began with.
+        others = [job for job in history if job.tags.get(FLOW_RUN_TAG) != run.id]
+        why = reasons(jobs, request, decide(others, conditions, run))
         tags = request.tags | {FLOW_RUN_TAG: run.id, CONDITIONS_TAG: conditions}
         try:
             jobs.create(name, request.model_copy(update={"tags": tags}))

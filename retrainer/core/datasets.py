@@ -4,6 +4,7 @@ from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
 from retrainer.training.cells import folded
+from retrainer.training.errors import listed
 from retrainer.training.reading import find_column, read_table
 from retrainer.training.splitting import SCHEME
 
@@ -61,12 +62,23 @@ def incomparability(champion: ModelVersion, data: Dataset) -> str | None:
     then = champion.lineage.data
     if (folded(then.preparation.target), then.task) != (folded(data.preparation.target), data.task):
         return f"it was trained for {then.task} of {then.preparation.target!r}"
+    if _relabelled(then.labels, data.labels):
+        return f"it was trained on the labels {listed(then.labels)}, and they are now {listed(data.labels)}"
     old, new = then.preparation.rule, data.preparation.rule
     # A smaller fraction holds out a subset of the same rows.
     same_hash = old.scheme == new.scheme and set(map(folded, old.columns)) == set(map(folded, new.columns))
     if not same_hash or new.fraction > old.fraction:
         return "the split has changed, so it may have trained on rows that are now held out"
     return None
+
+
+def _relabelled(then: dict[str, int], now: dict[str, int]) -> bool:
+    """Whether classes were renamed, so that right answers would count as wrong. A new class is fair."""
+    new = now.keys() - then.keys()
+    if set(map(folded, new)) & set(map(folded, then)):
+        return True
+    # Rare classes come and go in a moving window of data.
+    return bool(then.keys() - now.keys()) and sum(now[label] for label in new) > 0.01 * sum(now.values())
 
 
 def _champions_columns(champion: ModelVersion | None, names: set[str]) -> list[str]:

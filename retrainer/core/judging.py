@@ -14,6 +14,7 @@ from retrainer.core.requests import scoring_request
 from retrainer.core.spec import Spec
 from retrainer.core.waiting import wait
 from retrainer.core.workspace import Workspace
+from retrainer.training.errors import listed
 from retrainer.training.predictions import PREDICTIONS_FILE, read_as_text
 
 
@@ -37,7 +38,7 @@ def judge_challenger(
             failed = workspace.jobs.get(scoring[-1].job.name) or scoring[-1].job
             scoring[-1] = scoring[-1].model_copy(update={"job": failed})
             raise
-        return _scores(workspace, data, scoring[-1].job.name)
+        return _scores(workspace, data, model, scoring[-1].job.name)
 
     def defender(version: ModelVersion) -> Defender:
         if (why := incomparability(version, data)) or version.lineage is None:
@@ -76,12 +77,20 @@ def judge_challenger(
     )
 
 
-def _scores(workspace: Workspace, data: Dataset, job: str) -> dict[str, float]:
-    from retrainer.training.metrics import score
+def _scores(workspace: Workspace, data: Dataset, model: Lineage, job: str) -> dict[str, float]:
+    from retrainer.training.metrics import labels_in, score
 
     with tempfile.TemporaryDirectory() as folder:
         workspace.jobs.download(job, "predictions", Path(folder))
         predictions = read_as_text(Path(folder, PREDICTIONS_FILE))
+    if data.task == "classification" and (
+        foreign := sorted(labels_in(predictions) - model.data.labels.keys())
+    ):
+        raise JobError(
+            f"The model of {model.source} answers {listed(foreign, 4)}, but the target holds "
+            f"{listed(model.data.labels, 4)}.",
+            "Nothing was registered. Fit the model on the target's own labels, or decode them inside it.",
+        )
     return score(data.task, workspace.resources.holdout_labels(data), predictions)
 
 

@@ -17,13 +17,19 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import parse, read_text
 
 TRAINER_PACKAGES = ("numpy", "pandas", "scikit-learn", "scipy")
+# Minor versions of Python 3: for scoring a model, and for the bundled trainer.
+OLDEST_PYTHON = 8
+OLDEST_TRAINER_PYTHON = 10
 
 _CONDA = re.compile(r"(?:\S+::)?([A-Za-z0-9_][\w.-]*)\s*(.*)")
 _INCLUDE = re.compile(r"(?:-r\s*|--requirement[\s=]+)(?:file:)?(.+)")
 _FIND_LINKS = re.compile(r"(?:-f\s*|--find-links[\s=]+)(.+)")
 _OPTIONS = ("-i", "--index-url", "--extra-index-url", "--no-index", "--no-binary", "--only-binary", "--pre")
-# A login in a URL, unless it is git's fixed user or comes from a variable; or a conda channel's token.
-_CREDENTIALS = re.compile(r"://(?!git@)(?![^/@\s]*\$\{\w+\}@)[^/@\s]+@|://\S+/t/(?!\$\{)[^/\s]+/")
+# A login in a URL, or a token in its path or query. Git's fixed user and a ${VARIABLE} are neither.
+_CREDENTIALS = re.compile(
+    r"://(?!git@)(?![^/@\s]*\$\{\w+\}@)[^/@\s]+@|://\S+/t/(?!\$\{)[^/\s]+/"
+    r"|(?i:[?&][\w-]*(sig|signature|token|key|secret|password)=)(?!\$\{)"
+)
 
 
 def packages_for(spec: Spec) -> Packages:
@@ -42,11 +48,12 @@ def packages_for(spec: Spec) -> Packages:
         pip += _pip_lines(list(section.pip_requirements), folder, ())
     if any(_CREDENTIALS.search(line) for line in (*conda, *channels, *pip)):
         raise UsageError(
-            "A URL among the environment's packages holds a login, which would be stored with the model.",
+            "A URL among the environment's packages holds a login or a token, which would be stored with the model.",
             "Write ${NAME} in its place, and set that environment variable.",
         )
 
     python = next((conda_parts(line)[1] for line in conda if conda_parts(line)[0] == "python"), "")
+    _check_python(python, OLDEST_TRAINER_PYTHON if spec.train.bundled else OLDEST_PYTHON)
     conda = [line for line in conda if conda_parts(line)[0] not in ("python", "pip")]
     named = {conda_parts(line)[0] for line in conda} | {pip_name(line) for line in pip}
     if spec.train.bundled or (section.conda_file is None and section.pip_requirements is None):
@@ -54,7 +61,10 @@ def packages_for(spec: Spec) -> Packages:
         named.update(TRAINER_PACKAGES)
     support = [] if "pandas" in named else ["pandas"]
     if not named & {"mlflow", "mlflow-skinny"}:
-        support.append(f"mlflow-skinny=={version('mlflow')}")
+        support.append(f"mlflow-skinny<={version('mlflow')}")
+        if "scikit-learn" in named and "skops" not in named:
+            # MLflow's default format for these models, which only its full package brings.
+            support.append("skops")
     return Packages(
         python=python,
         conda=tuple(sorted(set(conda))),
@@ -91,6 +101,15 @@ def conda_specifier(constraint: str) -> SpecifierSet | None:
         return SpecifierSet(constraint)
     except InvalidSpecifier:
         return None
+
+
+def _check_python(constraint: str, oldest: int) -> None:
+    asked = re.fullmatch(r"=*([0-9]+)\.([0-9]+)([.*=].*)?", constraint)
+    if asked and (int(asked[1]), int(asked[2])) < (3, oldest):
+        raise UsageError(
+            f"The environment asks for Python {asked[1]}.{asked[2]}, but this job needs 3.{oldest} or newer.",
+            "Raise it in the conda file.",
+        )
 
 
 def _read(path: Path) -> str:

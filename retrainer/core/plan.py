@@ -74,7 +74,11 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         )
         name = job_name(request, decision.attempt)
         steps.append(PlannedStep(step=request.step, action=decision.action, name=name, why=why))
-        return Work(request=request, job=history[-1], reused=True) if decision.action == "reuse" else None
+        return (
+            Work(request=request, job=history[decision.attempt - 1], reused=True)
+            if decision.action == "reuse"
+            else None
+        )
 
     rival = champion.lineage if champion and not incomparability(champion, data) else None
     if champion and not rival:

@@ -1,13 +1,16 @@
 """Checks that need more than the spec's text, made before anything is paid for."""
 
 import math
+import re
 
 from retrainer.core.datasets import preparation_for
 from retrainer.core.errors import UsageError
 from retrainer.core.packages import packages_for
+from retrainer.core.placeholders import placeholders
 from retrainer.core.records import Dataset
 from retrainer.core.requests import sweep_for
 from retrainer.core.spec import Spec
+from retrainer.training.arguments import typed
 from retrainer.training.columns import refuse_formatted
 from retrainer.training.errors import listed, suggest
 from retrainer.training.metric_names import BY_TASK
@@ -19,6 +22,13 @@ def check_spec(spec: Spec) -> None:
     packages_for(spec)
     if spec.train.code and not spec.train.code.exists():
         raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")
+    given = [spec.train.command, *spec.train.inputs.values(), *spec.train.environment_variables.values()]
+    whole_file = re.compile(rf"(?<![\w./-]){re.escape(str(spec.data.path))}(?![\w./-])")
+    if any(whole_file.search(str(value)) for value in given):
+        raise UsageError(
+            f"The job is given {spec.data.path} itself, so it would train on the rows that judge it.",
+            "Give it ${{inputs.data}}, the training part.",
+        )
     if spec.train.bundled and _input_names(spec):
         from retrainer.training.estimators import check_inputs
 
@@ -46,6 +56,11 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     warnings = [
         f"Column {name!r} reaches the script as text, such as {cell!r}." for name, cell in formatted.items()
     ]
+    if spec.train.command and "inputs.data" not in placeholders(spec.train.command):
+        warnings.append(
+            "train.command does not use ${{inputs.data}}. If the script reads the data some other way, it "
+            "trains on the holdout, and its score will be too good for any honest model to beat."
+        )
     if spec.sweep:
         sweep = sweep_for(spec.sweep, data)
         if metrics.get(sweep.metric, sweep.goal) != sweep.goal:
@@ -59,8 +74,11 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
                     f"write {math.log(low):.3g} and {math.log(high):.3g}."
                 )
     if spec.train.bundled and _input_names(spec):
-        from retrainer.training.estimators import unused_inputs
+        from retrainer.training.estimators import check_values, unused_inputs
 
+        # A declared environment may hold a scikit-learn that takes other values.
+        if spec.environment.conda_file is None and spec.environment.pip_requirements is None:
+            check_values(data.task, {name: typed(str(value)) for name, value in spec.train.inputs.items()})
         unused = unused_inputs(_models(spec), data.task, _input_names(spec))
         if idle := [name for name in unused if spec.sweep and name in spec.sweep.search_space]:
             raise UsageError(

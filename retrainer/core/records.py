@@ -58,6 +58,8 @@ class Dataset(Record):
     preparation: Preparation
     task: Task
     classes: int
+    # The rows of each class, in both parts together. Empty for regression.
+    labels: dict[str, int]
     rows: int
     train_rows: int
     holdout_rows: int

@@ -1,5 +1,6 @@
 """Follows a job to its end, and turns a bad end into an error that says why."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,8 +68,11 @@ def _error_for(jobs: Jobs, job: Job) -> RetrainerError:
     failed_trials = [trial for trial in job.trials if trial.status == "failed"]
     shown = failed_trials[0].name if failed_trials else job.name
     fix = "Raise the limit" if job.failure.kind == "timeout" else "Fix the cause"
+    log = log_tail(jobs, shown)
+    if re.search(r"Run (with id=|')\w+'? not found", log):
+        fix = "Remove the script's mlflow.set_tracking_uri call, since a job is given its own,"
     return JobError(
         cause,
         f"Nothing was registered. {fix} and run again. The whole log: retrainer job logs {shown}",
-        log_tail(jobs, shown),
+        log,
     )

@@ -117,3 +117,19 @@ def test_a_script_trains_and_is_scored_in_a_built_environment_with_another_mlflo
     assert training.metrics == {"release": 1.0}
     assert training.environment.built
     assert scoring.environment.version == training.environment.version
+
+
+@pytest.mark.soak
+@pytest.mark.usefixtures("prefect_server")
+def test_a_tutorial_script_on_python_3_8_and_mlflow_2_is_registered(project):
+    body = """
+    import mlflow.sklearn, pandas
+    from sklearn.linear_model import LogisticRegression
+    rows = pandas.read_csv(data)
+    mlflow.sklearn.log_model(LogisticRegression().fit(rows[["usage"]], rows["churn"]), "model")
+    """
+    dependencies = ["python=3.8", {"pip": ["mlflow-skinny==2.12.2", "scikit-learn", "setuptools"]}]
+    project.write_script(body, environment={"conda_file": {"dependencies": dependencies}})
+    result = project.run()
+    assert (result.outcome, result.metric) == ("promoted", "roc_auc")
+    assert project.jobs("score")[0].environment.python.startswith("3.8.")

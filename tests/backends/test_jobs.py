@@ -1,6 +1,8 @@
 import json
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import pytest
@@ -85,7 +87,8 @@ def test_racing_creators_start_one_job_on_a_private_copy_of_the_training_part(pr
         print(len(open(data).readlines()) - 1, os.listdir(os.path.dirname(data)), flush=True)
         open(data, "w").write("ruined")
         pathlib.Path("train.py").write_text("ruined")
-        save("outputs/model", 0)
+        save("outputs/model/inner", 0)
+        save("outputs/model/inner/metadata", 1)
         pathlib.Path("outputs/plot.txt").write_text("kept")
         """
     )
@@ -95,6 +98,7 @@ def test_racing_creators_start_one_job_on_a_private_copy_of_the_training_part(pr
     job = eventually(lambda: (found := jobs.get("churn-train-abc-1")).finished and found)
     assert (job.status, job.has_model) == ("completed", True)
     assert jobs.logs(job.name)[0] == f"{dataset(project).train_rows} ['train.csv']\n"
+    assert (project.home / "jobs" / job.name / "outputs/model/metadata").is_dir()
     assert (project.home / "jobs" / job.name / "outputs/files/plot.txt").read_text() == "kept"
     assert not any(path.read_bytes() == b"ruined" for path in project.home.rglob("*") if path.is_file())
 
@@ -104,14 +108,16 @@ def test_only_a_finished_trial_with_a_finite_score_and_a_model_can_win(project):
     if threshold != 5: save(output, 0)
     log("fit", {2: "NaN", 3: "Infinity"}.get(threshold, threshold))
     if threshold == 4: sys.exit(1)
+    if threshold == 7: os.symlink("nowhere", output + "/link")
     if threshold == 6: time.sleep(600)
     """
-    project.write_script(body, sweep=sweep([6, 1, 2, 3, 4, 5], trial_timeout=5))
+    project.write_script(body, sweep=sweep([6, 1, 2, 3, 4, 5, 7], trial_timeout=5))
     job = finish(project)
     assert [(trial.status, trial.score) for trial in job.trials] == [
         *(("failed", None), ("completed", 1), ("completed", None)),
-        *(("completed", None), ("failed", None), ("completed", 5)),
+        *(("completed", None), ("failed", None), ("completed", 5), ("failed", None)),
     ]
+    assert (job.trials[6].failure.kind, "cannot be read" in job.trials[6].failure.message) == ("error", True)
     assert project.mlflow.get_run(job.run_id).data.tags["retrainer.best_trial"] == f"{job.name}_1"
 
 
@@ -119,6 +125,19 @@ def test_a_sweep_keeps_to_its_concurrency_and_its_timeout(project):
     body = "save(output, 0); log('fit', 1); time.sleep(600 * threshold)"
     project.write_script(body, sweep=sweep([0, 1, 0], max_concurrent_trials=1, timeout=4))
     assert [trial.status for trial in finish(project).trials] == ["completed", "cancelled"]
+
+
+@pytest.mark.soak
+def test_a_finished_job_outlasts_a_database_that_is_locked_past_sqlites_timeout(project):
+    go = project.folder / "go"
+    project.write_script(f"print('ready'); wait_for({str(go)!r}); save(output, 0)")
+    work = start(project)
+    eventually(lambda: project.workspace.jobs.logs(work.job.name)[0])
+    with closing(sqlite3.connect(project.home / "mlflow.db")) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        go.touch()
+        time.sleep(30)
+    assert wait(project.workspace.jobs, work).job.has_model
 
 
 def test_a_forked_trainer_scores_as_a_fresh_process_does(project):

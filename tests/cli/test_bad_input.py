@@ -47,6 +47,7 @@ def test_a_wrong_spec_is_refused_before_anything_is_created(project, cli, change
         (customers().assign(churn=[f"c{n}" for n in range(300)]), "tags={}", "300 classes"),
         (customers().assign(churn=[*range(299), "many"]), "tags={}", "not numbers: 'many'"),
         (customers().assign(usage=[f"{n},5" for n in range(300)]), "tags={}", "formatted numbers"),
+        (customers(), "train.inputs.max_depth=abc", "'max_depth' parameter"),
         (customers(), "data.task=regression", "not numbers"),
         (customers(), "promote.metric=rmse", "metrics for classification"),
         (customers(), "sweep.search_space.C={type: randint, upper: 3}", "would change nothing"),
@@ -57,6 +58,13 @@ def test_data_that_cannot_train_starts_no_job(project, cli, command, frame, chan
     code, errors = failure_of(cli, command, "--spec", project.spec_file, "--set", change)
     assert (code, message in errors) == (2, True), errors
     assert project.jobs() == []
+
+
+def test_a_command_that_would_see_the_holdout_is_refused_or_warned_about(project, cli):
+    plan = ("plan", "--spec", project.spec_file, "--set")
+    code, errors = failure_of(cli, *plan, f"train.command=python train.py '{project.data_file}'")
+    assert (code, "the rows that judge it" in errors) == (2, True)
+    assert "trains on the holdout" in cli(*plan, "train.command=python train.py")[2]
 
 
 def test_commands_explain_what_is_missing(project, cli, tmp_path, monkeypatch):

@@ -22,7 +22,8 @@ def failed(kind="error", conditions="same", run="earlier"):
         ([failed(), failed("timeout"), failed()], ("refuse", 3)),
         ([failed(), job("cancelled"), failed("lost"), failed("disk_full"), failed()], ("create", 6)),
         ([failed(conditions="a shorter timeout")] * 3, ("create", 4)),
-        ([*[failed()] * 3, job("completed"), failed()], ("create", 6)),
+        ([*[failed()] * 3, job("completed", expired=True), failed()], ("create", 6)),
+        ([job("completed"), job("cancelled"), failed()], ("reuse", 1)),
     ],
 )
 def test_the_next_step_follows_from_the_attempts(history, expected):

@@ -1,7 +1,7 @@
 import pytest
 
 from retrainer.core.errors import UsageError
-from retrainer.core.packages import packages_for
+from retrainer.core.packages import packages_for, pip_name
 
 
 def test_included_files_are_expanded_and_the_trainer_gets_what_it_needs(project):
@@ -17,6 +17,7 @@ def test_included_files_are_expanded_and_the_trainer_gets_what_it_needs(project)
     ("line", "message"),
     [
         ("--index-url http://me:hunter2@127.0.0.1/simple", "holds a login"),
+        ("--find-links http://127.0.0.1/wheels?sv=1&sig=hunter2", "or a token"),
         ("-r requirements.txt", "includes itself"),
         ("-r absent.txt", "does not exist"),
         ("-e .", "not a pip requirement"),
@@ -28,6 +29,17 @@ def test_a_requirement_that_cannot_be_honoured_is_refused(project, line, message
     with pytest.raises(UsageError, match=message) as failure:
         packages_for(project.spec("environment.pip_requirements=requirements.txt"))
     assert "hunter2" not in str(failure.value)
+
+
+def test_an_environment_gets_what_logging_a_model_needs_and_too_old_a_python_is_refused(project):
+    project.write_script(environment={"conda_file": {"dependencies": ["python=3.8", "scikit-learn"]}})
+    assert [pip_name(line) for line in packages_for(project.spec()).support] == [
+        "pandas",
+        "mlflow-skinny",
+        "skops",
+    ]
+    with pytest.raises(UsageError, match=r"needs 3\.10 or newer"):
+        packages_for(project.spec("train=null"))
 
 
 def test_a_login_may_come_from_a_variable(project):

@@ -187,6 +187,14 @@ def test_case_10_a_sweep_with_no_usable_trial_fails_and_registers_nothing(projec
     assert project.versions() == []
 
 
+def test_a_model_that_answers_in_other_labels_is_not_registered(project):
+    project.write_data(customers().replace({"churn": {"yes": "left", "no": "stayed"}}))
+    project.write_script()
+    with pytest.raises(JobError, match="answers 'no', 'yes', but the target holds 'left', 'stayed'"):
+        project.run()
+    assert project.versions() == []
+
+
 def test_a_misspelt_objective_is_refused_before_any_trial(project):
     project.write_script("log('fitness', 1); save(output, 0)", sweep=grid(1, 2))
     with pytest.raises(UsageError, match="logged only 'fitness'"):

@@ -20,7 +20,7 @@ from retrainer.core.records import Packages
 
 LOG_FILE = "build.log"
 
-_LOGIN = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=/t/)[^/\s]+(?=/)")
+_LOGIN = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=/t/)[^/\s]+(?=/)|(?<=\w\?)\w+=\S+")
 _NETWORK = re.compile(
     "error sending request|operation timed out|dns error|Could not resolve host"
     "|CondaHTTPError|Download error",

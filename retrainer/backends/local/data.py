@@ -85,4 +85,5 @@ def _dataset(
     if problem := summary["problems"].get(chosen):
         raise UsageError(*problem)
     identity = {"id": _dataset_id(version, preparation), "version": version, "preparation": preparation}
-    return Dataset.model_validate(summary | identity | {"task": chosen, "reused": reused})
+    labels = summary["labels"] if chosen == "classification" else {}
+    return Dataset.model_validate(summary | identity | {"task": chosen, "labels": labels, "reused": reused})

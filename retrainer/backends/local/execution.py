@@ -7,7 +7,6 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib import import_module
-from pathlib import Path
 from typing import Literal
 
 from retrainer.backends.local import processes
@@ -15,14 +14,13 @@ from retrainer.backends.local.environments import activated
 from retrainer.backends.local.job_folder import JobFolder
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import acquire, release
+from retrainer.backends.local.outputs import gather_model, keep_outputs
 from retrainer.backends.local.shell import arguments, shell_script, variable_for
 from retrainer.backends.local.tracking import Tracker
-from retrainer.core.files import sync_folder
 from retrainer.core.records import Failure, JobRequest, JobState, Status
 from retrainer.core.spec.section import Scalar
 
 GRACE_SECONDS = 5
-_MODEL_FILE = "MLmodel"
 _WARM_IMPORTS = (
     "mlflow.sklearn",
     "sklearn.compose",
@@ -126,13 +124,21 @@ class Execution:
         runner, folder = self._runner, self._folder
         status, failure = self._verdict(code)
         shutil.rmtree(folder.inputs, ignore_errors=True)
-        has_model = status == "completed" and runner.request.step != "score" and self._gather_model()
-        # As on Azure, ./outputs is kept and the rest of the working directory is not.
-        kept = folder.work / "outputs"
-        if kept.is_dir() and not kept.is_symlink() and any(kept.iterdir()):
-            kept.rename(folder.outputs / "files")
-        shutil.rmtree(folder.work, ignore_errors=True)
-        sync_folder(folder.outputs)
+        has_model = False
+        try:
+            if status == "completed" and runner.request.step != "score":
+                has_model = gather_model(folder, lambda: runner.tracker.logged_models(self._run_id))
+            keep_outputs(folder)
+        except OSError as error:
+            if runner.layout.is_full():
+                raise
+            # Something that the command left behind, which another attempt would leave again.
+            detail = error.args[0][0][2] if isinstance(error, shutil.Error) else error
+            if status == "completed":
+                status, failure = (
+                    "failed",
+                    Failure(kind="error", message=f"its outputs cannot be read: {detail}"),
+                )
         return JobState(
             status=status,
             created=self._started,
@@ -163,31 +169,3 @@ class Execution:
         with self._folder.log.open("rb") as log:
             log.seek(max(0, self._folder.log.stat().st_size - 500))
             return b"No space left on device" in log.read()
-
-    def _gather_model(self) -> bool:
-        """Puts the model at outputs/model, from wherever the script left it."""
-        destination = self._folder.outputs / "model"
-        if (destination / _MODEL_FILE).is_file():
-            return True
-        found = (
-            _model_in(destination)
-            or _model_in(self._folder.work / "outputs" / "model")
-            or next(filter(None, map(_model_in, self._runner.tracker.logged_models(self._run_id))), None)
-        )
-        if found is None:
-            return False
-        copy = shutil.copytree(found, self._folder.inputs / "model")
-        if found.is_relative_to(self._folder.path):
-            shutil.rmtree(found, ignore_errors=True)
-        shutil.rmtree(destination, ignore_errors=True)
-        copy.rename(destination)
-        self._folder.inputs.rmdir()
-        return True
-
-
-def _model_in(folder: Path) -> Path | None:
-    """The MLflow model in or under a folder; of several, the one saved last."""
-    found = max(folder.rglob(_MODEL_FILE), key=lambda path: path.stat().st_mtime_ns, default=None)
-    if (folder / _MODEL_FILE).is_file():
-        return folder
-    return found.parent if found else None

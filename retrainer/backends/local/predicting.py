@@ -21,7 +21,9 @@ from retrainer.training.predictions import PREDICTIONS_FILE, read_as_text
 from retrainer.training.reading import Table, first_row, read_table, with_blanks, write_table
 
 
-def predict(workspace: LocalWorkspace, model: ModelVersion, data: Path) -> pd.DataFrame:
+def predict(
+    workspace: LocalWorkspace, model: ModelVersion, data: Path, variables: dict[str, str]
+) -> pd.DataFrame:
     """One row of text for each row of `data`."""
     lineage, layout = model.lineage, workspace.layout
     if lineage is None:
@@ -50,7 +52,7 @@ def predict(workspace: LocalWorkspace, model: ModelVersion, data: Path) -> pd.Da
         done = subprocess.run(
             [python_of(layout, environment), "-m", f"{BUNDLED_PACKAGE}.predict", *flags],
             cwd=scratch,
-            env=activated(layout, environment, scratch / "bin"),
+            env=activated(layout, environment, scratch / "bin") | variables,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

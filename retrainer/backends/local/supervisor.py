@@ -12,7 +12,7 @@ from retrainer.backends.local.job_folder import JobFolder
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.sampling import trial_inputs
 from retrainer.core.challenger import best_trial
-from retrainer.core.errors import explain
+from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import Failure, JobState, SweepRequest, Trial
 from retrainer.core.wording import describe_inputs
 
@@ -57,9 +57,10 @@ class _Supervisor:
         if self._layout.is_full():
             failure = Failure(kind="disk_full", message="the disk was full")
         else:
-            failure = Failure(
-                kind="lost", message=f"its supervisor stopped: {expected.cause if expected else error}"
-            )
+            # Anything else would happen again, so it must count toward the cap on failures.
+            passing = isinstance(error, _TerminatedError) or isinstance(expected, TransientError)
+            message = f"its supervisor stopped: {expected.cause if expected else error}".rstrip(".")
+            failure = Failure(kind="lost" if passing else "error", message=message)
             traceback.print_exception(error)
         trials = tuple(
             trial.model_copy(update={"status": "cancelled"}) if trial.status == "running" else trial

@@ -1,15 +1,17 @@
 """One MLflow run for each job and trial."""
 
-from collections.abc import Mapping
-from functools import cached_property
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import locked
 from retrainer.backends.local.store import open_client, uri_of
+from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import JobRequest, JobState, Status, Trial
 from retrainer.core.spec.section import Scalar
 
@@ -18,9 +20,30 @@ if TYPE_CHECKING:
 
     from retrainer.backends.local.tracking_server import TrackingServer
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+PATIENCE_SECONDS = 3600
 _RUN_STATUS = {"completed": "FINISHED", "failed": "FAILED", "cancelled": "KILLED"}
 # MLflow's SQL store keeps an infinity as the largest float.
 _INFINITE = 1.79e308
+
+
+def _patiently(method: Callable[P, R]) -> Callable[P, R]:
+    """Waits out a program that has the database locked. Giving up would throw a finished job away."""
+
+    @wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return method(*args, **kwargs)
+            except Exception as error:
+                if not isinstance(explain(error), TransientError) or time.monotonic() > deadline:
+                    raise
+            time.sleep(1)
+
+    return call
 
 
 class Tracker:
@@ -37,6 +60,7 @@ class Tracker:
 
         return TrackingServer(self._layout, self._client)
 
+    @_patiently
     def start_run(self, request: JobRequest, name: str, parent: str | None = None) -> str:
         tags = request.tags | {
             "retrainer.job": name,
@@ -52,6 +76,7 @@ class Tracker:
             self._client.create_run(self._experiment(request.pipeline), tags=tags, run_name=name).info.run_id
         )
 
+    @_patiently
     def variables(self, run_id: str, *, direct: bool) -> dict[str, str]:
         """What points a command at its run. Only a fork of this process may open the database itself."""
         experiment = self._client.get_run(run_id).info.experiment_id
@@ -67,6 +92,7 @@ class Tracker:
         )
         return access | {"MLFLOW_RUN_ID": run_id, "MLFLOW_EXPERIMENT_ID": experiment}
 
+    @_patiently
     def finish_run(
         self, run_id: str, status: Status, inputs: Mapping[str, Scalar]
     ) -> dict[str, float | None]:
@@ -86,6 +112,7 @@ class Tracker:
             self._client.set_terminated(run_id, _RUN_STATUS[status])
         return {name: value if abs(value) < _INFINITE else None for name, value in run.data.metrics.items()}
 
+    @_patiently
     def record_best(self, run_id: str, metric: str, best: Trial) -> None:
         if best.score is not None and self._client.get_run(run_id).info.lifecycle_stage == "active":
             self._client.log_metric(run_id, metric, best.score)
@@ -98,6 +125,7 @@ class Tracker:
             if trial.run_id and trial.status == "cancelled":
                 self.finish_run(trial.run_id, trial.status, trial.inputs)
 
+    @_patiently
     def logged_models(self, run_id: str) -> list[Path]:
         """Folders that may hold a model that the run logged, the latest first."""
         info = self._client.get_run(run_id).info
