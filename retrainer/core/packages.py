@@ -48,7 +48,7 @@ def packages_for(spec: Spec) -> Packages:
         pip += _pip_lines(list(section.pip_requirements), folder, ())
     if any(_CREDENTIALS.search(line) for line in (*conda, *channels, *pip)):
         raise UsageError(
-            "A URL among the environment's packages holds a login or a token, which would be stored with the model.",
+            "A package URL holds a login or a token, which would be stored with the model.",
             "Write ${NAME} in its place, and set that environment variable.",
         )
 
