@@ -25,6 +25,7 @@ from prefect.settings import (
 )
 
 from retrainer.core.errors import RetrainerError, explain
+from retrainer.core.proxies import no_proxy_with_loopback
 
 START_SECONDS = 300
 
@@ -103,8 +104,7 @@ def _await_health(server: "subprocess.Popen[bytes]", url: str, login: tuple[str,
 @contextmanager
 def _bypassing_proxies() -> Iterator[None]:
     before = os.environ.get("no_proxy")
-    others = before or os.environ.get("NO_PROXY")
-    os.environ["no_proxy"] = f"{others},127.0.0.1" if others else "127.0.0.1"
+    os.environ["no_proxy"] = no_proxy_with_loopback()
     try:
         yield
     finally:

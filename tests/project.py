@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from retrainer.backends.local.workspace import LocalWorkspace
@@ -58,6 +59,20 @@ def customers(rows=300, seed=0):
             "churn": np.where(usage + random.normal(scale=0.3, size=rows) > 0, "yes", "no"),
         }
     )
+
+
+def grid(*thresholds, **limits):
+    """A sweep for RULE_SCRIPT."""
+    space = {"threshold": {"type": "choice", "values": thresholds}}
+    objective = {"primary_metric": "fit", "goal": "maximize"}
+    return {"sampling_algorithm": "grid", "search_space": space, "objective": objective, "limits": limits}
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def eventually(condition, seconds=120):

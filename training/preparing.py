@@ -28,7 +28,6 @@ def prepare(
     source: Path,
     output: Path,
     *,
-    name: str,
     target: str,
     columns: Sequence[str],
     drop: Sequence[str],
@@ -37,7 +36,7 @@ def prepare(
     fraction: float,
 ) -> dict[str, Any]:
     """Write the parts into `output` and return their summary. Column names must be exact."""
-    table = read_table(source, columns=columns, name=name)
+    table = read_table(source, columns=columns)
     notes = list(table.notes)
     # Sides come from the cells as written, so declaring a marker later moves no row.
     holdout = pd.Series(held_out(table.frame, split_columns, fraction))
@@ -82,7 +81,9 @@ def _classes(target: pd.Series[str]) -> set[str]:
 
 
 def _label_counts(target: pd.Series[str]) -> dict[str, int]:
-    counts = Counter(map(canonical_label, target))
+    counts: Counter[str] = Counter()
+    for cell, rows in Counter(target).items():
+        counts[canonical_label(cell)] += rows
     return dict(sorted(counts.items())) if len(counts) <= MAX_CLASSES else {}
 
 

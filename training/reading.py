@@ -29,11 +29,9 @@ class Table:
     notes: tuple[str, ...]
 
 
-def read_table(
-    path: Path, *, columns: Sequence[str] = (), name: str | None = None, limit: int | None = None
-) -> Table:
+def read_table(path: Path, *, columns: Sequence[str] = (), limit: int | None = None) -> Table:
     """Read `path`, or its first `limit` rows. `columns` names the columns of a file with no header."""
-    name = name or path.name
+    name = path.name
     dialect = detect_dialect(path, name)
     notes = [f"{name} is not UTF-8, so it was read as Windows-1252."] if dialect.encoding == "cp1252" else []
     rows = _rows(path, dialect, name)

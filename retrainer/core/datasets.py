@@ -13,7 +13,7 @@ REVISION = 1
 
 
 def preparation_for(spec: Spec, champion: ModelVersion | None) -> Preparation:
-    """Reads only the head of the file."""
+    """Parses only the head of the file, though all of it is decoded to settle its encoding."""
     data = spec.data
     if data.path.is_dir() or (not data.path.exists() and any(mark in data.path.name for mark in "*?")):
         raise UsageError(

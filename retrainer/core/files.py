@@ -41,6 +41,11 @@ def publish(staged: Path, final: Path) -> bool:
     """Move a finished folder into place. False if another process got there first."""
     sync_folder(staged)
     final.parent.mkdir(parents=True, exist_ok=True)
+    return claim(staged, final)
+
+
+def claim(staged: Path, final: Path) -> bool:
+    """Give a folder its name, unless that is taken. Of racing processes, exactly one succeeds."""
     try:
         staged.rename(final)
     except OSError as error:

@@ -19,8 +19,6 @@ _SUBJECTS = {
     "trainer": "the trainer",
     "task": "the task",
     "sweep": "the sweep",
-    "model": "the model",
-    "holdout": "the holdout",
 }
 _KINDS = {"inputs": "input", "packages": "package", "variables": "environment variable"}
 

@@ -9,7 +9,7 @@ from retrainer.core.code import bundled_code
 from retrainer.core.datasets import incomparability
 from retrainer.core.errors import BuildError, JobError, RetrainerError
 from retrainer.core.gate import Defender, judge
-from retrainer.core.records import Dataset, Judgement, Lineage, ModelVersion, Verdict, Work
+from retrainer.core.records import Dataset, Judgement, Lineage, ModelVersion, Verdict, Work, version_from
 from retrainer.core.requests import scoring_request
 from retrainer.core.spec import Spec
 from retrainer.core.waiting import wait
@@ -50,10 +50,10 @@ def judge_challenger(
                 raise
             return Defender(version.version, {}, f"it could not score today's holdout ({_last_words(error)})")
 
-    earlier = [v for v in versions if v.lineage and v.lineage.source == challenger.source]
-    if earlier and earlier[0].lineage:
-        challenger = earlier[0].lineage
-        verdict = _already_registered(earlier[0], versions[-1], sweep, run)
+    earlier = version_from(challenger.source, versions)
+    if earlier and earlier.lineage:
+        challenger = earlier.lineage
+        verdict = _already_registered(earlier, versions[-1], sweep, run)
     else:
         scores = scores_of(challenger)
         metric = spec.promote.metric or challenger.metric

@@ -56,7 +56,7 @@ def packages_for(spec: Spec) -> Packages:
     _check_python(python, OLDEST_TRAINER_PYTHON if spec.train.bundled else OLDEST_PYTHON)
     conda = [line for line in conda if conda_parts(line)[0] not in ("python", "pip")]
     named = {conda_parts(line)[0] for line in conda} | {pip_name(line) for line in pip}
-    if spec.train.bundled or (section.conda_file is None and section.pip_requirements is None):
+    if spec.train.bundled or not section.declares_packages:
         pip += [name for name in TRAINER_PACKAGES if name not in named]
         named.update(TRAINER_PACKAGES)
     support = [] if "pandas" in named else ["pandas"]

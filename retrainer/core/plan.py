@@ -9,7 +9,7 @@ from retrainer.core.datasets import incomparability, preparation_for, task_for
 from retrainer.core.fingerprint import job_name
 from retrainer.core.packages import packages_for
 from retrainer.core.preflight import check_against_data, check_spec
-from retrainer.core.records import Dataset, JobRequest, Lineage, ModelVersion, Record, Work
+from retrainer.core.records import Dataset, JobRequest, ModelVersion, Record, Work, version_from
 from retrainer.core.requests import scoring_request, sweep_for, sweep_request, training_request
 from retrainer.core.spec import Spec
 from retrainer.core.wording import describe_data, describe_environment
@@ -80,9 +80,10 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
             else None
         )
 
-    rival = champion.lineage if champion and not incomparability(champion, data) else None
-    if champion and not rival:
-        notes.append(f"Version {champion.version} cannot be judged: {incomparability(champion, data)}.")
+    rival = champion.lineage if champion else None
+    if champion and (unfair := incomparability(champion, data)):
+        rival = None
+        notes.append(f"Version {champion.version} cannot be judged: {unfair}.")
     if environment is None:
         names = ["train", *(["sweep"] if spec.sweep else []), "score", *(["score"] if rival else [])]
         steps += [
@@ -99,17 +100,11 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
             steps.append(
                 PlannedStep(step="score", action="create", why="the challenger must meet the holdout")
             )
-        if not _registered(challenger, versions):
+        if challenger is None or version_from(challenger.source, versions) is None:
             for model in (challenger, rival):
                 if model:
                     look(scoring_request(request, model, data, "", model.environment))
     return _costed(spec, data, champion, steps, notes)
-
-
-def _registered(challenger: Lineage | None, versions: list[ModelVersion]) -> bool:
-    return challenger is not None and any(
-        v.lineage and v.lineage.source == challenger.source for v in versions
-    )
 
 
 def _costed(

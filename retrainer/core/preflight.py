@@ -77,7 +77,7 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
         from retrainer.training.estimators import check_values, unused_inputs
 
         # A declared environment may hold a scikit-learn that takes other values.
-        if spec.environment.conda_file is None and spec.environment.pip_requirements is None:
+        if not spec.environment.declares_packages:
             check_values(data.task, {name: typed(str(value)) for name, value in spec.train.inputs.items()})
         unused = unused_inputs(_models(spec), data.task, _input_names(spec))
         if idle := [name for name in unused if spec.sweep and name in spec.sweep.search_space]:

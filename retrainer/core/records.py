@@ -3,9 +3,10 @@
 The local workspace stores these as JSON. A new field needs a default, and no field may be renamed.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -157,6 +158,9 @@ class Failure(Record):
     message: str
 
 
+DISK_FULL = Failure(kind="disk_full", message="the disk was full")
+
+
 class Trial(Record):
     name: str
     inputs: dict[str, Scalar]
@@ -182,6 +186,15 @@ class JobState(Record):
     @property
     def finished(self) -> bool:
         return self.status not in ("queued", "running")
+
+    def cut_short(self, failure: Failure | None) -> Self:
+        """This job stopped before its end: failed, or cancelled if there is no failure."""
+        trials = tuple(
+            trial.model_copy(update={"status": "cancelled"}) if trial.status == "running" else trial
+            for trial in self.trials
+        )
+        status = "failed" if failure else "cancelled"
+        return self.model_copy(update={"status": status, "failure": failure, "trials": trials})
 
 
 class Job(JobState):
@@ -231,6 +244,11 @@ class ModelVersion(Record):
     created: datetime
     # None for a version that something else registered.
     lineage: Lineage | None
+
+
+def version_from(source: str, versions: Iterable[ModelVersion]) -> ModelVersion | None:
+    """The version that holds this job's or trial's model, if it was ever registered."""
+    return next((v for v in versions if v.lineage and v.lineage.source == source), None)
 
 
 class Verdict(Record):

@@ -2,8 +2,6 @@
 
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from retrainer.core.errors import JobError, RetrainerError, TransientError, disk_full
 from retrainer.core.progress import JobChanged, Output, announce
@@ -17,21 +15,15 @@ def wait(jobs: Jobs, work: Work) -> Work:
     """The work with its job completed. Raises if the job failed or was cancelled."""
     job = work.job
     if not job.finished:
-        with cancelling_on_interrupt(jobs, job.name):
+        try:
             job = _follow(jobs, job)
+        except KeyboardInterrupt:
+            # Ctrl-C means that the job is not wanted. Any other end of this process leaves it running.
+            jobs.cancel(job.name)
+            raise
     if job.status != "completed":
         raise _error_for(jobs, job)
     return work.model_copy(update={"job": job})
-
-
-@contextmanager
-def cancelling_on_interrupt(jobs: Jobs, name: str) -> Iterator[None]:
-    """Ctrl-C means that the job is not wanted. Any other end of this process leaves it running."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        jobs.cancel(name)
-        raise
 
 
 def log_tail(jobs: Jobs, name: str) -> str:

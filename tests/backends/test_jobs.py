@@ -4,14 +4,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import psutil
 import pytest
 
 from retrainer.backends.local.collecting import collect
 from retrainer.core.attempts import Run, submit
 from retrainer.core.errors import JobError, RetrainerError, UsageError
 from retrainer.core.waiting import wait
-from tests.project import eventually
+from tests.project import eventually, grid, is_gone
 from tests.records import dataset, request
 
 STUBBORN = """
@@ -23,12 +22,6 @@ time.sleep(600)
 """
 
 
-def sweep(values, **limits):
-    space = {"threshold": {"type": "choice", "values": values}}
-    objective = {"primary_metric": "fit", "goal": "maximize"}
-    return {"sampling_algorithm": "grid", "search_space": space, "objective": objective, "limits": limits}
-
-
 def start(project, *overrides):
     return submit(project.workspace.jobs, request(project, *overrides), Run("test"))
 
@@ -37,24 +30,17 @@ def finish(project, *overrides):
     return wait(project.workspace.jobs, start(project, *overrides)).job
 
 
-def alive(pids):
-    states = [process.info for process in psutil.process_iter(["pid", "status"])]
-    return [
-        state["pid"] for state in states if state["pid"] in pids and state["status"] != psutil.STATUS_ZOMBIE
-    ]
-
-
 def test_logs_are_live_and_cancel_stops_every_descendant(project, cli):
     project.write_script(STUBBORN)
     name = start(project).job.name
     where = ("--spec", project.spec_file)
     pids = [int(pid) for pid in eventually(lambda: cli("job", "logs", name, *where)[1]).split()]
-    assert alive(pids) == sorted(pids)
+    assert not any(map(is_gone, pids))
     assert collect(project.workspace, dry_run=False) == []
 
     project.spec_file.write_text("a broken: spec: must not get in the way")
     assert cli("job", "cancel", name, *where)[:2] == (0, f"Job {name} is cancelled.\n")
-    assert eventually(lambda: not alive(pids), 10)
+    assert eventually(lambda: all(map(is_gone, pids)), 10)
     assert cli("job", "cancel", name, *where)[0] == 0
     (listed,) = json.loads(cli("job", "list", "--json", *where)[1])
     assert (listed["name"], listed["step"], listed["status"]) == (name, "train", "cancelled")
@@ -111,7 +97,7 @@ def test_only_a_finished_trial_with_a_finite_score_and_a_model_can_win(project):
     if threshold == 7: os.symlink("nowhere", output + "/link")
     if threshold == 6: time.sleep(600)
     """
-    project.write_script(body, sweep=sweep([6, 1, 2, 3, 4, 5, 7], trial_timeout=5))
+    project.write_script(body, sweep=grid(6, 1, 2, 3, 4, 5, 7, trial_timeout=5))
     job = finish(project)
     assert [(trial.status, trial.score) for trial in job.trials] == [
         *(("failed", None), ("completed", 1), ("completed", None)),
@@ -123,7 +109,7 @@ def test_only_a_finished_trial_with_a_finite_score_and_a_model_can_win(project):
 
 def test_a_sweep_keeps_to_its_concurrency_and_its_timeout(project):
     body = "save(output, 0); log('fit', 1); time.sleep(600 * threshold)"
-    project.write_script(body, sweep=sweep([0, 1, 0], max_concurrent_trials=1, timeout=4))
+    project.write_script(body, sweep=grid(0, 1, 0, max_concurrent_trials=1, timeout=4))
     assert [trial.status for trial in finish(project).trials] == ["completed", "cancelled"]
 
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from retrainer.core.errors import JobError
-from tests.project import eventually
+from tests.project import eventually, is_gone
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -24,13 +24,6 @@ def held_script(project):
     )
     starts.touch()
     return lambda: [int(pid) for pid in starts.read_text().split()], go
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_case_1_a_flow_killed_just_after_submit_is_resumed(project):

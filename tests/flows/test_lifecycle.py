@@ -14,7 +14,7 @@ from retrainer.backends.local.collecting import collect
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.plan import make_plan
 from retrainer.flows import retrain
-from tests.project import customers
+from tests.project import customers, grid
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -28,12 +28,6 @@ def task_runs(state):
     with get_client(sync_client=True) as client:
         only = FlowRunFilter(id=FlowRunFilterId(any_=[state.state_details.flow_run_id]))
         return {run.name.rpartition("-")[0]: run for run in client.read_task_runs(flow_run_filter=only)}
-
-
-def grid(*thresholds, **limits):
-    space = {"threshold": {"type": "choice", "values": thresholds}}
-    objective = {"primary_metric": "fit", "goal": "maximize"}
-    return {"sampling_algorithm": "grid", "search_space": space, "objective": objective, "limits": limits}
 
 
 def test_telco_from_three_keys_then_with_twenty_trials(project, shared_data, tmp_path):

@@ -66,7 +66,6 @@ def _prepared(
     summary = prepare(
         source,
         parts,
-        name=source.name,
         target=preparation.target,
         columns=preparation.columns,
         drop=preparation.drop,

@@ -96,9 +96,14 @@ def python_of(layout: Layout, environment: Environment) -> Path:
     )
 
 
+def inherited_variables() -> dict[str, str]:
+    """This process's variables, without the flow's own settings."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
+
+
 def activated(layout: Layout, environment: Environment, scratch: Path) -> dict[str, str]:
-    """This process's variables, with `python` meaning the environment's, and without the flow's settings."""
-    variables = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
+    """The inherited variables, with `python` meaning the environment's."""
+    variables = inherited_variables()
     python = python_of(layout, environment)
     folders = [str(python.parent), variables.get("PATH", os.defpath)]
     beside = python.with_name("python")

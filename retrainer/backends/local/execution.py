@@ -17,7 +17,7 @@ from retrainer.backends.local.locks import acquire, release
 from retrainer.backends.local.outputs import gather_model, keep_outputs
 from retrainer.backends.local.shell import arguments, shell_script, variable_for
 from retrainer.backends.local.tracking import Tracker
-from retrainer.core.records import Failure, JobRequest, JobState, Status
+from retrainer.core.records import DISK_FULL, Failure, JobRequest, JobState, Status
 from retrainer.core.spec.section import Scalar
 
 GRACE_SECONDS = 5
@@ -159,7 +159,7 @@ class Execution:
         if code == 0:
             return "completed", None
         if self._runner.layout.is_full() or self._log_ends_with_full_disk():
-            return "failed", Failure(kind="disk_full", message="the disk was full")
+            return "failed", DISK_FULL
         if code in (-signal.SIGKILL, 128 + signal.SIGKILL):
             return "failed", Failure(kind="error", message="it was killed, perhaps for lack of memory")
         ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"

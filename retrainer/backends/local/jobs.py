@@ -1,7 +1,6 @@
 """Local jobs, as any process sees them: from their folders alone."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from retrainer.backends.local import launcher
 from retrainer.backends.local.compute import cores
+from retrainer.backends.local.environments import inherited_variables
 from retrainer.backends.local.job_folder import SUPERVISOR_LOCK, SUPERVISOR_LOG, JobFolder
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import is_held, locked
@@ -132,14 +132,10 @@ class LocalJobs:
 
 def _abandoned(state: JobState, folder: JobFolder) -> JobState:
     """The end of a job whose supervisor died before recording one."""
-    trials = tuple(
-        trial.model_copy(update={"status": "cancelled"}) if trial.status == "running" else trial
-        for trial in state.trials
-    )
     if folder.cancel_marker.exists():
-        return state.model_copy(update={"status": "cancelled", "trials": trials})
+        return state.cut_short(None)
     failure = Failure(kind="lost", message=f"its supervisor ended early (see {folder.path / SUPERVISOR_LOG})")
-    return state.model_copy(update={"status": "failed", "failure": failure, "trials": trials})
+    return state.cut_short(failure)
 
 
 def _supervisor_variables(request: JobRequest) -> dict[str, str]:
@@ -148,6 +144,5 @@ def _supervisor_variables(request: JobRequest) -> dict[str, str]:
     defaults = dict.fromkeys(_THREAD_VARIABLES, str(max(1, cores() // at_once)))
     # OpenMP's spinning threads slow a busy machine many times over.
     defaults["OMP_WAIT_POLICY"] = "PASSIVE"
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
     # With no pool, no SQLite connection is open at the moment of a fork.
-    return defaults | inherited | {"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"}
+    return defaults | inherited_variables() | {"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"}

@@ -3,12 +3,12 @@
 One process does both, so that whenever the flow is killed there is either no job or a supervised one.
 """
 
-import errno
 import os
 import sys
 from pathlib import Path
 
 from retrainer.backends.local.locks import acquire
+from retrainer.core.files import claim
 
 NAME_TAKEN = 3
 
@@ -16,12 +16,8 @@ NAME_TAKEN = 3
 def main() -> int:
     staged, final, lock = map(Path, sys.argv[1:])
     acquire(staged / lock)
-    try:
-        staged.rename(final)
-    except OSError as error:
-        if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
-            return NAME_TAKEN
-        raise
+    if not claim(staged, final):
+        return NAME_TAKEN
     if os.fork() == 0:
         from retrainer.backends.local.supervisor import supervise
 

@@ -4,17 +4,14 @@ import json
 import shutil
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import locked
-from retrainer.backends.local.store import open_client
+from retrainer.backends.local.store import open_client, path_of
 from retrainer.core.errors import ChampionChangedError, RetrainerError
 from retrainer.core.files import publish
-from retrainer.core.records import Asset, Lineage, ModelVersion
+from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -47,7 +44,7 @@ class LocalModels:
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
         with locked(self._layout.lock(f"model-{name}")):
             versions = self.versions(name)
-            version = next((v for v in versions if v.lineage and v.lineage.source == lineage.source), None)
+            version = version_from(lineage.source, versions)
             if not self._client.search_registered_models(f"name = '{name}'"):
                 self._client.create_registered_model(name)
             if version is None:
@@ -84,7 +81,7 @@ class LocalModels:
         return ModelVersion(
             name=version.name,
             version=int(version.version),
-            path=folder if ours else Path(url2pathname(urlparse(version.source).path)),
+            path=folder if ours else path_of(version.source),
             created=datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
             lineage=Lineage.model_validate_json((folder / LINEAGE_FILE).read_bytes()) if ours else None,
         )

@@ -7,6 +7,8 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import locked
@@ -28,6 +30,10 @@ _LOCATIONS = (
 
 def uri_of(database: Path) -> str:
     return f"sqlite:///{database}"
+
+
+def path_of(file_uri: str) -> Path:
+    return Path(url2pathname(urlparse(file_uri).path))
 
 
 def open_client(layout: Layout) -> "MlflowClient":

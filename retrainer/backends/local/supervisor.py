@@ -13,7 +13,7 @@ from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.sampling import trial_inputs
 from retrainer.core.challenger import best_trial
 from retrainer.core.errors import TransientError, explain
-from retrainer.core.records import Failure, JobState, SweepRequest, Trial
+from retrainer.core.records import DISK_FULL, Failure, JobState, SweepRequest, Trial
 from retrainer.core.wording import describe_inputs
 
 POLL_SECONDS = 0.05
@@ -55,18 +55,15 @@ class _Supervisor:
             execution.kill()
         expected = explain(error)
         if self._layout.is_full():
-            failure = Failure(kind="disk_full", message="the disk was full")
+            failure = DISK_FULL
         else:
             # Anything else would happen again, so it must count toward the cap on failures.
             passing = isinstance(error, _TerminatedError) or isinstance(expected, TransientError)
             message = f"its supervisor stopped: {expected.cause if expected else error}".rstrip(".")
             failure = Failure(kind="lost" if passing else "error", message=message)
             traceback.print_exception(error)
-        trials = tuple(
-            trial.model_copy(update={"status": "cancelled"}) if trial.status == "running" else trial
-            for trial in self._state.trials
-        )
-        self._update(status="failed", failure=failure, trials=trials, ended=datetime.now(UTC))
+        self._state = self._state.cut_short(failure)
+        self._update(ended=datetime.now(UTC))
         self._runner.tracker.close_abandoned(self._state)
 
     def _command(self, run_id: str) -> None:
@@ -145,7 +142,7 @@ class _Supervisor:
         if timed_out:
             self._folder.say(f"The sweep reached its timeout of {sweep.timeout:g} s.")
         if any(each.kind == "disk_full" for each in failures):
-            failure = Failure(kind="disk_full", message="the disk was full")
+            failure = DISK_FULL
         elif best is None and len(failures) == len(trials) > 0:
             failure = Failure(
                 kind=failures[0].kind, message=f"every trial failed. In the first, {failures[0].message}"

@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import locked
-from retrainer.backends.local.store import open_client, uri_of
+from retrainer.backends.local.store import open_client, path_of, uri_of
 from retrainer.core.errors import TransientError, explain
+from retrainer.core.proxies import no_proxy_with_loopback
 from retrainer.core.records import JobRequest, JobState, Status, Trial
 from retrainer.core.spec.section import Scalar
 
@@ -87,7 +86,7 @@ class Tracker:
                 "MLFLOW_TRACKING_URI": self._server.uri,
                 "MLFLOW_TRACKING_TOKEN": self._server.token_for(run_id),
                 "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-                **self._server.proxy_exception(),
+                **dict.fromkeys(("no_proxy", "NO_PROXY"), no_proxy_with_loopback()),
             }
         )
         return access | {"MLFLOW_RUN_ID": run_id, "MLFLOW_EXPERIMENT_ID": experiment}
@@ -133,7 +132,7 @@ class Tracker:
         latest_first = sorted(models, key=lambda model: model.creation_timestamp, reverse=True)
         # MLflow 2 logs a model among the run's artifacts.
         uris = [*(model.artifact_location for model in latest_first), info.artifact_uri]
-        return [Path(url2pathname(urlparse(uri).path)) for uri in uris]
+        return [path_of(uri) for uri in uris]
 
     def _experiment(self, name: str) -> str:
         with locked(self._layout.lock("experiments")):

@@ -7,7 +7,6 @@ one would migrate it. Through here, the runs that a script starts also become th
 import io
 import json
 import logging
-import os
 import secrets
 import threading
 from collections.abc import Iterable
@@ -41,10 +40,6 @@ class TrackingServer:
         token = secrets.token_urlsafe()
         self._runs[token] = run_id
         return token
-
-    def proxy_exception(self) -> dict[str, str]:
-        others = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{others},127.0.0.1" if others else "127.0.0.1")
 
     def _handle(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         request = Request(environ)

@@ -60,9 +60,13 @@ class EnvironmentSection(Section):
     description: str | None = None
     tags: dict[str, Text] = Field(default_factory=dict)
 
+    @property
+    def declares_packages(self) -> bool:
+        return self.conda_file is not None or self.pip_requirements is not None
+
     @model_validator(mode="after")
     def _image_comes_with_packages(self) -> Self:
-        if self.image and self.conda_file is None and self.pip_requirements is None:
+        if self.image and not self.declares_packages:
             raise problem(
                 "the local workspace cannot run an image. List its packages in conda_file.", "image"
             )
