@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+AZURITE := .venv/azurite/.ready
 INSTALL := --quiet --constraint constraints.txt --editable '.[dev]'
 
 export DO_NOT_TRACK := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 
-.PHONY: setup demo lint test soak constraints
+.PHONY: setup demo lint test test-azure test-live soak constraints
 
 setup: $(READY)
 
@@ -19,6 +20,13 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(INSTALL) || $(BIN)/python -m pip install $(INSTALL)
 	touch $@
 
+# Without npm the tests that need Azurite skip, except in CI.
+$(AZURITE): $(READY)
+	@if command -v npm >/dev/null; then \
+		npm install --prefix $(@D) --no-audit --no-fund --no-package-lock --no-update-notifier --ignore-scripts \
+			--loglevel error azurite@3.35.0 && touch $@; \
+	else echo "npm is missing, so the tests on the Azure stand-in will skip."; fi
+
 demo: $(READY)
 	$(BIN)/retrainer demo
 
@@ -28,12 +36,19 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: lint $(AZURITE)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-soak: $(READY)
+test-azure: $(AZURITE)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'azure and not soak'
+
+# Starts real jobs, which cost money. See docs/azure.md.
+test-live: $(READY)
+	RETRAINER_TEST_LIVE=1 $(BIN)/pytest --numprocesses 2 --timeout 7200 tests/contract
+
+soak: $(AZURITE)
 	$(BIN)/pytest --numprocesses 2 -m soak
 
 constraints: $(READY)
-	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --group azure --universal \
+	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from prefect import flow
 
-from retrainer.backends import open_workspace
 from retrainer.core.errors import explained
 from retrainer.core.home import connection_for
 from retrainer.core.result import RunResult
@@ -20,6 +19,7 @@ from retrainer.tasks import (
     run_sweep,
     submit_training,
 )
+from retrainer.tasks.blocks import workspace_of
 
 
 @flow(name="retrain", persist_result=False)
@@ -39,7 +39,7 @@ def retrain(
     """
     with explained():
         loaded = load_spec(spec, overrides or (), workspace)
-        with keeping_task_records(), open_workspace(connection_for(loaded)).in_use():
+        with keeping_task_records(), workspace_of(connection_for(loaded)).in_use():
             connection = connect(loaded)
             data = register_data(connection, loaded)
             environment = build_environment(connection, loaded)

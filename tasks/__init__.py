@@ -1,5 +1,6 @@
 """The lifecycle's steps as Prefect tasks. Each can be used in a flow of your own."""
 
+from retrainer.tasks.blocks import AzureWorkspace
 from retrainer.tasks.compute import ensure_compute
 from retrainer.tasks.connection import connect
 from retrainer.tasks.data import register_data
@@ -10,6 +11,7 @@ from retrainer.tasks.sweep import run_sweep
 from retrainer.tasks.training import submit_training
 
 __all__ = [
+    "AzureWorkspace",
     "build_environment",
     "connect",
     "ensure_compute",

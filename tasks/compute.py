@@ -1,12 +1,16 @@
 """Step: make sure that there is something to run jobs on."""
 
-from retrainer.backends import open_workspace
+from retrainer.core.progress import Note, announce
 from retrainer.core.records import Compute, Connection
 from retrainer.core.spec import Spec
-from retrainer.core.wording import counted
+from retrainer.core.wording import describe_compute
+from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.step import step
 
 
-@step("ensure compute", lambda compute: f"{compute.name}, {counted(compute.max_jobs, 'job')} at a time")
+@step("ensure compute", describe_compute)
 def ensure_compute(connection: Connection, spec: Spec) -> Compute:
-    return open_workspace(connection).resources.ensure_compute(spec.compute)
+    compute = workspace_of(connection).resources.ensure_compute(spec)
+    for note in compute.notes:
+        announce(Note(note))
+    return compute

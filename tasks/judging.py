@@ -1,10 +1,10 @@
 """Step: compare the challenger with the champion on the holdout."""
 
-from retrainer.backends import open_workspace
 from retrainer.core.judging import judge_challenger
 from retrainer.core.records import Connection, Dataset, Judgement, Work
 from retrainer.core.spec import Spec
 from retrainer.core.wording import describe_scores
+from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.step import step, this_run
 
 
@@ -17,4 +17,4 @@ def gate(
     sweep: Work | None = None,
     force: bool = False,
 ) -> Judgement:
-    return judge_challenger(open_workspace(connection), spec, data, training, sweep, this_run(force=force))
+    return judge_challenger(workspace_of(connection), spec, data, training, sweep, this_run(force=force))

@@ -1,11 +1,13 @@
 """Step: register the challenger if it won, and report on the run."""
 
-from retrainer.backends import open_workspace
+from retrainer.core.errors import RetrainerError
+from retrainer.core.progress import Note, announce
 from retrainer.core.promotion import settle
 from retrainer.core.records import Connection, Judgement
 from retrainer.core.report import write_report
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
+from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.step import step, this_run
 
 
@@ -17,5 +19,11 @@ def _describe(result: RunResult) -> str:
 
 @step("register model", _describe)
 def register_model(connection: Connection, spec: Spec, judgement: Judgement) -> RunResult:
-    settled = settle(open_workspace(connection), spec, judgement, this_run())
-    return write_report(connection.home, spec.name, settled)
+    workspace = workspace_of(connection)
+    settled = settle(workspace, spec, judgement, this_run())
+    if champion := settled.champion:
+        try:
+            champion = champion.model_copy(update={"path": workspace.models.fetch(champion)})
+        except RetrainerError as error:
+            announce(Note(f"Version {champion.version} could not be downloaded. {error.cause}"))
+    return write_report(connection.home, spec.name, settled.model_copy(update={"champion": champion}))

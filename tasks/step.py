@@ -10,9 +10,9 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run, task_run
 
-from retrainer.core.attempts import Run
 from retrainer.core.errors import TransientError, explained
-from retrainer.core.progress import Event, Note, Output, StepChanged, announce, listening
+from retrainer.core.progress import Event, Note, Output, Started, StepChanged, announce, listening
+from retrainer.core.records import Run
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -66,5 +66,7 @@ def _to_prefect(event: Event) -> None:
         logger.warning("%s", event.text)
     elif isinstance(event, Output):
         logger.info("%s", event.text[-50_000:].rstrip())
+    elif isinstance(event, Started) and event.job.url:
+        logger.info("Job %s in Studio: %s", event.job.name, event.job.url)
     elif isinstance(event, StepChanged) and event.detail:
         logger.info("%s", event.detail)

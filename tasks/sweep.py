@@ -1,6 +1,5 @@
 """Step: search the inputs, once the training job has shown that the command works."""
 
-from retrainer.backends import open_workspace
 from retrainer.core.attempts import submit
 from retrainer.core.progress import Note, announce
 from retrainer.core.records import Connection, Dataset, Work
@@ -8,6 +7,7 @@ from retrainer.core.requests import sweep_request
 from retrainer.core.spec import Spec
 from retrainer.core.waiting import wait
 from retrainer.core.wording import describe_work
+from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.step import step, this_run
 
 
@@ -17,8 +17,8 @@ def run_sweep(
 ) -> Work | None:
     if spec.sweep is None:
         return None
-    jobs = open_workspace(connection).jobs
-    work = wait(jobs, submit(jobs, sweep_request(spec.sweep, data, training.request), this_run(force=force)))
+    jobs = workspace_of(connection).jobs
+    work = wait(jobs, submit(jobs, sweep_request(spec, data, training.request), this_run(force=force)))
     if failed := [trial.name for trial in work.job.trials if trial.status == "failed"]:
         announce(
             Note(

@@ -1,6 +1,5 @@
 """Step: run the training job, or attach to the one that exists."""
 
-from retrainer.backends import open_workspace
 from retrainer.core.attempts import submit
 from retrainer.core.challenger import require_metric, require_model
 from retrainer.core.code import code_for
@@ -9,6 +8,7 @@ from retrainer.core.requests import sweep_for, training_request
 from retrainer.core.spec import Spec
 from retrainer.core.waiting import wait
 from retrainer.core.wording import describe_work
+from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.step import step, this_run
 
 
@@ -21,7 +21,7 @@ def submit_training(
     compute: Compute,
     force: bool = False,
 ) -> Work:
-    workspace = open_workspace(connection)
+    workspace = workspace_of(connection)
     code = code_for(spec)
     request = training_request(spec, data, code, environment, compute)
     workspace.resources.ensure_code(code)

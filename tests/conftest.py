@@ -3,6 +3,7 @@ import runpy
 import shutil
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ for name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW
     del os.environ[name]
 for name in ("RETRAINER_HOME", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
+# Set by `make test-live`: the contract suite runs on the user's own Azure workspace.
+LIVE = bool(os.environ.get("RETRAINER_TEST_LIVE"))
 SCRATCH = Path(tempfile.mkdtemp(prefix="retrainer-tests-"))
 GUARD = Path(__file__).parent / "guard"
 GUARD_LOG = SCRATCH / "outside.log"
@@ -25,9 +28,15 @@ os.environ.update(
     RETRAINER_TEST_GUARD_LOG=str(GUARD_LOG),
     RETRAINER_MAX_JOBS="2",
 )
-sys.addaudithook(runpy.run_path(str(GUARD / "sitecustomize.py"))["refuse_outside"])
+if LIVE:
+    del os.environ["PYTHONPATH"]
+else:
+    for name in [name for name in os.environ if name.startswith(("AZURE_", "AZUREML_", "ARM_"))]:
+        del os.environ[name]
+    os.environ["RETRAINER_AZURE_CREDENTIAL"] = "tests.stand_in.credential:make"
+    sys.addaudithook(runpy.run_path(str(GUARD / "sitecustomize.py"))["refuse_outside"])
 
-from tests.project import Project  # noqa: E402
+from tests.project import Project, need  # noqa: E402
 
 
 def pytest_unconfigure():
@@ -62,6 +71,62 @@ def project(tmp_path):
     made = Project(tmp_path / "my projét")
     yield made
     made.stop()
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    from tests.stand_in.credential import URL_VARIABLE
+    from tests.stand_in.server import StandIn
+    from tests.stand_in.storage import azurite_program
+
+    need(shutil.which("node") and azurite_program(), "Node and Azurite, which `make test` installs with npm")
+    server = StandIn(tmp_path_factory.mktemp("stand-in"))
+    os.environ[URL_VARIABLE] = server.url
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def azure(stand_in, monkeypatch):
+    """A new workspace in the stand-in, which the environment's variables name."""
+    from retrainer.backends.azure import blobs, compute, targets
+
+    workspace = stand_in.new_workspace()
+    variables = ("AZURE_SUBSCRIPTION_ID", "AZURE_RESOURCE_GROUP", "AZUREML_WORKSPACE_NAME")
+    for variable, value in zip(variables, workspace.coordinates.values(), strict=True):
+        monkeypatch.setenv(variable, value)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(stand_in.certificate))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(blobs, "RETRY_DELAYS", (0.01,) * len(blobs.RETRY_DELAYS))
+    for module in (compute, targets):
+        monkeypatch.setattr(module, "POLL_SECONDS", 0.02)
+    yield workspace
+    for job in [job for job in workspace.jobs.values() if job.parent is None]:
+        job.cancelled = True
+        job.thread.join()
+    assert not workspace.bugs, workspace.bugs[0]
+
+
+@pytest.fixture
+def cloud(azure, tmp_path):
+    """A project whose spec says `workspace: azure`."""
+    made = Project(tmp_path / "my projét", "azure")
+    yield made
+    made.kill_processes()
+
+
+@pytest.fixture(params=["live"] if LIVE else ["local", pytest.param("azure", marks=pytest.mark.azure)])
+def anywhere(request, tmp_path):
+    """A project on each workspace."""
+    if request.param != "live":
+        yield request.getfixturevalue({"local": "project", "azure": "cloud"}[request.param])
+        return
+    from tests.live import clean_up
+
+    made = Project(tmp_path / "project", "azure", f"retrainer-test-{uuid.uuid4().hex[:8]}")
+    yield made
+    made.kill_processes()
+    clean_up(made)
 
 
 @pytest.fixture

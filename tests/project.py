@@ -6,15 +6,19 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
-from retrainer.backends.local.workspace import LocalWorkspace
+from retrainer.backends import open_workspace
+from retrainer.core.records import Connection
 from retrainer.core.spec import load_spec
 
+# On the path of the commands that tests start, for the stand-in's credential.
+ROOT = Path(__file__).parents[1]
 # Saves an MLflow model without importing MLflow, which would be most of a test's time. The model says
 # "yes" where `usage` is above a threshold, so the best threshold is 0.
 RULE_SCRIPT = """
@@ -24,7 +28,8 @@ def log(name, value):
     body = {"run_id": os.environ["MLFLOW_RUN_ID"], "key": name, "value": value, "timestamp": 1}
     token = os.environ["MLFLOW_TRACKING_TOKEN"]
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    url = os.environ["MLFLOW_TRACKING_URI"] + "/api/2.0/mlflow/runs/log-metric"
+    server = os.environ["MLFLOW_TRACKING_URI"].replace("azureml:", "https:").partition("?")[0]
+    url = server + "/api/2.0/mlflow/runs/log-metric"
     urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers))
 
 def save(folder, threshold):
@@ -68,6 +73,15 @@ def grid(*thresholds, **limits):
     return {"sampling_algorithm": "grid", "search_space": space, "objective": objective, "limits": limits}
 
 
+def task_runs(state):
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+
+    with get_client(sync_client=True) as client:
+        only = FlowRunFilter(id=FlowRunFilterId(any_=[state.state_details.flow_run_id]))
+        return {run.name.rpartition("-")[0]: run for run in client.read_task_runs(flow_run_filter=only)}
+
+
 def is_gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -91,7 +105,8 @@ def need(available, what):
 
 
 class Project:
-    def __init__(self, folder):
+    def __init__(self, folder, kind="local", name="churn"):
+        self.kind, self.name = kind, name
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.home = folder, folder / ".retrainer"
         self.spec_file, self.data_file = folder / "retrainer.yaml", folder / "data.csv"
@@ -101,7 +116,7 @@ class Project:
 
     @property
     def workspace(self):
-        return LocalWorkspace(self.home)
+        return open_workspace(Connection(workspace=self.kind, home=self.home))
 
     @property
     def mlflow(self):
@@ -114,7 +129,8 @@ class Project:
         frame.to_csv(self.data_file, index=False)
 
     def write_spec(self, **sections):
-        spec = {"name": "churn", "data": {"path": "data.csv", "target": "churn"}, **sections}
+        spec = {"name": self.name, "data": {"path": "data.csv", "target": "churn"}, **sections}
+        spec |= {} if self.kind == "local" else {"workspace": self.kind}
         self.spec_file.write_text(json.dumps(spec, indent=2))
 
     def write_script(self, body="save(output, threshold)", *, threshold=0, **sections):
@@ -141,7 +157,9 @@ class Project:
         process = subprocess.Popen(
             [sys.executable, "-m", "retrainer", *words],
             cwd=self.folder,
-            env=os.environ | server,
+            env=os.environ
+            | server
+            | {"PYTHONPATH": os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT)])},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -151,17 +169,20 @@ class Project:
         return process
 
     def jobs(self, step=None):
-        return [job for job in self.workspace.jobs.list() if step in (None, job.step)]
+        return [job for job in self.workspace.jobs.list(self.name) if step in (None, job.step)]
 
     def versions(self):
-        return self.workspace.models.versions("churn")
+        return self.workspace.models.versions(self.name)
 
     def runs(self):
         return self.mlflow.search_runs([self.mlflow.get_experiment_by_name("churn").experiment_id])
 
-    def stop(self):
+    def kill_processes(self):
         for process in self._processes:
             process.kill()
             process.wait()
-        for job in self.jobs():
+
+    def stop(self):
+        self.kill_processes()
+        for job in self.workspace.jobs.list():
             self.workspace.jobs.cancel(job.name)

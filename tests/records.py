@@ -3,9 +3,7 @@
 from datetime import UTC, datetime
 
 from retrainer.core.code import code_for
-from retrainer.core.datasets import preparation_for
-from retrainer.core.packages import packages_for
-from retrainer.core.records import Environment, Job, Lineage, Packages
+from retrainer.core.records import Environment, Job, Lineage, Packages, Run
 from retrainer.core.requests import sweep_request, training_request
 
 ENVIRONMENT = Environment(version="e", built=False, packages=Packages(), python="3.11.0", resolved={})
@@ -18,10 +16,9 @@ def job(status, **fields):
 
 def dataset(project, *overrides, champion=None):
     spec = project.spec(*overrides)
-    project.workspace.layout.create()
-    return project.workspace.resources.ensure_data(
-        spec.data.path, preparation_for(spec, champion), spec.data.task
-    )
+    if project.kind == "local":
+        project.workspace.layout.create()
+    return project.workspace.resources.ensure_data(spec, champion, Run("test"))
 
 
 def request(project, *overrides):
@@ -29,9 +26,9 @@ def request(project, *overrides):
     spec, resources = project.spec(*overrides), project.workspace.resources
     data, code = dataset(project, *overrides), code_for(spec)
     resources.ensure_code(code)
-    environment = resources.ensure_environment(packages_for(spec))
-    training = training_request(spec, data, code, environment, resources.ensure_compute(spec.compute))
-    return sweep_request(spec.sweep, data, training) if spec.sweep else training
+    environment = resources.ensure_environment(spec)
+    training = training_request(spec, data, code, environment, resources.ensure_compute(spec))
+    return sweep_request(spec, data, training) if spec.sweep else training
 
 
 def lineage(data, source):

@@ -81,6 +81,7 @@ def main() -> None:
         parser.add_argument(flag, type=Path, required=True)
     args = parser.parse_args()
     predictions = predict(args.model, args.data, json.loads(args.schema.read_text(encoding="utf-8")))
+    args.output.mkdir(parents=True, exist_ok=True)
     predictions.to_csv(args.output / PREDICTIONS_FILE, index=False)
     print(f"Scored {len(predictions)} rows.")
 

@@ -13,13 +13,16 @@ import pandas as pd
 from .cells import canonical_label
 from .columns import doubts, formatted_numbers
 from .errors import InputError, listed
-from .reading import read_table, with_blanks, write_table
+from .folders import read_source
+from .reading import with_blanks, write_table
 from .splitting import held_out
 from .target import MAX_CLASSES, Task, check_rows, infer_task, unfit_for
 
 TRAIN_FILE = "train.csv"
 HOLDOUT_FILE = "holdout.csv"
+LABELS_FILE = "labels.json"
 SCHEMA_FILE = "schema.json"
+SUMMARY_FILE = "summary.json"
 MIN_HOLDOUT_ROWS = 2
 MIN_TRAINING_ROWS = 10
 
@@ -35,8 +38,8 @@ def prepare(
     split_columns: Sequence[str],
     fraction: float,
 ) -> dict[str, Any]:
-    """Write the parts into `output` and return their summary. Column names must be exact."""
-    table = read_table(source, columns=columns)
+    """Write the parts and their summary into `output`, and return the summary. Column names must be exact."""
+    table = read_source(source, columns)
     notes = list(table.notes)
     # Sides come from the cells as written, so declaring a marker later moves no row.
     holdout = pd.Series(held_out(table.frame, split_columns, fraction))
@@ -53,6 +56,8 @@ def prepare(
     write_table(frame.loc[~holdout, kept], output / TRAIN_FILE)
     # The holdout keeps dropped columns, since the champion may have been trained on them.
     write_table(frame[holdout], output / HOLDOUT_FILE)
+    # Apart, so that judging needs no other cell of the holdout.
+    (output / LABELS_FILE).write_text(json.dumps(list(frame.loc[holdout, target])), encoding="utf-8")
     schema = {"features": features, "text": [column for column in features if _is_text(frame[column])]}
     (output / SCHEMA_FILE).write_text(json.dumps(schema), encoding="utf-8")
 
@@ -61,7 +66,7 @@ def prepare(
         task: unfit_for(task, frame[target]) or _lopsided(task, frame[target], holdout, split_columns)
         for task in get_args(Task)
     }
-    return {
+    summary = {
         "rows": len(frame),
         "train_rows": int((~holdout).sum()),
         "holdout_rows": int(holdout.sum()),
@@ -74,6 +79,8 @@ def prepare(
         "formatted": formatted_numbers(frame, features),
         "notes": notes,
     }
+    (output / SUMMARY_FILE).write_text(json.dumps(summary), encoding="utf-8")
+    return summary
 
 
 def _classes(target: pd.Series[str]) -> set[str]:

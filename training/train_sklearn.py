@@ -69,8 +69,10 @@ def main() -> None:
     scores = score(task, labels[validation], predictions_of(fit(~validation), frame[validation]))
     print("Validation: " + ", ".join(f"{name} {value:.4f}" for name, value in scores.items()))
     if "MLFLOW_TRACKING_URI" in os.environ:
-        with mlflow.start_run():
-            mlflow.log_params(inputs | {"model": family})
+        with mlflow.start_run() as run:
+            # A parameter cannot be logged twice, and Azure logs a trial's own in its own spelling.
+            params = inputs | {"model": family}
+            mlflow.log_params({name: params[name] for name in params if name not in run.data.params})
             mlflow.log_metrics(scores)
     model = fit(np.ones(len(frame), dtype=bool))
     save_model(model, options.output, {"task": task, "target": target, "columns": columns})

@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from retrainer.cli.output import clean, note
-from retrainer.core.progress import Event, JobChanged, Note, Output, StepChanged, listening
+from retrainer.core.progress import Event, JobChanged, Note, Output, Started, StepChanged, listening
 from retrainer.core.records import Job
 from retrainer.core.wording import describe_inputs
 
@@ -28,7 +28,7 @@ SHOWN_LOG_LINES = 5
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    console = Console(stderr=True)
+    console = Console(file=sys.stderr)
     if not sys.stderr.isatty() or console.is_dumb_terminal:
         with listening(PlainLines()):
             yield
@@ -56,6 +56,8 @@ class PlainLines:
         elif (event.job.name, event.job.status) != self._job:
             self._job = event.job.name, event.job.status
             self._print(f"  job {event.job.name}: {event.job.status}")
+            if isinstance(event, Started) and event.job.url:
+                self._print(f"  {event.job.url}")
 
     @staticmethod
     def _print(*lines: str) -> None:
@@ -86,6 +88,10 @@ class Board:
                     self._console.print(Text(line, style="yellow"))
         elif isinstance(event, JobChanged):
             self._job = event.job
+            if isinstance(event, Started) and event.job.url:
+                self._console.print(
+                    Text(clean(f"{event.job.name}: {event.job.url}"), style="dim"), soft_wrap=True
+                )
         else:
             began = self._began.setdefault(event.step, time.monotonic())
             self._took[event.step] = time.monotonic() - began
@@ -131,7 +137,7 @@ def _trials(job: Job) -> RenderableType:
         style = "red" if trial.status == "failed" else "green" if score and trial.score == best else ""
         inputs = Text(clean(describe_inputs(trial.inputs)), no_wrap=True, overflow="ellipsis")
         table.add_row(str(number), trial.status, score, inputs, style=style)
-    ended = sum(trial.status != "running" for trial in job.trials)
+    ended = sum(trial.status not in ("queued", "running") for trial in job.trials)
     status = f"{ended} of {sweep['max_total_trials']} trials done" + (
         "" if best is None else f", best {best:.4f}"
     )

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from retrainer.backends import open_workspace
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, connection_near
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, connection_near, opened
 from retrainer.cli.output import clean, local_time, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from retrainer.core.records import Job
+    from retrainer.core.records import JobEntry
     from retrainer.core.workspace import Jobs
 
 app = typer.Typer(help="The workspace's jobs.", no_args_is_help=True, rich_markup_mode=None)
@@ -25,7 +24,7 @@ def list_jobs(
     spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
 ) -> None:
     """List the jobs, oldest first."""
-    jobs = open_workspace(connection_near(spec, workspace)).jobs.list()
+    jobs = opened(connection_near(spec, workspace)).jobs.list()
     if as_json:
         print_json([_record(job) for job in jobs])
     elif jobs:
@@ -44,18 +43,20 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print the log of a job, or of a trial (<sweep>_<number>)."""
-    jobs = open_workspace(connection_near(spec, workspace)).jobs
-    offset = 0
+    jobs = opened(connection_near(spec, workspace)).jobs
+    began, offset, whole = time.monotonic(), 0, []
     while True:
         last = not follow or not _is_running(jobs, name)
-        text, offset = jobs.logs(name, 0 if as_json else offset)
-        if not as_json:
+        text, offset = jobs.logs(name, offset)
+        if as_json:
+            whole.append(text)
+        else:
             print(clean(text) if sys.stdout.isatty() else text, end="", flush=True)
         if last:
             break
-        time.sleep(0.2)
+        time.sleep(jobs.pause(time.monotonic() - began))
     if as_json:
-        print_json({"name": name, "log": text})
+        print_json({"name": name, "log": "".join(whole)})
 
 
 @app.command()
@@ -63,7 +64,7 @@ def cancel(
     name: JobName, spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
 ) -> None:
     """Stop a job and every process that it started."""
-    jobs = open_workspace(connection_near(spec, workspace)).jobs
+    jobs = opened(connection_near(spec, workspace)).jobs
     jobs.cancel(name)
     job = jobs.get(name)
     assert job is not None
@@ -81,20 +82,22 @@ def _is_running(jobs: "Jobs", name: str) -> bool:
     if job := jobs.get(name):
         return not job.finished
     sweep = jobs.get(name.rpartition("_")[0])
-    return sweep is not None and any(t.name == name and t.status == "running" for t in sweep.trials)
+    return sweep is not None and any(
+        t.name == name and t.status in ("queued", "running") for t in sweep.trials
+    )
 
 
-def _record(job: "Job") -> dict[str, Any]:
-    fields = {"name", "step", "status", "pipeline", "created", "started", "ended", "run_id"}
+def _record(job: "JobEntry") -> dict[str, Any]:
+    fields = {"name", "step", "status", "pipeline", "created", "started", "ended", "run_id", "url"}
     # `reused` is about one run's use of a job. It is here so that a job has the same keys everywhere.
     extras = {"reused": False, "error": job.failure.message if job.failure else None}
     return job.model_dump(mode="json", include=fields) | extras
 
 
-def _duration(job: "Job") -> str:
+def _duration(job: "JobEntry") -> str:
     end = job.ended if job.finished else datetime.now(UTC)
     return f"{(end - job.started).total_seconds():.0f} s" if job.started and end else ""
 
 
-def _remark(job: "Job") -> str:
+def _remark(job: "JobEntry") -> str:
     return job.failure.message if job.failure else f"{len(job.trials)} trials" if job.trials else ""

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from retrainer.cli import gc, jobs, models, predict, running, starting
+from retrainer.cli import compute, export, gc, jobs, models, predict, running, starting
 from retrainer.cli.output import clean
 from retrainer.core.errors import RetrainerError, explain
 
@@ -17,10 +17,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (starting.demo, starting.init, running.plan, running.run, predict.predict, gc.gc):
+for command in (
+    starting.demo,
+    starting.init,
+    running.plan,
+    running.run,
+    predict.predict,
+    export.export,
+    gc.gc,
+):
     app.command()(command)
 app.add_typer(models.app, name="model")
 app.add_typer(jobs.app, name="job")
+app.add_typer(compute.app, name="compute")
 
 
 def main() -> None:

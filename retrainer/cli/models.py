@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, opened
 from retrainer.cli.output import command_line, local_time, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -18,13 +18,12 @@ def list_versions(
     spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
 ) -> None:
     """List the registered versions, oldest first. The last is the champion."""
-    from retrainer.backends import open_workspace
     from retrainer.core.home import connection_for
     from retrainer.core.spec import load_spec
     from retrainer.core.wording import describe_inputs
 
     loaded = load_spec(spec, workspace=workspace)
-    versions = open_workspace(connection_for(loaded)).models.versions(loaded.name)
+    versions = opened(connection_for(loaded)).models.versions(loaded.name)
     if as_json:
         print_json([_record(version, champion=version is versions[-1]) for version in versions])
         return
@@ -51,6 +50,7 @@ def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
         "source": lineage.source,
         "run_id": lineage.run_id,
         "data_version": lineage.data.version,
+        "data_source": lineage.data.source or None,
         "code": lineage.code,
         "environment": {
             "version": environment.version,

@@ -9,6 +9,7 @@ from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import Connection
+    from retrainer.core.workspace import Workspace
 
 DEFAULT_SPEC = Path("retrainer.yaml")
 
@@ -24,19 +25,33 @@ WorkspaceName = Annotated[
 ]
 
 
+def opened(connection: "Connection") -> "Workspace":
+    """Imports Prefect only to read a block."""
+    if connection.workspace == "azure" and connection.azure.block:
+        from retrainer.tasks.blocks import workspace_of
+
+        return workspace_of(connection)
+    from retrainer.backends import open_workspace
+
+    return open_workspace(connection)
+
+
 def connection_near(spec: Path, workspace: str | None) -> "Connection":
     """For commands that need no spec. A spec that is broken must not keep anyone from cancelling a job."""
     from retrainer.core.home import home_beside
     from retrainer.core.records import Connection
-    from retrainer.core.spec import load_spec
+    from retrainer.core.spec.loading import load_whereabouts
 
     if spec != DEFAULT_SPEC and not spec.is_file():
         raise UsageError(f"There is no spec at {spec.absolute()}.", "Check --spec.")
     if workspace not in (None, "local", "azure"):
         raise UsageError(f"There is no workspace {workspace!r}.", "Use local or azure.")
-    if workspace is None:
-        try:
-            workspace = load_spec(spec).workspace
-        except UsageError:
-            workspace = "local"
-    return Connection.model_validate({"workspace": workspace, "home": home_beside(spec)})
+    named, azure = load_whereabouts(spec)
+    return Connection.model_validate(
+        {
+            "workspace": workspace or named,
+            "home": home_beside(spec),
+            "azure": azure,
+            "folder": spec.absolute().parent,
+        }
+    )

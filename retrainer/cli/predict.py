@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, opened
 from retrainer.cli.output import clean, note, print_json
 from retrainer.core.errors import UsageError
 
@@ -27,9 +27,6 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Score rows with the champion, as CSV."""
-    from retrainer.backends import open_workspace
-    from retrainer.backends.local.predicting import predict as score
-    from retrainer.backends.local.workspace import LocalWorkspace
     from retrainer.cli.display import PlainLines
     from retrainer.core.files import write_atomically
     from retrainer.core.home import connection_for
@@ -40,24 +37,29 @@ def predict(
     if output and not output.absolute().parent.is_dir():
         raise UsageError(f"The folder {output.absolute().parent} does not exist.", "Create it, or change -o.")
     if output and output.exists():
-        if any(path.exists() and output.samefile(path) for path in (data, loaded.data.path, loaded.file)):
+        if any(
+            path.exists() and output.samefile(path) for path in (data, *loaded.data.local_paths, loaded.file)
+        ):
             raise UsageError(
                 f"Writing to {output} would replace your data or spec.", "Name another file with -o."
             )
         if output.is_dir():
             raise UsageError(f"{output} is a folder.", "Name a file with -o.")
     connection = connection_for(loaded)
-    versions = [
-        v for v in open_workspace(connection).models.versions(loaded.name) if version in (None, v.version)
-    ]
+    place = opened(connection)
+    versions = [v for v in place.models.versions(loaded.name) if version in (None, v.version)]
     if not versions:
         if version is None:
             raise UsageError(f"{loaded.name} has no registered model yet.", "Train one with `retrainer run`.")
         raise UsageError(f"{loaded.name} has no version {version}.", "`retrainer model list` shows them.")
+    here = opened(connection.model_copy(update={"workspace": "local"}))
+    # Only now, since that call says why where the local workspace cannot be imported.
+    from retrainer.backends.local.predicting import predict as score
+    from retrainer.backends.local.workspace import LocalWorkspace
+
+    assert isinstance(here, LocalWorkspace)
     with listening(PlainLines()):
-        predictions = score(
-            LocalWorkspace(connection.home), versions[-1], data, loaded.train.environment_variables
-        )
+        predictions = score(place, here, versions[-1], data, loaded.train.environment_variables)
 
     if output:
         if output.is_file() or not output.exists():

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, Force, Overrides, SpecFile, WorkspaceName
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, Force, Overrides, SpecFile, WorkspaceName, opened
 from retrainer.cli.output import command_line, note, print_json, print_table, program, say
 
 if TYPE_CHECKING:
@@ -20,14 +20,13 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what a run would reuse, create and at worst cost. Changes nothing."""
-    from retrainer.backends import open_workspace
     from retrainer.core.home import connection_for
     from retrainer.core.plan import make_plan
     from retrainer.core.spec import load_spec
     from retrainer.core.wording import counted
 
     loaded = load_spec(spec, overrides or (), workspace)
-    planned = make_plan(open_workspace(connection_for(loaded)), loaded, force=force)
+    planned = make_plan(opened(connection_for(loaded)), loaded, force=force)
     for text in planned.notes:
         note(text)
     if as_json:
@@ -37,17 +36,24 @@ def plan(
         ("step", "action", "name", "why"), [(s.step, s.action, s.name or "", s.why) for s in planned.steps]
     )
     say()
-    if any(step.action == "refuse" for step in planned.steps):
+    if planned.steps[0].action == "refuse":
+        say("A run would not start. Lower the limits on time, or raise the budget.")
+    elif any(step.action == "refuse" for step in planned.steps):
         say("A run would stop at the refused step. Fix the cause, or pass --force.")
     elif planned.max_new_jobs == 0:
         say("A run would start no job.")
     else:
         trials = f", with {counted(planned.max_new_trials, 'trial')}" if planned.max_new_trials else ""
         hours = planned.max_node_hours
+        money = (
+            ""
+            if planned.max_cost is None
+            else f", or {planned.max_cost:,.2f} {planned.currency} at list price"
+        )
         cost = (
             "Set train.limits.timeout to bound their time."
             if hours is None
-            else f"At worst {hours:.3g} node-hours."
+            else f"At worst {hours:.3g} node-hours{money}."
         )
         say(f"A run would start at most {counted(planned.max_new_jobs, 'job')}{trials}. {cost}")
 
@@ -64,11 +70,10 @@ def run(
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
-        summarise(result, spec)
+        summarise(result, spec, workspace=workspace)
 
 
 def run_with_display(spec: Path, overrides: list[str], *, force: bool, workspace: str | None) -> "RunResult":
-    from retrainer.backends import open_workspace
     from retrainer.cli.display import showing_progress
     from retrainer.core.home import connection_for
     from retrainer.core.preflight import check_spec
@@ -77,10 +82,11 @@ def run_with_display(spec: Path, overrides: list[str], *, force: bool, workspace
     # The flow checks these too, but only after Prefect has started.
     loaded = load_spec(spec, overrides, workspace)
     connection = connection_for(loaded)
-    opened = open_workspace(connection)
     check_spec(loaded)
+    place = opened(connection)
+    place.check(loaded)
     try:
-        with opened.in_use(), showing_progress():
+        with place.in_use(), showing_progress():
             from retrainer.deployments.once import run_once
 
             return run_once(loaded.file, connection.home, overrides, force=force, workspace=workspace)
@@ -89,7 +95,9 @@ def run_with_display(spec: Path, overrides: list[str], *, force: bool, workspace
         raise SystemExit(130) from None
 
 
-def summarise(result: "RunResult", spec: Path, sample: str = "NEW_ROWS.csv") -> None:
+def summarise(
+    result: "RunResult", spec: Path, sample: str = "NEW_ROWS.csv", workspace: str | None = None
+) -> None:
     from retrainer.core.home import home_beside
     from retrainer.core.wording import counted, describe_inputs
 
@@ -109,23 +117,27 @@ def summarise(result: "RunResult", spec: Path, sample: str = "NEW_ROWS.csv") -> 
             f"{describe_inputs(best.inputs)} (of {counted(len(result.trials), 'trial')}{beaten})"
         )
     if model:
-        facts["model"] = str(model.path)
+        facts["model"] = str(model.path or model.uri)
+    studio = next((job.url for job in result.jobs if job.url and result.source.startswith(job.name)), None)
     facts["report"] = str(result.report)
     say()
     for label, fact in facts.items():
         say(f"  {label:<11}{fact}")
 
+    def next_command(words: str) -> str:
+        return command_line(f"{words} --workspace {workspace}" if workspace else words, spec)
+
     steps = {}
     if model:
-        steps["score new rows"] = command_line(f"predict {shlex.quote(sample)}", spec)
+        steps["score new rows"] = next_command(f"predict {shlex.quote(sample)}")
     if result.outcome == "unchanged":
-        steps["retrain anyway"] = command_line("run --force", spec)
+        steps["retrain anyway"] = next_command("run --force")
     elif result.outcome != "promoted":
-        steps["register it anyway"] = command_line("run --set promote.when=always", spec)
+        steps["register it anyway"] = next_command("run --set promote.when=always")
     if model:
-        steps["list the versions"] = command_line("model list", spec)
+        steps["list the versions"] = next_command("model list")
     store = shlex.quote(f"sqlite:///{home_beside(spec) / 'mlflow.db'}")
-    steps["browse the runs"] = f"{program('mlflow')} ui --backend-store-uri {store}"
+    steps["browse the runs"] = studio or f"{program('mlflow')} ui --backend-store-uri {store}"
     say("\nNext:")
     for label, command in steps.items():
         say(f"  {label:<20}{command}")

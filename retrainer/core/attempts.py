@@ -6,20 +6,13 @@ from typing import Literal
 
 from retrainer.core.errors import JobError, TransientError
 from retrainer.core.fingerprint import differences, digest, job_name
-from retrainer.core.records import Job, JobRequest, Work
+from retrainer.core.limits import SHORTEST_SHARE
+from retrainer.core.records import Job, JobRequest, Run, Work
 from retrainer.core.workspace import Jobs
 
 MAX_FAILURES = 3
 FLOW_RUN_TAG = "retrainer.flow_run"
 CONDITIONS_TAG = "retrainer.conditions"
-
-
-@dataclass(frozen=True)
-class Run:
-    """One run of the flow. Its id survives retries, so that they attach to its own jobs."""
-
-    id: str
-    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,21 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
 
 def conditions_of(request: JobRequest) -> str:
     """What may cure a failure without changing the result. A change here resets the count of failures."""
-    return digest([request.compute.model_dump(), request.timeout, request.sweep and request.sweep.timeout])
+    compute = request.compute.model_dump(include={"name", "max_jobs", "has_gpu", "size", "spot"})
+    return digest([compute, request.fields, request.timeout, request.sweep and request.sweep.timeout])
+
+
+def within_budget(request: JobRequest, spent: Sequence[Job]) -> JobRequest:
+    """The request, less the time that this run's earlier attempts at it have used."""
+    used = sum((job.ended - job.started).total_seconds() for job in spent if job.started and job.ended)
+    if not (request.budgeted and request.timeout and used):
+        return request
+    if request.sweep or request.timeout - used < SHORTEST_SHARE:
+        raise JobError(
+            f"Job {spent[-1].name} was interrupted, and another attempt could exceed budget.max_node_hours.",
+            "Run again to restart it on a new budget.",
+        )
+    return request.model_copy(update={"timeout": int(request.timeout - used)})
 
 
 def history_of(jobs: Jobs, request: JobRequest) -> list[Job]:
@@ -83,9 +90,12 @@ def reasons(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, .
     ]
     if not earlier:
         return ("this is the first sweep" if request.sweep else "this is the first run",)
-    before, after = earlier[-1].code_files, request.code_files
+    last = jobs.get(earlier[-1].name)
+    if last is None:
+        return ()
+    before, after = last.code_files, request.code_files
     files = sorted(name for name in before | after if before.get(name) != after.get(name))
-    return tuple(differences(earlier[-1].parts, request.parts, files))
+    return tuple(differences(last.parts, request.parts, files))
 
 
 def submit(jobs: Jobs, request: JobRequest, run: Run) -> Work:
@@ -109,8 +119,9 @@ def submit(jobs: Jobs, request: JobRequest, run: Run) -> Work:
         others = [job for job in history if job.tags.get(FLOW_RUN_TAG) != run.id]
         why = reasons(jobs, request, decide(others, conditions, run))
         tags = request.tags | {FLOW_RUN_TAG: run.id, CONDITIONS_TAG: conditions}
+        allowed = within_budget(request, [job for job in history if job not in others])
         try:
-            jobs.create(name, request.model_copy(update={"tags": tags}))
+            jobs.create(name, allowed.model_copy(update={"tags": tags}))
         except Exception:
             # The job may exist although its creation reported an error.
             if jobs.get(name) is None:

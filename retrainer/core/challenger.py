@@ -1,9 +1,9 @@
 """Picks the challenger from the training job and the trials, by validation score alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from retrainer.core.errors import JobError, UsageError
-from retrainer.core.records import Dataset, Job, Lineage, Trial, Work
+from retrainer.core.records import Dataset, Failure, Job, Lineage, SweepRequest, Trial, Work
 from retrainer.training.errors import listed, suggest
 from retrainer.training.metric_names import Goal, default_metric
 
@@ -16,6 +16,20 @@ def best_trial(trials: Iterable[Trial], goal: Goal) -> Trial | None:
     """The earliest of the best. A trial that crashed, saved no model or has no finite score never wins."""
     able = [t for t in trials if t.status == "completed" and t.has_model and t.score is not None]
     return max(able, key=lambda trial: gain(trial.score or 0, 0, goal), default=None)
+
+
+def sweep_failure(trials: Sequence[Trial], sweep: SweepRequest, *, timed_out: bool) -> Failure | None:
+    """Why a sweep that has ended has no winner, if it has none."""
+    failures = [trial.failure for trial in trials if trial.failure]
+    if best_trial(trials, sweep.goal):
+        return None
+    if len(failures) == len(trials) > 0:
+        return Failure(
+            kind=failures[0].kind, message=f"every trial failed. In the first, {failures[0].message}"
+        )
+    if timed_out:
+        return Failure(kind="timeout", message=f"no trial finished within its timeout of {sweep.timeout:g} s")
+    return Failure(kind="error", message=f"no trial both reported a finite {sweep.metric} and saved a model")
 
 
 def require_model(job: Job) -> None:

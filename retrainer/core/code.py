@@ -36,7 +36,7 @@ def code_for(spec: Spec) -> Code:
     if spec.train.code is None:
         return hashed({})
     # The data file holds the holdout, and the spec holds keys that must not cause a retrain.
-    return folder_code(spec.train.code, leave_out=[spec.data.path, spec.file])
+    return folder_code(spec.train.code, leave_out=[*spec.data.local_paths, spec.file])
 
 
 def bundled_code() -> Code:
@@ -48,7 +48,7 @@ def folder_code(root: Path, leave_out: Collection[Path] = ()) -> Code:
     if root.is_file():
         return hashed({root.name: root})
     unwanted = {path.resolve() for path in leave_out}
-    paths = [path for path in _walk(root, root, [], set()) if path.resolve() not in unwanted]
+    paths = [path for path in _walk(root, root, [], set()) if _outside(path.resolve(), unwanted)]
     if sum(path.stat().st_size for path in paths) > MAX_CODE_BYTES:
         largest = max(paths, key=lambda path: path.stat().st_size)
         raise UsageError(
@@ -65,6 +65,10 @@ def hashed(files: Mapping[str, Path]) -> Code:
         files=dict(sorted(files.items())),
         digests={name: digest(each)[:8] for name, each in contents.items()},
     )
+
+
+def _outside(path: Path, unwanted: set[Path]) -> bool:
+    return unwanted.isdisjoint((path, *path.parents))
 
 
 def _walk(root: Path, folder: Path, rules: Rules, ancestors: set[Path]) -> Iterator[Path]:

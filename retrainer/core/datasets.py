@@ -1,49 +1,77 @@
 """Decides how a spec's data is read and split."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
 from retrainer.core.errors import UsageError
+from retrainer.core.fingerprint import digest
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
 from retrainer.training.cells import folded
 from retrainer.training.errors import listed
-from retrainer.training.reading import find_column, read_table
+from retrainer.training.folders import column_names
+from retrainer.training.roles import Options, assign_roles
 from retrainer.training.splitting import SCHEME
 
 # Raise it when the same file and options must give different parts. Every model then retrains.
 REVISION = 1
 
 
+def options_for(spec: Spec, champion: ModelVersion | None) -> Options:
+    rule = champion.lineage.data.preparation.rule if champion and champion.lineage else None
+    return Options(
+        target=spec.data.target,
+        key=spec.split.key,
+        columns=spec.data.columns,
+        drop=spec.data.drop,
+        na_values=tuple(sorted(set(spec.data.na_values))),
+        fraction=spec.split.fraction,
+        keep_key=spec.train.bundled,
+        hashed_before=rule.columns if rule and not rule.by_key and not spec.split.key else (),
+    )
+
+
 def preparation_for(spec: Spec, champion: ModelVersion | None) -> Preparation:
-    """Parses only the head of the file, though all of it is decoded to settle its encoding."""
-    data = spec.data
-    if data.path.is_dir() or (not data.path.exists() and any(mark in data.path.name for mark in "*?")):
-        raise UsageError(
-            f"data.path must be one file, not a folder or a pattern: {data.path}", "Join the parts."
-        )
-    if not data.path.is_file():
-        raise UsageError(f"The data file {data.path} does not exist.", "data.path is relative to the spec.")
-    names = list(read_table(data.path, columns=data.columns, limit=1000).frame.columns)
-    target = find_column(data.target, names, "data.target")
-    key = find_column(spec.split.key, names, "split.key") if spec.split.key else None
-    drop = {find_column(name, names, "data.drop") for name in data.drop}
-    if target in drop or target == key:
-        raise UsageError(f"The target {target!r} cannot be in data.drop or be split.key.", "Remove it there.")
-    features = [name for name in names if name != target and name not in drop]
-    if not set(features) - {key}:
-        raise UsageError("The data has no column to learn from.", "Check its delimiter, and data.drop.")
-    if spec.train.bundled and key:
-        # The trainer needs the key to keep an entity on one side of its validation. It never learns from it.
-        drop.discard(key)
-    columns = [key] if key else _champions_columns(champion, set(names) - {target}) or features
+    """For data on this machine. Parses only its head, but decodes a whole file to settle the encoding."""
+    path = Path(spec.data.path)
+    if not path.exists() and any(mark in path.name for mark in "*?"):
+        raise UsageError(f"data.path must be a file or a folder, not a pattern: {path}", "Name its folder.")
+    if not path.exists():
+        raise UsageError(f"The data file {path} does not exist.", "data.path is relative to the spec.")
+    if spec.file.is_relative_to(path):
+        raise UsageError(f"data.path is {path}, which holds the spec.", "Name a file, or a folder of parts.")
+    return preparation_of(column_names(path, spec.data.columns), options_for(spec, champion))
+
+
+def preparation_of(names: Sequence[str], options: Options) -> Preparation:
+    roles = assign_roles(names, options)
     return Preparation(
         revision=REVISION,
-        target=target,
-        columns=data.columns,
-        drop=tuple(sorted(drop)),
-        na_values=tuple(sorted(set(data.na_values))),
+        target=roles.target,
+        columns=tuple(options.columns),
+        drop=roles.drop,
+        na_values=tuple(options.na_values),
         rule=SplitRule(
-            scheme=SCHEME, columns=tuple(sorted(columns)), by_key=bool(key), fraction=spec.split.fraction
+            scheme=SCHEME, columns=roles.hashed, by_key=bool(options.key), fraction=options.fraction
         ),
     )
+
+
+def dataset_id(version: str, preparation: Preparation) -> str:
+    return digest([version, preparation.model_dump(exclude_defaults=True)])
+
+
+def dataset_from(
+    summary: dict[str, Any], version: str, preparation: Preparation, task: Task | None, **where: object
+) -> Dataset:
+    """Raises UsageError if the summary says that the data cannot serve the task."""
+    chosen = task or summary["inferred_task"]
+    if problem := summary["problems"].get(chosen):
+        raise UsageError(*problem)
+    identity = {"id": dataset_id(version, preparation), "version": version, "preparation": preparation}
+    labels = summary["labels"] if chosen == "classification" else {}
+    return Dataset.model_validate(summary | identity | {"task": chosen, "labels": labels} | where)
 
 
 def task_for(spec: Spec, champion: ModelVersion | None) -> Task | None:
@@ -79,12 +107,3 @@ def _relabelled(then: dict[str, int], now: dict[str, int]) -> bool:
         return True
     # Rare classes come and go in a moving window of data.
     return bool(then.keys() - now.keys()) and sum(now[label] for label in new) > 0.01 * sum(now.values())
-
-
-def _champions_columns(champion: ModelVersion | None, names: set[str]) -> list[str]:
-    """Hashing the champion's columns keeps every row on its side when a column is added or dropped."""
-    if champion is None or champion.lineage is None or champion.lineage.data.preparation.rule.by_key:
-        return []
-    present = {folded(name): name for name in names}
-    earlier = [folded(name) for name in champion.lineage.data.preparation.rule.columns]
-    return [present[name] for name in earlier] if all(name in present for name in earlier) else []

@@ -57,7 +57,7 @@ def explain(error: BaseException) -> RetrainerError | None:
         return error
     if isinstance(error, InputError):
         return UsageError(error.cause, error.remedy)
-    for link in _chain(error):
+    for link in causes(error):
         if isinstance(link, OSError) and link.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return disk_full(link.filename)
         # SQLAlchemy and MLflow each wrap SQLite's errors, and shutil joins several, keeping only the text.
@@ -88,7 +88,8 @@ def explained() -> Iterator[None]:
         raise expected from error
 
 
-def _chain(error: BaseException) -> Iterator[BaseException]:
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, then what led to it."""
     link: BaseException | None = error
     for _ in range(10):
         if link is None:

@@ -28,8 +28,12 @@ def digest(value: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
+def work_name(pipeline: str, step: str, parts: Mapping[str, Any]) -> str:
+    return f"{pipeline}-{step}-{digest([SCHEME, parts])}"
+
+
 def job_name(request: JobRequest, attempt: int) -> str:
-    return f"{request.pipeline}-{request.step}-{digest([SCHEME, request.parts])}-{attempt}"
+    return f"{work_name(request.pipeline, request.step, request.parts)}-{attempt}"
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any], files: Sequence[str] = ()) -> list[str]:

@@ -3,13 +3,13 @@
 import tempfile
 from pathlib import Path
 
-from retrainer.core.attempts import Run, submit
+from retrainer.core.attempts import submit
 from retrainer.core.challenger import choose_challenger
 from retrainer.core.code import bundled_code
 from retrainer.core.datasets import incomparability
 from retrainer.core.errors import BuildError, JobError, RetrainerError
 from retrainer.core.gate import Defender, judge
-from retrainer.core.records import Dataset, Judgement, Lineage, ModelVersion, Verdict, Work, version_from
+from retrainer.core.records import Dataset, Judgement, Lineage, ModelVersion, Run, Verdict, Work, version_from
 from retrainer.core.requests import scoring_request
 from retrainer.core.spec import Spec
 from retrainer.core.waiting import wait
@@ -30,7 +30,7 @@ def judge_challenger(
         code = bundled_code()
         workspace.resources.ensure_code(code)
         environment = workspace.resources.restore_environment(model.environment)
-        request = scoring_request(training.request, model, data, code.version, environment)
+        request = scoring_request(spec, training.request, model, data, code.version, environment)
         scoring.append(submit(workspace.jobs, request, run))
         try:
             scoring[-1] = wait(workspace.jobs, scoring[-1])

@@ -12,7 +12,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from retrainer.core.code import folder_code
 from retrainer.core.errors import UsageError
-from retrainer.core.records import Packages
+from retrainer.core.records import Environment, Packages
 from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import parse, read_text
 
@@ -74,6 +74,23 @@ def packages_for(spec: Spec) -> Packages:
         support=tuple(support),
         local={line: folder_code(Path(line)).version for line in pip if Path(line).is_absolute()},
     )
+
+
+def packages_of_model(folder: Path, trained_in: Environment) -> Packages:
+    """What a model that was trained elsewhere needs here: its own requirements, at the versions it had."""
+    requirements = folder / "requirements.txt"
+    lines = _pip_file(requirements, ()) if requirements.is_file() else trained_in.packages.pip
+    declared = {pip_name(line): line for line in trained_in.packages.pip if "==" in line}
+    pip = {line if "==" in line else declared.get(pip_name(line), line) for line in lines}
+    pip = {line for line in pip if pip_name(line) not in ("mlflow", "mlflow-skinny", "azureml-mlflow")}
+    support = [
+        f"mlflow-skinny<={version('mlflow')}",
+        *([] if "pandas" in map(pip_name, pip) else [declared.get("pandas", "pandas")]),
+    ]
+    # A pickle may not load in another minor version of Python.
+    saved_in = re.search(r"python_version: '?(\d+\.\d+)", read_text(folder / "MLmodel"))
+    python = saved_in[1] if saved_in else trained_in.python
+    return Packages(python=python and f"={python}", pip=tuple(sorted(pip)), support=tuple(support))
 
 
 def pip_name(line: str) -> str | None:

@@ -1,18 +1,32 @@
 """What a run would reuse, create and at worst cost. Planning changes nothing."""
 
-from typing import Literal
+import math
+from itertools import takewhile
+from typing import Literal, get_args
 
-from retrainer.core.attempts import Run, conditions_of, decide, history_of, reasons
+from retrainer.core.attempts import conditions_of, decide, history_of, reasons
 from retrainer.core.challenger import choose_challenger
 from retrainer.core.code import code_for
-from retrainer.core.datasets import incomparability, preparation_for, task_for
+from retrainer.core.datasets import incomparability
+from retrainer.core.errors import UsageError
 from retrainer.core.fingerprint import job_name
-from retrainer.core.packages import packages_for
-from retrainer.core.preflight import check_against_data, check_spec
-from retrainer.core.records import Dataset, JobRequest, ModelVersion, Record, Work, version_from
-from retrainer.core.requests import scoring_request, sweep_for, sweep_request, training_request
+from retrainer.core.limits import check_budget, limits_for, node_seconds
+from retrainer.core.preflight import check_against_data, check_files
+from retrainer.core.records import (
+    Compute,
+    Dataset,
+    Environment,
+    JobRequest,
+    ModelVersion,
+    Record,
+    Run,
+    Step,
+    Work,
+    version_from,
+)
+from retrainer.core.requests import scoring_request, sweep_request, training_request
 from retrainer.core.spec import Spec
-from retrainer.core.wording import describe_data, describe_environment
+from retrainer.core.wording import describe_compute, describe_data, describe_environment
 from retrainer.core.workspace import Workspace
 
 
@@ -32,37 +46,23 @@ class Plan(Record):
     max_new_trials: int
     # None when a job that would start has no time limit.
     max_node_hours: float | None
+    # None also where the workspace gives no price.
+    max_cost: float | None
+    currency: str | None
     notes: tuple[str, ...]
 
 
 def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
-    check_spec(spec)
+    check_files(spec)
+    workspace.check(spec)
     resources, run = workspace.resources, Run("plan", force)
+    compute = resources.preview_compute(spec)
+    environment = resources.preview_environment(spec)
     versions = workspace.models.versions(spec.name)
     champion = versions[-1] if versions else None
-    data = resources.preview_data(spec.data.path, preparation_for(spec, champion), task_for(spec, champion))
-    notes = [*data.notes, *check_against_data(spec, data)]
-    environment = resources.preview_environment(packages_for(spec))
-    compute = resources.preview_compute(spec.compute)
-    steps = [
-        PlannedStep(
-            step="data",
-            action="reuse" if data.reused else "create",
-            name=data.version,
-            why=describe_data(data),
-        ),
-        PlannedStep(
-            step="environment",
-            action="reuse",
-            name=environment.version,
-            why=describe_environment(environment),
-        )
-        if environment
-        else PlannedStep(step="environment", action="create", why="no environment here has these packages"),
-        PlannedStep(
-            step="compute", action="reuse", name=compute.name, why=f"up to {compute.max_jobs} jobs at once"
-        ),
-    ]
+    data = resources.preview_data(spec, champion)
+    notes = [*compute.notes, *((*data.notes, *check_against_data(spec, data)) if data else ())]
+    steps = _resource_steps(data, environment, compute)
 
     def look(request: JobRequest) -> Work | None:
         """Adds the request's step. Returns its work, if that is already done."""
@@ -81,18 +81,17 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         )
 
     rival = champion.lineage if champion else None
-    if champion and (unfair := incomparability(champion, data)):
+    if champion and data and (unfair := incomparability(champion, data)):
         rival = None
         notes.append(f"Version {champion.version} cannot be judged: {unfair}.")
-    if environment is None:
+    if data is None or environment is None:
+        unknown = "the environment is not built yet" if data else "the data is not prepared yet"
         names = ["train", *(["sweep"] if spec.sweep else []), "score", *(["score"] if rival else [])]
-        steps += [
-            PlannedStep(step=name, action="create", why="the environment is not built yet") for name in names
-        ]
+        steps += [PlannedStep(step=name, action="create", why=unknown) for name in names]
     else:
         request = training_request(spec, data, code_for(spec), environment, compute)
         training = look(request)
-        sweep = look(sweep_request(spec.sweep, data, request)) if spec.sweep else None
+        sweep = look(sweep_request(spec, data, request)) if spec.sweep else None
         challenger = (
             choose_challenger(data, training, sweep) if training and (sweep or not spec.sweep) else None
         )
@@ -103,39 +102,46 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         if challenger is None or version_from(challenger.source, versions) is None:
             for model in (challenger, rival):
                 if model:
-                    look(scoring_request(request, model, data, "", model.environment))
-    return _costed(spec, data, champion, steps, notes)
+                    look(scoring_request(spec, request, model, data, "", model.environment))
+    return _costed(spec, compute, champion, steps, notes)
+
+
+def _resource_steps(
+    data: Dataset | None, environment: Environment | None, compute: Compute
+) -> list[PlannedStep]:
+    def planned(step: str, reused: bool, name: str, why: str) -> PlannedStep:
+        return PlannedStep(step=step, action="reuse" if reused else "create", name=name, why=why)
+
+    return [
+        planned("data", data.reused, data.version, describe_data(data))
+        if data
+        else PlannedStep(step="prepare", action="create", why="a job must read and split this data in Azure"),
+        planned("environment", environment.reused, environment.version, describe_environment(environment))
+        if environment
+        else PlannedStep(step="environment", action="create", why="no environment here has these packages"),
+        planned("compute", compute.reused, compute.name, describe_compute(compute)),
+    ]
 
 
 def _costed(
-    spec: Spec, data: Dataset, champion: ModelVersion | None, steps: list[PlannedStep], notes: list[str]
+    spec: Spec, compute: Compute, champion: ModelVersion | None, steps: list[PlannedStep], notes: list[str]
 ) -> Plan:
-    jobs, trials = 0, 0
-    limits: list[float | None] = []
-    for step in steps:
-        if step.action == "refuse":
-            break
-        if step.action != "create" or step.step not in ("train", "sweep", "score"):
-            continue
-        jobs += 1
-        if step.step == "sweep" and spec.sweep:
-            sweep = sweep_for(spec.sweep, data)
-            trials = sweep.max_total_trials
-            each = spec.sweep.limits.trial_timeout or spec.train.limits.timeout
-            bounds = [
-                each and each * trials,
-                sweep.timeout and sweep.timeout * min(trials, sweep.max_concurrent_trials),
-            ]
-            limits.append(min((bound for bound in bounds if bound), default=None))
-        else:
-            limits.append(spec.train.limits.timeout)
+    reached = takewhile(lambda step: step.action != "refuse", steps)
+    new = [step.step for step in reached if step.action == "create" and step.step in get_args(Step)]
+    hours = sum(node_seconds(spec, limits_for(spec), step) for step in new) / 3600
+    try:
+        check_budget(spec)
+    except UsageError as error:
+        steps = [PlannedStep(step="budget", action="refuse", why=error.cause), *steps]
     return Plan(
         name=spec.name,
         workspace=spec.workspace,
         champion=champion.version if champion else None,
         steps=tuple(steps),
-        max_new_jobs=jobs,
-        max_new_trials=trials,
-        max_node_hours=None if None in limits else sum(limit or 0 for limit in limits) / 3600,
+        max_new_jobs=len(new),
+        max_new_trials=spec.sweep.trials if spec.sweep and "sweep" in new else 0,
+        max_node_hours=hours if math.isfinite(hours) else None,
+        max_cost=hours * compute.price if math.isfinite(hours) and compute.price is not None else None,
+        currency=compute.currency,
         notes=tuple(notes),
     )

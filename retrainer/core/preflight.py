@@ -5,6 +5,7 @@ import re
 
 from retrainer.core.datasets import preparation_for
 from retrainer.core.errors import UsageError
+from retrainer.core.limits import check_budget
 from retrainer.core.packages import packages_for
 from retrainer.core.placeholders import placeholders
 from retrainer.core.records import Dataset
@@ -17,8 +18,14 @@ from retrainer.training.metric_names import BY_TASK
 
 
 def check_spec(spec: Spec) -> None:
+    check_files(spec)
+    check_budget(spec)
+
+
+def check_files(spec: Spec) -> None:
     """The files exist, the columns are in the data, and the trainer knows the inputs."""
-    preparation_for(spec, None)
+    if spec.data.local_paths:
+        preparation_for(spec, None)
     packages_for(spec)
     if spec.train.code and not spec.train.code.exists():
         raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")
@@ -77,7 +84,7 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
         from retrainer.training.estimators import check_values, unused_inputs
 
         # A declared environment may hold a scikit-learn that takes other values.
-        if not spec.environment.declares_packages:
+        if spec.environment.is_default:
             check_values(data.task, {name: typed(str(value)) for name, value in spec.train.inputs.items()})
         unused = unused_inputs(_models(spec), data.task, _input_names(spec))
         if idle := [name for name in unused if spec.sweep and name in spec.sweep.search_space]:

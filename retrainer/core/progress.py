@@ -21,6 +21,10 @@ class JobChanged:
     job: Job
 
 
+class Started(JobChanged):
+    """The first sight of a job that the run will wait for."""
+
+
 @dataclass(frozen=True)
 class Output:
     """New lines of a job's or a build's log."""

@@ -1,10 +1,9 @@
 """Acts on a verdict, once, however often and from however many processes it is asked to."""
 
-from retrainer.core.attempts import Run
 from retrainer.core.errors import ChampionChangedError
 from retrainer.core.fingerprint import digest
 from retrainer.core.judging import judge_challenger
-from retrainer.core.records import Judgement, ModelVersion, Outcome
+from retrainer.core.records import Judgement, ModelVersion, Outcome, Run
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 

@@ -1,21 +1,23 @@
 """The frozen records that tasks and workspaces pass to each other.
 
-The local workspace stores these as JSON. A new field needs a default, and no field may be renamed.
+Both workspaces store these as JSON. A new field needs a default, and no field may be renamed.
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from retrainer.core.spec.schema import Azure
 from retrainer.core.spec.section import Scalar
 from retrainer.core.spec.sweep import Distribution
 from retrainer.training.metric_names import Goal
 
 Task = Literal["classification", "regression"]
-Step = Literal["train", "sweep", "score"]
+Step = Literal["prepare", "train", "sweep", "score"]
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 Outcome = Literal["promoted", "kept", "inconclusive", "incomparable", "unchanged"]
 
@@ -29,6 +31,17 @@ class Connection(Record):
 
     workspace: Literal["local", "azure"]
     home: Path
+    azure: Azure = Azure()
+    # Where the search for Azure's config.json starts.
+    folder: Path | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of the flow. Its id survives retries, so that they attach to its own jobs."""
+
+    id: str
+    force: bool = False
 
 
 class SplitRule(Record):
@@ -70,6 +83,10 @@ class Dataset(Record):
     formatted: dict[str, str] = {}
     notes: tuple[str, ...] = ()
     reused: bool = False
+    # On Azure: what the data was read from, the folder of its parts, and the job that prepared them.
+    source: str = ""
+    uri: str = ""
+    job: str = ""
 
 
 class Code(Record):
@@ -101,19 +118,45 @@ class Environment(Record):
     resolved: dict[str, str]
     resolved_support: dict[str, str] = {}
     reused: bool = True
+    # On Azure, the exact version that jobs name.
+    reference: str = ""
 
 
 class Compute(Record):
+    """Where jobs run. `price` is for one node-hour, where the workspace says."""
+
     name: str
     max_jobs: int
     has_gpu: bool
+    type: str = "local"
+    size: str | None = None
+    spot: bool = False
+    price: float | None = None
+    currency: str | None = None
+    reused: bool = True
+    notes: tuple[str, ...] = ()
+
+
+class Target(Record):
+    """A compute target's use at this moment. None is unknown, or does not apply."""
+
+    name: str
+    type: str
+    state: str
+    size: str | None = None
+    nodes: int | None = None
+    max_nodes: int | None = None
+    running_jobs: int = 0
+    queued_jobs: int = 0
 
 
 class Asset(Record):
-    """Something in the workspace that a job reads: a part of a dataset, or a job's model."""
+    """Something in the workspace that a job reads: a part of a dataset, a job's model, or data as it is."""
 
-    kind: Literal["train", "holdout", "schema", "model"]
+    kind: Literal["train", "holdout", "schema", "model", "file", "folder"]
     id: str
+    # On Azure, the dataset's folder.
+    uri: str = ""
 
 
 class SweepRequest(Record):
@@ -147,6 +190,11 @@ class JobRequest(Record):
     environment_variables: dict[str, str] = {}
     compute: Compute
     timeout: float | None = None
+    queue_timeout: float | None = None
+    # The attempts of one run share one timeout, so that retries stay within the budget.
+    budgeted: bool = False
+    # Azure ML's job fields that are passed on as written.
+    fields: dict[str, Any] = {}
     sweep: SweepRequest | None = None
     tags: dict[str, str] = {}
 
@@ -154,7 +202,7 @@ class JobRequest(Record):
 class Failure(Record):
     """`error` and `timeout` are the job's own. The others are the machine's."""
 
-    kind: Literal["error", "timeout", "lost", "disk_full"]
+    kind: Literal["error", "timeout", "lost", "disk_full", "quota"]
     message: str
 
 
@@ -190,17 +238,26 @@ class JobState(Record):
     def cut_short(self, failure: Failure | None) -> Self:
         """This job stopped before its end: failed, or cancelled if there is no failure."""
         trials = tuple(
-            trial.model_copy(update={"status": "cancelled"}) if trial.status == "running" else trial
+            trial.model_copy(update={"status": "cancelled"})
+            if trial.status in ("queued", "running")
+            else trial
             for trial in self.trials
         )
         status = "failed" if failure else "cancelled"
         return self.model_copy(update={"status": status, "failure": failure, "trials": trials})
 
 
-class Job(JobState):
+class JobEntry(JobState):
+    """As much of a job as a list of jobs holds."""
+
     name: str
     pipeline: str
     step: Step
+    # Its page in Azure ML Studio.
+    url: str | None = None
+
+
+class Job(JobEntry):
     parts: dict[str, Any]
     code: str
     code_files: dict[str, str] = {}
@@ -240,10 +297,13 @@ class Lineage(Record):
 class ModelVersion(Record):
     name: str
     version: int
-    path: Path
+    # Its files on this machine. None for a version in Azure that has not been downloaded.
+    path: Path | None
     created: datetime
     # None for a version that something else registered.
     lineage: Lineage | None
+    # The name that the workspace knows it by.
+    uri: str = ""
 
 
 def version_from(source: str, versions: Iterable[ModelVersion]) -> ModelVersion | None:

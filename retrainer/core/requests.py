@@ -1,13 +1,13 @@
 """Builds job requests from a spec. Nothing here touches a workspace."""
 
 import json
-import math
 from collections.abc import Iterable
 from typing import Any
 
 from retrainer.core.code import BUNDLED_PACKAGE
 from retrainer.core.errors import UsageError
 from retrainer.core.fingerprint import digest
+from retrainer.core.limits import limits_for
 from retrainer.core.records import (
     Asset,
     Code,
@@ -19,16 +19,19 @@ from retrainer.core.records import (
     SweepRequest,
 )
 from retrainer.core.spec import Spec
-from retrainer.core.spec.sweep import MAX_TRIALS, Sweep
+from retrainer.core.spec.sweep import Sweep
 from retrainer.training.metric_names import GOALS, default_metric
 
 # Stands for the trainer's code in a fingerprint, so that an upgrade alone retrains nothing.
 # Raise it when the same data and inputs give a different model.
 TRAINER_REVISION = 1
-DEFAULT_TRIALS = 20
 PREDICT_COMMAND = (
     f"python -m {BUNDLED_PACKAGE}.predict --model=${{{{inputs.model}}}} --data=${{{{inputs.data}}}} "
     "--schema=${{inputs.schema}} --output=${{outputs.predictions}}"
+)
+PREPARE_COMMAND = (
+    f'python -m {BUNDLED_PACKAGE}.prepare_job --data="${{{{inputs.data}}}}" '
+    "--options=${{inputs.options}} --output=${{outputs.parts}}"
 )
 
 
@@ -38,20 +41,21 @@ def training_request(
     train = spec.train
     if train.device == "gpu" and not compute.has_gpu:
         raise UsageError(f"train.device is gpu, but {compute.name} has no GPU.", "Set it to auto or cpu.")
-    gpu = not train.bundled and train.device != "cpu" and compute.has_gpu
     settings = _trainer_settings(data) if train.bundled else {}
     parts: dict[str, Any] = {
         "data": data.version,
         "preparation": digest(data.preparation.model_dump(exclude_defaults=True)),
         "task": data.task,
         "python": ".".join(environment.python.split(".")[:2]),
-        "accelerator": "gpu" if gpu else "cpu",
+        "accelerator": "gpu" if uses_gpu(spec, compute) else "cpu",
         "nodes": train.resources.instance_count,
     }
     if train.bundled:
         parts["trainer"] = f"sklearn/{TRAINER_REVISION}"
     else:
         parts |= {"code": code.version, "command": train.command}
+    if train.distribution:
+        parts["distribution"] = train.distribution
     parts |= {f"inputs.{name}": value for name, value in train.inputs.items()}
     parts |= {f"variables.{name}": digest(value) for name, value in train.environment_variables.items()}
     parts |= {f"packages.{name}": version for name, version in environment.resolved.items()}
@@ -65,14 +69,17 @@ def training_request(
         bundled=train.bundled,
         inputs=train.inputs,
         settings=settings,
-        assets={"data": Asset(kind="train", id=data.id)},
+        assets={"data": Asset(kind="train", id=data.id, uri=data.uri)},
         environment=environment,
         environment_variables=train.environment_variables
         | ({"CUDA_VISIBLE_DEVICES": ""} if train.device == "cpu" else {}),
         compute=compute,
-        timeout=train.limits.timeout,
-        tags=spec.tags,
+        **_placement(spec, alone=False),
     )
+
+
+def uses_gpu(spec: Spec, compute: Compute) -> bool:
+    return not spec.train.bundled and spec.train.device != "cpu" and compute.has_gpu
 
 
 def sweep_for(sweep: Sweep, data: Dataset) -> SweepRequest:
@@ -83,30 +90,23 @@ def sweep_for(sweep: Sweep, data: Dataset) -> SweepRequest:
             f"The sweep cannot tell whether more {metric!r} is better.",
             "Set sweep.objective.goal to maximize or minimize.",
         )
-    trials = sweep.limits.max_total_trials or DEFAULT_TRIALS
-    if sweep.sampling_algorithm.type == "grid":
-        size = math.prod(len(choice.values or ()) for choice in sweep.search_space.values())
-        trials = min(size, sweep.limits.max_total_trials or size)
-        if trials > MAX_TRIALS:
-            raise UsageError(
-                f"The grid has {size} points, and a sweep runs at most {MAX_TRIALS} trials.",
-                "Shrink it, or use random sampling.",
-            )
     return SweepRequest(
         sampling=sweep.sampling_algorithm.type,
         seed=sweep.sampling_algorithm.seed,
         search_space=sweep.search_space,
         metric=metric,
         goal=goal,
-        max_total_trials=trials,
+        max_total_trials=sweep.trials,
         max_concurrent_trials=sweep.limits.max_concurrent_trials,
         timeout=sweep.limits.timeout,
     )
 
 
-def sweep_request(section: Sweep, data: Dataset, training: JobRequest) -> JobRequest:
+def sweep_request(spec: Spec, data: Dataset, training: JobRequest) -> JobRequest:
     """The training job's request, repeated over the search space."""
-    sweep = sweep_for(section, data)
+    assert spec.sweep is not None
+    limits = limits_for(spec)
+    sweep = sweep_for(spec.sweep, data).model_copy(update={"timeout": limits.sweep})
     searched = {f"inputs.{name}" for name in sweep.search_space}
     parts = {key: value for key, value in training.parts.items() if key not in searched}
     parts["sweep"] = sweep.model_dump(
@@ -118,14 +118,14 @@ def sweep_request(section: Sweep, data: Dataset, training: JobRequest) -> JobReq
             "step": "sweep",
             "parts": parts,
             "command": _trainer_command(names) if training.bundled else training.command,
-            "timeout": section.limits.trial_timeout or training.timeout,
+            "timeout": limits.trial,
             "sweep": sweep,
         }
     )
 
 
 def scoring_request(
-    training: JobRequest, model: Lineage, data: Dataset, code: str, environment: Environment
+    spec: Spec, training: JobRequest, model: Lineage, data: Dataset, code: str, environment: Environment
 ) -> JobRequest:
     """Has one model predict the holdout, in its own environment."""
     return JobRequest(
@@ -137,15 +137,55 @@ def scoring_request(
         bundled=True,
         assets={
             "model": Asset(kind="model", id=model.source),
-            "data": Asset(kind="holdout", id=data.id),
-            "schema": Asset(kind="schema", id=model.data.id),
+            "data": Asset(kind="holdout", id=data.id, uri=data.uri),
+            "schema": Asset(kind="schema", id=model.data.id, uri=model.data.uri),
         },
         environment=environment,
         environment_variables=training.environment_variables,
         compute=training.compute,
-        timeout=training.timeout,
-        tags=training.tags,
+        **_placement(spec, alone=True),
     )
+
+
+def preparing_request(
+    spec: Spec,
+    parts: dict[str, Any],
+    assets: dict[str, Asset],
+    code: Code,
+    environment: Environment,
+    compute: Compute,
+) -> JobRequest:
+    """Reads and splits data where it lives. `assets` holds the `data`, and the `options` to do that by."""
+    return JobRequest(
+        pipeline=spec.name,
+        step="prepare",
+        parts=parts,
+        code=code.version,
+        command=PREPARE_COMMAND,
+        bundled=True,
+        assets=assets,
+        environment=environment,
+        compute=compute,
+        **_placement(spec, alone=True),
+    )
+
+
+def _placement(spec: Spec, *, alone: bool) -> dict[str, Any]:
+    """How a job is queued, limited and labelled. One that runs `alone` is one process on one node."""
+    limits = limits_for(spec)
+    fields = spec.train.model_dump(
+        include={"resources", "queue_settings", "distribution", "identity"}, exclude_defaults=True
+    )
+    if alone:
+        fields.pop("distribution", None)
+        fields.get("resources", {}).pop("instance_count", None)
+    return {
+        "timeout": limits.job,
+        "queue_timeout": limits.queue,
+        "budgeted": spec.budget.max_node_hours is not None,
+        "fields": fields,
+        "tags": spec.tags,
+    }
 
 
 def _trainer_settings(data: Dataset) -> dict[str, str]:

@@ -11,7 +11,8 @@ from retrainer.core.spec.section import Scalar
 class ModelSummary(Record):
     name: str
     version: int
-    path: Path
+    path: Path | None
+    uri: str = ""
 
 
 class DataSummary(Record):
@@ -26,6 +27,7 @@ class JobSummary(Record):
     step: Step
     status: Status
     reused: bool
+    url: str | None = None
 
 
 class TrialSummary(Record):
@@ -55,6 +57,12 @@ class RunResult(Record):
 def result_of(judgement: Judgement, report: Path, ended: datetime) -> RunResult:
     verdict, champion, sweep = judgement.verdict, judgement.champion, judgement.sweep
     works = [work for work in (judgement.training, sweep, *judgement.scoring) if work]
+    jobs = [
+        JobSummary(name=w.job.name, step=w.job.step, status=w.job.status, reused=w.reused, url=w.job.url)
+        for w in works
+    ]
+    if (data := judgement.data).job:
+        jobs.insert(0, JobSummary(name=data.job, step="prepare", status="completed", reused=data.reused))
     trials = sweep.job.trials if sweep else ()
     best = best_trial(trials, sweep.request.sweep.goal) if sweep and sweep.request.sweep else None
     changes = judgement.training.why or (sweep.why if sweep else ())
@@ -68,9 +76,7 @@ def result_of(judgement: Judgement, report: Path, ended: datetime) -> RunResult:
         challenger=verdict.challenger,
         champion=verdict.champion,
         source=judgement.challenger.source,
-        jobs=tuple(
-            JobSummary(name=w.job.name, step=w.job.step, status=w.job.status, reused=w.reused) for w in works
-        ),
+        jobs=tuple(jobs),
         trials=tuple(
             TrialSummary(name=t.name, inputs=t.inputs, score=t.score, status=t.status, best=t == best)
             for t in trials

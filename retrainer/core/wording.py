@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from retrainer.core.challenger import best_trial
-from retrainer.core.records import Dataset, Environment, Verdict, Work
+from retrainer.core.records import Compute, Connection, Dataset, Environment, Verdict, Work
 
 
 def counted(count: int, noun: str) -> str:
@@ -22,9 +22,29 @@ def describe_data(data: Dataset) -> str:
 
 
 def describe_environment(environment: Environment) -> str:
+    if environment.reference:
+        return (
+            f"{environment.reference} ({'exists' if environment.reused else 'new; its first job builds it'})"
+        )
     if not environment.built:
         return f"the current interpreter (Python {environment.python})"
     return f"{'built earlier' if environment.reused else 'built'} (Python {environment.python})"
+
+
+def describe_compute(compute: Compute) -> str:
+    machines = [compute.size or "", "spot" if compute.spot else "", "" if compute.reused else "new"]
+    at_once = (
+        []
+        if compute.type in ("serverless", "kubernetes")
+        else [f"{counted(compute.max_jobs, 'job')} at a time"]
+    )
+    return ", ".join(filter(None, [compute.name, *machines, *at_once]))
+
+
+def describe_connection(connection: Connection) -> str:
+    if connection.workspace == "local":
+        return f"local workspace at {connection.home}"
+    return f"Azure ML workspace {connection.azure.workspace_name} in {connection.azure.resource_group}"
 
 
 def describe_work(work: Work) -> str:

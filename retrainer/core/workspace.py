@@ -3,7 +3,7 @@
 Every method may be called by several processes at once, and again after a crash at any point.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -11,26 +11,31 @@ from typing import Protocol
 from retrainer.core.records import (
     Code,
     Compute,
+    Connection,
     Dataset,
     Environment,
     Job,
+    JobEntry,
     JobRequest,
     Lineage,
     ModelVersion,
-    Packages,
-    Preparation,
-    Task,
+    Run,
+    Target,
 )
-from retrainer.core.spec.schema import ComputeSection
+from retrainer.core.spec import Spec
 
 
 class Resources(Protocol):
     """`ensure` methods create what is missing, once per content. `preview` methods change nothing."""
 
-    def ensure_data(self, path: Path, preparation: Preparation, task: Task | None) -> Dataset:
-        """Snapshot and split a file. Data that cannot be trained on raises UsageError and stores nothing."""
+    def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
+        """Snapshot and split the data. Data that cannot be trained on raises UsageError."""
 
-    def preview_data(self, path: Path, preparation: Preparation, task: Task | None) -> Dataset: ...
+    def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
+        """None if only a job could tell."""
+
+    def schema(self, dataset: Dataset) -> str:
+        """The JSON that tells `training.predict` how to read rows."""
 
     def holdout_labels(self, dataset: Dataset) -> list[str]:
         """The holdout's target, in the order of its rows."""
@@ -38,29 +43,42 @@ class Resources(Protocol):
     def ensure_code(self, code: Code) -> None:
         """Raises TransientError if the files no longer match `code.version`."""
 
-    def ensure_environment(self, packages: Packages) -> Environment: ...
+    def ensure_environment(self, spec: Spec) -> Environment: ...
 
-    def preview_environment(self, packages: Packages) -> Environment | None:
-        """None if it would have to be built."""
+    def preview_environment(self, spec: Spec) -> Environment | None:
+        """None if only a build could tell what it would hold."""
 
     def restore_environment(self, environment: Environment) -> Environment:
         """An environment with the versions that an earlier job ran on."""
 
-    def ensure_compute(self, compute: ComputeSection) -> Compute: ...
+    def ensure_compute(self, spec: Spec) -> Compute:
+        """Never changes a target that exists: its notes say where that differs from the spec."""
 
-    def preview_compute(self, compute: ComputeSection) -> Compute: ...
+    def preview_compute(self, spec: Spec) -> Compute: ...
+
+
+class Targets(Protocol):
+    def list(self) -> Sequence[Target]: ...
+
+    def start(self, name: str) -> None:
+        """Start a compute instance, and wait for that. Harmless on one that runs."""
+
+    def stop(self, name: str) -> None: ...
 
 
 class Jobs(Protocol):
     """A job outlives the process that created it. Once it has finished, only its tags change."""
 
+    def pause(self, waited: float) -> float:
+        """The seconds to the next look at a job that has been awaited for this long."""
+
     def create(self, name: str, request: JobRequest) -> bool:
-        """Start a job, unless the name is taken. Returns whether this call started it."""
+        """Start a job, unless the name is taken. Returns False if it is seen to be."""
 
     def get(self, name: str) -> Job | None: ...
 
-    def list(self, pipeline: str | None = None) -> list[Job]:
-        """Oldest first, without trials."""
+    def list(self, pipeline: str | None = None) -> Sequence[JobEntry]:
+        """Oldest first."""
 
     def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
         """A job's or trial's log from `offset`, and the next offset. A negative one counts from the end."""
@@ -86,6 +104,9 @@ class Models(Protocol):
         Raises ChampionChangedError unless the latest version is still `after`.
         """
 
+    def fetch(self, version: ModelVersion) -> Path:
+        """The version's files on this machine."""
+
 
 class Workspace(Protocol):
     @property
@@ -97,8 +118,17 @@ class Workspace(Protocol):
     @property
     def models(self) -> Models: ...
 
-    def connect(self) -> None:
-        """Make the workspace ready for a run. Reading needs no call to this."""
+    @property
+    def targets(self) -> Targets: ...
+
+    def check(self, spec: Spec) -> None:
+        """The spec suits this kind of workspace, and the login works. Changes nothing."""
+
+    def connect(self, spec: Spec) -> Connection:
+        """Check that the workspace can carry the spec out, and make it ready. Reading needs no call to this.
+
+        The result opens this same workspace, whatever becomes of the settings that led to it.
+        """
 
     def in_use(self) -> AbstractContextManager[None]:
         """Keeps clean-up away from what a run has prepared but not yet registered."""

@@ -3,7 +3,6 @@ import shutil
 import pandas as pd
 import pytest
 
-from retrainer.backends.local import data
 from retrainer.core.errors import TransientError
 from tests.project import customers
 from tests.records import dataset
@@ -45,7 +44,7 @@ def test_a_file_that_changes_during_its_snapshot_is_not_registered(project, monk
         project.write_data(customers(rows=310))
         copy(source, destination)
 
-    monkeypatch.setattr(data.shutil, "copyfile", writer_gets_in_first)
+    monkeypatch.setattr(shutil, "copyfile", writer_gets_in_first)
     with pytest.raises(TransientError, match="changed while"):
         dataset(project)
     assert not (project.home / "data").exists()

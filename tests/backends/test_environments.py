@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import pytest
 
-from retrainer.backends.local.environments import python_of
+from retrainer.backends.local.environments import ensure_environment, preview_environment, python_of
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.packages import packages_for
 from retrainer.core.records import Packages
@@ -34,7 +34,7 @@ def release_in(workspace, environment):
 def test_the_current_interpreter_serves_when_it_has_the_packages(project):
     dependencies = ["python>=3.9", "pip", "numpy", {"pip": [f"scikit_learn=={version('scikit-learn')}"]}]
     project.write_spec(environment={"conda_file": {"dependencies": dependencies}})
-    environment = project.workspace.resources.ensure_environment(packages_for(project.spec()))
+    environment = ensure_environment(project.workspace.layout, packages_for(project.spec()))
     assert not environment.built
     assert environment.resolved["numpy"] == version("numpy")
     assert not project.workspace.resources.restore_environment(environment).built
@@ -52,7 +52,7 @@ def test_the_current_interpreter_serves_when_it_has_the_packages(project):
     ],
 )
 def test_the_current_interpreter_does_not_serve_otherwise(project, packages):
-    assert project.workspace.resources.preview_environment(Packages(**packages)) is None
+    assert preview_environment(project.workspace.layout, Packages(**packages)) is None
 
 
 def test_case_18_the_same_dependencies_build_once_and_a_changed_pin_builds_again(project, tmp_path):
@@ -63,7 +63,7 @@ def test_case_18_the_same_dependencies_build_once_and_a_changed_pin_builds_again
         (project.folder / "env.yml").write_text(text)
         project.write_script(environment={"conda_file": "env.yml"})
         packages = packages_for(project.spec()).model_copy(update={"support": ()})
-        return project.workspace.resources.ensure_environment(packages)
+        return ensure_environment(project.workspace.layout, packages)
 
     first = ensure(f"dependencies: [{{pip: [{links}, tiny-lib==1.0]}}]")
     same = ensure(f"name: renamed\ndependencies:\n- pip\n- pip:\n  - Tiny_Lib == 1.0  # why\n  - {links}")
@@ -76,7 +76,9 @@ def test_case_18_the_same_dependencies_build_once_and_a_changed_pin_builds_again
 
 def test_a_lost_environment_comes_back_with_the_versions_that_it_had(project, tmp_path):
     resources = project.workspace.resources
-    original = resources.ensure_environment(Packages(pip=(wheel(tmp_path / "wheels", "1.0"), "tiny-lib")))
+    original = ensure_environment(
+        project.workspace.layout, Packages(pip=(wheel(tmp_path / "wheels", "1.0"), "tiny-lib"))
+    )
     wheel(tmp_path / "wheels", "2.0")
     shutil.rmtree(project.home / "environments")
     assert release_in(project.workspace, resources.restore_environment(original)) == "1.0"
@@ -85,17 +87,17 @@ def test_a_lost_environment_comes_back_with_the_versions_that_it_had(project, tm
 def test_a_failed_build_shows_its_log_and_is_not_cached(project, tmp_path):
     packages = Packages(pip=("--no-index", wheel(tmp_path / "wheels", "1.0"), "tiny-lib==2.0"))
     with pytest.raises(RetrainerError, match="could not be built") as failure:
-        project.workspace.resources.ensure_environment(packages)
+        ensure_environment(project.workspace.layout, packages)
     assert "tiny-lib==2.0" in failure.value.log
-    assert project.workspace.resources.preview_environment(packages) is None
+    assert preview_environment(project.workspace.layout, packages) is None
     wheel(tmp_path / "wheels", "2.0")
-    assert project.workspace.resources.ensure_environment(packages).resolved == {"tiny-lib": "2.0"}
+    assert ensure_environment(project.workspace.layout, packages).resolved == {"tiny-lib": "2.0"}
 
 
 def test_conda_packages_are_really_installed(project, tmp_path):
     need(shutil.which("micromamba") or shutil.which("conda"), "micromamba or conda")
     packages = Packages(python="=3.11", conda=("zstd",), pip=(wheel(tmp_path / "wheels", "1.0"), "tiny-lib"))
-    environment = project.workspace.resources.ensure_environment(packages)
+    environment = ensure_environment(project.workspace.layout, packages)
     program = python_of(project.workspace.layout, environment).with_name("zstd")
     assert environment.resolved["zstd"] in subprocess.check_output([program, "--version"], text=True)
     assert release_in(project.workspace, environment) == "1.0"
@@ -104,7 +106,7 @@ def test_conda_packages_are_really_installed(project, tmp_path):
 def test_conda_packages_without_conda_name_the_remedy(project, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(UsageError, match="micromamba"):
-        project.workspace.resources.ensure_environment(Packages(conda=("zstd",)))
+        ensure_environment(project.workspace.layout, Packages(conda=("zstd",)))
 
 
 @pytest.mark.usefixtures("prefect_server")

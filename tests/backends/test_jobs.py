@@ -7,8 +7,9 @@ from contextlib import closing
 import pytest
 
 from retrainer.backends.local.collecting import collect
-from retrainer.core.attempts import Run, submit
+from retrainer.core.attempts import submit
 from retrainer.core.errors import JobError, RetrainerError, UsageError
+from retrainer.core.records import Run
 from retrainer.core.waiting import wait
 from tests.project import eventually, grid, is_gone
 from tests.records import dataset, request

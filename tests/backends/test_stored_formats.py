@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from retrainer.backends.local.collecting import collect
+from retrainer.backends.local.data import preview_data
 from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core.fingerprint import job_name
 from retrainer.core.records import JobRequest, Lineage
@@ -25,6 +26,6 @@ def test_format_1_opens_whole(tmp_path):
     lineage = Lineage.model_validate_json(next(home.glob("models/*/*.json")).read_bytes())
     assert lineage.source == latest_result(home, "diabetes").source
     data = write_demo(tmp_path / "demo").with_name(DATA_FILE)
-    found = workspace.resources.preview_data(data, lineage.data.preparation, None)
+    found = preview_data(workspace.layout, data, lineage.data.preparation, None)
     assert found == lineage.data.model_copy(update={"reused": True})
     assert collect(workspace, dry_run=True) == []

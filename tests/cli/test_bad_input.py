@@ -19,7 +19,7 @@ def failure_of(cli, *words):
     ("change", "message"),
     [
         ("data.path=absent.csv", "absent.csv does not exist"),
-        ("data.path=.", "not a folder"),
+        ("data.path=.", "holds the spec"),
         ("data.target=chrun", "Did you mean 'churn'?"),
         ("data.drop=[plna]", "Did you mean 'plan'?"),
         ("data.drop=[usage, visits, plan]", "no column to learn from"),
@@ -27,7 +27,7 @@ def failure_of(cli, *words):
         ("train.inputs.max_dept=3", "Did you mean 'max_depth'?"),
         ("train={code: absent, command: run}", "does not exist"),
         ("environment.conda_file=absent.yml", "does not exist"),
-        ("workspace=azure", "--workspace local"),
+        ("budget.max_node_hours=0.01", "could use 0.05 node-hours"),
     ],
 )
 def test_a_wrong_spec_is_refused_before_anything_is_created(project, cli, change, message):

@@ -1,7 +1,7 @@
 import pytest
 
-from retrainer.core.attempts import CONDITIONS_TAG, FLOW_RUN_TAG, Run, conditions_of, decide
-from retrainer.core.records import Failure
+from retrainer.core.attempts import CONDITIONS_TAG, FLOW_RUN_TAG, conditions_of, decide
+from retrainer.core.records import Failure, Run
 from tests.records import job, request
 
 

@@ -63,8 +63,8 @@ def test_scheme_1_names_never_change(project):
     training = training_request(
         spec, data, bundled_code(), ENVIRONMENT, Compute(name="", max_jobs=1, has_gpu=False)
     )
-    scoring = scoring_request(training, lineage(data, "m-1"), data, "code", ENVIRONMENT)
-    assert [job_name(each, 1) for each in (training, sweep_request(spec.sweep, data, training), scoring)] == [
+    scoring = scoring_request(spec, training, lineage(data, "m-1"), data, "code", ENVIRONMENT)
+    assert [job_name(each, 1) for each in (training, sweep_request(spec, data, training), scoring)] == [
         "churn-train-624717228837b7f9-1",
         "churn-sweep-6fa274920c02076f-1",
         "churn-score-82df2e3fd00a10f3-1",

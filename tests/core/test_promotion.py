@@ -1,6 +1,7 @@
-from retrainer.core.attempts import Run, submit
+from retrainer.core.attempts import submit
 from retrainer.core.judging import judge_challenger
 from retrainer.core.promotion import settle
+from retrainer.core.records import Run
 from retrainer.core.report import write_report
 from retrainer.core.waiting import wait
 from tests.records import dataset, request

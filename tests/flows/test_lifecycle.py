@@ -5,8 +5,7 @@ import sys
 import mlflow
 import pandas as pd
 import pytest
-from prefect import flow, get_client
-from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect import flow
 from uv import find_uv_bin
 
 from retrainer import tasks
@@ -14,7 +13,7 @@ from retrainer.backends.local.collecting import collect
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.plan import make_plan
 from retrainer.flows import retrain
-from tests.project import customers, grid
+from tests.project import customers, grid, task_runs
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -22,12 +21,6 @@ STEPS = {
     *("connect", "register-data", "build-environment", "ensure-compute"),
     *("submit-training", "run-sweep", "gate", "register-model"),
 }
-
-
-def task_runs(state):
-    with get_client(sync_client=True) as client:
-        only = FlowRunFilter(id=FlowRunFilterId(any_=[state.state_details.flow_run_id]))
-        return {run.name.rpartition("-")[0]: run for run in client.read_task_runs(flow_run_filter=only)}
 
 
 def test_telco_from_three_keys_then_with_twenty_trials(project, shared_data, tmp_path):

@@ -8,7 +8,7 @@ from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import acquire
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Compute
-from retrainer.core.spec.schema import ComputeSection
+from retrainer.core.spec.compute import ComputeSection
 
 
 def cores() -> int:

@@ -15,9 +15,9 @@ from retrainer.backends.local.job_folder import JobFolder
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import acquire, release
 from retrainer.backends.local.outputs import gather_model, keep_outputs
-from retrainer.backends.local.shell import arguments, shell_script, variable_for
 from retrainer.backends.local.tracking import Tracker
 from retrainer.core.records import DISK_FULL, Failure, JobRequest, JobState, Status
+from retrainer.core.shell import arguments, shell_script, variable_for
 from retrainer.core.spec.section import Scalar
 
 GRACE_SECONDS = 5

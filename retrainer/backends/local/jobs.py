@@ -29,6 +29,9 @@ class LocalJobs:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
+    def pause(self, waited: float) -> float:
+        return min(2, 0.1 + waited / 100)
+
     def create(self, name: str, request: JobRequest) -> bool:
         self._layout.jobs.mkdir(parents=True, exist_ok=True)
         with self._layout.staged() as staged:

@@ -1,6 +1,5 @@
-"""Every path of the local state, and its format version."""
+"""Every path of the local state."""
 
-import json
 import re
 import shutil
 import uuid
@@ -8,13 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from retrainer.core.errors import RetrainerError, UsageError, disk_full
-from retrainer.core.files import write_atomically
-from retrainer.core.home import MARKER_FILE
+from retrainer.core.errors import UsageError, disk_full
+from retrainer.core.home import claim_home
 from retrainer.core.records import Asset
 from retrainer.training.preparing import HOLDOUT_FILE, SCHEMA_FILE, TRAIN_FILE
 
-FORMAT = 1
 # Below this, SQLite's errors stop naming the cause.
 MIN_FREE_BYTES = 16 << 20
 
@@ -61,41 +58,16 @@ class Layout:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def check_format(self) -> None:
-        marker = self.home / MARKER_FILE
-        if not marker.is_file():
-            return
-        try:
-            found = int(json.loads(marker.read_bytes())["format"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise RetrainerError(f"{marker} is damaged.", "Restore it from a backup.") from error
-        if found > FORMAT:
-            raise UsageError(
-                f"{self.home} has format {found}, and this release reads up to {FORMAT}.",
-                "Upgrade retrainer.",
-            )
-
     def create(self) -> None:
         if "?" in str(self.home) or re.search("%[0-9A-Fa-f]{2}", str(self.home)):
             raise UsageError(
                 f"MLflow cannot keep a database at {self.home}, since the path holds ? or a % escape.",
                 "Set RETRAINER_HOME to another folder.",
             )
-        marker = self.home / MARKER_FILE
-        owned = (self.data, self.datasets, self.code, self.environments, self.jobs, self.models, self.staging)
-        # gc deletes from these, so they must be ours. The marker is always written first.
-        if (taken := [path.name for path in owned if path.exists()]) and not marker.exists():
-            raise UsageError(
-                f"{self.home} is not a retrainer workspace, but already holds {taken[0]}/.",
-                "Set RETRAINER_HOME to a new or empty folder.",
-            )
         self.home.mkdir(parents=True, exist_ok=True)
         if self.is_full():
             raise disk_full(self.home)
-        if not marker.exists():
-            if not (self.home / ".gitignore").exists():
-                write_atomically(self.home / ".gitignore", "*\n")
-            write_atomically(marker, json.dumps({"format": FORMAT}))
+        claim_home(self.home)
 
     def is_full(self) -> bool:
         return shutil.disk_usage(self.home).free < MIN_FREE_BYTES

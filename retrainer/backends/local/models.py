@@ -1,9 +1,9 @@
 """The local registry: MLflow's, with each version's files and lineage in a folder of its own."""
 
-import json
 import shutil
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from retrainer.backends.local.layout import Layout
@@ -12,12 +12,12 @@ from retrainer.backends.local.store import open_client, path_of
 from retrainer.core.errors import ChampionChangedError, RetrainerError
 from retrainer.core.files import publish
 from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
+from retrainer.core.tags import SOURCE_TAG, lineage_tags
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 CHAMPION_ALIAS = "champion"
-SOURCE_TAG = "retrainer.source"
 # A file, since a wide table's lineage outgrows a tag.
 LINEAGE_FILE = "retrainer-lineage.json"
 _MAX_TAG_LENGTH = 5000
@@ -57,6 +57,10 @@ class LocalModels:
                 self._client.set_registered_model_alias(name, CHAMPION_ALIAS, champion)
             return version
 
+    def fetch(self, version: ModelVersion) -> Path:
+        assert version.path is not None
+        return version.path
+
     def _create(self, name: str, lineage: Lineage) -> ModelVersion:
         folder = self._layout.models / lineage.source
         with self._layout.staged() as copy:
@@ -67,7 +71,7 @@ class LocalModels:
             if not publish(copy, folder):
                 # Left by a run that died before its version was created.
                 (copy / LINEAGE_FILE).replace(folder / LINEAGE_FILE)
-        tags = {key: value[:_MAX_TAG_LENGTH] for key, value in _tags(lineage).items()}
+        tags = {key: value[:_MAX_TAG_LENGTH] for key, value in lineage_tags(lineage).items()}
         return self._record(self._client.create_model_version(name, folder.as_uri(), lineage.run_id, tags))
 
     def _record(self, version: Any) -> ModelVersion:
@@ -84,22 +88,5 @@ class LocalModels:
             path=folder if ours else path_of(version.source),
             created=datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
             lineage=Lineage.model_validate_json((folder / LINEAGE_FILE).read_bytes()) if ours else None,
+            uri=f"models:/{version.name}/{version.version}",
         )
-
-
-def _tags(lineage: Lineage) -> dict[str, str]:
-    """The lineage as MLflow's UI shows and searches it."""
-    environment = lineage.environment
-    return {
-        **lineage.tags,
-        SOURCE_TAG: lineage.source,
-        "retrainer.data_version": lineage.data.version,
-        "retrainer.code": lineage.code,
-        "retrainer.environment": environment.version,
-        "retrainer.packages": json.dumps({"python": environment.python, **environment.resolved}),
-        "retrainer.inputs": json.dumps(lineage.inputs),
-        "retrainer.metric": lineage.metric,
-        "retrainer.validation": json.dumps(lineage.validation),
-        "retrainer.flow_run": lineage.flow_run,
-        **{f"retrainer.holdout.{metric}": repr(score) for metric, score in lineage.holdout.items()},
-    }

@@ -8,24 +8,27 @@ from pathlib import Path
 
 import pandas as pd
 
-from retrainer.backends.local.environments import activated, python_of
+from retrainer.backends.local.environments import activated, ensure_environment, python_of
 from retrainer.backends.local.locks import locked
 from retrainer.backends.local.workspace import IN_USE_LOCK, LocalWorkspace
 from retrainer.core.code import BUNDLED_PACKAGE, bundled_code
 from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.packages import packages_of_model
 from retrainer.core.progress import Note, announce
-from retrainer.core.records import Asset, ModelVersion
+from retrainer.core.records import ModelVersion
+from retrainer.core.workspace import Workspace
 from retrainer.training.cells import folded
 from retrainer.training.columns import formatted_numbers, refuse_formatted
 from retrainer.training.predictions import PREDICTIONS_FILE, read_as_text
+from retrainer.training.preparing import SCHEMA_FILE
 from retrainer.training.reading import Table, first_row, read_table, with_blanks, write_table
 
 
 def predict(
-    workspace: LocalWorkspace, model: ModelVersion, data: Path, variables: dict[str, str]
+    owner: Workspace, here: LocalWorkspace, model: ModelVersion, data: Path, variables: dict[str, str]
 ) -> pd.DataFrame:
-    """One row of text for each row of `data`."""
-    lineage, layout = model.lineage, workspace.layout
+    """One row of text for each row of `data`. `owner` holds the model, and may be another workspace."""
+    lineage, layout = model.lineage, here.layout
     if lineage is None:
         raise UsageError(
             f"retrainer did not register version {model.version}, so its environment is unknown.",
@@ -34,21 +37,24 @@ def predict(
     preparation = lineage.data.preparation
     table = _read(data, preparation.columns, preparation.target)
     rows = with_blanks(table.frame, preparation.na_values)
-    schema = layout.asset(Asset(kind="schema", id=lineage.data.id))
-    numbers = set(map(folded, lineage.data.features)) - set(
-        map(folded, json.loads(schema.read_bytes())["text"])
-    )
+    schema, files = owner.resources.schema(lineage.data), owner.models.fetch(model)
+    numbers = set(map(folded, lineage.data.features)) - set(map(folded, json.loads(schema)["text"]))
     refuse_formatted(formatted_numbers(rows, [name for name in rows.columns if folded(name) in numbers]))
     for note in table.notes:
         announce(Note(note))
     with locked(layout.lock(IN_USE_LOCK), shared=True), tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        environment = workspace.resources.restore_environment(lineage.environment)
+        environment = (
+            ensure_environment(layout, packages_of_model(files, lineage.environment))
+            if lineage.environment.reference
+            else here.resources.restore_environment(lineage.environment)
+        )
+        (scratch / SCHEMA_FILE).write_text(schema, encoding="utf-8")
         (scratch / BUNDLED_PACKAGE).mkdir()
         for name, source in bundled_code().files.items():
             (scratch / name).write_bytes(source.read_bytes())
         write_table(rows, scratch / "rows.csv")
-        flags = [f"--model={model.path}", "--data=rows.csv", f"--schema={schema}", "--output=."]
+        flags = [f"--model={files}", "--data=rows.csv", f"--schema={SCHEMA_FILE}", "--output=."]
         done = subprocess.run(
             [python_of(layout, environment), "-m", f"{BUNDLED_PACKAGE}.predict", *flags],
             cwd=scratch,

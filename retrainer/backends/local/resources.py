@@ -1,27 +1,33 @@
 """The local workspace's data, code, environments and compute."""
 
-import shutil
 from pathlib import Path
 
 from retrainer.backends.local import data, environments
 from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.layout import Layout
-from retrainer.core.code import hashed
-from retrainer.core.errors import TransientError
+from retrainer.core.datasets import preparation_for, task_for
 from retrainer.core.files import publish
-from retrainer.core.records import Code, Compute, Dataset, Environment, Packages, Preparation, Task
-from retrainer.core.spec.schema import ComputeSection
+from retrainer.core.packages import packages_for
+from retrainer.core.progress import Note, announce
+from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
+from retrainer.core.snapshots import copy_code
+from retrainer.core.spec import Spec
 
 
 class LocalResources:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
-    def ensure_data(self, path: Path, preparation: Preparation, task: Task | None) -> Dataset:
-        return data.ensure_data(self._layout, path, preparation, task)
+    def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
+        preparation, task = preparation_for(spec, champion), task_for(spec, champion)
+        return data.ensure_data(self._layout, Path(spec.data.path), preparation, task)
 
-    def preview_data(self, path: Path, preparation: Preparation, task: Task | None) -> Dataset:
-        return data.preview_data(self._layout, path, preparation, task)
+    def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
+        preparation, task = preparation_for(spec, champion), task_for(spec, champion)
+        return data.preview_data(self._layout, Path(spec.data.path), preparation, task)
+
+    def schema(self, dataset: Dataset) -> str:
+        return self._layout.asset(Asset(kind="schema", id=dataset.id)).read_text(encoding="utf-8")
 
     def holdout_labels(self, dataset: Dataset) -> list[str]:
         return data.holdout_labels(self._layout, dataset)
@@ -30,25 +36,24 @@ class LocalResources:
         if (self._layout.code / code.version).exists():
             return
         with self._layout.staged() as snapshot:
-            for name, path in code.files.items():
-                (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, snapshot / name)
-                (snapshot / name).chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
-            if hashed({name: snapshot / name for name in code.files}).version != code.version:
-                raise TransientError("The code changed while it was being read.", "Run this again.")
+            copy_code(code, snapshot)
             publish(snapshot, self._layout.code / code.version)
 
-    def ensure_environment(self, packages: Packages) -> Environment:
-        return environments.ensure_environment(self._layout, packages)
+    def ensure_environment(self, spec: Spec) -> Environment:
+        if spec.environment.image:
+            announce(
+                Note("environment.image is not used locally: the packages are installed on this machine.")
+            )
+        return environments.ensure_environment(self._layout, packages_for(spec))
 
-    def preview_environment(self, packages: Packages) -> Environment | None:
-        return environments.preview_environment(self._layout, packages)
+    def preview_environment(self, spec: Spec) -> Environment | None:
+        return environments.preview_environment(self._layout, packages_for(spec))
 
     def restore_environment(self, environment: Environment) -> Environment:
         return environments.restore_environment(self._layout, environment)
 
-    def ensure_compute(self, compute: ComputeSection) -> Compute:
-        return this_machine(compute)
+    def ensure_compute(self, spec: Spec) -> Compute:
+        return this_machine(spec.compute)
 
-    def preview_compute(self, compute: ComputeSection) -> Compute:
-        return this_machine(compute)
+    def preview_compute(self, spec: Spec) -> Compute:
+        return this_machine(spec.compute)

@@ -11,7 +11,7 @@ from retrainer.backends.local.execution import Execution, Runner
 from retrainer.backends.local.job_folder import JobFolder
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.sampling import trial_inputs
-from retrainer.core.challenger import best_trial
+from retrainer.core.challenger import best_trial, sweep_failure
 from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import DISK_FULL, Failure, JobState, SweepRequest, Trial
 from retrainer.core.wording import describe_inputs
@@ -137,24 +137,10 @@ class _Supervisor:
     def _end_sweep(self, sweep: SweepRequest, run_id: str, *, timed_out: bool) -> None:
         trials = self._state.trials
         best = best_trial(trials, sweep.goal)
-        failures = [trial.failure for trial in trials if trial.failure]
-        failure = None
         if timed_out:
             self._folder.say(f"The sweep reached its timeout of {sweep.timeout:g} s.")
-        if any(each.kind == "disk_full" for each in failures):
-            failure = DISK_FULL
-        elif best is None and len(failures) == len(trials) > 0:
-            failure = Failure(
-                kind=failures[0].kind, message=f"every trial failed. In the first, {failures[0].message}"
-            )
-        elif best is None and timed_out:
-            failure = Failure(
-                kind="timeout", message=f"no trial finished within its timeout of {sweep.timeout:g} s"
-            )
-        elif best is None:
-            failure = Failure(
-                kind="error", message=f"no trial both reported a finite {sweep.metric} and saved a model"
-            )
+        disk_was_full = any(trial.failure == DISK_FULL for trial in trials)
+        failure = DISK_FULL if disk_was_full else sweep_failure(trials, sweep, timed_out=timed_out)
         if self._cancelled():
             self._state = self._state.model_copy(update={"status": "cancelled"})
         else:

@@ -10,6 +10,10 @@ from retrainer.backends.local.locks import locked
 from retrainer.backends.local.models import LocalModels
 from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.store import ensure_store
+from retrainer.backends.local.targets import LocalTargets
+from retrainer.core.home import check_format
+from retrainer.core.records import Connection
+from retrainer.core.spec import Spec
 
 IN_USE_LOCK = "in-use"
 
@@ -17,14 +21,19 @@ IN_USE_LOCK = "in-use"
 class LocalWorkspace:
     def __init__(self, home: Path) -> None:
         self.layout = Layout(home)
-        self.layout.check_format()
+        check_format(home)
         self.resources = LocalResources(self.layout)
         self.jobs = LocalJobs(self.layout)
         self.models = LocalModels(self.layout)
+        self.targets = LocalTargets(self.jobs)
 
-    def connect(self) -> None:
+    def check(self, spec: Spec) -> None:
+        """Loading a spec has already refused what cannot run here."""
+
+    def connect(self, spec: Spec) -> Connection:
         self.layout.create()
         ensure_store(self.layout)
+        return Connection(workspace="local", home=self.layout.home)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

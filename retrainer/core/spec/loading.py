@@ -2,7 +2,9 @@
 
 import copy
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import line_of, parse, read_text
-from retrainer.core.spec.schema import Spec
+from retrainer.core.spec.schema import Azure, Spec
 
 _EXPECTED = {
     "missing": "this key is required.",
@@ -46,6 +48,23 @@ def load_spec(
         raise UsageError("\n".join(dict.fromkeys(messages))) from None
     spec._file = path
     return spec
+
+
+def load_whereabouts(file: Path) -> tuple[str, Azure]:
+    """The spec's `workspace` and `azure`, as far as they can be read from a file that may be broken."""
+    if not file.is_file():
+        return "local", Azure()
+    sections: dict[str, Any] = {}
+    with suppress(UsageError):
+        text = read_text(file)
+        # The whole file, else each top-level key by itself.
+        for piece in (text, *re.split(r"(?m)^(?=\w)", text)):
+            with suppress(UsageError):
+                if isinstance(parsed := parse(piece, file.name), dict):
+                    sections = parsed | sections
+    given = sections.get("azure")
+    known = {key: str(given[key]) for key in Azure.model_fields if isinstance(given, dict) and given.get(key)}
+    return "azure" if sections.get("workspace") == "azure" else "local", Azure.model_construct(**known)  # type: ignore[arg-type]
 
 
 def _override(document: dict[str, Any], change: str) -> list[str]:

@@ -7,8 +7,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from retrainer.core.placeholders import placeholders
+from retrainer.core.spec.compute import ComputeSection
+from retrainer.core.spec.references import environment_reference
+from retrainer.core.spec.refusals import refusals
 from retrainer.core.spec.section import (
     Count,
+    DataPath,
     InputName,
     InputValue,
     LocalPath,
@@ -24,22 +28,34 @@ from retrainer.training.metric_names import GOALS
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 NAME_RULE = "use up to 100 letters, digits, - and _, starting with a letter or a digit."
-_ONE_PROCESS = "The local workspace runs a job as one process on this machine."
 
 
 class Azure(Section):
+    unsupported: ClassVar = {
+        "client_secret": "A spec holds no secret. Set AZURE_CLIENT_SECRET, or name a block in azure.block."
+    }
+
     subscription_id: str | None = None
     resource_group: str | None = None
     workspace_name: str | None = None
+    credential: Literal["default", "managed_identity", "service_principal"] | None = None
+    tenant_id: str | None = None
+    client_id: str | None = None
+    block: str | None = None
 
 
 class Data(Section):
-    path: LocalPath
+    path: DataPath
     target: Text
     task: Literal["classification", "regression"] | None = None
     drop: Texts = ()
     na_values: Texts = ()
     columns: Texts = ()
+
+    @property
+    def local_paths(self) -> list[Path]:
+        """Empty for data that lives in Azure."""
+        return [self.path] if isinstance(self.path, Path) else []
 
 
 class Split(Section):
@@ -49,12 +65,18 @@ class Split(Section):
     fraction: float = Field(0.2, gt=0, lt=1)
 
 
-class EnvironmentSection(Section):
-    unsupported: ClassVar = {"build": "The local workspace builds no Docker image: use conda_file."}
+class Build(Section):
+    path: LocalPath
+    dockerfile_path: str = "Dockerfile"
 
+
+class EnvironmentSection(Section):
+    # What `environment: azureml:...` names.
+    reference: str | None = None
     conda_file: LocalPath | dict[str, Any] | None = None
     pip_requirements: LocalPath | tuple[str, ...] | None = None
     image: str | None = None
+    build: Build | None = None
     name: str | None = None
     version: str | None = None
     description: str | None = None
@@ -64,63 +86,44 @@ class EnvironmentSection(Section):
     def declares_packages(self) -> bool:
         return self.conda_file is not None or self.pip_requirements is not None
 
+    @property
+    def is_default(self) -> bool:
+        return not (self.declares_packages or self.reference or self.image or self.build)
+
     @model_validator(mode="after")
-    def _image_comes_with_packages(self) -> Self:
-        if self.image and not self.declares_packages:
+    def _one_source(self) -> Self:
+        if self.reference and not environment_reference(self.reference):
             raise problem(
-                "the local workspace cannot run an image. List its packages in conda_file.", "image"
+                "write azureml:NAME:VERSION, azureml:NAME@latest, "
+                "azureml://registries/azureml/environments/NAME/labels/latest, or the fields inline."
             )
-        return self
-
-
-class ComputeSection(Section):
-    """The local workspace acts on max_instances. The rest describes machines and changes no result."""
-
-    name: str = "serverless"
-    type: Annotated[
-        Literal["serverless", "existing", "amlcompute", "computeinstance", "kubernetes", "virtualmachine"],
-        BeforeValidator(lambda kind: str(kind).lower()),
-    ] = "amlcompute"
-    size: str | None = None
-    tier: str | None = None
-    min_instances: int = Field(0, ge=0)
-    max_instances: Count | None = None
-    idle_time_before_scale_down: int | None = None
-    idle_time_before_shutdown_minutes: int | None = None
-    location: str | None = None
-    description: str | None = None
-    tags: dict[str, Text] = Field(default_factory=dict)
-    schedules: dict[str, Any] | None = None
-    identity: dict[str, Any] | None = None
-    network_settings: dict[str, Any] | None = None
-    enable_node_public_ip: bool | None = None
-
-    @model_validator(mode="after")
-    def _bounds_in_order(self) -> Self:
-        if self.max_instances is not None and self.min_instances > self.max_instances:
-            raise problem("this cannot be above max_instances.", "min_instances")
+        if sum(map(bool, (self.reference, self.build, self.image or self.declares_packages))) > 1:
+            raise problem("give one of: a name, build, or an image and its packages.")
         return self
 
 
 class Resources(Section):
     instance_count: Count = 1
     instance_type: str | None = None
+    shm_size: str | None = None
+    docker_args: str | None = None
 
-    @field_validator("instance_count")
-    @classmethod
-    def _one_node(cls, count: int) -> int:
-        if count > 1:
-            raise problem(f"more than 1 is not supported. {_ONE_PROCESS}")
-        return count
+
+class QueueSettings(Section):
+    job_tier: (
+        Annotated[Literal["spot", "basic", "standard", "premium"], BeforeValidator(lambda t: str(t).lower())]
+        | None
+    ) = None
+    priority: Literal["low", "medium", "high"] | None = None
 
 
 class TrainLimits(Section):
     timeout: Seconds | None = None
+    queue_timeout: Seconds | None = None
 
 
 class Train(Section):
     unsupported: ClassVar = {
-        "distribution": _ONE_PROCESS,
         "outputs": "A job has one output, ${{outputs.model}}.",
         "environment": "Use the top-level environment key.",
         "compute": "Use the top-level compute key.",
@@ -135,6 +138,9 @@ class Train(Section):
     device: Literal["auto", "cpu", "gpu"] = "auto"
     resources: Resources = Resources()
     limits: TrainLimits = TrainLimits()
+    queue_settings: QueueSettings = QueueSettings()
+    distribution: dict[str, Any] | None = None
+    identity: dict[str, Any] | None = None
 
     @property
     def bundled(self) -> bool:
@@ -152,6 +158,10 @@ class Train(Section):
             raise problem("this input is the training part of data.path. Remove it.", "inputs", "data")
         if self.bundled and self.device == "gpu":
             raise problem("the scikit-learn trainer cannot use a GPU. Use auto or cpu.", "device")
+        if self.bundled and self.distribution:
+            raise problem("the scikit-learn trainer runs as one process.", "distribution")
+        if self.bundled and self.resources.instance_count > 1:
+            raise problem("the scikit-learn trainer runs on one node.", "resources", "instance_count")
         return self
 
 
@@ -170,10 +180,13 @@ class Promote(Section):
         return self
 
 
+class Budget(Section):
+    max_node_hours: float | None = Field(None, gt=0)
+
+
 class Spec(Section):
     unsupported: ClassVar = {
         "triggers": "Remove it, and schedule `retrainer run` or the retrain flow.",
-        "budget": "Remove it: train.limits.timeout and sweep.limits bound a run.",
         "deploy": "Remove it: `mlflow models serve` can serve a registered model.",
     }
 
@@ -187,6 +200,7 @@ class Spec(Section):
     train: Train = Train()
     sweep: Sweep | None = None
     promote: Promote = Promote()
+    budget: Budget = Budget()
     tags: dict[str, Text] = Field(default_factory=dict)
 
     _file: Path = Path("retrainer.yaml")
@@ -226,12 +240,23 @@ class Spec(Section):
             raise problem("write serverless, azureml:<name>, or the target's fields inline.")
         return given
 
-    @field_validator("environment", "train", "sweep", mode="before")
+    @field_validator("environment", mode="before")
+    @classmethod
+    def _environment_by_name(cls, given: Any) -> Any:
+        return {"reference": given} if isinstance(given, str) else given
+
+    @field_validator("train", "sweep", mode="before")
     @classmethod
     def _inline_only(cls, given: Any) -> Any:
         if isinstance(given, str):
             raise problem("a name or a file reference is not supported here. Write the fields inline.")
         return given
+
+    @model_validator(mode="after")
+    def _fits_the_workspace(self) -> Self:
+        for remedy, *keys in refusals(self):
+            raise problem(remedy, *keys)
+        return self
 
     @model_validator(mode="after")
     def _command_fits_the_inputs(self) -> Self:

@@ -13,10 +13,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     ValidationInfo,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
+
+from retrainer.core.spec.references import asset_reference, datastore_path
 
 Scalar = bool | int | float | str | None
 
@@ -57,10 +60,23 @@ def _local_path(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, str | Path):
         return value
     if "://" in str(value) or str(value).startswith("azureml:"):
-        raise problem("only a path on this machine is supported. Download it first.")
+        raise problem("this must be a path on this machine. Download it first.")
     if not str(value) or "\0" in str(value):
         raise problem("this is not a path.")
     return Path(os.path.abspath(Path((info.context or {}).get("folder", ""), os.path.expanduser(value))))
+
+
+def _data_path(value: Any, info: ValidationInfo) -> Path | str:
+    if isinstance(value, str) and value.startswith("azureml:"):
+        if not (asset_reference(value) or datastore_path(value)):
+            raise problem(
+                "write azureml:NAME@latest, azureml:NAME:VERSION or azureml://datastores/NAME/paths/PATH."
+            )
+        return value
+    path = _local_path(value, info)
+    if not isinstance(path, Path):
+        raise problem("expected a path.")
+    return path
 
 
 def _scalar(value: Any) -> Any:
@@ -86,6 +102,8 @@ def _list(value: Any) -> Any:
 
 
 LocalPath = Annotated[Path, BeforeValidator(_local_path)]
+# A Path is on this machine, and text is in Azure.
+DataPath = Annotated[Path | str, PlainValidator(_data_path)]
 InputValue = Annotated[Scalar, BeforeValidator(_scalar)]
 InputName = Annotated[str, AfterValidator(_input_name)]
 Text = Annotated[str, BeforeValidator(_text), BeforeValidator(_scalar)]

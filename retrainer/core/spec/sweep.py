@@ -1,5 +1,6 @@
 """The `sweep` section. Its fields and their meanings are Azure ML's."""
 
+import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -22,6 +23,7 @@ _FIELDS = {
     "qlognormal": (*_SPREAD, "q"),
 }
 _LARGEST_EXPONENT = 700
+DEFAULT_TRIALS = 20
 MAX_TRIALS = 1000
 
 
@@ -76,6 +78,13 @@ class Sweep(Section):
     objective: Objective = Objective()
     limits: SweepLimits = SweepLimits()
 
+    @property
+    def trials(self) -> int:
+        if self.sampling_algorithm.type != "grid":
+            return self.limits.max_total_trials or DEFAULT_TRIALS
+        size = math.prod(len(choice.values or ()) for choice in self.search_space.values())
+        return min(size, self.limits.max_total_trials or size)
+
     @field_validator("sampling_algorithm", mode="before")
     @classmethod
     def _short_form(cls, given: Any) -> Any:
@@ -86,4 +95,10 @@ class Sweep(Section):
         for name, distribution in self.search_space.items():
             if self.sampling_algorithm.type == "grid" and distribution.type != "choice":
                 raise problem("grid sampling takes only type: choice.", "search_space", name)
+        if self.trials > MAX_TRIALS:
+            raise problem(
+                f"the grid has {self.trials} points, and a sweep runs at most {MAX_TRIALS} trials. "
+                "Shrink it, or use random sampling.",
+                "search_space",
+            )
         return self

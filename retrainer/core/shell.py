@@ -1,7 +1,7 @@
 """Fills a command's placeholders so that a value is always one piece of text, never shell syntax."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from retrainer.core.placeholders import PLACEHOLDER
 
@@ -11,15 +11,20 @@ def variable_for(reference: str) -> str:
     return f"AZURE_ML_{'OUTPUT' if kind == 'outputs' else 'INPUT'}_{name}"
 
 
-def shell_script(command: str) -> str:
-    """Each placeholder becomes a quoted variable. The shell does not parse what a variable holds."""
+def shell_script(command: str, variable: Callable[[str], str | None] = variable_for) -> str:
+    """Each placeholder becomes a quoted variable. The shell does not parse what a variable holds.
+
+    A placeholder that `variable` gives None for is left for the workspace to fill.
+    """
     script, position = [], 0
     # The open quotes and command substitutions, innermost last.
     context = [""]
     while position < len(command):
         if match := PLACEHOLDER.match(command, position):
-            variable = f"${{{variable_for(match[1])}}}"
-            script.append({'"': variable, "'": f"'\"{variable}\"'"}.get(context[-1], f'"{variable}"'))
+            name = variable(match[1])
+            value = f"${{{name}}}"
+            quoted = {'"': value, "'": f"'\"{value}\"'"}.get(context[-1], f'"{value}"')
+            script.append(quoted if name else match[0])
             position = match.end()
             continue
         text, inside = command[position], context[-1]

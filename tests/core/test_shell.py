@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from retrainer.backends.local.shell import arguments, shell_script
+from retrainer.core.shell import arguments, shell_script
 
 PIECES = [*" \t\n'\"\\$`;&|<>()*?#~!{}é-", "$(echo x)", "${{inputs.v}}", "$HOME", "a"]
 

@@ -1,0 +1,1 @@
+"""An Azure Machine Learning workspace, through its SDK."""

@@ -1,0 +1,101 @@
+"""Data assets, one version for each content. A dataset exists once its training part is an asset."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from azure.ai.ml.entities import Data
+
+from retrainer.backends.azure.blobs import Blobs, folder_of
+from retrainer.backends.azure.session import Session
+from retrainer.backends.azure.submitting import training_asset
+from retrainer.core.datasets import dataset_from, dataset_id, preparation_for, task_for
+from retrainer.core.records import Dataset, ModelVersion, Preparation, Task
+from retrainer.core.snapshots import copy_data, prepared, version_of
+from retrainer.core.spec import Spec
+from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
+from retrainer.training.folders import parts_of
+from retrainer.training.preparing import SUMMARY_FILE, TRAIN_FILE
+
+
+class Datasets:
+    def __init__(self, session: Session) -> None:
+        self._session, self._blobs = session, Blobs(session)
+
+    def ensure_uploaded(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
+        """For data on this machine, which is prepared here too."""
+        path, preparation, task = (
+            Path(spec.data.path),
+            preparation_for(spec, champion),
+            task_for(spec, champion),
+        )
+        version = version_of(path)
+        original = Reference(f"retrainer-{spec.name}-data", version)
+        if known := self.stored(spec, version, preparation, task, str(original)):
+            return known
+        with tempfile.TemporaryDirectory() as snapshot, tempfile.TemporaryDirectory() as parts:
+            copy = copy_data(path, Path(snapshot), version)
+            dataset = prepared(copy, Path(parts), version, preparation, task)
+            if self.find(original) is None:
+                folder = folder_of(spec.name) / f"data/{version}"
+                self._blobs.upload_all(folder, parts_of(copy))
+                self._register(spec, original, folder / ("" if copy.is_dir() else copy.name))
+            folder = folder_of(spec.name) / f"datasets/{dataset.id}"
+            self._blobs.upload_all(folder, parts_of(Path(parts)))
+        return self.register(spec, dataset.model_copy(update={"source": str(original), "uri": str(folder)}))
+
+    def preview_uploaded(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
+        path, preparation, task = (
+            Path(spec.data.path),
+            preparation_for(spec, champion),
+            task_for(spec, champion),
+        )
+        version = version_of(path)
+        with tempfile.TemporaryDirectory() as parts:
+            known = self.stored(spec, version, preparation, task, "")
+            return known or prepared(path, Path(parts), version, preparation, task)
+
+    def stored(
+        self, spec: Spec, version: str, preparation: Preparation, task: Task | None, source: str
+    ) -> Dataset | None:
+        asset = self.find(training_asset(spec.name, dataset_id(version, preparation)))
+        train = datastore_path(str(asset.path)) if asset else None
+        if train is None:
+            return None
+        folder = DatastorePath(train.datastore, train.path.rpartition("/")[0])
+        summary = json.loads(self._blobs.read_own(folder / SUMMARY_FILE))
+        return dataset_from(summary, version, preparation, task, reused=True, source=source, uri=str(folder))
+
+    def register(self, spec: Spec, dataset: Dataset) -> Dataset:
+        reference = training_asset(spec.name, dataset.id)
+        if self.find(reference) is None:
+            self._register(
+                spec, reference, _folder(dataset) / TRAIN_FILE, f"The training part of {dataset.source}."
+            )
+        return dataset
+
+    def read_part(self, dataset: Dataset, name: str) -> bytes:
+        return self._blobs.read_own(_folder(dataset) / name)
+
+    def find(self, reference: Reference) -> Data | None:
+        label = None if reference.version else "latest"
+        return self._session.find(
+            f"read {reference}", lambda c: c.data.get(reference.name, reference.version, label)
+        )
+
+    def _register(
+        self, spec: Spec, reference: Reference, path: DatastorePath, description: str | None = None
+    ) -> None:
+        kind = "uri_folder" if path.path.endswith("/") else "uri_file"
+        fields = {"type": kind, "path": str(path), "description": description, "tags": spec.tags}
+        self._session.create(
+            f"register {reference}",
+            lambda c: c.data.create_or_update(Data(name=reference.name, version=reference.version, **fields)),  # type: ignore[arg-type]
+            exists=lambda: self.find(reference),
+        )
+
+
+def _folder(dataset: Dataset) -> DatastorePath:
+    folder = datastore_path(dataset.uri)
+    assert folder is not None
+    return folder

@@ -1,0 +1,135 @@
+"""Writes a spec as plain Azure ML files. It needs no login."""
+
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from retrainer.backends.azure import environments
+from retrainer.backends.azure.documents import (
+    CREATABLE,
+    Document,
+    as_yaml,
+    compute_document,
+    intended_compute,
+    job_document,
+)
+from retrainer.backends.azure.preflight import check_offline
+from retrainer.backends.azure.recipes import recipe_for
+from retrainer.core.code import code_for
+from retrainer.core.datasets import options_for, preparation_for, preparation_of
+from retrainer.core.errors import UsageError
+from retrainer.core.files import file_digest, replacing
+from retrainer.core.preflight import check_against_data, check_spec
+from retrainer.core.records import Code, Dataset, Environment
+from retrainer.core.requests import sweep_request, training_request, uses_gpu
+from retrainer.core.snapshots import prepared, version_of
+from retrainer.core.spec import Spec
+from retrainer.core.spec.references import datastore_path, environment_reference
+from retrainer.training.preparing import TRAIN_FILE
+
+
+@dataclass
+class Export:
+    documents: dict[str, Document] = field(default_factory=dict)
+    # Named by their content, so a second export replaces none of them.
+    copies: dict[str, Path] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def include(self, kind: str, code: Code) -> str | None:
+        folder = f"{kind}-{code.version}"
+        self.copies |= {f"{folder}/{name}": path for name, path in code.files.items()}
+        return folder if code.files else None
+
+
+def export(spec: Spec, folder: Path, *, replace: bool) -> Export:
+    check_spec(spec)
+    check_offline(spec)
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder.", "Name a new or an empty one.")
+    for source in (
+        spec.train.code,
+        spec.environment.build and spec.environment.build.path,
+        *spec.data.local_paths,
+    ):
+        if source and folder.resolve().is_relative_to(source.resolve()):
+            raise UsageError(
+                f"{folder} is inside {source}, which the next run would then see as changed.",
+                "Name a folder outside it.",
+            )
+    with tempfile.TemporaryDirectory() as scratch:
+        made = _assembled(spec, Path(scratch))
+        for name, document in made.documents.items():
+            Path(scratch, name).write_text(as_yaml(document), encoding="utf-8")
+        files = made.copies | {name: Path(scratch, name) for name in made.documents}
+        changed = [
+            n for n in files if (folder / n).is_file() and file_digest(folder / n) != file_digest(files[n])
+        ]
+        if changed and not replace:
+            raise UsageError(
+                f"{folder / changed[0]} exists, and would change.", "Name another folder, or pass --force."
+            )
+        for name, source_file in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / name) as temporary:
+                shutil.copy(source_file, temporary)
+    return made
+
+
+def _assembled(spec: Spec, scratch: Path) -> Export:
+    made, compute, code = Export(), intended_compute(spec), code_for(spec)
+    data, source = _data(spec, scratch, made)
+    training = training_request(spec, data, code, _environment(spec, uses_gpu(spec, compute), made), compute)
+    requests = {"train.yml": training} | (
+        {"sweep.yml": sweep_request(spec, data, training)} if spec.sweep else {}
+    )
+    for name, request in requests.items():
+        made.documents[name] = job_document(request, made.include("code", code), {"data": source})
+    if compute.type in CREATABLE:
+        made.documents["compute.yml"] = compute_document(spec)
+    return made
+
+
+def _environment(spec: Spec, gpu: bool, made: Export) -> Environment:
+    if reference := environment_reference(spec.environment.reference or ""):
+        return environments.record_of_existing(reference)
+    recipe = recipe_for(spec, gpu=gpu)
+    document: Document = {"name": environments.environment_name(spec), "version": recipe.version}
+    if recipe.context:
+        document["build"] = {
+            "path": made.include("build", recipe.context),
+            "dockerfile_path": recipe.dockerfile,
+        }
+    else:
+        document |= {"image": recipe.image} | ({"conda_file": recipe.conda_file} if recipe.conda_file else {})
+    made.documents["environment.yml"] = document
+    return environments.record_of(spec, recipe, reused=False).model_copy(
+        update={"reference": "file:environment.yml"}
+    )
+
+
+def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, Document]:
+    for path in spec.data.local_paths:
+        data = prepared(path, scratch, version_of(path), preparation_for(spec, None), spec.data.task)
+        made.notes += [*data.notes, *check_against_data(spec, data)]
+        name = f"data-{data.id}/{TRAIN_FILE}"
+        made.copies[name] = scratch / TRAIN_FILE
+        return data, {"type": "uri_file", "path": name}
+    uri = str(spec.data.path)
+    made.notes.append(f"The exported jobs read all of {uri} as one file: nothing is held out or dropped.")
+    task = spec.data.task
+    if task is None and (spec.train.bundled or (spec.sweep and not spec.sweep.objective.primary_metric)):
+        raise UsageError("Without a login, the task cannot be told from data in Azure.", "Set data.task.")
+    # Enough of a dataset to write a command with. An unknown count of classes selects log loss.
+    names = [spec.data.target, *filter(None, [spec.split.key]), *spec.data.drop, "\0"]
+    unread = Dataset(
+        **dict.fromkeys(("id", "version"), ""),
+        **dict.fromkeys(("classes", "rows", "train_rows", "holdout_rows"), 0),
+        preparation=preparation_of(names, options_for(spec, None)),
+        task=task or "classification",
+        labels={},
+        columns=(),
+        features=(),
+    )
+    is_folder = datastore_path(uri) is not None and uri.endswith("/")
+    return unread, {"type": "uri_folder" if is_folder else "uri_file", "path": uri}

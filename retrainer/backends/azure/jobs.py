@@ -1,0 +1,156 @@
+"""Jobs in Azure, as any process sees them: by name."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from azure.ai.ml.constants import ListViewType
+
+from retrainer.backends.azure.artifacts import artifacts_of, read_log
+from retrainer.backends.azure.blobs import Blobs
+from retrainer.backends.azure.commands import OUTPUTS
+from retrainer.backends.azure.progress import Progress, listed_state
+from retrainer.backends.azure.session import Session
+from retrainer.backends.azure.states import status_of
+from retrainer.backends.azure.stored import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, stored_record
+from retrainer.backends.azure.submitting import submit_job
+from retrainer.backends.azure.targets import AzureTargets
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.records import Job, JobEntry, JobRequest
+
+CANCEL_SECONDS = 600
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,254}")
+
+
+class AzureJobs:
+    def __init__(self, session: Session) -> None:
+        self._session, self._blobs, self._progress = session, Blobs(session), Progress(session)
+        # Whether each job had ended when it was last seen.
+        self._ended: dict[str, bool] = {}
+
+    def pause(self, waited: float) -> float:
+        """About 170 looks in a job's first hour. ARM throttles a subscription's reads."""
+        return min(30, max(0.25, waited / 10))
+
+    def create(self, name: str, request: JobRequest) -> bool:
+        """Of two calls at the same moment both may return True, since Azure takes the second as an update."""
+        if self._fetch(name):
+            return False
+        if request.compute.type == "computeinstance":
+            # Only now, so that a run with nothing to do starts no machine.
+            AzureTargets(self._session).start(request.compute.name)
+        submit_job(self._session, name, request)
+        return True
+
+    def get(self, name: str) -> Job | None:
+        found = self._fetch(name)
+        if not _is_ours(found):
+            return None
+        assert found is not None
+        request = JobRequest.model_validate_json(stored_record(self._blobs, name, found.properties))
+        return Job(
+            **dict(self._progress.of(found, request)),
+            name=name,
+            pipeline=request.pipeline,
+            step=request.step,
+            url=_studio_url(found),
+            parts=request.parts,
+            code=request.code,
+            code_files=request.code_files,
+            environment=request.environment,
+            tags=request.tags
+            | {key: value for key, value in found.tags.items() if not key.startswith("_aml")},
+        )
+
+    def list(self, pipeline: str | None = None) -> list[JobEntry]:
+        tag = f"{PIPELINE_TAG}={pipeline}" if pipeline else PIPELINE_TAG
+        assert self._session.workspace
+        found = self._session.call(
+            "list the jobs", lambda client: [*client.jobs.list(tag=tag, list_view_type=ListViewType.ALL)]
+        )
+        entries = [_entry(job) for job in found if _is_ours(job)]
+        return sorted(
+            (job for job in entries if pipeline in (None, job.pipeline)), key=lambda job: job.created
+        )
+
+    def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
+        if name not in self._ended and self._fetch(name) is None:
+            raise _unknown(name)
+        return read_log(self._blobs, name, offset, finished=self._ended[name])
+
+    def cancel(self, name: str) -> None:
+        found = self._fetch(name)
+        if found and not _is_ours(found) and _is_ours(self._fetch(name.rpartition("_")[0])):
+            raise UsageError(f"{name} is a trial.", f"Cancel its sweep, {name.rpartition('_')[0]}.")
+        if not _is_ours(found):
+            raise _unknown(name)
+        began, asked = time.monotonic(), False
+        while not self._ended[name]:
+            waited = time.monotonic() - began
+            if waited > CANCEL_SECONDS:
+                said = "was told to stop, but has not" if asked else "could not be told to stop"
+                raise RetrainerError(
+                    f"Job {name} {said} after {CANCEL_SECONDS} s.", "See it in Azure ML Studio."
+                )
+            # The SDK does not repeat a POST, and a job that is left running costs money.
+            with suppress(TransientError):
+                if not asked:
+                    self._session.create(
+                        f"cancel the job {name}",
+                        lambda client: client.jobs.begin_cancel(name, polling=False),
+                        exists=lambda: self._is_stopping(name),
+                    )
+                    asked = True
+                self._fetch(name)
+            if not self._ended[name]:
+                time.sleep(min(5, self.pause(waited)))
+
+    def tag(self, name: str, tags: Mapping[str, str]) -> None:
+        # A job's tags are its run's. Sending the whole job again risks JobPropertyImmutable.
+        def write(_: object) -> None:
+            for key, value in tags.items():
+                self._session.mlflow.set_tag(name, key, value, synchronous=True)
+
+        self._session.call(f"tag the job {name}", write)
+
+    def download(self, name: str, output: str, folder: Path) -> None:
+        self._blobs.download_all(artifacts_of(name) / OUTPUTS / output, folder)
+
+    def _fetch(self, name: str) -> Any:
+        if not _NAME.fullmatch(name):
+            return None
+        found = self._session.find(f"read the job {name}", lambda client: client.jobs.get(name))
+        if found is not None:
+            self._ended[name] = status_of(found.status) not in ("queued", "running")
+        return found
+
+    def _is_stopping(self, name: str) -> bool:
+        found = self._fetch(name)
+        return found is None or self._ended[name] or found.status == "CancelRequested"
+
+
+def _is_ours(job: Any) -> bool:
+    """By its name too, since a trial, or a clone made in Studio, may inherit properties."""
+    return job is not None and (job.properties or {}).get(NAME_PROPERTY) == job.name
+
+
+def _entry(job: Any) -> JobEntry:
+    return JobEntry(
+        **dict(listed_state(job)),
+        name=job.name,
+        pipeline=job.experiment_name,
+        step=job.properties[STEP_PROPERTY],
+        url=_studio_url(job),
+    )
+
+
+def _studio_url(job: Any) -> str | None:
+    service = (job.services or {}).get("Studio")
+    return getattr(service, "endpoint", None)
+
+
+def _unknown(name: str) -> UsageError:
+    return UsageError(f"There is no job called {name!r}.", "`retrainer job list` shows the names.")

@@ -1,0 +1,168 @@
+"""Reads how far a job and its trials have come, from the job service, MLflow and storage."""
+
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import Any
+
+from azure.ai.ml import MLClient
+from azure.ai.ml.exceptions import JobException
+from mlflow.entities import Run
+
+from retrainer.backends.azure.artifacts import model_folder
+from retrainer.backends.azure.blobs import THREADS, Blobs
+from retrainer.backends.azure.session import Session, quietly
+from retrainer.backends.azure.states import failure_from, sampled_inputs, status_of, timed_out
+from retrainer.core.challenger import best_trial, sweep_failure
+from retrainer.core.records import Failure, JobRequest, JobState, Status, SweepRequest, Trial
+
+_RUN_STATUSES: dict[str, Status] = {
+    "SCHEDULED": "queued",
+    "FINISHED": "completed",
+    "FAILED": "failed",
+    "KILLED": "cancelled",
+}
+_UNFINISHED = ("queued", "running")
+# A trial's reason takes several calls, so it is read only when the whole sweep has failed.
+_UNREAD = Failure(kind="error", message="it failed")
+
+
+def listed_state(job: Any) -> JobState:
+    """What the job's own record says, with no further call."""
+    started, ended = (_moment((job.properties or {}).get(key)) for key in ("StartTimeUtc", "EndTimeUtc"))
+    created = job.creation_context.created_at
+    return JobState(
+        status=status_of(job.status),
+        created=created if created.tzinfo else created.replace(tzinfo=UTC),
+        started=started,
+        ended=ended,
+        run_id=job.name,
+    )
+
+
+class Progress:
+    def __init__(self, session: Session) -> None:
+        self._session, self._blobs = session, Blobs(session)
+        self._experiments: dict[str, str] = {}
+        self._has_model: dict[str, bool] = {}
+
+    def of(self, job: Any, request: JobRequest) -> JobState:
+        state = listed_state(job)
+        if request.sweep:
+            return self._of_sweep(job.name, state, request.sweep, request.timeout)
+        if not state.finished or (state.status == "completed" and request.step != "train"):
+            return state
+        state = _with_run(state, self._run(job.name))
+        if state.status == "completed":
+            return state.model_copy(update={"has_model": self._saved_a_model(job.name)})
+        if state.status == "failed":
+            return state.cut_short(self._failure(job.name))
+        return state.cut_short(timed_out(state.started, state.ended, request.timeout))
+
+    def _of_sweep(self, name: str, state: JobState, sweep: SweepRequest, timeout: float | None) -> JobState:
+        def trial(run: Run) -> Trial:
+            # The search index may lag behind the end of the sweep.
+            stale = state.finished and (_status(run) in _UNFINISHED or sweep.metric not in run.data.metrics)
+            return self._trial(self._run(run.info.run_id) if stale else run, sweep, timeout)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            trials = list(pool.map(trial, self._trial_runs(name)))
+        state = state.model_copy(update={"trials": tuple(trials)})
+        if not state.finished:
+            # Azure calls a sweep running from the moment that it has queued a trial.
+            if all(each.status == "queued" for each in trials):
+                return state.model_copy(update={"status": "queued", "started": None})
+            return state
+        state = _with_run(state, self._run(name))
+        late = timed_out(state.created, state.ended, sweep.timeout) is not None
+        if state.status == "cancelled" and not late:
+            return state.cut_short(None)
+        if best_trial(trials, sweep.goal):
+            return state.model_copy(update={"status": "completed"})
+        if state.status == "failed" and not trials:
+            return state.cut_short(self._failure(name))
+        if trials and trials[0].failure == _UNREAD:
+            trials[0] = trials[0].model_copy(update={"failure": self._failure(trials[0].name)})
+        return state.cut_short(sweep_failure(trials, sweep, timed_out=late))
+
+    def _trial_runs(self, sweep: str) -> list[Run]:
+        """Through MLflow, since the SDK's list of a job's children stops after its first page."""
+        if sweep not in self._experiments:
+            self._experiments[sweep] = self._run(sweep).info.experiment_id
+
+        def search(_: object) -> list[Run]:
+            runs, token = [], None
+            while True:
+                page = self._session.mlflow.search_runs(
+                    [self._experiments[sweep]], f"tags.mlflow.parentRunId = '{sweep}'", page_token=token
+                )
+                runs += page
+                if not (token := page.token):
+                    return runs
+
+        runs = self._session.call(f"list the trials of {sweep}", search)
+        # A sweep also has a child that builds its image.
+        numbered = {int(m[1]): run for run in runs if (m := re.search(r"_(\d+)$", run.info.run_id))}
+        return [numbered[number] for number in sorted(numbered)]
+
+    def _trial(self, run: Run, sweep: SweepRequest, timeout: float | None) -> Trial:
+        name, status = run.info.run_id, _status(run)
+        state = _with_run(JobState(status=status, created=datetime.now(UTC)), run)
+        if status in ("failed", "cancelled"):
+            state = state.cut_short(
+                _UNREAD if status == "failed" else timed_out(state.started, state.ended, timeout)
+            )
+        return Trial(
+            name=name,
+            inputs=sampled_inputs(sweep, run.data.tags, run.data.params),
+            status=state.status,
+            score=state.metrics.get(sweep.metric) if status == "completed" else None,
+            run_id=name,
+            has_model=status == "completed" and self._saved_a_model(name),
+            failure=state.failure,
+        )
+
+    def _saved_a_model(self, name: str) -> bool:
+        if not self._has_model.get(name):
+            self._has_model[name] = model_folder(self._blobs, name) is not None
+        return self._has_model[name]
+
+    def _run(self, name: str) -> Run:
+        return self._session.call(f"read the run {name}", lambda _: self._session.mlflow.get_run(name))
+
+    def _failure(self, name: str) -> Failure:
+        def report(client: MLClient) -> str:
+            # The SDK's one public way to a job's error. On a job that has ended it returns at once.
+            try:
+                with quietly():
+                    client.jobs.stream(name)
+            except JobException as error:
+                return str(error.message)
+            return ""
+
+        return failure_from(self._session.call(f"read why {name} failed", report))
+
+
+def _status(run: Run) -> Status:
+    return _RUN_STATUSES.get(run.info.status, "running")
+
+
+def _with_run(state: JobState, run: Run) -> JobState:
+    """The state with its MLflow run's times and metrics."""
+    started, ended = (
+        datetime.fromtimestamp(time / 1000, UTC) if time else None
+        for time in (run.info.start_time, run.info.end_time)
+    )
+    metrics = {key: value if math.isfinite(value) else None for key, value in run.data.metrics.items()}
+    return state.model_copy(
+        update={"started": state.started or started, "ended": state.ended or ended, "metrics": metrics}
+    )
+
+
+def _moment(text: str | None) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

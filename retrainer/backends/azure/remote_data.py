@@ -1,0 +1,158 @@
+"""Data that lives in Azure. It is known by its files' sizes and etags, and a job reads and splits it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+from urllib.parse import unquote
+
+from retrainer.backends.azure.blobs import Blobs, NotBlobStorageError
+from retrainer.backends.azure.data import Datasets
+from retrainer.backends.azure.faults import ForbiddenError
+from retrainer.backends.azure.jobs import AzureJobs
+from retrainer.backends.azure.session import Session
+from retrainer.backends.azure.submitting import parts_of_job, stage_code
+from retrainer.core.attempts import submit
+from retrainer.core.code import bundled_code
+from retrainer.core.datasets import REVISION, dataset_from, options_for, preparation_of, task_for
+from retrainer.core.errors import TransientError, UsageError
+from retrainer.core.fingerprint import digest, work_name
+from retrainer.core.progress import Note, announce
+from retrainer.core.records import Asset, Compute, Dataset, Environment, ModelVersion, Run
+from retrainer.core.requests import preparing_request
+from retrainer.core.spec import Spec
+from retrainer.core.spec.references import DatastorePath, asset_reference, datastore_path
+from retrainer.core.waiting import wait
+from retrainer.training.folders import is_part
+from retrainer.training.preparing import SUMMARY_FILE
+from retrainer.training.splitting import SCHEME
+
+
+@dataclass(frozen=True)
+class Source:
+    """Data as it is at one moment. `uri` never says @latest."""
+
+    uri: str
+    is_folder: bool
+    version: str
+    note: str = ""
+
+
+class RemoteData:
+    def __init__(self, session: Session) -> None:
+        self._session, self._blobs = session, Blobs(session)
+        self._datasets, self._jobs = Datasets(session), AzureJobs(session)
+
+    def ensure(
+        self,
+        spec: Spec,
+        champion: ModelVersion | None,
+        run: Run,
+        place: Callable[[], tuple[Environment, Compute]],
+    ) -> Dataset:
+        """`place` makes ready what a job would run on."""
+        source = self.resolve(str(spec.data.path))
+        if source.note:
+            announce(Note(source.note))
+        dataset = self._known(spec, champion, source)
+        if dataset is None:
+            code, options = bundled_code(), json.dumps(asdict(options_for(spec, champion)))
+            stage_code(code)
+            assets = {
+                "data": Asset(kind="folder" if source.is_folder else "file", id=source.uri),
+                "options": Asset(kind="file", id=str(self._blobs.keep_record(spec.name, options))),
+            }
+            request = preparing_request(spec, _parts(spec, champion, source), assets, code, *place())
+            work = wait(self._jobs, submit(self._jobs, request, Run(run.id)))
+            if self.resolve(source.uri) != source:
+                raise TransientError(
+                    f"{source.uri} changed while it was being read.", "Run again once it is written."
+                )
+            dataset = self._prepared_by(work.job.name, spec, champion, source, reused=work.reused)
+        return self._datasets.register(spec, dataset)
+
+    def preview(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
+        return self._known(spec, champion, self.resolve(str(spec.data.path)))
+
+    def resolve(self, uri: str) -> Source:
+        if path := datastore_path(uri):
+            if not self._is_here(path):
+                raise UsageError(
+                    f"data.path is in the workspace {path.workspace}, not this one.", "Check the path."
+                )
+            return self._listed(replace(path, workspace=None))
+        reference = asset_reference(uri)
+        assert reference is not None
+        asset = self._datasets.find(reference)
+        if asset is None:
+            raise UsageError(
+                f"The workspace has no data asset {reference}.", "Studio's Data page lists them."
+            )
+        if asset.type not in ("uri_file", "uri_folder"):
+            raise UsageError(
+                f"{reference} is of type {asset.type}.", "Register its files as a uri_file or uri_folder."
+            )
+        exact, is_folder = str(replace(reference, version=asset.version)), asset.type == "uri_folder"
+        # A version is only a pointer, and the files that it points to can be overwritten.
+        if (path := datastore_path(str(asset.path))) and self._is_here(path):
+            try:
+                return Source(exact, is_folder, self._listed(path).version)
+            except (ForbiddenError, NotBlobStorageError):
+                pass
+        note = (
+            f"The files of {exact} cannot be listed, so only a new version of the asset counts as new data."
+        )
+        return Source(exact, is_folder, digest(exact), note)
+
+    def _listed(self, path: DatastorePath) -> Source:
+        for place in dict.fromkeys((path, replace(path, path=unquote(path.path)))):
+            file = self._blobs.properties(place) if place.path and not place.path.endswith("/") else None
+            found = {"": file} if file else {n: b for n, b in self._blobs.under(place).items() if is_part(n)}
+            if found:
+                seen = {blob.name: [blob.size, blob.etag.strip('"')] for blob in found.values()}
+                return Source(
+                    str(place if file else place / ""), file is None, digest([place.datastore, seen])
+                )
+        raise UsageError(
+            f"There is no data at {path}.", "Check the path. It names a file or a folder, not a pattern."
+        )
+
+    def _is_here(self, path: DatastorePath) -> bool:
+        return path.workspace is None or path.workspace.lower() == self._session.login.workspace_name.lower()
+
+    def _known(self, spec: Spec, champion: ModelVersion | None, source: Source) -> Dataset | None:
+        """The dataset, if a job has prepared it already.
+
+        The champion's comes first: a first model changes the options, though not what they lead to.
+        """
+        earlier = champion.lineage.data if champion and champion.lineage else None
+        if earlier and (earlier.version, earlier.preparation.columns) == (source.version, spec.data.columns):
+            preparation = preparation_of(earlier.columns, options_for(spec, champion))
+            if found := self._datasets.stored(
+                spec, source.version, preparation, task_for(spec, champion), source.uri
+            ):
+                return found
+        name, attempt = work_name(spec.name, "prepare", _parts(spec, champion, source)), 1
+        while job := self._jobs.get(f"{name}-{attempt}"):
+            if job.status == "completed":
+                return self._prepared_by(job.name, spec, champion, source, reused=True)
+            attempt += 1
+        return None
+
+    def _prepared_by(
+        self, job: str, spec: Spec, champion: ModelVersion | None, source: Source, *, reused: bool
+    ) -> Dataset:
+        folder = parts_of_job(spec.name, job)
+        summary = json.loads(self._blobs.read_own(folder / SUMMARY_FILE))
+        if "refused" in summary:
+            raise UsageError(*summary["refused"])
+        preparation = preparation_of(summary["columns"], options_for(spec, champion))
+        where = {"reused": reused, "source": source.uri, "uri": str(folder), "job": job}
+        return dataset_from(summary, source.version, preparation, task_for(spec, champion), **where)
+
+
+def _parts(spec: Spec, champion: ModelVersion | None, source: Source) -> dict[str, Any]:
+    return {
+        "data": source.version,
+        "preparation": digest([REVISION, SCHEME, asdict(options_for(spec, champion))]),
+    }

@@ -1,0 +1,84 @@
+"""An Azure workspace's data, code, environments and compute."""
+
+import json
+
+from retrainer.backends.azure import compute, environments, sizes
+from retrainer.backends.azure.data import Datasets
+from retrainer.backends.azure.recipes import Recipe, recipe_for, trainer_recipe
+from retrainer.backends.azure.remote_data import RemoteData
+from retrainer.backends.azure.session import Session
+from retrainer.backends.azure.submitting import stage_code
+from retrainer.core.progress import Note, announce
+from retrainer.core.records import Code, Compute, Dataset, Environment, ModelVersion, Run
+from retrainer.core.requests import uses_gpu
+from retrainer.core.spec import Spec
+from retrainer.core.spec.references import environment_reference
+from retrainer.core.spec.schema import EnvironmentSection
+from retrainer.training.preparing import LABELS_FILE, SCHEMA_FILE
+
+
+class AzureResources:
+    def __init__(self, session: Session) -> None:
+        self._session, self._datasets = session, Datasets(session)
+
+    def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
+        if spec.data.local_paths:
+            return self._datasets.ensure_uploaded(spec, champion)
+
+        def place() -> tuple[Environment, Compute]:
+            # Ours, since the spec's environment need not hold what reading a table takes.
+            plain = spec.model_copy(update={"environment": EnvironmentSection()})
+            return environments.ensure(self._session, plain, trainer_recipe()), self.ensure_compute(spec)
+
+        return RemoteData(self._session).ensure(spec, champion, run, place)
+
+    def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
+        if spec.data.local_paths:
+            return self._datasets.preview_uploaded(spec, champion)
+        return RemoteData(self._session).preview(spec, champion)
+
+    def schema(self, dataset: Dataset) -> str:
+        return self._datasets.read_part(dataset, SCHEMA_FILE).decode()
+
+    def holdout_labels(self, dataset: Dataset) -> list[str]:
+        return list(json.loads(self._datasets.read_part(dataset, LABELS_FILE)))
+
+    def ensure_code(self, code: Code) -> None:
+        stage_code(code)
+
+    def ensure_environment(self, spec: Spec) -> Environment:
+        wanted = self._wanted(spec)
+        if isinstance(wanted, Environment):
+            return wanted
+        if spec.environment.version:
+            announce(Note("environment.version is not used: a version is named by its content."))
+        return environments.ensure(self._session, spec, wanted)
+
+    def preview_environment(self, spec: Spec) -> Environment:
+        wanted = self._wanted(spec)
+        return (
+            wanted if isinstance(wanted, Environment) else environments.preview(self._session, spec, wanted)
+        )
+
+    def restore_environment(self, environment: Environment) -> Environment:
+        """A version in Azure never changes, and it can be archived but not deleted."""
+        return environment
+
+    def ensure_compute(self, spec: Spec) -> Compute:
+        return compute.ensure(self._session, spec)
+
+    def preview_compute(self, spec: Spec) -> Compute:
+        return compute.preview(self._session, spec)
+
+    def _wanted(self, spec: Spec) -> Environment | Recipe:
+        """An environment that exists or the recipe for one, checked against the target's GPU."""
+        target = self.preview_compute(spec)
+        wanted: Environment | Recipe
+        if reference := environment_reference(spec.environment.reference or ""):
+            wanted, cuda = environments.resolve(self._session, reference)
+        else:
+            wanted = recipe_for(spec, gpu=uses_gpu(spec, target))
+            cuda = wanted.cuda_sources
+        if spec.train.device != "cpu":
+            sizes.check_cuda(target.size, cuda)
+        return wanted

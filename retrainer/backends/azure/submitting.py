@@ -1,0 +1,91 @@
+"""Sends a job request to Azure."""
+
+import io
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from azure.ai.ml import MLClient, load_job
+
+from retrainer.backends.azure.artifacts import artifacts_of, model_folder
+from retrainer.backends.azure.blobs import Blobs, folder_of
+from retrainer.backends.azure.documents import Document, as_yaml, job_document
+from retrainer.backends.azure.session import Session, quietly
+from retrainer.backends.azure.stored import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
+from retrainer.core.errors import JobError, TransientError
+from retrainer.core.files import claim
+from retrainer.core.records import Asset, Code, JobRequest
+from retrainer.core.snapshots import copy_code
+from retrainer.core.spec.references import DatastorePath, Reference
+from retrainer.training.preparing import HOLDOUT_FILE, SCHEMA_FILE
+
+
+def training_asset(pipeline: str, dataset: str) -> Reference:
+    return Reference(f"retrainer-{pipeline}-train", dataset)
+
+
+def parts_of_job(pipeline: str, job: str) -> DatastorePath:
+    return folder_of(pipeline) / f"prepared/{job}"
+
+
+def stage_code(code: Code) -> None:
+    """Keeps a copy for the life of this process. The SDK uploads it with the first job that needs it."""
+    folder = _staged(code.version)
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=_staging().name) as scratch:
+            (copy := Path(scratch, "code")).mkdir()
+            copy_code(code, copy)
+            folder.parent.mkdir(exist_ok=True)
+            claim(copy, folder)
+
+
+def submit_job(session: Session, name: str, request: JobRequest) -> None:
+    blobs, code = Blobs(session), _staged(request.code)
+    if not code.exists():
+        raise TransientError(f"The code of job {name} is not at hand in this process.", "Run this again.")
+    sources = {key: _source(blobs, request.pipeline, asset) for key, asset in request.assets.items()}
+    document = job_document(request, str(code) if any(code.iterdir()) else None, sources)
+    document |= {
+        "name": name,
+        "display_name": name,
+        "tags": request.tags | {PIPELINE_TAG: request.pipeline},
+        "properties": store_record(blobs, request.pipeline, request.model_dump_json())
+        | {NAME_PROPERTY: name, STEP_PROPERTY: request.step},
+    }
+    if request.step == "prepare":
+        path = str(parts_of_job(request.pipeline, name) / "")
+        document["outputs"] = {"parts": {"type": "uri_folder", "path": path, "mode": "upload"}}
+
+    def send(client: MLClient) -> None:
+        # Loaded for each try, since submitting changes the object.
+        with quietly():
+            client.jobs.create_or_update(load_job(io.StringIO(as_yaml(document))))
+
+    session.call(f"submit the job {name}", send)
+
+
+def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:
+    if asset.kind == "model":
+        folder = model_folder(blobs, asset.id)
+        if folder is None:
+            raise JobError(f"The model of job {asset.id} is no longer in the workspace's storage.")
+        return {"type": "uri_folder", "path": str(artifacts_of(asset.id) / folder / "")}
+    paths = {
+        # By its name, so that Studio shows which jobs used a version.
+        "train": str(training_asset(pipeline, asset.id)),
+        "holdout": f"{asset.uri}/{HOLDOUT_FILE}",
+        "schema": f"{asset.uri}/{SCHEMA_FILE}",
+    }
+    return {
+        "type": "uri_folder" if asset.kind == "folder" else "uri_file",
+        "path": paths.get(asset.kind, asset.id),
+    }
+
+
+@cache
+def _staging() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="retrainer-code-")
+
+
+def _staged(version: str) -> Path:
+    return Path(_staging().name, version, "code")

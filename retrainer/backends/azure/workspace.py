@@ -1,0 +1,62 @@
+"""An Azure workspace, put together."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+
+from retrainer.backends.azure.blobs import Blobs, folder_of
+from retrainer.backends.azure.jobs import AzureJobs
+from retrainer.backends.azure.login import login_for
+from retrainer.backends.azure.models import AzureModels
+from retrainer.backends.azure.preflight import check_offline
+from retrainer.backends.azure.resources import AzureResources
+from retrainer.backends.azure.session import Session, session_for
+from retrainer.backends.azure.targets import AzureTargets
+from retrainer.core.home import check_format, claim_home
+from retrainer.core.records import Connection
+from retrainer.core.spec import Spec
+
+
+class AzureWorkspace:
+    def __init__(self, connection: Connection, block: Mapping[str, str]) -> None:
+        self._connection, self._block = connection, block
+        check_format(connection.home)
+
+    @cached_property
+    def session(self) -> Session:
+        return session_for(login_for(self._connection, self._block))
+
+    @cached_property
+    def resources(self) -> AzureResources:
+        return AzureResources(self.session)
+
+    @cached_property
+    def jobs(self) -> AzureJobs:
+        return AzureJobs(self.session)
+
+    @cached_property
+    def models(self) -> AzureModels:
+        return AzureModels(self.session, self._connection.home)
+
+    @cached_property
+    def targets(self) -> AzureTargets:
+        return AzureTargets(self.session)
+
+    def check(self, spec: Spec) -> None:
+        check_offline(spec)
+        assert self.session.workspace
+
+    def connect(self, spec: Spec) -> Connection:
+        self.check(spec)
+        # This reads the target, its size and its quota as well.
+        self.resources.preview_environment(spec)
+        Blobs(self.session).properties(folder_of(spec.name))
+        claim_home(self._connection.home)
+        login = self.session.login
+        found = {key: getattr(login, key) for key in ("subscription_id", "resource_group", "workspace_name")}
+        return self._connection.model_copy(update={"azure": self._connection.azure.model_copy(update=found)})
+
+    def in_use(self) -> AbstractContextManager[None]:
+        """Nothing is removed from Azure. Reports and a temporary Prefect server need the state folder."""
+        claim_home(self._connection.home)
+        return nullcontext()

@@ -1,0 +1,88 @@
+"""How long each job may run, and so the most that a run can cost. A pure function of the spec."""
+
+import math
+from dataclasses import dataclass
+
+from retrainer.core.errors import UsageError
+from retrainer.core.spec import Spec
+
+# Left to itself, Azure lets a job run for weeks.
+AZURE_TIMEOUT = 6 * 3600
+AZURE_QUEUE_TIMEOUT = 2 * 3600
+AZURE_LONGEST = 60 * 86400
+# A budget that leaves a job less than this would only pay for a failure.
+SHORTEST_SHARE = 60
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Seconds. `job` is for the training job, each scoring job and a preparing job."""
+
+    job: float | None
+    trial: float | None
+    sweep: float | None
+    queue: float | None
+
+
+def limits_for(spec: Spec) -> Limits:
+    """The spec's own limits. Jobs with none share what is left of the budget, or get Azure's default."""
+    longest = AZURE_TIMEOUT if spec.workspace == "azure" else None
+    budget = spec.budget.max_node_hours
+    if budget is None:
+        return _with_default(spec, longest)
+
+    def fits(share: int) -> bool:
+        return worst_case(spec, _with_default(spec, share)) <= budget
+
+    low, high = SHORTEST_SHARE, longest or max(SHORTEST_SHARE, math.ceil(budget * 3600))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle - 1)
+    return _with_default(spec, low)
+
+
+def check_budget(spec: Spec) -> None:
+    budget, worst = spec.budget.max_node_hours, worst_case(spec, limits_for(spec))
+    if budget is not None and worst > budget:
+        raise UsageError(
+            f"This run could use {worst:.4g} node-hours, and budget.max_node_hours is {budget:g}.",
+            "Nothing was started. Lower train.limits.timeout or sweep.limits, or raise the budget.",
+        )
+
+
+def worst_case(spec: Spec, limits: Limits) -> float:
+    """The node-hours of a run that reuses nothing. Infinite if a job has no limit."""
+    steps = ["train", "score", "score"]
+    steps += ["sweep"] if spec.sweep else []
+    steps += [] if spec.data.local_paths else ["prepare"]
+    return sum(node_seconds(spec, limits, step) for step in steps) / 3600
+
+
+def node_seconds(spec: Spec, limits: Limits, step: str) -> float:
+    nodes = spec.train.resources.instance_count if step in ("train", "sweep") else 1
+    if step != "sweep" or spec.sweep is None:
+        return nodes * (limits.job or math.inf)
+    trials = spec.sweep.trials
+    at_once = min(trials, spec.sweep.limits.max_concurrent_trials)
+    return nodes * min(trials * (limits.trial or math.inf), at_once * (limits.sweep or math.inf))
+
+
+def _with_default(spec: Spec, default: float | None) -> Limits:
+    azure = spec.workspace == "azure"
+
+    def sent(seconds: float | None) -> float | None:
+        """Azure takes whole seconds."""
+        return min(math.ceil(seconds), AZURE_LONGEST) if azure and seconds else seconds
+
+    own = spec.train.limits
+    queue = own.queue_timeout or (AZURE_QUEUE_TIMEOUT if azure else None)
+    trial = sweep = None
+    if spec.sweep:
+        sweep = spec.sweep.limits.timeout
+        trial = sent(
+            spec.sweep.limits.trial_timeout or own.timeout or (sweep if default else None) or default
+        )
+        if azure and trial and queue and not sweep:
+            # Azure counts a sweep's time from its submission, and its trials may run one by one.
+            sweep = queue + spec.sweep.trials * (trial + 600)
+    return Limits(job=sent(own.timeout or default), trial=trial, sweep=sent(sweep), queue=queue)

@@ -1,0 +1,25 @@
+"""A model version's tags."""
+
+import json
+
+from retrainer.core.records import Lineage
+
+SOURCE_TAG = "retrainer.source"
+
+
+def lineage_tags(lineage: Lineage) -> dict[str, str]:
+    """The lineage as MLflow's UI and Azure ML Studio show and search it."""
+    environment = lineage.environment
+    return {
+        **lineage.tags,
+        SOURCE_TAG: lineage.source,
+        "retrainer.data_version": lineage.data.version,
+        "retrainer.code": lineage.code,
+        "retrainer.environment": environment.version,
+        "retrainer.packages": json.dumps({"python": environment.python, **environment.resolved}),
+        "retrainer.inputs": json.dumps(lineage.inputs),
+        "retrainer.metric": lineage.metric,
+        "retrainer.validation": json.dumps(lineage.validation),
+        "retrainer.flow_run": lineage.flow_run,
+        **{f"retrainer.holdout.{metric}": repr(score) for metric, score in lineage.holdout.items()},
+    }

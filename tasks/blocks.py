@@ -1,0 +1,57 @@
+"""A Prefect block that holds an Azure workspace's coordinates and login."""
+
+from typing import Literal
+
+import httpx
+from prefect.blocks.core import Block
+from prefect.settings import get_current_settings
+from pydantic import Field, SecretStr
+
+from retrainer.backends import open_workspace
+from retrainer.core.errors import TransientError, UsageError
+from retrainer.core.records import Connection
+from retrainer.core.workspace import Workspace
+
+
+class AzureWorkspace(Block):
+    """An Azure ML workspace for retrainer. A spec names it in `azure.block`."""
+
+    _block_type_name = "Retrainer Azure Workspace"
+    _block_type_slug = "retrainer-azure-workspace"
+
+    subscription_id: str
+    resource_group: str
+    workspace_name: str
+    credential: Literal["default", "managed_identity", "service_principal"] | None = Field(
+        None, description="With a client secret, service_principal. Otherwise default."
+    )
+    tenant_id: str | None = None
+    client_id: str | None = Field(None, description="Of a service principal or a user-assigned identity.")
+    client_secret: SecretStr | None = None
+
+
+def workspace_of(connection: Connection) -> Workspace:
+    """Each task reads the block itself, so that its secret is never a parameter or a result."""
+    name = connection.azure.block
+    if connection.workspace != "azure" or name is None:
+        return open_workspace(connection)
+    if not get_current_settings().api.url:
+        raise UsageError(
+            f"azure.block names {name!r}, but no Prefect server is configured.",
+            "Set PREFECT_API_URL to the server that holds the block.",
+        )
+    try:
+        block = AzureWorkspace.load(name, _sync=True)  # type: ignore[call-arg]
+    except ValueError:
+        raise UsageError(
+            f"The Prefect server has no Retrainer Azure Workspace block called {name!r}.",
+            "Save one with retrainer.tasks.AzureWorkspace(...).save(NAME).",
+        ) from None
+    except (httpx.HTTPError, RuntimeError) as error:
+        raise TransientError(
+            f"The Prefect server did not give the block {name!r} ({type(error).__name__}).", "Run this again."
+        ) from None
+    assert isinstance(block, AzureWorkspace)
+    values = {key: getattr(block, key) for key in AzureWorkspace.model_fields}
+    values["client_secret"] = block.client_secret and block.client_secret.get_secret_value()
+    return open_workspace(connection, {key: value for key, value in values.items() if value})

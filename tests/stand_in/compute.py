@@ -1,0 +1,132 @@
+"""Compute targets with their long-running operations, and the region's sizes and quota."""
+
+import re
+
+from tests.stand_in import schemas
+from tests.stand_in.web import RefusalError, Reply, found, paged, route
+
+# Family, cores, GPUs and an invented price.
+SIZES = {
+    "Standard_DS3_v2": ("standardDSv2Family", 4, 0, 0.25),
+    "Standard_DS4_v2": ("standardDSv2Family", 8, 0, 0.5),
+    "Standard_NC4as_T4_v3": ("standardNCASv3_T4Family", 4, 1, 0.75),
+    "Standard_NC24ads_A100_v4": ("standardNCADSA100v4Family", 24, 1, 4.0),
+}
+_REGION = "/subscriptions/[^/]+/providers/Microsoft.MachineLearningServices/locations/[^/]+"
+
+
+def _operation(workspace, status, body, finish):
+    """Ends at the second look at it or at its target. `finish` returns an error, if it fails."""
+    number = str(len(workspace.operations))
+    workspace.operations[number] = {"looks": 0, "finish": finish}
+    poll = f"{workspace.url}{workspace.id}/operations/{number}"
+    return Reply(body, status, {"Azure-AsyncOperation": poll, "retry-after-ms": "20"})
+
+
+def _advance(workspace):
+    for operation in workspace.operations.values():
+        operation["looks"] += 1
+        if operation["looks"] == 2:
+            operation["error"] = operation["finish"]()
+
+
+@route("GET", "WS/operations/{}")
+def get_operation(workspace, request, number):
+    _advance(workspace)
+    operation = workspace.operations[number]
+    status = "InProgress" if "error" not in operation else "Failed" if operation["error"] else "Succeeded"
+    return Reply({"status": status, "error": operation.get("error")}, headers={"retry-after-ms": "20"})
+
+
+@route("PUT", "WS/computes/{}")
+def put_compute(workspace, request, name):
+    schemas.check(request, "workspaces_computes", names_only=True)
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{2,23}", name) or re.search(r"-\d*$", name):
+        raise RefusalError(400, "BadRequest", f"{name} is not a valid name for a compute.")
+    outer = request.body["properties"] | {"provisioningState": "Creating"}
+    outer["computeType"] = {"amlcompute": "AmlCompute", "computeinstance": "ComputeInstance"}[
+        outer["computeType"].lower()
+    ]
+    inner = outer["properties"]
+    family, cores, *_ = SIZES.get(inner["vmSize"], ("", 0))
+    inner["vmSize"] = inner["vmSize"].upper()
+    if (
+        name in workspace.computes
+        and workspace.computes[name]["properties"]["properties"]["vmSize"] != inner["vmSize"]
+    ):
+        raise RefusalError(400, "BadRequest", "The size of a compute cannot change.")
+    fields = {key: request.body.get(key) for key in ("location", "tags")}
+    workspace.computes[name] = workspace.resource(f"computes/{name}", outer, **fields)
+
+    def finish():
+        if cores * inner.get("scaleSettings", {}).get("minNodeCount", 1) > workspace.cores.get(family, 0):
+            error = {"code": "ClusterMinNodesExceedCoreQuota", "message": f"The {family} quota is too low."}
+            outer.update(provisioningState="Failed", provisioningErrors=[{"error": error}])
+            return error
+        outer["provisioningState"] = "Succeeded"
+        if outer["computeType"] == "ComputeInstance":
+            inner["state"] = "Stopped" if workspace.instances_begin_stopped else "Running"
+        return None
+
+    return _operation(workspace, 201, workspace.computes[name], finish)
+
+
+@route("POST", "WS/computes/{}/(start|stop)")
+def switch_instance(workspace, request, name, action):
+    inner = found(workspace.computes, name)["properties"]["properties"]
+    before, during, after = {
+        "start": ("Stopped", "Starting", "Running"),
+        "stop": ("Running", "Stopping", "Stopped"),
+    }[action]
+    if inner["state"] != before:
+        raise RefusalError(409, "Conflict", f"The instance is {inner['state']}.")
+    inner["state"] = during
+    return _operation(workspace, 202, None, lambda: inner.update(state=after))
+
+
+@route("GET", "WS/computes/{}")
+def get_compute(workspace, request, name):
+    _advance(workspace)
+    return found(workspace.computes, name)
+
+
+@route("GET", "WS/computes")
+def list_computes(workspace, request):
+    return paged(workspace, request, [*workspace.computes.values()])
+
+
+@route("POST", "WS/computes/{}/listNodes", writes=False)
+def list_nodes(workspace, request, name):
+    busy = [job for job in workspace.jobs.values() if job.compute == name and job.process and not job.ended]
+    return {"nodes": [{"nodeId": job.name, "nodeState": "running", "runId": job.name} for job in busy]}
+
+
+@route("GET", f"{_REGION}/vmSizes")
+def list_sizes(workspace, request):
+    def described(name, family, cores, gpus, price):
+        tiers = (("Windows", "Standard", 2), ("Linux", "Standard", 1), ("Linux", "LowPriority", 0.2))
+        values = [{"osType": os, "vmTier": tier, "retailPrice": price * share} for os, tier, share in tiers]
+        prices = {"billingCurrency": "USD", "unitOfMeasure": "OneHour", "values": values}
+        return {"name": name, "family": family, "vCPUs": cores, "gpus": gpus, "estimatedVMPrices": prices}
+
+    return {"value": [described(name, *facts) for name, facts in SIZES.items()]}
+
+
+@route("GET", f"{_REGION}/usages")
+def list_usages(workspace, request):
+    limits = [
+        ("totalLowPriorityCores", "TotalLowPriorityCores", 50),
+        ("totalDedicatedCores", "TotalDedicatedCores", 200),
+    ]
+    for family, cores in workspace.cores.items():
+        limits += [("vmFamily/dedicatedCores", family, cores), ("vmFamily/lowPriorityCores", family, -1)]
+    usages = [
+        {
+            "type": f"Microsoft.MachineLearningServices/{kind}/usages",
+            "name": {"value": name},
+            "limit": limit,
+            "currentValue": 0,
+        }
+        for kind, name, limit in limits
+    ]
+    return {"value": usages}

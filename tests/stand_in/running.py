@@ -1,0 +1,232 @@
+"""Runs a job from what was uploaded, as a process on this machine."""
+
+import hashlib
+import itertools
+import json
+import math
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import isodate
+import yaml
+from uv import find_uv_bin
+
+from tests.stand_in.credential import token
+
+_building = threading.Lock()
+
+
+class Job:
+    def __init__(self, workspace, name, body, parent=None, drawn=None):
+        self.workspace, self.name, self.body, self.parent, self.drawn = (
+            workspace,
+            name,
+            body,
+            parent,
+            drawn or {},
+        )
+        self.status, self.cancelled, self.error, self.process = "Starting", False, None, None
+        self.created, self.started, self.ended = time.time(), None, None
+        self.compute = body.get("computeId", "").rpartition("/")[2]
+        self.tags = {"hyperparameters": json.dumps(drawn)} if parent else dict(body["tags"])
+        self.metrics, self.params = {}, {key: str(value) for key, value in self.drawn.items()}
+        self.artifacts = f"ExperimentRun/dcid.{name}"
+        self.thread = threading.Thread(target=self.run, daemon=True)
+        with workspace.lock:
+            workspace.jobs[name] = self
+
+    def start(self):
+        self.thread.start()
+
+    def resource(self):
+        moments = {"StartTimeUtc": self.started, "EndTimeUtc": self.ended}
+        times = {
+            key: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S}" for key, at in moments.items() if at
+        }
+        default = {
+            "jobOutputType": "uri_folder",
+            "uri": f"azureml://datastores/workspaceartifactstore/{self.artifacts}",
+        }
+        properties = self.body | {
+            "status": self.status,
+            "tags": self.tags,
+            "properties": self.body["properties"] | times | {"_azureml.ComputeTargetType": "amlctrain"},
+            "outputs": self.body.get("outputs", {}) | {"default": default},
+            "services": {
+                "Studio": {
+                    "jobServiceType": "Studio",
+                    "endpoint": f"{self.workspace.url}/runs/{self.name}?wsid=w",
+                }
+            },
+        }
+        created = {"createdAt": datetime.fromtimestamp(self.created, UTC).isoformat()}
+        return self.workspace.resource(f"jobs/{self.name}", properties) | {"systemData": created}
+
+    def run(self):
+        try:
+            status = self._sweep() if self.body["jobType"] == "Sweep" else self._command()
+        except Exception:
+            self.workspace.bugs.append(traceback.format_exc())
+            status = "Failed"
+        with self.workspace.lock:
+            self.ended, self.status = time.time(), status
+
+    def _is_over(self):
+        """Azure ends a job at its limit as it ends one that a person cancels."""
+        limit = isodate.parse_duration(self.body["limits"].get("timeout", "P60D")).total_seconds()
+        late = self.started and time.time() - self.started > limit
+        return self.cancelled or late or (self.parent and self.parent._is_over())
+
+    def _sweep(self):
+        body, limits = self.body, self.body["limits"]
+        self.started, self.status = self.created, "Running"
+        trial = {
+            key: body[key] for key in ("computeId", "inputs", "experimentName", "properties") if key in body
+        }
+        trial |= body["trial"] | {"jobType": "Command", "limits": {"timeout": limits["trialTimeout"]}}
+
+        def run_trial(number, drawn):
+            if not self._is_over():
+                (child := Job(self.workspace, f"{self.name}_{number}", trial, self, drawn)).run()
+                return child.status
+            return "Canceled"
+
+        points = itertools.islice(
+            _points(body["searchSpace"], body["samplingAlgorithm"]), limits["maxTotalTrials"]
+        )
+        with ThreadPoolExecutor(min(2, limits["maxConcurrentTrials"])) as pool:
+            statuses = list(pool.map(run_trial, itertools.count(), points))
+        return "Canceled" if self._is_over() else "Failed" if set(statuses) == {"Failed"} else "Completed"
+
+    def _command(self):
+        workspace, storage = self.workspace, self.workspace.storage
+        artifacts = workspace.container("workspaceartifactstore")
+        self.status = "Queued"
+        while not self._has_node():
+            if self._is_over():
+                return "Canceled"
+            time.sleep(0.02)
+        folder = workspace.server.folder / workspace.name / self.name
+        command, variables = self._set_up(folder)
+        self.started, self.status = time.time(), "CancelRequested" if self.cancelled else "Running"
+        if workspace.doomed:
+            self.error, log, text = workspace.doomed.pop(0)
+            storage.put(artifacts, f"{self.artifacts}/{log}", text.encode())
+            time.sleep(1)
+            return "Failed"
+        with (folder / "log").open("wb") as log:
+            self.process = subprocess.Popen(
+                ["bash", "-c", command],
+                cwd=folder / "wd",
+                env=variables,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        sent, code, stopped = b"", None, False
+        while code is None:
+            time.sleep(0.05)
+            if stopped := self._is_over():
+                os.killpg(self.process.pid, signal.SIGKILL)
+            code = self.process.wait() if stopped else self.process.poll()
+            if (text := (folder / "log").read_bytes()) != sent:
+                storage.put(artifacts, f"{self.artifacts}/user_logs/std_log.txt", sent := text)
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        storage.put_folder(artifacts, f"{self.artifacts}/outputs", folder / "wd/outputs")
+        for name, output in self.body.get("outputs", {}).items():
+            storage.put_folder(*workspace.locate(output["uri"]), folder / "outputs" / name)
+        shutil.rmtree(folder)
+        if code and not stopped:
+            message = f"Execution failed. User process 'bash' exited with status code {code}. "
+            self.error = {
+                "code": "UserError",
+                "message": f"{message}Please check log file for details. Error: {text[-200:]}",
+            }
+        return "Canceled" if stopped else "Failed" if code else "Completed"
+
+    def _has_node(self):
+        target = self.workspace.computes.get(self.compute, {}).get("properties", {}).get("properties", {})
+        return not self.workspace.no_nodes and target.get("state", "Running") == "Running"
+
+    def _set_up(self, folder):
+        workspace, storage, body = self.workspace, self.workspace.storage, self.body
+        (folder / "wd/outputs").mkdir(parents=True)
+        if code := re.search(r"/codes/([^/]+)/versions/(.+)", body.get("codeId", "")):
+            uri = workspace.assets["codes"][code[1]][code[2]]["properties"]["codeUri"]
+            storage.get_folder(*workspace.locate(uri), folder / "wd")
+        values = {f"search_space.{name}": value for name, value in self.drawn.items()}
+        for name, given in body["inputs"].items():
+            place = folder / "inputs" / name
+            if given["jobInputType"] == "uri_folder":
+                storage.get_folder(*workspace.locate(given["uri"]), place)
+            elif given["jobInputType"] == "uri_file":
+                container, path = workspace.locate(given["uri"])
+                place.mkdir(parents=True)
+                (place := place / Path(path).name).write_bytes(storage.get(container, path))
+            values[f"inputs.{name}"] = given.get("value", place)
+        for name in body.get("outputs", {}):
+            (place := folder / "outputs" / name).mkdir(parents=True)
+            values[f"outputs.{name}"] = place
+        inherited = ("HOME", "PYTHONPATH", "RETRAINER_TEST_GUARD_LOG", "DO_NOT_TRACK")
+        variables = {name: os.environ[name] for name in inherited if name in os.environ} | {
+            "PATH": f"{self._interpreter().parent}{os.pathsep}{os.defpath}",
+            "OMP_NUM_THREADS": "1",
+            "AZUREML_CURRENT_CLOUD": "AzureCloud",
+            "MLFLOW_TRACKING_URI": workspace.tracking_uri,
+            "MLFLOW_TRACKING_TOKEN": token(86400),
+            "MLFLOW_EXPERIMENT_ID": body["experimentName"],
+            **dict.fromkeys(("MLFLOW_RUN_ID", "AZUREML_RUN_ID"), self.name),
+            **dict.fromkeys(("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"), str(workspace.server.certificate)),
+            **{f"AZUREML_SWEEP_{name}": str(value) for name, value in self.drawn.items()},
+            **body["environmentVariables"],
+        }
+        # Pasted in with no quoting.
+        return re.sub(r"\$\{\{(.*?)\}\}", lambda match: str(values[match[1]]), body["command"]), variables
+
+    def _interpreter(self):
+        """This one, unless the test wants the pip part of the job's conda file really installed."""
+        if not self.workspace.builds_environments:
+            return Path(sys.executable)
+        name, _, version = self.body["environmentId"].split("/")[-3:]
+        conda = self.workspace.assets["environments"][name][version]["properties"]["condaFile"]
+        python = self.workspace.server.folder / hashlib.sha256(conda.encode()).hexdigest() / "bin/python"
+        with _building:
+            if not python.exists():
+                wanted = yaml.safe_load(conda)["dependencies"][-1]["pip"]
+                subprocess.run(
+                    [find_uv_bin(), "venv", "-q", "--python", sys.executable, python.parents[1]], check=True
+                )
+                subprocess.run(
+                    [find_uv_bin(), "pip", "install", "-q", "--python", python, *wanted], check=True
+                )
+        return python
+
+
+def _points(space, sampling):
+    if sampling["samplingAlgorithmType"] == "Grid":
+        choices = itertools.product(*(arguments[0] for _, arguments in space.values()))
+        return (dict(zip(space, point, strict=True)) for point in choices)
+    source = random.Random(sampling["seed"])
+
+    def draw(kind, arguments):
+        if kind in ("choice", "randint"):
+            return source.choice(arguments[0]) if kind == "choice" else source.randrange(*arguments)
+        value = (source.uniform if "uniform" in kind else source.gauss)(*arguments[:2])
+        value = math.exp(value) if "log" in kind else value
+        # A float even for a whole step: the less convenient of the two that Azure might give.
+        return float(round(value / arguments[2]) * arguments[2]) if kind[0] == "q" else value
+
+    return ({name: draw(*each) for name, each in space.items()} for _ in itertools.count())
