@@ -1,6 +1,7 @@
 """Runs the flow once, on the configured Prefect server or on a temporary one."""
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ import httpx
 from prefect import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
-from prefect.settings import get_current_settings
+from prefect.settings import PREFECT_SERVER_EPHEMERAL_ENABLED, get_current_settings, temporary_settings
 
 from retrainer.core.errors import RetrainerError
 from retrainer.core.result import RunResult
@@ -38,6 +39,11 @@ def run_once(
 @contextmanager
 def _server(home: Path) -> Iterator[None]:
     url = get_current_settings().api.url
+    if not url and os.name != "posix":
+        # Ours hands its socket to a child, which Windows cannot. Prefect starts its own.
+        with temporary_settings({PREFECT_SERVER_EPHEMERAL_ENABLED: True}):
+            yield
+        return
     if not url:
         with temporary_server(home):
             yield

@@ -89,7 +89,7 @@ def stand_in(tmp_path_factory):
 @pytest.fixture
 def azure(stand_in, monkeypatch):
     """A new workspace in the stand-in, which the environment's variables name."""
-    from retrainer.backends.azure import blobs, compute, targets
+    from retrainer.backends.azure import compute, session, targets
 
     workspace = stand_in.new_workspace()
     variables = ("AZURE_SUBSCRIPTION_ID", "AZURE_RESOURCE_GROUP", "AZUREML_WORKSPACE_NAME")
@@ -97,7 +97,7 @@ def azure(stand_in, monkeypatch):
         monkeypatch.setenv(variable, value)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(stand_in.certificate))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(blobs, "RETRY_DELAYS", (0.01,) * len(blobs.RETRY_DELAYS))
+    monkeypatch.setattr(session, "RETRY_DELAYS", (0.01,) * len(session.RETRY_DELAYS))
     for module in (compute, targets):
         monkeypatch.setattr(module, "POLL_SECONDS", 0.02)
     yield workspace

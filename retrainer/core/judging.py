@@ -46,7 +46,9 @@ def judge_challenger(
         try:
             return Defender(version.version, scores_of(version.lineage))
         except (JobError, BuildError) as error:
-            if scoring[-1].job.status == "cancelled":
+            last = scoring[-1].job
+            # Neither says anything about the champion.
+            if last.status == "cancelled" or (last.failure and last.failure.kind == "quota"):
                 raise
             return Defender(version.version, {}, f"it could not score today's holdout ({_last_words(error)})")
 

@@ -8,7 +8,7 @@ import pytest
 
 from retrainer.backends.local.collecting import collect
 from retrainer.core.attempts import submit
-from retrainer.core.errors import JobError, RetrainerError, UsageError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records import Run
 from retrainer.core.waiting import wait
 from tests.project import eventually, grid, is_gone
@@ -46,13 +46,6 @@ def test_logs_are_live_and_cancel_stops_every_descendant(project, cli):
     (listed,) = json.loads(cli("job", "list", "--json", *where)[1])
     assert (listed["name"], listed["step"], listed["status"]) == (name, "train", "cancelled")
     assert [run.info.status for run in project.runs()] == ["KILLED"]
-
-
-def test_a_timeout_fails_the_job_and_shows_its_log(project):
-    project.write_script("print('epoch 1'); time.sleep(600)")
-    with pytest.raises(JobError, match="timeout of 2 s") as failure:
-        finish(project, "train.limits.timeout=2")
-    assert failure.value.log == "epoch 1"
 
 
 def test_the_limit_on_jobs_holds_across_supervisors(project):
@@ -151,13 +144,6 @@ def test_the_tracking_server_refuses_strangers_and_registration(project):
     job = finish(project)
     assert project.workspace.jobs.logs(job.name)[0].split() == ["401", "403", "[]"]
     assert not job.has_model
-
-
-@pytest.mark.parametrize("name", ["nothing-1", "../..", "", "a-1_0"])
-def test_an_unknown_job_is_named_in_an_error(project, name):
-    assert project.workspace.jobs.get(name) is None
-    with pytest.raises(UsageError, match="no job called"):
-        project.workspace.jobs.logs(name)
 
 
 def test_gc_does_not_run_under_a_run(project):

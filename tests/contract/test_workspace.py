@@ -14,8 +14,9 @@ from retrainer.core.waiting import wait
 from tests.project import RULE_COMMAND, customers, eventually, grid
 from tests.records import dataset, lineage, request
 
+LIVE = os.environ.get("RETRAINER_TEST_LIVE")
 # A real job may have to wait for a node and an image.
-PATIENCE = 3600 if os.environ.get("RETRAINER_TEST_LIVE") else 120
+PATIENCE = 3600 if LIVE else 120
 
 
 def start(project, *overrides):
@@ -118,10 +119,12 @@ def test_logs_are_live_and_cancel_ends_a_job(anywhere):
 
 
 def test_the_workspace_itself_stops_a_job_at_its_timeout(anywhere):
-    anywhere.write_script("time.sleep(3000)")
-    jobs, name = anywhere.workspace.jobs, start(anywhere, "train.limits.timeout=1").job.name
-    job = eventually(lambda: (found := jobs.get(name)).finished and found, PATIENCE)
-    assert (job.status, job.failure.kind) == ("failed", "timeout")
+    anywhere.write_script("print('epoch 1'); time.sleep(3000)")
+    limit = 300 if LIVE else 2
+    work = start(anywhere, f"train.limits.timeout={limit}")
+    with pytest.raises(JobError, match=f"timeout of {limit} s") as failure:
+        wait(anywhere.workspace.jobs, work)
+    assert "epoch 1" in failure.value.log
 
 
 def test_a_sweep_reports_every_trial_with_its_inputs(anywhere):
@@ -148,7 +151,7 @@ def test_a_sweep_whose_trials_all_fail_has_failed(anywhere):
     assert "the cause" in failure.value.log
 
 
-@pytest.mark.parametrize("name", ["nothing-1", "../..", ""])
+@pytest.mark.parametrize("name", ["nothing-1", "../..", "", "a-1_0"])
 def test_an_unknown_job_is_none(anywhere, name):
     jobs = anywhere.workspace.jobs
     assert jobs.get(name) is None

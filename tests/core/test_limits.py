@@ -34,7 +34,7 @@ def test_a_run_is_refused_or_its_limits_keep_it_within_its_budget(project):
         )
         limits = limits_for(spec)
         assert limits.job >= given.get("train.limits.timeout", 60)
-        sweep = min(trials * limits.trial, at_once * (limits.sweep or float("inf")))
+        sweep = min(trials * limits.trial, min(trials, at_once) * (limits.sweep or float("inf")))
         if (3 * limits.job + sweep) / 3600 <= budget:
             check_budget(spec)
             continue

@@ -30,4 +30,7 @@ def refuse_outside(event, args):
 
 
 if __name__ == "sitecustomize":
+    # The SDK leaves its cloud's name here. A child that has not been told of that cloud would look it up.
+    if os.environ.get("AZUREML_CURRENT_CLOUD") == "StandIn":
+        del os.environ["AZUREML_CURRENT_CLOUD"]
     sys.addaudithook(refuse_outside)

@@ -16,9 +16,11 @@ _REGISTRY = (
 def _put_version(workspace, request, kind, name, version):
     # The SDK's own body for code has a number where the schema wants text.
     schemas.check(request, f"workspaces_{kind}_versions", names_only=kind == "codes")
-    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,254}", name) or len(version) > 30:
-        raise RefusalError(400, "UserError", f"{name}:{version} is not a valid name and version.")
     properties = request.body["properties"]
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,254}", name) or (
+        len(version) > 30 and not properties["isAnonymous"]
+    ):
+        raise RefusalError(400, "UserError", f"{name}:{version} is not a valid name and version.")
     if any(len(value) > 256 for value in (properties.get("tags") or {}).values()):
         raise RefusalError(400, "UserError", "A tag is too long.")
     versions = workspace.assets[kind].setdefault(name, {})

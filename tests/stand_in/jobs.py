@@ -61,6 +61,12 @@ def cancel_job(workspace, request, name):
     return Reply(None, 202)
 
 
+@route("GET", "/history/v1.0WS/runs/{}/children")
+def list_children(workspace, request, name):
+    children = [job.name for job in workspace.jobs.values() if job.parent and job.parent.name == name]
+    return paged(workspace, request, [{"runId": child} for child in (*children, f"{name}_setup")])
+
+
 @route("GET", "/history/v1.0WS/runs/{}/details")
 def get_details(workspace, request, name):
     job = found(workspace.jobs, name)

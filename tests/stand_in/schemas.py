@@ -13,6 +13,8 @@ from referencing.jsonschema import DRAFT4
 from tests.stand_in.web import RefusalError
 
 _COMMON = "https://schema.management.azure.com/schemas/common/definitions.json"
+# It adds this to every schedule of a compute instance.
+_SENT_BY_THE_SDK = ("triggerType",)
 
 
 def check(request, resource, *, names_only=False):
@@ -44,7 +46,7 @@ def _unknown(schema, definition, value, where):
             known = [s.get("properties", {}).get(key, s.get("additionalProperties")) for s in shapes]
             if known := [each for each in known if isinstance(each, dict)]:
                 yield from _unknown(schema, {"oneOf": known}, item, f"{where}.{key}")
-            elif any("properties" in shape for shape in shapes):
+            elif any("properties" in shape for shape in shapes) and key not in _SENT_BY_THE_SDK:
                 yield f"{where}.{key} is not a field"
     elif isinstance(value, list):
         for item in value:

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.stand_in.web import PAGE, RefusalError, found, route
+from tests.stand_in.web import PAGE, RefusalError, Reply, found, route
 
 LIMITS = {"metrics": 50, "params": 200, "tags": 50}
 _STATUSES = {"Completed": "FINISHED", "Failed": "FAILED", "Canceled": "KILLED"}
@@ -30,6 +30,7 @@ def search_runs(workspace, request):
     runs = [
         _run(workspace, job) for job in workspace.jobs.values() if job.parent and job.parent.name == parent
     ]
+    runs = [] if workspace.search_lags else runs
     start = int(request.body.get("page_token") or 0)
     return {
         "runs": runs[::-1][start : start + PAGE],
@@ -71,7 +72,7 @@ def log(workspace, request, what):
 
 @route("POST", f"{_API}/logged-models.*", writes=False)
 def logged_models(workspace, request):
-    raise RefusalError(404, "NotFound")
+    return Reply(b"", 404)
 
 
 @route("POST", "/history/v1.0WS/experiments/[^/]+/runs/{}/artifacts/batch/metadata", writes=False)

@@ -30,7 +30,7 @@ class Workspace:
         # For tests to set.
         self.tokens_from = 0
         self.cores = {"standardDSv2Family": 100, "standardNCASv3_T4Family": 8, "standardNCADSA100v4Family": 0}
-        self.no_nodes = self.instances_begin_stopped = False
+        self.no_nodes = self.search_lags = self.instances_begin_stopped = False
         # The next jobs fail, each with an error, a log's path and its text.
         self.doomed = []
         self.builds_environments = False

@@ -1,7 +1,6 @@
 """The workspace's storage, by datastore path."""
 
 import hashlib
-import random
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,14 +12,13 @@ from azure.ai.ml.entities import Datastore
 from azure.storage.blob import BlobProperties, ContainerClient
 
 from retrainer.backends.azure.faults import ForbiddenError, NotFoundError
-from retrainer.backends.azure.session import Session
-from retrainer.core.errors import RetrainerError, TransientError, UsageError
+from retrainer.backends.azure.session import Session, persistently
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.spec.references import DatastorePath
 
 T = TypeVar("T")
 
 THREADS = 8
-RETRY_DELAYS = (0.5, 1.0, 2.0)
 # A datastore's signature lasts an hour.
 _SIGNATURE_SECONDS = 1200
 
@@ -112,15 +110,12 @@ class Blobs:
 
     def call(self, path: DatastorePath, verb: str, action: Callable[[ContainerClient], T]) -> T:
         """With retries of our own: the storage library's begin at 15 s, and leave out a 429."""
-        for delay in (*RETRY_DELAYS, None):
-            try:
-                container = self._container(path)
-                return self._session.call(f"{verb} {path}", lambda _: action(container))  # noqa: B023
-            except TransientError:
-                if delay is None:
-                    raise
-                time.sleep(delay * random.uniform(0.5, 1.5))
-        raise AssertionError
+
+        def once() -> T:
+            container = self._container(path)
+            return self._session.call(f"{verb} {path}", lambda _: action(container))
+
+        return persistently(once)
 
     def _container(self, path: DatastorePath) -> ContainerClient:
         return _container(self._session, path.datastore, int(time.time() / _SIGNATURE_SECONDS))

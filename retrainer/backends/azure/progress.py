@@ -50,7 +50,7 @@ class Progress:
     def of(self, job: Any, request: JobRequest) -> JobState:
         state = listed_state(job)
         if request.sweep:
-            return self._of_sweep(job.name, state, request.sweep, request.timeout)
+            return self._of_sweep(job, state, request.sweep, request.timeout)
         if not state.finished or (state.status == "completed" and request.step != "train"):
             return state
         state = _with_run(state, self._run(job.name))
@@ -60,14 +60,30 @@ class Progress:
             return state.cut_short(self._failure(job.name))
         return state.cut_short(timed_out(state.started, state.ended, request.timeout))
 
-    def _of_sweep(self, name: str, state: JobState, sweep: SweepRequest, timeout: float | None) -> JobState:
-        def trial(run: Run) -> Trial:
+    def _of_sweep(self, job: Any, state: JobState, sweep: SweepRequest, timeout: float | None) -> JobState:
+        name = job.name
+        runs: dict[str, Run | None] = {run.info.run_id: run for run in self._searched(name)}
+        if state.finished and len(runs) < sweep.max_total_trials:
+            # Taking a sweep that has a winner for one that has none would pay for it again.
+            children = self._session.call(
+                f"list the trials of {name}", lambda c: [*c.jobs.list(parent_job_name=name)]
+            )
+            others = [job.properties.get("best_child_run_id"), *(child and child.name for child in children)]
+            runs = dict.fromkeys(filter(None, others)) | runs
+        # A sweep also has a child that builds its image.
+        numbered = {int(match[1]): each for each in runs if (match := re.search(r"_(\d+)$", each))}
+
+        def trial(number: int) -> Trial:
+            run = runs[numbered[number]]
             # The search index may lag behind the end of the sweep.
-            stale = state.finished and (_status(run) in _UNFINISHED or sweep.metric not in run.data.metrics)
-            return self._trial(self._run(run.info.run_id) if stale else run, sweep, timeout)
+            if run is None or (
+                state.finished and (_status(run) in _UNFINISHED or sweep.metric not in run.data.metrics)
+            ):
+                run = self._run(numbered[number])
+            return self._trial(run, sweep, timeout)
 
         with ThreadPoolExecutor(THREADS) as pool:
-            trials = list(pool.map(trial, self._trial_runs(name)))
+            trials = list(pool.map(trial, sorted(numbered)))
         state = state.model_copy(update={"trials": tuple(trials)})
         if not state.finished:
             # Azure calls a sweep running from the moment that it has queued a trial.
@@ -86,13 +102,14 @@ class Progress:
             trials[0] = trials[0].model_copy(update={"failure": self._failure(trials[0].name)})
         return state.cut_short(sweep_failure(trials, sweep, timed_out=late))
 
-    def _trial_runs(self, sweep: str) -> list[Run]:
-        """Through MLflow, since the SDK's list of a job's children stops after its first page."""
+    def _searched(self, sweep: str) -> list[Run]:
+        """A sweep's children through MLflow, since the SDK's list of them stops after its first page."""
         if sweep not in self._experiments:
             self._experiments[sweep] = self._run(sweep).info.experiment_id
 
         def search(_: object) -> list[Run]:
-            runs, token = [], None
+            runs: list[Run] = []
+            token = None
             while True:
                 page = self._session.mlflow.search_runs(
                     [self._experiments[sweep]], f"tags.mlflow.parentRunId = '{sweep}'", page_token=token
@@ -101,10 +118,7 @@ class Progress:
                 if not (token := page.token):
                     return runs
 
-        runs = self._session.call(f"list the trials of {sweep}", search)
-        # A sweep also has a child that builds its image.
-        numbered = {int(m[1]): run for run in runs if (m := re.search(r"_(\d+)$", run.info.run_id))}
-        return [numbered[number] for number in sorted(numbered)]
+        return self._session.call(f"list the trials of {sweep}", search)
 
     def _trial(self, run: Run, sweep: SweepRequest, timeout: float | None) -> Trial:
         name, status = run.info.run_id, _status(run)

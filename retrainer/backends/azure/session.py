@@ -2,7 +2,9 @@
 
 import io
 import logging
+import random
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cached_property, lru_cache
@@ -14,12 +16,14 @@ from azure.core.credentials import TokenCredential
 
 from retrainer.backends.azure.faults import NotFoundError, TokenRefusedError, translated
 from retrainer.backends.azure.login import Login, credential_for
-from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 T = TypeVar("T")
+
+RETRY_DELAYS = (0.5, 1.0, 2.0)
 
 # It writes straight to standard error, about experimental classes that it uses itself.
 logging.getLogger("azure.ai.ml").setLevel(logging.ERROR)
@@ -106,6 +110,16 @@ class Session:
                 raise
             # Without the cause: Prefect logs a traceback whole, and its text may hold a signed URL.
             raise ours from None
+
+
+def persistently(action: Callable[[], T]) -> T:
+    """For storage calls, which the libraries do not repeat after a 429. The action must be safe to repeat."""
+    for delay in RETRY_DELAYS:
+        try:
+            return action()
+        except TransientError:
+            time.sleep(delay * random.uniform(0.5, 1.5))
+    return action()
 
 
 @lru_cache(maxsize=8)

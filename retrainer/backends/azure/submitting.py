@@ -10,7 +10,7 @@ from azure.ai.ml import MLClient, load_job
 from retrainer.backends.azure.artifacts import artifacts_of, model_folder
 from retrainer.backends.azure.blobs import Blobs, folder_of
 from retrainer.backends.azure.documents import Document, as_yaml, job_document
-from retrainer.backends.azure.session import Session, quietly
+from retrainer.backends.azure.session import Session, persistently, quietly
 from retrainer.backends.azure.stored import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
 from retrainer.core.errors import JobError, TransientError
 from retrainer.core.files import claim
@@ -61,7 +61,7 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
         with quietly():
             client.jobs.create_or_update(load_job(io.StringIO(as_yaml(document))))
 
-    session.call(f"submit the job {name}", send)
+    persistently(lambda: session.call(f"submit the job {name}", send))
 
 
 def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:

@@ -2,6 +2,7 @@
 
 import pytest
 from azure.core.pipeline.transport import RequestsTransport
+from azure.storage.blob import ExponentialRetry
 
 from retrainer import tasks
 from retrainer.core.errors import RetrainerError, TransientError
@@ -27,6 +28,7 @@ STEPS = [getattr(tasks, name) for name in tasks.__all__ if name.islower()]
 def no_waiting(monkeypatch):
     """Every retry still happens, without its pause."""
     monkeypatch.setattr(RequestsTransport, "sleep", lambda self, seconds: None)
+    monkeypatch.setattr(ExponentialRetry, "get_backoff_time", lambda self, settings: 0)
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
     for step in STEPS:

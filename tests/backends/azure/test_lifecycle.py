@@ -81,7 +81,7 @@ def test_case_19_the_plugin_uploads_an_artifact_where_logging_a_model_gets_404(c
         save("logged", 0)
         mlflow.log_artifacts("logged", "model")
         try:
-            mlflow.create_external_model("model")
+            mlflow.MlflowClient().create_logged_model(os.environ["MLFLOW_EXPERIMENT_ID"])
         except mlflow.MlflowException as error:
             print("refused:", error)
         print("plugin:", type(mlflow.MlflowClient()._tracking_client.store).__name__)
@@ -227,7 +227,7 @@ def test_a_block_gives_the_workspace_and_its_secret_is_recorded_nowhere(cloud, a
         patch.setenv("AZUREML_WORKSPACE_NAME", "another")
         assert cloud.run().outcome == "promoted"
         azure.inject(
-            RefusalError(400, "UserError", f"Bad {secret} at https://x/y?sig=abc123&se=1"), "put_job"
+            RefusalError(400, "UserError", f"Bad {secret} at https://x/y?sig=abc123&se=1"), "put_job train"
         )
         with pytest.raises(RetrainerError, match=r"Bad \*\*\* at https://x/y\?sig=\*\*\*") as failure:
             cloud.run("train.inputs.threshold=1")
