@@ -1,5 +1,6 @@
-"""Step: snapshot the data and split it."""
+"""Step: snapshot the data split it and check it."""
 
+from retrainer.core.data_checks import check_data
 from retrainer.core.preflight import check_against_data
 from retrainer.core.progress import Note, announce
 from retrainer.core.records import Connection, Dataset
@@ -12,8 +13,9 @@ from retrainer.tasks.step import step, this_run
 @step("register data", lambda data: f"version {data.version}: {describe_data(data)}")
 def register_data(connection: Connection, spec: Spec) -> Dataset:
     workspace = workspace_of(connection)
-    champion = next(reversed(workspace.models.versions(spec.name)), None)
-    data = workspace.resources.ensure_data(spec, champion, this_run())
-    for note in (*data.notes, *check_against_data(spec, data)):
+    versions = workspace.models.versions(spec.name)
+    data = workspace.resources.ensure_data(spec, versions[-1] if versions else None, this_run())
+    data = data.model_copy(update={"warnings": tuple(check_data(spec, data, versions))})
+    for note in (*data.warnings, *check_against_data(spec, data)):
         announce(Note(note))
     return data

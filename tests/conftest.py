@@ -1,6 +1,7 @@
 import os
 import runpy
 import shutil
+import signal
 import sys
 import tempfile
 import uuid
@@ -13,6 +14,8 @@ for name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW
     del os.environ[name]
 for name in ("RETRAINER_HOME", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
+# A shell makes its background jobs ignore Ctrl-C, and the commands that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Set by `make test-live`: the contract suite runs on the user's own Azure workspace.
 LIVE = bool(os.environ.get("RETRAINER_TEST_LIVE"))
 SCRATCH = Path(tempfile.mkdtemp(prefix="retrainer-tests-"))

@@ -12,7 +12,9 @@ from .errors import InputError
 def parse_arguments(description: str | None) -> tuple[argparse.Namespace, dict[str, Any]]:
     """The trainer's own options, and every other `--name value` as an input of the model."""
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
-    parser.add_argument("--data", type=Path, required=True, help="a CSV file")
+    parser.add_argument("--data", type=Path, required=True, help="a table, a folder or a glob")
+    parser.add_argument("--schema", type=Path, help="the schema.json of data that retrainer has prepared")
+    parser.add_argument("--reading", type=json.loads, default={}, help="the spec's data keys, as JSON")
     parser.add_argument("--target", required=True, help="the column to predict")
     parser.add_argument("--task", choices=["classification", "regression"], help="inferred when omitted")
     parser.add_argument("--key", help="a column whose rows stay together in validation; not a feature")

@@ -8,15 +8,13 @@ from decimal import Decimal, DecimalException
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
-
-BLANK_MARKERS = frozenset(
-    {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "?"}
-    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-)
+_MOMENT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]([0-9]{2}:[0-9]{2}:[0-9]{2})(\.[0-9]+)?")
+_INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0: None}
 
 # Part of the split's format: a change here moves rows between the training part and the holdout.
 _CANONICAL_BLANKS = frozenset(
-    {"", "na", "n/a", "<na>", "nan", "null", "none", "?"}
+    {"", "na", "n/a", "<na>", "nan", "nat", "null", "none", "?", "\\n", "nil", "n.a.", "missing", "unknown"}
+    | {"-", "--", ".", "..", "inf", "-inf", "infinity", "-infinity"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 
@@ -33,6 +31,9 @@ def is_boolean(cell: str) -> bool:
 def canonical(cell: str) -> str:
     """One spelling per value, so that `1` and `1.0`, or `Yes` and `YES`, hash alike."""
     plain = folded(cell)
+    if moment := _MOMENT.fullmatch(plain):
+        clock = moment[2] + (moment[3] or "").rstrip("0").rstrip(".")
+        return moment[1] if clock == "00:00:00" else f"{moment[1]} {clock}"
     return "" if plain in _CANONICAL_BLANKS else _canonical_number(plain)
 
 
@@ -58,6 +59,15 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
+def name_key(name: str) -> str:
+    """What a column's name has in common with every spelling of it that a spec may use."""
+    return folded(name).replace(" ", "")
+
+
 def tidied(cell: str) -> str:
     """A cell without the differences that nobody can see."""
-    return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip()
+    if not cell.isascii() or "\0" in cell:
+        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
+    cell = cell.replace("\r\n", "\n").replace("\r", "\n").strip()
+    # How an export keeps a spreadsheet from dropping a code's zeros.
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') and cell.count('"') == 2 else cell

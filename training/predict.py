@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,14 @@ from .predictions import PREDICTIONS_FILE, predictions_of
 
 
 def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.DataFrame:
-    """`schema` holds the `features` that the model was offered, and which of them were `text`."""
+    """`schema` holds the `features` that the model was offered, and which were `text` or `verbatim`."""
     pyfunc = mlflow.pyfunc.load_model(str(model_folder))
     native = _native(pyfunc, model_folder)
     wanted = _columns_used(native, pyfunc.metadata) or schema["features"]
     found = _match(wanted, list(pd.read_csv(data, nrows=0).columns))
-    text: Any = {found[name]: str for name in schema["text"] if name in found}
-    rows = pd.read_csv(data, dtype=text, skip_blank_lines=False, low_memory=False)
+    kept: Any = {found[n]: lambda cell: cell or math.nan for n in schema.get("verbatim", ()) if n in found}
+    text: Any = {found[name]: str for name in schema["text"] if name in found and found[name] not in kept}
+    rows = pd.read_csv(data, dtype=text, converters=kept, skip_blank_lines=False, low_memory=False)
     rows = rows[[found[name] for name in wanted]].set_axis(wanted, axis="columns")
     if native is not None:
         return predictions_of(native, rows)

@@ -7,8 +7,9 @@ import json
 from pathlib import Path
 
 from .errors import InputError
-from .folders import column_names
-from .preparing import SUMMARY_FILE, prepare
+from .files import SUMMARY_FILE
+from .preparing import prepare
+from .reader.table import column_names
 from .roles import Options, assign_roles
 
 
@@ -19,17 +20,8 @@ def main() -> None:
     args = parser.parse_args()
     options = Options(**json.loads(args.options.read_bytes()))
     try:
-        roles = assign_roles(column_names(args.data, options.columns), options)
-        summary = prepare(
-            args.data,
-            args.output,
-            target=roles.target,
-            columns=options.columns,
-            drop=roles.drop,
-            na_values=options.na_values,
-            split_columns=roles.hashed,
-            fraction=options.fraction,
-        )
+        roles = assign_roles(column_names(args.data, options.reading), options)
+        summary = prepare(args.data, args.output, options.reading, roles, options.fraction)
     except InputError as error:
         # An answer, not a failure: the same data would give it again, so no retry should be paid for.
         refusal = {"refused": [error.cause, error.remedy]}

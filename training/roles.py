@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from .cells import folded
-from .errors import InputError
-from .reading import find_column
+from .cells import folded, name_key
+from .errors import InputError, suggest
+from .reader.settings import Reading
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Options:
     keep_key: bool
     # Hashing the champion's columns keeps every row on its side when a column is added or dropped.
     hashed_before: Sequence[str]
+    # The other fields of a Reading, where they are set.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(columns=self.columns, na_values=self.na_values, **self.settings)
 
 
 @dataclass(frozen=True)
@@ -33,12 +41,37 @@ class Roles:
     target: str
     drop: tuple[str, ...]
     hashed: tuple[str, ...]
+    key: str | None
+
+
+def find_column(wanted: str, names: Iterable[str], key: str) -> str:
+    """The column that the spec key or flag `key` refers to, despite case and spaces."""
+    known = list(names)
+    if wanted in known:
+        return wanted
+    for plain in (folded, name_key):
+        if len(matches := [name for name in known if plain(name) == plain(wanted)]) == 1:
+            return matches[0]
+    remedy = suggest(wanted, known, "columns")
+    if all(re.fullmatch(r"column_\d+", name) for name in known):
+        remedy = "The file seems to have no header row. Name its columns, in order, in data.columns."
+    raise InputError(f"{key} names {wanted!r}, but the data has no such column.", remedy)
+
+
+def check_usable(columns: Collection[str]) -> None:
+    if not columns:
+        raise InputError(
+            "No column is left to learn from: each is constant, or an identifier.",
+            "Supply columns of numbers, dates or categories, or give one a type in data.types.",
+        )
 
 
 def assign_roles(names: Sequence[str], options: Options) -> Roles:
     target = find_column(options.target, names, "data.target")
     key = find_column(options.key, names, "split.key") if options.key else None
     drop = {find_column(name, names, "data.drop") for name in options.drop}
+    for name in options.reading.types:
+        find_column(name, names, "data.types")
     if target in drop or target == key:
         raise InputError(f"The target {target!r} cannot be in data.drop or be split.key.", "Remove it there.")
     features = [name for name in names if name != target and name not in drop]
@@ -49,4 +82,4 @@ def assign_roles(names: Sequence[str], options: Options) -> Roles:
     present = {folded(name): name for name in names if name != target}
     earlier = [folded(name) for name in options.hashed_before]
     same = [present[name] for name in earlier] if all(name in present for name in earlier) else []
-    return Roles(target, tuple(sorted(drop)), tuple(sorted([key] if key else same or features)))
+    return Roles(target, tuple(sorted(drop)), tuple(sorted([key] if key else same or features)), key)

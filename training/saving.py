@@ -13,31 +13,32 @@ from typing import Any
 
 import mlflow.sklearn
 
-_RAW_ROWS = Path(__file__).with_name("raw_rows.py")
+_PORTABLE = Path(__file__).with_name("portable")
 _REQUIREMENTS = ("cloudpickle", "numpy", "pandas", "scikit-learn", "scipy")
 
 
 @cache
 def portable_steps() -> ModuleType:
-    """`raw_rows`, imported under the name that its copy in the model has.
+    """`portable.raw_rows`, imported under the name that its copy in the model has.
 
     The name holds a hash, so models saved by different releases can be loaded side by side.
     """
-    name = f"retrainer_rows_{hashlib.sha256(_RAW_ROWS.read_bytes()).hexdigest()[:12]}"
-    spec = importlib.util.spec_from_file_location(name, _RAW_ROWS)
+    sources = b"".join(path.read_bytes() for path in sorted(_PORTABLE.glob("*.py")))
+    name = f"retrainer_rows_{hashlib.sha256(sources).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, _PORTABLE / "__init__.py")
     assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{name}.raw_rows")
 
 
 def save_model(model: Any, folder: Path, metadata: dict[str, Any]) -> None:
     # Its warning is about loading strangers' pickles.
     logging.getLogger("mlflow.sklearn").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
-        code = Path(scratch, f"{portable_steps().__name__}.py")
-        code.write_bytes(_RAW_ROWS.read_bytes())
+        code = Path(scratch, portable_steps().__name__.partition(".")[0])
+        code.mkdir()
+        for source in _PORTABLE.glob("*.py"):
+            (code / source.name).write_bytes(source.read_bytes())
         # No signature: an integer one refuses a blank, and a double one refuses whole numbers.
         mlflow.sklearn.save_model(
             model,

@@ -6,7 +6,7 @@ equal rows stay together. Champions outlive releases, so a change to this hash n
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,18 +19,22 @@ SCHEME = 1
 VALIDATION_FRACTION = 0.2
 
 
+def spelling(cell: str) -> str:
+    return json.dumps(canonical(cell))
+
+
+def positions(rows: Iterable[bytes]) -> npt.NDArray[np.float64]:
+    """A number in [0, 1) for each row, given as its cells' spellings joined by commas."""
+    digests = b"".join([b"\0\0" + hashlib.sha256(row).digest()[:6] for row in rows])
+    return np.frombuffer(digests, ">u8").astype(np.float64) / 2**48
+
+
 def row_positions(frame: pd.DataFrame, columns: Sequence[str]) -> npt.NDArray[np.float64]:
-    """A number in [0, 1) for each row, from its values in `columns`."""
     parts = [
-        frame[name].map({cell: json.dumps(canonical(cell)) for cell in frame[name].unique()})
+        frame[name].map({cell: spelling(cell) for cell in frame[name].unique()})
         for name in sorted(columns, key=folded)
     ]
-    digests = (hashlib.sha256(",".join(row).encode()).digest() for row in zip(*parts, strict=True))
-    return np.fromiter((int.from_bytes(d[:6], "big") / 2**48 for d in digests), np.float64, len(frame))
-
-
-def held_out(frame: pd.DataFrame, columns: Sequence[str], fraction: float) -> npt.NDArray[np.bool_]:
-    return row_positions(frame, columns) < fraction
+    return positions(",".join(row).encode() for row in zip(*parts, strict=True))
 
 
 def validation_rows(groups: npt.NDArray[np.float64], strata: npt.NDArray[Any]) -> npt.NDArray[np.bool_]:

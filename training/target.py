@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from .cells import canonical_label, is_number
-from .columns import column_type, stray_text
+from .cells import canonical_label
 from .errors import InputError, listed
+from .reader.settings import ColumnType
 
 Task = Literal["classification", "regression"]
 
@@ -20,54 +22,72 @@ MAX_CLASSES = 1000
 MAX_INFERRED_CLASSES = 20
 
 
-def infer_task(target: pd.Series[str]) -> Task:
-    """Text, two values, or a few whole numbers that each repeat are classes. Other numbers are quantities."""
-    if column_type(target) != "number":
-        return "classification"
-    values = {float(cell) for cell in target.unique()}
-    few = len(values) <= min(MAX_INFERRED_CLASSES, len(target) / 5)
-    whole = all(value.is_integer() for value in values)
-    return "classification" if len(values) <= 2 or (few and whole) else "regression"
+@dataclass
+class Labels:
+    """The target's values, counted until there are too many to be classes."""
+
+    name: str
+    type: ColumnType
+    # The few words that keep it from being numbers.
+    strays: Sequence[str] = ()
+    rows: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, cells: Iterable[str], counts: Iterable[int]) -> None:
+        for cell, rows in zip(cells, counts, strict=True):
+            self.rows += rows
+            if rows and len(self.counts) <= MAX_CLASSES:
+                self.counts[canonical_label(cell)] += rows
+
+    def classes(self) -> dict[str, int]:
+        return dict(sorted(self.counts.items())) if len(self.counts) <= MAX_CLASSES else {}
+
+    def inferred_task(self) -> Task:
+        """Text, two values, or a few whole numbers that each repeat are classes. Others are quantities."""
+        if self.type != "number":
+            return "classification"
+        few = len(self.counts) <= min(MAX_INFERRED_CLASSES, self.rows / 5)
+        whole = all(float(value).is_integer() for value in self.counts)
+        return "classification" if len(self.counts) <= 2 or (few and whole) else "regression"
+
+    def check_rows(self) -> None:
+        if self.rows < MIN_ROWS:
+            raise InputError(
+                f"There are too few rows to train and judge a model: {self.rows} have a target.",
+                f"Supply at least {MIN_ROWS}, and check that the export finished.",
+            )
+
+    def unfit_for(self, task: Task) -> InputError | None:
+        """Why the target cannot serve this task, if it cannot."""
+        name, distinct = self.name, len(self.counts)
+        if distinct == 1:
+            kind = "class" if task == "classification" else "value"
+            return InputError(
+                f"The target {name!r} has only one {kind}, {listed(self.counts)}, "
+                "so there is nothing to learn.",
+                "Supply rows with other outcomes, or check data.target.",
+            )
+        if self.type != "number" and (
+            task == "regression" or (distinct > MAX_INFERRED_CLASSES and self.strays)
+        ):
+            return InputError(
+                f"The target {name!r} holds values that are not numbers: "
+                f"{listed(self.strays or self.counts, 3)}.",
+                "Correct them, add them to data.na_values, or check data.target and data.task.",
+            )
+        if task == "classification" and distinct > min(MAX_CLASSES, self.rows / 2):
+            classes = f"over {MAX_CLASSES}" if distinct > MAX_CLASSES else distinct
+            return InputError(
+                f"The target {name!r} has {classes} classes in {self.rows} rows, too many to learn.",
+                "Check data.target, or set data.task to regression if it is a quantity.",
+            )
+        return None
 
 
-def check_rows(count: int) -> None:
-    if count < MIN_ROWS:
-        raise InputError(
-            f"There are too few rows to train and judge a model: {count} have a target.",
-            f"Supply at least {MIN_ROWS}, and check that the export finished.",
-        )
-
-
-def unfit_for(task: Task, target: pd.Series[str]) -> InputError | None:
-    """Why the target cannot serve this task, if it cannot."""
-    values = {canonical_label(cell) for cell in target.unique()}
-    name = target.name
-    if len(values) == 1:
-        kind = "class" if task == "classification" else "value"
-        return InputError(
-            f"The target {name!r} has only one {kind}, {target.iloc[0]!r}, so there is nothing to learn.",
-            "Supply rows with other outcomes, or check data.target.",
-        )
-    not_numbers = [cell for cell in target.unique() if not (is_number(cell) and math.isfinite(float(cell)))]
-    many = len(values) > MAX_INFERRED_CLASSES
-    if not_numbers and (task == "regression" or (many and stray_text(target))):
-        return InputError(
-            f"The target {name!r} holds values that are not numbers: {listed(not_numbers, 3)}.",
-            "Correct them, add them to data.na_values, or check data.target and data.task.",
-        )
-    if task == "classification" and len(values) > min(MAX_CLASSES, len(target) / 2):
-        return InputError(
-            f"The target {name!r} has {len(values)} classes in {len(target)} rows, too many to learn.",
-            "Check data.target, or set data.task to regression if it is a quantity.",
-        )
-    return None
-
-
-def typed_labels(target: pd.Series[str], task: Task) -> npt.NDArray[Any]:
+def typed_labels(target: pd.Series[str], kind: ColumnType, task: Task) -> npt.NDArray[Any]:
     """The target as the model returns it: whole numbers, other numbers, booleans or text."""
     if task == "regression":
         return target.to_numpy(dtype=np.float64)
-    kind = column_type(target)
     if kind == "boolean":
         return (target.str.lower() == "true").to_numpy()
     if kind == "number":

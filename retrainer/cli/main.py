@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from retrainer.cli import compute, export, gc, jobs, models, predict, running, starting
+from retrainer.cli import compute, export, gc, inspecting, jobs, models, predict, running, starting
 from retrainer.cli.output import clean
 from retrainer.core.errors import RetrainerError, explain
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 for command in (
     starting.demo,
     starting.init,
+    inspecting.inspect,
     running.plan,
     running.run,
     predict.predict,

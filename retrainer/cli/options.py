@@ -19,6 +19,10 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the spec. May be repeated."),
 ]
+ReadingOverrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Say how the data is read, as in data.decimal=,"),
+]
 Force = Annotated[bool, typer.Option("--force", help="Start new jobs even if nothing has changed.")]
 WorkspaceName = Annotated[
     str | None, typer.Option("--workspace", metavar="NAME", help="Use this workspace in place of the spec's.")

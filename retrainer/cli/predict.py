@@ -3,6 +3,8 @@
 import csv
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 
 def predict(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV file of rows to score.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="The rows to score: a file, a folder or a glob.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write to this file.")
     ] = None,
@@ -37,9 +41,7 @@ def predict(
     if output and not output.absolute().parent.is_dir():
         raise UsageError(f"The folder {output.absolute().parent} does not exist.", "Create it, or change -o.")
     if output and output.exists():
-        if any(
-            path.exists() and output.samefile(path) for path in (data, *loaded.data.local_paths, loaded.file)
-        ):
+        if any(output.samefile(path) for path in _files(data, loaded.data.path, loaded.file)):
             raise UsageError(
                 f"Writing to {output} would replace your data or spec.", "Name another file with -o."
             )
@@ -80,6 +82,15 @@ def predict(
         )
     elif not output:
         sys.stdout.write(clean(_csv(predictions)) if sys.stdout.isatty() else _csv(predictions))
+
+
+def _files(*sources: Path | str) -> Iterator[Path]:
+    from retrainer.training.errors import InputError
+    from retrainer.training.reader.parts import parts_of
+
+    for source in sources:
+        with suppress(InputError):
+            yield from parts_of(Path(source)).values()
 
 
 def _csv(predictions: "pd.DataFrame") -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, ReadingOverrides, SpecFile
 from retrainer.cli.output import command_line, note, print_json, say
 from retrainer.cli.running import run_with_display, summarise
 from retrainer.core.errors import UsageError
@@ -26,22 +26,24 @@ def demo(as_json: AsJson = False) -> None:
 
 
 def init(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV file.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A file, a folder or a glob.")],
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     name: Annotated[str | None, typer.Option(help="The model's name. The file's, if omitted.")] = None,
     spec: SpecFile = DEFAULT_SPEC,
+    overrides: ReadingOverrides = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the spec if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a commented spec that fits a data file."""
     from retrainer.core.files import write_atomically
     from retrainer.core.spec.drafting import draft_spec
+    from retrainer.core.spec.loading import load_reading
 
     if spec.exists() and (not force or (data.exists() and spec.samefile(data))):
         raise UsageError(
             f"{spec} already exists.", "Name another file with --spec, or replace it with --force."
         )
-    draft = draft_spec(data, target, name, spec.absolute().parent)
+    draft = draft_spec(data, target, name, spec.absolute().parent, load_reading(None, overrides or ()))
     for text in draft.notes:
         note(text)
     spec.parent.mkdir(parents=True, exist_ok=True)

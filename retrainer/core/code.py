@@ -40,8 +40,8 @@ def code_for(spec: Spec) -> Code:
 
 
 def bundled_code() -> Code:
-    sources = Path(training.__file__).parent.glob("*.py")
-    return hashed({f"{BUNDLED_PACKAGE}/{path.name}": path for path in sources})
+    root = Path(training.__file__).parent
+    return hashed({f"{BUNDLED_PACKAGE}/{p.relative_to(root).as_posix()}": p for p in root.rglob("*.py")})
 
 
 def folder_code(root: Path, leave_out: Collection[Path] = ()) -> Code:

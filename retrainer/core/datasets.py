@@ -1,6 +1,9 @@
 """Decides how a spec's data is read and split."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +13,13 @@ from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule
 from retrainer.core.spec import Spec
 from retrainer.training.cells import folded
 from retrainer.training.errors import listed
-from retrainer.training.folders import column_names
+from retrainer.training.reader.parts import is_pattern, parts_of
+from retrainer.training.reader.settings import Reading
 from retrainer.training.roles import Options, assign_roles
 from retrainer.training.splitting import SCHEME
 
 # Raise it when the same file and options must give different parts. Every model then retrains.
-REVISION = 1
+REVISION = 2
 
 
 def options_for(spec: Spec, champion: ModelVersion | None) -> Options:
@@ -29,19 +33,29 @@ def options_for(spec: Spec, champion: ModelVersion | None) -> Options:
         fraction=spec.split.fraction,
         keep_key=spec.train.bundled,
         hashed_before=rule.columns if rule and not rule.by_key and not spec.split.key else (),
+        settings=spec.data.settings,
     )
 
 
 def preparation_for(spec: Spec, champion: ModelVersion | None) -> Preparation:
-    """For data on this machine. Parses only its head, but decodes a whole file to settle the encoding."""
+    """For data on this machine."""
     path = Path(spec.data.path)
-    if not path.exists() and any(mark in path.name for mark in "*?"):
-        raise UsageError(f"data.path must be a file or a folder, not a pattern: {path}", "Name its folder.")
-    if not path.exists():
+    if not path.exists() and not is_pattern(path):
         raise UsageError(f"The data file {path} does not exist.", "data.path is relative to the spec.")
-    if spec.file.is_relative_to(path):
-        raise UsageError(f"data.path is {path}, which holds the spec.", "Name a file, or a folder of parts.")
-    return preparation_of(column_names(path, spec.data.columns), options_for(spec, champion))
+    if any(spec.file.is_relative_to(each) for each in spec.data.local_paths):
+        raise UsageError(f"data.path is {path}, which holds the spec.", "Name only the data's files.")
+    options = options_for(spec, champion)
+    stats = {name: part.stat() for name, part in parts_of(path).items()}
+    state = digest({name: [each.st_size, each.st_mtime_ns, each.st_ctime_ns] for name, each in stats.items()})
+    return preparation_of(_column_names(path, json.dumps(asdict(options.reading)), state), options)
+
+
+@lru_cache(maxsize=4)
+def _column_names(path: Path, reading: str, _state: str) -> list[str]:
+    """A run asks several times, and a workbook or a JSON file is slow to answer."""
+    from retrainer.training.reader.table import column_names
+
+    return column_names(path, Reading(**json.loads(reading)))
 
 
 def preparation_of(names: Sequence[str], options: Options) -> Preparation:
@@ -52,6 +66,7 @@ def preparation_of(names: Sequence[str], options: Options) -> Preparation:
         columns=tuple(options.columns),
         drop=roles.drop,
         na_values=tuple(options.na_values),
+        settings=dict(options.settings),
         rule=SplitRule(
             scheme=SCHEME, columns=roles.hashed, by_key=bool(options.key), fraction=options.fraction
         ),
@@ -97,7 +112,29 @@ def incomparability(champion: ModelVersion, data: Dataset) -> str | None:
     same_hash = old.scheme == new.scheme and set(map(folded, old.columns)) == set(map(folded, new.columns))
     if not same_hash or new.fraction > old.fraction:
         return "the split has changed, so it may have trained on rows that are now held out"
+    if respelled := _respelled(then, data):
+        return f"{listed(respelled, 3)} is read differently now, so rows may have moved into the holdout"
     return None
+
+
+def _respelled(then: Dataset, now: Dataset) -> list[str]:
+    """The split's columns whose same cells may give other values. Another dialect gives the same."""
+    if then.profile is None or now.profile is None:
+        return []
+    old, new = then.preparation.settings, now.preparation.settings
+    keys = {"number": "decimal", "date": "date_order"}
+    turned = {kind for kind, key in keys.items() if key in old and new.get(key) not in (None, old[key])}
+    before = {folded(name): column for name, column in then.profile.columns.items()}
+    pairs = {name: (before[folded(name)], now.profile.columns[name]) for name in now.preparation.rule.columns}
+    return [
+        name
+        for name, (was, column) in pairs.items()
+        if (was.respelled or column.respelled)
+        and (
+            was.type in turned
+            or (was.type != column.type and was.missing < then.rows and column.missing < now.rows)
+        )
+    ]
 
 
 def _relabelled(then: dict[str, int], now: dict[str, int]) -> bool:

@@ -54,7 +54,7 @@ def worst_case(spec: Spec, limits: Limits) -> float:
     """The node-hours of a run that reuses nothing. Infinite if a job has no limit."""
     steps = ["train", "score", "score"]
     steps += ["sweep"] if spec.sweep else []
-    steps += [] if spec.data.local_paths else ["prepare"]
+    steps += [] if spec.data.is_local else ["prepare"]
     return sum(node_seconds(spec, limits, step) for step in steps) / 3600
 
 

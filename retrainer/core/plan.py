@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from retrainer.core.attempts import conditions_of, decide, history_of, reasons
 from retrainer.core.challenger import choose_challenger
 from retrainer.core.code import code_for
+from retrainer.core.data_checks import check_data
 from retrainer.core.datasets import incomparability
 from retrainer.core.errors import UsageError
 from retrainer.core.fingerprint import job_name
@@ -61,7 +62,9 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     versions = workspace.models.versions(spec.name)
     champion = versions[-1] if versions else None
     data = resources.preview_data(spec, champion)
-    notes = [*compute.notes, *((*data.notes, *check_against_data(spec, data)) if data else ())]
+    notes = list(compute.notes)
+    if data:
+        notes += [*check_data(spec, data, versions), *check_against_data(spec, data)]
     steps = _resource_steps(data, environment, compute)
 
     def look(request: JobRequest) -> Work | None:

@@ -12,9 +12,9 @@ from retrainer.core.records import Dataset
 from retrainer.core.requests import sweep_for
 from retrainer.core.spec import Spec
 from retrainer.training.arguments import typed
-from retrainer.training.columns import refuse_formatted
 from retrainer.training.errors import listed, suggest
 from retrainer.training.metric_names import BY_TASK
+from retrainer.training.roles import check_usable
 
 
 def check_spec(spec: Spec) -> None:
@@ -24,7 +24,7 @@ def check_spec(spec: Spec) -> None:
 
 def check_files(spec: Spec) -> None:
     """The files exist, the columns are in the data, and the trainer knows the inputs."""
-    if spec.data.local_paths:
+    if spec.data.is_local:
         preparation_for(spec, None)
     packages_for(spec)
     if spec.train.code and not spec.train.code.exists():
@@ -54,15 +54,10 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
                 f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
                 suggest(metric, metrics, "metrics"),
             )
-    rule = data.preparation.rule
-    formatted = {
-        name: cell for name, cell in data.formatted.items() if not (rule.by_key and name in rule.columns)
-    }
     if spec.train.bundled:
-        refuse_formatted(formatted)
-    warnings = [
-        f"Column {name!r} reaches the script as text, such as {cell!r}." for name, cell in formatted.items()
-    ]
+        rule = data.preparation.rule
+        check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
+    warnings = []
     if spec.train.command and "inputs.data" not in placeholders(spec.train.command):
         warnings.append(
             "train.command does not use ${{inputs.data}}. If the script reads the data some other way, it "

@@ -15,6 +15,7 @@ from retrainer.core.spec.schema import Azure
 from retrainer.core.spec.section import Scalar
 from retrainer.core.spec.sweep import Distribution
 from retrainer.training.metric_names import Goal
+from retrainer.training.reader.settings import ColumnType, Reading
 
 Task = Literal["classification", "regression"]
 Step = Literal["prepare", "train", "sweep", "score"]
@@ -62,6 +63,31 @@ class Preparation(Record):
     drop: tuple[str, ...]
     na_values: tuple[str, ...]
     rule: SplitRule
+    # The other fields of a Reading, where they are set.
+    settings: dict[str, Any] = {}
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(columns=self.columns, na_values=self.na_values, **self.settings)
+
+
+class ColumnProfile(Record):
+    type: ColumnType
+    missing: int
+    # The file wrote its numbers or dates in some other way than plainly.
+    respelled: bool = False
+    # How many values the distribution comes from: 50 quantiles, or the commonest categories by their hash.
+    sampled: int = 0
+    quantiles: tuple[float, ...] = ()
+    shares: dict[str, float] = {}
+
+
+class Profile(Record):
+    """Enough of a dataset to compare later data with."""
+
+    columns: dict[str, ColumnProfile]
+    # A hash of the first n rows, for up to 128 values of n.
+    checkpoints: dict[int, int]
 
 
 class Dataset(Record):
@@ -79,9 +105,15 @@ class Dataset(Record):
     holdout_rows: int
     columns: tuple[str, ...]
     features: tuple[str, ...]
-    # Features that hold numbers with commas or units, each with an example.
-    formatted: dict[str, str] = {}
+    # The identifiers and constants among the features, which bundled trainers leave out, and why.
+    unused: tuple[str, ...] = ()
+    unused_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # What each check of the data by itself found.
+    findings: dict[str, str] = {}
+    profile: Profile | None = None
+    # What one run told its user: the notes, and the findings of all checks that warn.
+    warnings: tuple[str, ...] = ()
     reused: bool = False
     # On Azure: what the data was read from, the folder of its parts, and the job that prepared them.
     source: str = ""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 from retrainer.core.code import BUNDLED_PACKAGE
@@ -21,10 +22,11 @@ from retrainer.core.records import (
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sweep import Sweep
 from retrainer.training.metric_names import GOALS, default_metric
+from retrainer.training.reader.settings import Reading
 
 # Stands for the trainer's code in a fingerprint, so that an upgrade alone retrains nothing.
 # Raise it when the same data and inputs give a different model.
-TRAINER_REVISION = 1
+TRAINER_REVISION = 2
 PREDICT_COMMAND = (
     f"python -m {BUNDLED_PACKAGE}.predict --model=${{{{inputs.model}}}} --data=${{{{inputs.data}}}} "
     "--schema=${{inputs.schema}} --output=${{outputs.predictions}}"
@@ -42,6 +44,9 @@ def training_request(
     if train.device == "gpu" and not compute.has_gpu:
         raise UsageError(f"train.device is gpu, but {compute.name} has no GPU.", "Set it to auto or cpu.")
     settings = _trainer_settings(data) if train.bundled else {}
+    assets = {"data": Asset(kind="train", id=data.id, uri=data.uri)}
+    if train.bundled and data.id:
+        assets["schema"] = Asset(kind="schema", id=data.id, uri=data.uri)
     parts: dict[str, Any] = {
         "data": data.version,
         "preparation": digest(data.preparation.model_dump(exclude_defaults=True)),
@@ -65,11 +70,11 @@ def training_request(
         parts=parts,
         code=code.version,
         code_files={} if train.bundled else code.digests,
-        command=train.command or _trainer_command([*settings, *train.inputs]),
+        command=train.command or _trainer_command([*assets, *settings, *train.inputs]),
         bundled=train.bundled,
         inputs=train.inputs,
         settings=settings,
-        assets={"data": Asset(kind="train", id=data.id, uri=data.uri)},
+        assets=assets,
         environment=environment,
         environment_variables=train.environment_variables
         | ({"CUDA_VISIBLE_DEVICES": ""} if train.device == "cpu" else {}),
@@ -112,7 +117,7 @@ def sweep_request(spec: Spec, data: Dataset, training: JobRequest) -> JobRequest
     parts["sweep"] = sweep.model_dump(
         mode="json", exclude_none=True, exclude={"max_concurrent_trials", "timeout"}
     )
-    names = [*training.settings, *(training.inputs | sweep.search_space)]
+    names = [*training.assets, *training.settings, *(training.inputs | sweep.search_space)]
     return training.model_copy(
         update={
             "step": "sweep",
@@ -193,11 +198,12 @@ def _trainer_settings(data: Dataset) -> dict[str, str]:
     settings = {"target": preparation.target, "task": data.task}
     if preparation.rule.by_key:
         settings["key"] = preparation.rule.columns[0]
-    if preparation.na_values:
-        settings["na_values"] = json.dumps(preparation.na_values)
+    if not data.id and preparation.reading != Reading():
+        # An export of data in Azure, which the trainer reads as it is.
+        settings["reading"] = json.dumps(asdict(preparation.reading))
     return settings
 
 
 def _trainer_command(names: Iterable[str]) -> str:
-    flags = [f"--{name.replace('_', '-')}=${{{{inputs.{name}}}}}" for name in ("data", *names)]
+    flags = [f"--{name.replace('_', '-')}=${{{{inputs.{name}}}}}" for name in names]
     return f"python -m {BUNDLED_PACKAGE}.train_sklearn --output=${{{{outputs.model}}}} {' '.join(flags)}"

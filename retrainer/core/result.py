@@ -20,6 +20,7 @@ class DataSummary(Record):
     rows: int
     train_rows: int
     holdout_rows: int
+    warnings: tuple[str, ...] = ()
 
 
 class JobSummary(Record):

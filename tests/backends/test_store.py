@@ -19,7 +19,7 @@ from retrainer.backends.local.workspace import LocalWorkspace
 print("ready", flush=True)
 sys.stdin.read()
 workspace = LocalWorkspace(pathlib.Path(sys.argv[1]))
-workspace.connect()
+workspace.connect(None)
 open_client(workspace.layout).create_experiment(sys.argv[2])
 """
 
@@ -71,7 +71,7 @@ def test_a_database_from_an_older_mlflow_is_upgraded_whole(tmp_path):
 
 
 def test_a_database_from_a_newer_mlflow_is_refused_and_left_alone(project):
-    project.workspace.connect()
+    project.workspace.connect(project.spec())
     layout = project.workspace.layout
     with closing(sqlite3.connect(layout.database)) as database, database:
         database.execute("UPDATE alembic_version SET version_num = 'future'")
@@ -91,11 +91,11 @@ def test_a_later_format_is_refused(tmp_path):
 def test_a_folder_with_the_users_own_data_is_not_taken_over(tmp_path):
     (tmp_path / "data").mkdir()
     with pytest.raises(UsageError, match="not a retrainer workspace"):
-        LocalWorkspace(tmp_path).connect()
+        LocalWorkspace(tmp_path).connect(None)
 
 
 def test_adding_a_version_is_idempotent_and_needs_the_champion_it_was_judged_against(project):
-    project.workspace.connect()
+    project.workspace.connect(project.spec())
     models, one, two = (
         project.workspace.models,
         trained(project, "churn-train-a-1"),

@@ -56,8 +56,11 @@ def test_paths_leave_the_name(project, tmp_path):
     assert job_name(request(elsewhere, "data.path=renamed.txt"), 1) == job_name(request(project), 1)
 
 
-def test_scheme_1_names_never_change(project):
+def test_scheme_1_names_never_change(project, monkeypatch):
     """A different name here means that every user pays again for jobs that they have."""
+    # Raising either is the one intended way to that.
+    monkeypatch.setattr("retrainer.core.datasets.REVISION", 1)
+    monkeypatch.setattr("retrainer.core.requests.TRAINER_REVISION", 1)
     project.data_file.write_text("a,b,churn\n" + "".join(f"{n},{n % 7},{n % 2}\n" for n in range(60)))
     spec, data = project.spec(SWEEP, "train.inputs.learning_rate=0.1"), dataset(project)
     training = training_request(

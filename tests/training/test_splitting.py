@@ -1,12 +1,52 @@
+import random
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from retrainer.training.splitting import held_out, row_positions, validation_rows
-from retrainer.training.target import infer_task
+from retrainer.training.batches import batch_positions
+from retrainer.training.reader.arrays import Cells
+from retrainer.training.splitting import row_positions, validation_rows
+from retrainer.training.target import Labels
 from tests.project import customers
 
 COLUMNS = ["usage", "visits", "plan"]
+
+
+def held_out(frame, columns, fraction):
+    return row_positions(frame, columns) < fraction
+
+
+def test_positions_in_bulk_are_those_row_by_row():
+    source = random.Random(0)
+    pieces = [
+        "0",
+        "1",
+        "19",
+        "000",
+        "-",
+        ".",
+        "e",
+        "E",
+        "x",
+        "É",
+        " ",
+        "_",
+        '"',
+        "NA",
+        "2024-01-31",
+        " 00:00:00",
+    ]
+    cells = ["".join(source.choices(pieces, k=source.randint(0, 6))) for _ in range(20_000)]
+    frame = pd.DataFrame({"b": cells, "A": cells[::-1]})
+    batch = {name: Cells(pa.array(frame[name]), np.arange(len(frame))) for name in frame}
+    assert (batch_positions(batch, ["b", "A"]) == row_positions(frame, ["b", "A"])).all()
+
+
+def test_a_date_keeps_its_side_when_its_column_gains_a_clock():
+    spellings = ["2024-01-31", "2024-01-31 00:00:00", "2024-01-31 00:00:00.000000"]
+    assert len(set(row_positions(pd.DataFrame({"day": spellings}), ["day"]))) == 1
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -57,4 +97,6 @@ def test_validation_keeps_groups_whole_and_every_class_in_training():
     ],
 )
 def test_the_task_is_inferred(values, task):
-    assert infer_task(pd.Series([str(value) for value in values] * 20)) == task
+    labels = Labels("y", "text" if "a" in values else "number")
+    labels.add(map(str, values), [20] * len(values))
+    assert labels.inferred_task() == task

@@ -14,8 +14,8 @@ from retrainer.core.records import Dataset, ModelVersion, Preparation, Task
 from retrainer.core.snapshots import copy_data, prepared, version_of
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
-from retrainer.training.folders import parts_of
-from retrainer.training.preparing import SUMMARY_FILE, TRAIN_FILE
+from retrainer.training.files import SUMMARY_FILE, TRAIN_FILE
+from retrainer.training.reader.parts import parts_of
 
 
 class Datasets:

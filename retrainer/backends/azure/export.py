@@ -17,6 +17,7 @@ from retrainer.backends.azure.documents import (
 from retrainer.backends.azure.preflight import check_offline
 from retrainer.backends.azure.recipes import recipe_for
 from retrainer.core.code import code_for
+from retrainer.core.data_checks import check_data
 from retrainer.core.datasets import options_for, preparation_for, preparation_of
 from retrainer.core.errors import UsageError
 from retrainer.core.files import file_digest, replacing
@@ -26,7 +27,7 @@ from retrainer.core.requests import sweep_request, training_request, uses_gpu
 from retrainer.core.snapshots import prepared, version_of
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import datastore_path, environment_reference
-from retrainer.training.preparing import TRAIN_FILE
+from retrainer.training.files import SCHEMA_FILE, TRAIN_FILE
 
 
 @dataclass
@@ -78,13 +79,13 @@ def export(spec: Spec, folder: Path, *, replace: bool) -> Export:
 
 def _assembled(spec: Spec, scratch: Path) -> Export:
     made, compute, code = Export(), intended_compute(spec), code_for(spec)
-    data, source = _data(spec, scratch, made)
+    data, sources = _data(spec, scratch, made)
     training = training_request(spec, data, code, _environment(spec, uses_gpu(spec, compute), made), compute)
     requests = {"train.yml": training} | (
         {"sweep.yml": sweep_request(spec, data, training)} if spec.sweep else {}
     )
     for name, request in requests.items():
-        made.documents[name] = job_document(request, made.include("code", code), {"data": source})
+        made.documents[name] = job_document(request, made.include("code", code), sources)
     if compute.type in CREATABLE:
         made.documents["compute.yml"] = compute_document(spec)
     return made
@@ -108,20 +109,20 @@ def _environment(spec: Spec, gpu: bool, made: Export) -> Environment:
     )
 
 
-def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, Document]:
-    for path in spec.data.local_paths:
+def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, dict[str, Document]]:
+    if isinstance(path := spec.data.path, Path):
         data = prepared(path, scratch, version_of(path), preparation_for(spec, None), spec.data.task)
-        made.notes += [*data.notes, *check_against_data(spec, data)]
-        name = f"data-{data.id}/{TRAIN_FILE}"
-        made.copies[name] = scratch / TRAIN_FILE
-        return data, {"type": "uri_file", "path": name}
+        made.notes += [*check_data(spec, data, ()), *check_against_data(spec, data)]
+        files = {"data": TRAIN_FILE} | ({"schema": SCHEMA_FILE} if spec.train.bundled else {})
+        made.copies |= {f"data-{data.id}/{name}": scratch / name for name in files.values()}
+        return data, {key: {"type": "uri_file", "path": f"data-{data.id}/{n}"} for key, n in files.items()}
     uri = str(spec.data.path)
     made.notes.append(f"The exported jobs read all of {uri} as one file: nothing is held out or dropped.")
     task = spec.data.task
     if task is None and (spec.train.bundled or (spec.sweep and not spec.sweep.objective.primary_metric)):
         raise UsageError("Without a login, the task cannot be told from data in Azure.", "Set data.task.")
     # Enough of a dataset to write a command with. An unknown count of classes selects log loss.
-    names = [spec.data.target, *filter(None, [spec.split.key]), *spec.data.drop, "\0"]
+    names = [spec.data.target, *filter(None, [spec.split.key]), *spec.data.drop, *spec.data.types, "\0"]
     unread = Dataset(
         **dict.fromkeys(("id", "version"), ""),
         **dict.fromkeys(("classes", "rows", "train_rows", "holdout_rows"), 0),
@@ -132,4 +133,4 @@ def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, Document]:
         features=(),
     )
     is_folder = datastore_path(uri) is not None and uri.endswith("/")
-    return unread, {"type": "uri_folder" if is_folder else "uri_file", "path": uri}
+    return unread, {"data": {"type": "uri_folder" if is_folder else "uri_file", "path": uri}}

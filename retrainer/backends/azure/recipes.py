@@ -19,6 +19,8 @@ GPU_IMAGE = "mcr.microsoft.com/azureml/openmpi5.0-cuda12.4-ubuntu22.04:20260901.
 PYTHON = "3.11"
 # Fixed, not read from this interpreter: workers with different packages must agree on a job's name.
 TRAINER_PINS = ("cloudpickle==3.1.3", "numpy==2.4.6", "pandas==2.3.3", "scikit-learn==1.9.1", "scipy==1.17.1")
+# For the job that prepares data, which runs in the trainer's environment.
+READER_PINS = ("defusedxml==0.7.1", "openpyxl==3.1.5", "pyarrow==25.0.1")
 PLUGIN = "azureml-mlflow==1.62.0.post6"
 NEWEST_MLFLOW = "3.15.0"
 # Azure has no route for MLflow 3's log_model, which autologging calls too. The bundled trainer does not.
@@ -79,7 +81,9 @@ class Recipe:
 
 
 def trainer_recipe(*, gpu: bool = False, mlflow: str = NEWEST_MLFLOW) -> Recipe:
-    packages = Packages(python=f"={PYTHON}", pip=TRAINER_PINS, support=(f"mlflow-skinny=={mlflow}", PLUGIN))
+    # MLflow 2 is for scripts, which read plain CSV.
+    support = (f"mlflow-skinny=={mlflow}", PLUGIN, *(READER_PINS if mlflow == NEWEST_MLFLOW else ()))
+    packages = Packages(python=f"={PYTHON}", pip=TRAINER_PINS, support=support)
     return Recipe(packages, GPU_IMAGE if gpu else CPU_IMAGE)
 
 

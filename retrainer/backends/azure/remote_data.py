@@ -23,8 +23,8 @@ from retrainer.core.requests import preparing_request
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, asset_reference, datastore_path
 from retrainer.core.waiting import wait
-from retrainer.training.folders import is_part
-from retrainer.training.preparing import SUMMARY_FILE
+from retrainer.training.files import SUMMARY_FILE
+from retrainer.training.reader.parts import is_part
 from retrainer.training.splitting import SCHEME
 
 
@@ -126,8 +126,9 @@ class RemoteData:
         The champion's comes first: a first model changes the options, though not what they lead to.
         """
         earlier = champion.lineage.data if champion and champion.lineage else None
-        if earlier and (earlier.version, earlier.preparation.columns) == (source.version, spec.data.columns):
-            preparation = preparation_of(earlier.columns, options_for(spec, champion))
+        options = options_for(spec, champion)
+        if earlier and (earlier.version, earlier.preparation.reading) == (source.version, options.reading):
+            preparation = preparation_of(earlier.columns, options)
             if found := self._datasets.stored(
                 spec, source.version, preparation, task_for(spec, champion), source.uri
             ):

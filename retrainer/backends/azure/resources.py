@@ -14,7 +14,7 @@ from retrainer.core.requests import uses_gpu
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
-from retrainer.training.preparing import LABELS_FILE, SCHEMA_FILE
+from retrainer.training.files import LABELS_FILE, SCHEMA_FILE
 
 
 class AzureResources:
@@ -22,7 +22,7 @@ class AzureResources:
         self._session, self._datasets = session, Datasets(session)
 
     def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
-        if spec.data.local_paths:
+        if spec.data.is_local:
             return self._datasets.ensure_uploaded(spec, champion)
 
         def place() -> tuple[Environment, Compute]:
@@ -33,7 +33,7 @@ class AzureResources:
         return RemoteData(self._session).ensure(spec, champion, run, place)
 
     def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
-        if spec.data.local_paths:
+        if spec.data.is_local:
             return self._datasets.preview_uploaded(spec, champion)
         return RemoteData(self._session).preview(spec, champion)
 

@@ -17,7 +17,7 @@ from retrainer.core.files import claim
 from retrainer.core.records import Asset, Code, JobRequest
 from retrainer.core.snapshots import copy_code
 from retrainer.core.spec.references import DatastorePath, Reference
-from retrainer.training.preparing import HOLDOUT_FILE, SCHEMA_FILE
+from retrainer.training.files import HOLDOUT_FILE, SCHEMA_FILE
 
 
 def training_asset(pipeline: str, dataset: str) -> Reference:

@@ -7,10 +7,9 @@ from pathlib import Path
 from retrainer.backends.local.layout import Layout
 from retrainer.core.datasets import dataset_from, dataset_id
 from retrainer.core.files import publish
-from retrainer.core.records import Asset, Dataset, Preparation, Task
+from retrainer.core.records import Dataset, Preparation, Task
 from retrainer.core.snapshots import copy_data, prepared, version_of
-from retrainer.training.predictions import read_as_text
-from retrainer.training.preparing import SUMMARY_FILE
+from retrainer.training.files import LABELS_FILE, SUMMARY_FILE
 
 
 def ensure_data(layout: Layout, path: Path, preparation: Preparation, task: Task | None) -> Dataset:
@@ -35,7 +34,7 @@ def preview_data(layout: Layout, path: Path, preparation: Preparation, task: Tas
 
 
 def holdout_labels(layout: Layout, data: Dataset) -> list[str]:
-    return list(read_as_text(layout.asset(Asset(kind="holdout", id=data.id)))[data.preparation.target])
+    return list(json.loads((layout.datasets / data.id / LABELS_FILE).read_bytes()))
 
 
 def _stored(layout: Layout, version: str, preparation: Preparation, task: Task | None) -> Dataset | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from retrainer.core.errors import UsageError, disk_full
 from retrainer.core.home import claim_home
 from retrainer.core.records import Asset
-from retrainer.training.preparing import HOLDOUT_FILE, SCHEMA_FILE, TRAIN_FILE
+from retrainer.training.files import HOLDOUT_FILE, SCHEMA_FILE, TRAIN_FILE
 
 # Below this, SQLite's errors stop naming the cause.
 MIN_FREE_BYTES = 16 << 20

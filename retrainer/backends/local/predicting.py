@@ -16,12 +16,11 @@ from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.packages import packages_of_model
 from retrainer.core.progress import Note, announce
 from retrainer.core.records import ModelVersion
+from retrainer.core.snapshots import copy_code
 from retrainer.core.workspace import Workspace
-from retrainer.training.cells import folded
-from retrainer.training.columns import formatted_numbers, refuse_formatted
+from retrainer.training.files import SCHEMA_FILE
 from retrainer.training.predictions import PREDICTIONS_FILE, read_as_text
-from retrainer.training.preparing import SCHEMA_FILE
-from retrainer.training.reading import Table, first_row, read_table, with_blanks, write_table
+from retrainer.training.scoring_rows import clean_rows
 
 
 def predict(
@@ -35,25 +34,20 @@ def predict(
             "Use `mlflow models predict`, or choose another with --version.",
         )
     preparation = lineage.data.preparation
-    table = _read(data, preparation.columns, preparation.target)
-    rows = with_blanks(table.frame, preparation.na_values)
     schema, files = owner.resources.schema(lineage.data), owner.models.fetch(model)
-    numbers = set(map(folded, lineage.data.features)) - set(map(folded, json.loads(schema)["text"]))
-    refuse_formatted(formatted_numbers(rows, [name for name in rows.columns if folded(name) in numbers]))
-    for note in table.notes:
-        announce(Note(note))
     with locked(layout.lock(IN_USE_LOCK), shared=True), tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        for note in clean_rows(
+            data, scratch / "rows.csv", preparation.reading, preparation.target, json.loads(schema)
+        ):
+            announce(Note(note))
         environment = (
             ensure_environment(layout, packages_of_model(files, lineage.environment))
             if lineage.environment.reference
             else here.resources.restore_environment(lineage.environment)
         )
         (scratch / SCHEMA_FILE).write_text(schema, encoding="utf-8")
-        (scratch / BUNDLED_PACKAGE).mkdir()
-        for name, source in bundled_code().files.items():
-            (scratch / name).write_bytes(source.read_bytes())
-        write_table(rows, scratch / "rows.csv")
+        copy_code(bundled_code(), scratch)
         flags = [f"--model={files}", "--data=rows.csv", f"--schema={SCHEMA_FILE}", "--output=."]
         done = subprocess.run(
             [python_of(layout, environment), "-m", f"{BUNDLED_PACKAGE}.predict", *flags],
@@ -76,18 +70,6 @@ def predict(
         for warning in _warnings(lines):
             announce(Note(warning))
         return read_as_text(scratch / PREDICTIONS_FILE)
-
-
-def _read(data: Path, columns: tuple[str, ...], target: str) -> Table:
-    """Where the training file had no header, this one may have one, or may lack the target."""
-    if not columns:
-        return read_table(data)
-    first = [folded(cell) for cell in first_row(data)]
-    if set(first) <= set(map(folded, columns)):
-        return read_table(data)
-    return read_table(
-        data, columns=[name for name in columns if name != target or len(first) == len(columns)]
-    )
 
 
 def _warnings(lines: Iterable[str]) -> list[str]:

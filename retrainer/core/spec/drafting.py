@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retrainer.core.errors import UsageError
+from retrainer.core.spec.data import DataReading
 from retrainer.core.spec.schema import NAME_PATTERN, NAME_RULE
-from retrainer.training.columns import doubts, is_identifier
+from retrainer.training.errors import InputError
+from retrainer.training.examining import Examination
+from retrainer.training.features import named_like_a_key
 from retrainer.training.metric_names import default_metric
-from retrainer.training.reading import find_column, read_table
-from retrainer.training.target import check_rows, infer_task, unfit_for
+from retrainer.training.reader.settings import Purpose
+from retrainer.training.reader.table import open_table
+from retrainer.training.roles import find_column
 
 _TEMPLATE = """\
 # Paths are relative to this file. `retrainer plan` shows what a run would do.
@@ -24,8 +28,8 @@ data:
   # Columns that the model must not see, such as those known only after the outcome.
   drop: []
   # Values that mean "unknown", besides blanks and NA.
-  na_values: []
-
+  na_values: {na_values}
+{reading}
 split:
   # The share of rows held out to judge each new model against the champion.
   fraction: 0.2
@@ -50,7 +54,6 @@ promote:
   when: better
   metric: {metric}
 """
-_NAMED_LIKE_A_KEY = re.compile(r"(?i:(^|[\W_])(id|key|uuid))$|[a-z](ID|Id)$")
 
 
 @dataclass(frozen=True)
@@ -61,27 +64,52 @@ class Draft:
     notes: list[str]
 
 
-def draft_spec(data: Path, target: str, name: str | None, folder: Path) -> Draft:
+def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: DataReading) -> Draft:
     if name is not None and not NAME_PATTERN.fullmatch(name):
         raise UsageError(f"{name!r} cannot be a model's name.", NAME_RULE.capitalize())
-    table = read_table(data)
-    target = find_column(target, table.frame.columns, "--target")
-    frame = table.frame[table.frame[target] != ""]
-    check_rows(len(frame))
-    task = infer_task(frame[target])
-    if problem := unfit_for(task, frame[target]):
+    with open_table(data, given.reading, Purpose(exact=[target])) as table:
+        target = find_column(target, table.columns, "--target")
+        for column in given.types:
+            find_column(column, table.columns, "data.types")
+        try:
+            examination = Examination(table, target)
+        except InputError as doubt:
+            raise UsageError(
+                doubt.cause, f"{doubt.remedy} init takes such a key as --set KEY=VALUE."
+            ) from None
+        for _ in examination.labelled():
+            pass
+        found, labels = examination.conclusions(given.reading), examination.labels
+    task = labels.inferred_task()
+    if problem := labels.unfit_for(task):
         raise problem
-    features = [column for column in frame.columns if column != target]
-    keys = [c for c in features if _NAMED_LIKE_A_KEY.search(c) and is_identifier(frame[c]) and all(frame[c])]
+    keys = [column for column in found["identifiers"] if named_like_a_key(column)]
+    stem = re.split(r"[.*?\[]", data.name)[0] or data.absolute().parent.name
     text = _TEMPLATE.format(
-        name=_quoted(name or re.sub("[^a-z0-9]+", "-", data.stem.lower()).strip("-")[:60] or "model"),
+        name=_quoted(name or re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:60] or "model"),
         path=_quoted(min(os.path.relpath(data.resolve(), folder.resolve()), os.path.abspath(data), key=len)),
         target=_quoted(target),
         task=task,
+        na_values=_flow(given.na_values),
+        reading="".join(
+            f"  {key}: {_flow(value)}\n"
+            for key, value in given.model_dump(exclude={"na_values"}, exclude_defaults=True).items()
+        ),
         key=f"key: {_quoted(keys[0])}" if keys else "# key: customer_id",
-        metric=default_metric(task, frame[target].nunique()),
+        metric=default_metric(task, len(labels.counts)),
     )
-    return Draft(text, task, len(frame), [*table.notes, *doubts(frame, frame.columns)])
+    warnings = [
+        each for check, each in found["findings"].items() if check != "rare_classes" or task != "regression"
+    ]
+    return Draft(text, task, labels.rows, [*found["notes"], *found["unused_notes"], *warnings])
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_quoted(key)}: {_flow(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_flow, value))}]"
+    return _quoted(value) if isinstance(value, str) else str(value)
 
 
 def _quoted(text: str) -> str:

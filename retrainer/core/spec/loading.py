@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from retrainer.core.errors import UsageError
+from retrainer.core.spec.data import DataReading
 from retrainer.core.spec.documents import line_of, parse, read_text
 from retrainer.core.spec.schema import Azure, Spec
 
@@ -48,6 +49,23 @@ def load_spec(
         raise UsageError("\n".join(dict.fromkeys(messages))) from None
     spec._file = path
     return spec
+
+
+def load_reading(file: Path | None, overrides: Sequence[str]) -> DataReading:
+    """How data is read: as the spec says, if there is one, and then as the overrides say."""
+    given = load_spec(file).data.model_dump(include=set(DataReading.model_fields)) if file else {}
+    document = {"data": given}
+    overridden = [_override(document, change) for change in overrides]
+    for keys in overridden:
+        if keys[0] != "data" or len(keys) < 2:
+            raise UsageError(
+                f"--set {'.'.join(keys)} does not say how data is read.", "Set a key under data."
+            )
+    try:
+        return DataReading.model_validate(document["data"])
+    except ValidationError as error:
+        located = [details | {"loc": ("data", *details["loc"])} for details in error.errors()]
+        raise UsageError("\n".join(_worded(each, "", "", [["data"]]) for each in located)) from None
 
 
 def load_whereabouts(file: Path) -> tuple[str, Azure]:

@@ -31,7 +31,7 @@ def refusals(spec: "Spec") -> Refusals:
 
 def _local(spec: "Spec") -> Refusals:
     environment, one_process = spec.environment, "the local workspace runs a job as one process."
-    if not spec.data.local_paths:
+    if not spec.data.is_local:
         yield "this data is in Azure. Set workspace to azure, or download it.", "data", "path"
     if environment.reference:
         yield "the local workspace has no named environments. List the packages in conda_file.", "environment"

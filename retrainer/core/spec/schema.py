@@ -8,18 +8,17 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from retrainer.core.placeholders import placeholders
 from retrainer.core.spec.compute import ComputeSection
+from retrainer.core.spec.data import Data
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.refusals import refusals
 from retrainer.core.spec.section import (
     Count,
-    DataPath,
     InputName,
     InputValue,
     LocalPath,
     Seconds,
     Section,
     Text,
-    Texts,
     nearest,
     problem,
 )
@@ -42,20 +41,6 @@ class Azure(Section):
     tenant_id: str | None = None
     client_id: str | None = None
     block: str | None = None
-
-
-class Data(Section):
-    path: DataPath
-    target: Text
-    task: Literal["classification", "regression"] | None = None
-    drop: Texts = ()
-    na_values: Texts = ()
-    columns: Texts = ()
-
-    @property
-    def local_paths(self) -> list[Path]:
-        """Empty for data that lives in Azure."""
-        return [self.path] if isinstance(self.path, Path) else []
 
 
 class Split(Section):

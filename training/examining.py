@@ -1,0 +1,61 @@
+"""Goes through a table's labelled rows once, and says what a model can make of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow.compute as pc
+
+from .features import dates_as_numbers, identifiers, schema_of, unusable
+from .findings import findings, profile_of
+from .profiling import Profiler
+from .reader.arrays import flags
+from .reader.settings import Reading
+from .reader.table import Batch, Table
+from .target import Labels
+
+
+class Examination:
+    def __init__(self, table: Table, target: str, drop: Sequence[str] = (), key: str | None = None) -> None:
+        """Names must be exact. Raises InputError if a column that is needed is ambiguous."""
+        self._table, self._key = table, key
+        self.features = [name for name in table.columns if name != target and name not in drop]
+        for name in (target, *self.features):
+            if (doubt := table.columns[name].unsettled) and name != key:
+                raise doubt
+        self.labels = Labels(target, table.columns[target].type, table.columns[target].strays)
+        self._profiler = Profiler(table.columns)
+
+    def labelled(self) -> Iterator[Batch]:
+        """The rows that have a target."""
+        for batch in self._table.batches():
+            target = batch.cells[self.labels.name]
+            rows = flags(pc.not_equal(target.values, ""))[target.codes]
+            kept = Batch(*({name: cells.where(rows) for name, cells in side.items()} for side in batch))
+            self.labels.add(target.values.to_pylist(), target.where(rows).counts().tolist())
+            self._profiler.add(kept.cells)
+            yield kept
+
+    def conclusions(self, reading: Reading) -> dict[str, Any]:
+        """Once `labelled` has run to its end."""
+        labels, profiler = self.labels, self._profiler
+        labels.check_rows()
+        sample = profiler.sample()
+        offered = [name for name in self.features if name != self._key]
+        unused, why = unusable(profiler, sample, offered)
+        usable = [name for name in offered if name not in unused]
+        notes = [*self._table.notes, *dates_as_numbers(profiler, sample, usable)]
+        if unlabelled := self._table.rows - labels.rows:
+            rows = "1 row has" if unlabelled == 1 else f"{unlabelled:,} rows have"
+            notes.append(f"{rows} no {labels.name!r} and {'was' if unlabelled == 1 else 'were'} left out.")
+        return {
+            "schema": schema_of(profiler, reading, labels.name, self.features, unused),
+            "identifiers": [
+                n for n in identifiers(profiler, sample, unused) if not profiler.measures[n].missing
+            ],
+            "notes": notes,
+            "unused_notes": why,
+            "findings": findings(profiler, sample, labels, usable),
+            "profile": profile_of(profiler, sample, [labels.name, *usable]),
+        }

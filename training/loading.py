@@ -1,0 +1,77 @@
+"""Gives a bundled trainer its rows: a prepared training part, or any file that the reader takes."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy.typing as npt
+import pandas as pd
+
+from .errors import InputError
+from .predictions import read_as_text
+from .reader.settings import Purpose, Reading
+from .roles import check_usable, find_column
+from .target import Labels, Task, typed_labels
+
+
+@dataclass(frozen=True)
+class Rows:
+    # Every cell is text.
+    frame: pd.DataFrame
+    target: str
+    key: str | None
+    task: Task
+    labels: npt.NDArray[Any]
+    # The features, each with its kind as `RawRows` takes it, and the rest of that class's arguments.
+    columns: dict[str, str]
+    conventions: dict[str, Any]
+    notes: list[str]
+
+
+def load_rows(options: argparse.Namespace) -> Rows:
+    notes: list[str] = []
+    if options.schema:
+        frame, schema = read_as_text(options.data), json.loads(options.schema.read_bytes())
+    else:
+        frame, schema, notes = _read_raw(options)
+    target = find_column(options.target, frame.columns, "--target")
+    key = find_column(options.key, frame.columns, "--key") if options.key else None
+    labels, counts = Labels(target, schema["types"][target]), frame[target].value_counts()
+    labels.add(counts.index, counts)
+    task = options.task or labels.inferred_task()
+    if problem := labels.unfit_for(task):
+        raise problem
+    kinds = {"number": "number", "date": "date"}
+    columns = {
+        name: "text" if name in schema["verbatim"] else kinds.get(schema["types"][name], "category")
+        for name in schema["features"]
+        if name != key and name not in schema["unused"]
+    }
+    check_usable(columns)
+    conventions = {"blanks": tuple(schema["na_values"])} | {k: schema[k] for k in ("decimal", "date_order")}
+    return Rows(
+        frame, target, key, task, typed_labels(frame[target], labels.type, task), columns, conventions, notes
+    )
+
+
+def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
+    # Only here, so that a job's environment needs no Arrow.
+    from .examining import Examination
+    from .reader.table import open_table
+
+    try:
+        reading = Reading(**{"na_values": options.na_values} | options.reading)
+    except TypeError as error:
+        raise InputError("--reading takes a JSON object of the spec's data keys.", str(error)) from error
+    with open_table(options.data, reading, Purpose(exact=[options.target, options.key or ""])) as table:
+        target = find_column(options.target, table.columns, "--target")
+        key = find_column(options.key, table.columns, "--key") if options.key else None
+        examination = Examination(table, target, key=key)
+        for _ in examination.labelled():
+            pass
+        found, frame = examination.conclusions(reading), table.frame()
+    leaks = [text for check, text in found["findings"].items() if check == "leaks"]
+    return frame[frame[target] != ""], found["schema"], [*found["notes"], *found["unused_notes"], *leaks]

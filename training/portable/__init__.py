@@ -1,0 +1,1 @@
+"""The code that each saved model carries a copy of. It imports nothing from outside this folder."""

@@ -1,0 +1,4 @@
+"""Reads a table as people saved it, in bounded memory. `table.open_table` is the way in.
+
+parts -> archives -> delimited | workbooks | json_records | parquet -> heading, body -> survey -> columns
+"""

@@ -1,0 +1,63 @@
+"""Works on Arrow arrays of text: in bulk where a pattern is enough, and in Python for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Arrow has no type annotations.
+Texts = Any
+Mask = npt.NDArray[np.bool_]
+
+
+class Cells(NamedTuple):
+    """A column of one batch: its values, and for each row the position of its own."""
+
+    values: Texts
+    codes: npt.NDArray[np.int32]
+
+    def counts(self) -> npt.NDArray[np.int64]:
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def spread(self) -> Texts:
+        return self.values.take(self.codes)
+
+    def where(self, rows: Mask) -> Cells:
+        return Cells(self.values, self.codes[rows])
+
+
+def flags(result: Any) -> Mask:
+    return np.asarray(result.to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def matching(values: Texts, pattern: str) -> Mask:
+    return flags(pc.match_substring_regex(values, f"^(?:{pattern})$"))
+
+
+def among(values: Texts, known: Iterable[str]) -> Mask:
+    return flags(pc.is_in(values, pa.array(list(known), pa.string())))
+
+
+def mapped(values: Texts, function: Callable[[str], str], *, unless: str) -> Texts:
+    """Applies `function` to each value that does not match the pattern `unless`."""
+    todo = ~matching(values, unless)
+    if not todo.any():
+        return values
+    changed = pa.array([function(value) for value in values.filter(todo).to_pylist()], pa.string())
+    return pc.replace_with_mask(values, pa.array(todo), changed)
+
+
+def blanked(values: Texts, mask: Mask) -> Texts:
+    return pc.if_else(pa.array(mask), "", values) if mask.any() else values
+
+
+def floats(values: Texts, present: Mask) -> npt.NDArray[np.float64]:
+    """The plain numbers that `present` points to, and NaN for the rest."""
+    numbers = np.full(len(values), np.nan)
+    numbers[present] = values.filter(present).cast(pa.float64()).to_numpy()
+    return numbers

@@ -1,0 +1,198 @@
+"""Turns the rows below a header into batches of columns, without the lines that are not data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import InputError
+from ..portable.numerals import parse_number
+from .heading import Heading, find_heading, kind_of, tidy_row
+from .notes import Notes
+from .rows import NATIVE, Block, Part, Row
+from .settings import Reading
+
+# The last rows wait for the end of the file, since they may be a footer.
+_HELD_BACK = 30
+_TOTAL = re.compile(
+    r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt(summe|ergebnis)?|average|mean"
+    r"|итого|合计|合計)"
+    r"( \(.*\)| général| general)?:?",
+    re.IGNORECASE,
+)
+_REMARK = re.compile(
+    r"#|```|\*|©|\(.* .*\)$|(sources?|notes?|generated|exported|created|printed|copyright|end of)\b.* "
+    r"|[0-9,.]+ (rows?|records?)",
+    re.IGNORECASE,
+)
+_FOOTER_ROWS = "If these are data, set data.footer_rows to 0."
+
+
+class Body:
+    def __init__(self, name: str, reading: Reading, notes: Notes, *, sheet: bool, scoring: bool) -> None:
+        """A sheet's rows end at their last value, so they are never too short."""
+        self._name, self._reading, self._notes = name, reading, notes
+        self._sheet, self._scoring = sheet, scoring
+        # The lines of rows that follow an empty one.
+        self._set_apart: set[int] = set()
+
+    def part(self, blocks: Iterator[Block], description: str) -> Part:
+        head: Block = []
+        for block in blocks:
+            head += block if any(any(row) for _, row in (*head, *block)) else []
+            if head and head[-1][0] >= (self._reading.header_row or 0) + 40:
+                break
+        first = next((i for i, (_, row) in enumerate(head) if any(tidy_row(row))), None)
+        if first is None:
+            return Part(self._name, description, [], iter(()))
+        head = head[first:]
+        if self._sheet:
+            width = max(len(row) for _, row in head)
+            head = [(line, [*row, *[""] * (width - len(row))] if row else row) for line, row in head]
+        heading = find_heading(self._name, head, self._reading, self._notes)
+        rows = self._without_footer(chain([head[heading.skipped :]], blocks), heading)
+        names = [name for name in heading.names if name not in ("", NATIVE)]
+        return Part(
+            self._name, description, names, (self._columns(block, heading) for block in rows if block)
+        )
+
+    def _without_footer(self, blocks: Iterator[Block], heading: Heading) -> Iterator[Block]:
+        held: Block = []
+        earlier: Block = []
+        wait = max(_HELD_BACK, self._reading.footer_rows or 0)
+        for block in self._filled(blocks, heading):
+            held += block
+            if len(held) > wait:
+                earlier, held = held[:-wait], held[-wait:]
+                yield self._fitted(earlier, heading)
+        declared = self._reading.footer_rows
+        if declared is None:
+            end = self._footer_start(held, earlier[-200:], heading)
+        else:
+            end = max(0, len(held) - declared)
+        for line, row in held[end:]:
+            example = f"line {line}: {', '.join(filter(None, tidy_row(row)))[:50]!r}"
+            what = "skipped {rows} of totals or remarks at the end"
+            self._notes.add(
+                self._name, what, example=example, count=1, remedy="" if declared else _FOOTER_ROWS
+            )
+        yield self._fitted(held[:end], heading)
+
+    def _filled(self, blocks: Iterator[Block], heading: Heading) -> Iterator[Block]:
+        """Without empty rows and repeated headers."""
+        width = len(heading.names)
+        starts = {row[0] for row in heading.written}
+        starts |= {f"\ufeff{cell}" for cell in starts} | {f'\ufeff"{cell}"' for cell in starts}
+        gap, bare, gap_line = 0, 0, 0
+        for block in blocks:
+            kept: Block = []
+            for item in block:
+                line, row = item
+                first = row[0].strip() if row else ""
+                if not first and not "".join(row).strip():
+                    gap, bare, gap_line = gap + 1, bare + (len(row) > 1), gap_line if gap else line
+                    continue
+                if gap:
+                    # With one column, an empty line between rows is a blank cell.
+                    blanks = gap if width == 1 else bare if self._scoring else 0
+                    kept += [(gap_line, [""] * width)] * blanks
+                    self._note_empty(gap - blanks, gap_line)
+                    self._set_apart = {*sorted(self._set_apart)[-_HELD_BACK:], line}
+                    gap = bare = 0
+                if first in starts and any(tidy_row(row)[1:] == each[1:] for each in heading.written):
+                    what = "skipped {rows} where the header is repeated"
+                    self._notes.add(self._name, what, example=f"line {line}", count=1)
+                else:
+                    kept.append(item)
+            yield kept
+        self._note_empty(bare, gap_line)
+
+    def _note_empty(self, count: int, line: int) -> None:
+        if count:
+            self._notes.add(self._name, "skipped {rows} with no values", example=f"line {line}", count=count)
+
+    def _footer_start(self, held: Block, earlier: Block, heading: Heading) -> int:
+        rows = [tidy_row(row) for _, row in (*earlier, *held)]
+        lines = [line for line, _ in held]
+        width, end = len(heading.names), len(held)
+        while end > 0 and len(earlier) + end > 1 and width > 1:
+            last, above = rows[len(earlier) + end - 1], rows[: len(earlier) + end - 1]
+            apart = [i for i in range(end) if lines[i] in self._set_apart]
+            if _is_total(last, above, heading) or (_is_remark(last, width) and _REMARK.match(last[0])):
+                end -= 1
+            elif apart and all(_is_remark(row, width) for row in rows[len(earlier) :][apart[-1] : end]):
+                end = apart[-1]
+            else:
+                break
+        return end
+
+    def _fitted(self, block: Block, heading: Heading) -> Block:
+        width = len(heading.names)
+        least = max(i for i, name in enumerate(heading.names) if name) + 1
+        unnamed = [i for i, name in enumerate(heading.names) if not name]
+        fitted: Block = []
+        for item in block:
+            line, row = item
+            if len(row) != width:
+                if len(row) < least and not self._sheet:
+                    if not row[0].startswith("#"):
+                        raise self._ragged(line, row, width)
+                    self._notes.add(self._name, "skipped {rows} of comments", example=f"line {line}", count=1)
+                    continue
+                if "".join(row[width:]).strip():
+                    raise self._ragged(line, row, width)
+                item = (line, row := [*row, *[""] * width][:width])
+            if unnamed and (stray := [i for i in unnamed if row[i].strip()]):
+                raise InputError(
+                    f"Line {line} of {self._name} has a value in column {stray[0] + 1}, which has no name.",
+                    "Name that column in the header, or remove the value.",
+                )
+            fitted.append(item)
+        return fitted
+
+    def _ragged(self, line: int, row: Row, width: int) -> InputError:
+        header = "data.columns" if self._reading.columns else "the header"
+        return InputError(
+            f"Line {line} of {self._name} has {len(row)} cells, but {header} has {width}.",
+            "Check that the export finished, and quote values that hold the delimiter. "
+            "data.delimiter, data.header_row and data.footer_rows say how the file is laid out.",
+        )
+
+    def _columns(self, block: Block, heading: Heading) -> dict[str, Any]:
+        cells = zip(*(row for _, row in block), strict=True)
+        pairs = zip(heading.names, cells, strict=True)
+        return {name: pa.array(column, pa.string()) for name, column in pairs if name not in ("", NATIVE)}
+
+
+def _is_remark(row: Row, width: int) -> bool:
+    """A sentence by itself, or a label and its value."""
+    cells = [cell for cell in row if cell]
+    short = len(row) < width or len(cells) < width / 2
+    return short and 0 < len(cells) <= 2 and kind_of(cells[0]) == "word"
+
+
+def _is_total(row: Row, above: list[Row], heading: Heading) -> bool:
+    filled = [i for i, cell in enumerate(row) if cell]
+    if not filled:
+        return False
+    words = [i for i in filled if kind_of(row[i]) == "word"]
+    place = filled[0]
+    column = [other[place] for other in above if place < len(other)]
+    if _TOTAL.fullmatch(row[place]):
+        # A company or a category may be called Total.
+        others = sum(name != "" and i not in heading.typed for i, name in enumerate(heading.names)) - 1
+        return row[place] not in column and (place in heading.typed or len(words) - 1 <= max(0, others) / 2)
+    if words or place == 0 or len(above) < 5 or not all(other[0] for other in above):
+        return False
+    # With no label, a total shows by being as large as the rows above it together.
+    sizes = [(_size(row[i]), sum(_size(other[i]) for other in above if i < len(other))) for i in filled]
+    return sum(size >= 0.99 * total > 0 for size, total in sizes) > len(sizes) / 2
+
+
+def _size(cell: str) -> float:
+    number = parse_number(cell)
+    return abs(float(number.point or number.comma or 0)) if number else 0

@@ -1,0 +1,130 @@
+"""Cuts delimited text into rows."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+from ..errors import InputError
+from .limits import MAX_CELL_CHARACTERS, MAX_ROW_CHARACTERS, check_width, long_cell, long_row
+from .notes import Notes
+from .rows import BATCH_CHARACTERS, Block, Row, batch_rows
+
+_QUOTED = re.compile(r'"[^"]*"')
+_COMMA_NUMBER = re.compile(r"-?[0-9]+(,[0-9]+)?\s*")
+_SAMPLE_LINES = 200
+
+
+class Delimited:
+    """Python's csv module does the cutting. It is strict, so that a stray quote cannot swallow rows."""
+
+    def __init__(self, name: str, pieces: Iterator[str], declared: str | None, notes: Notes) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        self._name, self._notes = name, notes
+        self._characters, self._spaced = 0, False
+        self.unterminated = False
+        self._pages = self._paged(pieces)
+        self._page = next(self._pages, [])
+        self._lines_before_page = 0
+        if stated := re.match(r'"?sep=(\\t|.)', self._page[0] if self._page else "", re.IGNORECASE):
+            self._page[0], declared = "\n", declared or stated[1].replace("\\t", "\t")
+            notes.add(name, "took the delimiter from its sep= line")
+        self.delimiter = declared or _detected(self._page[:_SAMPLE_LINES])
+
+    def blocks(self) -> Iterator[Block]:
+        reader = csv.reader(
+            chain.from_iterable(self._watched()), delimiter=self.delimiter, skipinitialspace=True, strict=True
+        )
+        block: Block = []
+        line, size, full_at = 1, 200, BATCH_CHARACTERS
+        while True:
+            try:
+                for row in reader:
+                    block.append((line, row))
+                    line = reader.line_num + 1
+                    if len(block) >= size or self._characters > full_at:
+                        size, full_at = batch_rows(len(row) or 100), self._characters + BATCH_CHARACTERS
+                        yield block
+                        block = []
+                yield block
+                return
+            except csv.Error as error:
+                block.append((line, self._mended(line, reader.line_num, error)))
+                line = reader.line_num + 1
+
+    def _paged(self, pieces: Iterator[str]) -> Iterator[list[str]]:
+        """Whole lines, a piece's worth at a time."""
+        rest = ""
+        for piece in pieces:
+            self._characters += len(piece)
+            whole, end, rest = (rest + piece).rpartition("\n")
+            if len(rest) > MAX_ROW_CHARACTERS:
+                raise long_row(self._name)
+            if end:
+                yield io.StringIO(whole + end).readlines()
+        if rest:
+            self.unterminated = True
+            yield [rest]
+
+    def _watched(self) -> Iterator[list[str]]:
+        spaced = f"{self.delimiter} "
+        for page in chain([self._page], self._pages):
+            self._page, text = page, "".join(page)
+            if not self._spaced and self.delimiter != " " and spaced in text:
+                self._spaced = spaced in _QUOTED.sub("x", text)
+                if self._spaced:
+                    self._notes.add(
+                        self._name, "ignored spaces at the start of cells, so a lone space is blank"
+                    )
+            if page and len(longest := max(page, key=len)) > 25_000:
+                check_width(self._name, _QUOTED.sub("", longest).count(self.delimiter) + 1)
+            yield page
+            self._lines_before_page += len(page)
+
+    def _mended(self, first: int, last: int, error: csv.Error) -> Row:
+        """Reads one line with odd quotes by itself. Over several lines, nobody can tell what was meant."""
+        if "field limit" in str(error):
+            raise long_cell(f"Line {first} of {self._name}") from error
+        if first == last and last > self._lines_before_page:
+            text = self._page[last - self._lines_before_page - 1]
+            escape = "\\" if '\\"' in text else None
+            reader = csv.reader(
+                [text, ""], delimiter=self.delimiter, skipinitialspace=True, escapechar=escape
+            )
+            row = next(reader)
+            if reader.line_num == 1:
+                self._notes.add(self._name, "read {rows} with stray quotes", example=f"line {first}", count=1)
+                return row
+        raise InputError(
+            f"{self._name} cannot be read from line {first}: {error}.",
+            "Look for an unclosed quote there, and check that the export finished.",
+        ) from error
+
+
+def _detected(lines: list[str]) -> str:
+    first, *others = [line for line in lines if line.strip()] or [""]
+    if others and "," not in first and all(map(_COMMA_NUMBER.fullmatch, others)):
+        # One column of numbers with decimal commas.
+        return ";"
+    # A comma is also a decimal mark, so it loses a tie.
+    best = max("\t;|,", key=lambda mark: _fit(lines, mark))
+    return best if _fit(lines, best) else ","
+
+
+def _fit(lines: list[str], delimiter: str) -> int:
+    """How many lines the delimiter cuts to one width, if that is more than one cell."""
+    widths: Counter[int] = Counter()
+    try:
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+            # Under the wrong delimiter, quotes are left inside the cells.
+            stray = any(cell.count('"') % 2 or cell.endswith('"') for cell in row[:50])
+            widths[len(row)] += 1 if stray else 2
+    except csv.Error:
+        pass
+    del widths[0]
+    count = max((count for width, count in widths.items() if width > 1), default=0)
+    return count if count > widths[1] / 4 else 0

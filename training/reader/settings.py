@@ -1,0 +1,41 @@
+"""What a spec may say about how its data is read. Each field is the key of that name under `data`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+ColumnType = Literal["number", "boolean", "date", "text"]
+# Both `category` and `text` read as text. Only `text` keeps markers such as NA.
+DeclaredType = Literal["number", "boolean", "date", "category", "text"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["day_first", "month_first"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    columns: Sequence[str] = ()
+    na_values: Sequence[str] = ()
+    types: Mapping[str, DeclaredType] = field(default_factory=dict)
+    # These three settle only what the file leaves open.
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    footer_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What the table is read for."""
+
+    # The target and the key, where a stray word may not be taken for a blank.
+    exact: Sequence[str] = ()
+    # Scoring answers every row, so it keeps a row of bare separators between others.
+    scoring: bool = False
+    # How the training data was written, for the few rows of a file to score that do not show it.
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
