@@ -8,7 +8,7 @@ export DO_NOT_TRACK := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 
-.PHONY: setup demo lint test test-azure test-live soak constraints
+.PHONY: setup demo lint test test-azure test-live soak bench constraints
 
 setup: $(READY)
 
@@ -48,6 +48,9 @@ test-live: $(READY)
 
 soak: $(AZURITE)
 	$(BIN)/pytest --numprocesses 2 -m soak
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.registering
 
 constraints: $(READY)
 	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal \

@@ -41,7 +41,7 @@ def retrain(
         loaded = load_spec(spec, overrides or (), workspace)
         with keeping_task_records(), workspace_of(connection_for(loaded)).in_use():
             connection = connect(loaded)
-            data = register_data(connection, loaded)
+            data = register_data(connection, loaded, force)
             environment = build_environment(connection, loaded)
             compute = ensure_compute(connection, loaded)
             training = submit_training(connection, loaded, data, environment, compute, force)

@@ -11,10 +11,10 @@ from retrainer.tasks.step import step, this_run
 
 
 @step("register data", lambda data: f"version {data.version}: {describe_data(data)}")
-def register_data(connection: Connection, spec: Spec) -> Dataset:
+def register_data(connection: Connection, spec: Spec, force: bool = False) -> Dataset:
     workspace = workspace_of(connection)
     versions = workspace.models.versions(spec.name)
-    data = workspace.resources.ensure_data(spec, versions[-1] if versions else None, this_run())
+    data = workspace.resources.ensure_data(spec, versions[-1] if versions else None, this_run(force=force))
     data = data.model_copy(update={"warnings": tuple(check_data(spec, data, versions))})
     for note in (*data.warnings, *check_against_data(spec, data)):
         announce(Note(note))

@@ -1,3 +1,4 @@
+import gc
 import os
 import runpy
 import shutil
@@ -30,6 +31,8 @@ os.environ.update(
     PYTHONPATH=str(GUARD),
     RETRAINER_TEST_GUARD_LOG=str(GUARD_LOG),
     RETRAINER_MAX_JOBS="2",
+    # Threads that spin while they wait slow a fit tenfold when other tests hold the cores.
+    OMP_WAIT_POLICY="PASSIVE",
 )
 if LIVE:
     del os.environ["PYTHONPATH"]
@@ -38,6 +41,8 @@ else:
         del os.environ[name]
     os.environ["RETRAINER_AZURE_CREDENTIAL"] = "tests.stand_in.credential:make"
     sys.addaudithook(runpy.run_path(str(GUARD / "sitecustomize.py"))["refuse_outside"])
+
+gc.set_threshold(200_000)
 
 from tests.project import Project, need  # noqa: E402
 

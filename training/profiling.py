@@ -20,8 +20,8 @@ from .reader.columns import Column
 
 SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 500_000
-# Up to this many rows, duplicates are counted exactly. Beyond it, among a share of the rows' hashes.
-_MAX_HASHES = 1 << 20
+# Up to this many distinct rows, duplicates are counted exactly. Beyond it, among a share of the rows' hashes.
+_MAX_HASHES = 500_000
 _MAX_CHECKPOINTS = 128
 
 Hashes = npt.NDArray[np.uint64]
@@ -65,7 +65,9 @@ class Profiler:
         # A hash of the first n rows, for each n that is a multiple of the stride.
         self.checkpoints: dict[int, int] = {}
         self._stride, self._running = 1, np.zeros(1, np.uint64)
-        self._hashes, self._hash_bits = [np.zeros(0, np.uint64)], 0
+        self._hashes: Hashes = np.zeros(0, np.uint64)
+        self._hash_counts, self._hash_bits = np.zeros(0), 0
+        self._new_hashes: list[Hashes] = []
         self._random, self._threshold = np.random.default_rng(0), 1.0
         self._size = min(SAMPLE_ROWS, max(100, _SAMPLE_CELLS // len(columns)))
         self._sampled: list[tuple[npt.NDArray[np.float64], Any]] = []
@@ -85,9 +87,9 @@ class Profiler:
 
     def duplicates(self) -> tuple[int, bool]:
         """How many rows repeat an earlier one, and whether that is exact."""
-        hashes = np.concatenate(self._hashes)
-        repeats = 1 - len(np.unique(hashes)) / max(1, len(hashes))
-        return round(repeats * self.rows), not self._hash_bits
+        self._merge_hashes()
+        repeats = 1 - len(self._hashes) / max(1, int(self._hash_counts.sum()))
+        return round(repeats * self.rows) if len(self._hashes) else 0, not self._hash_bits
 
     def sample(self) -> pd.DataFrame:
         """The same random rows each time, in the table's order. Numbers are floats, and all else is text."""
@@ -120,12 +122,20 @@ class Profiler:
         return hashes
 
     def _count_duplicates(self, rows: Hashes) -> None:
-        self._hashes.append(rows[rows % np.uint64(1 << self._hash_bits) == 0])
-        if sum(map(len, self._hashes)) > _MAX_HASHES:
-            hashes = np.concatenate(self._hashes)
+        self._new_hashes.append(rows[rows % np.uint64(1 << self._hash_bits) == 0])
+        if sum(map(len, self._new_hashes)) > _MAX_HASHES // 4:
+            self._merge_hashes()
+
+    def _merge_hashes(self) -> None:
+        hashes = np.concatenate([self._hashes, *self._new_hashes])
+        weights = np.concatenate([self._hash_counts, np.ones(len(hashes) - len(self._hashes))])
+        hashes, places = np.unique(hashes, return_inverse=True)
+        counts = np.bincount(places, weights)
+        while len(hashes) > _MAX_HASHES:
             self._hash_bits += 1
-            # The cut bounds memory where one row is repeated without end.
-            self._hashes = [hashes[hashes % np.uint64(1 << self._hash_bits) == 0][: _MAX_HASHES * 3 // 4]]
+            kept = hashes % np.uint64(1 << self._hash_bits) == 0
+            hashes, counts = hashes[kept], counts[kept]
+        self._hashes, self._hash_counts, self._new_hashes = hashes, counts.astype(np.float64), []
 
     def _checkpoint(self, rows: Hashes) -> None:
         end = self.rows + len(rows)

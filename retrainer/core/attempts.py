@@ -1,5 +1,6 @@
 """Never pay twice: decides whether work needs a new job, and submits it if so."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from retrainer.core.errors import JobError, TransientError
 from retrainer.core.fingerprint import differences, digest, job_name
 from retrainer.core.limits import SHORTEST_SHARE
+from retrainer.core.progress import Note, announce
 from retrainer.core.records import Job, JobRequest, Run, Work
 from retrainer.core.workspace import Jobs
 
@@ -98,6 +100,18 @@ def reasons(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, .
     return tuple(differences(last.parts, request.parts, files))
 
 
+def caution(history: Sequence[Job], decision: Decision, request: JobRequest) -> str | None:
+    """What an unfinished attempt may cost beyond what this run's spec says."""
+    if not history or (last := history[-1]).finished:
+        return None
+    stop = f"To stop it: retrainer job cancel {last.name}"
+    if decision.action == "create":
+        return f"{last.name} has not ended, and this run will not use it. {stop}"
+    if request.timeout and last.tags.get(CONDITIONS_TAG) != conditions_of(request):
+        return f"{last.name} keeps the limits that it was started with, whatever this run's budget. {stop}"
+    return None
+
+
 def submit(jobs: Jobs, request: JobRequest, run: Run) -> Work:
     history = history_of(jobs, request)
     conditions = conditions_of(request)
@@ -113,6 +127,8 @@ def submit(jobs: Jobs, request: JobRequest, run: Run) -> Work:
     if history and history[-1].failure and history[-1].failure.kind == "lost":
         # Its processes may have outlived whatever was watching them.
         jobs.cancel(history[-1].name)
+    if note := caution(history, decision, request):
+        announce(Note(note))
     why: tuple[str, ...] = ()
     if decision.action == "create":
         # When this run retries its own job, the reason is still the one that it began with.
@@ -120,13 +136,28 @@ def submit(jobs: Jobs, request: JobRequest, run: Run) -> Work:
         why = reasons(jobs, request, decide(others, conditions, run))
         tags = request.tags | {FLOW_RUN_TAG: run.id, CONDITIONS_TAG: conditions}
         allowed = within_budget(request, [job for job in history if job not in others])
+        job = _created(jobs, name, allowed.model_copy(update={"tags": tags}))
+    else:
+        job = history[decision.attempt - 1]
+    if job is None:
+        raise TransientError(f"Job {name} was created but cannot be found.", "Run this again.")
+    return Work(request=request, job=job, reused=job.tags.get(FLOW_RUN_TAG) != run.id, why=why)
+
+
+def _created(jobs: Jobs, name: str, request: JobRequest) -> Job | None:
+    try:
         try:
-            jobs.create(name, allowed.model_copy(update={"tags": tags}))
+            jobs.create(name, request)
         except Exception:
             # The job may exist although its creation reported an error.
             if jobs.get(name) is None:
                 raise
-    job = jobs.get(name)
-    if job is None:
-        raise TransientError(f"Job {name} was created but cannot be found.", "Run this again.")
-    return Work(request=request, job=job, reused=job.tags.get(FLOW_RUN_TAG) != run.id, why=why)
+        return jobs.get(name)
+    except KeyboardInterrupt:
+        # As while waiting, Ctrl-C means that the job is not wanted. A request in flight may still land.
+        for pause in (0, 1, 2):
+            time.sleep(pause)
+            if jobs.get(name):
+                jobs.cancel(name)
+                break
+        raise

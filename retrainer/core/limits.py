@@ -71,8 +71,8 @@ def _with_default(spec: Spec, default: float | None) -> Limits:
     azure = spec.workspace == "azure"
 
     def sent(seconds: float | None) -> float | None:
-        """Azure takes whole seconds."""
-        return min(math.ceil(seconds), AZURE_LONGEST) if azure and seconds else seconds
+        """Azure takes whole seconds, and its SDK warns that it takes under a minute for 60 days."""
+        return min(max(math.ceil(seconds), 60), AZURE_LONGEST) if azure and seconds else seconds
 
     own = spec.train.limits
     queue = own.queue_timeout or (AZURE_QUEUE_TIMEOUT if azure else None)

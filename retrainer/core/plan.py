@@ -4,7 +4,7 @@ import math
 from itertools import takewhile
 from typing import Literal, get_args
 
-from retrainer.core.attempts import conditions_of, decide, history_of, reasons
+from retrainer.core.attempts import caution, conditions_of, decide, history_of, reasons
 from retrainer.core.challenger import choose_challenger
 from retrainer.core.code import code_for
 from retrainer.core.data_checks import check_data
@@ -65,6 +65,11 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     notes = list(compute.notes)
     if data:
         notes += [*check_data(spec, data, versions), *check_against_data(spec, data)]
+    if compute.spot and spec.budget.max_node_hours is None:
+        notes.append(
+            "A job that loses its spot node starts again, up to three times, which this plan leaves out. "
+            "budget.max_node_hours bounds that too."
+        )
     steps = _resource_steps(data, environment, compute)
 
     def look(request: JobRequest) -> Work | None:
@@ -76,6 +81,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
             why or "; ".join(reasons(workspace.jobs, request, decision)) or "this holdout is new to the model"
         )
         name = job_name(request, decision.attempt)
+        notes.extend(filter(None, [caution(history, decision, request)]))
         steps.append(PlannedStep(step=request.step, action=decision.action, name=name, why=why))
         return (
             Work(request=request, job=history[decision.attempt - 1], reused=True)

@@ -34,7 +34,10 @@ def test_the_parts_hold_every_labelled_row_once_and_training_lacks_dropped_colum
     both = pd.concat([train, holdout])
     assert sorted(both["usage"]) == sorted(frame["usage"][3:])
     assert both["visits"].isna().sum() == 1
-    assert made.notes == ("3 rows have no 'churn' and were left out.",)
+    assert made.notes == (
+        "'visits': read 1 cell in data.na_values as blank.",
+        "3 rows have no 'churn' and were left out.",
+    )
 
 
 def test_a_file_that_changes_during_its_snapshot_is_not_registered(project, monkeypatch):

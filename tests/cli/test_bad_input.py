@@ -46,7 +46,7 @@ def test_a_wrong_spec_is_refused_before_anything_is_created(project, cli, change
         (customers().assign(churn=["yes"] + ["no"] * 299), "tags={}", "too few rows of the rarer classes"),
         (customers().assign(churn=[f"c{n}" for n in range(300)]), "tags={}", "300 classes"),
         (customers().assign(churn=[*range(299), "many"]), "tags={}", "not numbers: 'many'"),
-        (customers().assign(usage=[f"{n},5" for n in range(300)]), "tags={}", "formatted numbers"),
+        (customers().assign(usage=[f"{n + 1},500" for n in range(300)]), "tags={}", "may group thousands"),
         (customers(), "train.inputs.max_depth=abc", "'max_depth' parameter"),
         (customers(), "data.task=regression", "not numbers"),
         (customers(), "promote.metric=rmse", "metrics for classification"),

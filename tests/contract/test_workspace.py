@@ -51,8 +51,8 @@ def test_a_folder_of_parts_splits_as_the_whole_file_does(anywhere):
     assert resources.holdout_labels(parts) == resources.holdout_labels(whole)
     (folder / ".hidden").touch()
     assert dataset(anywhere, "data.path=parts").reused
-    rows.drop(columns="plan").to_csv(folder / "c.csv", index=False)
-    with pytest.raises(Exception, match=r"c\.csv and a\.csv are parts of one table, but only one has 'plan'"):
+    rows.add_prefix("old ").to_csv(folder / "c.csv", index=False)
+    with pytest.raises(Exception, match=r"c\.csv and a\.csv are parts of one table, but have different"):
         dataset(anywhere, "data.path=parts")
 
 
@@ -118,9 +118,11 @@ def test_logs_are_live_and_cancel_ends_a_job(anywhere):
     assert (job.status, job.failure) == ("cancelled", None)
 
 
-def test_the_workspace_itself_stops_a_job_at_its_timeout(anywhere):
+def test_the_workspace_itself_stops_a_job_at_its_timeout(anywhere, request):
     anywhere.write_script("print('epoch 1'); time.sleep(3000)")
-    limit = 300 if LIVE else 2
+    limit = 300 if LIVE else 2 if anywhere.kind == "local" else 60
+    if limit == 60:
+        request.getfixturevalue("azure").hurry = 30
     work = start(anywhere, f"train.limits.timeout={limit}")
     with pytest.raises(JobError, match=f"timeout of {limit} s") as failure:
         wait(anywhere.workspace.jobs, work)

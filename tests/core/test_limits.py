@@ -14,6 +14,13 @@ def test_locally_nothing_is_limited_unless_asked_and_on_azure_everything_is(proj
     assert all(vars(limits_for(project.spec(SWEEP, "workspace=azure"))).values())
 
 
+def test_no_limit_on_azure_is_under_a_minute(project):
+    limits = limits_for(
+        project.spec(SWEEP, "workspace=azure", "train.limits.timeout=5", "sweep.limits.timeout=9")
+    )
+    assert (limits.job, limits.trial, limits.sweep) == (60, 60, 60)
+
+
 def test_jobs_with_no_limit_share_what_the_others_leave_of_the_budget(project):
     changes = (SWEEP, "sweep.limits.timeout=3600", "budget.max_node_hours=7")
     limits = limits_for(project.spec(*changes))

@@ -83,7 +83,7 @@ def test_the_wheel_holds_every_source_file_under_one_name(checkout, wheel):
 
 
 @pytest.mark.xdist_group("installed")
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
 def test_case_22_the_demo_works_when_installed_outside_the_checkout(
     source, checkout, wheel, elsewhere, tmp_path
 ):
@@ -99,6 +99,7 @@ def test_case_22_the_quick_start_ten_times(repeat, tmp_path):
     quick_start(Path(sys.executable).with_name("retrainer"), tmp_path)
 
 
+@pytest.mark.soak
 def test_a_run_killed_in_prefects_first_migration_leaks_no_server_and_two_can_follow(project):
     def start():
         command = [sys.executable, "-m", "retrainer", "run", "--set", "promote.metric=rmse"]

@@ -1,5 +1,6 @@
 """On PYTHONPATH during tests, so that every Python process they start is held to loopback."""
 
+import gc
 import ipaddress
 import os
 import sys
@@ -34,3 +35,5 @@ if __name__ == "sitecustomize":
     if os.environ.get("AZUREML_CURRENT_CLOUD") == "StandIn":
         del os.environ["AZUREML_CURRENT_CLOUD"]
     sys.addaudithook(refuse_outside)
+    # Importing MLflow is most of the suite's time, and collecting garbage is a quarter of that.
+    gc.set_threshold(200_000)

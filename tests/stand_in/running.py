@@ -81,12 +81,21 @@ class Job:
             self.workspace.bugs.append(traceback.format_exc())
             status = "Failed"
         with self.workspace.lock:
-            self.ended, self.status = time.time(), status
+            self.ended, self.status = self._now(), status
+
+    def _now(self):
+        return (
+            self.started + (time.time() - self.started) * self.workspace.hurry
+            if self.started
+            else time.time()
+        )
 
     def _is_over(self):
         """Azure ends a job at its limit as it ends one that a person cancels."""
         limit = isodate.parse_duration(self.body["limits"].get("timeout", "P60D")).total_seconds()
-        late = self.started and time.time() - self.started > limit
+        # As the SDK's source says that the service does.
+        limit = limit if limit >= 60 else 60 * 86400
+        late = self.started and self._now() - self.started > limit
         return self.cancelled or late or (self.parent and self.parent._is_over())
 
     def _sweep(self):

@@ -29,6 +29,8 @@ class Workspace:
         self._faults, self._injected = [], Counter()
         # For tests to set.
         self.tokens_from = 0
+        # How many times faster than the clock a job's time passes.
+        self.hurry = 1
         self.cores = {"standardDSv2Family": 100, "standardNCASv3_T4Family": 8, "standardNCADSA100v4Family": 0}
         self.no_nodes = self.search_lags = self.instances_begin_stopped = False
         # The next jobs fail, each with an error, a log's path and its text.
@@ -100,7 +102,12 @@ class Workspace:
         elif "logs/" in path:
             what = "log"
         elif own := re.fullmatch(r"retrainer/[^/]+/(\w+)/(?:[^/]+/)?(.*)", path):
-            what = own[1] if own[1] == "records" else f"{own[1]} {own[2]}"
+            record = (
+                "records lineage"
+                if b'"holdout":{' in (request.body or b"") and b'"source":"' in request.body
+                else "records"
+            )
+            what = record if own[1] == "records" else f"{own[1]} {own[2]}"
         else:
             what = container.partition("-")[2]
         return f"{request.method} {what}"

@@ -123,3 +123,14 @@ def test_it_runs_as_a_plain_script(project):
     )
     assert (project.folder / "outputs/model/MLmodel").exists()
     assert not (project.folder / "mlflow.db").exists()
+
+
+def test_the_saved_model_reads_dates_and_numbers_as_people_write_them(train):
+    days = pd.date_range("2024-01-01", periods=200)
+    frame = pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "pay": [f"{n},5" for n in range(200)]})
+    model = train(frame.assign(y=100 * (days.weekday > 4) + days.month), "y", "--task=regression")
+    rows = pd.DataFrame(
+        {"day": ["06/01/2024", "2024-01-06", days[5], "6 Jan 2024"], "pay": ["5,5", 5.5, "5.5", "€5,50"]}
+    )
+    assert len(set(answers := model.predict(rows))) == 1
+    assert answers[0] == pytest.approx(101, abs=5)

@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..portable.numerals import parse_number
-from .heading import Heading, find_heading, kind_of, tidy_row
+from .first_rows import kind_of, tidy_row
+from .heading import Heading, find_heading
+from .naming import INDEX
 from .notes import Notes
-from .rows import NATIVE, Block, Part, Row
+from .rows import Block, Part, Row
 from .settings import Reading
 
 # The last rows wait for the end of the file, since they may be a footer.
@@ -55,7 +57,7 @@ class Body:
             head = [(line, [*row, *[""] * (width - len(row))] if row else row) for line, row in head]
         heading = find_heading(self._name, head, self._reading, self._notes)
         rows = self._without_footer(chain([head[heading.skipped :]], blocks), heading)
-        names = [name for name in heading.names if name not in ("", NATIVE)]
+        names = [name for name in heading.names if name not in ("", INDEX)]
         return Part(
             self._name, description, names, (self._columns(block, heading) for block in rows if block)
         )
@@ -165,7 +167,7 @@ class Body:
     def _columns(self, block: Block, heading: Heading) -> dict[str, Any]:
         cells = zip(*(row for _, row in block), strict=True)
         pairs = zip(heading.names, cells, strict=True)
-        return {name: pa.array(column, pa.string()) for name, column in pairs if name not in ("", NATIVE)}
+        return {name: pa.array(column, pa.string()) for name, column in pairs if name not in ("", INDEX)}
 
 
 def _is_remark(row: Row, width: int) -> bool:

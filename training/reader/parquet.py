@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..errors import InputError
-from .heading import distinct_names
 from .limits import check_unpacked, check_width
+from .naming import distinct_names
 from .notes import Notes
 from .rows import BATCH_CHARACTERS, NATIVE, Part, batch_rows
 

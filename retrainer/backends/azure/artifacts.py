@@ -1,5 +1,6 @@
 """What a job leaves in storage: its log, its model and its other outputs."""
 
+import re
 from pathlib import PurePosixPath
 
 from retrainer.backends.azure.blobs import Blobs
@@ -26,7 +27,15 @@ def model_folder(blobs: Blobs, job: str) -> str | None:
     outermost = [folder for folder in saved if not saved.keys() & set(folder.parents)]
     placed = [folder for folder in outermost if folder.is_relative_to(f"{OUTPUTS}/model")]
     logged = [folder for folder in outermost if not folder.is_relative_to(OUTPUTS)]
-    found = max(placed or logged, key=lambda folder: (saved[folder], folder), default=None)
+    models = placed or logged
+
+    def when(folder: PurePosixPath) -> tuple[object, ...]:
+        # Outputs are uploaded together at the end, so only MLflow's own stamp says which was saved last.
+        text = blobs.read_own(artifacts_of(job) / f"{folder}/MLmodel") if len(models) > 1 else b""
+        stamp = re.search(rb"utc_time_created: '?([0-9][^'\n]*)", text)
+        return stamp[1] if stamp else b"", saved[folder], folder
+
+    found = max(models, key=when, default=None)
     return str(found) if found else None
 
 

@@ -11,6 +11,7 @@ from retrainer.core.spec.section import Scalar
 # Azure keeps ./outputs with the job, and a model there is registered by the one form that it documents.
 OUTPUTS = "outputs"
 _HARMLESS = re.compile(r"[A-Za-z0-9_@%+=:,./-]+")
+_PROGRAM = re.compile(r"(?:^|[;&|\n])\s*(\./[A-Za-z0-9_./-]+)")
 _MODEL_VARIABLE = "RETRAINER_MODEL"
 
 
@@ -53,8 +54,12 @@ def command_for(request: JobRequest) -> Command:
     text = PLACEHOLDER.sub(respelled, request.command)
     # The whole path, since the command may change folder.
     prefix = f'{_MODEL_VARIABLE}="$PWD/{OUTPUTS}/model"; mkdir -p "${_MODEL_VARIABLE}"; '
+    # Storage keeps no file modes.
+    programs = "".join(f"chmod +x {name} 2>/dev/null; " for name in dict.fromkeys(_PROGRAM.findall(text)))
     return Command(
-        text=(prefix if "outputs.model" in placeholders(text) else "") + shell_script(text, variable),
+        text=programs
+        + (prefix if "outputs.model" in placeholders(text) else "")
+        + shell_script(text, variable),
         inputs=inputs,
         variables={f"RETRAINER_INPUT_{name}": str(values[name]) for name in values if name not in inputs},
     )

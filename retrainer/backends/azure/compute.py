@@ -94,6 +94,15 @@ def _as_it_is(spec: Spec, intended: Compute, target: entities.Compute) -> Comput
     size = getattr(target, "size", None)
     differences = "; ".join(_differences(spec, target))
     note = f"The compute {target.name} is used as it is, though it differs from the spec: {differences}."
+    notes = [note] if differences else []
+    if str(target.type).lower() == "computeinstance" and not (
+        getattr(target, "idle_time_before_shutdown_minutes", None)
+        or any("stop" in each for each in _schedules(target))
+    ):
+        notes.append(
+            f"The compute instance {target.name} has no idle shutdown or stop schedule, so it costs money "
+            "until you run `retrainer compute stop`, whatever the budget."
+        )
     return Compute(
         name=intended.name,
         type=str(target.type).lower(),
@@ -101,7 +110,7 @@ def _as_it_is(spec: Spec, intended: Compute, target: entities.Compute) -> Comput
         spot=getattr(target, "tier", None) == "low_priority",
         max_jobs=getattr(target, "max_instances", None) or 1,
         has_gpu=sizes.has_gpu(size) if size else spec.train.device == "gpu",
-        notes=(note,) if differences else (),
+        notes=tuple(notes),
     )
 
 

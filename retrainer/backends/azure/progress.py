@@ -12,9 +12,11 @@ from mlflow.entities import Run
 
 from retrainer.backends.azure.artifacts import model_folder
 from retrainer.backends.azure.blobs import THREADS, Blobs
+from retrainer.backends.azure.faults import ForbiddenError
 from retrainer.backends.azure.session import Session, quietly
 from retrainer.backends.azure.states import failure_from, sampled_inputs, status_of, timed_out
 from retrainer.core.challenger import best_trial, sweep_failure
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Failure, JobRequest, JobState, Status, SweepRequest, Trial
 
 _RUN_STATUSES: dict[str, Status] = {
@@ -23,6 +25,7 @@ _RUN_STATUSES: dict[str, Status] = {
     "FAILED": "failed",
     "KILLED": "cancelled",
 }
+_TRIAL = re.compile(r"_(\d+)$")
 _UNFINISHED = ("queued", "running")
 # A trial's reason takes several calls, so it is read only when the whole sweep has failed.
 _UNREAD = Failure(kind="error", message="it failed")
@@ -63,15 +66,19 @@ class Progress:
     def _of_sweep(self, job: Any, state: JobState, sweep: SweepRequest, timeout: float | None) -> JobState:
         name = job.name
         runs: dict[str, Run | None] = {run.info.run_id: run for run in self._searched(name)}
-        if state.finished and len(runs) < sweep.max_total_trials:
-            # Taking a sweep that has a winner for one that has none would pay for it again.
-            children = self._session.call(
-                f"list the trials of {name}", lambda c: [*c.jobs.list(parent_job_name=name)]
-            )
-            others = [job.properties.get("best_child_run_id"), *(child and child.name for child in children)]
-            runs = dict.fromkeys(filter(None, others)) | runs
         # A sweep also has a child that builds its image.
-        numbered = {int(match[1]): each for each in runs if (match := re.search(r"_(\d+)$", each))}
+        waiting = all(run and _status(run) == "queued" for each, run in runs.items() if _TRIAL.search(each))
+        # The search may lag or fail. A sweep taken for queued would be cancelled, and one taken to have
+        # no winner would be paid for again.
+        if len(runs) < sweep.max_total_trials if state.finished else waiting:
+            children = self._session.call(
+                f"list the trials of {name}", lambda c: [*filter(None, c.jobs.list(parent_job_name=name))]
+            )
+            others = [job.properties.get("best_child_run_id"), *(child.name for child in children)]
+            runs = dict.fromkeys(filter(None, others)) | runs
+            if not state.finished:
+                runs |= {child.name: None for child in children if status_of(child.status) != "queued"}
+        numbered = {int(match[1]): each for each in runs if (match := _TRIAL.search(each))}
 
         def trial(number: int) -> Trial:
             run = runs[numbered[number]]
@@ -118,7 +125,10 @@ class Progress:
                 if not (token := page.token):
                     return runs
 
-        return self._session.call(f"list the trials of {sweep}", search)
+        try:
+            return self._session.call(f"list the trials of {sweep}", search)
+        except (UsageError, ForbiddenError):
+            return []
 
     def _trial(self, run: Run, sweep: SweepRequest, timeout: float | None) -> Trial:
         name, status = run.info.run_id, _status(run)
@@ -155,7 +165,11 @@ class Progress:
                 return str(error.message)
             return ""
 
-        return failure_from(self._session.call(f"read why {name} failed", report))
+        try:
+            return failure_from(self._session.call(f"read why {name} failed", report))
+        except (UsageError, ForbiddenError):
+            # Every later attempt reads this one, so a reason that is gone must not block them.
+            return Failure(kind="error", message="its reason could not be read")
 
 
 def _status(run: Run) -> Status:

@@ -119,6 +119,11 @@ def _built(spec: Spec, folder: Path, dockerfile: str) -> Recipe:
 
 
 def _check_installable(packages: Packages) -> None:
+    if any("${" in line for line in (*packages.channels, *packages.conda, *packages.pip)):
+        raise UsageError(
+            "A package URL holds a ${VARIABLE}, but Azure builds the image without your variables.",
+            "Write the URL without a login, and give the workspace a connection to that feed.",
+        )
     for line in packages.pip:
         if (
             line in packages.local

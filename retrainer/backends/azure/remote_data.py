@@ -12,7 +12,7 @@ from retrainer.backends.azure.faults import ForbiddenError
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.session import Session
 from retrainer.backends.azure.submitting import parts_of_job, stage_code
-from retrainer.core.attempts import submit
+from retrainer.core.attempts import conditions_of, decide, history_of, submit
 from retrainer.core.code import bundled_code
 from retrainer.core.datasets import REVISION, dataset_from, options_for, preparation_of, task_for
 from retrainer.core.errors import TransientError, UsageError
@@ -63,7 +63,10 @@ class RemoteData:
                 "options": Asset(kind="file", id=str(self._blobs.keep_record(spec.name, options))),
             }
             request = preparing_request(spec, _parts(spec, champion, source), assets, code, *place())
-            work = wait(self._jobs, submit(self._jobs, request, Run(run.id)))
+            # The same data gives the same parts, so force only lifts the cap on failures.
+            refused = decide(history_of(self._jobs, request), conditions_of(request), Run(run.id))
+            forced = Run(run.id, run.force and refused.action == "refuse")
+            work = wait(self._jobs, submit(self._jobs, request, forced))
             if self.resolve(source.uri) != source:
                 raise TransientError(
                     f"{source.uri} changed while it was being read.", "Run again once it is written."

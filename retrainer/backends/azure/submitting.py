@@ -1,6 +1,8 @@
 """Sends a job request to Azure."""
 
 import io
+import re
+import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -50,7 +52,8 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
         "display_name": name,
         "tags": request.tags | {PIPELINE_TAG: request.pipeline},
         "properties": store_record(blobs, request.pipeline, request.model_dump_json())
-        | {NAME_PROPERTY: name, STEP_PROPERTY: request.step},
+        | {NAME_PROPERTY: name, STEP_PROPERTY: request.step}
+        | _git_remote(),
     }
     if request.step == "prepare":
         path = str(parts_of_job(request.pipeline, name) / "")
@@ -62,6 +65,19 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
             client.jobs.create_or_update(load_job(io.StringIO(as_yaml(document))))
 
     persistently(lambda: session.call(f"submit the job {name}", send))
+
+
+def _git_remote() -> dict[str, str]:
+    """The SDK adds the current folder's remote unless one is given, and hides a login only in https."""
+    try:
+        found = subprocess.run(
+            ["git", "ls-remote", "--get-url"], capture_output=True, text=True, errors="replace", check=False
+        )
+    except OSError:
+        return {}
+    url = found.stdout.strip()
+    bare = re.sub(r"(?<=://)(?!git@)[^/]*@|\?.*", "", url)
+    return {} if bare == url else {"mlflow.source.git.repoURL": bare}
 
 
 def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:

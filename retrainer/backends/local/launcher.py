@@ -3,6 +3,7 @@
 One process does both, so that whenever the flow is killed there is either no job or a supervised one.
 """
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -19,6 +20,8 @@ def main() -> int:
     if not claim(staged, final):
         return NAME_TAKEN
     if os.fork() == 0:
+        # Most of a short job is imports, which make many objects and little garbage.
+        gc.set_threshold(50_000)
         from retrainer.backends.local.supervisor import supervise
 
         os.chdir(final)

@@ -18,7 +18,7 @@ PARTS = ("train.csv", "holdout.csv", "labels.json", "schema.json", "summary.json
 WRITES = {
     *("PUT data data.csv", *(f"PUT datasets {name}" for name in PARTS), "put_data data", "put_data train"),
     *("PUT contexts Dockerfile", "put_environment", "put_compute", "switch_instance"),
-    *("PUT records", "start_code_upload", "PUT code", "PUT code metadata", "put_code"),
+    *("PUT records", "PUT records lineage", "start_code_upload", "PUT code", "PUT code metadata", "put_code"),
     *("put_job train", "put_job sweep", "put_job score", "set_tag", "put_model"),
 }
 STEPS = [getattr(tasks, name) for name in tasks.__all__ if name.islower()]
@@ -84,6 +84,16 @@ def test_reruns_outlast_an_outage_on_every_write(cloud, azure, fault):
     azure.inject(fault, times=12)
     every_write(cloud, azure, until_done)
     assert azure.faulted() == WRITES
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_preparing_in_azure_outlasts_a_fault_on_every_write(cloud, azure, fault):
+    azure.storage.put(azure.container("lake"), "a.csv", cloud.data_file.read_bytes())
+    azure.inject(fault)
+    connection = tasks.connect(spec := cloud.spec("data.path=azureml://datastores/lake/paths/a.csv"))
+    assert tasks.register_data(connection, spec).rows == 300
+    assert {"put_job prepare", "put_data train"} <= azure.faulted() == set(azure.writes())
+    assert (len(azure.jobs), [len(each) for each in azure.versions("data").values()]) == (1, [1])
 
 
 def test_status_calls_that_fail_do_not_fail_the_job(cloud, azure):

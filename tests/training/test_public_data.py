@@ -1,0 +1,70 @@
+"""Six public files, from their raw bytes. Each reference is a mean of five folds of gradient boosting."""
+
+import json
+import sys
+
+import pytest
+
+from retrainer.core.data_checks import check_data
+from retrainer.training import train_sklearn
+from retrainer.training.metrics import score
+from retrainer.training.predict import predict
+from tests.records import dataset
+
+PENGUINS = ["Sample Number", "Individual ID", "studyName", "Region", "Stage", "Date Egg", "Comments"]
+# The file, its target, what is dropped, the metric, the reference, and the noise allowed to one holdout.
+FILES = [
+    ("Telco-Customer-Churn.csv", "churn", [], "roc_auc", 0.834, 0.03),
+    ("bank.csv", "y", ["duration"], "roc_auc", 0.735, 0.08),
+    ("default-of-credit-card-clients.csv", "Default Payment Next Month", [], "roc_auc", 0.782, 0.025),
+    # The reference for a forest once duplicates are removed, since they stay on one side here.
+    ("winequality-white.csv", "quality", [], "accuracy", 0.555, 0.05),
+    ("penguins_raw.csv", "Species", PENGUINS, "accuracy", 0.991, 0.04),
+    ("bike_day.csv", "cnt", ["dteday", "casual", "registered"], "r2", 0.878, 0.05),
+]
+each_file = pytest.mark.parametrize(("name", "target", "drop", "metric", "reference", "noise"), FILES)
+
+
+@each_file
+def test_a_file_trains_to_its_reference(
+    project, shared_data, monkeypatch, name, target, drop, metric, reference, noise
+):
+    project.write_spec(data={"path": str(shared_data / name), "target": target, "drop": drop})
+    data = dataset(project)
+    parts, model = project.home / "datasets" / data.id, project.folder / "model"
+    flags = {"data": parts / "train.csv", "schema": parts / "schema.json", "target": target, "output": model}
+    monkeypatch.setattr(sys, "argv", ["train", *(f"--{flag}={value}" for flag, value in flags.items())])
+    train_sklearn.main()
+    predictions = predict(model, parts / "holdout.csv", json.loads(flags["schema"].read_text())).astype(str)
+    scores = score(data.task, project.workspace.resources.holdout_labels(data), predictions)
+    assert scores[metric] == pytest.approx(reference, abs=noise)
+    assert "leaks" not in data.findings
+
+
+@pytest.mark.soak
+@pytest.mark.usefixtures("prefect_server")
+@each_file
+def test_a_file_goes_through_the_lifecycle(
+    project, shared_data, name, target, drop, metric, reference, noise
+):
+    project.write_spec(
+        data={"path": str(shared_data / name), "target": target, "drop": drop}, promote={"metric": metric}
+    )
+    assert project.run().challenger == pytest.approx(reference, abs=noise)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "expected"),
+    [
+        (
+            "bike_day.csv",
+            "cnt",
+            ["'casual', 'registered' together", "time order, by 'dteday'", "'instant': left out"],
+        ),
+        ("winequality-white.csv", "quality", ["937 of 4,898 rows are duplicates", "under 10 rows each: '9'"]),
+    ],
+)
+def test_what_is_known_to_be_wrong_is_found(project, shared_data, name, target, expected):
+    project.write_spec(data={"path": str(shared_data / name), "target": target})
+    found = "\n".join(check_data(project.spec(), dataset(project), []))
+    assert [text for text in expected if text not in found] == []
