@@ -91,7 +91,8 @@ def main() -> None:
             spec.write_text("{name: bench, data: {path: data.csv, target: churn}}")
             costs.append(cost := measure(REGISTER, spec))
             print(
-                f"{data.stat().st_size / 1e9:.2f} GB, {cost.rows:,} rows: {cost.seconds:.0f} s, {cost.megabytes:.0f} MB"
+                f"{data.stat().st_size / 1e9:.2f} GB, {cost.rows:,} rows: "
+                f"{cost.seconds:.0f} s, {cost.megabytes:.0f} MB"
             )
             if count < rows:
                 plain = measure(LOAD, data)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
@@ -165,9 +166,11 @@ class Body:
         )
 
     def _columns(self, block: Block, heading: Heading) -> dict[str, Any]:
-        cells = zip(*(row for _, row in block), strict=True)
-        pairs = zip(heading.names, cells, strict=True)
-        return {name: pa.array(column, pa.string()) for name, column in pairs if name not in ("", INDEX)}
+        cells = pa.array([row for _, row in block], pa.list_(pa.string())).values
+        firsts = np.arange(0, len(cells), len(heading.names))
+        return {
+            name: cells.take(firsts + i) for i, name in enumerate(heading.names) if name not in ("", INDEX)
+        }
 
 
 def _is_remark(row: Row, width: int) -> bool:

@@ -6,6 +6,7 @@ temporary file, and each later pass spells them. Cells stay text, so that no dig
 
 from __future__ import annotations
 
+import gc
 import pickle
 import tempfile
 from collections.abc import Iterator
@@ -86,7 +87,7 @@ class Table:
 
     def _survey(self, part: Part) -> None:
         names, rows, last = self._names.add(part), 0, None
-        for batch in part.batches:
+        for batch in _without_collecting(part.batches):
             stored = {}
             for title, texts in batch.items():
                 name = names[title]
@@ -156,6 +157,21 @@ class _Names:
                 notes.add(
                     part, "columns that only other parts have are blank here", example=listed(absent, 3)
                 )
+
+
+def _without_collecting(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """A batch's rows are many lists with no cycle, which would set off Python's collector again and again."""
+    while True:
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            batch = next(batches, None)
+        finally:
+            if enabled:
+                gc.enable()
+        if batch is None:
+            return
+        yield batch
 
 
 def _refuse_cut_cell(file: str, cell: str, survey: Survey) -> None:

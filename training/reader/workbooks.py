@@ -100,7 +100,8 @@ def _text(cell: Any) -> str:
     if not isinstance(value, int | float):
         return str(value)
     if value % 1 or abs(value) >= 1e20:
-        return f"{NATIVE}{value!r}"
+        # A spreadsheet shows and exports 15 digits. The rest are left over from binary arithmetic.
+        return f"{NATIVE}{value:.15g}"
     shown = cell.number_format or ""
     # A code such as 00501 is stored as 501, with a format of zeros.
     return str(int(value)).zfill(len(shown) if set(shown) == {"0"} else 0)
