@@ -51,6 +51,7 @@ soak: $(AZURITE)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.registering
+	$(BIN)/python -m benchmarks.gating
 
 constraints: $(READY)
 	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal \

@@ -8,6 +8,7 @@ from retrainer.core.errors import explained
 from retrainer.core.home import connection_for
 from retrainer.core.result import RunResult
 from retrainer.core.spec import load_spec
+from retrainer.flows.outcomes import ending
 from retrainer.flows.task_records import keeping_task_records
 from retrainer.tasks import (
     build_environment,
@@ -47,4 +48,4 @@ def retrain(
             training = submit_training(connection, loaded, data, environment, compute, force)
             sweep = run_sweep(connection, loaded, data, training, force)
             judgement = gate(connection, loaded, data, training, sweep, force)
-            return register_model(connection, loaded, judgement)
+            return ending(register_model(connection, loaded, judgement))

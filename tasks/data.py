@@ -1,5 +1,7 @@
 """Step: snapshot the data split it and check it."""
 
+from datetime import UTC, datetime
+
 from retrainer.core.data_checks import check_data
 from retrainer.core.preflight import check_against_data
 from retrainer.core.progress import Note, announce
@@ -14,8 +16,9 @@ from retrainer.tasks.step import step, this_run
 def register_data(connection: Connection, spec: Spec, force: bool = False) -> Dataset:
     workspace = workspace_of(connection)
     versions = workspace.models.versions(spec.name)
+    taken = datetime.now(UTC)
     data = workspace.resources.ensure_data(spec, versions[-1] if versions else None, this_run(force=force))
-    data = data.model_copy(update={"warnings": tuple(check_data(spec, data, versions))})
+    data = data.model_copy(update={"taken": taken, "warnings": tuple(check_data(spec, data, versions))})
     for note in (*data.warnings, *check_against_data(spec, data)):
         announce(Note(note))
     return data

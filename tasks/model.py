@@ -1,5 +1,7 @@
 """Step: register the challenger if it won, and report on the run."""
 
+from prefect.runtime import flow_run
+
 from retrainer.core.errors import RetrainerError
 from retrainer.core.progress import Note, announce
 from retrainer.core.promotion import settle
@@ -8,7 +10,8 @@ from retrainer.core.report import write_report
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
 from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.step import step, this_run
+from retrainer.tasks.publishing import publish
+from retrainer.tasks.step import step, step_seconds, this_run
 
 
 def _describe(result: RunResult) -> str:
@@ -26,4 +29,12 @@ def register_model(connection: Connection, spec: Spec, judgement: Judgement) -> 
             champion = champion.model_copy(update={"path": workspace.models.fetch(champion)})
         except RetrainerError as error:
             announce(Note(f"Version {champion.version} could not be downloaded. {error.cause}"))
-    return write_report(connection.home, spec.name, settled.model_copy(update={"champion": champion}))
+    settled, versions = (
+        settled.model_copy(update={"champion": champion}),
+        workspace.models.versions(spec.name),
+    )
+    result = write_report(connection.home, spec, settled, versions, step_seconds(), flow_run.ui_url or "")
+    for notice in result.notices:
+        announce(Note(notice))
+    publish(workspace, spec, settled, result)
+    return result

@@ -1,6 +1,7 @@
 """What makes a function a lifecycle step: its retry policy, and reporting to Prefect and the display."""
 
 import functools
+import time
 import uuid
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -28,6 +29,7 @@ def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]]
         def reported(*args: P.args, **kwargs: P.kwargs) -> R:
             with listening(_to_prefect):
                 announce(StepChanged(name, "running"))
+                began, seconds = time.monotonic(), step_seconds()
                 try:
                     with explained():
                         result = function(*args, **kwargs)
@@ -35,6 +37,8 @@ def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]]
                     again = isinstance(error, TransientError) and task_run.run_count <= len(RETRY_DELAYS)
                     announce(StepChanged(name, "failed", f"{error.args[0]} Trying again." if again else ""))
                     raise
+                finally:
+                    seconds[name] = seconds.get(name, 0) + time.monotonic() - began
                 announce(StepChanged(name, "done", describe(result)))
                 return result
 
@@ -54,6 +58,16 @@ def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]]
 
 def this_run(*, force: bool = False) -> Run:
     return Run(id=str(flow_run.id or task_run.id or uuid.uuid4()), force=force)
+
+
+def step_seconds() -> dict[str, float]:
+    """How long each step of this flow run has taken in this process."""
+    return _seconds_of(this_run().id)
+
+
+@functools.lru_cache(maxsize=100)
+def _seconds_of(_run: str) -> dict[str, float]:
+    return {}
 
 
 def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:

@@ -18,6 +18,7 @@ def parse_arguments(description: str | None) -> tuple[argparse.Namespace, dict[s
     parser.add_argument("--target", required=True, help="the column to predict")
     parser.add_argument("--task", choices=["classification", "regression"], help="inferred when omitted")
     parser.add_argument("--key", help="a column whose rows stay together in validation; not a feature")
+    parser.add_argument("--time", help="a column of dates or numbers; the newest rows validate")
     parser.add_argument("--na-values", type=json.loads, default=[], help="a JSON list of blank markers")
     parser.add_argument("--output", type=Path, default=Path("outputs/model"), help="the model's folder")
     options, rest = parser.parse_known_args()

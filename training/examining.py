@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from .features import dates_as_numbers, identifiers, schema_of, unusable
+from .features import dates_as_numbers, schema_of, unusable
 from .findings import findings, profile_of
 from .profiling import Profiler
 from .reader.arrays import flags
@@ -32,7 +32,7 @@ class Examination:
         for batch in self._table.batches():
             target = batch.cells[self.labels.name]
             rows = flags(pc.not_equal(target.values, ""))[target.codes]
-            kept = Batch(*({name: cells.where(rows) for name, cells in side.items()} for side in batch))
+            kept = batch.where(rows)
             self.labels.add(target.values.to_pylist(), target.where(rows).counts().tolist())
             self._profiler.add(kept.cells)
             yield kept
@@ -51,9 +51,6 @@ class Examination:
             notes.append(f"{rows} no {labels.name!r} and {'was' if unlabelled == 1 else 'were'} left out.")
         return {
             "schema": schema_of(profiler, reading, labels.name, self.features, unused),
-            "identifiers": [
-                n for n in identifiers(profiler, sample, unused) if not profiler.measures[n].missing
-            ],
             "notes": notes,
             "unused_notes": why,
             "findings": findings(profiler, sample, labels, usable),

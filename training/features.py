@@ -10,6 +10,7 @@ import pandas as pd
 
 from .errors import listed
 from .portable.dates import date_of_number
+from .portable.numerals import GROUPED
 from .profiling import Profiler
 from .reader.settings import Reading
 
@@ -78,8 +79,12 @@ def schema_of(
     profiler: Profiler, reading: Reading, target: str, features: Sequence[str], unused: Sequence[str]
 ) -> dict[str, Any]:
     columns = profiler.columns
-    marks = {each.decimal for each in columns.values()} - {None}
-    orders = {each.date_order for each in columns.values()} - {None}
+    found = {
+        kind: {c.convention for c in columns.values() if c.type == kind} - {None}
+        for kind in ("number", "date")
+    }
+    marks, orders = found.values()
+    whole = {name for name in features if profiler.measures[name].whole}
     return {
         "features": list(features),
         "unused": list(unused),
@@ -89,6 +94,11 @@ def schema_of(
         # Declared as text, so NA and None are values.
         "verbatim": [name for name in features if columns[name].declared == "text"],
         "na_values": list(reading.na_values),
+        "conventions": {
+            name: GROUPED if convention == "," and name in whole else convention
+            for name in features
+            if (convention := columns[name].convention)
+        },
         "decimal": reading.decimal or (marks.pop() if len(marks) == 1 else None),
         "date_order": reading.date_order or (orders.pop() if len(orders) == 1 else None),
     }

@@ -27,7 +27,9 @@ def findings(
     """The text of each check that finds something."""
     found = {}
     target, classes = sample[labels.name], labels.inferred_task() == "classification"
-    features = sample[[name for name in usable if profiler.columns[name].type != "date"]]
+    features = sample[list(usable)]
+    # Of a date, only whether it is there: a day of leaving gives churn away.
+    features = features.assign(**{n: features[n] != "" for n in usable if profiler.columns[n].type == "date"})
     telling = leaks.alone(features, target, classes=classes)
     sums = leaks.together(features.drop(columns=telling), target)
     if telling or sums:
@@ -52,7 +54,7 @@ def findings(
     ]:
         found["time_order"] = (
             f"The rows are in time order, by {ordered[0]!r}, but the split is random. "
-            "A model that must predict later rows may do far worse than its holdout score."
+            "A model may do far worse on later rows than its holdout says. split.time holds out the newest."
         )
     return found
 
@@ -64,6 +66,8 @@ def profile_of(profiler: Profiler, sample: pd.DataFrame, compared: Sequence[str]
         entry: dict[str, Any] = {"type": column.type, "missing": profiler.measures[name].missing}
         if column.respelled:
             entry["respelled"] = True
+        if column.convention:
+            entry |= {"convention": column.convention, "assumed": column.assumed}
         if name in described and column.type != "date":
             values = sample[name].dropna() if column.type == "number" else sample[name][sample[name] != ""]
             entry["sampled"] = len(values)

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-_MIN_ROWS = 40
+_MIN_ROWS = 60
 _ALONE = 0.99
 _TOGETHER = 0.9999
 _MAX_COLUMNS = 200
@@ -17,9 +17,18 @@ _MAX_COLUMNS = 200
 def alone(features: pd.DataFrame, target: pd.Series[Any], *, classes: bool) -> list[str]:
     if len(target) < _MIN_ROWS:
         return []
+    # Shuffled, since every other row is held back and a target may alternate.
+    order = np.random.RandomState(0).permutation(len(target))
+    features, target = features.iloc[order], target.iloc[order]
     answers = pd.factorize(target)[0] if classes else target.to_numpy(dtype=np.float64)
+    # Each half of the rows is asked about in turn.
     return [
-        name for name in features.columns if _strength(features[name], answers, classes=classes) >= _ALONE
+        name
+        for name in features.columns
+        if all(
+            _strength(features[name].iloc[skip:], answers[skip:], classes=classes) >= _ALONE
+            for skip in (0, 1)
+        )
     ]
 
 
@@ -27,6 +36,12 @@ def together(features: pd.DataFrame, target: pd.Series[Any]) -> list[str]:
     """The columns of numbers in a weighted sum that is the target."""
     numbers = features.select_dtypes("number")
     if target.dtype.kind != "f" or len(target) < _MIN_ROWS or numbers.shape[1] < 2:
+        return []
+    numbers = numbers.loc[:, numbers.notna().mean() > 0.5]
+    complete = numbers.notna().all(axis="columns")
+    if complete.sum() >= max(_MIN_ROWS, len(target) / 10):
+        numbers, target = numbers[complete], target[complete]
+    if numbers.shape[1] < 2:
         return []
     wanted = _standard(target.to_numpy()[:, None])[:, 0]
     inputs = _standard(numbers.fillna(numbers.median()).fillna(0).to_numpy())

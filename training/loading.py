@@ -7,6 +7,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
@@ -14,6 +15,7 @@ from .errors import InputError
 from .predictions import read_as_text
 from .reader.settings import Purpose, Reading
 from .roles import check_usable, find_column
+from .splitting import newest_rows, row_positions, validation_rows
 from .target import Labels, Task, typed_labels
 
 
@@ -29,6 +31,26 @@ class Rows:
     columns: dict[str, str]
     conventions: dict[str, Any]
     notes: list[str]
+    time: str | None
+
+    def validation(self) -> npt.NDArray[np.bool_]:
+        """The rows to set aside, chosen as the holdout is: by time, or in whole groups."""
+        frame, classes = self.frame, self.task == "classification"
+        if self.time:
+            newest = newest_rows(frame[self.time])
+            if newest.any() and not (
+                classes and min(len(set(self.labels[s])) for s in (newest, ~newest)) < 2
+            ):
+                return newest
+            print(
+                "Note: The newest rows are too few, or of one class, so validation rows are drawn at random."
+            )
+        groups = row_positions(frame, [self.key] if self.key else list(self.columns))
+        chosen = validation_rows(groups, self.labels if classes else np.zeros(len(frame)))
+        # Where each class has one distinct row, only copies of a row can be set aside.
+        return (
+            chosen if chosen.any() else validation_rows(np.arange(len(frame), dtype=np.float64), self.labels)
+        )
 
 
 def load_rows(options: argparse.Namespace) -> Rows:
@@ -39,6 +61,7 @@ def load_rows(options: argparse.Namespace) -> Rows:
         frame, schema, notes = _read_raw(options)
     target = find_column(options.target, frame.columns, "--target")
     key = find_column(options.key, frame.columns, "--key") if options.key else None
+    time = find_column(options.time, frame.columns, "--time") if options.time else None
     labels, counts = Labels(target, schema["types"][target]), frame[target].value_counts()
     labels.add(counts.index, counts)
     task = options.task or labels.inferred_task()
@@ -51,9 +74,19 @@ def load_rows(options: argparse.Namespace) -> Rows:
         if name != key and name not in schema["unused"]
     }
     check_usable(columns)
-    conventions = {"blanks": tuple(schema["na_values"])} | {k: schema[k] for k in ("decimal", "date_order")}
+    conventions = {"blanks": tuple(schema["na_values"])} | {
+        k: schema[k] for k in ("decimal", "date_order", "conventions")
+    }
     return Rows(
-        frame, target, key, task, typed_labels(frame[target], labels.type, task), columns, conventions, notes
+        frame,
+        target,
+        key,
+        task,
+        typed_labels(frame[target], labels.type, task),
+        columns,
+        conventions,
+        notes,
+        time,
     )
 
 

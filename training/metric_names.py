@@ -17,7 +17,7 @@ BY_TASK = {"classification": CLASSIFICATION, "regression": REGRESSION}
 NEED_PROBABILITIES = frozenset({"roc_auc", "log_loss"})
 
 
-def default_metric(task: str, classes: int) -> str:
+def default_metric(task: str | None, classes: int) -> str:
     if task == "regression":
         return "rmse"
     return "roc_auc" if classes == 2 else "log_loss"

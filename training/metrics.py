@@ -1,4 +1,4 @@
-"""Scores predictions. Trainers and the gate share it, so a metric means one thing everywhere."""
+"""Scores predictions. A test holds the gate's own sums to the same numbers."""
 
 from __future__ import annotations
 
@@ -25,12 +25,6 @@ def score(task: str, truth: Iterable[Any], predictions: pd.DataFrame) -> dict[st
         warnings.simplefilter("ignore")
         scores = _regression(truth, predictions) if task == "regression" else _classes(truth, predictions)
     return {name: float(value) for name, value in scores.items() if math.isfinite(value)}
-
-
-def labels_in(predictions: pd.DataFrame) -> set[str]:
-    """The classes that a model predicted, or gave a probability."""
-    rated = [name.removeprefix(PROBABILITY) for name in predictions.columns if name.startswith(PROBABILITY)]
-    return set(_labels([*predictions[PREDICTION].unique(), *rated]))
 
 
 def _regression(truth: Iterable[Any], predictions: pd.DataFrame) -> dict[str, float]:

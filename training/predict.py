@@ -6,6 +6,7 @@ import argparse
 import json
 import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,18 @@ from mlflow.models import Model
 
 from .cells import folded
 from .errors import InputError, exit_code_of, listed
-from .predictions import PREDICTIONS_FILE, predictions_of
+from .importance import IMPORTANCE_FILE, importance
+from .predictions import PREDICTIONS_FILE, SLICES_FILE, predictions_of, read_as_text
 
 
 def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.DataFrame:
+    answer, rows = _loaded(model_folder, data, schema)
+    return answer(rows)
+
+
+def _loaded(
+    model_folder: Path, data: Path, schema: dict[str, list[str]]
+) -> tuple[Callable[[pd.DataFrame], pd.DataFrame], pd.DataFrame]:
     """`schema` holds the `features` that the model was offered, and which were `text` or `verbatim`."""
     pyfunc = mlflow.pyfunc.load_model(str(model_folder))
     native = _native(pyfunc, model_folder)
@@ -29,8 +38,8 @@ def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.
     rows = pd.read_csv(data, dtype=text, converters=kept, skip_blank_lines=False, low_memory=False)
     rows = rows[[found[name] for name in wanted]].set_axis(wanted, axis="columns")
     if native is not None:
-        return predictions_of(native, rows)
-    return predictions_of(pyfunc, _fit_signature(rows, pyfunc.metadata))
+        return lambda some: predictions_of(native, some), rows
+    return lambda some: predictions_of(pyfunc, _fit_signature(some, pyfunc.metadata)), rows
 
 
 def _native(pyfunc: Any, folder: Path) -> Any:
@@ -81,11 +90,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--model", "--data", "--schema", "--output"):
         parser.add_argument(flag, type=Path, required=True)
+    parser.add_argument("--holdout", type=json.loads, help="its target, task and slices, as JSON")
     args = parser.parse_args()
-    predictions = predict(args.model, args.data, json.loads(args.schema.read_text(encoding="utf-8")))
+    answer, rows = _loaded(args.model, args.data, json.loads(args.schema.read_text(encoding="utf-8")))
+    predictions = answer(rows)
     args.output.mkdir(parents=True, exist_ok=True)
     predictions.to_csv(args.output / PREDICTIONS_FILE, index=False)
     print(f"Scored {len(predictions)} rows.")
+    if args.holdout:
+        target, slices = args.holdout["target"], args.holdout["slices"]
+        cells = read_as_text(args.data, [target, *slices])
+        if slices:
+            cells[slices].to_csv(args.output / SLICES_FILE, index=False)
+        try:
+            found = importance(answer, rows, cells[target], args.holdout["task"])
+        except Exception as error:
+            # A model may refuse rows that cannot occur. Its predictions still stand.
+            print(f"Feature importance could not be measured: {error}")
+        else:
+            (args.output / IMPORTANCE_FILE).write_text(json.dumps(found), encoding="utf-8")
 
 
 if __name__ == "__main__":

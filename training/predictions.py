@@ -11,6 +11,7 @@ import pandas as pd
 from .errors import InputError
 
 PREDICTIONS_FILE = "predictions.csv"
+SLICES_FILE = "slices.csv"
 PREDICTION = "prediction"
 PROBABILITY = "probability_"
 
@@ -29,6 +30,6 @@ def predictions_of(model: Any, rows: Any) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def read_as_text(path: Path) -> pd.DataFrame:
+def read_as_text(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
     """A CSV file of our own making, with every cell as written."""
-    return pd.read_csv(path, dtype=str, keep_default_na=False, skip_blank_lines=False)
+    return pd.read_csv(path, usecols=columns, dtype=str, keep_default_na=False, skip_blank_lines=False)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 from .errors import InputError
 from .files import SUMMARY_FILE
+from .peeking import hints_of
 from .preparing import prepare
 from .reader.table import column_names
 from .roles import Options, assign_roles
@@ -17,11 +19,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--data", "--options", "--output"):
         parser.add_argument(flag, type=Path, required=True)
+    parser.add_argument("--holdout", type=Path)
     args = parser.parse_args()
     options = Options(**json.loads(args.options.read_bytes()))
     try:
-        roles = assign_roles(column_names(args.data, options.reading), options)
-        summary = prepare(args.data, args.output, options.reading, roles, options.fraction)
+        hints = hints_of(args.data, options.reading)
+        roles = assign_roles(column_names(args.data, options.reading), options, lambda: hints)
+        summary = prepare(args.data, args.output, options.reading, roles, options.fraction, args.holdout)
+        # The flow works out the same roles from these.
+        (args.output / SUMMARY_FILE).write_text(
+            json.dumps(summary | {"hints": asdict(hints)}), encoding="utf-8"
+        )
     except InputError as error:
         # An answer, not a failure: the same data would give it again, so no retry should be paid for.
         refusal = {"refused": [error.cause, error.remedy]}

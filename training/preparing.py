@@ -3,58 +3,107 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import math
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
+
 from .batches import batch_positions, write_header, write_rows
+from .cells import folded
 from .errors import InputError, listed
 from .examining import Examination
-from .files import HOLDOUT_FILE, LABELS_FILE, SCHEMA_FILE, SUMMARY_FILE, TRAIN_FILE
+from .files import HOLDOUT_FILE, LABELS_FILE, MARKS_FILE, SCHEMA_FILE, SUMMARY_FILE, TRAIN_FILE, TRAINED_FILE
+from .reader.arrays import quantities
 from .reader.settings import Purpose, Reading
-from .reader.table import open_table
+from .reader.table import Batch, Table, column_names, open_table
 from .roles import Roles
+from .sides import Sides, Splitter
 from .target import Labels, Task
 
 MIN_HOLDOUT_ROWS = 2
 MIN_TRAINING_ROWS = 10
 
 
-def prepare(source: Path, output: Path, reading: Reading, roles: Roles, fraction: float) -> dict[str, Any]:
-    """Write the parts and their summary into `output`, and return the summary."""
-    purpose = Purpose(exact=[roles.target, *filter(None, [roles.key])])
-    with (
-        open_table(source, reading, purpose, scratch=output) as table,
-        (output / TRAIN_FILE).open("wb") as train,
-        (output / HOLDOUT_FILE).open("wb") as holdout,
-        # Apart, so that judging needs no other cell of the holdout.
-        (output / LABELS_FILE).open("w", encoding="utf-8") as answers,
-    ):
-        examination = Examination(table, roles.target, roles.drop, roles.key)
-        labels, names = examination.labels, list(table.columns)
-        trained, held = (Labels(labels.name, labels.type) for _ in range(2))
+class _Parts:
+    """The files that rows go to, and what they have received."""
+
+    def __init__(self, stack: ExitStack, output: Path, table: Table, roles: Roles, *, by_file: bool) -> None:
+        # The labels are apart, so that judging needs no other cell of the holdout.
+        names = [TRAIN_FILE, HOLDOUT_FILE, LABELS_FILE, MARKS_FILE, *([TRAINED_FILE] if by_file else [])]
+        self._files = {name: stack.enter_context((output / name).open("wb")) for name in names}
         # The holdout keeps dropped columns, since the champion may have been trained on them.
-        parts = ((train, trained, [name for name in names if name not in roles.drop]), (holdout, held, names))
-        for file, _, columns in parts:
-            write_header(file, columns)
+        self._columns = {
+            TRAIN_FILE: [n for n in table.columns if n not in roles.drop or n in roles.hidden],
+            HOLDOUT_FILE: [*table.columns],
+        }
+        self._roles = roles
+        self.trained, self.held = (Labels(roles.target, table.columns[roles.target].type) for _ in range(2))
+        self.total, self.latest, self.timeless = 0.0, -math.inf, 0
+        for name, columns in self._columns.items():
+            write_header(self._files[name], columns)
+        self._files[LABELS_FILE].write(b"[")
+        stack.callback(self._files[LABELS_FILE].write, b"]")
+
+    def add(self, batch: Batch, sides: Sides) -> None:
+        files, target = self._files, batch.cells[self._roles.target]
+        if sides.held.any():
+            labels = json.dumps(target.where(sides.held).spread().to_pylist())[1:-1]
+            files[LABELS_FILE].write(("," * bool(self.held.rows) + labels).encode())
+            groups = sides.groups[sides.held]
+            same = self._roles.identity == self._roles.hashed
+            rows = groups if same else batch_positions(batch.where(sides.held).spelled, self._roles.identity)
+            files[MARKS_FILE].write(
+                np.column_stack([groups, rows, sides.times[sides.held]]).astype("<f8").tobytes()
+            )
+        if TRAINED_FILE in files:
+            files[TRAINED_FILE].write(sides.groups[sides.trained].astype("<f8").tobytes())
+        for name, counted, chosen in (
+            (TRAIN_FILE, self.trained, sides.trained),
+            (HOLDOUT_FILE, self.held, sides.held),
+        ):
+            write_rows(files[name], [batch.cells[column].where(chosen) for column in self._columns[name]])
+            counted.add(target.values.to_pylist(), target.where(chosen).counts().tolist())
+        if self.trained.type == "number":
+            self.total += float((quantities(target, "number")[target.codes[sides.trained]] / 2**64).sum())
+        times = sides.times[sides.trained]
+        self.latest = max(self.latest, times[~np.isnan(times)].max(initial=-math.inf))
+        self.timeless += int(np.isnan(times).sum())
+
+
+def prepare(
+    source: Path, output: Path, reading: Reading, roles: Roles, fraction: float, holdout: Path | None = None
+) -> dict[str, Any]:
+    """Write the parts and their summary into `output`, and return the summary."""
+    purpose = Purpose(exact=[roles.target, *filter(None, [roles.key])], extra=holdout)
+    if holdout:
+        _check_same_columns(source, holdout, reading, roles)
+    with open_table(source, reading, purpose, scratch=output) as table, ExitStack() as stack:
+        examination = Examination(table, roles.target, roles.drop, roles.key)
+        splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
+        parts = _Parts(stack, output, table, roles, by_file=holdout is not None)
         for batch in examination.labelled():
-            out, target = batch_positions(batch.spelled, roles.hashed) < fraction, batch.cells[roles.target]
-            if out.any():
-                answers.write(
-                    ("," if held.rows else "[") + json.dumps(target.where(out).spread().to_pylist())[1:-1]
-                )
-            for (file, counted, columns), rows in zip(parts, (~out, out), strict=True):
-                write_rows(file, [batch.cells[name].where(rows) for name in columns])
-                counted.add(target.values.to_pylist(), target.where(rows).counts().tolist())
-        answers.write("]" if held.rows else "[]")
+            parts.add(batch, splitter.sides(batch))
         found = examination.conclusions(reading)
 
+    labels, trained, held, names = examination.labels, parts.trained, parts.held, list(table.columns)
+    if roles.time and parts.timeless:
+        found["notes"].append(
+            f"{roles.time!r} is blank in {parts.timeless:,} of the rows, which are trained on."
+        )
+    if shared := labels.rows - trained.rows - held.rows:
+        found["notes"].append(
+            f"{shared:,} of the data's rows match a row of split.path on {listed(roles.hashed, 3)}, "
+            "so they were left out of training."
+        )
+    if roles.time or holdout:
+        found["findings"].pop("time_order", None)
     schema = found.pop("schema")
     (output / SCHEMA_FILE).write_text(json.dumps(schema), encoding="utf-8")
     # The task is not part of the split, so the summary says how each task would fare.
     problems = {
-        task: labels.unfit_for(task) or _lopsided(task, trained, held, roles.hashed)
-        for task in get_args(Task)
+        task: labels.unfit_for(task) or _lopsided(task, trained, held, roles) for task in get_args(Task)
     }
     summary = found | {
         "rows": labels.rows,
@@ -66,17 +115,33 @@ def prepare(source: Path, output: Path, reading: Reading, roles: Roles, fraction
         "inferred_task": labels.inferred_task(),
         "classes": len(trained.counts),
         "labels": labels.classes(),
+        "train_labels": trained.classes(),
+        "train_mean": parts.total / max(1, trained.rows) * 2**64,
+        "trained_until": parts.latest if math.isfinite(parts.latest) else None,
         "problems": {task: [error.cause, error.remedy] for task, error in problems.items() if error},
     }
     (output / SUMMARY_FILE).write_text(json.dumps(summary), encoding="utf-8")
     return summary
 
 
-def _lopsided(task: Task, trained: Labels, held: Labels, by: Sequence[str]) -> InputError | None:
+def _check_same_columns(source: Path, holdout: Path, reading: Reading, roles: Roles) -> None:
+    own, other = ({folded(name): name for name in column_names(path, reading)} for path in (source, holdout))
+    dropped = set(map(folded, roles.drop)) - set(map(folded, roles.hashed))
+    if odd := [
+        name for key, name in (own | other).items() if (key in own) != (key in other) and key not in dropped
+    ]:
+        raise InputError(
+            f"Only one of data.path and split.path has {listed(odd)}.", "Give both the same columns."
+        )
+
+
+def _lopsided(task: Task, trained: Labels, held: Labels, roles: Roles) -> InputError | None:
     remedy = (
-        f"Rows that agree on {listed(by, 3)} stay on one side. Supply more rows, change split.fraction, "
-        "or set split.key to a column that identifies a row."
+        f"Rows that agree on {listed(roles.hashed, 3)} stay on one side. Supply more rows, "
+        "change split.fraction, or set split.key to a column that identifies a row."
     )
+    if roles.time:
+        remedy = f"The newest rows by {roles.time!r} are held out. Supply more rows, or change split.window."
     if held.rows < MIN_HOLDOUT_ROWS or trained.rows < MIN_TRAINING_ROWS:
         return InputError(
             f"There are too few rows to split: {trained.rows} would train and {held.rows} would be held out.",

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .cells import name_key
-from .reader.arrays import Cells, flags, floats
+from .reader.arrays import Cells, flags, floats, quantities
 from .reader.columns import Column
 
 SAMPLE_ROWS = 20_000
@@ -107,12 +107,7 @@ class Profiler:
         present, counts = flags(pc.not_equal(cells.values, "")), cells.counts()
         measures.missing += int(counts[~present].sum())
         if kind in ("number", "date"):
-            if kind == "number":
-                numbers = floats(cells.values, present) + 0.0
-            else:
-                numbers = np.full(len(present), np.nan)
-                moments = cells.values.filter(present).cast(pa.timestamp("us"))
-                numbers[present] = moments.cast(pa.int64()).to_numpy() / 1e6
+            numbers = quantities(cells, kind)
             measures.add(numbers[cells.codes[present[cells.codes]]])
             hashes = numbers.view(np.uint64)
         else:

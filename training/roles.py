@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,14 +24,28 @@ class Options:
     fraction: float
     # The bundled trainer needs the key to keep an entity on one side of its validation.
     keep_key: bool
-    # Hashing the champion's columns keeps every row on its side when a column is added or dropped.
+    # The champion's columns keep every row on its side, and known, when a column is added or dropped.
     hashed_before: Sequence[str]
     # The other fields of a Reading, where they are set.
     settings: Mapping[str, Any] = field(default_factory=dict)
+    key_before: str | None = None
+    detect_key: bool = True
+    time: str | None = None
+    window: str | None = None
+    # The version of a holdout file.
+    holdout: str | None = None
 
     @property
     def reading(self) -> Reading:
         return Reading(columns=self.columns, na_values=self.na_values, **self.settings)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the first rows say about columns that tell rows apart."""
+
+    key: str | None = None
+    counters: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -40,8 +54,15 @@ class Roles:
 
     target: str
     drop: tuple[str, ...]
+    # Rows that agree on these are one group.
     hashed: tuple[str, ...]
     key: str | None
+    # Rows that agree on these are the same row.
+    identity: tuple[str, ...]
+    time: str | None = None
+    window: str | None = None
+    # Dropped, but left in the training part for validation.
+    hidden: tuple[str, ...] = ()
 
 
 def find_column(wanted: str, names: Iterable[str], key: str) -> str:
@@ -66,20 +87,37 @@ def check_usable(columns: Collection[str]) -> None:
         )
 
 
-def assign_roles(names: Sequence[str], options: Options) -> Roles:
+def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hints] = Hints) -> Roles:
+    """`hints` reads rows, so it is called only where the champion's rule does not carry over."""
     target = find_column(options.target, names, "data.target")
     key = find_column(options.key, names, "split.key") if options.key else None
+    time = find_column(options.time, names, "split.time") if options.time else None
     drop = {find_column(name, names, "data.drop") for name in options.drop}
     for name in options.reading.types:
         find_column(name, names, "data.types")
-    if target in drop or target == key:
-        raise InputError(f"The target {target!r} cannot be in data.drop or be split.key.", "Remove it there.")
+    if target in drop or target in (key, time):
+        raise InputError(
+            f"The target {target!r} cannot be in data.drop or decide the split.", "Remove it there."
+        )
     features = [name for name in names if name != target and name not in drop]
-    if not set(features) - {key}:
-        raise InputError("The data has no column to learn from.", "Check its delimiter, and data.drop.")
-    if options.keep_key and key:
-        drop.discard(key)
     present = {folded(name): name for name in names if name != target}
     earlier = [folded(name) for name in options.hashed_before]
     same = [present[name] for name in earlier] if all(name in present for name in earlier) else []
-    return Roles(target, tuple(sorted(drop)), tuple(sorted([key] if key else same or features)), key)
+    # Two files may each number their rows from 1, so a key is never guessed for them.
+    if key is None and options.detect_key and not options.holdout:
+        key = present.get(folded(options.key_before or ""))
+        if (
+            key is None
+            and not same
+            and (found := hints().key) not in (target, time)
+            and set(features) - {found}
+        ):
+            key = found
+    if not set(features) - {key}:
+        raise InputError("The data has no column to learn from.", "Check its delimiter, and data.drop.")
+    hidden = tuple(sorted(drop & {key, time})) if options.keep_key else ()
+    # An export that is sorted anew gives its rows other numbers.
+    identity = tuple(sorted(same or set(features) - set(hints().counters) or features))
+    return Roles(
+        target, tuple(sorted(drop)), (key,) if key else identity, key, identity, time, options.window, hidden
+    )

@@ -25,7 +25,11 @@ def clean_rows(
     )
     needed = {name_key(name) for name in schema["features"] if name not in schema.get("unused", ())}
     reading = replace(_layout(source, trained, target, needed), types=types, decimal=None, date_order=None)
-    purpose = Purpose(scoring=True, decimal=schema.get("decimal"), date_order=schema.get("date_order"))
+    purpose = Purpose(
+        scoring=True,
+        conventions={name_key(name): each for name, each in schema.get("conventions", {}).items()},
+        fallbacks={"number": schema.get("decimal"), "date": schema.get("date_order")},
+    )
     with open_table(source, reading, purpose, scratch=output.parent) as table, output.open("wb") as file:
         for name, column in table.columns.items():
             if column.unsettled and name_key(name) in needed:
@@ -39,12 +43,18 @@ def clean_rows(
 
 def _layout(source: Path, trained: Reading, target: str, needed: set[str]) -> Reading:
     """It may be laid out plainly, or as the training file was. With no header, it may lack the target."""
-    plain = Reading(na_values=trained.na_values, encoding=trained.encoding)
+    footer = 0 if trained.footer_rows == 0 else None
+    plain = Reading(
+        na_values=trained.na_values, encoding=trained.encoding, quotes=trained.quotes, footer_rows=footer
+    )
     columns = [name for name in trained.columns if name_key(name) != name_key(target)]
     # A header on the first line, as the model names it, needs no guess.
     first = replace(plain, header_row=1)
-    laid_out = replace(trained, footer_rows=None)
+    laid_out = replace(trained, footer_rows=footer)
     options = [plain, first, laid_out, replace(laid_out, columns=columns), replace(plain, columns=columns)]
+    if trained.first_row == (trained.header_row or 1) + 1:
+        # The spec says that no units follow the header.
+        options.insert(0, laid_out)
     for reading in options:
         try:
             if needed <= set(map(name_key, column_names(source, reading))):

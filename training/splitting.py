@@ -4,6 +4,8 @@ A row's side depends only on its own values, so it stays put as the data grows o
 equal rows stay together. Champions outlive releases, so a change to this hash needs a new SCHEME.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
@@ -35,6 +37,16 @@ def row_positions(frame: pd.DataFrame, columns: Sequence[str]) -> npt.NDArray[np
         for name in sorted(columns, key=folded)
     ]
     return positions(",".join(row).encode() for row in zip(*parts, strict=True))
+
+
+def newest_rows(times: pd.Series[str]) -> npt.NDArray[np.bool_]:
+    """About the newest fifth. Rows of one moment stay together, and rows with no time train."""
+    known = times.mask(times == "")
+    numbers = pd.to_numeric(known, errors="coerce")
+    # Plain dates sort as text.
+    ranks = (numbers if numbers.count() == known.count() else known).rank(method="min", pct=True)
+    newest = (ranks >= min(1 - VALIDATION_FRACTION, ranks.max())) & (ranks > ranks.min())
+    return newest.to_numpy(dtype=bool)
 
 
 def validation_rows(groups: npt.NDArray[np.float64], strata: npt.NDArray[Any]) -> npt.NDArray[np.bool_]:

@@ -28,7 +28,6 @@ from .loading import Rows, load_rows
 from .metrics import score
 from .predictions import predictions_of
 from .saving import portable_steps, save_model
-from .splitting import row_positions, validation_rows
 
 
 def main() -> None:
@@ -44,11 +43,7 @@ def main() -> None:
     for note in notes:
         print(f"Note: {note}")
 
-    groups = row_positions(frame, [rows.key] if rows.key else list(rows.columns))
-    validation = validation_rows(groups, labels if task == "classification" else np.zeros(len(frame)))
-    if not validation.any():
-        # Each class has one distinct row, so only copies of a row can be set aside.
-        validation = validation_rows(np.arange(len(frame), dtype=np.float64), labels)
+    validation = rows.validation()
     print(f"Fitting {family} on {(~validation).sum()} rows, validating on {validation.sum()}.")
     scores = score(
         task, labels[validation], predictions_of(_fit(rows, ~validation, inputs), frame[validation])

@@ -1,6 +1,6 @@
-"""`model list`."""
+"""`model list`, `model promote` and `model rollback`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,7 +20,7 @@ def list_versions(
     """List the registered versions, oldest first. The last is the champion."""
     from retrainer.core.home import connection_for
     from retrainer.core.spec import load_spec
-    from retrainer.core.wording import describe_inputs
+    from retrainer.core.wording import describe_inputs, describe_origin, describe_score
 
     loaded = load_spec(spec, workspace=workspace)
     versions = opened(connection_for(loaded)).models.versions(loaded.name)
@@ -33,12 +33,59 @@ def list_versions(
     rows = []
     for version in versions:
         label = f"{version.version}{' (champion)' if version is versions[-1] else ''}"
-        details = ["", "", "registered outside retrainer"]
+        details = ["", "", "", "outside retrainer"]
         if lineage := version.lineage:
-            score = f"{lineage.metric} {lineage.holdout[lineage.metric]:.4f}"
-            details = [score, lineage.data.version, describe_inputs(lineage.inputs) or "defaults"]
+            inputs = describe_inputs(lineage.inputs) or "defaults"
+            details = [describe_score(lineage), lineage.data.version, inputs, describe_origin(lineage)]
         rows.append([label, local_time(version.created), *details])
-    print_table(("version", "registered", "holdout score", "data", "inputs"), rows)
+    print_table(("version", "registered", "holdout score", "data", "inputs", "how"), rows)
+
+
+@app.command()
+def promote(
+    job: Annotated[
+        str, typer.Argument(metavar="JOB", help="A training job, a trial, or a sweep for its best.")
+    ],
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a job's model the champion, whatever the gate said."""
+    from retrainer.core import overriding
+    from retrainer.core.home import connection_for
+    from retrainer.core.spec import load_spec
+
+    loaded = load_spec(spec, workspace=workspace)
+    with (place := opened(connection_for(loaded))).in_use():
+        _announce(*overriding.promote(place, loaded, job), as_json=as_json)
+
+
+@app.command()
+def rollback(
+    to: Annotated[int | None, typer.Option(metavar="N", help="This version, not the one before.")] = None,
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Register an earlier model again, as a new version. Each rollback steps further back."""
+    from retrainer.core.home import connection_for
+    from retrainer.core.overriding import roll_back
+    from retrainer.core.spec import load_spec
+
+    loaded = load_spec(spec, workspace=workspace)
+    with (place := opened(connection_for(loaded))).in_use():
+        _announce(*roll_back(place, loaded.name, to), as_json=as_json)
+
+
+def _announce(version: "ModelVersion", added: bool, *, as_json: bool) -> None:
+    lineage = version.lineage
+    if as_json:
+        print_json(_record(version, champion=True) | {"added": added})
+    elif not added or lineage is None:
+        say(f"That model is already the champion, as {version.name} version {version.version}.")
+    else:
+        origin = f"version {lineage.restores}" if lineage.restores else lineage.source
+        say(f"{version.name} version {version.version} is now the champion, with the model of {origin}.")
 
 
 def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
@@ -59,7 +106,10 @@ def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
         },
         "inputs": lineage.inputs,
         "metric": lineage.metric,
-        "score": lineage.holdout.get(lineage.metric),
+        "score": lineage.score,
+        "by_hand": lineage.by_hand,
+        "restores": lineage.restores,
+        "split": lineage.data.preparation.rule.model_dump(mode="json") if lineage.data.task else None,
         "holdout": lineage.holdout,
         "validation": lineage.validation,
     }

@@ -109,6 +109,8 @@ def summarise(
         + (f"{champion} {verb} the champion." if model else "there is no champion yet.")
     )
     say(result.reason)
+    for notice in result.notices:
+        say(notice)
     started = sum(not job.reused for job in result.jobs)
     facts = {"jobs": f"{started} started, {len(result.jobs) - started} reused"}
     if best := next((trial for trial in result.trials if trial.best), None):
@@ -133,7 +135,9 @@ def summarise(
     if result.outcome == "unchanged":
         steps["retrain anyway"] = next_command("run --force")
     elif result.outcome != "promoted":
-        steps["register it anyway"] = next_command("run --set promote.when=always")
+        steps["register it anyway"] = next_command(f"model promote {result.source}")
+    if result.outcome == "promoted" and model and model.version > 1:
+        steps["undo this"] = next_command("model rollback")
     if model:
         steps["list the versions"] = next_command("model list")
     store = shlex.quote(f"sqlite:///{home_beside(spec) / 'mlflow.db'}")

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.records import Dataset, Failure, Job, Lineage, SweepRequest, Trial, Work
+from retrainer.core.spec import Spec
 from retrainer.training.errors import listed, suggest
-from retrainer.training.metric_names import Goal, default_metric
+from retrainer.training.metric_names import GOALS, Goal, default_metric
 
 
 def gain(score: float, over: float, goal: Goal) -> float:
@@ -53,6 +54,28 @@ def require_metric(job: Job, metric: str) -> None:
             f"{listed(job.metrics, 20)}.",
             f"Log it, or change sweep.objective.primary_metric. {suggest(metric, job.metrics, 'metrics')}",
         )
+
+
+def reported_metric(spec: Spec, model: Lineage) -> tuple[str, Goal]:
+    """The logged metric that stands in for a holdout, for opaque data."""
+    objective, logged = spec.sweep.objective if spec.sweep else None, model.validation
+    metric = spec.promote.metric or (objective.primary_metric if objective else None)
+    known = [name for name in logged if name in GOALS] or list(logged)
+    metric = metric or (known[0] if len(known) == 1 else None)
+    if metric not in logged:
+        raise UsageError(
+            f"Data with no target is judged by {repr(metric) if metric else 'one metric'} that the job logs, "
+            f"and {model.source} logged {listed(logged, 20) or 'no finite one'}.",
+            "Log it with mlflow.log_metric, and name it in promote.metric.",
+        )
+    assert metric is not None
+    goal = spec.promote.goal or (objective.goal if objective else None) or GOALS.get(metric)
+    if goal is None:
+        raise UsageError(
+            f"The gate cannot tell whether more {metric!r} is better.",
+            "Set promote.goal to maximize or minimize.",
+        )
+    return metric, goal
 
 
 def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Lineage:

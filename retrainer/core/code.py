@@ -36,7 +36,7 @@ def code_for(spec: Spec) -> Code:
     if spec.train.code is None:
         return hashed({})
     # The data file holds the holdout, and the spec holds keys that must not cause a retrain.
-    return folder_code(spec.train.code, leave_out=[*spec.data.local_paths, spec.file])
+    return folder_code(spec.train.code, leave_out=[*spec.data_paths, spec.file])
 
 
 def bundled_code() -> Code:

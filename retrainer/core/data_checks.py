@@ -34,7 +34,7 @@ def _findings(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> li
         each for each in data.findings.items() if each[0] != "rare_classes" or data.task == "classification"
     ]
     champion = versions[-1].lineage if versions else None
-    if champion is None or champion.data.id == data.id:
+    if champion is None or champion.data.id == data.id or None in (champion.data.task, data.task):
         return found
     # Going back to data that a version was trained on is no accident of an export.
     if not any(each.lineage and each.lineage.data.version == data.version for each in versions):
@@ -51,7 +51,8 @@ def _row_count(then: Dataset, now: Dataset, checks: Checks) -> Findings:
         yield "row_count", f"{counts}, so the export may be truncated."
     elif now.rows < then.rows and then.profile and now.profile:
         old, new = then.profile.checkpoints, now.profile.checkpoints
-        if (last := max(old.keys() & new.keys(), default=0)) and old[last] == new[last]:
+        # Not up to the last row, which may itself be cut.
+        if (last := max((old.keys() & new.keys()) - {now.rows}, default=0)) and old[last] == new[last]:
             yield "row_count", f"{counts}. They are that data's first rows, so the export seems truncated."
 
 

@@ -1,36 +1,56 @@
 """Has the challenger and the champion predict the same holdout, and asks the gate for a verdict."""
 
-import tempfile
-from pathlib import Path
+from dataclasses import replace
 
 from retrainer.core.attempts import submit
-from retrainer.core.challenger import choose_challenger
+from retrainer.core.bootstrap import all_scores
+from retrainer.core.challenger import choose_challenger, reported_metric
 from retrainer.core.code import bundled_code
-from retrainer.core.datasets import incomparability
 from retrainer.core.errors import BuildError, JobError, RetrainerError
-from retrainer.core.gate import Defender, judge
+from retrainer.core.exhibits import exhibits_of
+from retrainer.core.fairness import incomparability, is_overtaken
+from retrainer.core.gate import Rival, judge, judge_reported
 from retrainer.core.records import Dataset, Judgement, Lineage, ModelVersion, Run, Verdict, Work, version_from
 from retrainer.core.requests import scoring_request
+from retrainer.core.scored import Scored, answers_of, constant_answers, holdout_of, scored_by
 from retrainer.core.spec import Spec
 from retrainer.core.waiting import wait
 from retrainer.core.workspace import Workspace
-from retrainer.training.errors import listed
-from retrainer.training.predictions import PREDICTIONS_FILE, read_as_text
 
 
 def judge_challenger(
     workspace: Workspace, spec: Spec, data: Dataset, training: Work, sweep: Work | None, run: Run
 ) -> Judgement:
-    challenger = choose_challenger(data, training, sweep)
+    challenger = choose_challenger(data, training, sweep).model_copy(update={"flow_run": run.id})
     versions = workspace.models.versions(spec.name)
     champion = versions[-1] if versions else None
+    case = Judgement(
+        verdict=Verdict(outcome="kept", reason="", metric=spec.promote.metric or challenger.metric),
+        challenger=challenger,
+        champion=champion,
+        rival=champion,
+        data=data,
+        training=training,
+        sweep=sweep,
+    )
+    if (earlier := version_from(challenger.source, versions)) and earlier.lineage:
+        verdict = _already_registered(earlier, versions[-1], sweep, run)
+        return case.model_copy(update={"verdict": verdict, "challenger": earlier.lineage})
+    if newer := is_overtaken(data, versions):
+        reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
+        return case.model_copy(update={"verdict": case.verdict.model_copy(update={"reason": reason})})
+    return _on_the_holdout(workspace, spec, case, run) if data.task else _as_reported(spec, case)
+
+
+def _on_the_holdout(workspace: Workspace, spec: Spec, case: Judgement, run: Run) -> Judgement:
+    data, challenger, champion = case.data, case.challenger, case.champion
     scoring: list[Work] = []
 
-    def scores_of(model: Lineage) -> dict[str, float]:
+    def scored(model: Lineage) -> Scored:
         code = bundled_code()
         workspace.resources.ensure_code(code)
         environment = workspace.resources.restore_environment(model.environment)
-        request = scoring_request(spec, training.request, model, data, code.version, environment)
+        request = scoring_request(spec, case.training.request, model, data, code.version, environment)
         scoring.append(submit(workspace.jobs, request, run))
         try:
             scoring[-1] = wait(workspace.jobs, scoring[-1])
@@ -38,62 +58,53 @@ def judge_challenger(
             failed = workspace.jobs.get(scoring[-1].job.name) or scoring[-1].job
             scoring[-1] = scoring[-1].model_copy(update={"job": failed})
             raise
-        return _scores(workspace, data, model, scoring[-1].job.name)
+        return scored_by(workspace.jobs, scoring[-1].job.name, model)
 
-    def defender(version: ModelVersion) -> Defender:
-        if (why := incomparability(version, data)) or version.lineage is None:
-            return Defender(version.version, {}, why)
+    ours = scored(challenger)
+    why = incomparability(champion, data) if champion else None
+    defending = champion.lineage if champion and not why else None
+    holdout, unseen = holdout_of(workspace.resources, data, defending.data if defending else None)
+    holdout, answers = replace(holdout, slices=ours.slices), answers_of(ours.predictions, holdout.classes)
+    scores, theirs = all_scores(holdout, answers), None if champion else constant_answers(data, holdout)
+    if defending and not unseen.any():
+        why = "it was trained on every row of the holdout, or on later ones"
+    elif defending:
         try:
-            return Defender(version.version, scores_of(version.lineage))
+            theirs = answers_of(scored(defending).predictions, holdout.classes).at(unseen)
+            holdout, answers = holdout.at(unseen), answers.at(unseen)
         except (JobError, BuildError) as error:
             last = scoring[-1].job
             # Neither says anything about the champion.
             if last.status == "cancelled" or (last.failure and last.failure.kind == "quota"):
                 raise
-            return Defender(version.version, {}, f"it could not score today's holdout ({_last_words(error)})")
-
-    earlier = version_from(challenger.source, versions)
-    if earlier and earlier.lineage:
-        challenger = earlier.lineage
-        verdict = _already_registered(earlier, versions[-1], sweep, run)
-    else:
-        scores = scores_of(challenger)
-        metric = spec.promote.metric or challenger.metric
-        verdict = judge(spec.promote, metric, scores, defender(champion) if champion else None)
-        challenger = challenger.model_copy(
-            update={
-                "metric": verdict.metric,
-                "holdout": scores,
-                "jobs": (*challenger.jobs, scoring[0].job.name),
-                "flow_run": run.id,
-            }
-        )
-    return Judgement(
-        verdict=verdict,
-        challenger=challenger,
-        champion=champion,
-        data=data,
-        training=training,
-        sweep=sweep,
-        scoring=tuple(scoring),
+            why = f"it could not score today's holdout ({_last_words(error)})"
+    rival = Rival(champion.version if champion else None, theirs, why)
+    verdict = judge(spec.promote, case.verdict.metric, holdout, answers, rival)
+    if seen := data.holdout_rows - len(holdout.truth):
+        aside = f" {seen:,} of the holdout's rows were left out, since the champion may have trained on them."
+        verdict = verdict.model_copy(update={"reason": verdict.reason + aside})
+    models = {"challenger": answers} | ({f"version {rival.version}": theirs} if theirs and champion else {})
+    judged = {"metric": verdict.metric, "holdout": scores, "jobs": (*challenger.jobs, scoring[0].job.name)}
+    return case.model_copy(
+        update={
+            "verdict": verdict,
+            "challenger": challenger.model_copy(update=judged),
+            "scoring": tuple(scoring),
+            "exhibits": exhibits_of(holdout, models, ours.importance),
+        }
     )
 
 
-def _scores(workspace: Workspace, data: Dataset, model: Lineage, job: str) -> dict[str, float]:
-    from retrainer.training.metrics import labels_in, score
-
-    with tempfile.TemporaryDirectory() as folder:
-        workspace.jobs.download(job, "predictions", Path(folder))
-        predictions = read_as_text(Path(folder, PREDICTIONS_FILE))
-    if data.task == "classification" and (
-        foreign := sorted(labels_in(predictions) - model.data.labels.keys())
-    ):
-        raise JobError(
-            f"The model of {model.source} answers {listed(foreign, 4)}, but the target holds "
-            f"{listed(model.data.labels, 4)}.",
-            "Nothing was registered. Fit the model on the target's own labels, or decode them inside it.",
-        )
-    return score(data.task, workspace.resources.holdout_labels(data), predictions)
+def _as_reported(spec: Spec, case: Judgement) -> Judgement:
+    challenger, champion = case.challenger, case.champion
+    metric, goal = reported_metric(spec, challenger)
+    why = incomparability(champion, case.data) if champion else None
+    theirs = champion.lineage.validation.get(metric) if champion and champion.lineage and not why else None
+    rival = Rival(champion.version if champion else None, None, why)
+    verdict = judge_reported(spec.promote, metric, goal, challenger.validation[metric], rival, theirs)
+    return case.model_copy(
+        update={"verdict": verdict, "challenger": challenger.model_copy(update={"metric": metric})}
+    )
 
 
 def _last_words(error: RetrainerError) -> str:
@@ -106,12 +117,12 @@ def _already_registered(
     """A model that was registered once is never promoted again, so it needs no scoring."""
     lineage = version.lineage
     assert lineage is not None
-    score = lineage.holdout.get(lineage.metric)
+    score = lineage.score
     comparable = (
-        champion.lineage if champion.lineage and champion.lineage.data.id == lineage.data.id else None
+        champion.lineage if champion.lineage and lineage.data.id == champion.lineage.data.id != "" else None
     )
     reason = f"The same data, code and inputs already gave version {version.version}."
-    if version != champion:
+    if champion.lineage is None or champion.lineage.source != lineage.source:
         reason += f" Version {champion.version} has replaced it since, and stays the champion."
     swept = sweep is not None and not sweep.reused and lineage.flow_run != run.id
     return Verdict(
@@ -122,4 +133,5 @@ def _already_registered(
         metric=lineage.metric,
         challenger=score,
         champion=comparable.holdout.get(lineage.metric) if comparable else None,
+        self_reported=lineage.data.task is None,
     )

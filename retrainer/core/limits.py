@@ -52,9 +52,9 @@ def check_budget(spec: Spec) -> None:
 
 def worst_case(spec: Spec, limits: Limits) -> float:
     """The node-hours of a run that reuses nothing. Infinite if a job has no limit."""
-    steps = ["train", "score", "score"]
+    steps = ["train"] if spec.data.target is None else ["train", "score", "score"]
     steps += ["sweep"] if spec.sweep else []
-    steps += [] if spec.data.is_local else ["prepare"]
+    steps += [] if spec.data.is_local or spec.data.target is None else ["prepare"]
     return sum(node_seconds(spec, limits, step) for step in steps) / 3600
 
 

@@ -8,8 +8,8 @@ from retrainer.core.attempts import caution, conditions_of, decide, history_of, 
 from retrainer.core.challenger import choose_challenger
 from retrainer.core.code import code_for
 from retrainer.core.data_checks import check_data
-from retrainer.core.datasets import incomparability
 from retrainer.core.errors import UsageError
+from retrainer.core.fairness import incomparability
 from retrainer.core.fingerprint import job_name
 from retrainer.core.limits import check_budget, limits_for, node_seconds
 from retrainer.core.preflight import check_against_data, check_files
@@ -95,7 +95,8 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         notes.append(f"Version {champion.version} cannot be judged: {unfair}.")
     if data is None or environment is None:
         unknown = "the environment is not built yet" if data else "the data is not prepared yet"
-        names = ["train", *(["sweep"] if spec.sweep else []), "score", *(["score"] if rival else [])]
+        scores = 0 if spec.data.target is None else 2 if rival else 1
+        names = ["train", *(["sweep"] if spec.sweep else []), *["score"] * scores]
         steps += [PlannedStep(step=name, action="create", why=unknown) for name in names]
     else:
         request = training_request(spec, data, code_for(spec), environment, compute)
@@ -104,11 +105,11 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         challenger = (
             choose_challenger(data, training, sweep) if training and (sweep or not spec.sweep) else None
         )
-        if challenger is None:
+        if challenger is None and data.task:
             steps.append(
                 PlannedStep(step="score", action="create", why="the challenger must meet the holdout")
             )
-        if challenger is None or version_from(challenger.source, versions) is None:
+        if data.task and (challenger is None or version_from(challenger.source, versions) is None):
             for model in (challenger, rival):
                 if model:
                     look(scoring_request(spec, request, model, data, "", model.environment))

@@ -3,7 +3,7 @@
 import math
 import re
 
-from retrainer.core.datasets import preparation_for
+from retrainer.core.datasets import check_paths, preparation_for
 from retrainer.core.errors import UsageError
 from retrainer.core.limits import check_budget
 from retrainer.core.packages import packages_for
@@ -14,7 +14,7 @@ from retrainer.core.spec import Spec
 from retrainer.training.arguments import typed
 from retrainer.training.errors import listed, suggest
 from retrainer.training.metric_names import BY_TASK
-from retrainer.training.roles import check_usable
+from retrainer.training.roles import check_usable, find_column
 
 
 def check_spec(spec: Spec) -> None:
@@ -24,18 +24,19 @@ def check_spec(spec: Spec) -> None:
 
 def check_files(spec: Spec) -> None:
     """The files exist, the columns are in the data, and the trainer knows the inputs."""
-    if spec.data.is_local:
+    check_paths(spec)
+    if spec.data.is_local and spec.data.target is not None:
         preparation_for(spec, None)
     packages_for(spec)
     if spec.train.code and not spec.train.code.exists():
         raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")
     given = [spec.train.command, *spec.train.inputs.values(), *spec.train.environment_variables.values()]
-    whole_file = re.compile(rf"(?<![\w./-]){re.escape(str(spec.data.path))}(?![\w./-])")
-    if any(whole_file.search(str(value)) for value in given):
-        raise UsageError(
-            f"The job is given {spec.data.path} itself, so it would train on the rows that judge it.",
-            "Give it ${{inputs.data}}, the training part.",
-        )
+    for path in filter(None, (spec.data.path, spec.split.path) if spec.data.target is not None else ()):
+        if any(re.search(rf"(?<![\w./-]){re.escape(str(path))}(?![\w./-])", str(value)) for value in given):
+            raise UsageError(
+                f"The job is given {path} itself, so it would train on the rows that judge it.",
+                "Give it ${{inputs.data}}, the training part.",
+            )
     if spec.train.bundled and _input_names(spec):
         from retrainer.training.estimators import check_inputs
 
@@ -44,7 +45,11 @@ def check_files(spec: Spec) -> None:
 
 def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     """The metrics and inputs suit the task. Returns warnings."""
+    if data.task is None:
+        return []
     metrics = BY_TASK[data.task]
+    for name in spec.promote.slices:
+        find_column(name, data.columns, "promote.slices")
     named = {"promote.metric": spec.promote.metric}
     if spec.sweep and spec.train.bundled:
         named["sweep.objective.primary_metric"] = spec.sweep.objective.primary_metric
@@ -58,6 +63,11 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
         rule = data.preparation.rule
         check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
     warnings = []
+    if data.preparation.rule.by_key and not spec.split.key:
+        warnings.append(
+            f"{data.preparation.rule.columns[0]!r} looks like an identifier, so its rows stay together and "
+            "it is no feature. Name another in split.key, or set split.detect_key to false."
+        )
     if spec.train.command and "inputs.data" not in placeholders(spec.train.command):
         warnings.append(
             "train.command does not use ${{inputs.data}}. If the script reads the data some other way, it "

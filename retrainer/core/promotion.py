@@ -3,7 +3,7 @@
 from retrainer.core.errors import ChampionChangedError
 from retrainer.core.fingerprint import digest
 from retrainer.core.judging import judge_challenger
-from retrainer.core.records import Judgement, ModelVersion, Outcome, Run
+from retrainer.core.records import Judgement, ModelVersion, Outcome, Run, version_from
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 
@@ -30,14 +30,14 @@ def _act(workspace: Workspace, spec: Spec, judgement: Judgement, run: Run) -> Ju
             return _ending(judgement, "promoted", verdict.reason, version)
         reason = f"Another run has just registered this model as version {version.version}."
         return _ending(judgement, "unchanged", reason, workspace.models.versions(spec.name)[-1])
-    if not judgement.scoring:
+    if version_from(challenger.source, workspace.models.versions(spec.name)) and not judgement.scoring:
         # Registered earlier. Adding it again completes a registration that a crash cut short.
         workspace.models.add(spec.name, challenger, after=after)
         return judgement
 
     # A rejection is news once. Its job remembers the question, so that asking again says `unchanged`.
     question = digest([challenger.source, after, spec.promote.model_dump(exclude_defaults=True)])
-    job = judgement.scoring[0].job
+    job = (judgement.scoring[0] if judgement.scoring else judgement.sweep or judgement.training).job
     asked, _, asked_by = job.tags.get(JUDGED_TAG, "").partition(" ")
     if asked != question:
         workspace.jobs.tag(job.name, {JUDGED_TAG: f"{question} {run.id}"})

@@ -3,7 +3,7 @@
 Both workspaces store these as JSON. A new field needs a default, and no field may be renamed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -46,12 +46,22 @@ class Run:
 
 
 class SplitRule(Record):
-    """A row is held out when the hash of its `columns` falls below `fraction`."""
+    """Rows that agree on `columns` are a group.
+
+    A row is held out when its `time` is in the newest `window`, or when it is in the `holdout` file. With
+    neither, when its group's hash falls below `fraction`.
+    """
 
     scheme: int
     columns: tuple[str, ...]
     by_key: bool
     fraction: float
+    time: str | None = None
+    window: str | None = None
+    # The holdout file's version.
+    holdout: str | None = None
+    # With a key: the columns that tell one of a group's rows from another.
+    identity: tuple[str, ...] = ()
 
 
 class Preparation(Record):
@@ -65,6 +75,8 @@ class Preparation(Record):
     rule: SplitRule
     # The other fields of a Reading, where they are set.
     settings: dict[str, Any] = {}
+    # Dropped, but left in the training part for validation.
+    hidden: tuple[str, ...] = ()
 
     @property
     def reading(self) -> Reading:
@@ -76,6 +88,9 @@ class ColumnProfile(Record):
     missing: int
     # The file wrote its numbers or dates in some other way than plainly.
     respelled: bool = False
+    # Its decimal mark or its order of day and month, and whether none of its own cells showed that.
+    convention: str | None = None
+    assumed: bool = False
     # How many values the distribution comes from: 50 quantiles, or the commonest categories by their hash.
     sampled: int = 0
     quantiles: tuple[float, ...] = ()
@@ -91,12 +106,15 @@ class Profile(Record):
 
 
 class Dataset(Record):
-    """One version of the data, prepared in one way. `id` names the prepared parts."""
+    """One version of the data, prepared in one way. `id` names the prepared parts.
+
+    Opaque data has no task, no rows and no parts.
+    """
 
     id: str
     version: str
     preparation: Preparation
-    task: Task
+    task: Task | None
     classes: int
     # The rows of each class, in both parts together. Empty for regression.
     labels: dict[str, int]
@@ -114,11 +132,19 @@ class Dataset(Record):
     profile: Profile | None = None
     # What one run told its user: the notes, and the findings of all checks that warn.
     warnings: tuple[str, ...] = ()
+    # Of the training part: its classes, its mean, and its latest time as seconds since 1970 or as a number.
+    train_labels: dict[str, int] = {}
+    train_mean: float = 0
+    trained_until: float | None = None
+    # When a run began to read it.
+    taken: datetime | None = None
+    is_folder: bool = False
     reused: bool = False
     # On Azure: what the data was read from, the folder of its parts, and the job that prepared them.
     source: str = ""
     uri: str = ""
     job: str = ""
+    job_seconds: float = 0
 
 
 class Code(Record):
@@ -228,6 +254,8 @@ class JobRequest(Record):
     # Azure ML's job fields that are passed on as written.
     fields: dict[str, Any] = {}
     sweep: SweepRequest | None = None
+    # What a training job's model would be registered with.
+    data: Dataset | None = None
     tags: dict[str, str] = {}
 
 
@@ -249,6 +277,7 @@ class Trial(Record):
     run_id: str | None = None
     has_model: bool = False
     failure: Failure | None = None
+    seconds: float | None = None
 
 
 class JobState(Record):
@@ -266,6 +295,10 @@ class JobState(Record):
     @property
     def finished(self) -> bool:
         return self.status not in ("queued", "running")
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.ended - self.started).total_seconds() if self.started and self.ended else None
 
     def cut_short(self, failure: Failure | None) -> Self:
         """This job stopped before its end: failed, or cancelled if there is no failure."""
@@ -324,6 +357,20 @@ class Lineage(Record):
     holdout: dict[str, float] = {}
     flow_run: str = ""
     tags: dict[str, str] = {}
+    by_hand: bool = False
+    # For a model that is registered again: the version that first held it, and the one that it replaces.
+    restores: int | None = None
+    replaces: int | None = None
+
+    @property
+    def score(self) -> float | None:
+        """On the holdout, or for opaque data as the job logged it."""
+        return (self.holdout if self.data.task else self.validation).get(self.metric)
+
+    @property
+    def entry(self) -> str:
+        """Names one registration, so that repeating it adds no version."""
+        return f"{self.source}.after-{self.replaces}" if self.restores else self.source
 
 
 class ModelVersion(Record):
@@ -338,9 +385,30 @@ class ModelVersion(Record):
     uri: str = ""
 
 
-def version_from(source: str, versions: Iterable[ModelVersion]) -> ModelVersion | None:
+def version_from(entry: str, versions: Iterable[ModelVersion]) -> ModelVersion | None:
     """The version that holds this job's or trial's model, if it was ever registered."""
-    return next((v for v in versions if v.lineage and v.lineage.source == source), None)
+    return next((v for v in versions if v.lineage and v.lineage.entry == entry), None)
+
+
+def original(version: ModelVersion, versions: Sequence[ModelVersion]) -> ModelVersion:
+    """The version that first held this one's model."""
+    restores = version.lineage.restores if version.lineage else None
+    return next((each for each in versions if each.version == restores), version)
+
+
+class Comparison(Record):
+    """Two models on the same rows. The challenger's gain is positive if it is better, whatever the metric."""
+
+    label: str
+    rows: int
+    challenger: float
+    rival: float
+    gain: float
+    # None where the rows are too few for an interval.
+    low: float | None
+    high: float | None
+    # Why the rows are too few to trust the interval, if they are.
+    shortage: str = ""
 
 
 class Verdict(Record):
@@ -349,6 +417,22 @@ class Verdict(Record):
     metric: str
     challenger: float | None = None
     champion: float | None = None
+    # On the holdout, then on its new rows and its slices. A first model's rival is a constant.
+    comparisons: tuple[Comparison, ...] = ()
+    self_reported: bool = False
+
+
+class Exhibits(Record):
+    """What the report's plots are drawn from."""
+
+    # For each model: false and true positive rates.
+    roc: dict[str, tuple[list[float], list[float]]] = {}
+    classes: list[str] = []
+    confusion: list[list[int]] = []
+    # Predicted values, and the truth less those.
+    residuals: tuple[list[float], list[float]] | None = None
+    importance: dict[str, float] = {}
+    importance_measure: str = ""
 
 
 class Judgement(Record):
@@ -361,3 +445,6 @@ class Judgement(Record):
     training: Work
     sweep: Work | None
     scoring: tuple[Work, ...] = ()
+    exhibits: Exhibits = Exhibits()
+    # The champion that the challenger faced.
+    rival: ModelVersion | None = None

@@ -23,13 +23,14 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.sweep import Sweep
 from retrainer.training.metric_names import GOALS, default_metric
 from retrainer.training.reader.settings import Reading
+from retrainer.training.roles import find_column
 
 # Stands for the trainer's code in a fingerprint, so that an upgrade alone retrains nothing.
 # Raise it when the same data and inputs give a different model.
 TRAINER_REVISION = 2
 PREDICT_COMMAND = (
     f"python -m {BUNDLED_PACKAGE}.predict --model=${{{{inputs.model}}}} --data=${{{{inputs.data}}}} "
-    "--schema=${{inputs.schema}} --output=${{outputs.predictions}}"
+    "--schema=${{inputs.schema}} --output=${{outputs.predictions}} --holdout=${{inputs.holdout}}"
 )
 PREPARE_COMMAND = (
     f'python -m {BUNDLED_PACKAGE}.prepare_job --data="${{{{inputs.data}}}}" '
@@ -45,7 +46,9 @@ def training_request(
         raise UsageError(f"train.device is gpu, but {compute.name} has no GPU.", "Set it to auto or cpu.")
     settings = _trainer_settings(data) if train.bundled else {}
     assets = {"data": Asset(kind="train", id=data.id, uri=data.uri)}
-    if train.bundled and data.id:
+    if data.task is None:
+        assets = {"data": Asset(kind="folder" if data.is_folder else "file", id=data.source)}
+    elif train.bundled and data.id:
         assets["schema"] = Asset(kind="schema", id=data.id, uri=data.uri)
     parts: dict[str, Any] = {
         "data": data.version,
@@ -79,6 +82,7 @@ def training_request(
         environment_variables=train.environment_variables
         | ({"CUDA_VISIBLE_DEVICES": ""} if train.device == "cpu" else {}),
         compute=compute,
+        data=data,
         **_placement(spec, alone=False),
     )
 
@@ -133,10 +137,14 @@ def scoring_request(
     spec: Spec, training: JobRequest, model: Lineage, data: Dataset, code: str, environment: Environment
 ) -> JobRequest:
     """Has one model predict the holdout, in its own environment."""
+    slices = [find_column(name, data.columns, "promote.slices") for name in spec.promote.slices]
     return JobRequest(
         pipeline=training.pipeline,
         step="score",
-        parts={"model": model.source, "holdout": data.id},
+        parts={"model": model.source, "holdout": data.id} | ({"slices": slices} if slices else {}),
+        settings={
+            "holdout": json.dumps({"target": data.preparation.target, "task": data.task, "slices": slices})
+        },
         code=code,
         command=PREDICT_COMMAND,
         bundled=True,
@@ -166,7 +174,7 @@ def preparing_request(
         step="prepare",
         parts=parts,
         code=code.version,
-        command=PREPARE_COMMAND,
+        command=PREPARE_COMMAND + ' --holdout="${{inputs.holdout}}"' * ("holdout" in assets),
         bundled=True,
         assets=assets,
         environment=environment,
@@ -195,7 +203,9 @@ def _placement(spec: Spec, *, alone: bool) -> dict[str, Any]:
 
 def _trainer_settings(data: Dataset) -> dict[str, str]:
     preparation = data.preparation
-    settings = {"target": preparation.target, "task": data.task}
+    settings = {"target": preparation.target, "task": str(data.task)}
+    if preparation.rule.time:
+        settings["time"] = preparation.rule.time
     if preparation.rule.by_key:
         settings["key"] = preparation.rule.columns[0]
     if not data.id and preparation.reading != Reading():

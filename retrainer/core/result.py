@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 
 from retrainer.core.challenger import best_trial
-from retrainer.core.records import Judgement, Outcome, Record, Status, Step
+from retrainer.core.records import Comparison, Judgement, Outcome, Record, Status, Step
 from retrainer.core.spec.section import Scalar
 
 
@@ -51,6 +51,11 @@ class RunResult(Record):
     source: str
     jobs: tuple[JobSummary, ...]
     trials: tuple[TrialSummary, ...]
+    # The gain on the holdout with its interval, then on its new rows and its slices.
+    comparisons: tuple[Comparison, ...] = ()
+    self_reported: bool = False
+    champion_age_days: float | None = None
+    notices: tuple[str, ...] = ()
     report: Path
     ended: datetime
 
@@ -67,9 +72,13 @@ def result_of(judgement: Judgement, report: Path, ended: datetime) -> RunResult:
     trials = sweep.job.trials if sweep else ()
     best = best_trial(trials, sweep.request.sweep.goal) if sweep and sweep.request.sweep else None
     changes = judgement.training.why or (sweep.why if sweep else ())
+    undecided = verdict.outcome in ("inconclusive", "incomparable")
+    by_hand = f" To register it anyway: retrainer model promote {judgement.challenger.source}" * undecided
     return RunResult(
         outcome=verdict.outcome,
-        reason=(f"Trained because {'; '.join(changes)}. " if changes else "") + verdict.reason,
+        reason=(f"Trained because {'; '.join(changes)}. " if changes else "") + verdict.reason + by_hand,
+        comparisons=verdict.comparisons,
+        self_reported=verdict.self_reported,
         changes=changes,
         model=ModelSummary.model_validate(champion, from_attributes=True) if champion else None,
         data=DataSummary.model_validate(judgement.data, from_attributes=True),

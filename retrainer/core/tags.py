@@ -5,6 +5,7 @@ import json
 from retrainer.core.records import Lineage
 
 SOURCE_TAG = "retrainer.source"
+ENTRY_TAG = "retrainer.entry"
 
 
 def lineage_tags(lineage: Lineage) -> dict[str, str]:
@@ -13,6 +14,11 @@ def lineage_tags(lineage: Lineage) -> dict[str, str]:
     return {
         **lineage.tags,
         SOURCE_TAG: lineage.source,
+        **(
+            {ENTRY_TAG: lineage.entry, "retrainer.restores": str(lineage.restores)}
+            if lineage.restores
+            else {}
+        ),
         "retrainer.data_version": lineage.data.version,
         "retrainer.code": lineage.code,
         "retrainer.environment": environment.version,

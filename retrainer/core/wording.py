@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 
 from retrainer.core.challenger import best_trial
-from retrainer.core.records import Compute, Connection, Dataset, Environment, Verdict, Work
+from retrainer.core.records import (
+    Compute,
+    Connection,
+    Dataset,
+    Environment,
+    Lineage,
+    SplitRule,
+    Verdict,
+    Work,
+)
+from retrainer.training.errors import listed
 
 
 def counted(count: int, noun: str) -> str:
@@ -15,6 +25,8 @@ def describe_inputs(inputs: Mapping[str, object]) -> str:
 
 
 def describe_data(data: Dataset) -> str:
+    if data.task is None:
+        return f"a {'folder' if data.is_folder else 'file'} with no target, passed whole"
     return (
         f"{data.task} of {data.preparation.target}; "
         f"{data.train_rows:,} rows to train on, {data.holdout_rows:,} held out"
@@ -55,7 +67,35 @@ def describe_work(work: Work) -> str:
     return text
 
 
+def describe_score(lineage: Lineage) -> str:
+    if lineage.score is None:
+        return "not scored"
+    return f"{lineage.metric} {lineage.score:.4f}{'' if lineage.data.task else ' (self-reported)'}"
+
+
+def describe_origin(lineage: Lineage) -> str:
+    return (
+        f"restores version {lineage.restores}"
+        if lineage.restores
+        else "by hand"
+        if lineage.by_hand
+        else "by the gate"
+    )
+
+
+def describe_split(rule: SplitRule) -> str:
+    groups = f"by {listed(rule.columns)}" if rule.by_key else "by their features"
+    if rule.time:
+        return f"the newest {rule.window or f'{rule.fraction:.0%} of the time'} by {rule.time!r}"
+    return (
+        f"the file with version {rule.holdout}"
+        if rule.holdout
+        else f"{rule.fraction:.0%} of the rows, {groups}"
+    )
+
+
 def describe_scores(verdict: Verdict) -> str:
+    kind = "self-reported" if verdict.self_reported else "holdout"
     sides = {"challenger": verdict.challenger, "champion": verdict.champion}
     scores = [f"{side} {score:.4f}" for side, score in sides.items() if score is not None]
-    return f"holdout {verdict.metric}: {', '.join(scores) or 'no score'}"
+    return f"{kind} {verdict.metric}: {', '.join(scores) or 'no score'}"

@@ -37,6 +37,9 @@ class Resources(Protocol):
     def schema(self, dataset: Dataset) -> str:
         """The JSON that tells `training.predict` how to read rows."""
 
+    def part(self, dataset: Dataset, name: str) -> bytes:
+        """One of the files in `training.files`."""
+
     def holdout_labels(self, dataset: Dataset) -> list[str]:
         """The holdout's target, in the order of its rows."""
 
@@ -86,6 +89,12 @@ class Jobs(Protocol):
     def cancel(self, name: str) -> None:
         """Stop a job and all that it started, and wait for that. Harmless on a finished job."""
 
+    def request(self, name: str) -> JobRequest:
+        """What a job that exists was created from."""
+
+    def attach(self, run_id: str, folder: Path, place: str) -> None:
+        """Add files to an MLflow run's artifacts, under a `place` that is new."""
+
     def tag(self, name: str, tags: Mapping[str, str]) -> None: ...
 
     def download(self, name: str, output: str, folder: Path) -> None:
@@ -99,7 +108,7 @@ class Models(Protocol):
         """Oldest first."""
 
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
-        """Register the model of `lineage.source`, or return the version that it already has.
+        """Register the model of `lineage.source`, or return the version of this `lineage.entry`.
 
         Raises ChampionChangedError unless the latest version is still `after`.
         """

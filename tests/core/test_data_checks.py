@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from retrainer.core.data_checks import check_data
-from retrainer.core.datasets import incomparability
 from retrainer.core.errors import UsageError
+from retrainer.core.fairness import incomparability
 from retrainer.core.records import ModelVersion
 from retrainer.training import profiling
 from tests.project import customers
@@ -39,6 +39,9 @@ def days(frame):
         ("leaks", BASE.assign(refund=BASE["usage"].where(BASE["churn"] == "yes")), "from 'refund' alone"),
         ("leaks", BASE.assign(churn=BASE["usage"] * 3 + BASE["visits"]), "'usage', 'visits' together"),
         ("leaks", BASE.assign(churn=np.exp(BASE["usage"])), "from 'usage' alone"),
+        ("leaks", BASE.assign(churn=BASE["usage"] + BASE["visits"], visits=BASE["visits"][1:]), "together"),
+        ("leaks", BASE.assign(left=BASE["churn"].map({"yes": "2024-01-31"})), "from 'left' alone"),
+        ("leaks", BASE.assign(churn=["a", "b"] * 500, copy=["x", "y"] * 500), "from 'copy' alone"),
         ("duplicates", pd.concat([BASE, BASE[:7]]), "7 of 1,007 rows are duplicates"),
         ("rare_classes", BASE.assign(churn=["paused"] * 3 + list(BASE["churn"][3:])), "'paused'"),
         ("time_order", BASE.assign(day=days(BASE)[::-1]), "time order, by 'day'"),
@@ -57,6 +60,7 @@ def test_each_check_of_the_data_alone_warns_stops_or_is_ignored(project, check, 
         ("missing_columns", BASE.drop(columns="plan"), "lacks columns .* 'plan'", True),
         ("row_count", customers(400, 1), "400 rows .* had 1,000", True),
         ("row_count", BASE[:990], "first rows", True),
+        ("row_count", pd.concat([BASE[:799], BASE[799:800].assign(visits=99)]), "first rows", True),
         ("new_columns", BASE.assign(region=["n", "s"] * 500), "had not: 'region'", False),
         ("retyped_columns", BASE.assign(visits="v" + BASE["visits"].astype(str)), "number to text", False),
         ("blanks", BASE.assign(visits=BASE["visits"][300:]), "'visits' from 0% to 30%", False),
@@ -95,6 +99,7 @@ def test_data_that_a_version_was_trained_on_is_not_truncated(project):
 def test_identifiers_and_constants_are_left_out_and_may_go_missing(project):
     frame = BASE.assign(code=[f"c{n}" for n in range(1000)], userId=range(5000, 4000, -1), same=1)
     frame.insert(0, "n", range(1000))
+    project.write_spec(split={"detect_key": False})
     assert "'n', 'code', 'userId': left out as identifiers" in warnings(project, frame)
     assert dataset(project).unused == ("n", "code", "userId", "same")
     assert dataset(project, "data.types={n: number}").unused == ("code", "userId", "same")
@@ -113,6 +118,14 @@ def test_another_dialect_moves_no_row_and_another_reading_is_incomparable(projec
     assert incomparability(champion, data) is None
     assert "read differently" in incomparability(
         german, dataset(project, "data.types={day: text}", champion=german)
+    )
+
+
+def test_declaring_another_decimal_mark_than_was_assumed_is_incomparable(project):
+    champion = version(project, BASE.assign(usage=[f"{n % 90 + 1}.{n:03}" for n in range(1000)]))
+    assert incomparability(champion, dataset(project, "data.decimal=.", champion=champion)) is None
+    assert "read differently" in incomparability(
+        champion, dataset(project, "data.decimal=,", champion=champion)
     )
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from retrainer.core.datasets import incomparability
+from retrainer.core.fairness import incomparability
 from retrainer.core.records import ModelVersion
 from tests.project import customers
 from tests.records import dataset, lineage

@@ -1,51 +1,165 @@
 import random
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from retrainer.core.gate import Defender, judge
+from benchmarks.gating import answers, steady_year
+from retrainer.core.bootstrap import all_scores, margins
+from retrainer.core.evidence import Answers, Holdout, new_rows
+from retrainer.core.gate import Rival, judge, judge_reported
+from retrainer.core.scored import answers_of
 from retrainer.core.spec.schema import Promote
-from retrainer.training.metric_names import GOALS
+from retrainer.training.metric_names import CLASSIFICATION, GOALS
+from retrainer.training.metrics import score
+
+ROWS = 1000
+TRUTH = (np.random.default_rng(0).random(ROWS) < 0.3).astype(int)
+HOLDOUT = Holdout(TRUTH, np.arange(ROWS), ("no", "yes"))
+CONSTANT = Rival(None, Answers(np.zeros(ROWS, dtype=int), np.tile([0.7, 0.3], (ROWS, 1))))
+
+
+def model(skill, seed=1):
+    """`skill` may differ by row."""
+    return answers(skill * (TRUTH - 0.5) + np.random.default_rng(seed).normal(size=ROWS))
+
+
+def verdict(ours, theirs, holdout=HOLDOUT, metric="roc_auc", **promote):
+    return judge(
+        Promote(**promote), metric, holdout, ours, theirs if isinstance(theirs, Rival) else Rival(1, theirs)
+    )
 
 
 @pytest.mark.parametrize(
-    ("promote", "metric", "challenger", "champion", "outcome"),
+    ("ours", "theirs", "promote", "outcome", "reason"),
     [
-        ({}, "roc_auc", 0.8, None, "promoted"),
-        ({}, "roc_auc", 0.8, 0.7, "promoted"),
-        ({}, "roc_auc", 0.8, 0.8, "kept"),
-        ({}, "rmse", 0.8, 0.7, "kept"),
-        ({"min_improvement": 0.2}, "roc_auc", 0.8, 0.7, "kept"),
-        ({"floor": 0.9}, "roc_auc", 0.8, None, "kept"),
-        ({"floor": 0.9}, "rmse", 0.8, None, "promoted"),
-        ({"when": "not_worse", "floor": 0.5}, "roc_auc", 0.8, 0.8, "promoted"),
-        ({"when": "always"}, "roc_auc", 0.1, 0.8, "promoted"),
-        ({"when": "never"}, "roc_auc", 0.9, None, "kept"),
+        (model(2), model(1, 2), {}, "promoted", "clearly better"),
+        (model(1), model(2, 2), {}, "kept", "no better"),
+        (model(1), model(1), {}, "kept", "no better"),
+        (model(1.15), model(1, 2), {}, "inconclusive", "may be chance"),
+        (model(1.15), model(1, 2), {"confidence": 0.5}, "promoted", "clearly better"),
+        (model(1.004), model(1), {}, "kept", "min_improvement (0.002)"),
+        (model(2), model(1), {"min_improvement": 0.3}, "kept", "min_improvement"),
+        (model(2), model(1), {"min_class_rows": 400}, "inconclusive", "of the class 'yes'"),
+        (model(2), model(1), {"floor": 0.99}, "kept", "floor"),
+        (model(1), model(1), {"when": "not_worse", "floor": 0.5}, "promoted", "no worse"),
+        (model(0.99), model(1), {"when": "not_worse", "floor": 0.5}, "kept", "worse"),
+        (model(-1), model(1), {"when": "always"}, "promoted", "always"),
+        (model(2), model(1), {"when": "never"}, "kept", "never"),
+        (model(2), Rival(1, None, "it is elsewhere"), {}, "incomparable", "it is elsewhere"),
+        (model(1), CONSTANT, {}, "promoted", "a constant"),
+        (model(-0.5), CONSTANT, {}, "kept", "learned nothing"),
+        (model(0.1), CONSTANT, {}, "inconclusive", "may be chance"),
     ],
 )
-def test_the_verdict(promote, metric, challenger, champion, outcome):
-    defender = None if champion is None else Defender(1, {metric: champion})
-    verdict = judge(Promote(**promote), metric, {metric: challenger}, defender)
-    assert (verdict.outcome, verdict.challenger, verdict.champion) == (outcome, challenger, champion)
+def test_the_verdict(ours, theirs, promote, outcome, reason):
+    found = verdict(ours, theirs, **promote)
+    assert (found.outcome, reason in found.reason) == (outcome, True), found.reason
+    assert verdict(ours, theirs, **promote) == found
 
 
-def test_a_worse_model_is_never_promoted_unless_the_spec_says_always():
+def test_a_worse_model_is_never_promoted():
     source = random.Random(0)
-    for _ in range(2000):
-        metric, (low, high) = source.choice(list(GOALS)), sorted([source.random(), source.random()])
-        worse, better = (low, high) if GOALS[metric] == "maximize" else (high, low)
-        when = source.choice(["better", "not_worse", "never"])
-        promote = Promote(when=when, floor=source.random(), min_improvement=source.choice([0, 0.1]))
-        assert judge(promote, metric, {metric: worse}, Defender(1, {metric: better})).outcome == "kept"
+    for seed in range(150):
+        metric, when = source.choice(list(CLASSIFICATION)), source.choice(["better", "not_worse"])
+        pair = model(source.uniform(0.8, 1.5), seed), model(source.uniform(0.8, 1.5), seed + 999)
+        floor = 9 if GOALS[metric] == "minimize" else 0
+        found = verdict(*pair, metric=metric, when=when, floor=floor, confidence=source.uniform(0.5, 1))
+        worse = (found.challenger - found.champion) * (1 if GOALS[metric] == "minimize" else -1) > 1e-12
+        assert not (worse and found.outcome == "promoted"), seed
+
+
+@pytest.mark.parametrize("classes", [[], ["0", "1"], ["a", "b", "c", "unseen"]])
+def test_the_gates_scores_are_scikit_learns(classes):
+    for seed in range(5):
+        source = np.random.default_rng(seed)
+        if classes:
+            truth, chances = (
+                source.integers(0, min(3, len(classes)), 80),
+                source.dirichlet([1] * len(classes), 80).round(1),
+            )
+            frame = pd.DataFrame(chances, columns=[f"probability_{c}" for c in classes])
+            frame["prediction"], labels = np.array(classes)[chances.argmax(axis=1)], np.array(classes)[truth]
+        else:
+            labels = truth = source.normal(size=80)
+            frame = pd.DataFrame({"prediction": truth + source.normal(size=80)})
+        ours = all_scores(Holdout(truth, np.arange(80), classes), answers_of(frame.astype(str), classes))
+        assert ours == pytest.approx(score("classification" if classes else "regression", labels, frame))
+
+
+def test_case_27_copies_of_a_customer_add_no_confidence():
+    few, pair = np.arange(200), (model(1.3), model(1, 2))
+    copies = np.tile(few, 8)
+    width = margins("roc_auc", HOLDOUT.at(few), *(each.at(few) for each in pair), 0.01)
+    assert margins("roc_auc", HOLDOUT.at(copies), *(each.at(copies) for each in pair), 0.01) == pytest.approx(
+        width
+    )
+    apart = Holdout(TRUTH[copies], np.arange(1600), HOLDOUT.classes)
+    assert margins("roc_auc", apart, *(each.at(copies) for each in pair), 0.01)[0] < 0.75 * width[0]
+
+
+def test_case_31_a_year_of_equal_challengers_promotes_hardly_any():
+    gate, naive = np.array(list(steady_year(np.random.default_rng(0), 0, 0.9))).sum(axis=0)
+    assert (gate <= 1, naive > 15) == (True, True)
+
+
+def test_case_32_a_floor_ends_a_slide_of_small_losses():
+    champion, promote = model(2), {"when": "not_worse", "tolerance": 0.02, "floor": 0.9}
+    for week in range(1, 30):
+        if verdict(challenger := model(2 - week / 20), champion, **promote).outcome == "promoted":
+            champion = challenger
+    assert 0.9 <= all_scores(HOLDOUT, champion)["roc_auc"] < 0.91
+    with pytest.raises(ValueError, match=r"needs promote\.floor"):
+        Promote(when="not_worse", tolerance=0.02)
+
+
+def test_new_rows_and_slices_each_can_stop_an_overall_winner():
+    last = np.arange(ROWS) >= 800
+    uneven, champion = model(np.where(last, 0, 4)), model(1.5)
+    assert verdict(uneven, champion).outcome == "promoted"
+    sliced = Holdout(
+        TRUTH, HOLDOUT.groups, HOLDOUT.classes, slices={"region": np.where(last, "south", "north")}
+    )
+    assert "clearly worse where region is south" in verdict(uneven, champion, sliced).reason
+    assert verdict(model(3), champion, sliced).outcome == "promoted"
+    found = verdict(uneven, champion, Holdout(TRUTH, HOLDOUT.groups, HOLDOUT.classes, new=last))
+    assert (found.outcome, "worse on the 200 new rows" in found.reason) == ("kept", True)
+
+
+def test_a_further_copy_of_an_old_row_is_new():
+    assert new_rows(np.array([3, 1, 3, 2, 3]), np.array([1, 3, 3, 9])).tolist() == [
+        False,
+        False,
+        False,
+        True,
+        True,
+    ]
 
 
 def test_without_probabilities_on_one_side_both_are_judged_by_balanced_accuracy():
-    challenger = {"roc_auc": 0.99, "balanced_accuracy": 0.6}
-    verdict = judge(Promote(), "roc_auc", challenger, Defender(1, {"balanced_accuracy": 0.7}))
-    assert (verdict.outcome, verdict.metric) == ("kept", "balanced_accuracy")
-    assert "champion gives no probabilities" in verdict.reason
+    found = verdict(model(1), Answers(model(3).predicted))
+    assert (found.outcome, found.metric) == ("kept", "balanced_accuracy")
+    assert "champion gives no probabilities" in found.reason
+    assert verdict(Answers(model(3).predicted), CONSTANT, floor=0.5).outcome == "incomparable"
 
 
-def test_a_missing_score_promotes_nothing():
-    assert judge(Promote(when="always"), "rmse", {}, None).outcome == "kept"
-    assert judge(Promote(), "rmse", {"rmse": 1}, Defender(1, {}, "why")).outcome == "incomparable"
-    assert judge(Promote(floor=0.5), "roc_auc", {"balanced_accuracy": 0.9}, None).outcome == "incomparable"
+def test_an_overconfident_first_model_passes_on_accuracy():
+    sure = answers(40 * (3 * (TRUTH - 0.5) + np.random.default_rng(1).normal(size=ROWS)))
+    found = verdict(sure, CONSTANT, metric="log_loss")
+    assert (found.outcome, found.comparisons[0].gain < 0, "accuracy" in found.reason) == (
+        "promoted",
+        True,
+        True,
+    )
+
+
+def test_predictions_that_are_not_finite_promote_nothing():
+    numbers, broken = Holdout(np.arange(20.0), np.arange(20)), Answers(np.full(20, np.nan))
+    assert verdict(broken, Answers(numbers.truth), numbers, "rmse", when="always").outcome == "kept"
+    assert verdict(Answers(numbers.truth), broken, numbers, "rmse").outcome == "incomparable"
+
+
+@pytest.mark.parametrize(("theirs", "outcome"), [(0.4, "promoted"), (0.2, "kept"), (None, "incomparable")])
+def test_a_self_reported_score_says_so(theirs, outcome):
+    found = judge_reported(Promote(), "val_loss", "minimize", 0.3, Rival(1, None), theirs)
+    assert (found.outcome, found.self_reported, "self-reported" in found.reason) == (outcome, True, True)

@@ -9,6 +9,19 @@ MARKERS = frozenset(
 # In lower case. These are blanks among numbers, dates or booleans, and categories among words.
 AMONG_VALUES = frozenset(
     {marker.lower() for marker in MARKERS}
-    | {"none", "nil", "missing", "unknown", "n.a.", "#na", "-nan", "(null)", "(blank)", "0000-00-00"}
+    | {
+        "none",
+        "nil",
+        "missing",
+        "unknown",
+        "n.a.",
+        "#na",
+        "-nan",
+        "no data",
+        ":",
+        "(null)",
+        "(blank)",
+        "0000-00-00",
+    }
     | {"-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "inf", "+inf", "-inf", "infinity", "-infinity"}
 )

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 PLAIN = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
+# The convention of a column of whole numbers with a decimal comma, in which a point always groups.
+GROUPED = "grouped"
+
 _PLAIN = re.compile(PLAIN)
+_CURRENCIES = tuple("$€£¥₹")
 _LONGEST = 64
 # Full-width digits, thin spaces, and a word processor's minus and apostrophe.
 _ASCII = str.maketrans(
@@ -51,6 +55,9 @@ def is_plain(cell: str) -> bool:
 
 
 def parse_number(cell: str) -> Numeral | None:
+    # A spreadsheet's accounting format.
+    if cell[:1] in _CURRENCIES and (amount := cell[1:].strip())[:1] in ("-", "("):
+        cell = f"{cell[0]}0" if amount == "-" else f"({cell[0]}{amount[1:]}" if amount[0] == "(" else cell
     match = (
         _DRESSED.fullmatch(cell if cell.isascii() else cell.translate(_ASCII))
         if len(cell) < _LONGEST

@@ -6,7 +6,9 @@ import math
 import unicodedata
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal, DecimalException
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 
 from .dates import EPOCH, date_of_number, parse_date
 from .markers import AMONG_VALUES, MARKERS
-from .numerals import parse_number
+from .numerals import GROUPED, parse_number
 
 DATE_PARTS = ("days", "month", "day", "weekday", "hour")
 # All that pandas.read_csv blanks, so that a row scores the same however it was read.
@@ -50,7 +52,8 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Picks the model's columns by name, and gives floats or text.
 
     A column is a number, a date, a category, or text: a category in which NA and 007 are themselves.
-    `decimal` and `date_order` settle a cell such as 1,234 or 01/02/2024.
+    A cell such as 1,234 or 01/02/2024 is settled by its column's `conventions`, else by `decimal` or
+    `date_order`.
     """
 
     def __init__(
@@ -59,11 +62,13 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         blanks: tuple[str, ...] = (),
         decimal: str | None = None,
         date_order: str | None = None,
+        conventions: dict[str, str] | None = None,
     ) -> None:
         self.columns = columns
         self.blanks = blanks
         self.decimal = decimal
         self.date_order = date_order
+        self.conventions = conventions
 
     def output_kinds(self) -> list[str]:
         """number or category, for each column that `transform` gives."""
@@ -82,10 +87,16 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         cleaned: list[Any] = []
         for name, kind in self.columns.items():
             column = rows[name if name in rows.columns else by_folded[_folded(name)]]
+            own = (self.conventions or {}).get(name)
             if kind == "date":
-                cleaned.extend(self._parsed(column, self._date_parts, "dates", len(DATE_PARTS)).T)
+                parse = partial(_date_parts, order=own or self.date_order)
+                cleaned.extend(self._parsed(column, parse, "dates", len(DATE_PARTS)).T)
             else:
-                cleaned.append(self._numbers(column) if kind == "number" else self._categories(column, kind))
+                cleaned.append(
+                    self._numbers(column, own or self.decimal)
+                    if kind == "number"
+                    else self._categories(column, kind)
+                )
         return pd.DataFrame(dict(enumerate(cleaned)))
 
     def _named(self, X: Any) -> pd.DataFrame:
@@ -104,12 +115,12 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         # factorize gives a blank the code -1, which picks the last entry.
         return np.array([*spellings, ""], dtype=object)[codes]
 
-    def _numbers(self, column: pd.Series[Any]) -> Any:
+    def _numbers(self, column: pd.Series[Any], decimal: str | None) -> Any:
         if pd.api.types.is_numeric_dtype(column):
             numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
         else:
-            numbers = self._parsed(column, self._number, "numbers", 1)[:, 0]
-        marked = np.isin(numbers, [self._number(marker) or [math.nan] for marker in self.blanks])
+            numbers = self._parsed(column, partial(_number, decimal=decimal), "numbers", 1)[:, 0]
+        marked = np.isin(numbers, [_number(marker, ".") or [math.nan] for marker in self.blanks])
         return np.where(marked | ~(np.abs(numbers) <= _LARGEST), np.nan, numbers)
 
     def _parsed(
@@ -127,24 +138,27 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         return np.array([found or [math.nan] * width for found in (*parsed, None)])[codes]
 
-    def _number(self, value: Any) -> list[float] | None:
-        try:
-            return [float(value)]
-        except (TypeError, ValueError):
-            number = parse_number(_text(value))
-            plain = number.spelled(self.decimal) if number else None
-            return [float(plain)] if plain else None
 
-    def _date_parts(self, value: Any) -> list[float] | None:
-        try:
-            moment = date_of_number(float(value))
-        except (TypeError, ValueError):
-            found = parse_date(_text(value))
-            moment = found.under(self.date_order) if found else None
-        if moment is None:
-            return None
-        days = (moment - EPOCH).total_seconds() / 86_400
-        return [days, moment.month, moment.day, moment.weekday(), moment.hour + moment.minute / 60]
+def _number(value: Any, decimal: str | None) -> list[float] | None:
+    grouped = decimal == GROUPED and isinstance(value, str)
+    with suppress(TypeError, ValueError):
+        if not (grouped and "." in value):
+            return [float(value)]
+    number = parse_number(_text(value))
+    plain = number.spelled("," if grouped else decimal) if number else None
+    return [float(plain)] if plain else None
+
+
+def _date_parts(value: Any, order: str | None) -> list[float] | None:
+    try:
+        moment = date_of_number(float(value))
+    except (TypeError, ValueError):
+        found = parse_date(_text(value))
+        moment = found.under(order) if found else None
+    if moment is None:
+        return None
+    days = (moment - EPOCH).total_seconds() / 86_400
+    return [days, moment.month, moment.day, moment.weekday(), moment.hour + moment.minute / 60]
 
 
 class AnyLabels(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -52,6 +52,16 @@ def mapped(values: Texts, function: Callable[[str], str], *, unless: str) -> Tex
     return pc.replace_with_mask(values, pa.array(todo), changed)
 
 
+def quantities(cells: Cells, kind: str) -> npt.NDArray[np.float64]:
+    """For each value of a column of numbers or dates: itself, or its seconds since 1970. NaN for a blank."""
+    present = flags(pc.not_equal(cells.values, ""))
+    if kind == "number":
+        return floats(cells.values, present) + 0.0
+    seconds = np.full(len(present), np.nan)
+    seconds[present] = cells.values.filter(present).cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6
+    return seconds
+
+
 def blanked(values: Texts, mask: Mask) -> Texts:
     return pc.if_else(pa.array(mask), "", values) if mask.any() else values
 

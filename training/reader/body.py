@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -11,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from ..portable.numerals import parse_number
+from ..portable.markers import MARKERS
 from .first_rows import kind_of, tidy_row
+from .footers import footer_start
 from .heading import Heading, find_heading
 from .naming import INDEX
 from .notes import Notes
@@ -21,17 +21,6 @@ from .settings import Reading
 
 # The last rows wait for the end of the file, since they may be a footer.
 _HELD_BACK = 30
-_TOTAL = re.compile(
-    r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt(summe|ergebnis)?|average|mean"
-    r"|итого|合计|合計)"
-    r"( \(.*\)| général| general)?:?",
-    re.IGNORECASE,
-)
-_REMARK = re.compile(
-    r"#|```|\*|©|\(.* .*\)$|(sources?|notes?|generated|exported|created|printed|copyright|end of)\b.* "
-    r"|[0-9,.]+ (rows?|records?)",
-    re.IGNORECASE,
-)
 _FOOTER_ROWS = "If these are data, set data.footer_rows to 0."
 
 
@@ -47,7 +36,7 @@ class Body:
         head: Block = []
         for block in blocks:
             head += block if any(any(row) for _, row in (*head, *block)) else []
-            if head and head[-1][0] >= (self._reading.header_row or 0) + 40:
+            if head and head[-1][0] >= max(self._reading.header_row or 0, self._reading.first_row or 0) + 40:
                 break
         first = next((i for i, (_, row) in enumerate(head) if any(tidy_row(row))), None)
         if first is None:
@@ -56,7 +45,7 @@ class Body:
         if self._sheet:
             width = max(len(row) for _, row in head)
             head = [(line, [*row, *[""] * (width - len(row))] if row else row) for line, row in head]
-        heading = find_heading(self._name, head, self._reading, self._notes)
+        heading = find_heading(self._name, head, self._reading, self._notes, scoring=self._scoring)
         rows = self._without_footer(chain([head[heading.skipped :]], blocks), heading)
         names = [name for name in heading.names if name not in ("", INDEX)]
         return Part(
@@ -74,7 +63,7 @@ class Body:
                 yield self._fitted(earlier, heading)
         declared = self._reading.footer_rows
         if declared is None:
-            end = self._footer_start(held, earlier[-200:], heading)
+            end = footer_start(held, earlier[-200:], heading, self._set_apart, scoring=self._scoring)
         else:
             end = max(0, len(held) - declared)
         for line, row in held[end:]:
@@ -118,21 +107,6 @@ class Body:
         if count:
             self._notes.add(self._name, "skipped {rows} with no values", example=f"line {line}", count=count)
 
-    def _footer_start(self, held: Block, earlier: Block, heading: Heading) -> int:
-        rows = [tidy_row(row) for _, row in (*earlier, *held)]
-        lines = [line for line, _ in held]
-        width, end = len(heading.names), len(held)
-        while end > 0 and len(earlier) + end > 1 and width > 1:
-            last, above = rows[len(earlier) + end - 1], rows[: len(earlier) + end - 1]
-            apart = [i for i in range(end) if lines[i] in self._set_apart]
-            if _is_total(last, above, heading) or (_is_remark(last, width) and _REMARK.match(last[0])):
-                end -= 1
-            elif apart and all(_is_remark(row, width) for row in rows[len(earlier) :][apart[-1] : end]):
-                end = apart[-1]
-            else:
-                break
-        return end
-
     def _fitted(self, block: Block, heading: Heading) -> Block:
         width = len(heading.names)
         least = max(i for i, name in enumerate(heading.names) if name) + 1
@@ -140,12 +114,12 @@ class Body:
         fitted: Block = []
         for item in block:
             line, row = item
+            if row[0][:1] == "#" and _is_comment(row, width, heading):
+                self._notes.add(self._name, "skipped {rows} of comments", example=f"line {line}", count=1)
+                continue
             if len(row) != width:
                 if len(row) < least and not self._sheet:
-                    if not row[0].startswith("#"):
-                        raise self._ragged(line, row, width)
-                    self._notes.add(self._name, "skipped {rows} of comments", example=f"line {line}", count=1)
-                    continue
+                    raise self._ragged(line, row, width)
                 if "".join(row[width:]).strip():
                     raise self._ragged(line, row, width)
                 item = (line, row := [*row, *[""] * width][:width])
@@ -173,31 +147,11 @@ class Body:
         }
 
 
-def _is_remark(row: Row, width: int) -> bool:
-    """A sentence by itself, or a label and its value."""
-    cells = [cell for cell in row if cell]
-    short = len(row) < width or len(cells) < width / 2
-    return short and 0 < len(cells) <= 2 and kind_of(cells[0]) == "word"
-
-
-def _is_total(row: Row, above: list[Row], heading: Heading) -> bool:
-    filled = [i for i, cell in enumerate(row) if cell]
-    if not filled:
-        return False
-    words = [i for i in filled if kind_of(row[i]) == "word"]
-    place = filled[0]
-    column = [other[place] for other in above if place < len(other)]
-    if _TOTAL.fullmatch(row[place]):
-        # A company or a category may be called Total.
-        others = sum(name != "" and i not in heading.typed for i, name in enumerate(heading.names)) - 1
-        return row[place] not in column and (place in heading.typed or len(words) - 1 <= max(0, others) / 2)
-    if words or place == 0 or len(above) < 5 or not all(other[0] for other in above):
-        return False
-    # With no label, a total shows by being as large as the rows above it together.
-    sizes = [(_size(row[i]), sum(_size(other[i]) for other in above if i < len(other))) for i in filled]
-    return sum(size >= 0.99 * total > 0 for size, total in sizes) > len(sizes) / 2
-
-
-def _size(cell: str) -> float:
-    number = parse_number(cell)
-    return abs(float(number.point or number.comma or 0)) if number else 0
+def _is_comment(row: Row, width: int, heading: Heading) -> bool:
+    """#N/A and # 5 may also begin a row of data, which has its numbers in their places."""
+    spoken = row[0].startswith("# ") and any(
+        kind_of(row[i].strip()) == "word" for i in heading.typed if i < len(row)
+    )
+    return spoken or (
+        len(row) < width and row[0].strip() not in MARKERS and (len(row) == 1 or row[0].startswith("# "))
+    )

@@ -19,7 +19,7 @@ _MAX_HEADER_ROWS = 4
 _UNIT = re.compile(
     r"[-\u2013\u2014#$€£]+|[(\[].*[)\]]|.{0,8}[%°µ²³/].{0,8}|[kmcn]?[gmlswv][23]?|[km]?(pa|wh|hz)|pp[mb]"
     r"|h|min|sec|(year|month|day|hour|minute|second|unit|lb)s?|mph|m?bar|deg ?[cf]?|usd|eur|gbp|pcs"
-    r"|count|text|number|date",
+    r"|count|text|number|date|string|int(eger)?|float|met(er|re)s?|percent|utc",
     re.IGNORECASE,
 )
 
@@ -41,8 +41,8 @@ def tidy_row(row: Row) -> Row:
 class FirstRows:
     """The first rows, and what their lower half says about the table."""
 
-    def __init__(self, rows: list[Row], markers: Sequence[str]) -> None:
-        self.rows, self._markers = rows, set(markers)
+    def __init__(self, rows: list[Row], markers: Sequence[str], *, scoring: bool) -> None:
+        self.rows, self._markers, self._scoring = rows, set(markers), scoring
         filled = [row for row in rows if any(row)] or [[]]
         widths = Counter(len(row) for row in reversed(filled))
         self.width = max(widths, key=lambda width: (widths[width] * (4 if width > 1 else 1), width))
@@ -98,7 +98,9 @@ class FirstRows:
         rows = [rows[0], *(row for row in rows[1:] if not is_units(row))]
         complete = [row for row in rows if self._is_complete(row)]
         if complete or len(rows) == 1:
-            return next((row for row in complete if not _is_generic(row)), (complete or rows)[0])
+            # Metadata and groups stand above the names, and descriptions below.
+            named = [row for row in complete if not _is_generic(row)] or complete or rows
+            return next(row for row in reversed(named) if _words(row) < max(3, _words(named[0]) + 1))
         # A group's name stands only above its first column.
         width = max(map(len, rows))
         *groups, last = ([*row, *[""] * (width - len(row))] for row in rows)
@@ -155,17 +157,33 @@ class FirstRows:
         numbers = [float(row[i]) for i in sorted(self.typed) if i < len(row) and is_plain(row[i])]
         steps = {round(b - a, 9) for a, b in pairwise(numbers)}
         regular = len(numbers) == len(self.typed) and len(steps) == 1 and min(steps) > 0
-        return recurring > 0 or not (regular and (len(numbers) > 2 or numbers[0] >= 1900 or numbers[0] == 0))
+        counting = regular and (len(numbers) > 2 or numbers[0] == 0)
+        years = len(numbers) == len(self.typed) > 1 and all(1800 <= each <= 2100 for each in numbers)
+        years = (
+            years and bool(steps) and (min(steps) > 0 or max(steps) < 0) and all(s % 1 == 0 for s in steps)
+        )
+        # pandas writes no name above its index.
+        indexed = not row[0] and 0 in self.typed and len(row) > 2 and row[1:3] == ["0", "1"]
+        return recurring > 0 or not (counting or years or indexed)
 
     def _continues(self, start: int, index: int) -> bool:
         """Whether a row below the header's first holds units or more names."""
         row, first = self.rows[index], self.rows[start]
         if not any(row) or not self.typed or self.typed_share(row) > 0 or self._recurring(index):
             return False
-        if is_units(row):
-            return True
+        typed = [row[i] for i in self.typed if i < len(row) and row[i]]
+        if is_units(row) and is_units(typed):
+            if any(len(cell) > 1 and cell.lower() not in AMONG_VALUES and is_units([cell]) for cell in typed):
+                return True
+            # Beside a word, dashes and single letters are a row's blanks and slips.
+            words = [cell for i, cell in enumerate(row) if i not in self.typed and cell[:1].isalnum()]
+            return not words and not (self._scoring and not self._wordy(row))
         unfinished = _is_generic(first) or not self._is_complete(first)
-        return self.is_plainly_names(row) and (unfinished or self._wordy(row) > 1)
+        return self.is_plainly_names(row) and (unfinished or (self._wordy(row) > 1 and len(set(typed)) > 1))
+
+
+def _words(row: Row) -> float:
+    return sum(len(cell.split()) for cell in row) / max(1, sum(map(bool, row)))
 
 
 def _unless_empty(left: str, cell: str) -> str:

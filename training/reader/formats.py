@@ -25,11 +25,12 @@ _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ":
 def visit_parts(
     source: Path, reading: Reading, notes: Notes, visit: Callable[[Part], object], *, scoring: bool = False
 ) -> None:
-    """A part can be read only while it is visited."""
+    """A part can be read only while it is visited. If `visit` returns True, no more are."""
     for file_name, path in parts_of(source).items():
         with unpacking(file_name), path.open("rb") as file:
             for name, kind, stream in contents(file_name, file, path.stat().st_size):
-                visit(_opened(name, kind, stream, reading, notes, scoring))
+                if visit(_opened(name, kind, stream, reading, notes, scoring)) is True:
+                    return
 
 
 def _opened(name: str, kind: Kind, stream: IO[bytes], reading: Reading, notes: Notes, scoring: bool) -> Part:
@@ -46,7 +47,7 @@ def _opened(name: str, kind: Kind, stream: IO[bytes], reading: Reading, notes: N
     start = next(pieces)
     if is_json(start):
         return json_part(name, text)
-    lines = Delimited(name, chain([start], pieces), reading.delimiter, notes)
+    lines = Delimited(name, chain([start], pieces), reading, notes)
     part = body.part(lines.blocks(), f"text with {_DELIMITERS.get(lines.delimiter, repr(lines.delimiter))}")
 
     def to_the_end(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:

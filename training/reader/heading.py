@@ -28,13 +28,17 @@ class Heading:
     typed: frozenset[int]
 
 
-def find_heading(name: str, head: Block, reading: Reading, notes: Notes) -> Heading:
+def find_heading(name: str, head: Block, reading: Reading, notes: Notes, *, scoring: bool) -> Heading:
     """`head` is the first block of a file, with at least one cell that is not empty."""
     check_width(name, max(len(row) for _, row in head))
-    top = FirstRows([tidy_row(row) for _, row in head[: 2 * SEARCHED]], reading.na_values)
+    top = FirstRows([tidy_row(row) for _, row in head[: 2 * SEARCHED]], reading.na_values, scoring=scoring)
     if reading.header_row:
         start = next((i for i, (line, _) in enumerate(head) if line >= reading.header_row), len(head))
-        top = FirstRows([tidy_row(row) for _, row in head[start : start + 2 * SEARCHED]], reading.na_values)
+        top = FirstRows(
+            [tidy_row(row) for _, row in head[start : start + 2 * SEARCHED]],
+            reading.na_values,
+            scoring=scoring,
+        )
         if not top.rows or not any(top.rows[0]):
             raise InputError(
                 f"Line {reading.header_row} of {name} holds no header.", "Check data.header_row."
@@ -44,6 +48,12 @@ def find_heading(name: str, head: Block, reading: Reading, notes: Notes) -> Head
     else:
         start, stack = 0, top.header_rows()
         header = top.header_of(stack) if stack else []
+    if reading.first_row and stack:
+        end = next(
+            (i for i, (line, _) in enumerate(head[start:]) if line >= reading.first_row), len(head) - start
+        )
+        stack = range(stack.start, max(stack.start + 1, min(end, len(top.rows))))
+        header = header if any(top.rows[i] is header for i in stack) else top.header_of(stack)
     skipped = stack.stop
     if reading.columns:
         header, skipped = _given(name, top, header, stack, reading, notes)
@@ -51,8 +61,8 @@ def find_heading(name: str, head: Block, reading: Reading, notes: Notes) -> Head
         header = [f"column_{i + 1}" if i in top.used else "" for i in range(top.width)]
         what = "the first row looks like data, so the columns are called column_1 and so on"
         notes.add(name, what, remedy="Name them in data.columns. If it is a header, set data.header_row.")
-    elif top.typed_share(header) > 0.5 and not reading.header_row:
-        what = "took a row of mostly numbers or dates as the header"
+    elif top.typed_share(header) >= 0.5 and not reading.header_row:
+        what = "took a row with many numbers or dates as the header"
         notes.add(name, what, remedy="If the file has no header, name the columns in data.columns.")
     joined = bool(stack) and not reading.columns and header not in top.rows
     if joined:
@@ -62,9 +72,10 @@ def find_heading(name: str, head: Block, reading: Reading, notes: Notes) -> Head
         if any(row) and index != place and not (joined and index in stack and not is_units(row)):
             what = f"skipped {{rows}} {'above' if index < place else 'below'} the header"
             example = f"line {head[start + index][0]}: {', '.join(filter(None, row))[:50]!r}"
-            notes.add(name, what, example=example, count=1, remedy=_HEADER_ROW)
+            remedy = _HEADER_ROW if index < place else "data.first_row names the data's first line."
+            notes.add(name, what, example=example, count=1, remedy=remedy)
     written = [top.rows[i] for i in range(stack.start, skipped)]
-    names = names_of(name, header, top.rows[skipped:], notes)
+    names = names_of(name, header, top.rows[skipped:], notes, keep_first="column_1" in reading.types)
     return Heading(names, start + skipped, written, frozenset(top.typed))
 
 

@@ -30,19 +30,23 @@ def distinct_names(file: str, header: Sequence[str], notes: Notes) -> list[str]:
     return list(names)
 
 
-def names_of(file: str, header: Row, body: list[Row], notes: Notes) -> list[str]:
+def names_of(file: str, header: Row, body: list[Row], notes: Notes, *, keep_first: bool) -> list[str]:
     rows = [row for row in body if sum(map(bool, row)) > 1]
     firsts = [row[0] for row in rows]
-    counts = bool(rows) and sum(map(str.isdigit, firsts)) >= max(1, len(rows) - 1)
-    if counts and all(len(row) == len(header) + 1 for row in rows) and firsts[0] == "1":
-        # R writes row numbers, and no name above them.
-        header = ["", *header] if any(row[-1] for row in rows) else header
+    digits = [int(cell) for cell in firsts if cell.isascii() and cell.isdigit() and len(cell) < 20]
+    counts = len(digits) >= max(1, len(rows) - 1) and len(set(digits)) > len(digits) / 2
+    counts = counts and not keep_first and not all(1800 <= each <= 2100 for each in digits)
+    longer = bool(rows) and all(len(row) == len(header) + 1 for row in rows)
+    if longer and len(set(firsts)) == len(firsts) and any(row[-1] for row in rows):
+        # R writes row names, and no name above them.
+        header = ["", *header]
     used = {i for row in body for i, cell in enumerate(row) if cell}
     kept = [i for i, title in enumerate(header) if title or i in used]
     if len(kept) < len(header):
         notes.add(file, "left out columns with no name and no values")
+    keep = "To keep it, give column_1 a type in data.types."
     if counts and len(header) > 1 and _INDEX_NAME.fullmatch(header[0]):
-        notes.add(file, "left out the first column, which looks like an exported index")
+        notes.add(file, "left out the first column, which looks like an exported index", remedy=keep)
         return [INDEX, *_placed(file, header, [i for i in kept if i], notes)[1:]]
     return _placed(file, header, kept, notes)
 

@@ -11,7 +11,10 @@ from ..errors import InputError
 _NOT_DATA = re.compile(r"[._].*|~\$.*|MLTable|Thumbs\.db|desktop\.ini|(?i:(readme|licen[cs]e)(\.\w+)?)")
 
 
-def is_part(name: str) -> bool:
+def is_part(name: str, *, whole: bool = False) -> bool:
+    """Of data that is passed on `whole`, only hidden files are left out."""
+    if whole:
+        return not any(piece.startswith(".") for piece in name.split("/"))
     return not any(_NOT_DATA.fullmatch(piece) for piece in name.split("/"))
 
 
@@ -24,7 +27,7 @@ def is_single(source: Path) -> bool:
     return not source.is_dir() and not is_pattern(source)
 
 
-def parts_of(source: Path) -> dict[str, Path]:
+def parts_of(source: Path, *, whole: bool = False) -> dict[str, Path]:
     """The files to read, in order, by their names below the folder that holds them all."""
     if is_single(source):
         if not source.is_file():
@@ -35,7 +38,7 @@ def parts_of(source: Path) -> dict[str, Path]:
         files = {path.relative_to(root).as_posix(): path for path in root.glob(pattern) if path.is_file()}
     except ValueError:
         raise InputError(f"{source} is not a valid pattern.", "** must be a whole folder's name.") from None
-    parts = {name: files[name] for name in sorted(files) if is_part(name)}
+    parts = {name: files[name] for name in sorted(files) if is_part(name, whole=whole)}
     if not parts:
         found = "holds" if source.is_dir() else "matches"
         raise InputError(f"{source} {found} no data file.", "Check the path.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 ColumnType = Literal["number", "boolean", "date", "text"]
@@ -24,7 +25,9 @@ class Reading:
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
+    quotes: bool = True
     header_row: int | None = None
+    first_row: int | None = None
     footer_rows: int | None = None
 
 
@@ -34,8 +37,10 @@ class Purpose:
 
     # The target and the key, where a stray word may not be taken for a blank.
     exact: Sequence[str] = ()
+    # A holdout file, read after the data and as one table with it, so that their types agree.
+    extra: Path | None = None
     # Scoring answers every row, so it keeps a row of bare separators between others.
     scoring: bool = False
-    # How the training data was written, for the few rows of a file to score that do not show it.
-    decimal: DecimalMark | None = None
-    date_order: DateOrder | None = None
+    # How the training data was written, for a few rows that do not show it: by column, else by type.
+    conventions: Mapping[str, str] = field(default_factory=dict)
+    fallbacks: Mapping[str, str | None] = field(default_factory=dict)

@@ -51,6 +51,9 @@ class Survey:
     counts: Counter[str] = field(default_factory=Counter)
     # One cell for each thing that was seen, such as "decimal," or "day_first".
     seen: dict[str, str] = field(default_factory=dict)
+    # The same for each part by its number, since parts may be written differently.
+    seen_in: dict[int, dict[str, str]] = field(default_factory=dict)
+    part: int = 0
     units: set[str] = field(default_factory=set)
     # The first spellings of words and markers, with their rows.
     spellings: Counter[str] = field(default_factory=Counter)
@@ -97,12 +100,16 @@ class Survey:
         )
         return cells
 
+    def _saw(self, key: str, cell: str) -> None:
+        self.seen.setdefault(key, cell)
+        self.seen_in.setdefault(self.part, {}).setdefault(key, cell)
+
     def _tidied(self, cell: str) -> str:
         tidy = tidied(cell)
         if tidy != cell.strip():
-            self.seen.setdefault("invisible", cell)
+            self._saw("invisible", cell)
         elif tidy != cell:
-            self.seen.setdefault("spaces", cell)
+            self._saw("spaces", cell)
         return tidy
 
     def _plain_numbers(self, values: Texts) -> None:
@@ -117,8 +124,8 @@ class Survey:
         )
         patterns["huge"] = r".*[eE]\+?[0-9]{3,}|[+-]?[0-9]{300}.*"
         for key, pattern in patterns.items():
-            if key not in self.seen and (found := matching(values, pattern)).any():
-                self.seen[key] = values[int(found.argmax())].as_py()
+            if key not in self.seen_in.get(self.part, ()) and (found := matching(values, pattern)).any():
+                self._saw(key, values[int(found.argmax())].as_py())
 
     def _iso_dates(self, values: Texts, rest: Mask) -> Mask:
         found = rest & matching(values, f"{ISO_DATE}(?:[ T]{ISO_TIME})?") if rest.any() else rest.copy()
@@ -142,26 +149,30 @@ class Survey:
         elif is_boolean(cell):
             kind = "boolean"
         elif number := parse_number(cell):
-            self.seen.setdefault("formatted", cell)
+            self._saw("formatted", cell)
             self.units.add(number.unit)
             if number.ambiguous:
-                self.seen.setdefault("open,", cell)
+                self._saw("open,", cell)
             elif number.point != number.comma:
-                self.seen.setdefault("decimal." if number.point else "decimal,", cell)
+                self._saw("decimal." if number.point else "decimal,", cell)
             return "number"
         elif not is_plain(cell) and (moment := parse_date(cell)):
-            self.seen.setdefault("spelled date", cell)
+            self._saw("spelled date", cell)
             either = moment.day_first or moment.month_first
             assert either is not None
             if moment.ambiguous:
-                self.seen.setdefault("open dotted" if "." in cell[:3] else "open date", cell)
+                self._saw("open dotted" if "." in cell[:3] else "open date", cell)
             elif moment.day_first != moment.month_first:
-                self.seen.setdefault("day_first" if moment.day_first else "month_first", cell)
-            marks = {"zone": moment.zoned, "fraction": either.microsecond}
+                self._saw("day_first" if moment.day_first else "month_first", cell)
+            marks = {
+                "zone": moment.zoned,
+                "fraction": either.microsecond,
+                "short year": str(either.year) not in cell,
+            }
             marks["time"] = either.hour or either.minute or either.second or either.microsecond
             self.seen.update({key: cell for key, value in marks.items() if value and key not in self.seen})
             return "date"
         else:
             kind = "word"
-        self.seen.setdefault(kind, bare)
+        self._saw(kind, bare)
         return kind

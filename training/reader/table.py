@@ -9,7 +9,7 @@ from __future__ import annotations
 import gc
 import pickle
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -20,8 +20,9 @@ import pyarrow as pa
 
 from ..cells import folded, name_key
 from ..errors import InputError, listed
-from .arrays import Cells
-from .columns import Column, decide
+from .arrays import Cells, Mask
+from .columns import Column
+from .deciding import decide
 from .formats import visit_parts
 from .limits import check_width
 from .notes import Notes
@@ -38,38 +39,54 @@ class Batch(NamedTuple):
     cells: dict[str, Cells]
     # Before anything is taken for a blank. Declaring a marker later then moves no row across the split.
     spelled: dict[str, Cells]
+    # It is from the purpose's extra file.
+    extra: bool = False
+
+    def where(self, rows: Mask) -> Batch:
+        cells, spelled = (
+            {name: each.where(rows) for name, each in side.items()} for side in (self.cells, self.spelled)
+        )
+        return Batch(cells, spelled, self.extra)
 
 
 class Table:
     def __init__(self, source: Path, reading: Reading, purpose: Purpose, spool: IO[bytes]) -> None:
         self.rows = 0
         self.formats: dict[str, int] = {}
-        self._spool, self._batches = spool, 0
+        self._spool = spool
+        # For each batch, the number of its part.
+        self._parts: list[int] = []
         self._notes, self._names = Notes(), _Names()
         self._surveys: dict[str, Survey] = {}
         self._declared = Declared(reading.na_values)
         self._typed = {name_key(name) for name, kind in reading.types.items() if kind in ("number", "date")}
         self._scoring = purpose.scoring
         visit_parts(source, reading, self._notes, self._survey, scoring=purpose.scoring)
+        self._own_batches, own_rows = len(self._parts), self.rows
+        if purpose.extra:
+            visit_parts(purpose.extra, reading, self._notes, self._survey)
         self._names.finish(source, self._notes)
-        if not self.rows:
+        if not own_rows:
             raise InputError(f"{source.name} has no rows.", _FINISHED)
         surveys = {name: self._surveys.get(name, Survey()) for name in self._names.all}
         commas = set(self.formats) == {"text with commas"}
         self.columns: dict[str, Column] = decide(surveys, reading, purpose, self._notes, commas=commas)
         losing = {n for n, c in self.columns.items() if c.loses_cells or (c.respelled and reading.na_values)}
-        for stored in self._stored() if losing else ():
+        for part, stored in self._stored() if losing else ():
             for name in filter(losing.__contains__, stored):
-                self.columns[name].report_losses(Cells(*stored[name]), self._declared, self._notes)
+                self.columns[name].in_part(part).report_losses(
+                    Cells(*stored[name]), self._declared, self._notes
+                )
         self.notes = self._notes.lines()
 
-    def batches(self) -> Iterator[Batch]:
-        for stored in self._stored():
+    def batches(self, only: Collection[str] | None = None) -> Iterator[Batch]:
+        columns = {name: column for name, column in self.columns.items() if only is None or name in only}
+        for number, (part, stored) in enumerate(self._stored()):
             absent = (pa.array([""]), np.zeros(len(next(iter(stored.values()))[1]), np.int32))
-            batch = Batch({}, {})
-            for name, column in self.columns.items():
+            batch = Batch({}, {}, extra=number >= self._own_batches)
+            for name, column in columns.items():
                 written, codes = stored.get(name, absent)
-                spelled, codes = column.spelled(written), codes.astype(np.int32)
+                spelled, codes = column.in_part(part).spelled(written), codes.astype(np.int32)
                 batch.spelled[name] = Cells(spelled, codes)
                 batch.cells[name] = Cells(column.with_blanks(written, spelled, self._declared), codes)
             yield batch
@@ -80,23 +97,25 @@ class Table:
         frame: pd.DataFrame = pa.concat_tables(pieces).to_pandas(use_threads=False).astype(object)
         return frame
 
-    def _stored(self) -> Iterator[dict[str, tuple[Any, Any]]]:
+    def _stored(self) -> Iterator[tuple[int, dict[str, tuple[Any, Any]]]]:
         self._spool.seek(0)
-        for _ in range(self._batches):
-            yield pickle.load(self._spool)
+        for part in self._parts:
+            yield part, pickle.load(self._spool)
 
     def _survey(self, part: Part) -> None:
+        number = len(self._parts)
         names, rows, last = self._names.add(part), 0, None
         for batch in _without_collecting(part.batches):
             stored = {}
             for title, texts in batch.items():
                 name = names[title]
                 survey = self._surveys.setdefault(name, Survey())
+                survey.part = number
                 cells = survey.add(name, texts, self._declared, typed=name_key(name) in self._typed)
                 stored[name] = (cells.values, cells.codes.astype(np.min_scalar_type(len(cells.values))))
                 last = (name, texts[-1].as_py())
             pickle.dump(stored, self._spool, protocol=5)
-            self._batches += 1
+            self._parts.append(number)
             rows += len(texts)
         self.rows += rows
         if rows:

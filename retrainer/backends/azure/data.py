@@ -9,13 +9,20 @@ from azure.ai.ml.entities import Data
 from retrainer.backends.azure.blobs import Blobs, folder_of
 from retrainer.backends.azure.session import Session
 from retrainer.backends.azure.submitting import training_asset
-from retrainer.core.datasets import dataset_from, dataset_id, preparation_for, task_for
+from retrainer.core.datasets import (
+    dataset_from,
+    dataset_id,
+    preparation_for,
+    task_for,
+    unread_dataset,
+    version_of,
+)
 from retrainer.core.records import Dataset, ModelVersion, Preparation, Task
-from retrainer.core.snapshots import copy_data, prepared, version_of
+from retrainer.core.snapshots import copy_data, prepared
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
 from retrainer.training.files import SUMMARY_FILE, TRAIN_FILE
-from retrainer.training.reader.parts import parts_of
+from retrainer.training.reader.parts import is_single, parts_of
 
 
 class Datasets:
@@ -35,11 +42,9 @@ class Datasets:
             return known
         with tempfile.TemporaryDirectory() as snapshot, tempfile.TemporaryDirectory() as parts:
             copy = copy_data(path, Path(snapshot), version)
-            dataset = prepared(copy, Path(parts), version, preparation, task)
+            dataset = prepared(copy, Path(parts), version, preparation, task, spec.split.path)
             if self.find(original) is None:
-                folder = folder_of(spec.name) / f"data/{version}"
-                self._blobs.upload_all(folder, parts_of(copy))
-                self._register(spec, original, folder / ("" if copy.is_dir() else copy.name))
+                self._upload(spec, original, copy)
             folder = folder_of(spec.name) / f"datasets/{dataset.id}"
             self._blobs.upload_all(folder, parts_of(Path(parts)))
         return self.register(spec, dataset.model_copy(update={"source": str(original), "uri": str(folder)}))
@@ -53,7 +58,22 @@ class Datasets:
         version = version_of(path)
         with tempfile.TemporaryDirectory() as parts:
             known = self.stored(spec, version, preparation, task, "")
-            return known or prepared(path, Path(parts), version, preparation, task)
+            return known or prepared(path, Path(parts), version, preparation, task, spec.split.path)
+
+    def opaque(self, spec: Spec, *, store: bool) -> Dataset:
+        path = Path(spec.data.path)
+        version = version_of(path, whole=True)
+        original = Reference(f"retrainer-{spec.name}-data", version)
+        reused = self.find(original) is not None
+        if store and not reused:
+            with tempfile.TemporaryDirectory() as snapshot:
+                self._upload(spec, original, copy_data(path, Path(snapshot), version, whole=True))
+        return unread_dataset(version, source=str(original), is_folder=not is_single(path), reused=reused)
+
+    def _upload(self, spec: Spec, original: Reference, copy: Path) -> None:
+        folder = folder_of(spec.name) / f"data/{original.version}"
+        self._blobs.upload_all(folder, parts_of(copy, whole=True))
+        self._register(spec, original, folder / ("" if copy.is_dir() else copy.name))
 
     def stored(
         self, spec: Spec, version: str, preparation: Preparation, task: Task | None, source: str

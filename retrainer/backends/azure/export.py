@@ -18,16 +18,17 @@ from retrainer.backends.azure.preflight import check_offline
 from retrainer.backends.azure.recipes import recipe_for
 from retrainer.core.code import code_for
 from retrainer.core.data_checks import check_data
-from retrainer.core.datasets import options_for, preparation_for, preparation_of
+from retrainer.core.datasets import options_for, preparation_for, preparation_of, unread_dataset, version_of
 from retrainer.core.errors import UsageError
 from retrainer.core.files import file_digest, replacing
 from retrainer.core.preflight import check_against_data, check_spec
 from retrainer.core.records import Code, Dataset, Environment
 from retrainer.core.requests import sweep_request, training_request, uses_gpu
-from retrainer.core.snapshots import prepared, version_of
+from retrainer.core.snapshots import prepared
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import datastore_path, environment_reference
 from retrainer.training.files import SCHEMA_FILE, TRAIN_FILE
+from retrainer.training.reader.parts import is_single, parts_of
 
 
 @dataclass
@@ -51,7 +52,7 @@ def export(spec: Spec, folder: Path, *, replace: bool) -> Export:
     for source in (
         spec.train.code,
         spec.environment.build and spec.environment.build.path,
-        *spec.data.local_paths,
+        *spec.data_paths,
     ):
         if source and folder.resolve().is_relative_to(source.resolve()):
             raise UsageError(
@@ -110,8 +111,20 @@ def _environment(spec: Spec, gpu: bool, made: Export) -> Environment:
 
 
 def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, dict[str, Document]]:
+    if spec.data.target is None:
+        whole = spec.data.path
+        is_folder = not is_single(whole) if isinstance(whole, Path) else whole.endswith("/")
+        if isinstance(whole, Path):
+            root = f"data-{version_of(whole, whole=True)}"
+            made.copies |= {f"{root}/{name}": part for name, part in parts_of(whole, whole=True).items()}
+            whole = root if is_folder else f"{root}/{whole.name}"
+        return unread_dataset(""), {
+            "data": {"type": "uri_folder" if is_folder else "uri_file", "path": whole}
+        }
     if isinstance(path := spec.data.path, Path):
-        data = prepared(path, scratch, version_of(path), preparation_for(spec, None), spec.data.task)
+        data = prepared(
+            path, scratch, version_of(path), preparation_for(spec, None), spec.data.task, spec.split.path
+        )
         made.notes += [*check_data(spec, data, ()), *check_against_data(spec, data)]
         files = {"data": TRAIN_FILE} | ({"schema": SCHEMA_FILE} if spec.train.bundled else {})
         made.copies |= {f"data-{data.id}/{name}": scratch / name for name in files.values()}
@@ -122,15 +135,13 @@ def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, dict[str, D
     if task is None and (spec.train.bundled or (spec.sweep and not spec.sweep.objective.primary_metric)):
         raise UsageError("Without a login, the task cannot be told from data in Azure.", "Set data.task.")
     # Enough of a dataset to write a command with. An unknown count of classes selects log loss.
-    names = [spec.data.target, *filter(None, [spec.split.key]), *spec.data.drop, *spec.data.types, "\0"]
-    unread = Dataset(
-        **dict.fromkeys(("id", "version"), ""),
-        **dict.fromkeys(("classes", "rows", "train_rows", "holdout_rows"), 0),
-        preparation=preparation_of(names, options_for(spec, None)),
-        task=task or "classification",
-        labels={},
-        columns=(),
-        features=(),
-    )
+    names = [
+        spec.data.target,
+        *filter(None, [spec.split.key, spec.split.time]),
+        *spec.data.drop,
+        *spec.data.types,
+        "\0",
+    ]
+    unread = unread_dataset("", preparation_of(names, options_for(spec, None)), task or "classification")
     is_folder = datastore_path(uri) is not None and uri.endswith("/")
     return unread, {"data": {"type": "uri_folder" if is_folder else "uri_file", "path": uri}}

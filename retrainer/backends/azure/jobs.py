@@ -108,6 +108,17 @@ class AzureJobs:
             if not self._ended[name]:
                 time.sleep(min(5, self.pause(waited)))
 
+    def request(self, name: str) -> JobRequest:
+        if not _is_ours(found := self._fetch(name)):
+            raise _unknown(name)
+        return JobRequest.model_validate_json(stored_record(self._blobs, name, found.properties))
+
+    def attach(self, run_id: str, folder: Path, place: str) -> None:
+        self._session.call(
+            f"add files to the run {run_id}",
+            lambda _: self._session.mlflow.log_artifacts(run_id, str(folder), place),
+        )
+
     def tag(self, name: str, tags: Mapping[str, str]) -> None:
         # A job's tags are its run's. Sending the whole job again risks JobPropertyImmutable.
         def write(_: object) -> None:

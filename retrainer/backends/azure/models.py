@@ -38,7 +38,7 @@ class AzureModels:
 
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
         versions = self.versions(name)
-        if version := version_from(lineage.source, versions):
+        if version := version_from(lineage.entry, versions):
             return version
         if (versions[-1].version if versions else None) == after:
             number = (after or 0) + 1
@@ -49,7 +49,7 @@ class AzureModels:
                 raise TransientError(
                     f"{name} version {number} was created but cannot be found.", "Run this again."
                 )
-            if version := version_from(lineage.source, [taken]):
+            if version := version_from(lineage.entry, [taken]):
                 return version
         raise ChampionChangedError(f"Another run has registered a version of {name}.")
 

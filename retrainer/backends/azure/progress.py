@@ -145,6 +145,7 @@ class Progress:
             run_id=name,
             has_model=status == "completed" and self._saved_a_model(name),
             failure=state.failure,
+            seconds=state.seconds,
         )
 
     def _saved_a_model(self, name: str) -> bool:

@@ -25,6 +25,7 @@ from retrainer.core.spec.references import DatastorePath, asset_reference, datas
 from retrainer.core.waiting import wait
 from retrainer.training.files import SUMMARY_FILE
 from retrainer.training.reader.parts import is_part
+from retrainer.training.roles import Hints
 from retrainer.training.splitting import SCHEME
 
 
@@ -36,6 +37,15 @@ class Source:
     is_folder: bool
     version: str
     note: str = ""
+    holdout: "Source | None" = None
+
+    @property
+    def holdout_version(self) -> str | None:
+        return self.holdout.version if self.holdout else None
+
+    @property
+    def asset(self) -> Asset:
+        return Asset(kind="folder" if self.is_folder else "file", id=self.uri)
 
 
 class RemoteData:
@@ -51,15 +61,19 @@ class RemoteData:
         place: Callable[[], tuple[Environment, Compute]],
     ) -> Dataset:
         """`place` makes ready what a job would run on."""
-        source = self.resolve(str(spec.data.path))
+        source = self._sources(spec)
         if source.note:
             announce(Note(source.note))
         dataset = self._known(spec, champion, source)
         if dataset is None:
-            code, options = bundled_code(), json.dumps(asdict(options_for(spec, champion)))
+            code, options = (
+                bundled_code(),
+                json.dumps(asdict(options_for(spec, champion, source.holdout_version))),
+            )
             stage_code(code)
             assets = {
-                "data": Asset(kind="folder" if source.is_folder else "file", id=source.uri),
+                "data": source.asset,
+                **({"holdout": source.holdout.asset} if source.holdout else {}),
                 "options": Asset(kind="file", id=str(self._blobs.keep_record(spec.name, options))),
             }
             request = preparing_request(spec, _parts(spec, champion, source), assets, code, *place())
@@ -67,23 +81,30 @@ class RemoteData:
             refused = decide(history_of(self._jobs, request), conditions_of(request), Run(run.id))
             forced = Run(run.id, run.force and refused.action == "refuse")
             work = wait(self._jobs, submit(self._jobs, request, forced))
-            if self.resolve(source.uri) != source:
+            if any(
+                self.resolve(each.uri).version != each.version for each in (source, source.holdout) if each
+            ):
                 raise TransientError(
                     f"{source.uri} changed while it was being read.", "Run again once it is written."
                 )
             dataset = self._prepared_by(work.job.name, spec, champion, source, reused=work.reused)
+            dataset = dataset.model_copy(update={"job_seconds": work.job.seconds or 0})
         return self._datasets.register(spec, dataset)
 
     def preview(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
-        return self._known(spec, champion, self.resolve(str(spec.data.path)))
+        return self._known(spec, champion, self._sources(spec))
 
-    def resolve(self, uri: str) -> Source:
+    def _sources(self, spec: Spec) -> Source:
+        holdout = self.resolve(str(spec.split.path)) if spec.split.path else None
+        return replace(self.resolve(str(spec.data.path)), holdout=holdout)
+
+    def resolve(self, uri: str, *, whole: bool = False) -> Source:
         if path := datastore_path(uri):
             if not self._is_here(path):
                 raise UsageError(
                     f"data.path is in the workspace {path.workspace}, not this one.", "Check the path."
                 )
-            return self._listed(replace(path, workspace=None))
+            return self._listed(replace(path, workspace=None), whole)
         reference = asset_reference(uri)
         assert reference is not None
         asset = self._datasets.find(reference)
@@ -99,7 +120,7 @@ class RemoteData:
         # A version is only a pointer, and the files that it points to can be overwritten.
         if (path := datastore_path(str(asset.path))) and self._is_here(path):
             try:
-                return Source(exact, is_folder, self._listed(path).version)
+                return Source(exact, is_folder, self._listed(path, whole).version)
             except (ForbiddenError, NotBlobStorageError):
                 pass
         note = (
@@ -107,10 +128,14 @@ class RemoteData:
         )
         return Source(exact, is_folder, digest(exact), note)
 
-    def _listed(self, path: DatastorePath) -> Source:
+    def _listed(self, path: DatastorePath, whole: bool) -> Source:
         for place in dict.fromkeys((path, replace(path, path=unquote(path.path)))):
             file = self._blobs.properties(place) if place.path and not place.path.endswith("/") else None
-            found = {"": file} if file else {n: b for n, b in self._blobs.under(place).items() if is_part(n)}
+            found = (
+                {"": file}
+                if file
+                else {n: b for n, b in self._blobs.under(place).items() if is_part(n, whole=whole)}
+            )
             if found:
                 seen = {blob.name: [blob.size, blob.etag.strip('"')] for blob in found.values()}
                 return Source(
@@ -129,7 +154,7 @@ class RemoteData:
         The champion's comes first: a first model changes the options, though not what they lead to.
         """
         earlier = champion.lineage.data if champion and champion.lineage else None
-        options = options_for(spec, champion)
+        options = options_for(spec, champion, source.holdout_version)
         if earlier and (earlier.version, earlier.preparation.reading) == (source.version, options.reading):
             preparation = preparation_of(earlier.columns, options)
             if found := self._datasets.stored(
@@ -150,7 +175,11 @@ class RemoteData:
         summary = json.loads(self._blobs.read_own(folder / SUMMARY_FILE))
         if "refused" in summary:
             raise UsageError(*summary["refused"])
-        preparation = preparation_of(summary["columns"], options_for(spec, champion))
+        preparation = preparation_of(
+            summary["columns"],
+            options_for(spec, champion, source.holdout_version),
+            lambda: Hints(**summary["hints"]),
+        )
         where = {"reused": reused, "source": source.uri, "uri": str(folder), "job": job}
         return dataset_from(summary, source.version, preparation, task_for(spec, champion), **where)
 
@@ -158,5 +187,7 @@ class RemoteData:
 def _parts(spec: Spec, champion: ModelVersion | None, source: Source) -> dict[str, Any]:
     return {
         "data": source.version,
-        "preparation": digest([REVISION, SCHEME, asdict(options_for(spec, champion))]),
+        "preparation": digest(
+            [REVISION, SCHEME, asdict(options_for(spec, champion, source.holdout_version))]
+        ),
     }

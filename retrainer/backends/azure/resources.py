@@ -8,6 +8,7 @@ from retrainer.backends.azure.recipes import Recipe, recipe_for, trainer_recipe
 from retrainer.backends.azure.remote_data import RemoteData
 from retrainer.backends.azure.session import Session
 from retrainer.backends.azure.submitting import stage_code
+from retrainer.core.datasets import unread_dataset
 from retrainer.core.progress import Note, announce
 from retrainer.core.records import Code, Compute, Dataset, Environment, ModelVersion, Run
 from retrainer.core.requests import uses_gpu
@@ -22,6 +23,8 @@ class AzureResources:
         self._session, self._datasets = session, Datasets(session)
 
     def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
+        if spec.data.target is None:
+            return self._opaque(spec, store=True)
         if spec.data.is_local:
             return self._datasets.ensure_uploaded(spec, champion)
 
@@ -33,12 +36,17 @@ class AzureResources:
         return RemoteData(self._session).ensure(spec, champion, run, place)
 
     def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
+        if spec.data.target is None:
+            return self._opaque(spec, store=False)
         if spec.data.is_local:
             return self._datasets.preview_uploaded(spec, champion)
         return RemoteData(self._session).preview(spec, champion)
 
     def schema(self, dataset: Dataset) -> str:
         return self._datasets.read_part(dataset, SCHEMA_FILE).decode()
+
+    def part(self, dataset: Dataset, name: str) -> bytes:
+        return self._datasets.read_part(dataset, name)
 
     def holdout_labels(self, dataset: Dataset) -> list[str]:
         return list(json.loads(self._datasets.read_part(dataset, LABELS_FILE)))
@@ -69,6 +77,15 @@ class AzureResources:
 
     def preview_compute(self, spec: Spec) -> Compute:
         return compute.preview(self._session, spec)
+
+    def _opaque(self, spec: Spec, *, store: bool) -> Dataset:
+        if spec.data.is_local:
+            return self._datasets.opaque(spec, store=store)
+        found = RemoteData(self._session).resolve(str(spec.data.path), whole=True)
+        notes = (found.note,) if found.note else ()
+        return unread_dataset(
+            found.version, source=found.uri, is_folder=found.is_folder, reused=True, notes=notes
+        )
 
     def _wanted(self, spec: Spec) -> Environment | Recipe:
         """An environment that exists or the recipe for one, checked against the target's GPU."""

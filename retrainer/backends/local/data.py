@@ -5,19 +5,22 @@ import tempfile
 from pathlib import Path
 
 from retrainer.backends.local.layout import Layout
-from retrainer.core.datasets import dataset_from, dataset_id
+from retrainer.core.datasets import dataset_from, dataset_id, unread_dataset, version_of
 from retrainer.core.files import publish
 from retrainer.core.records import Dataset, Preparation, Task
-from retrainer.core.snapshots import copy_data, prepared, version_of
+from retrainer.core.snapshots import copy_data, prepared
 from retrainer.training.files import LABELS_FILE, SUMMARY_FILE
+from retrainer.training.reader.parts import is_single
 
 
-def ensure_data(layout: Layout, path: Path, preparation: Preparation, task: Task | None) -> Dataset:
+def ensure_data(
+    layout: Layout, path: Path, preparation: Preparation, task: Task | None, holdout: Path | str | None = None
+) -> Dataset:
     version = version_of(path)
     if (layout.data / version).exists() and (known := _stored(layout, version, preparation, task)):
         return known
     with layout.staged() as snapshot, layout.staged() as parts:
-        dataset = prepared(copy_data(path, snapshot, version), parts, version, preparation, task)
+        dataset = prepared(copy_data(path, snapshot, version), parts, version, preparation, task, holdout)
         for file in (*snapshot.rglob("*"), *parts.iterdir()):
             if file.is_file():
                 file.chmod(0o444)
@@ -26,11 +29,26 @@ def ensure_data(layout: Layout, path: Path, preparation: Preparation, task: Task
     return dataset
 
 
-def preview_data(layout: Layout, path: Path, preparation: Preparation, task: Task | None) -> Dataset:
+def preview_data(
+    layout: Layout, path: Path, preparation: Preparation, task: Task | None, holdout: Path | str | None = None
+) -> Dataset:
     version = version_of(path)
     with tempfile.TemporaryDirectory() as scratch:
         known = _stored(layout, version, preparation, task)
-        return known or prepared(path, Path(scratch), version, preparation, task)
+        return known or prepared(path, Path(scratch), version, preparation, task, holdout)
+
+
+def opaque_data(layout: Layout, path: Path, *, store: bool) -> Dataset:
+    version, single = version_of(path, whole=True), is_single(path)
+    folder = layout.data / version
+    reused = folder.exists()
+    if store and not reused:
+        with layout.staged() as snapshot:
+            copy_data(path, snapshot, version, whole=True)
+            publish(snapshot, folder)
+    # The same bytes may have been stored under another name.
+    source = f"{version}/{next(folder.iterdir()).name}" if single and folder.exists() else version
+    return unread_dataset(version, source=source, is_folder=not single, reused=reused)
 
 
 def holdout_labels(layout: Layout, data: Dataset) -> list[str]:

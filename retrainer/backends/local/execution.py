@@ -106,9 +106,8 @@ class Execution:
         for name, asset in request.assets.items():
             path = layout.asset(asset)
             # A script gets a copy: it can neither alter the version nor find the holdout beside it.
-            values[f"inputs.{name}"] = (
-                path if request.bundled else shutil.copyfile(path, folder.inputs / path.name)
-            )
+            copy = shutil.copytree if path.is_dir() else shutil.copyfile
+            values[f"inputs.{name}"] = path if request.bundled else copy(path, folder.inputs / path.name)
         tracking = (
             {} if request.step == "score" else runner.tracker.variables(self._run_id, direct=runner.forks)
         )

@@ -118,6 +118,12 @@ class LocalJobs:
             Tracker(self._layout).close_abandoned(ended)
             folder.write_state(ended)
 
+    def request(self, name: str) -> JobRequest:
+        return self._folder(name).request()
+
+    def attach(self, run_id: str, folder: Path, place: str) -> None:
+        Tracker(self._layout).attach(run_id, folder, place)
+
     def tag(self, name: str, tags: Mapping[str, str]) -> None:
         folder = self._folder(name)
         with locked(self._layout.lock("tags")):

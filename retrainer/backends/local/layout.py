@@ -43,6 +43,8 @@ class Layout:
         return self.jobs / match[1] / "trials" / match[2] if match[2] else self.jobs / name
 
     def asset(self, asset: Asset) -> Path:
+        if asset.kind in ("file", "folder"):
+            return self.data / asset.id
         if asset.kind != "model":
             return self.datasets / asset.id / _DATASET_FILES[asset.kind]
         registered, job = self.models / asset.id, self.job(asset.id)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from retrainer.backends.local.layout import Layout
 from retrainer.backends.local.locks import locked
 from retrainer.backends.local.store import open_client, path_of
-from retrainer.core.errors import ChampionChangedError, RetrainerError
+from retrainer.core.errors import ChampionChangedError, RetrainerError, UsageError
 from retrainer.core.files import publish
 from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
-from retrainer.core.tags import SOURCE_TAG, lineage_tags
+from retrainer.core.tags import ENTRY_TAG, SOURCE_TAG, lineage_tags
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -44,7 +44,7 @@ class LocalModels:
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
         with locked(self._layout.lock(f"model-{name}")):
             versions = self.versions(name)
-            version = version_from(lineage.source, versions)
+            version = version_from(lineage.entry, versions)
             if not self._client.search_registered_models(f"name = '{name}'"):
                 self._client.create_registered_model(name)
             if version is None:
@@ -62,11 +62,12 @@ class LocalModels:
         return version.path
 
     def _create(self, name: str, lineage: Lineage) -> ModelVersion:
-        folder = self._layout.models / lineage.source
+        folder = self._layout.models / lineage.entry
+        source = self._layout.asset(Asset(kind="model", id=lineage.source))
+        if not source.is_dir():
+            raise UsageError(f"gc has removed the model of {lineage.source}.", "Train it again with --force.")
         with self._layout.staged() as copy:
-            shutil.copytree(
-                self._layout.asset(Asset(kind="model", id=lineage.source)), copy, dirs_exist_ok=True
-            )
+            shutil.copytree(source, copy, dirs_exist_ok=True)
             (copy / LINEAGE_FILE).write_text(lineage.model_dump_json(indent=2), encoding="utf-8")
             if not publish(copy, folder):
                 # Left by a run that died before its version was created.
@@ -75,7 +76,7 @@ class LocalModels:
         return self._record(self._client.create_model_version(name, folder.as_uri(), lineage.run_id, tags))
 
     def _record(self, version: Any) -> ModelVersion:
-        folder = self._layout.models / version.tags.get(SOURCE_TAG, "")
+        folder = self._layout.models / version.tags.get(ENTRY_TAG, version.tags.get(SOURCE_TAG, ""))
         ours = SOURCE_TAG in version.tags
         if ours and not (folder / LINEAGE_FILE).exists():
             raise RetrainerError(

@@ -33,6 +33,11 @@ def predict(
             f"retrainer did not register version {model.version}, so its environment is unknown.",
             "Use `mlflow models predict`, or choose another with --version.",
         )
+    if lineage.data.task is None:
+        raise UsageError(
+            f"Version {model.version} was trained on data with no target, so what it takes is unknown.",
+            "Load it with MLflow. `retrainer model list --json` gives its path.",
+        )
     preparation = lineage.data.preparation
     schema, files = owner.resources.schema(lineage.data), owner.models.fetch(model)
     with locked(layout.lock(IN_USE_LOCK), shared=True), tempfile.TemporaryDirectory() as folder:

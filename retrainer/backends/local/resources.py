@@ -19,15 +19,22 @@ class LocalResources:
         self._layout = layout
 
     def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
+        if spec.data.target is None:
+            return data.opaque_data(self._layout, Path(spec.data.path), store=True)
         preparation, task = preparation_for(spec, champion), task_for(spec, champion)
-        return data.ensure_data(self._layout, Path(spec.data.path), preparation, task)
+        return data.ensure_data(self._layout, Path(spec.data.path), preparation, task, spec.split.path)
 
     def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
+        if spec.data.target is None:
+            return data.opaque_data(self._layout, Path(spec.data.path), store=False)
         preparation, task = preparation_for(spec, champion), task_for(spec, champion)
-        return data.preview_data(self._layout, Path(spec.data.path), preparation, task)
+        return data.preview_data(self._layout, Path(spec.data.path), preparation, task, spec.split.path)
 
     def schema(self, dataset: Dataset) -> str:
         return self._layout.asset(Asset(kind="schema", id=dataset.id)).read_text(encoding="utf-8")
+
+    def part(self, dataset: Dataset, name: str) -> bytes:
+        return (self._layout.datasets / dataset.id / name).read_bytes()
 
     def holdout_labels(self, dataset: Dataset) -> list[str]:
         return data.holdout_labels(self._layout, dataset)

@@ -123,6 +123,7 @@ class _Supervisor:
                 "score": score,
                 "has_model": ended.has_model,
                 "failure": ended.failure,
+                "seconds": ended.seconds,
             }
         )
         if ended.status != "completed":

@@ -117,6 +117,9 @@ class Tracker:
             self._client.log_metric(run_id, metric, best.score)
             self._client.set_tag(run_id, "retrainer.best_trial", best.name)
 
+    def attach(self, run_id: str, folder: Path, place: str) -> None:
+        self._client.log_artifacts(run_id, str(folder), place)
+
     def close_abandoned(self, state: JobState) -> None:
         if state.run_id:
             self.finish_run(state.run_id, state.status, {})

@@ -1,15 +1,16 @@
-"""The spec's `data` section: where the data is, how it is read, and what is checked."""
+"""The spec's `data` and `split`: where the data is, and how it is read, checked and split."""
 
 import codecs
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from retrainer.core.spec.section import DataPath, Section, Text, Texts, problem
 from retrainer.training.cells import folded
 from retrainer.training.reader.parts import is_pattern, parts_of
 from retrainer.training.reader.settings import DateOrder, DecimalMark, DeclaredType, Reading
+from retrainer.training.windows import RULE, parse_window
 
 Action = Literal["ignore", "warn", "stop"]
 
@@ -41,7 +42,9 @@ class DataReading(Section):
     encoding: str | None = None
     delimiter: str | None = None
     sheet: Text | None = None
+    quotes: bool = True
     header_row: int | None = Field(None, ge=1, le=10_000)
+    first_row: int | None = Field(None, ge=2, le=10_000)
     footer_rows: int | None = Field(None, ge=0, le=10_000)
 
     @property
@@ -81,10 +84,17 @@ class DataReading(Section):
 
 class Data(DataReading):
     path: DataPath
-    target: Text
+    # None for opaque data, which a script gets whole.
+    target: Text | None = None
     task: Literal["classification", "regression"] | None = None
     drop: Texts = ()
     checks: Checks = Checks()
+
+    @model_validator(mode="after")
+    def _only_a_table_is_read(self) -> Self:
+        if self.target is None and (keys := sorted(self.model_fields_set - {"path"})):
+            raise problem(f"this key is required with {keys[0]}: data with no target is not read.", "target")
+        return self
 
     @property
     def is_local(self) -> bool:
@@ -92,7 +102,30 @@ class Data(DataReading):
 
     @property
     def local_paths(self) -> list[Path]:
-        """The file, the folder, or the files that a glob matches. Empty for data that lives in Azure."""
-        if not isinstance(self.path, Path):
-            return []
-        return list(parts_of(self.path).values()) if is_pattern(self.path) else [self.path]
+        return local_paths(self.path)
+
+
+class Split(Section):
+    key: Text | None = None
+    detect_key: bool = True
+    fraction: float = Field(0.2, gt=0, lt=1)
+    time: Text | None = None
+    window: Text | None = None
+    path: DataPath | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_split(self) -> Self:
+        if self.window is not None and self.time is None:
+            raise problem("this needs split.time, the column that says when a row is from.", "window")
+        if self.window is not None and parse_window(self.window) is None:
+            raise problem(RULE, "window")
+        if self.time and self.path:
+            raise problem("give either time or path, not both.", "path")
+        return self
+
+
+def local_paths(path: Path | str | None) -> list[Path]:
+    """The file, the folder, or the files that a glob matches. Empty for data that lives in Azure."""
+    if not isinstance(path, Path):
+        return []
+    return list(parts_of(path).values()) if is_pattern(path) else [path]

@@ -11,8 +11,8 @@ from retrainer.core.spec.data import DataReading
 from retrainer.core.spec.schema import NAME_PATTERN, NAME_RULE
 from retrainer.training.errors import InputError
 from retrainer.training.examining import Examination
-from retrainer.training.features import named_like_a_key
 from retrainer.training.metric_names import default_metric
+from retrainer.training.peeking import hints_of
 from retrainer.training.reader.settings import Purpose
 from retrainer.training.reader.table import open_table
 from retrainer.training.roles import find_column
@@ -35,6 +35,9 @@ split:
   fraction: 0.2
   # Rows with the same key are never on both sides.
   {key}
+  # Or hold out the newest rows:
+  # time: date
+  # window: 30d
 
 train:
   trainer: sklearn
@@ -50,7 +53,7 @@ train:
 #   limits: {{max_total_trials: 20}}
 
 promote:
-  # A new model is registered only if it beats the champion on the holdout.
+  # A new model is registered only if it clearly beats the champion on the holdout.
   when: better
   metric: {metric}
 """
@@ -83,7 +86,7 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
     task = labels.inferred_task()
     if problem := labels.unfit_for(task):
         raise problem
-    keys = [column for column in found["identifiers"] if named_like_a_key(column)]
+    keys = [key for key in [hints_of(data, given.reading).key] if key and key != target]
     stem = re.split(r"[.*?\[]", data.name)[0] or data.absolute().parent.name
     text = _TEMPLATE.format(
         name=_quoted(name or re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:60] or "model"),

@@ -39,7 +39,7 @@ def load_spec(
     text = read_text(path)
     document = parse(text, path.name)
     if not isinstance(document, dict):
-        raise UsageError(f"{path} holds no keys.", "A spec needs name, data.path and data.target.")
+        raise UsageError(f"{path} holds no keys.", "A spec needs name and data.")
     changes = [*overrides, *([f"workspace={workspace}"] if workspace else [])]
     overridden = [_override(document, change) for change in changes]
     try:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from retrainer.core.placeholders import placeholders
 from retrainer.core.spec.compute import ComputeSection
-from retrainer.core.spec.data import Data
+from retrainer.core.spec.data import Data, Split, local_paths
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.refusals import refusals
 from retrainer.core.spec.section import (
@@ -19,11 +19,12 @@ from retrainer.core.spec.section import (
     Seconds,
     Section,
     Text,
+    Texts,
     nearest,
     problem,
 )
 from retrainer.core.spec.sweep import Sweep
-from retrainer.training.metric_names import GOALS
+from retrainer.training.metric_names import GOALS, Goal
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 NAME_RULE = "use up to 100 letters, digits, - and _, starting with a letter or a digit."
@@ -41,13 +42,6 @@ class Azure(Section):
     tenant_id: str | None = None
     client_id: str | None = None
     block: str | None = None
-
-
-class Split(Section):
-    unsupported: ClassVar = dict.fromkeys(("time", "window", "path"), "Use split.key or split.fraction.")
-
-    key: Text | None = None
-    fraction: float = Field(0.2, gt=0, lt=1)
 
 
 class Build(Section):
@@ -153,15 +147,21 @@ class Train(Section):
 class Promote(Section):
     when: Literal["better", "not_worse", "always", "never"] = "better"
     metric: str | None = None
-    min_improvement: float = Field(0, ge=0)
+    goal: Goal | None = None
+    min_improvement: float | None = Field(None, ge=0)
+    confidence: float = Field(0.99, ge=0.5, lt=1)
+    min_class_rows: int = Field(5, ge=0)
+    tolerance: float = Field(0, ge=0)
     floor: float | None = None
+    slices: Texts = ()
+    warn_after_days: float | None = Field(None, ge=0)
 
     @model_validator(mode="after")
     def _can_be_judged(self) -> Self:
-        if self.metric is not None and self.metric not in GOALS:
-            raise problem(f"unknown metric. {nearest(self.metric, GOALS)}", "metric")
         if self.when == "not_worse" and self.floor is None:
             raise problem("not_worse needs promote.floor, the worst score that may be registered.", "when")
+        if self.goal and GOALS.get(self.metric or "", self.goal) != self.goal:
+            raise problem(f"{self.metric} is a metric to {GOALS[self.metric or '']}.", "goal")
         return self
 
 
@@ -194,6 +194,11 @@ class Spec(Section):
     def file(self) -> Path:
         """The file that the spec was loaded from."""
         return self._file
+
+    @property
+    def data_paths(self) -> list[Path]:
+        """The data and the holdout file on this machine, which no job may be given."""
+        return [*self.data.local_paths, *local_paths(self.split.path)]
 
     @field_validator("name")
     @classmethod
@@ -236,6 +241,28 @@ class Spec(Section):
         if isinstance(given, str):
             raise problem("a name or a file reference is not supported here. Write the fields inline.")
         return given
+
+    @model_validator(mode="after")
+    def _fits_the_data(self) -> Self:
+        metric, objective = self.promote.metric, self.sweep.objective.primary_metric if self.sweep else None
+        if self.data.target is not None:
+            if metric is not None and metric not in GOALS:
+                raise problem(f"unknown metric. {nearest(metric, GOALS)}", "promote", "metric")
+            if self.split.path and isinstance(self.split.path, Path) != self.data.is_local:
+                raise problem("keep it where data.path is: on this machine, or in Azure.", "split", "path")
+            return self
+        if self.train.bundled:
+            raise problem(
+                "this key is required, unless train.command is a script of your own.", "data", "target"
+            )
+        if self.split.model_fields_set or self.promote.slices:
+            raise problem(
+                "data with no target is neither split nor sliced. Name the target.", "data", "target"
+            )
+        if self.sweep and (objective is None or metric not in (None, objective)):
+            message = "data with no target is judged by this metric. promote.metric may only repeat it."
+            raise problem(message, "sweep", "objective", "primary_metric")
+        return self
 
     @model_validator(mode="after")
     def _fits_the_workspace(self) -> Self:

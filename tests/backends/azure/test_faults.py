@@ -14,7 +14,7 @@ from tests.stand_in.web import RefusalError
 pytestmark = [pytest.mark.azure, pytest.mark.usefixtures("prefect_server")]
 
 FAULTS = [429, 503, "drop", "lose_reply"]
-PARTS = ("train.csv", "holdout.csv", "labels.json", "schema.json", "summary.json")
+PARTS = ("train.csv", "holdout.csv", "labels.json", "marks.bin", "schema.json", "summary.json")
 WRITES = {
     *("PUT data data.csv", *(f"PUT datasets {name}" for name in PARTS), "put_data data", "put_data train"),
     *("PUT contexts Dockerfile", "put_environment", "put_compute", "switch_instance"),

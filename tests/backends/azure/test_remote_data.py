@@ -100,3 +100,10 @@ def test_data_that_is_not_there_creates_nothing(cloud, azure, path, message):
     with pytest.raises(UsageError, match=message):
         cloud.run(f"data.path={path}", "compute={name: cpu}")
     assert azure.writes() == []
+
+
+def test_a_holdout_file_in_azure_is_read_by_the_same_job(cloud, azure):
+    store(azure, "train.csv", customers()[:250])
+    store(azure, "test.csv", customers()[240:])
+    data = dataset(cloud, f"data.path={LAKE}/train.csv", f"split.path={LAKE}/test.csv")
+    assert (data.train_rows, data.holdout_rows, len(azure.jobs)) == (240, 60, 1)

@@ -29,6 +29,11 @@ def test_a_clean_file_needs_no_note(tmp_path):
         ("name,age,pay\nYour name?,How old are you?,What do you earn?\n" + BODY, "1 row below"),
         (CLEAN + "Total,190,26.75\n", "1 row of totals or remarks at the end (line 6"),
         (CLEAN + "Sum,190,26.75\nMean,47.5,6.7\n\nConfidential\n", "3 rows of totals"),
+        (CLEAN + "Total pay,190,26.75\n", "totals"),
+        (CLEAN + "All,190,26.75\nFigures are not final,,\n", "2 rows of totals"),
+        ("Station,Berlin,DE\n" + CLEAN, "1 row above"),
+        (CLEAN.replace("bob", "# paused, checked, resumed\nbob"), "comments"),
+        (CLEAN.replace(",", "   ").replace("\n", " \n "), "runs of spaces"),
         (CLEAN + "(4 rows affected)\n", "remarks"),
         ("```csv\n" + CLEAN + "```\n", "remarks"),
         (CLEAN.replace("bob", "name,age,pay\nbob"), "header is repeated (line 3)"),
@@ -70,6 +75,15 @@ def test_each_repair_gives_the_clean_table_and_is_reported(tmp_path, content, no
         ("a,a,,a_2\n1,2,3,4\n5,3,7,8\n", ["a", "a_3", "column_3", "a_2"], 2),
         (",mpg\nMazda,21\nFiat,32\n", ["column_1", "mpg"], 2),
         ("land,2019,2020\nx,5,3\ny,7,1\n", ["land", "2019", "2020"], 2),
+        ("land,2020,2015,1990\nx,5,3,1\ny,7,1,1\n", ["land", "2020", "2015", "1990"], 2),
+        (",0,1\n0,5,3\n1,7,1\n", ["0", "1"], 2),
+        (",gdp\n1950,1.5\n1951,2.5\n", ["column_1", "gdp"], 2),
+        ("mpg\tgears\nMazda\t21\t4\nFiat\t32\t5\n", ["column_1", "mpg", "gears"], 2),
+        ('18.0  8  307\t"ford t"\n15.0  8  350\t"vw"\n', [f"column_{n}" for n in (1, 2, 3, 4)], 2),
+        *(
+            (f"c,a,b\n{row}\nY,1,2\nZ,3,4\n", ["c", "a", "b"], 3)
+            for row in ("X,-,-", "X,?x,?x", "M,G,NA", "AC/DC,,")
+        ),
         ("0,1,2\n5,3,8\n7,1,2\n", ["0", "1", "2"], 2),
         ("x1,x2,y\n5,3,8\n7,1,2\n", ["x1", "x2", "y"], 2),
         ("id,age\nann,unknown\nbob,4\ncy,5\n", ["id", "age"], 3),
@@ -102,6 +116,16 @@ def test_the_spec_overrules_each_guess(tmp_path):
     assert list(Read(tmp_path, "a,b,c\n" + CLEAN, header_row=2).cells) == list(TABLE)
     assert list(Read(tmp_path, "5,3\n7,1\n", header_row=1).cells) == ["5", "3"]
     assert Read(tmp_path, CLEAN + "Total,1,2\n", footer_rows=0).cells["name"][-1] == "Total"
+    assert Read(tmp_path, "a,b\n,kg\nx,1\ny,2\n", first_row=2, types={"b": "text"}).cells["b"] == [
+        "kg",
+        "1",
+        "2",
+    ]
+    assert Read(tmp_path, CLEAN.replace("ann", "odd,1,x\nann", 1), first_row=3).cells == TABLE
+    assert list(Read(tmp_path, ",a\n0,5\n1,7\n", types={"column_1": "number"}).cells) == ["column_1", "a"]
+    dittos = 't\ty\n"a\t0\nb\t1\nc"\t0\nd\t1\n'
+    assert "data.quotes" in Read(tmp_path, dittos).notes
+    assert Read(tmp_path, dittos, quotes=False).cells["t"] == ['"a', "b", 'c"', "d"]
     assert Read(tmp_path, CLEAN + "anything\n", footer_rows=1).cells == TABLE
     assert Read(tmp_path, CLEAN.replace(",", "   "), delimiter=" ").cells == TABLE
     assert Read(tmp_path, "a,b\nЖл,1\n".encode("cp1251"), encoding="cp1251").cells["a"] == ["Жл"]

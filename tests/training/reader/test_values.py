@@ -20,6 +20,7 @@ def column(path, cells, other=None, mark=",", **settings):
         (["1,5", "1.234", "-2"], "number", ["1.5", "1234", "-2"], "decimal comma"),
         (["1,234.5", "1,234", "12,34,567"], "number", ["1234.5", "1234", "1234567"], "decimal point"),
         (["$1,200.50", "($35)", "-$4", "7-"], "number", ["1200.50", "-35", "-4", "-7"], "read as numbers"),
+        ([" $-   ", "$(4,533.75)", "$ 5.00"], "number", ["0", "-4533.75", "5.00"], "read as numbers"),
         (["12%", "7,5 %"], "number", ["0.12", "0.075"], "12% is 0.12"),
         (["\uff11\uff12", "\u22123", "1,5E-3"], "number", ["12", "-3", "1.5E-3"], "read as numbers"),
         (["1", "None", "-", "inf", "#DIV/0!"], "number", ["1", "", "", "", ""], "4 cells of markers"),
@@ -34,7 +35,12 @@ def column(path, cells, other=None, mark=",", **settings):
         (["Yes", "Yes", "YES", "no"], "text", ["Yes", "Yes", "Yes", "no"], "differ only in case"),
         (["Rome", "rome"], "text", ["Rome", "rome"], "look alike"),
         (["1.2.10", "1.10.3"], "text", ["1.2.10", "1.10.3"], ""),
-        (["1/2/2024", "13/2/24"], "date", ["2024-02-01", "2024-02-13"], "day first ('13/2/24')"),
+        (
+            ["1/2/2024", "13/2/24"],
+            "date",
+            ["2024-02-01", "2024-02-13"],
+            "day first, between 1969 and 2068 ('13/2/24')",
+        ),
         (["1/2/2024", "2/13/2024"], "date", ["2024-01-02", "2024-02-13"], "month first"),
         (["01.02.2024"], "date", ["2024-02-01"], "data.date_order"),
         (
@@ -92,6 +98,13 @@ def test_three_decimals_are_doubted_only_where_a_decimal_comma_is_likely(tmp_pat
     doubted = column(tmp_path, ["1.234"], mark=";")
     assert (doubted.cells["x"], "data.decimal" in doubted.notes) == (["1.234"], True)
     assert column(tmp_path, ["1.234"], ["0,5"], mark=";").cells["x"] == ["1234"]
+
+
+def test_each_part_settles_its_own_ambiguous_cells(tmp_path):
+    (tmp_path / "de.csv").write_text("n;day\n0,5;13/01/2024\n1.234;01/02/2024\n")
+    (tmp_path / "us.csv").write_text("n,day\n0.5,01/13/2024\n1.234,01/02/2024\n")
+    cells = Read(tmp_path).cells
+    assert (cells["n"][1::2], cells["day"][1::2]) == (["1234", "1.234"], ["2024-02-01", "2024-01-02"])
 
 
 def test_dates_in_both_orders_are_never_guessed(tmp_path):

@@ -1,0 +1,126 @@
+"""Years of weekly retrains, judged by the gate and by "the higher score on a fresh random split"."""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import expit, ndtri
+from sklearn.linear_model import LogisticRegression
+
+from retrainer.core.bootstrap import exact
+from retrainer.core.evidence import Answers, Array, Holdout
+from retrainer.core.gate import Rival, judge
+from retrainer.core.spec.schema import Promote
+
+WEEKS = 52
+HOLDOUT_ROWS = 2000
+NEW_HOLDOUT_ROWS = 100
+POSITIVE_SHARE = 0.26
+CHAMPION_AUC = 0.83
+DRIFT_WEEK = 13
+WINDOW_WEEKS = 8
+STALE = 0.03
+
+
+def answers(logits: Array) -> Answers:
+    return Answers((logits > 0).astype(int), np.column_stack([expit(-logits), expit(logits)]))
+
+
+def holdout(truth: Array, new: Array | None = None) -> Holdout:
+    return Holdout(truth, np.arange(len(truth)), ("no", "yes"), new)
+
+
+def promotes(truth: Array, challenger: Array, champion: Array, new: Array | None = None) -> bool:
+    verdict = judge(
+        Promote(), "roc_auc", holdout(truth, new), answers(challenger), Rival(1, answers(champion))
+    )
+    return verdict.outcome == "promoted"
+
+
+def auc(truth: Array, logits: Array) -> float:
+    return exact("roc_auc", holdout(truth), answers(logits))
+
+
+def steady_year(random: np.random.Generator, lead: float, alike: float) -> Iterator[tuple[bool, bool]]:
+    """Each week's decision by the gate and the naive rule, for a challenger that truly leads by `lead`.
+
+    Scores are normal in each class, and the models' errors have the correlation `alike`. The gate's holdout
+    is a moving window, and the naive rule gets rows that neither model saw, which flatters it.
+    """
+
+    def model(truth: Array, shared: Array, true_auc: float) -> Array:
+        noise = np.sqrt(alike) * shared + np.sqrt(1 - alike) * random.normal(size=len(truth))
+        return np.asarray(np.sqrt(2) * ndtri(true_auc) * truth + noise)
+
+    def rows(count: int) -> tuple[Array, Array, Array]:
+        truth, shared = (random.random(count) < POSITIVE_SHARE).astype(int), random.normal(size=count)
+        return truth, shared, model(truth, shared, CHAMPION_AUC)
+
+    history = rows(HOLDOUT_ROWS + WEEKS * NEW_HOLDOUT_ROWS)
+    for week in range(1, WEEKS + 1):
+        window = np.arange(HOLDOUT_ROWS) + week * NEW_HOLDOUT_ROWS
+        truth, shared, champion = (each[window] for each in history)
+        gate = promotes(truth, model(truth, shared, CHAMPION_AUC + lead), champion, window >= HOLDOUT_ROWS)
+        truth, shared, champion = rows(HOLDOUT_ROWS)
+        yield gate, auc(truth, model(truth, shared, CHAMPION_AUC + lead)) > auc(truth, champion)
+
+
+def drifting_year(random: np.random.Generator, turn: float) -> tuple[int, int]:
+    """For the gate and the naive rule: the weeks that end with a champion 3 points behind the challenger.
+
+    In one week the true weights turn by `turn` degrees. Each challenger is a logistic regression on the
+    last eight weeks, and both rules judge on all history.
+    """
+    first, weekly = 5 * HOLDOUT_ROWS, 5 * NEW_HOLDOUT_ROWS
+    week_of = np.concatenate([np.zeros(first), np.repeat(np.arange(1, WEEKS + 1), weekly)])
+
+    def drawn(weeks: Array) -> tuple[Array, Array]:
+        rows, angle = random.normal(size=(len(weeks), 8)), np.radians(turn) * (weeks >= DRIFT_WEEK)
+        logits = 1.7 * (np.cos(angle) * rows[:, 0] + np.sin(angle) * rows[:, 1]) - 1.5
+        return rows, (random.random(len(weeks)) < expit(logits)).astype(int)
+
+    def fitted(chosen: Array) -> Array:
+        return np.asarray(LogisticRegression().fit(rows[chosen], truth[chosen]).coef_[0])
+
+    (rows, truth), (future, outcomes) = drawn(week_of), drawn(np.full(10_000, WEEKS))
+    stable, lags = random.random(len(truth)) < 0.2, [0, 0]
+    champions, since = [fitted((week_of == 0) & ~stable)] * 2, 0
+    for week in range(1, WEEKS + 1):
+        for rule, held in enumerate((stable, random.random(len(truth)) < 0.2)):
+            challenger = fitted((week_of <= week) & (week_of > week - WINDOW_WEEKS) & ~held)
+            judged = held & (week_of <= week)
+            ours, theirs = rows[judged] @ challenger, rows[judged] @ champions[rule]
+            if rule == 0 and promotes(truth[judged], ours, theirs, week_of[judged] > since):
+                champions[rule], since = challenger, week
+            elif rule == 1 and auc(truth[judged], ours) > auc(truth[judged], theirs):
+                champions[rule] = challenger
+            behind = auc(outcomes, future @ challenger) - auc(outcomes, future @ champions[rule])
+            lags[rule] += week >= DRIFT_WEEK and behind > STALE
+    return lags[0], lags[1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--years", type=int, default=40)
+    years, random = parser.parse_args().years, np.random.default_rng(0)
+    print(f"Promotions over {years} years of {WEEKS} weeks, with {HOLDOUT_ROWS:,} holdout rows")
+    print("true lead  correlation  gate: weeks  years   naive: weeks  years")
+    for lead in (-0.01, 0, 0.03):
+        for alike in (0.9, 0.7):
+            found = np.array([list(steady_year(random, lead, alike)) for _ in range(years)])
+            weeks, ever = found.mean(axis=(0, 1)), found.any(axis=1).mean(axis=0)
+            print(
+                f"{lead:+9.2f}  {alike:11}  {weeks[0]:11.2%}  {ever[0]:5.0%}"
+                f"   {weeks[1]:12.1%}  {ever[1]:5.0%}"
+            )
+    print(f"Weeks with a stale champion, of the {WEEKS - DRIFT_WEEK + 1} after a drift")
+    for turn in (45, 90):
+        lags = np.array([drifting_year(random, turn) for _ in range(years)])
+        (gate, naive), (worst, naive_worst) = lags.mean(axis=0), lags.max(axis=0)
+        print(
+            f"a turn of {turn} degrees: gate {gate:.1f} (at worst {worst}), naive {naive:.1f} ({naive_worst})"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""Draws a report's plots as SVG."""
+
+import io
+import threading
+import warnings
+from collections.abc import Callable
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from retrainer.core.records import Exhibits, Judgement, Verdict
+from retrainer.core.result import RunResult
+
+_OURS, _THEIRS, _GOOD, _BAD = "#1f6feb", "#8b949e", "#1a7f37", "#cf222e"
+_STYLE = {
+    # A label is the user's text: no $ starts a formula, and the browser's fonts draw any script.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+# matplotlib's settings are shared by all threads.
+_DRAWING = threading.Lock()
+_COMPARISONS = 12
+
+
+def plots_of(judgement: Judgement, result: RunResult) -> dict[str, bytes]:
+    shown, verdict = judgement.exhibits, judgement.verdict
+    intervals = min(_COMPARISONS, sum(each.low is not None for each in verdict.comparisons))
+    wanted: dict[str, tuple[object, Callable[[Axes], None], tuple[float, float]]] = {
+        "gain": (intervals, lambda axes: _gains(axes, verdict), (9, 0.9 + 0.3 * intervals)),
+        "roc": (shown.roc, lambda axes: _roc(axes, shown), (4.4, 3.2)),
+        "confusion": (shown.confusion, lambda axes: _confusion(axes, shown), (4.4, 3.2)),
+        "residuals": (shown.residuals, lambda axes: _residuals(axes, shown), (4.4, 3.2)),
+        "importance": (shown.importance, lambda axes: _importance(axes, shown), (4.4, 3.2)),
+        "trials": (result.trials, lambda axes: _trials(axes, result, judgement), (4.4, 3.2)),
+    }
+    drawn = {}
+    with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        # About letters that matplotlib's own font lacks, and labels that crowd a plot.
+        warnings.simplefilter("ignore", UserWarning)
+        for name, (material, draw, size) in wanted.items():
+            if material:
+                figure, svg = Figure(figsize=size, layout="tight"), io.BytesIO()
+                draw(figure.add_subplot())
+                figure.savefig(
+                    svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+                )
+                drawn[name] = svg.getvalue()
+    return drawn
+
+
+def _label(text: str, most: int = 24) -> str:
+    """XML has no place for a control character."""
+    plain = "".join(each if each.isprintable() else " " for each in text)
+    return plain if len(plain) <= most else f"{plain[: most - 1]}…"
+
+
+def _gains(axes: Axes, verdict: Verdict) -> None:
+    found = [each for each in verdict.comparisons if each.low is not None][:_COMPARISONS]
+    for place, each in enumerate(found):
+        assert each.low is not None
+        assert each.high is not None
+        colour = _THEIRS if each.shortage else _GOOD if each.low > 0 else _BAD if each.high < 0 else _THEIRS
+        axes.plot([each.low, each.high], [place] * 2, color=colour, linewidth=3)
+        axes.plot(each.gain, place, "o", color=colour, markersize=8)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(found)), [_label(each.label, 40) for each in found])
+    axes.set(ylim=(len(found) - 0.4, -0.6), xlabel=f"The challenger's gain in {verdict.metric}")
+
+
+def _roc(axes: Axes, shown: Exhibits) -> None:
+    axes.plot([0, 1], [0, 1], ":", color=_THEIRS, linewidth=0.8)
+    for (name, curve), colour in zip(shown.roc.items(), (_OURS, _THEIRS), strict=False):
+        axes.plot(*curve, color=colour, label=name, zorder=3 if colour == _OURS else 2)
+    subject = f"for {_label(shown.classes[-1])}" if len(shown.classes) == 2 else "for all classes, pooled"
+    axes.set(title=f"ROC {subject}", xlabel="False positive rate", ylabel="True positive rate")
+    axes.legend(loc="lower right", frameon=False)
+
+
+def _confusion(axes: Axes, shown: Exhibits) -> None:
+    shares = [[count / max(1, sum(row)) for count in row] for row in shown.confusion]
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
+    for y, row in enumerate(shown.confusion):
+        for x, count in enumerate(row):
+            colour = "white" if shares[y][x] > 0.55 else "black"
+            axes.text(x + 0.5, y + 0.5, f"{count:,}" if count else "", ha="center", va="center", color=colour)
+    middles, labels = (
+        [place + 0.5 for place in range(len(shares))],
+        [_label(name, 14) for name in shown.classes],
+    )
+    axes.set_xticks(middles, labels, rotation=45 if sum(map(len, labels)) > 30 else 0)
+    axes.set_yticks(middles, labels)
+    axes.invert_yaxis()
+    axes.set(title="The challenger's answers", xlabel="Predicted", ylabel="True")
+
+
+def _residuals(axes: Axes, shown: Exhibits) -> None:
+    assert shown.residuals is not None
+    axes.axhline(0, color="black", linewidth=0.8)
+    axes.plot(*shown.residuals, ".", color=_OURS, alpha=0.5)
+    axes.set(title="The challenger's residuals", xlabel="Predicted", ylabel="True less predicted")
+
+
+def _importance(axes: Axes, shown: Exhibits) -> None:
+    places = range(len(shown.importance))
+    axes.barh(places, list(shown.importance.values()), color=_OURS)
+    axes.set_yticks(places, [_label(name) for name in shown.importance])
+    axes.invert_yaxis()
+    axes.locator_params(axis="x", nbins=4)
+    axes.set(title="Feature importance", xlabel=f"Rise when shuffled: {shown.importance_measure}")
+
+
+def _trials(axes: Axes, result: RunResult, judgement: Judgement) -> None:
+    for best, colour in ((False, _THEIRS), (True, _OURS)):
+        points = [(n, t.score) for n, t in enumerate(result.trials) if t.score is not None and t.best == best]
+        axes.plot([n for n, _ in points], [score for _, score in points], "o", color=colour)
+    sweep = judgement.sweep.request.sweep if judgement.sweep else None
+    axes.locator_params(axis="x", integer=True)
+    axes.set(title="The sweep", xlabel="Trial", ylabel=f"Validation {_label(sweep.metric if sweep else '')}")

@@ -1,0 +1,81 @@
+"""The rows of a report's tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from retrainer.core.data_checks import drift
+from retrainer.core.records import ColumnProfile, Judgement, Work
+from retrainer.core.result import RunResult
+from retrainer.training.cells import folded
+
+_STEPS = {"train": "submit training", "sweep": "run sweep", "score": "gate"}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One column, in the champion's data and now."""
+
+    name: str
+    before: ColumnProfile | None
+    after: ColumnProfile | None
+    drift: float | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    step: str
+    seconds: float | None
+    # Of the jobs that this run started.
+    node_hours: float
+    money: float | None
+    works: list[Work]
+
+
+def headline(name: str, result: RunResult) -> str:
+    """The verdict in one sentence."""
+    version = result.model.version if result.model else None
+    stays = f"version {version} of {name} stays the champion" if version else f"{name} has no champion yet"
+    return {
+        "promoted": f"Promoted: version {version} of {name} is the new champion.",
+        "kept": f"Kept: the challenger did not win, so {stays}.",
+        "inconclusive": f"Inconclusive: the challenger's lead is not proven, so {stays}.",
+        "incomparable": f"Incomparable: the two models cannot be judged fairly, so {stays}.",
+        "unchanged": f"Unchanged: there was nothing new to judge, so {stays}.",
+    }[result.outcome]
+
+
+def column_changes(judgement: Judgement) -> list[Change]:
+    """Columns that came, went or changed type first, then the rest by drift."""
+    rival, now = judgement.rival, judgement.data
+    then = rival.lineage.data if rival and rival.lineage else None
+    if then is None or then.id == now.id or then.profile is None or now.profile is None:
+        return []
+    before = {folded(name): (name, column) for name, column in then.profile.columns.items()}
+    changes = []
+    for name, new in now.profile.columns.items():
+        _, old = before.pop(folded(name), ("", None))
+        if old is None or old.type != new.type:
+            changes.append(Change(name, old, new))
+        elif old.sampled and new.sampled:
+            changes.append(Change(name, old, new, drift(old, new)))
+    changes += [Change(name, old, None) for name, old in before.values()]
+    return sorted(changes, key=lambda change: -2 if change.drift is None else -change.drift)
+
+
+def costs(judgement: Judgement, seconds: Mapping[str, float]) -> list[Cost]:
+    works = [work for work in (judgement.training, judgement.sweep, *judgement.scoring) if work]
+    found = []
+    for step in dict.fromkeys([*seconds, *(_STEPS[work.job.step] for work in works)]):
+        own = [work for work in works if _STEPS[work.job.step] == step]
+        hours = sum(_node_seconds(work) for work in own if not work.reused) / 3600
+        if step == "register data" and not judgement.data.reused:
+            hours = judgement.data.job_seconds / 3600
+        price = judgement.training.request.compute.price
+        found.append(Cost(step, seconds.get(step), hours, hours * price if price else None, own))
+    return found
+
+
+def _node_seconds(work: Work) -> float:
+    nodes = work.request.fields.get("resources", {}).get("instance_count", 1)
+    runs = work.job.trials if work.request.sweep else (work.job,)
+    return float(nodes * sum(each.seconds or 0 for each in runs))

@@ -1,0 +1,86 @@
+"""Keeps each run's result."""
+
+import base64
+import shlex
+import uuid
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from retrainer.core import wording
+from retrainer.core.files import write_atomically
+from retrainer.core.records import Judgement, ModelVersion, original
+from retrainer.core.report.tables import column_changes, costs, headline
+from retrainer.core.result import RunResult, result_of
+from retrainer.core.spec import Spec
+
+PLOTS_FOLDER = "plots"
+_REPORTS = "reports"
+_RESULT_FILE = "result.json"
+
+
+def write_report(
+    home: Path,
+    spec: Spec,
+    judgement: Judgement,
+    versions: Sequence[ModelVersion],
+    seconds: Mapping[str, float],
+    flow_run: str = "",
+) -> RunResult:
+    """`seconds` is how long each step of the flow took, and `flow_run` is its page in Prefect."""
+    now = datetime.now(UTC)
+    folder = home / _REPORTS / spec.name / f"{now:%Y%m%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:6]}"
+    result = _with_age(result_of(judgement, folder / "report.html", now), spec, judgement, versions)
+    plots = {}
+    if judgement.scoring or (result.trials and result.outcome != "unchanged"):
+        from retrainer.core.report.plots import plots_of
+
+        plots = plots_of(judgement, result)
+    (folder / PLOTS_FOLDER).mkdir(parents=True)
+    for name, svg in plots.items():
+        (folder / PLOTS_FOLDER / f"{name}.svg").write_bytes(svg)
+    source = files("retrainer.core.report").joinpath("page.html").read_text(encoding="utf-8")
+    page = (
+        Environment(autoescape=True, undefined=StrictUndefined)
+        .from_string(source)
+        .render(
+            spec=spec,
+            result=result,
+            judgement=judgement,
+            versions=versions,
+            wording=wording,
+            headline=headline(spec.name, result),
+            # As images, in which nothing can run.
+            plots={name: base64.b64encode(svg).decode() for name, svg in plots.items()},
+            changes=column_changes(judgement),
+            costs=costs(judgement, seconds),
+            store=shlex.quote(f"sqlite:///{home / 'mlflow.db'}"),
+            flow_run=flow_run,
+        )
+    )
+    write_atomically(result.report, page)
+    write_atomically(folder / _RESULT_FILE, result.model_dump_json(indent=2))
+    return result
+
+
+def latest_result(home: Path, name: str) -> RunResult | None:
+    results = sorted((home / _REPORTS / name).glob(f"*/{_RESULT_FILE}"))
+    return RunResult.model_validate_json(results[-1].read_bytes()) if results else None
+
+
+def _with_age(
+    result: RunResult, spec: Spec, judgement: Judgement, versions: Sequence[ModelVersion]
+) -> RunResult:
+    if judgement.champion is None:
+        return result
+    # A rollback makes no model younger.
+    days = max(0, (result.ended - original(judgement.champion, versions).created).total_seconds() / 86_400)
+    limit, notices = spec.promote.warn_after_days, []
+    if limit is not None and days > limit and result.outcome != "promoted":
+        notices.append(
+            f"The champion is {days:.1f} days old, which is over promote.warn_after_days ({limit:g})."
+        )
+    return result.model_copy(update={"champion_age_days": round(days, 2), "notices": tuple(notices)})

@@ -1,0 +1,115 @@
+"""Turns the files of a dataset and of its scoring jobs into evidence."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from retrainer.core.errors import JobError
+from retrainer.core.evidence import Answers, Array, Holdout, new_rows
+from retrainer.core.records import Dataset, Lineage
+from retrainer.core.workspace import Jobs, Resources
+from retrainer.training.cells import canonical_label, folded, is_number
+from retrainer.training.errors import listed
+from retrainer.training.files import MARKS_FILE, TRAINED_FILE
+from retrainer.training.importance import IMPORTANCE_FILE
+from retrainer.training.predictions import (
+    PREDICTION,
+    PREDICTIONS_FILE,
+    PROBABILITY,
+    SLICES_FILE,
+    read_as_text,
+)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A scoring job's outputs."""
+
+    predictions: pd.DataFrame
+    slices: dict[str, Array]
+    importance: dict[str, Any]
+
+
+def scored_by(jobs: Jobs, job: str, model: Lineage) -> Scored:
+    with tempfile.TemporaryDirectory() as scratch:
+        jobs.download(job, "predictions", folder := Path(scratch))
+        predictions = read_as_text(folder / PREDICTIONS_FILE)
+        slices = read_as_text(folder / SLICES_FILE) if (folder / SLICES_FILE).exists() else pd.DataFrame()
+        measured = (
+            json.loads((folder / IMPORTANCE_FILE).read_bytes()) if (folder / IMPORTANCE_FILE).exists() else {}
+        )
+    if model.data.task == "classification":
+        answered = {*map(canonical_label, predictions[PREDICTION].unique()), *_rated(predictions)}
+        if foreign := sorted(answered - model.data.labels.keys()):
+            raise JobError(
+                f"The model of {model.source} answers {listed(foreign, 4)}, but the target holds "
+                f"{listed(model.data.labels, 4)}.",
+                "Nothing was registered. Fit the model on the target's own labels, or decode them inside it.",
+            )
+    return Scored(predictions, {name: slices[name].to_numpy(dtype=str) for name in slices.columns}, measured)
+
+
+def holdout_of(resources: Resources, data: Dataset, champion: Dataset | None) -> tuple[Holdout, Array]:
+    """With the rows that the champion did not train on."""
+    labels, marks = pd.Series(resources.holdout_labels(data)), _marks(resources, data)
+    known = {*data.labels, *(champion.labels if champion else ())}
+    classes = sorted(known, key=lambda label: (float(label) if is_number(label) else 0, label))
+    holdout = Holdout(_coded(labels, classes), groups=marks[:, 0], classes=classes)
+    unseen, rule = np.ones(len(labels), dtype=bool), data.preparation.rule
+    # The first revision kept no marks.
+    if champion is None or champion.id == data.id or champion.preparation.revision < 2:
+        return holdout, unseen
+    if rule.time and champion.trained_until is not None:
+        unseen = marks[:, 2] > champion.trained_until
+    elif rule.holdout:
+        unseen = ~np.isin(marks[:, 0], np.frombuffer(resources.part(champion, TRAINED_FILE), "<f8"))
+    then = champion.preparation.rule
+    if set(map(folded, then.identity or then.columns)) == set(map(folded, rule.identity or rule.columns)):
+        holdout = replace(holdout, new=new_rows(marks[:, 1], _marks(resources, champion)[:, 1]))
+    return holdout, unseen
+
+
+def answers_of(predictions: pd.DataFrame, classes: Sequence[str]) -> Answers:
+    predicted, rated = _coded(predictions[PREDICTION], classes), _rated(predictions)
+    if not classes or not rated:
+        return Answers(predicted)
+    chances = np.zeros((len(predictions), len(classes)))
+    for label, name in rated.items():
+        chances[:, classes.index(label)] = pd.to_numeric(predictions[name], errors="coerce")
+    return Answers(predicted, chances if np.isfinite(chances).all() else None)
+
+
+def constant_answers(data: Dataset, holdout: Holdout) -> Answers:
+    """The training part's mean, or its commonest class and its classes' shares."""
+    rows = len(holdout.truth)
+    if not holdout.classes:
+        return Answers(np.full(rows, data.train_mean))
+    counts = np.array([data.train_labels.get(label, 0) for label in holdout.classes]) + 0.5
+    return Answers(np.full(rows, counts.argmax()), np.tile(counts / counts.sum(), (rows, 1)))
+
+
+def _marks(resources: Resources, data: Dataset) -> Array:
+    return np.frombuffer(resources.part(data, MARKS_FILE), "<f8").reshape(-1, 3)
+
+
+def _rated(predictions: pd.DataFrame) -> dict[str, str]:
+    return {
+        canonical_label(n.removeprefix(PROBABILITY)): n
+        for n in predictions.columns
+        if n.startswith(PROBABILITY)
+    }
+
+
+def _coded(cells: "pd.Series[str]", classes: Sequence[str]) -> Array:
+    if not classes:
+        return pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64)
+    places = {label: place for place, label in enumerate(classes)}
+    return cells.map({cell: places[canonical_label(cell)] for cell in cells.unique()}).to_numpy(
+        dtype=np.int64
+    )
