@@ -74,6 +74,14 @@ def prefect_server():
 
 
 @pytest.fixture
+def warm_jobs(monkeypatch):
+    from tests import warm
+
+    if sys.platform == "linux":
+        monkeypatch.setattr("retrainer.backends.local.jobs.subprocess", warm)
+
+
+@pytest.fixture
 def project(tmp_path):
     # The space and the accent are on purpose.
     made = Project(tmp_path / "my projét")

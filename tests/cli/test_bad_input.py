@@ -7,6 +7,8 @@ import pytest
 
 from tests.project import Project, customers, need
 
+pytestmark = pytest.mark.usefixtures("warm_jobs")
+
 
 def failure_of(cli, *words):
     code, output, errors = cli(*words, "--json")

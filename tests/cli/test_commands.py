@@ -16,6 +16,8 @@ from retrainer.core.spec import load_spec
 from tests.project import customers
 from tests.records import job
 
+pytestmark = pytest.mark.usefixtures("warm_jobs")
+
 
 def test_init_writes_a_spec_that_plans_and_never_replaces_one_unasked(tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -67,7 +67,7 @@ def test_a_glob_is_versioned_by_its_files_and_kept_out_of_the_code(project):
     assert dataset(project, "data.path=src/part[01]*").id == first.id
 
 
-@pytest.mark.usefixtures("prefect_server")
+@pytest.mark.usefixtures("prefect_server", "warm_jobs")
 def test_a_messy_export_trains_predicts_in_any_form_and_survives_a_truncated_one(project, cli):
     frame = customers().assign(day=pd.date_range("2024-01-01", periods=300), region=["NA", "EU", None] * 100)
     frame["churn"] = (

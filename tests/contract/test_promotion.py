@@ -6,6 +6,8 @@ import pytest
 from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 
+from retrainer.backends.azure.artifacts import artifacts_of
+from retrainer.backends.azure.blobs import Blobs
 from retrainer.core.attempts import submit
 from retrainer.core.records import Run
 from retrainer.core.waiting import wait
@@ -13,7 +15,7 @@ from retrainer.flows import retrain
 from tests.project import grid
 from tests.records import request
 
-pytestmark = pytest.mark.usefixtures("prefect_server")
+pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
 
 
 def test_case_33_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere, cli):
@@ -29,11 +31,12 @@ def test_case_33_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere,
         own = ArtifactFilter(flow_run_id={"any_": [state.state_details.flow_run_id]})
         (artifact,) = client.read_artifacts(artifact_filter=own)
     assert (artifact.description[:5], "| 0.5000 | 0.5000 |" in artifact.data) == ("Kept:", True)
-    tracking = anywhere.mlflow if anywhere.kind == "local" else None
-    if tracking:
-        run_id = jobs.get(useless.source).run_id
-        (folder,) = tracking.list_artifacts(run_id, "report")
-        assert len(tracking.list_artifacts(run_id, folder.path)) == 3
+    place = f"report/{useless.report.parent.name}"
+    if anywhere.kind == "local":
+        plots = anywhere.mlflow.list_artifacts(jobs.get(useless.source).run_id, place)
+    else:
+        plots = Blobs(anywhere.workspace.session).under(artifacts_of(useless.source) / place)
+    assert len(plots) == 3
 
     sweep = wait(jobs, submit(jobs, request(anywhere, f"sweep={json.dumps(grid(0, 1))}"), Run("test"))).job
     assert "did not train a model" in model("promote", useless.jobs[-1].name)

@@ -14,6 +14,8 @@ from retrainer.core.waiting import wait
 from tests.project import RULE_COMMAND, customers, eventually, grid
 from tests.records import dataset, lineage, request
 
+pytestmark = pytest.mark.usefixtures("warm_jobs")
+
 LIVE = os.environ.get("RETRAINER_TEST_LIVE")
 # A real job may have to wait for a node and an image.
 PATIENCE = 3600 if LIVE else 120

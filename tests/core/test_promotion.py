@@ -1,6 +1,8 @@
 from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
 
+import pytest
+
 from retrainer.core.attempts import submit
 from retrainer.core.judging import judge_challenger
 from retrainer.core.promotion import settle
@@ -14,6 +16,7 @@ from tests.records import dataset, request
 MARKUP = "<script>$x^$|[a](http://b)"
 
 
+@pytest.mark.usefixtures("warm_jobs")
 def test_the_loser_of_a_race_is_judged_again_and_its_report_keeps_text_as_text(project):
     project.write_data(customers().assign(**{MARKUP: ["<b>*", "北"] * 149 + ["\x02"] * 2}))
     project.write_script(promote={"slices": [MARKUP], "warn_after_days": 0})

@@ -15,7 +15,7 @@ from retrainer.core.plan import make_plan
 from retrainer.flows import retrain
 from tests.project import customers, grid, task_runs
 
-pytestmark = pytest.mark.usefixtures("prefect_server")
+pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
 
 STEPS = {
     *("connect", "register-data", "build-environment", "ensure-compute"),
@@ -215,7 +215,6 @@ def test_an_autologging_script_gives_one_run_and_its_model_is_found(project):
     assert "training_score" in metrics
 
 
-@pytest.mark.soak
 def test_a_changed_split_is_incomparable_and_an_added_column_is_not(project):
     project.write_script(threshold=1)
     project.run()
@@ -223,7 +222,7 @@ def test_a_changed_split_is_incomparable_and_an_added_column_is_not(project):
     assert project.run("train.inputs.threshold=0").outcome == "promoted"
     result = project.run("split.key=extra")
     assert (result.outcome, result.model.version, result.champion) == ("incomparable", 2, None)
-    assert "promote.when=always" in result.reason
+    assert "retrainer model promote churn-train-" in result.reason
 
 
 def test_gc_frees_losers_and_keeps_what_versions_and_the_next_run_need(project, cli):

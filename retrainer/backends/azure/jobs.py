@@ -116,7 +116,7 @@ class AzureJobs:
     def attach(self, run_id: str, folder: Path, place: str) -> None:
         self._session.call(
             f"add files to the run {run_id}",
-            lambda _: self._session.mlflow.log_artifacts(run_id, str(folder), place),
+            lambda _: self._session.artifacts_of(run_id).log_artifacts(str(folder), place),
         )
 
     def tag(self, name: str, tags: Mapping[str, str]) -> None:

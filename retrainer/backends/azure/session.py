@@ -93,6 +93,20 @@ class Session:
         uri = self.workspace.mlflow_tracking_uri
         return MlflowClient(uri, uri)
 
+    def artifacts_of(self, run_id: str) -> Any:
+        """Azure's plugin takes its login from MLflow's global URI, so that is ours for a moment."""
+        import mlflow
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        location = self.mlflow.get_run(run_id).info.artifact_uri
+        with _streams:
+            before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+            mlflow.set_tracking_uri(self.mlflow.tracking_uri)
+            try:
+                return get_artifact_repository(location)
+            finally:
+                mlflow.set_tracking_uri(before)  # type: ignore[arg-type]
+
     def _once(self, doing: str, action: Callable[[MLClient], T]) -> T:
         login = self.login
         try:

@@ -19,7 +19,7 @@ WRITES = {
     *("PUT data data.csv", *(f"PUT datasets {name}" for name in PARTS), "put_data data", "put_data train"),
     *("PUT contexts Dockerfile", "put_environment", "put_compute", "switch_instance"),
     *("PUT records", "PUT records lineage", "start_code_upload", "PUT code", "PUT code metadata", "put_code"),
-    *("put_job train", "put_job sweep", "put_job score", "set_tag", "put_model"),
+    *("put_job train", "put_job sweep", "put_job score", "set_tag", "put_model", "PUT artifacts"),
 }
 STEPS = [getattr(tasks, name) for name in tasks.__all__ if name.islower()]
 
