@@ -16,7 +16,8 @@ from .roles import Hints
 
 _ROWS = 5000
 _MIN_KEYS = 20
-# With more, it is a shop or a product: a category, and too coarse to split by.
+_MANY_KEYS = 100
+# With more, and few values, it is a shop or a product: too coarse to split by.
 _MAX_ROWS_PER_KEY = 25
 _CODE = re.compile(r"(?=.*[A-Za-z])(?=.*[0-9@])(?![0-9.]+[eE][+-]?[0-9]+$)(?!.*[0-9]:[0-9])[\w@.#-]+")
 
@@ -40,21 +41,31 @@ def hints_of(source: Path, reading: Reading) -> Hints:
     visit_parts(source, reading, Notes(), gather)
     declared = {name_key(name) for name, kind in reading.types.items() if kind != "text"}
     columns = {name: cells[:_ROWS] for name, cells in columns.items() if name_key(name) not in declared}
-    keys = {name: rank for name, cells in columns.items() if (rank := _as_key(name, cells))}
     first = [name for name in list(columns)[:1] if len(columns) > 4 and _counts_rows(columns[name])]
-    return Hints(min(keys, key=keys.__getitem__, default=None), first)
+    # Such as the day of the export.
+    constant = [name for name, cells in columns.items() if len(set(cells)) == 1]
+    return Hints(_key(columns), [*first, *constant])
 
 
-def _as_key(name: str, cells: list[str]) -> tuple[bool, int] | None:
-    """Its rank as a key. Of an order's and a customer's id, the coarser keeps more alike rows together."""
-    distinct = len(set(cells))
-    if distinct < _MIN_KEYS or cells.count("") > len(cells) / 100:
-        return None
-    if named_like_a_key(name):
-        return (False, distinct) if len(cells) <= _MAX_ROWS_PER_KEY * distinct else None
-    if distinct == len(cells) and all(_CODE.fullmatch(cell) and not parse_date(cell) for cell in cells):
-        return True, distinct
-    return None
+def _key(columns: dict[str, list[str]]) -> str | None:
+    sizes = {name: len(set(cells)) for name, cells in columns.items() if cells.count("") <= len(cells) / 100}
+    sizes = {name: size for name, size in sizes.items() if size >= _MIN_KEYS}
+    named = [
+        name
+        for name in sorted(sizes, key=lambda name: -sizes[name])
+        if named_like_a_key(name) and sizes[name] >= min(_MANY_KEYS, len(columns[name]) / _MAX_ROWS_PER_KEY)
+    ]
+    if not named:
+        distinct = (name for name in sizes if sizes[name] == len(columns[name]))
+        return next(
+            (n for n in distinct if all(_CODE.fullmatch(c) and not parse_date(c) for c in columns[n])), None
+        )
+    key = named[0]
+    for coarser in named[1:]:
+        # An order has one customer, so that keeps more alike rows together. A customer has many agents.
+        if sizes[coarser] < sizes[key] == len(set(zip(columns[key], columns[coarser], strict=True))):
+            key = coarser
+    return key
 
 
 def _counts_rows(cells: list[str]) -> bool:

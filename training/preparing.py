@@ -21,6 +21,7 @@ from .reader.table import Batch, Table, column_names, open_table
 from .roles import Roles
 from .sides import Sides, Splitter
 from .target import Labels, Task
+from .witnesses import Witnesses
 
 MIN_HOLDOUT_ROWS = 2
 MIN_TRAINING_ROWS = 10
@@ -40,7 +41,7 @@ class _Parts:
         }
         self._roles = roles
         self.trained, self.held = (Labels(roles.target, table.columns[roles.target].type) for _ in range(2))
-        self.total, self.latest, self.timeless = 0.0, -math.inf, 0
+        self.total, self.latest = 0.0, -math.inf
         for name, columns in self._columns.items():
             write_header(self._files[name], columns)
         self._files[LABELS_FILE].write(b"[")
@@ -69,7 +70,6 @@ class _Parts:
             self.total += float((quantities(target, "number")[target.codes[sides.trained]] / 2**64).sum())
         times = sides.times[sides.trained]
         self.latest = max(self.latest, times[~np.isnan(times)].max(initial=-math.inf))
-        self.timeless += int(np.isnan(times).sum())
 
 
 def prepare(
@@ -83,16 +83,19 @@ def prepare(
         examination = Examination(table, roles.target, roles.drop, roles.key)
         splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
         parts = _Parts(stack, output, table, roles, by_file=holdout is not None)
+        witnesses = Witnesses(table.columns, roles.identity)
         for batch in examination.labelled():
-            parts.add(batch, splitter.sides(batch))
+            parts.add(batch, sides := splitter.sides(batch))
+            if not roles.time and not holdout:
+                witnesses.add(batch.cells, sides.held)
         found = examination.conclusions(reading)
+        found["profile"]["witnesses"] = witnesses.record()
 
     labels, trained, held, names = examination.labels, parts.trained, parts.held, list(table.columns)
-    if roles.time and parts.timeless:
-        found["notes"].append(
-            f"{roles.time!r} is blank in {parts.timeless:,} of the rows, which are trained on."
-        )
-    if shared := labels.rows - trained.rows - held.rows:
+    shared = labels.rows - trained.rows - held.rows
+    if shared and roles.time:
+        found["notes"].append(f"{roles.time!r} is blank in {shared:,} of the rows, so they were left out.")
+    elif shared:
         found["notes"].append(
             f"{shared:,} of the data's rows match a row of split.path on {listed(roles.hashed, 3)}, "
             "so they were left out of training."

@@ -27,6 +27,16 @@ _MAX_CHECKPOINTS = 128
 Hashes = npt.NDArray[np.uint64]
 
 
+def value_hashes(cells: Cells, kind: str) -> Hashes:
+    """For each of the values, however a number is spelled."""
+    values = (
+        quantities(cells, kind).view(np.uint64)
+        if kind in ("number", "date")
+        else cells.values.to_numpy(False)
+    )
+    return pd.util.hash_array(values, categorize=False)
+
+
 @dataclass
 class Measures:
     """Of one column. A date counts as seconds since 1970."""
@@ -107,11 +117,8 @@ class Profiler:
         present, counts = flags(pc.not_equal(cells.values, "")), cells.counts()
         measures.missing += int(counts[~present].sum())
         if kind in ("number", "date"):
-            numbers = quantities(cells, kind)
-            measures.add(numbers[cells.codes[present[cells.codes]]])
-            hashes = numbers.view(np.uint64)
-        else:
-            hashes = pd.util.hash_array(cells.values.to_numpy(False), categorize=False)
+            measures.add(quantities(cells, kind)[cells.codes[present[cells.codes]]])
+        hashes = value_hashes(cells, kind)
         if len(measures.values) < 2:
             measures.values.update(np.unique(hashes[counts > 0])[:2].tolist())
         return hashes

@@ -45,7 +45,8 @@ class Hints:
     """What the first rows say about columns that tell rows apart."""
 
     key: str | None = None
-    counters: Sequence[str] = ()
+    # Row numbers and constants, which the next export may give other values.
+    unsteady: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,7 @@ def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hin
     if not set(features) - {key}:
         raise InputError("The data has no column to learn from.", "Check its delimiter, and data.drop.")
     hidden = tuple(sorted(drop & {key, time})) if options.keep_key else ()
-    # An export that is sorted anew gives its rows other numbers.
-    identity = tuple(sorted(same or set(features) - set(hints().counters) or features))
+    identity = tuple(sorted(same or set(features) - set(hints().unsteady) or features))
     return Roles(
         target, tuple(sorted(drop)), (key,) if key else identity, key, identity, time, options.window, hidden
     )

@@ -38,7 +38,10 @@ class Splitter:
             held = np.full(len(groups), batch.extra)
             # A row that the holdout file also has may not be trained on.
             return Sides(~held & ~np.isin(groups, self._in_file), held, groups, times)
-        held = times > self._cutoff if self._roles.time else groups < self._fraction
+        if self._roles.time:
+            # A row with no time goes nowhere, since it may later get one that is in the window.
+            return Sides(times <= self._cutoff, times > self._cutoff, groups, times)
+        held = groups < self._fraction
         return Sides(~held, held, groups, times)
 
     def _times(self, batch: Batch, name: str) -> Doubles:

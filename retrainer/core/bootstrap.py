@@ -44,12 +44,24 @@ def margins(
     gains = (ours - theirs) * (1 if GOALS[metric] == "maximize" else -1)
     # The first row of weights is the holdout itself.
     errors = (gains[1:] - gains[0])[np.isfinite(gains[1:] - gains[0])]
-    if count < 3 or len(errors) < RESAMPLES / 2:
+    if count < 3 or len(errors) < 0.95 * RESAMPLES:
         return np.inf, np.inf
     low, high = np.quantile(errors, [risk, 1 - risk])
     # With few groups, percentiles alone are too narrow.
     student = stdtrit(count - 1, 1 - risk) * errors.std() * np.sqrt(count / (count - 1))
     return float(max(-low, student)), float(max(high, student))
+
+
+def beats_chance(metric: str, holdout: Holdout, answers: Answers, risk: float) -> bool:
+    """A permutation test on one row of each group. It holds on the few rows where a bootstrap does not."""
+    rows, random = np.unique(holdout.groups, return_index=True)[1][:2000], np.random.RandomState(0)
+    holdout, answers = holdout.at(rows), answers.at(rows)
+    sign = 1 if GOALS[metric] == "maximize" else -1
+    shuffled = [exact(metric, holdout, answers.at(random.permutation(len(rows)))) for _ in range(399)]
+    return bool(
+        1 + np.sum(~(sign * np.array(shuffled) < sign * exact(metric, holdout, answers) - 1e-12))
+        <= risk * 400
+    )
 
 
 @lru_cache(maxsize=4)

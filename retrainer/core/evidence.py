@@ -30,6 +30,8 @@ class Holdout:
     classes: Sequence[str] = ()
     # Whether each row is new since the champion's data, where that is known.
     new: Array | None = None
+    # Whether it is from after the drift that the champion, or one before it, won by.
+    drifted: Array | None = None
     # The cells of each column in promote.slices.
     slices: Mapping[str, Array] = field(default_factory=dict)
 
@@ -39,6 +41,7 @@ class Holdout:
             truth=self.truth[rows],
             groups=self.groups[rows],
             new=None if self.new is None else self.new[rows],
+            drifted=None if self.drifted is None else self.drifted[rows],
             slices={name: cells[rows] for name, cells in self.slices.items()},
         )
 

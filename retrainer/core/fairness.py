@@ -1,8 +1,9 @@
 """Neither model may have trained on a row that it is judged on."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from retrainer.core.records import Dataset, ModelVersion
+from retrainer.core.records import Dataset, Lineage, ModelVersion
 from retrainer.training.cells import folded
 from retrainer.training.errors import listed
 
@@ -33,7 +34,35 @@ def incomparability(champion: ModelVersion, data: Dataset) -> str | None:
         return "the split has changed, so it may have trained on rows that are now held out"
     if respelled := _respelled(then, data):
         return f"{listed(respelled, 3)} is read differently now, so rows may have moved into the holdout"
+    if _moved(then, data):
+        return (
+            "rows that it trained on are now held out, with a changed cell or key. Set split.key to a column "
+            "that never changes"
+        )
     return None
+
+
+def _moved(then: Dataset, now: Dataset) -> bool:
+    """Whether rows that were trained on are held out now, and are the same but for a cell or two."""
+    if then.profile is None or now.profile is None:
+        return False
+    old, new = then.profile.witnesses, now.profile.witnesses
+    shared = [(old.columns.index(n) + 1, new.columns.index(n) + 1) for n in old.columns if n in new.columns]
+    for anchor in old.rows.keys() & new.rows.keys():
+        values = old.rows[anchor].keys() & new.rows[anchor].keys()
+        pairs = [[bytes.fromhex(side.rows[anchor][value]) for side in (old, new)] for value in values]
+        pairs = [pair for pair in pairs if not pair[0][0]]
+        # Any two rows agree on a column that is mostly one value.
+        telling = [
+            (i, j)
+            for i, j in shared
+            if pairs and max(Counter(was[i] for was, _ in pairs).values()) < 0.7 * len(pairs)
+        ]
+        least, trained = max(3, 0.7 * len(telling)), len(pairs)
+        moved = sum(row[0] and sum(was[i] == row[j] for i, j in telling) >= least for was, row in pairs)
+        if moved >= max(5, 0.4 * now.preparation.rule.fraction * trained):
+            return True
+    return False
 
 
 def is_overtaken(data: Dataset, versions: Sequence[ModelVersion]) -> ModelVersion | None:
@@ -41,6 +70,26 @@ def is_overtaken(data: Dataset, versions: Sequence[ModelVersion]) -> ModelVersio
     then = versions[-1].lineage.data if versions and versions[-1].lineage else None
     later = then and then.taken and data.taken and then.taken > data.taken and then.version != data.version
     return versions[-1] if later else None
+
+
+def undoes_rollback(challenger: Lineage, versions: Sequence[ModelVersion]) -> ModelVersion | None:
+    """The version that a person rolled back from, if the challenger is much the same model again."""
+    champion = versions[-1].lineage if versions else None
+    if champion is None or champion.restores is None:
+        return None
+
+    def recipe(model: Lineage) -> object:
+        return model.code, model.inputs, model.environment.version
+
+    for each in versions[:-1]:
+        if each.version > champion.restores and each.lineage and each.lineage.source != champion.source:
+            # With the champion's own recipe, it was the data that was at fault.
+            alike = abs(challenger.data.rows - each.lineage.data.rows) < 0.1 * each.lineage.data.rows
+            if recipe(each.lineage) == recipe(challenger) and (
+                recipe(challenger) != recipe(champion) or alike
+            ):
+                return each
+    return None
 
 
 def _respelled(then: Dataset, now: Dataset) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from retrainer.core.bootstrap import exact, margins
+from retrainer.core.bootstrap import beats_chance, exact, margins
 from retrainer.core.challenger import gain
 from retrainer.core.evidence import Answers, Holdout
 from retrainer.core.records import Comparison, Outcome, Verdict
@@ -21,6 +21,7 @@ MIN_GROUPS = 10
 MAX_SLICES = 50
 # Sums of the same numbers in another order can differ by this much.
 _ROUNDING = 1e-12
+_BY_NEW_ROWS = "and is clearly better on"
 
 Ruling = tuple[Outcome, str]
 
@@ -75,7 +76,11 @@ class _Contest:
             return f"only {groups} independent rows"
         if not holdout.classes:
             return ""
-        present, counts = np.unique(holdout.truth, return_counts=True)
+        # One customer's rows count once.
+        present, counts = np.unique(
+            np.unique(np.column_stack([holdout.truth, holdout.groups]), axis=0)[:, 0].astype(int),
+            return_counts=True,
+        )
         if len(present) < 2:
             return "rows of only one class"
         # Among many classes, a rare one hardly moves a mean over rows.
@@ -109,11 +114,11 @@ def judge(promote: Promote, metric: str, holdout: Holdout, challenger: Answers, 
         scored += f" against {found[0].rival:.4f} for {whose}"
     why = rival.incomparable or f"its predictions give no finite {metric}"
     ruling = ruling or ("incomparable", f"but version {rival.version} cannot be judged beside it: {why}")
-    floored = (
-        None
-        if asked in NEED_PROBABILITIES and challenger.chances is None
-        else exact(asked, holdout, challenger)
-    )
+    on_new_rows = ruling[0] == "promoted" and ruling[1].startswith(_BY_NEW_ROWS)
+    if on_new_rows and (new := holdout.new) is not None:
+        holdout, challenger = holdout.at(new), challenger.at(new)
+    unrated = asked in NEED_PROBABILITIES and challenger.chances is None
+    floored = None if unrated else exact(asked, holdout, challenger)
     outcome, ending = _overruled(promote, asked, floored, GOALS[asked]) or ruling
     return Verdict(
         outcome=outcome,
@@ -122,6 +127,7 @@ def judge(promote: Promote, metric: str, holdout: Holdout, challenger: Answers, 
         challenger=ours,
         champion=other,
         comparisons=tuple(found),
+        on_new_rows=on_new_rows,
     )
 
 
@@ -206,7 +212,20 @@ def _against_champion(contest: _Contest) -> tuple[list[Comparison], Ruling | Non
             ruling[0] != "promoted"
             and (_by_gain(strictly, fresh.gain, fresh.rival, goal) or _by_confidence(fresh))[0] == "promoted"
         ):
-            ruling, deciding = ("promoted", f"and is clearly better on {scores}"), recent
+            ruling, deciding = ("promoted", f"{_BY_NEW_ROWS} {scores}"), recent
+    drifted = contest.holdout.drifted
+    if (
+        drifted is not None
+        and drifted.any()
+        and (since := contest.on(drifted).compared("Rows since the drift", risk))
+    ):
+        found.append(since)
+        if ruling[0] == "promoted" and deciding is contest and _is_clearly_worse(since):
+            scores = f"{since.challenger:.4f} against {since.rival:.4f}"
+            ruling = (
+                "kept",
+                f"but is clearly worse on the rows since the drift that the champion won by, {scores}",
+            )
     slices = _slices(deciding)
     if ruling[0] == "promoted" and (worse := next(filter(_is_clearly_worse, slices), None)):
         ruling = (
@@ -236,12 +255,18 @@ def _against_constant(contest: _Contest) -> tuple[list[Comparison], Ruling | Non
     found = contest.compared("The holdout, against a constant", risk)
     if found is None:
         return [], ("kept", "which cannot be compared with a constant's")
-    if found.low is not None and found.low > 0:
+
+    def is_clear(each: Comparison, metric: str) -> bool:
+        if each.shortage:
+            return each.gain > _ROUNDING and beats_chance(metric, contest.holdout, contest.challenger, risk)
+        return each.low is not None and each.low > 0
+
+    if is_clear(found, contest.metric):
         return [found], ("promoted", "and there was no champion")
     if contest.metric == "log_loss":
         # A model that is too sure of itself may lose on log loss, and still be right far more often.
         right = replace(contest, metric="accuracy").compared("Accuracy, against a constant", risk)
-        if right and right.low is not None and right.low > 0:
+        if right and is_clear(right, "accuracy"):
             ending = f"but its accuracy is clearly better, {right.challenger:.4f} against {right.rival:.4f}"
             return [found], ("promoted", f"{ending}, and there was no champion")
     if found.gain <= _ROUNDING:

@@ -8,7 +8,7 @@ from retrainer.core.challenger import choose_challenger, reported_metric
 from retrainer.core.code import bundled_code
 from retrainer.core.errors import BuildError, JobError, RetrainerError
 from retrainer.core.exhibits import exhibits_of
-from retrainer.core.fairness import incomparability, is_overtaken
+from retrainer.core.fairness import incomparability, is_overtaken, undoes_rollback
 from retrainer.core.gate import Rival, judge, judge_reported
 from retrainer.core.records import Dataset, Judgement, Lineage, ModelVersion, Run, Verdict, Work, version_from
 from retrainer.core.requests import scoring_request
@@ -39,7 +39,16 @@ def judge_challenger(
     if newer := is_overtaken(data, versions):
         reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
         return case.model_copy(update={"verdict": case.verdict.model_copy(update={"reason": reason})})
-    return _on_the_holdout(workspace, spec, case, run) if data.task else _as_reported(spec, case)
+    case = _on_the_holdout(workspace, spec, case, run) if data.task else _as_reported(spec, case)
+    undone = undoes_rollback(challenger, versions) if spec.promote.when != "always" else None
+    if undone and case.verdict.outcome == "promoted":
+        reason = (
+            f"{case.verdict.reason} But it is trained as version {undone.version} was, which was rolled back."
+        )
+        return case.model_copy(
+            update={"verdict": case.verdict.model_copy(update={"outcome": "kept", "reason": reason})}
+        )
+    return case
 
 
 def _on_the_holdout(workspace: Workspace, spec: Spec, case: Judgement, run: Run) -> Judgement:
@@ -63,9 +72,14 @@ def _on_the_holdout(workspace: Workspace, spec: Spec, case: Judgement, run: Run)
     ours = scored(challenger)
     why = incomparability(champion, data) if champion else None
     defending = champion.lineage if champion and not why else None
-    holdout, unseen = holdout_of(workspace.resources, data, defending.data if defending else None)
+    holdout, unseen = holdout_of(
+        workspace.resources, data, *((defending.data, defending.drifted_from) if defending else (None, None))
+    )
     holdout, answers = replace(holdout, slices=ours.slices), answers_of(ours.predictions, holdout.classes)
-    scores, theirs = all_scores(holdout, answers), None if champion else constant_answers(data, holdout)
+    scores, theirs = (
+        all_scores(holdout, answers),
+        None if champion else constant_answers(data, holdout, case.verdict.metric),
+    )
     if defending and not unseen.any():
         why = "it was trained on every row of the holdout, or on later ones"
     elif defending:
@@ -84,7 +98,15 @@ def _on_the_holdout(workspace: Workspace, spec: Spec, case: Judgement, run: Run)
         aside = f" {seen:,} of the holdout's rows were left out, since the champion may have trained on them."
         verdict = verdict.model_copy(update={"reason": verdict.reason + aside})
     models = {"challenger": answers} | ({f"version {rival.version}": theirs} if theirs and champion else {})
-    judged = {"metric": verdict.metric, "holdout": scores, "jobs": (*challenger.jobs, scoring[0].job.name)}
+    drifted_from = defending.drifted_from if defending else None
+    if defending and verdict.on_new_rows:
+        drifted_from = defending.data.model_copy(update={"profile": None})
+    judged = {
+        "drifted_from": drifted_from,
+        "metric": verdict.metric,
+        "holdout": scores,
+        "jobs": (*challenger.jobs, scoring[0].job.name),
+    }
     return case.model_copy(
         update={
             "verdict": verdict,

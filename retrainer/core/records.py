@@ -97,12 +97,20 @@ class ColumnProfile(Record):
     shares: dict[str, float] = {}
 
 
+class Witnesses(Record):
+    """See `training.witnesses`. Each row is hex: whether it is held out, then a byte for each column."""
+
+    columns: tuple[str, ...] = ()
+    rows: dict[str, dict[int, str]] = {}
+
+
 class Profile(Record):
     """Enough of a dataset to compare later data with."""
 
     columns: dict[str, ColumnProfile]
     # A hash of the first n rows, for up to 128 values of n.
     checkpoints: dict[int, int]
+    witnesses: Witnesses = Witnesses()
 
 
 class Dataset(Record):
@@ -358,6 +366,8 @@ class Lineage(Record):
     flow_run: str = ""
     tags: dict[str, str] = {}
     by_hand: bool = False
+    # Where it, or a champion before it, won on new rows alone: the data that those rows were new to.
+    drifted_from: Dataset | None = None
     # For a model that is registered again: the version that first held it, and the one that it replaces.
     restores: int | None = None
     replaces: int | None = None
@@ -420,6 +430,7 @@ class Verdict(Record):
     # On the holdout, then on its new rows and its slices. A first model's rival is a constant.
     comparisons: tuple[Comparison, ...] = ()
     self_reported: bool = False
+    on_new_rows: bool = False
 
 
 class Exhibits(Record):

@@ -55,7 +55,9 @@ def scored_by(jobs: Jobs, job: str, model: Lineage) -> Scored:
     return Scored(predictions, {name: slices[name].to_numpy(dtype=str) for name in slices.columns}, measured)
 
 
-def holdout_of(resources: Resources, data: Dataset, champion: Dataset | None) -> tuple[Holdout, Array]:
+def holdout_of(
+    resources: Resources, data: Dataset, champion: Dataset | None, drifted_from: Dataset | None = None
+) -> tuple[Holdout, Array]:
     """With the rows that the champion did not train on."""
     labels, marks = pd.Series(resources.holdout_labels(data)), _marks(resources, data)
     known = {*data.labels, *(champion.labels if champion else ())}
@@ -63,16 +65,23 @@ def holdout_of(resources: Resources, data: Dataset, champion: Dataset | None) ->
     holdout = Holdout(_coded(labels, classes), groups=marks[:, 0], classes=classes)
     unseen, rule = np.ones(len(labels), dtype=bool), data.preparation.rule
     # The first revision kept no marks.
-    if champion is None or champion.id == data.id or champion.preparation.revision < 2:
+    if champion is None or champion.preparation.revision < 2:
         return holdout, unseen
     if rule.time and champion.trained_until is not None:
         unseen = marks[:, 2] > champion.trained_until
     elif rule.holdout:
         unseen = ~np.isin(marks[:, 0], np.frombuffer(resources.part(champion, TRAINED_FILE), "<f8"))
-    then = champion.preparation.rule
-    if set(map(folded, then.identity or then.columns)) == set(map(folded, rule.identity or rule.columns)):
-        holdout = replace(holdout, new=new_rows(marks[:, 1], _marks(resources, champion)[:, 1]))
-    return holdout, unseen
+
+    def since(earlier: Dataset | None) -> Array | None:
+        if earlier is None or _identity(earlier) != _identity(data):
+            return None
+        return new_rows(marks[:, 1], _marks(resources, earlier)[:, 1])
+
+    return replace(holdout, new=since(champion), drifted=since(drifted_from)), unseen
+
+
+def _identity(data: Dataset) -> set[str]:
+    return set(map(folded, data.preparation.rule.identity or data.preparation.rule.columns))
 
 
 def answers_of(predictions: pd.DataFrame, classes: Sequence[str]) -> Answers:
@@ -85,13 +94,14 @@ def answers_of(predictions: pd.DataFrame, classes: Sequence[str]) -> Answers:
     return Answers(predicted, chances if np.isfinite(chances).all() else None)
 
 
-def constant_answers(data: Dataset, holdout: Holdout) -> Answers:
-    """The training part's mean, or its commonest class and its classes' shares."""
+def constant_answers(data: Dataset, holdout: Holdout, metric: str) -> Answers:
+    """The training part's mean or its classes' shares, unless another constant does better on the metric."""
     rows = len(holdout.truth)
     if not holdout.classes:
-        return Answers(np.full(rows, data.train_mean))
+        return Answers(np.full(rows, np.median(holdout.truth) if metric == "mae" else data.train_mean))
     counts = np.array([data.train_labels.get(label, 0) for label in holdout.classes]) + 0.5
-    return Answers(np.full(rows, counts.argmax()), np.tile(counts / counts.sum(), (rows, 1)))
+    label = holdout.truth.max() if metric == "f1" and len(np.unique(holdout.truth)) == 2 else counts.argmax()
+    return Answers(np.full(rows, label), np.tile(counts / counts.sum(), (rows, 1)))
 
 
 def _marks(resources: Resources, data: Dataset) -> Array:

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from retrainer.core.errors import UsageError
-from retrainer.core.fairness import incomparability
+from retrainer.core.fairness import incomparability, undoes_rollback
 from retrainer.core.gate import Rival, judge
 from retrainer.core.preflight import check_against_data
 from retrainer.core.records import ModelVersion
@@ -45,8 +45,8 @@ class Retrain:
         assert incomparability(champion.version, self.data) is None
         return self.held[holdout_of(self._resources, self.data, champion.data)[1]]
 
-    def verdict(self, ours, champion, theirs):
-        holdout = holdout_of(self._resources, self.data, champion.data)[0]
+    def verdict(self, ours, champion, theirs, drifted_from=None):
+        holdout = holdout_of(self._resources, self.data, champion.data, drifted_from)[0]
         rows = self.held[["usage", "visits"]]
         ours, theirs = (
             answers_of(predictions_of(m, rows).astype(str), holdout.classes) for m in (ours, theirs)
@@ -119,6 +119,56 @@ def test_case_29_a_win_on_the_new_rows_beats_a_stale_champion(project):
     found = new.verdict(new.fit(LogisticRegression(), slice(-300, None)), old, old.fit(LogisticRegression()))
     assert (found.outcome, found.challenger < found.champion) == ("promoted", True)
     assert found.comparisons[1].rows == len(new.held) - len(old.held)
+    back = new.verdict(
+        new.fit(LogisticRegression()), new, new.fit(LogisticRegression(), slice(-300, None)), old.data
+    )
+    assert (found.on_new_rows, back.outcome, back.challenger > back.champion) == (True, "kept", True)
+
+
+def test_a_cell_that_changes_with_each_export_moves_no_row_or_is_incomparable(project):
+    frame = customers(1000).assign(town=["a", "b"] * 500)
+    old = Retrain(project, frame.assign(exported="2024-01-01"))
+    assert (
+        shared(old.train, Retrain(project, frame.assign(exported="2024-01-08"), after=old).judged_rows(old))
+        == 0
+    )
+    for name in ("days_with_us", "id"):
+        old = Retrain(project, frame.assign(**{name: np.arange(1000)}))
+        new = Retrain(project, frame.assign(**{name: np.arange(1000) + 7}), after=old)
+        assert "are now held out" in incomparability(old.version, new.data)
+
+
+def test_other_rows_that_look_alike_are_not_taken_for_moved_ones(project):
+    for seed in range(8):
+        flags = pd.DataFrame(np.random.default_rng(seed).random((1500, 12)) < 0.1).add_prefix("flag")
+        frame = customers(1500, seed).round(seed % 3).join(flags)
+        old = Retrain(project, frame[:1000])
+        for later in (frame[500:], frame[1000:], frame.sample(frac=1, random_state=0)):
+            assert incomparability(old.version, Retrain(project, later, after=old).data) is None, seed
+
+
+def test_the_key_is_the_customer_among_orders_and_agents(project):
+    rows = customers(4000).assign(
+        order_id=range(4000), customer_id=np.arange(4000) // 36, agent_id=np.arange(4000) % 105
+    )
+    assert Retrain(project, rows).data.preparation.rule.columns == ("customer_id",)
+
+
+def test_case_33_a_model_that_was_rolled_back_does_not_return_with_a_few_more_rows(project):
+    first = Retrain(project, customers()).version
+    grown = first.lineage.data.model_copy(update={"rows": 900})
+
+    def changed(number, **fields):
+        return first.model_copy(
+            update={"version": number, "lineage": first.lineage.model_copy(update=fields)}
+        )
+
+    for recipe, held in (({"inputs": {"depth": 9}}, [True, True]), ({}, [True, False])):
+        rejected = changed(2, source="b", **recipe)
+        versions = [first, rejected, changed(3, restores=1, replaces=2)]
+        challengers = [changed(0, source="c", **recipe), changed(0, source="c", data=grown, **recipe)]
+        assert [undoes_rollback(each.lineage, versions) == rejected for each in challengers] == held
+        assert undoes_rollback(changed(0, inputs={"depth": 2}).lineage, versions) is None
 
 
 @pytest.mark.parametrize(
@@ -149,6 +199,8 @@ def test_by_time_the_newest_window_is_judged_but_only_after_the_champions_traini
     )
     assert ("day" in wider.train, "day" in wider.data.features) == (True, False)
     assert "split has changed" in incomparability(old.version, Retrain(project, grown, after=old).data)
+    undated = Retrain(project, frame.assign(day=frame["day"][20:]), *by_time)
+    assert (len(undated.train), "blank in 20 of the rows" in undated.data.notes[-1]) == (250, True)
     validation = newest_rows(old.train["day"])
     assert old.train["day"][~validation].max() < old.train["day"][validation].min()
     assert validation.mean() == pytest.approx(0.2, abs=0.02)

@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from benchmarks.gating import answers, steady_year
 from retrainer.core.bootstrap import all_scores, margins
 from retrainer.core.evidence import Answers, Holdout, new_rows
 from retrainer.core.gate import Rival, judge, judge_reported
-from retrainer.core.scored import answers_of
+from retrainer.core.scored import answers_of, constant_answers
 from retrainer.core.spec.schema import Promote
 from retrainer.training.metric_names import CLASSIFICATION, GOALS
 from retrainer.training.metrics import score
@@ -96,6 +97,24 @@ def test_case_27_copies_of_a_customer_add_no_confidence():
     )
     apart = Holdout(TRUTH[copies], np.arange(1600), HOLDOUT.classes)
     assert margins("roc_auc", apart, *(each.at(copies) for each in pair), 0.01)[0] < 0.75 * width[0]
+
+
+def test_one_customers_rows_are_not_enough_of_a_class():
+    together = Holdout(TRUTH, np.where(TRUTH == 1, -1, HOLDOUT.groups), HOLDOUT.classes)
+    found = verdict(model(3), model(1, 2), together)
+    assert (found.outcome, "only 1 of the class" in found.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "f1"])
+def test_noise_seldom_passes_as_a_first_model_on_few_positives(metric):
+    rows = np.concatenate([np.flatnonzero(TRUTH)[:2], np.flatnonzero(1 - TRUTH)[:40]])
+    trained = SimpleNamespace(train_labels={"no": 200, "yes": 10})
+    constant = Rival(None, constant_answers(trained, HOLDOUT.at(rows), metric))
+    found = [
+        verdict(model(0, seed).at(rows), constant, HOLDOUT.at(rows), metric).outcome for seed in range(30)
+    ]
+    assert found.count("promoted") <= 3
+    assert verdict(model(20).at(rows), constant, HOLDOUT.at(rows), metric).outcome == "promoted"
 
 
 def test_case_31_a_year_of_equal_challengers_promotes_hardly_any():
