@@ -20,6 +20,7 @@ from filelock import FileLock
 from prefect.settings import (
     PREFECT_API_AUTH_STRING,
     PREFECT_API_URL,
+    PREFECT_UI_ENABLED,
     get_current_settings,
     temporary_settings,
 )
@@ -52,7 +53,9 @@ def temporary_server(home: Path) -> Iterator[None]:
             unfinished.unlink(missing_ok=True)
         with (
             _bypassing_proxies(),
-            temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: ":".join(login)}),
+            temporary_settings(
+                {PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: ":".join(login), PREFECT_UI_ENABLED: False}
+            ),
         ):
             yield
     finally:

@@ -1,6 +1,7 @@
 """Step: register the challenger if it won, and report on the run."""
 
 from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
 
 from retrainer.core.errors import RetrainerError
 from retrainer.core.progress import Note, announce
@@ -33,7 +34,9 @@ def register_model(connection: Connection, spec: Spec, judgement: Judgement) -> 
         settled.model_copy(update={"champion": champion}),
         workspace.models.versions(spec.name),
     )
-    result = write_report(connection.home, spec, settled, versions, step_seconds(), flow_run.ui_url or "")
+    # A temporary server has no page to come back to.
+    page = flow_run.ui_url if get_current_settings().server.ui.enabled else None
+    result = write_report(connection.home, spec, settled, versions, step_seconds(), page or "")
     for notice in result.notices:
         announce(Note(notice))
     publish(workspace, spec, settled, result)

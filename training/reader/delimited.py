@@ -18,6 +18,7 @@ from .settings import Reading
 
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_NUMBER = re.compile(r"-?[0-9]+(,[0-9]+)?\s*")
+_IN_NUMBER = re.compile(r"(?<=[0-9]),(?=[0-9])")
 _SAMPLE_LINES = 200
 _NO_QUOTES = "If a quote is just a character in this file, set data.quotes to false."
 
@@ -133,6 +134,13 @@ def _detected(lines: list[str]) -> str:
         return ";"
     # A comma is also a decimal mark, so it loses a tie.
     best = max("\t;|,", key=lambda mark: _fit(lines, mark))
+    rival = max("\t;|", key=lambda mark: _fit(lines, mark))
+    marks = sum(line.count(",") for line in others)
+    if (
+        _fit(lines, rival) >= 0.8 * _fit(lines, best) > 0
+        and len(_IN_NUMBER.findall("".join(others))) > 0.9 * marks
+    ):
+        best = rival
     if (best == "\t" or not _fit(lines, best)) and _is_aligned(
         [first, *others], by_tabs=bool(_fit(lines, best))
     ):
