@@ -40,7 +40,7 @@ test: lint $(AZURITE)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-azure: $(AZURITE)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m azure
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'azure and not soak'
 
 # Starts real jobs, which cost money. See docs/azure.md.
 test-live: $(READY)
@@ -51,7 +51,7 @@ soak: $(AZURITE)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.registering
-	$(BIN)/python -m benchmarks.gating
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.gating
 
 constraints: $(READY)
 	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal \

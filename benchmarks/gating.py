@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -99,27 +100,34 @@ def drifting_year(random: np.random.Generator, turn: float) -> tuple[int, int]:
     return lags[0], lags[1]
 
 
+def steady(years: int, lead: float, alike: float) -> str:
+    random = np.random.default_rng(0)
+    found = np.array([list(steady_year(random, lead, alike)) for _ in range(years)])
+    weeks, ever = found.mean(axis=(0, 1)), found.any(axis=1).mean(axis=0)
+    return f"{lead:+9.2f}  {alike:11}  {weeks[0]:11.2%}  {ever[0]:5.0%}   {weeks[1]:12.1%}  {ever[1]:5.0%}"
+
+
+def drifting(years: int, turn: float) -> str:
+    random = np.random.default_rng(0)
+    lags = np.array([drifting_year(random, turn) for _ in range(years)])
+    (gate, naive), (worst, naive_worst) = lags.mean(axis=0), lags.max(axis=0)
+    return f"a turn of {turn} degrees: gate {gate:.1f} (at worst {worst}), naive {naive:.1f} ({naive_worst})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--years", type=int, default=40)
-    years, random = parser.parse_args().years, np.random.default_rng(0)
-    print(f"Promotions over {years} years of {WEEKS} weeks, with {HOLDOUT_ROWS:,} holdout rows")
-    print("true lead  correlation  gate: weeks  years   naive: weeks  years")
-    for lead in (-0.01, 0, 0.03):
-        for alike in (0.9, 0.7):
-            found = np.array([list(steady_year(random, lead, alike)) for _ in range(years)])
-            weeks, ever = found.mean(axis=(0, 1)), found.any(axis=1).mean(axis=0)
-            print(
-                f"{lead:+9.2f}  {alike:11}  {weeks[0]:11.2%}  {ever[0]:5.0%}"
-                f"   {weeks[1]:12.1%}  {ever[1]:5.0%}"
-            )
-    print(f"Weeks with a stale champion, of the {WEEKS - DRIFT_WEEK + 1} after a drift")
-    for turn in (45, 90):
-        lags = np.array([drifting_year(random, turn) for _ in range(years)])
-        (gate, naive), (worst, naive_worst) = lags.mean(axis=0), lags.max(axis=0)
-        print(
-            f"a turn of {turn} degrees: gate {gate:.1f} (at worst {worst}), naive {naive:.1f} ({naive_worst})"
-        )
+    years = parser.parse_args().years
+    with ProcessPoolExecutor() as pool:
+        calm = [pool.submit(steady, years, lead, alike) for lead in (-0.01, 0, 0.03) for alike in (0.9, 0.7)]
+        drifts = [pool.submit(drifting, years, turn) for turn in (45, 90)]
+        print(f"Promotions over {years} years of {WEEKS} weeks, with {HOLDOUT_ROWS:,} holdout rows")
+        print("true lead  correlation  gate: weeks  years   naive: weeks  years")
+        for each in calm:
+            print(each.result(), flush=True)
+        print(f"Weeks with a stale champion, of the {WEEKS - DRIFT_WEEK + 1} after a drift")
+        for each in drifts:
+            print(each.result(), flush=True)
 
 
 if __name__ == "__main__":

@@ -149,7 +149,7 @@ class Promote(Section):
     metric: str | None = None
     goal: Goal | None = None
     min_improvement: float | None = Field(None, ge=0)
-    confidence: float = Field(0.99, ge=0.5, lt=1)
+    confidence: float = Field(0.985, ge=0.5, lt=1)
     min_class_rows: int = Field(5, ge=0)
     tolerance: float = Field(0, ge=0)
     floor: float | None = None
