@@ -40,7 +40,7 @@ test: lint $(AZURITE)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-azure: $(AZURITE)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'azure and not soak'
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m azure -k 'not outage and not pinned_packages'
 
 # Starts real jobs, which cost money. See docs/azure.md.
 test-live: $(READY)

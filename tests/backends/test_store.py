@@ -42,6 +42,7 @@ def trained(project, job):
     return lineage(dataset(project), job)
 
 
+@pytest.mark.soak
 def test_racing_first_runs_all_succeed_after_one_was_killed_in_the_migration(tmp_path):
     home = tmp_path / "home"
     (victim,) = first_runs(home, ["killed"])

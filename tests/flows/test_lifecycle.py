@@ -23,6 +23,7 @@ STEPS = {
 }
 
 
+@pytest.mark.soak
 def test_telco_from_three_keys_then_with_twenty_trials(project, shared_data, tmp_path):
     data = {"path": str(shared_data / "Telco-Customer-Churn.csv"), "target": "Churn"}
     project.write_spec(data=data)
@@ -80,7 +81,11 @@ print(*mlflow.pyfunc.load_model(sys.argv[1]).predict(rows))
 
 def test_only_what_changed_is_paid_for_and_only_a_better_model_is_registered(project):
     project.write_script(threshold=0.5)
-    first = project.run()
+    state = retrain(project.spec_file, return_state=True)
+    assert {name: run.state.name for name, run in task_runs(state).items()} == dict.fromkeys(
+        STEPS, "Completed"
+    )
+    first = state.result()
     assert (first.outcome, first.metric, first.champion) == ("promoted", "balanced_accuracy", None)
     assert "no probabilities" in first.reason
 

@@ -34,7 +34,9 @@ def held(project):
     return project.folder / "go"
 
 
-@pytest.mark.parametrize("compute", [CLUSTER, "serverless"], ids=["cluster", "serverless"])
+@pytest.mark.parametrize(
+    "compute", [pytest.param(CLUSTER, id="cluster"), pytest.param("serverless", marks=pytest.mark.soak)]
+)
 def test_telco_with_a_sweep_and_case_19_no_logged_models(cloud, azure, shared_data, cli, compute):
     file = shared_data / "Telco-Customer-Churn.csv"
     space = {
