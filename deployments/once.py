@@ -5,16 +5,15 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx
-from prefect import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_ENABLED, get_current_settings, temporary_settings
 
 from retrainer.core.errors import RetrainerError
 from retrainer.core.result import RunResult
+from retrainer.deployments.configured_server import check_server
 from retrainer.deployments.temporary_server import temporary_server
 from retrainer.flows import retrain
 
@@ -48,13 +47,7 @@ def _server(home: Path) -> Iterator[None]:
         with temporary_server(home):
             yield
         return
-    with get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            raise RetrainerError(
-                f"The Prefect server at {urlsplit(url).netloc.rpartition('@')[2]} does not answer "
-                f"({type(error).__name__}).",
-                "Start it, or unset PREFECT_API_URL to use a temporary one.",
-            )
+    check_server("Start it, or unset PREFECT_API_URL to use a temporary one.")
     yield
 
 

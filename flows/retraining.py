@@ -6,8 +6,10 @@ from prefect import flow
 
 from retrainer.core.errors import explained
 from retrainer.core.home import connection_for
+from retrainer.core.listing import Cut, held_still
 from retrainer.core.result import RunResult
-from retrainer.core.spec import load_spec
+from retrainer.core.spec import Spec, load_spec
+from retrainer.flows.news import telling_of_failure, told
 from retrainer.flows.outcomes import ending
 from retrainer.flows.task_records import keeping_task_records
 from retrainer.tasks import (
@@ -39,13 +41,21 @@ def retrain(
         workspace: Use this workspace in place of the spec's.
     """
     with explained():
-        loaded = load_spec(spec, overrides or (), workspace)
-        with keeping_task_records(), workspace_of(connection_for(loaded)).in_use():
-            connection = connect(loaded)
-            data = register_data(connection, loaded, force)
-            environment = build_environment(connection, loaded)
-            compute = ensure_compute(connection, loaded)
-            training = submit_training(connection, loaded, data, environment, compute, force)
-            sweep = run_sweep(connection, loaded, data, training, force)
-            judgement = gate(connection, loaded, data, training, sweep, force)
-            return ending(register_model(connection, loaded, judgement))
+        return ending(lifecycle(load_spec(spec, overrides or (), workspace), force))
+
+
+def lifecycle(spec: Spec, force: bool, cut: Cut | None = None) -> RunResult:
+    with (
+        telling_of_failure(spec.name, spec.notify),
+        keeping_task_records(),
+        workspace_of(connection_for(spec)).in_use(),
+        held_still(spec, cut),
+    ):
+        connection = connect(spec)
+        data = register_data(connection, spec, force)
+        environment = build_environment(connection, spec)
+        compute = ensure_compute(connection, spec)
+        training = submit_training(connection, spec, data, environment, compute, force)
+        sweep = run_sweep(connection, spec, data, training, force)
+        judgement = gate(connection, spec, data, training, sweep, force)
+        return told(spec, register_model(connection, spec, judgement))

@@ -1,8 +1,5 @@
 """Step: register the challenger if it won, and report on the run."""
 
-from prefect.runtime import flow_run
-from prefect.settings import get_current_settings
-
 from retrainer.core.errors import RetrainerError
 from retrainer.core.progress import Note, announce
 from retrainer.core.promotion import settle
@@ -12,7 +9,7 @@ from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
 from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.publishing import publish
-from retrainer.tasks.step import step, step_seconds, this_run
+from retrainer.tasks.step import step, step_seconds, this_page, this_run
 
 
 def _describe(result: RunResult) -> str:
@@ -34,9 +31,7 @@ def register_model(connection: Connection, spec: Spec, judgement: Judgement) -> 
         settled.model_copy(update={"champion": champion}),
         workspace.models.versions(spec.name),
     )
-    # A temporary server has no page to come back to.
-    page = flow_run.ui_url if get_current_settings().server.ui.enabled else None
-    result = write_report(connection.home, spec, settled, versions, step_seconds(), page or "")
+    result = write_report(connection.home, spec, settled, versions, step_seconds(), this_page() or "")
     for notice in result.notices:
         announce(Note(notice))
     publish(workspace, spec, settled, result)

@@ -10,6 +10,7 @@ from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run, task_run
+from prefect.settings import get_current_settings
 
 from retrainer.core.errors import TransientError, explained
 from retrainer.core.progress import Event, Note, Output, Started, StepChanged, announce, listening
@@ -27,7 +28,7 @@ def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]]
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         @functools.wraps(function)
         def reported(*args: P.args, **kwargs: P.kwargs) -> R:
-            with listening(_to_prefect):
+            with listening(to_prefect):
                 announce(StepChanged(name, "running"))
                 began, seconds = time.monotonic(), step_seconds()
                 try:
@@ -60,6 +61,11 @@ def this_run(*, force: bool = False) -> Run:
     return Run(id=str(flow_run.id or task_run.id or uuid.uuid4()), force=force)
 
 
+def this_page() -> str | None:
+    """The flow run's page. A temporary server has none to come back to."""
+    return flow_run.ui_url if get_current_settings().server.ui.enabled else None
+
+
 def step_seconds() -> dict[str, float]:
     """How long each step of this flow run has taken in this process."""
     return _seconds_of(this_run().id)
@@ -74,7 +80,7 @@ def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError)
 
 
-def _to_prefect(event: Event) -> None:
+def to_prefect(event: Event) -> None:
     logger = get_run_logger()
     if isinstance(event, Note):
         logger.warning("%s", event.text)

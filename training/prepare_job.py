@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .errors import InputError
 from .files import SUMMARY_FILE
 from .peeking import hints_of
 from .preparing import prepare
+from .reader.parts import holding
 from .reader.table import column_names
 from .roles import Options, assign_roles
 
@@ -21,11 +23,14 @@ def main() -> None:
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--holdout", type=Path)
     args = parser.parse_args()
-    options = Options(**json.loads(args.options.read_bytes()))
+    given = json.loads(args.options.read_bytes())
+    # A folder's files as the flow listed them. More may have arrived since.
+    files, options = given.pop("files", None), Options(**given)
     try:
-        hints = hints_of(args.data, options.reading)
-        roles = assign_roles(column_names(args.data, options.reading), options, lambda: hints)
-        summary = prepare(args.data, args.output, options.reading, roles, options.fraction, args.holdout)
+        with holding(args.data, files) if files else nullcontext():
+            hints = hints_of(args.data, options.reading)
+            roles = assign_roles(column_names(args.data, options.reading), options, lambda: hints)
+            summary = prepare(args.data, args.output, options.reading, roles, options.fraction, args.holdout)
         # The flow works out the same roles from these.
         (args.output / SUMMARY_FILE).write_text(
             json.dumps(summary | {"hints": asdict(hints)}), encoding="utf-8"

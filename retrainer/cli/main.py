@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from retrainer.cli import compute, export, gc, inspecting, jobs, models, predict, running, starting
+from retrainer.cli import compute, export, gc, inspecting, jobs, models, predict, running, serve, starting
 from retrainer.cli.output import clean
 from retrainer.core.errors import RetrainerError, explain
 
@@ -23,6 +23,7 @@ for command in (
     inspecting.inspect,
     running.plan,
     running.run,
+    serve.serve,
     predict.predict,
     export.export,
     gc.gc,

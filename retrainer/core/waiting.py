@@ -4,6 +4,7 @@ import re
 import time
 from datetime import UTC, datetime
 
+from retrainer.core.attendance import MARK_SECONDS, last_awaited, mark_awaited
 from retrainer.core.errors import JobError, RetrainerError, TransientError, disk_full
 from retrainer.core.progress import JobChanged, Note, Output, Started, announce
 from retrainer.core.records import Job, JobRequest, Work
@@ -18,6 +19,8 @@ def wait(jobs: Jobs, work: Work) -> Work:
     job = work.job
     if not job.finished:
         try:
+            if work.reused or (datetime.now(UTC) - last_awaited(job)).total_seconds() > MARK_SECONDS / 2:
+                mark_awaited(jobs, job.name)
             job = _follow(jobs, job, work.request)
         except KeyboardInterrupt:
             # Ctrl-C means that the job is not wanted. Any other end of this process leaves it running.
@@ -36,7 +39,7 @@ def log_tail(jobs: Jobs, name: str) -> str:
 
 
 def _follow(jobs: Jobs, job: Job, request: JobRequest) -> Job:
-    began = answered = time.monotonic()
+    began = answered = marked = time.monotonic()
     # A job that has run goes back to the queue when it loses its node.
     queued = datetime.now(UTC) if job.started else job.created
     log = _Log(jobs, job.name)
@@ -54,6 +57,9 @@ def _follow(jobs: Jobs, job: Job, request: JobRequest) -> Job:
         if latest is None:
             raise TransientError(f"Job {job.name} has vanished from the workspace.", "Run this again.")
         log.relay()
+        if not latest.finished and answered - marked > MARK_SECONDS:
+            mark_awaited(jobs, job.name)
+            marked = answered
         if latest != job:
             announce(JobChanged(latest))
         job = latest

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
+from retrainer.core.listing import Listing
 from retrainer.core.records import (
     Code,
     Compute,
@@ -33,6 +34,9 @@ class Resources(Protocol):
 
     def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
         """None if only a job could tell."""
+
+    def listing(self, spec: Spec) -> Listing:
+        """The data's files as they are now. Empty while there are none."""
 
     def schema(self, dataset: Dataset) -> str:
         """The JSON that tells `training.predict` how to read rows."""
@@ -138,6 +142,9 @@ class Workspace(Protocol):
 
         The result opens this same workspace, whatever becomes of the settings that led to it.
         """
+
+    def drain_queue(self, queue: str) -> int:
+        """Empty a storage queue, and say how many messages it held."""
 
     def in_use(self) -> AbstractContextManager[None]:
         """Keeps clean-up away from what a run has prepared but not yet registered."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,6 +17,7 @@ from retrainer.core.code import bundled_code
 from retrainer.core.datasets import REVISION, dataset_from, options_for, preparation_of, task_for
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.fingerprint import digest, work_name
+from retrainer.core.listing import Listing, Stamp, joined
 from retrainer.core.progress import Note, announce
 from retrainer.core.records import Asset, Compute, Dataset, Environment, ModelVersion, Run
 from retrainer.core.requests import preparing_request
@@ -29,6 +30,10 @@ from retrainer.training.roles import Hints
 from retrainer.training.splitting import SCHEME
 
 
+class NoDataError(UsageError):
+    pass
+
+
 @dataclass(frozen=True)
 class Source:
     """Data as it is at one moment. `uri` never says @latest."""
@@ -38,6 +43,8 @@ class Source:
     version: str
     note: str = ""
     holdout: "Source | None" = None
+    # Empty where they cannot be listed.
+    files: Listing = field(default_factory=dict)
 
     @property
     def holdout_version(self) -> str | None:
@@ -66,10 +73,8 @@ class RemoteData:
             announce(Note(source.note))
         dataset = self._known(spec, champion, source)
         if dataset is None:
-            code, options = (
-                bundled_code(),
-                json.dumps(asdict(options_for(spec, champion, source.holdout_version))),
-            )
+            code, files = bundled_code(), {"files": list(source.files)} if source.is_folder else {}
+            options = json.dumps(asdict(options_for(spec, champion, source.holdout_version)) | files)
             stage_code(code)
             assets = {
                 "data": source.asset,
@@ -81,9 +86,7 @@ class RemoteData:
             refused = decide(history_of(self._jobs, request), conditions_of(request), Run(run.id))
             forced = Run(run.id, run.force and refused.action == "refuse")
             work = wait(self._jobs, submit(self._jobs, request, forced))
-            if any(
-                self.resolve(each.uri).version != each.version for each in (source, source.holdout) if each
-            ):
+            if self._has_changed(source):
                 raise TransientError(
                     f"{source.uri} changed while it was being read.", "Run again once it is written."
                 )
@@ -93,6 +96,23 @@ class RemoteData:
 
     def preview(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
         return self._known(spec, champion, self._sources(spec))
+
+    def listing(self, spec: Spec) -> Listing:
+        def files(uri: object, *, whole: bool = False) -> Listing:
+            try:
+                source = self.resolve(str(uri), whole=whole)
+            except NoDataError:
+                return {}
+            return source.files or {"": Stamp(source.version)}
+
+        data = files(spec.data.path, whole=spec.data.target is None)
+        return joined(data, files(spec.split.path) if spec.split.path else None)
+
+    def _has_changed(self, source: Source) -> bool:
+        """A file that joined the data is no change, since the job was told which ones to read."""
+        if source.holdout and self.resolve(source.holdout.uri).version != source.holdout.version:
+            return True
+        return not source.files.items() <= self.resolve(source.uri).files.items()
 
     def _sources(self, spec: Spec) -> Source:
         holdout = self.resolve(str(spec.split.path)) if spec.split.path else None
@@ -109,7 +129,7 @@ class RemoteData:
         assert reference is not None
         asset = self._datasets.find(reference)
         if asset is None:
-            raise UsageError(
+            raise NoDataError(
                 f"The workspace has no data asset {reference}.", "Studio's Data page lists them."
             )
         if asset.type not in ("uri_file", "uri_folder"):
@@ -120,7 +140,7 @@ class RemoteData:
         # A version is only a pointer, and the files that it points to can be overwritten.
         if (path := datastore_path(str(asset.path))) and self._is_here(path):
             try:
-                return Source(exact, is_folder, self._listed(path, whole).version)
+                return replace(self._listed(path, whole), uri=exact, is_folder=is_folder)
             except (ForbiddenError, NotBlobStorageError):
                 pass
         note = (
@@ -138,10 +158,10 @@ class RemoteData:
             )
             if found:
                 seen = {blob.name: [blob.size, blob.etag.strip('"')] for blob in found.values()}
-                return Source(
-                    str(place if file else place / ""), file is None, digest([place.datastore, seen])
-                )
-        raise UsageError(
+                files = {name: Stamp(digest([blob.name, seen[blob.name]])) for name, blob in found.items()}
+                uri = str(place if file else place / "")
+                return Source(uri, file is None, digest([place.datastore, seen]), files=files)
+        raise NoDataError(
             f"There is no data at {path}.", "Check the path. It names a file or a folder, not a pattern."
         )
 

@@ -9,6 +9,7 @@ from retrainer.backends.azure.remote_data import RemoteData
 from retrainer.backends.azure.session import Session
 from retrainer.backends.azure.submitting import stage_code
 from retrainer.core.datasets import unread_dataset
+from retrainer.core.listing import Listing, local_listing
 from retrainer.core.progress import Note, announce
 from retrainer.core.records import Code, Compute, Dataset, Environment, ModelVersion, Run
 from retrainer.core.requests import uses_gpu
@@ -41,6 +42,9 @@ class AzureResources:
         if spec.data.is_local:
             return self._datasets.preview_uploaded(spec, champion)
         return RemoteData(self._session).preview(spec, champion)
+
+    def listing(self, spec: Spec) -> Listing:
+        return local_listing(spec) if spec.data.is_local else RemoteData(self._session).listing(spec)
 
     def schema(self, dataset: Dataset) -> str:
         return self._datasets.read_part(dataset, SCHEMA_FILE).decode()

@@ -56,6 +56,11 @@ class AzureWorkspace:
         found = {key: getattr(login, key) for key in ("subscription_id", "resource_group", "workspace_name")}
         return self._connection.model_copy(update={"azure": self._connection.azure.model_copy(update=found)})
 
+    def drain_queue(self, queue: str) -> int:
+        from retrainer.backends.azure.queues import drain
+
+        return drain(self.session, queue)
+
     def in_use(self) -> AbstractContextManager[None]:
         """Nothing is removed from Azure. Reports and a temporary Prefect server need the state folder."""
         claim_home(self._connection.home)

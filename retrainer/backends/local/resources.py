@@ -7,6 +7,7 @@ from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.layout import Layout
 from retrainer.core.datasets import preparation_for, task_for
 from retrainer.core.files import publish
+from retrainer.core.listing import Listing, local_listing
 from retrainer.core.packages import packages_for
 from retrainer.core.progress import Note, announce
 from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
@@ -29,6 +30,9 @@ class LocalResources:
             return data.opaque_data(self._layout, Path(spec.data.path), store=False)
         preparation, task = preparation_for(spec, champion), task_for(spec, champion)
         return data.preview_data(self._layout, Path(spec.data.path), preparation, task, spec.split.path)
+
+    def listing(self, spec: Spec) -> Listing:
+        return local_listing(spec)
 
     def schema(self, dataset: Dataset) -> str:
         return self._layout.asset(Asset(kind="schema", id=dataset.id)).read_text(encoding="utf-8")

@@ -35,6 +35,10 @@ class LocalWorkspace:
         ensure_store(self.layout)
         return Connection(workspace="local", home=self.layout.home)
 
+    def drain_queue(self, queue: str) -> int:
+        """Data on this machine is announced by no queue, so a spec's queue is unused here."""
+        return 0
+
     @contextmanager
     def in_use(self) -> Iterator[None]:
         self.layout.create()

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from retrainer.core.spec.section import DataPath, Section, Text, Texts, problem
 from retrainer.training.cells import folded
-from retrainer.training.reader.parts import is_pattern, parts_of
+from retrainer.training.reader.parts import is_pattern, parts_of, parts_present
 from retrainer.training.reader.settings import DateOrder, DecimalMark, DeclaredType, Reading
 from retrainer.training.windows import RULE, parse_window
 
@@ -128,4 +128,4 @@ def local_paths(path: Path | str | None) -> list[Path]:
     """The file, the folder, or the files that a glob matches. Empty for data that lives in Azure."""
     if not isinstance(path, Path):
         return []
-    return list(parts_of(path).values()) if is_pattern(path) else [path]
+    return list((parts_present(path) or parts_of(path)).values()) if is_pattern(path) else [path]

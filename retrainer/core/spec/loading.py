@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.data import DataReading
 from retrainer.core.spec.documents import line_of, parse, read_text
+from retrainer.core.spec.notify import Notify
 from retrainer.core.spec.schema import Azure, Spec
 
 _EXPECTED = {
@@ -68,21 +69,43 @@ def load_reading(file: Path | None, overrides: Sequence[str]) -> DataReading:
         raise UsageError("\n".join(_worded(each, "", "", [["data"]]) for each in located)) from None
 
 
+def load_settings(changes: Sequence[str], flag: str) -> dict[str, Any]:
+    """Nested keys and values, each written as an override is."""
+    document: dict[str, Any] = {}
+    for change in changes:
+        try:
+            _override(document, change)
+        except UsageError as error:
+            raise UsageError(error.cause.replace("--set", flag), "Write it as key=value.") from None
+    return document
+
+
 def load_whereabouts(file: Path) -> tuple[str, Azure]:
     """The spec's `workspace` and `azure`, as far as they can be read from a file that may be broken."""
-    if not file.is_file():
-        return "local", Azure()
+    sections = _salvaged(file)
+    given = sections.get("azure")
+    known = {key: str(given[key]) for key in Azure.model_fields if isinstance(given, dict) and given.get(key)}
+    return "azure" if sections.get("workspace") == "azure" else "local", Azure.model_construct(**known)  # type: ignore[arg-type]
+
+
+def load_notify(file: Path) -> Notify:
+    """Who must hear that the file is broken, if that much of it can be read."""
+    try:
+        return Notify.model_validate(_salvaged(file).get("notify") or {})
+    except ValidationError:
+        return Notify()
+
+
+def _salvaged(file: Path) -> dict[str, Any]:
     sections: dict[str, Any] = {}
-    with suppress(UsageError):
+    with suppress(UsageError, OSError):
         text = read_text(file)
         # The whole file, else each top-level key by itself.
         for piece in (text, *re.split(r"(?m)^(?=\w)", text)):
             with suppress(UsageError):
                 if isinstance(parsed := parse(piece, file.name), dict):
                     sections = parsed | sections
-    given = sections.get("azure")
-    known = {key: str(given[key]) for key in Azure.model_fields if isinstance(given, dict) and given.get(key)}
-    return "azure" if sections.get("workspace") == "azure" else "local", Azure.model_construct(**known)  # type: ignore[arg-type]
+    return sections
 
 
 def _override(document: dict[str, Any], change: str) -> list[str]:

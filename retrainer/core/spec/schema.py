@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from retrainer.core.placeholders import placeholders
 from retrainer.core.spec.compute import ComputeSection
 from retrainer.core.spec.data import Data, Split, local_paths
+from retrainer.core.spec.notify import Notify
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.refusals import refusals
 from retrainer.core.spec.section import (
@@ -24,6 +25,7 @@ from retrainer.core.spec.section import (
     problem,
 )
 from retrainer.core.spec.sweep import Sweep
+from retrainer.core.spec.triggers import Triggers
 from retrainer.training.metric_names import GOALS, Goal
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
@@ -171,7 +173,6 @@ class Budget(Section):
 
 class Spec(Section):
     unsupported: ClassVar = {
-        "triggers": "Remove it, and schedule `retrainer run` or the retrain flow.",
         "deploy": "Remove it: `mlflow models serve` can serve a registered model.",
     }
 
@@ -185,6 +186,8 @@ class Spec(Section):
     train: Train = Train()
     sweep: Sweep | None = None
     promote: Promote = Promote()
+    triggers: Triggers = Triggers()
+    notify: Notify = Notify()
     budget: Budget = Budget()
     tags: dict[str, Text] = Field(default_factory=dict)
 

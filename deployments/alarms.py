@@ -1,0 +1,30 @@
+"""Reports what no run can: that none has succeeded for too long, and a job that nobody waits for."""
+
+from datetime import UTC, datetime
+
+from retrainer.core.attendance import is_abandoned, unfinished
+from retrainer.core.news import of_abandoned, of_silence
+from retrainer.core.report import latest_result
+from retrainer.deployments.served import Served
+
+
+def report_silence(served: Served, now: datetime | None = None) -> None:
+    """Once for each further stretch of notify.overdue_days."""
+    limit = served.spec.notify.overdue_days
+    if limit is None:
+        return
+    # A run from the command line leaves a result here, but may have used another Prefect server.
+    by_hand = latest_result(served.home, served.name)
+    ends = [run.end_time for run in served.runs.in_state("COMPLETED", limit=1)]
+    since = max(filter(None, [*ends, by_hand.ended if by_hand else None]), default=served.deployment.created)
+    assert since is not None
+    days = ((now or datetime.now(UTC)) - since).total_seconds() / 86_400
+    if days >= limit:
+        served.tell_once(of_silence(served.name, since, days, f"{since.isoformat()} {days // limit:.0f}"))
+
+
+def report_abandoned(served: Served, now: datetime | None = None) -> None:
+    """The job is left running: its result may be wanted, and its timeout bounds the cost."""
+    for job in unfinished(served.workspace.jobs, served.name):
+        if is_abandoned(job, now or datetime.now(UTC)):
+            served.tell_once(of_abandoned(job))

@@ -1,0 +1,75 @@
+"""Makes a spec a Prefect deployment, with its schedule and its run form."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.exceptions import ObjectNotFound
+
+from retrainer.core.fingerprint import digest
+from retrainer.core.report.summary import escaped
+from retrainer.core.spec import Spec
+from retrainer.flows.unattended import NAME_VARIABLE, SPEC_VARIABLE, WORKSPACE_VARIABLE, retrain_unattended
+
+HEARTBEAT_SECONDS = 30
+
+
+def flow_variables(spec: Spec, workspace: str | None) -> dict[str, str]:
+    """What a flow's process needs to know, and the form cannot set. `workspace` replaces the spec's."""
+    return {
+        SPEC_VARIABLE: str(spec.file),
+        NAME_VARIABLE: spec.name,
+        "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS),
+    } | ({WORKSPACE_VARIABLE: workspace} if workspace else {})
+
+
+def register(
+    client: SyncPrefectClient,
+    spec: Spec,
+    pool: str | None = None,
+    job_variables: Mapping[str, Any] | None = None,
+) -> DeploymentResponse:
+    """Writes only what has changed, since each write deletes the runs that are scheduled ahead."""
+    triggers, flow = spec.triggers, retrain_unattended
+    schedule = CronSchedule(cron=triggers.cron, timezone=triggers.timezone) if triggers.cron else None
+    fields: dict[str, Any] = {
+        "description": f"Retrains {escaped(spec.name)} as {escaped(spec.file)} says. {when(spec)}",
+        "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
+        "parameter_openapi_schema": _form(),
+        "enforce_parameter_schema": True,
+        "work_pool_name": pool,
+        "job_variables": dict(job_variables or {}),
+    }
+    version, found = digest([fields, triggers.cron, triggers.timezone]), None
+    with suppress(ObjectNotFound):
+        found = client.read_deployment_by_name(f"{flow.name}/{spec.name}")
+    if found and found.version == version:
+        return found
+    created = client.create_deployment(
+        client.create_flow_from_name(flow.name),
+        spec.name,
+        version=version,
+        schedules=[DeploymentScheduleCreate(schedule=schedule, slug="cron")] if schedule else [],
+        paused=found.paused if found else False,
+        tags=found.tags if found else ["retrainer"],
+        **fields,
+    )
+    return client.read_deployment(created)
+
+
+def when(spec: Spec) -> str:
+    triggers = spec.triggers
+    ways = [f"at `{triggers.cron}` in {triggers.timezone}"] if triggers.cron else []
+    ways += ["when new data arrives"] if triggers.new_data else []
+    return f"It runs {', '.join(ways)}, and by hand." if ways else "It runs by hand."
+
+
+def _form() -> dict[str, Any]:
+    schema = retrain_unattended.parameters.model_dump_for_openapi()
+    for name, field in schema["properties"].items():
+        field["title"] = name.replace("_", " ").capitalize()
+    return schema | {"additionalProperties": False}

@@ -1,0 +1,83 @@
+"""A spec that is being served: what its runner, its watcher and its alarms share."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.exceptions import ObjectNotFound
+from prefect.utilities.urls import url_for
+
+from retrainer.core.errors import UsageError
+from retrainer.core.home import connection_for
+from retrainer.core.news import News
+from retrainer.core.progress import Output, announce
+from retrainer.core.spec import Spec, load_spec
+from retrainer.core.workspace import Workspace
+from retrainer.deployments.memory import Memory
+from retrainer.deployments.runs import Runs
+from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.telling import tell
+
+Register = Callable[[SyncPrefectClient, Spec], DeploymentResponse]
+
+
+def service_folder(home: Path) -> Path:
+    return home / "service"
+
+
+class Served:
+    def __init__(
+        self, spec: Spec, client: SyncPrefectClient, register: Register, workspace: str | None
+    ) -> None:
+        self.spec, self.name, self.workspace_name = spec, spec.name, workspace
+        self.home = connection_for(spec).home
+        self.memory = Memory(service_folder(self.home) / f"{spec.name}.json")
+        self._client, self._register = client, register
+        self._deployment = register(client, spec)
+
+    @property
+    def workspace(self) -> Workspace:
+        return workspace_of(connection_for(self.spec))
+
+    @property
+    def runs(self) -> Runs:
+        return Runs(self._client, self._deployment.id)
+
+    @property
+    def deployment(self) -> DeploymentResponse:
+        return self._deployment
+
+    @property
+    def page(self) -> str:
+        return str(url_for("deployment", self._deployment.id))
+
+    @cached_property
+    def log(self) -> Path:
+        """What the latest run's process printed."""
+        return service_folder(self.home) / f"{self.name}.log"
+
+    def refresh(self) -> None:
+        """Follows edits to the spec, and brings back a deployment that was deleted."""
+        try:
+            self._deployment = self._client.read_deployment(self._deployment.id)
+        except ObjectNotFound:
+            self._deployment = self._register(self._client, self.spec)
+        spec = load_spec(self.spec.file, (), self.workspace_name)
+        if spec.name != self.name:
+            raise UsageError(f"{spec.file} now names {spec.name}.", "Restart the service to serve that.")
+        if spec != self.spec:
+            self._deployment, self.spec = self._register(self._client, spec), spec
+            self.say("the spec has changed, and is served as it now is.")
+
+    def say(self, text: str) -> None:
+        announce(Output(f"{self.name}: {text}"))
+
+    def tell_once(self, news: News, run: FlowRun | None = None) -> None:
+        key = f"{news.kind} {news.key}"
+        if not self.memory.has_told(key):
+            self.say(f"{news.subject} {news.message}")
+            tell(news, self.spec.notify, str(run.id) if run else None, url_for(run) if run else self.page)
+            self.memory.told(key)

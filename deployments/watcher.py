@@ -1,0 +1,93 @@
+"""Starts a run when new data has settled. Events and queue messages only make it look sooner."""
+
+import math
+import threading
+import time
+from uuid import UUID
+
+from retrainer.core.fingerprint import digest
+from retrainer.core.listing import Listing, cut_of
+from retrainer.core.news import DATA_EVENT, resource_of
+from retrainer.core.settling import Settling
+from retrainer.core.spec.triggers import NewData
+from retrainer.core.wording import counted
+from retrainer.deployments.runs import UNDER_WAY
+from retrainer.deployments.served import Served
+from retrainer.flows.unattended import CUT_LABEL
+
+NEW_DATA_TAG = "new-data"
+# An event can come before the write that it announces, so looking goes on for this long after one.
+ALERT_SECONDS = 60
+
+
+class Watcher:
+    def __init__(self, served: Served) -> None:
+        self._served = served
+        self._watched: object = None
+        self._settling = Settling(0, 0)
+        self._events: set[UUID] | None = None
+        self._woken = threading.Event()
+        self._looked = self._alert_until = -math.inf
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def listen(self) -> None:
+        """Events sent while no service ran need no reading, since a watcher starts with a look."""
+        if self._served.spec.triggers.new_data:
+            events = self._served.runs.events(DATA_EVENT, resource_of(self._served.name))
+            if events - (self._events or set()):
+                self.wake()
+            self._events = events
+
+    def watch(self) -> None:
+        served, now = self._served, time.monotonic()
+        spec, settings = served.spec, served.spec.triggers.new_data
+        if settings is None:
+            return
+        if (watched := (settings, spec.data.path, spec.split.path, served.deployment.id)) != self._watched:
+            self._watched, self._settling = watched, Settling(settings.settle_seconds, settings.longest_wait)
+            self.wake()
+        if self._woken.is_set():
+            self._woken.clear()
+            self._looked, self._alert_until = -math.inf, now + max(ALERT_SECONDS, settings.settle_seconds)
+        if now - self._looked < self._pause(settings, now):
+            return
+        self._looked = now
+        try:
+            listing = served.workspace.resources.listing(spec)
+        except Exception:
+            # With polling off, nothing else would make up for this look.
+            self._alert_until = now + ALERT_SECONDS
+            raise
+        files = self._settling.see(listing, now)
+        if files and self._may_start():
+            self._start(files)
+            self._settling.take(files, now)
+
+    def _pause(self, settings: NewData, now: float) -> float:
+        usual = settings.poll_seconds or math.inf
+        alert = self._settling.pending or now < self._alert_until
+        return min(usual, settings.settle_seconds / 4, ALERT_SECONDS / 4) if alert else usual
+
+    def _may_start(self) -> bool:
+        """What arrives during a run stays pending, and becomes one run afterwards."""
+        runs = self._served.runs
+        return not (
+            self._served.deployment.paused
+            or runs.in_state(*UNDER_WAY, "CRASHED", limit=1)
+            or runs.in_state("SCHEDULED", limit=1, tags={"all_": [NEW_DATA_TAG]})
+        )
+
+    def _start(self, files: Listing) -> None:
+        """Prefect takes each key once, so it is the record of what has been seen, across restarts too."""
+        served, cut = self._served, cut_of(files)
+        key = digest([str(served.deployment.id), {name: stamp.version for name, stamp in files.items()}])
+        run = served.runs.client.create_flow_run_from_deployment(
+            served.deployment.id,
+            tags=[NEW_DATA_TAG],
+            idempotency_key=f"new-data {key}",
+            labels={CUT_LABEL: f"{cut.files} {cut.changed}"} if cut.changed else {},
+        )
+        if run.state and not run.state.is_final():
+            served.say(f"new data has settled ({counted(cut.files, 'file')}).")

@@ -1,0 +1,52 @@
+"""Deploys a spec to a Prefect work pool, whose workers then carry out its runs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.exceptions import ObjectNotFound
+
+from retrainer.core.errors import UsageError
+from retrainer.core.home import home_beside
+from retrainer.core.spec import Spec, load_spec
+from retrainer.deployments.registration import flow_variables, register
+
+
+def deploy_to_pool(
+    spec: str | Path,
+    pool: str,
+    *,
+    workspace: str | None = None,
+    job_variables: Mapping[str, Any] | None = None,
+) -> UUID:
+    """Registers the deployment and returns its id. Workers need retrainer, and the spec at the same path.
+
+    `job_variables` are the pool's own, such as `image`. RETRAINER_SPEC in its `env` names another path.
+    """
+    with get_client(sync_client=True) as client:
+        return register_in_pool(
+            client, load_spec(spec, (), workspace), pool, workspace, job_variables or {}
+        ).id
+
+
+def register_in_pool(
+    client: SyncPrefectClient, spec: Spec, pool: str, workspace: str | None, given: Mapping[str, Any]
+) -> DeploymentResponse:
+    try:
+        client.read_work_pool(pool)
+    except ObjectNotFound:
+        raise UsageError(
+            f"The Prefect server has no work pool called {pool!r}.",
+            "Make one with `prefect work-pool create NAME --type process`.",
+        ) from None
+    if not isinstance(given.get("env", {}), Mapping):
+        raise UsageError("The job variable env must hold names and values.", "Write it as env.NAME=VALUE.")
+    variables = flow_variables(spec, workspace)
+    if spec.workspace == "local" and os.environ.get("RETRAINER_HOME"):
+        variables["RETRAINER_HOME"] = str(home_beside(spec.file))
+    return register(client, spec, pool, {**given, "env": {**variables, **given.get("env", {})}})

@@ -1,0 +1,40 @@
+"""Tells the world how a run ended."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prefect.runtime import flow_run
+
+from retrainer.core.errors import explain
+from retrainer.core.news import News, of_failure, of_result
+from retrainer.core.progress import listening
+from retrainer.core.result import RunResult
+from retrainer.core.spec import Spec
+from retrainer.core.spec.notify import Notify
+from retrainer.flows.cancelling import is_cancelled
+from retrainer.tasks.step import this_page, this_run, to_prefect
+from retrainer.tasks.telling import tell
+
+
+def told(spec: Spec, result: RunResult) -> RunResult:
+    if news := of_result(spec.name, result, this_run().id):
+        _tell(news, spec.notify)
+    return result
+
+
+@contextmanager
+def telling_of_failure(name: str, notify: Notify) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_cancelled():
+            # Neither a job's log nor a foreign error's text, since either may hold a secret.
+            expected = explain(error)
+            cause = f"{expected.cause} {expected.remedy}" if expected else f"{type(error).__name__}."
+            _tell(of_failure(name, cause.strip(), f"{this_run().id} {flow_run.run_count}"), notify)
+        raise
+
+
+def _tell(news: News, notify: Notify) -> None:
+    with listening(to_prefect):
+        tell(news, notify, this_run().id, this_page())

@@ -1,0 +1,48 @@
+"""Shows on a run's page how far it has come."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import cast
+from uuid import UUID
+
+from prefect import get_run_logger
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+
+from retrainer.core.progress import Event, JobChanged, StepChanged, listening
+
+STEPS = 8
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """A bar over the steps, and a line in the log whenever a job's state or its count of trials changes."""
+    bar: UUID | None = None
+    done: set[str] = set()
+    step = said = ""
+
+    def show(event: Event) -> None:
+        nonlocal step, said
+        if isinstance(event, StepChanged):
+            step = event.step
+            if event.state == "done":
+                done.add(step)
+            if event.state == "running" or len(done) == STEPS:
+                move("done" if len(done) == STEPS else step)
+        elif isinstance(event, JobChanged):
+            job = event.job
+            ended = sum(trial.status not in ("queued", "running") for trial in job.trials)
+            text = f"Job {job.name} is {job.status}" + f", with {ended} of its trials ended" * bool(ended)
+            if text != said:
+                get_run_logger().info("%s.", text)
+            said = text
+
+    def move(description: str) -> None:
+        # A picture must not fail a run.
+        with suppress(Exception):
+            if bar:
+                update_progress_artifact(bar, 100 * len(done) / STEPS, f"Progress: {description}")
+
+    with suppress(Exception):
+        bar = cast(UUID, create_progress_artifact(0, description="Progress"))
+    with listening(show):
+        yield

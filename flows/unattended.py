@@ -1,0 +1,94 @@
+"""The flow behind a deployment. Its parameters are the run form, and its spec is not among them."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+import httpx
+from prefect import flow, get_client, get_run_logger
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
+from prefect.states import Crashed, Failed
+
+from retrainer.core.errors import RetrainerError, TransientError, UsageError, explained
+from retrainer.core.home import home_beside
+from retrainer.core.listing import Cut
+from retrainer.core.report import latest_result
+from retrainer.core.result import RunResult
+from retrainer.core.spec import Spec
+from retrainer.core.spec.form import spec_from_form
+from retrainer.core.spec.loading import load_notify
+from retrainer.flows.cancelling import stopping_jobs_at_cancel
+from retrainer.flows.catching_up import is_superseded, skipped
+from retrainer.flows.news import telling_of_failure
+from retrainer.flows.outcomes import ending
+from retrainer.flows.progress_bar import showing_progress
+from retrainer.flows.retraining import lifecycle
+
+SPEC_VARIABLE = "RETRAINER_SPEC"
+NAME_VARIABLE = "RETRAINER_NAME"
+WORKSPACE_VARIABLE = "RETRAINER_WORKSPACE"
+# On a run that new data started: which files had settled.
+CUT_LABEL = "retrainer.settled"
+# A fault that may pass outlasted a task's retries. Like any crash, it is resumed.
+INTERRUPTED = "Interrupted"
+
+
+@flow(name="retrain", persist_result=False)
+def retrain_unattended(
+    data_path: str = "",
+    skip_sweep: bool = False,
+    force: bool = False,
+    overrides: list[str] = [],  # noqa: B006 - None would turn the form's list into two tabs
+) -> RunResult:
+    """Retrain the model, and register it if it beats the champion.
+
+    Args:
+        data_path: Train on this file, folder or azureml: path. Leave it empty for the spec's own data.
+        skip_sweep: Train once with the spec's inputs, and search no others.
+        force: Start new jobs even if nothing has changed.
+        overrides: Changes for this run, one key=value each, such as train.inputs.max_depth=5.
+    """
+    run = _this_run()
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        if is_superseded(client, run):
+            return cast(RunResult, skipped())
+    try:
+        with explained():
+            spec = _spec(data_path, skip_sweep, overrides)
+            with stopping_jobs_at_cancel(spec), showing_progress():
+                return ending(lifecycle(spec, force, _cut(spec, run)))
+    except RetrainerError as error:
+        get_run_logger().error("%s", error)
+        message = f"{error.cause} {error.remedy}".strip()
+        if isinstance(error, TransientError):
+            return cast(RunResult, Crashed(name=INTERRUPTED, message=message, data=error))
+        return cast(RunResult, Failed(message=message, data=error))
+
+
+def _this_run() -> FlowRun:
+    context = FlowRunContext.get()
+    assert context is not None
+    assert context.flow_run is not None
+    return context.flow_run
+
+
+def _spec(data_path: str, skip_sweep: bool, overrides: list[str]) -> Spec:
+    if SPEC_VARIABLE not in os.environ:
+        raise UsageError(f"{SPEC_VARIABLE} is not set.", "Deploy this flow with `retrainer serve`.")
+    file = Path(os.environ[SPEC_VARIABLE])
+    with telling_of_failure(os.environ.get(NAME_VARIABLE, file.stem), load_notify(file)):
+        return spec_from_form(file, os.environ.get(WORKSPACE_VARIABLE), data_path, skip_sweep, overrides)
+
+
+def _cut(spec: Spec, run: FlowRun) -> Cut | None:
+    """None once another run has ended since, for that may have trained on more."""
+    label, latest = str(run.labels.get(CUT_LABEL, "")), latest_result(home_beside(spec.file), spec.name)
+    if (
+        not label
+        or run.parameters.get("data_path")
+        or (latest and run.created and latest.ended > run.created)
+    ):
+        return None
+    return Cut(*map(int, label.split()))

@@ -1,0 +1,55 @@
+"""Whether anybody still waits for a job. A run that does says so on the job, where any process can see it."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from retrainer.core.attempts import FLOW_RUN_TAG
+from retrainer.core.errors import RetrainerError
+from retrainer.core.records import Job
+from retrainer.core.workspace import Jobs
+
+AWAITED_TAG = "retrainer.awaited"
+MARK_SECONDS = 60
+# Two missed marks, the longest pause between looks, and some skew between clocks.
+ABANDONED_SECONDS = 180
+
+
+def last_awaited(job: Job) -> datetime:
+    try:
+        return datetime.fromisoformat(job.tags[AWAITED_TAG]).astimezone(UTC)
+    except (KeyError, ValueError):
+        return job.created
+
+
+def mark_awaited(jobs: Jobs, name: str) -> None:
+    # At worst the job is reported as abandoned, which stops nothing.
+    with suppress(RetrainerError, OSError):
+        jobs.tag(name, {AWAITED_TAG: datetime.now(UTC).isoformat()})
+
+
+def is_abandoned(job: Job, now: datetime) -> bool:
+    return not job.finished and (now - last_awaited(job)).total_seconds() > ABANDONED_SECONDS
+
+
+def unfinished(jobs: Jobs, pipeline: str) -> list[Job]:
+    found = (jobs.get(entry.name) for entry in jobs.list(pipeline) if not entry.finished)
+    return [job for job in found if job and not job.finished]
+
+
+def stop_jobs_of(jobs: Jobs, pipeline: str, run: str, awaited: str | None, since: datetime) -> list[str]:
+    """Cancels the job that a cancelled run waited for, and any other that it started.
+
+    A job is left alone if another run has taken it up after `since`.
+    """
+
+    def stop(job: Job | None) -> list[str]:
+        if job is None or job.finished or (AWAITED_TAG in job.tags and last_awaited(job) > since):
+            return []
+        jobs.cancel(job.name)
+        return [job.name]
+
+    # That one first, since a long history is slow to list.
+    stopped = stop(jobs.get(awaited)) if awaited else []
+    for job in unfinished(jobs, pipeline):
+        stopped += stop(job) if job.tags.get(FLOW_RUN_TAG) == run else []
+    return stopped

@@ -1,0 +1,43 @@
+"""Decides, from one look at the data after another, when it is time to train."""
+
+from retrainer.core.listing import Listing
+
+
+class Settling:
+    """Times are seconds on any steady clock. A file's own time is not trusted: a copy may keep an old one."""
+
+    def __init__(self, settle: float, longest_wait: float) -> None:
+        self._settle, self._longest_wait = settle, longest_wait
+        self._seen: Listing = {}
+        self._taken: Listing = {}
+        self._changed: dict[str, float] = {}
+        self._last_change = 0.0
+        # Since when the data has been changing without a quiet spell.
+        self._restless_since: float | None = None
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._seen) and self._seen != self._taken
+
+    def see(self, listing: Listing, now: float) -> Listing | None:
+        """The files to train on, if it is time. It is time again at each look until they are taken."""
+        if listing != self._seen:
+            self._changed = {
+                name: self._changed[name] if self._seen.get(name) == stamp else now
+                for name, stamp in listing.items()
+            }
+            self._seen, self._last_change = listing, now
+            self._restless_since = now if self._restless_since is None else self._restless_since
+        if not self.pending or now - self._last_change >= self._settle:
+            self._restless_since = None
+            return listing if self.pending else None
+        if self._restless_since is None or now - self._restless_since < self._longest_wait:
+            return None
+        settled = {name: s for name, s in listing.items() if now - self._changed[name] >= self._settle}
+        # Files that are still arriving can wait for the next run. One that is being rewritten cannot.
+        whole = all(name in settled for name in self._taken if name in listing)
+        return settled if settled and whole and settled != self._taken else listing
+
+    def take(self, files: Listing, now: float) -> None:
+        self._taken = files
+        self._restless_since = now if self.pending else None

@@ -1,0 +1,45 @@
+"""What the run form in Prefect's UI may change. Whoever fills it in may not choose what is executed."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from retrainer.core.errors import UsageError
+from retrainer.core.spec.loading import load_spec
+from retrainer.core.spec.schema import Spec
+from retrainer.training.errors import listed
+
+OPEN_KEYS = ("train.inputs", "train.limits", "sweep", "data", "split", "promote", "tags")
+
+
+def spec_from_form(
+    file: Path, workspace: str | None, data_path: str, skip_sweep: bool, overrides: Sequence[str]
+) -> Spec:
+    # The form leaves a blank line for an item that was added and never filled.
+    changes = [change for change in overrides if change and change.strip()]
+    for change in changes:
+        key = change.partition("=")[0].strip()
+        if not any(f"{key}.".startswith(f"{allowed}.") for allowed in OPEN_KEYS):
+            raise UsageError(
+                f"The form cannot change {key!r}.",
+                f"Write key=value, for a key under {listed(OPEN_KEYS)}. Change any other in the spec.",
+            )
+    if path := data_path.strip():
+        changes.append(f"data.path={json.dumps(path, ensure_ascii=False)}")
+    try:
+        spec = load_spec(file, changes, workspace)
+    except UsageError as error:
+        cause = error.cause.replace("On the command line", "In the form").replace("--set ", "the override ")
+        raise UsageError(cause, error.remedy.replace("--set ", "")) from None
+    return _without_sweep(spec) if skip_sweep else spec
+
+
+def _without_sweep(spec: Spec) -> Spec:
+    promote = spec.promote
+    if spec.sweep and spec.data.target is None:
+        # Data with no target is judged by the sweep's metric.
+        objective = spec.sweep.objective
+        promote = promote.model_copy(
+            update={"metric": objective.primary_metric, "goal": promote.goal or objective.goal}
+        )
+    return spec.model_copy(update={"sweep": None, "promote": promote})
