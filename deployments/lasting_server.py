@@ -6,8 +6,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+import httpx
 from prefect.settings import (
     PREFECT_API_AUTH_STRING,
     PREFECT_API_URL,
@@ -45,17 +45,21 @@ def lasting_server(home: Path, port: int) -> Iterator[Server]:
         # Relative, so that the UI also works through a tunnel.
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(prefect_folder(home) / "ui"),
+        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     } | ({"PREFECT_SERVER_API_AUTH_STRING": login} if login else {})
     server = Server("lasting", home, listener, settings)
-    client: dict[Any, object] = {
-        PREFECT_API_URL: f"{server.url}/api",
-        PREFECT_UI_URL: server.url,
-        PREFECT_API_AUTH_STRING: login,
-    }
     try:
         server.start()
-        with bypassing_proxies(), temporary_settings(client):
+        # Where Prefect has two UIs, the root leads to the current one and a bare deep link to the old.
+        root = httpx.get(server.url, headers={"accept": "text/html"}, trust_env=False, timeout=60)
+        ui = str(root.next_request.url if root.next_request else server.url).rstrip("/")
+        with (
+            bypassing_proxies(),
+            temporary_settings(
+                {PREFECT_API_URL: f"{server.url}/api", PREFECT_UI_URL: ui, PREFECT_API_AUTH_STRING: login}
+            ),
+        ):
             yield server
     finally:
         server.stop()

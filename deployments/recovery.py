@@ -73,8 +73,10 @@ class Recovery:
                 and runs.move(run, Crashed(message=why))
             ):
                 self._resume(run)
-        for run in runs.in_state("CANCELLED", limit=5, start_time={"is_null_": False}):
-            self._after_cancel(run)
+        cancelled = {"type": {"any_": ["CANCELLED"]}, "name": {"not_any_": [skipped().name]}}
+        for run in runs.in_state(limit=20, state=cancelled):
+            if run.run_count:
+                self._after_cancel(run)
         missed = [run for run in runs.due() if SCHEDULED_TAG in run.tags]
         for run in missed[:-1]:
             if is_superseded(runs.client, run):
@@ -134,8 +136,7 @@ class Recovery:
         self._stop_jobs(run, state.timestamp)
         served.runs.close_tasks(run, Cancelled())
         served.runs.client.update_flow_run_labels(run.id, {_STOPPED_LABEL: str(state.id)})
-        if state.name != skipped().name:
-            served.say(f"run {run.name} was cancelled.")
+        served.say(f"run {run.name} was cancelled.")
 
     def _stop_jobs(self, run: FlowRun, since: datetime) -> None:
         served, awaited = self._served, run.labels.get(JOB_LABEL)

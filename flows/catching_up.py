@@ -20,6 +20,9 @@ def is_superseded(client: SyncPrefectClient, run: FlowRun) -> bool:
     begun_before = run.run_count > (1 if run.state and run.state.is_running() else 0)
     if SCHEDULED_TAG not in run.tags or begun_before:
         return False
+    # Not now: a schedule that is faster than a process starts would have every run skip itself.
+    claims = [state.timestamp for state in client.read_flow_run_states(run.id) if state.is_pending()]
+    before = max(claims) if claims and run.run_count else datetime.now(UTC)
     after = run.expected_start_time and run.expected_start_time + timedelta(milliseconds=1)
     later = FlowRunFilter.model_validate(
         {
@@ -28,7 +31,7 @@ def is_superseded(client: SyncPrefectClient, run: FlowRun) -> bool:
             "state": {
                 "type": {"any_": ["SCHEDULED", "PENDING", "RUNNING", "COMPLETED", "FAILED", "CRASHED"]}
             },
-            "expected_start_time": {"after_": after, "before_": datetime.now(UTC)},
+            "expected_start_time": {"after_": after, "before_": before},
         }
     )
     return bool(client.read_flow_runs(flow_run_filter=later, limit=1))

@@ -27,7 +27,9 @@ def showing_progress() -> Iterator[None]:
             if event.state == "done":
                 done.add(step)
             if event.state == "running" or len(done) == STEPS:
-                move("done" if len(done) == STEPS else step)
+                move(
+                    "All steps are done" if len(done) == STEPS else f"Step {len(done) + 1} of {STEPS}: {step}"
+                )
         elif isinstance(event, JobChanged):
             job = event.job
             ended = sum(trial.status not in ("queued", "running") for trial in job.trials)
@@ -40,9 +42,9 @@ def showing_progress() -> Iterator[None]:
         # A picture must not fail a run.
         with suppress(Exception):
             if bar:
-                update_progress_artifact(bar, 100 * len(done) / STEPS, f"Progress: {description}")
+                update_progress_artifact(bar, 100 * len(done) / STEPS, description)
 
     with suppress(Exception):
-        bar = cast(UUID, create_progress_artifact(0, description="Progress"))
+        bar = cast(UUID, create_progress_artifact(0, description="Starting"))
     with listening(show):
         yield

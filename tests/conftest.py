@@ -28,6 +28,7 @@ os.environ.update(
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_HOME=str(SCRATCH / "prefect"),
     PREFECT_SERVER_EPHEMERAL_ENABLED="false",
+    PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL="0.5",
     PYTHONPATH=str(GUARD),
     RETRAINER_TEST_GUARD_LOG=str(GUARD_LOG),
     RETRAINER_MAX_JOBS="2",
@@ -143,6 +144,29 @@ def anywhere(request, tmp_path):
     yield made
     made.kill_processes()
     clean_up(made)
+
+
+@pytest.fixture
+def deploy(prefect_server, monkeypatch):
+    """Registers a project's spec on the tests' Prefect server."""
+    from prefect import get_client
+
+    from tests.serving import Deployed
+
+    made = []
+    with get_client(sync_client=True) as client:
+        yield lambda project: made.append(Deployed(project, client, monkeypatch)) or made[-1]
+        for each in made:
+            each.remove()
+
+
+@pytest.fixture
+def inbox():
+    from tests.inbox import Inbox
+
+    with Inbox() as server:
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

@@ -82,6 +82,17 @@ def task_runs(state):
         return {run.name.rpartition("-")[0]: run for run in client.read_task_runs(flow_run_filter=only)}
 
 
+def server_variables():
+    from prefect.settings import get_current_settings
+
+    api = get_current_settings().api
+    return {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}
+
+
+def python_path():
+    return os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT)])
+
+
 def is_gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -89,11 +100,11 @@ def is_gone(pid):
         return True
 
 
-def eventually(condition, seconds=120):
+def eventually(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -140,6 +151,28 @@ class Project:
         train = {"code": "src", "command": RULE_COMMAND, "inputs": {"threshold": threshold}}
         self.write_spec(train=train, **sections)
 
+    def write_held_script(self, **sections):
+        """A script that notes each start, then waits to be let go. Returns its process ids, and the latch."""
+        starts, go = self.folder / "starts", self.folder / "go"
+        self.write_script(
+            f"""
+            with open({str(starts)!r}, "a") as file:
+                print(os.getpid(), file=file)
+            wait_for({str(go)!r})
+            log("fit", -abs(threshold))
+            save(output, threshold)
+            """,
+            **sections,
+        )
+        starts.touch()
+        return lambda: [int(pid) for pid in starts.read_text().split()], go
+
+    def change_spec(self, **sections):
+        """By rename, since a service may read it at any moment."""
+        draft = self.spec_file.with_suffix(".draft")
+        draft.write_text(json.dumps(json.loads(self.spec_file.read_text()) | sections))
+        draft.replace(self.spec_file)
+
     def spec(self, *overrides):
         return load_spec(self.spec_file, overrides)
 
@@ -150,16 +183,10 @@ class Project:
 
     def start(self, *words):
         """The real command in a process of its own, on the tests' Prefect server."""
-        from prefect.settings import get_current_settings
-
-        api = get_current_settings().api
-        server = {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}
         process = subprocess.Popen(
             [sys.executable, "-m", "retrainer", *words],
             cwd=self.folder,
-            env=os.environ
-            | server
-            | {"PYTHONPATH": os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT)])},
+            env=os.environ | server_variables() | {"PYTHONPATH": python_path()},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

@@ -24,11 +24,17 @@ def list_jobs(
     spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
 ) -> None:
     """List the jobs, oldest first."""
-    jobs = opened(connection_near(spec, workspace)).jobs.list()
+    from retrainer.core.attendance import is_abandoned
+
+    place = opened(connection_near(spec, workspace)).jobs
+    jobs = place.list()
+    unfinished = filter(None, (place.get(job.name) for job in jobs if not job.finished))
+    abandoned = {job.name for job in unfinished if is_abandoned(job, datetime.now(UTC))}
     if as_json:
-        print_json([_record(job) for job in jobs])
+        print_json([_record(job, abandoned=job.name in abandoned) for job in jobs])
     elif jobs:
-        rows = [(job.name, job.status, local_time(job.created), _duration(job), _remark(job)) for job in jobs]
+        remarks = {job.name: _remark(job) for job in jobs} | dict.fromkeys(abandoned, "nobody waits for it")
+        rows = [(j.name, j.status, local_time(j.created), _duration(j), remarks[j.name]) for j in jobs]
         print_table(("job", "status", "created", "ran for", ""), rows)
     else:
         say("There are no jobs yet.")
@@ -87,10 +93,10 @@ def _is_running(jobs: "Jobs", name: str) -> bool:
     )
 
 
-def _record(job: "JobEntry") -> dict[str, Any]:
+def _record(job: "JobEntry", *, abandoned: bool = False) -> dict[str, Any]:
     fields = {"name", "step", "status", "pipeline", "created", "started", "ended", "run_id", "url"}
     # `reused` is about one run's use of a job. It is here so that a job has the same keys everywhere.
-    extras = {"reused": False, "error": job.failure.message if job.failure else None}
+    extras = {"reused": False, "error": job.failure.message if job.failure else None, "abandoned": abandoned}
     return job.model_dump(mode="json", include=fields) | extras
 
 

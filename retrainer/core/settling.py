@@ -11,6 +11,7 @@ class Settling:
         self._seen: Listing = {}
         self._taken: Listing = {}
         self._changed: dict[str, float] = {}
+        self._appeared: dict[str, float] = {}
         self._last_change = 0.0
         # Since when the data has been changing without a quiet spell.
         self._restless_since: float | None = None
@@ -26,6 +27,7 @@ class Settling:
                 name: self._changed[name] if self._seen.get(name) == stamp else now
                 for name, stamp in listing.items()
             }
+            self._appeared = {name: self._appeared.get(name, now) for name in listing}
             self._seen, self._last_change = listing, now
             self._restless_since = now if self._restless_since is None else self._restless_since
         if not self.pending or now - self._last_change >= self._settle:
@@ -34,9 +36,12 @@ class Settling:
         if self._restless_since is None or now - self._restless_since < self._longest_wait:
             return None
         settled = {name: s for name, s in listing.items() if now - self._changed[name] >= self._settle}
-        # Files that are still arriving can wait for the next run. One that is being rewritten cannot.
-        whole = all(name in settled for name in self._taken if name in listing)
-        return settled if settled and whole and settled != self._taken else listing
+        # A file that is just arriving can wait for the next run. One that keeps being written cannot.
+        can_wait = all(
+            name not in self._taken and now - self._appeared[name] < self._longest_wait
+            for name in listing.keys() - settled.keys()
+        )
+        return settled if settled and can_wait and settled != self._taken else listing
 
     def take(self, files: Listing, now: float) -> None:
         self._taken = files

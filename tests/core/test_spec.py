@@ -66,7 +66,7 @@ def test_three_keys_are_enough_and_paths_are_relative_to_the_file(load, tmp_path
         ("workspace: azure\ncompute: {type: kubernetes}", "give the target's name"),
         ("workspace: azure\ncompute: {name: cpu, schedules: [{}]}", "needs type: computeinstance"),
         ("workspace: azure\ntrain: {inputs: {a: '${{name}}'}}", "as a placeholder"),
-        ("triggers: {cron: '0 3 * * 1'}", "triggers: this is not supported"),
+        ("deploy: {online: {name: api}}", "deploy: this is not supported"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(load, extra, message):
@@ -118,4 +118,4 @@ def test_a_wrong_override_is_blamed_on_the_command_line(load):
 
 def test_the_examples_are_valid():
     examples = sorted(Path(retrainer.deployments.__file__).parent.glob("examples/*.yaml"))
-    assert [load_spec(path).name for path in examples] == ["diabetes", "diabetes-ridge"]
+    assert len({load_spec(path).name for path in examples}) == 8

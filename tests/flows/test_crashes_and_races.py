@@ -11,23 +11,8 @@ from tests.project import eventually, is_gone
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
 
-def held_script(project):
-    """A script that notes each start, then waits to be let go."""
-    starts, go = project.folder / "starts", project.folder / "go"
-    project.write_script(
-        f"""
-        with open({str(starts)!r}, "a") as file:
-            print(os.getpid(), file=file)
-        wait_for({str(go)!r})
-        save(output, threshold)
-        """
-    )
-    starts.touch()
-    return lambda: [int(pid) for pid in starts.read_text().split()], go
-
-
 def test_case_1_a_flow_killed_just_after_submit_is_resumed(project):
-    starts, go = held_script(project)
+    starts, go = project.write_held_script()
     first = project.start("run")
     eventually(project.jobs)
     os.killpg(first.pid, signal.SIGKILL)
@@ -45,7 +30,7 @@ def test_case_1_a_flow_killed_just_after_submit_is_resumed(project):
 
 
 def test_case_2_two_first_runs_together_make_one_job_and_one_version(project):
-    starts, go = held_script(project)
+    starts, go = project.write_held_script()
     go.touch()
     runs = [project.start("run", "--json") for _ in range(2)]
     results = [json.loads(run.communicate()[0]) for run in runs]
@@ -68,7 +53,7 @@ def test_case_3_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project):
 
 
 def test_a_killed_supervisor_is_retried_and_its_orphan_is_stopped(project):
-    starts, go = held_script(project)
+    starts, go = project.write_held_script()
     run = project.start("run", "--json")
     orphan = eventually(starts)[0]
     next(p for p in psutil.Process(orphan).parents() if "launcher" in " ".join(p.cmdline())).kill()
@@ -81,7 +66,7 @@ def test_a_killed_supervisor_is_retried_and_its_orphan_is_stopped(project):
 
 
 def test_ctrl_c_stops_the_job_and_registers_nothing(project):
-    starts, _ = held_script(project)
+    starts, _ = project.write_held_script()
     run = project.start("run")
     pid = eventually(starts)[0]
     os.killpg(run.pid, signal.SIGINT)

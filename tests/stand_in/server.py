@@ -1,4 +1,4 @@
-"""The HTTPS front: checks tokens, injects faults, and passes blob requests on to Azurite."""
+"""The HTTPS front: checks tokens, injects faults, and passes storage requests on to Azurite."""
 
 import json
 import re
@@ -7,6 +7,7 @@ import ssl
 import threading
 import traceback
 from contextlib import closing
+from functools import cached_property
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -16,7 +17,7 @@ import trustme
 
 from tests.stand_in import assets, compute, jobs, tracking  # noqa: F401
 from tests.stand_in.credential import KEY
-from tests.stand_in.storage import ACCOUNT, Storage
+from tests.stand_in.storage import ACCOUNT, QUEUE_ACCOUNT, Queues, Storage
 from tests.stand_in.web import ROUTES, RefusalError, Reply, Request
 from tests.stand_in.workspace import Workspace
 
@@ -35,6 +36,10 @@ class StandIn(ThreadingHTTPServer):
         authority.issue_cert("127.0.0.1").configure_cert(self.tls)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    @cached_property
+    def queues(self):
+        return Queues(self.folder)
+
     def get_request(self):
         connection, address = super().get_request()
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -50,6 +55,8 @@ class StandIn(ThreadingHTTPServer):
     def stop(self):
         self.shutdown()
         self.storage.stop()
+        if "queues" in vars(self):
+            self.queues.stop()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -93,8 +100,10 @@ class _Handler(BaseHTTPRequestHandler):
             return (
                 workspace.blob_kind(request),
                 request.method in ("PUT", "DELETE"),
-                lambda: self._blob(request),
+                lambda: self._pass_on(self.server.storage.port, self.path, request),
             )
+        if request.path.startswith(f"/{QUEUE_ACCOUNT}/"):
+            return "queue", False, lambda: self._queue(workspace, request)
         for method, pattern, handler, writes in ROUTES:
             if method == request.method and (match := pattern.fullmatch(request.path)):
                 request.body = json.loads(request.body or "{}")
@@ -118,9 +127,16 @@ class _Handler(BaseHTTPRequestHandler):
         if claims["issued"] < workspace.tokens_from:
             raise RefusalError(401, "ExpiredAuthenticationToken", "The access token has expired.")
 
-    def _blob(self, request):
-        with closing(HTTPConnection("127.0.0.1", self.server.storage.port)) as azurite:
-            azurite.request(self.command, self.path, request.body, dict(self.headers))
+    def _queue(self, workspace, request):
+        """Azurite cannot check our tokens, so a good one is exchanged for a signature."""
+        self._authorise(workspace)
+        del self.headers["Authorization"]
+        queues = self.server.queues
+        return self._pass_on(queues.port, f"{self.path}&{queues.signature}", request)
+
+    def _pass_on(self, port, path, request):
+        with closing(HTTPConnection("127.0.0.1", port)) as azurite:
+            azurite.request(self.command, path, request.body, dict(self.headers))
             reply = azurite.getresponse()
             hop = ("connection", "keep-alive", "transfer-encoding", "date", "server")
             return Reply(

@@ -1,4 +1,4 @@
-"""Azurite, for blobs."""
+"""Azurite, for blobs and queues."""
 
 import base64
 import re
@@ -9,25 +9,27 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from azure.storage import queue
 from azure.storage.blob import BlobServiceClient, generate_account_sas, generate_container_sas
 
 # The SDK builds https://<account>.blob.<endpoint>. With the account "<host>/lab" this lands in the path.
 ACCOUNT = "lab.blob.local"
+QUEUE_ACCOUNT = "labqueues"
 
 
-def azurite_program():
-    return shutil.which("azurite-blob", path=Path(sys.prefix, "azurite/node_modules/.bin")) or shutil.which(
-        "azurite-blob"
-    )
+def azurite_program(service="blob"):
+    name = f"azurite-{service}"
+    return shutil.which(name, path=Path(sys.prefix, "azurite/node_modules/.bin")) or shutil.which(name)
 
 
-class Storage:
-    def __init__(self, folder):
+class _Azurite:
+    def __init__(self, service, account, folder):
         self._key = base64.b64encode(secrets.token_bytes(32)).decode()
         flags = ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
+        flags += [f"--{service}Host", "127.0.0.1", f"--{service}Port", "0"]
         self._process = subprocess.Popen(
-            [shutil.which("node"), azurite_program(), "--blobHost", "127.0.0.1", "--blobPort", "0", *flags],
-            env={"AZURITE_ACCOUNTS": f"{ACCOUNT}:{self._key}"},
+            [shutil.which("node"), azurite_program(service), *flags],
+            env={"AZURITE_ACCOUNTS": f"{account}:{self._key}"},
             cwd=folder,
             stdout=subprocess.PIPE,
             text=True,
@@ -35,6 +37,26 @@ class Storage:
         self.port = next(
             int(m[1]) for line in self._process.stdout if (m := re.search(r"listens on .*:(\d+)", line))
         )
+
+    def stop(self):
+        self._process.kill()
+        self._process.communicate()
+
+
+class Queues(_Azurite):
+    def __init__(self, folder):
+        super().__init__("queue", QUEUE_ACCOUNT, folder)
+        self.signature = queue.generate_account_sas(QUEUE_ACCOUNT, self._key, "sco", "rwdlacup", _tomorrow())
+        endpoint = f"http://127.0.0.1:{self.port}/{QUEUE_ACCOUNT}"
+        self.connection_string = (
+            f"AccountName={QUEUE_ACCOUNT};AccountKey={self._key};QueueEndpoint={endpoint}"
+        )
+        self.service = queue.QueueServiceClient(endpoint, self.signature)
+
+
+class Storage(_Azurite):
+    def __init__(self, folder):
+        super().__init__("blob", ACCOUNT, folder)
         sas = generate_account_sas(ACCOUNT, self._key, "sco", "rwdlac", _tomorrow())
         self.service = BlobServiceClient(f"http://127.0.0.1:{self.port}/{ACCOUNT}", sas)
 
@@ -62,10 +84,6 @@ class Storage:
             (path := folder / name.removeprefix(prefix)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(self.get(container, name))
         return folder
-
-    def stop(self):
-        self._process.kill()
-        self._process.communicate()
 
 
 def _tomorrow():

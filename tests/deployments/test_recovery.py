@@ -1,0 +1,186 @@
+import time
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import psutil
+from prefect.events import emit_event
+from prefect.states import Cancelled, Cancelling, Completed, Crashed, Failed, Pending, Running, Scheduled
+
+from retrainer.core import attendance, waiting
+from retrainer.core.attempts import submit
+from retrainer.core.errors import TransientError
+from retrainer.core.progress import JobChanged, listening
+from retrainer.core.records import Run
+from retrainer.core.spec.triggers import Triggers
+from retrainer.deployments import alarms, recovery
+from retrainer.deployments.resuming import after_crash
+from tests.project import eventually, is_gone
+from tests.records import request
+from tests.serving import marked, with_word
+
+
+def test_case_5_a_redeploy_leaves_the_job_and_a_cancel_stops_it(anywhere, deploy):
+    starts, _ = anywhere.write_held_script()
+    script = anywhere.folder / "src/train.py"
+    child = "import subprocess\nsubprocess.Popen(['sleep', '600'])\n"
+    script.write_text(child + script.read_text())
+    here = deploy(anywhere)
+    run = here.trigger(force=True)
+    (pid,) = here.tend_until(starts)
+    family = [pid, *(child.pid for child in psutil.Process(pid).children())]
+
+    here.runner.put_back(here.runner.stop())
+    assert here.state(run).name == "AwaitingRestart"
+    here.restart()
+    here.recovery.tend()
+    here.tend_until(lambda: " is running" in here.served.log.read_text())
+    assert (starts(), [job.status for job in anywhere.jobs()]) == ([pid], ["running"])
+
+    here.served.runs.move(run, Cancelling())
+    here.tend_until(lambda: here.state(run).is_cancelled() and all(map(is_gone, family)), 30)
+    assert (len(family), [job.status for job in anywhere.jobs()]) == (2, ["cancelled"])
+    assert anywhere.versions() == with_word(marked(here.mark), "flow_process") == []
+
+
+def begun_elsewhere(here):
+    run = here.trigger()
+    for state in (Pending(), Running()):
+        here.served.runs.move(run, state)
+    return run
+
+
+def test_a_run_that_is_cancelled_while_it_waits_to_resume_loses_its_job(project, deploy, warm_jobs):
+    starts, _ = project.write_held_script(triggers={"resume_seconds": 600})
+    here = deploy(project)
+    run = begun_elsewhere(here)
+    project.workspace.connect(project.spec())
+    for threshold, owner in ((1, str(run.id)), (2, "another run")):
+        submit(project.workspace.jobs, request(project, f"train.inputs.threshold={threshold}"), Run(owner))
+    eventually(lambda: len(starts()) == 2)
+    here.served.runs.move(run, Crashed())
+    here.recovery.tend()
+    assert here.state(run).name == "Resuming"
+
+    here.served.runs.move(run, Cancelling())
+    here.recovery.tend()
+    assert here.state(run).is_cancelled()
+    assert [job.status for job in project.jobs()] == ["cancelled", "running"]
+
+
+def test_prefects_own_shutdown_is_no_cancel(project, deploy):
+    here = deploy(project)
+    run = begun_elsewhere(here)
+    here.served.runs.move(run, Cancelled(message=recovery.SHUTDOWN_MESSAGE))
+    recovery.Recovery(here.served, None).tend()
+    assert here.state(run).name == "AwaitingRestart"
+
+
+def test_a_run_on_another_machine_is_dead_once_its_heartbeats_stop(project, deploy, monkeypatch):
+    project.write_spec(triggers={"resume_seconds": 600})
+    here, now = deploy(project), 0
+    monkeypatch.setattr(recovery, "time", SimpleNamespace(monotonic=lambda: now, sleep=time.sleep))
+    run = begun_elsewhere(here)
+    for now in (0, 100, 200):  # noqa: B007
+        beat = emit_event("prefect.flow-run.heartbeat", {"prefect.resource.id": f"prefect.flow-run.{run.id}"})
+        eventually(lambda beat=beat: beat.id in here.served.runs.events(beat.event, beat.resource.id))
+        here.recovery.tend()
+    now = 300
+    here.recovery.tend()
+    assert here.state(run).is_running()
+    now = 330
+    here.recovery.tend()
+    assert (here.state(run).name, "no sign of life" in here.state(run).message) == ("Resuming", True)
+
+
+def test_case_23_a_run_that_is_killed_every_time_reaches_the_cap_and_blocks_no_other(project, deploy, inbox):
+    project.write_spec(triggers={"max_resumes": 2, "resume_seconds": 0}, notify={"webhook": inbox.url})
+    here = deploy(project)
+    doomed, kills = here.trigger(), 0
+
+    def killed_or_given_up():
+        nonlocal kills
+        for process in with_word(marked(here.mark), str(doomed.id)):
+            process.kill()
+            eventually(lambda process=process: is_gone(process.pid))
+            kills += 1
+        return here.state(doomed).is_failed()
+
+    here.tend_until(killed_or_given_up)
+    assert (kills, inbox.events()) == (3, ["retrainer.run.failed"])
+    assert "resumed 2 times" in inbox.received[0][1]["text"]
+    following = here.trigger()
+    here.recovery.tend()
+    assert here.runner.is_running(following)
+
+
+def test_pauses_grow_and_a_retry_by_hand_starts_the_count_again():
+    def pause(*history):
+        state = after_crash(history, Triggers())
+        return state.is_scheduled() and round(
+            (state.state_details.scheduled_time - datetime.now(UTC)).total_seconds()
+        )
+
+    again = [Crashed(), Scheduled(name="Resuming")]
+    assert [pause(*again * n, Crashed()) for n in range(4)] == [5, 10, 20, False]
+    assert pause(*again * 3, Crashed(), Failed(), Crashed()) == 5
+    assert pause(*[Scheduled(name="AwaitingRestart")] * 9, Crashed(name="Interrupted")) == 60
+
+
+def test_an_outage_that_outlasts_a_tasks_retries_is_resumed(project, deploy, monkeypatch):
+    def outage(_):
+        raise TransientError("The service is away.")
+
+    monkeypatch.setattr("retrainer.flows.retraining.connect", outage)
+    here = deploy(project)
+    run = here.trigger()
+    assert here.carry_out(run).name == "Interrupted"
+    here.recovery.tend()
+    assert here.state(run).name == "Resuming"
+
+
+def test_a_job_that_nobody_waits_for_is_reported_once(anywhere, deploy, inbox, monkeypatch, cli, warm_jobs):
+    starts, go = anywhere.write_held_script(notify={"webhook": inbox.url})
+    here, jobs = deploy(anywhere), anywhere.workspace.jobs
+    anywhere.workspace.connect(anywhere.spec())
+    work = submit(jobs, request(anywhere), Run("killed"))
+    eventually(starts)
+    alarms.report_abandoned(here.served)
+    assert inbox.received == []
+
+    monkeypatch.setattr(attendance, "ABANDONED_SECONDS", 0)
+    alarms.report_abandoned(here.served)
+    here.restart()
+    alarms.report_abandoned(here.served)
+    ((_, body),) = inbox.received
+    assert (body["event"], body["job"]) == ("retrainer.job.abandoned", work.job.name)
+    assert "nobody waits for it" in cli("job", "list", "--spec", anywhere.spec_file)[1]
+
+    # A run that attaches says so, and goes on saying so.
+    monkeypatch.setattr(waiting, "MARK_SECONDS", 0.1)
+    marks = set()
+
+    def note(event):
+        if isinstance(event, JobChanged):
+            marks.add(attendance.last_awaited(event.job))
+        if len(marks) > 2:
+            go.touch()
+
+    with listening(note):
+        assert waiting.wait(jobs, submit(jobs, work.request, Run("next"))).job.name == work.job.name
+    assert min(marks) < max(marks)
+
+
+def test_a_long_silence_is_reported_once_for_each_stretch(project, deploy, inbox):
+    project.write_spec(notify={"webhook": inbox.url, "overdue_days": 7})
+    here = deploy(project)
+
+    def told_by(days):
+        here.restart()
+        alarms.report_silence(here.served, datetime.now(UTC) + timedelta(days))
+        return len(inbox.received)
+
+    here.served.runs.move(begun_elsewhere(here), Failed())
+    assert [told_by(days) for days in (6, 8, 9, 15)] == [0, 1, 1, 2]
+    assert inbox.received[0][1]["subject"] == "churn has had no successful run for 8 days."
+    here.served.runs.move(begun_elsewhere(here), Completed(name="Kept"))
+    assert [told_by(days) for days in (6, 8)] == [2, 3]
