@@ -92,9 +92,17 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
         runs = team.service.runs("manual")
         # The form passes its values on a moment after the last key.
         page.wait_for_timeout(1000)
-        with page.expect_response(lambda response: "create_flow_run" in response.url) as reply:
-            page.get_by_role("button", name="Submit").click()
-        assert reply.value.ok, (reply.value.request.post_data, reply.value.text())
+        page.get_by_role("tab", name="JSON").click()
+        expect(page.get_by_text("threshold=0.1")).to_be_visible(timeout=60_000)
+
+        def submitted():
+            with page.expect_response(lambda response: "create_flow_run" in response.url) as reply:
+                page.get_by_role("button", name="Submit").click()
+            # A busy SQLite answers 503, and a person would click again.
+            assert reply.value.ok or reply.value.status == 503, reply.value.text()
+            return reply.value.ok
+
+        eventually(submitted)
         # An open page polls and draws, which slows the run.
         page.goto("about:blank")
 
