@@ -74,12 +74,34 @@ def prefect_server():
         EventsWorker.drain_all(timeout=5)
 
 
-@pytest.fixture
-def warm_jobs(monkeypatch):
+@pytest.fixture(scope="session")
+def warm_variables():
     from tests import warm
 
-    if sys.platform == "linux":
-        monkeypatch.setattr("retrainer.backends.local.jobs.subprocess", warm)
+    if sys.platform != "linux" or LIVE:
+        yield {}
+        return
+    with warm.server(SCRATCH / "warm") as address:
+        yield {warm.VARIABLE: f"{sys.prefix}|{address}"}
+
+
+@pytest.fixture
+def warm_jobs(warm_variables, monkeypatch):
+    """Spares a test the imports of each job, and MLflow's migrations of an empty database."""
+    from retrainer.backends.local import store
+
+    for name, value in warm_variables.items():
+        monkeypatch.setenv(name, value)
+    upgrade, empty = store._upgrade, SCRATCH / "empty-mlflow.db"
+
+    def upgraded(database):
+        if database.exists():
+            return upgrade(database)
+        if not empty.exists():
+            upgrade(empty)
+        return shutil.copyfile(empty, database)
+
+    monkeypatch.setattr(store, "_upgrade", upgraded)
 
 
 @pytest.fixture
@@ -104,10 +126,12 @@ def stand_in(tmp_path_factory):
 
 
 @pytest.fixture
-def azure(stand_in, monkeypatch):
+def azure(stand_in, monkeypatch, request):
     """A new workspace in the stand-in, which the environment's variables name."""
     from retrainer.backends.azure import compute, session, targets
 
+    if not request.node.get_closest_marker("soak"):
+        request.getfixturevalue("warm_jobs")
     workspace = stand_in.new_workspace()
     variables = ("AZURE_SUBSCRIPTION_ID", "AZURE_RESOURCE_GROUP", "AZUREML_WORKSPACE_NAME")
     for variable, value in zip(variables, workspace.coordinates.values(), strict=True):

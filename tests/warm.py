@@ -1,42 +1,102 @@
-"""Starts the real launcher in a fork of a process that has imported MLflow and scikit-learn.
+"""Runs a job's Python in a fork of a process that has imported MLflow and scikit-learn.
 
-Those imports take most of a small job's time. Tests of processes, and commands that tests start, do without.
+Those imports take most of a small job's time. guard/sitecustomize.py hands a process over to this server
+when VARIABLE is set. Tests of processes, the quick start and the soak do without.
 """
 
-import multiprocessing
+import atexit
+import importlib
+import json
 import os
+import runpy
+import select
+import signal
+import socket
 import subprocess
 import sys
-from multiprocessing import resource_tracker
+import traceback
+from contextlib import contextmanager
+from pathlib import Path
 
-DEVNULL = subprocess.DEVNULL
-
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        *("retrainer.backends.local.supervisor", "retrainer.backends.local.tracking_server", "tests.warm"),
-        *("mlflow.store.tracking.sqlalchemy_store", "mlflow.sklearn", "sklearn.ensemble", "sklearn.impute"),
-    ]
-)
+VARIABLE = "RETRAINER_TEST_WARM"
+PRELOADED = [
+    *("retrainer.backends.local.supervisor", "retrainer.backends.local.tracking_server", "mlflow.pyfunc"),
+    *("mlflow.store.tracking.sqlalchemy_store", "mlflow.sklearn", "sklearn.ensemble", "sklearn.impute"),
+]
 
 
-def call(words, *, env, stdout, **_):
-    """As `subprocess.call` on the launcher."""
-    process = _CONTEXT.Process(target=_launch, args=([str(word) for word in words[-3:]], env, stdout.name))
-    process.start()
-    process.join()
-    return process.exitcode
+@contextmanager
+def server(address):
+    """Connections queue until its imports are done."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(address))
+        listener.listen(64)
+        process = subprocess.Popen(
+            [sys.executable, "-P", Path(__file__), str(listener.fileno())],
+            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        )
+    try:
+        yield str(address)
+    finally:
+        process.kill()
+        process.communicate()
 
 
-def _launch(arguments, variables, log):
-    from retrainer.backends.local.launcher import main
+def _serve(listener):
+    for name in PRELOADED:
+        importlib.import_module(name)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while listener in select.select([listener, sys.stdin], [], [])[0]:
+        with listener.accept()[0] as client:
+            if os.fork() == 0:
+                try:
+                    listener.close()
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    _attend(client)
+                finally:
+                    os._exit(0)
 
-    os.setsid()
-    # A job's fork closes what it inherits, so it must start a tracker of its own.
-    resource_tracker._resource_tracker._fd = resource_tracker._resource_tracker._pid = None
-    os.environ.clear()
-    os.environ.update(variables)
-    for stream in (1, 2):
-        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
-    sys.argv[1:] = arguments
-    sys.exit(main())
+
+def _attend(client):
+    """Passes the exit code back, and ends the work if the process that it stands for is killed."""
+    streams = socket.recv_fds(client, 1, 3)[1]
+    with client.makefile("rb") as lines:
+        asked = json.loads(lines.readline())
+    if (worker := os.fork()) == 0:
+        client.close()
+        _become(streams, **asked)
+    while not (ended := os.waitpid(worker, os.WNOHANG))[0]:
+        if select.select([client], [], [], 0.01)[0]:
+            os.killpg(worker, signal.SIGKILL)
+    client.send(bytes([os.waitstatus_to_exitcode(ended[1]) % 256]))
+
+
+def _become(streams, words, folder, variables):
+    code = 0
+    try:
+        os.setsid()
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+            os.close(stream)
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(variables)
+        sys.path[:0] = [] if "-P" in words else [folder]
+        sys.argv = words[words.index("-m") + 1 :]
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    except SystemExit as stop:
+        code = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except BaseException:
+        traceback.print_exc()
+        code = 1
+    finally:
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        os._exit(code)
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))

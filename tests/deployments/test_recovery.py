@@ -19,7 +19,7 @@ from tests.records import request
 from tests.serving import marked, with_word
 
 
-def test_case_5_a_redeploy_leaves_the_job_and_a_cancel_stops_it(anywhere, deploy):
+def test_case_5_a_redeploy_leaves_the_job_and_a_cancel_stops_it(anywhere, deploy, warm_jobs):
     starts, _ = anywhere.write_held_script()
     script = anywhere.folder / "src/train.py"
     child = "import subprocess\nsubprocess.Popen(['sleep', '600'])\n"

@@ -23,7 +23,7 @@ CHROMIUM_FLAGS = [
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
+def team(tmp_path_factory, warm_variables):
     root = tmp_path_factory.mktemp("team")
     projects = {name: Project(root / "my projét", name=name) for name in ("manual", "nightly", "watched")}
     sections = {
@@ -38,7 +38,7 @@ def team(tmp_path_factory):
         project.spec_file = project.folder / f"{name}.yaml"
         project.write_script(**sections[name])
     (root / "my projét/parts").mkdir()
-    service = Service(list(projects.values()))
+    service = Service(list(projects.values()), variables=warm_variables)
     yield SimpleNamespace(service=service, **projects)
     service.kill()
 

@@ -29,7 +29,7 @@ def test_case_1_a_flow_killed_just_after_submit_is_resumed(project):
     assert len(starts()) == len(project.jobs("train")) == len(project.versions()) == 1
 
 
-def test_case_2_two_first_runs_together_make_one_job_and_one_version(project):
+def test_case_2_two_first_runs_together_make_one_job_and_one_version(project, warm_jobs):
     starts, go = project.write_held_script()
     go.touch()
     runs = [project.start("run", "--json") for _ in range(2)]
@@ -39,7 +39,7 @@ def test_case_2_two_first_runs_together_make_one_job_and_one_version(project):
     assert len(starts()) == len(project.versions()) == 1
 
 
-def test_case_3_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project):
+def test_case_3_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project, warm_jobs):
     cure = project.folder / "cure"
     project.write_script(f"open({str(cure)!r}); save(output, threshold)")
     with pytest.raises(JobError, match="FileNotFoundError"):
@@ -52,11 +52,11 @@ def test_case_3_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project):
     assert (result.outcome, result.changes) == ("promoted", ("attempt 1 failed",))
 
 
-def test_a_killed_supervisor_is_retried_and_its_orphan_is_stopped(project):
+def test_a_killed_supervisor_is_retried_and_its_orphan_is_stopped(project, warm_jobs):
     starts, go = project.write_held_script()
     run = project.start("run", "--json")
     orphan = eventually(starts)[0]
-    next(p for p in psutil.Process(orphan).parents() if "launcher" in " ".join(p.cmdline())).kill()
+    next(p for p in psutil.Process(orphan).parents() if p.cwd().endswith(project.jobs()[0].name)).kill()
     eventually(lambda: len(starts()) == 2)
     assert is_gone(orphan)
     go.touch()
@@ -65,7 +65,7 @@ def test_a_killed_supervisor_is_retried_and_its_orphan_is_stopped(project):
     assert sorted(run.info.status for run in project.runs()) == ["FAILED", "FINISHED", "FINISHED"]
 
 
-def test_ctrl_c_stops_the_job_and_registers_nothing(project):
+def test_ctrl_c_stops_the_job_and_registers_nothing(project, warm_jobs):
     starts, _ = project.write_held_script()
     run = project.start("run")
     pid = eventually(starts)[0]

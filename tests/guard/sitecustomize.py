@@ -5,6 +5,8 @@ import ipaddress
 import os
 import sys
 
+WARMED = ("retrainer.backends.local.launcher", "retrainer_training.")
+
 
 def is_loopback(host):
     host = host.decode() if isinstance(host, bytes) else host
@@ -30,7 +32,24 @@ def refuse_outside(event, args):
         raise OSError(f"tests may not reach {host}")
 
 
+def hand_over(address):
+    """To tests/warm.py."""
+    import json
+    import socket
+
+    with socket.socket(socket.AF_UNIX) as server:
+        server.connect(address)
+        socket.send_fds(server, [b"."], [0, 1, 2])
+        asked = {"words": sys.orig_argv, "folder": os.getcwd(), "variables": dict(os.environ)}
+        server.sendall(json.dumps(asked).encode() + b"\n")
+        os._exit((server.recv(1) or b"\x01")[0])
+
+
 if __name__ == "sitecustomize":
+    # Never from a built environment, whose own packages are the point.
+    prefix, _, address = os.environ.get("RETRAINER_TEST_WARM", "").rpartition("|")
+    if prefix == sys.prefix and any(word.startswith(WARMED) for word in sys.orig_argv[2:4]):
+        hand_over(address)
     # The SDK leaves its cloud's name here. A child that has not been told of that cloud would look it up.
     if os.environ.get("AZUREML_CURRENT_CLOUD") == "StandIn":
         del os.environ["AZUREML_CURRENT_CLOUD"]

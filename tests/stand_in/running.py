@@ -189,7 +189,7 @@ class Job:
         for name in body.get("outputs", {}):
             (place := folder / "outputs" / name).mkdir(parents=True)
             values[f"outputs.{name}"] = place
-        inherited = ("HOME", "PYTHONPATH", "RETRAINER_TEST_GUARD_LOG", "DO_NOT_TRACK")
+        inherited = ("HOME", "PYTHONPATH", "RETRAINER_TEST_GUARD_LOG", "RETRAINER_TEST_WARM", "DO_NOT_TRACK")
         variables = {name: os.environ[name] for name in inherited if name in os.environ} | {
             "PATH": f"{self._interpreter().parent}{os.pathsep}{os.defpath}",
             "OMP_NUM_THREADS": "1",
