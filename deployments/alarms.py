@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from retrainer.core.attendance import is_abandoned, unfinished
 from retrainer.core.news import of_abandoned, of_silence
 from retrainer.core.report import latest_result
+from retrainer.deployments.runs import UNDER_WAY
 from retrainer.deployments.served import Served
+from retrainer.flows.bookmarks import JOB_LABEL
 
 
 def report_silence(served: Served, now: datetime | None = None) -> None:
@@ -23,8 +25,16 @@ def report_silence(served: Served, now: datetime | None = None) -> None:
         served.tell_once(of_silence(served.name, since, days, f"{since.isoformat()} {days // limit:.0f}"))
 
 
-def report_abandoned(served: Served, now: datetime | None = None) -> None:
+def report_abandoned(served: Served) -> None:
     """The job is left running: its result may be wanted, and its timeout bounds the cost."""
-    for job in unfinished(served.workspace.jobs, served.name):
-        if is_abandoned(job, now or datetime.now(UTC)):
+    jobs = [
+        job for job in unfinished(served.workspace.jobs, served.name) if is_abandoned(job, datetime.now(UTC))
+    ]
+    if not jobs:
+        return
+    # After downtime, a run is about to come back to its job.
+    runs = [*served.runs.due(), *served.runs.in_state(*UNDER_WAY, "CRASHED")]
+    expected = {run.labels.get(JOB_LABEL) for run in runs}
+    for job in jobs:
+        if job.name not in expected:
             served.tell_once(of_abandoned(job))

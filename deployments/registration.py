@@ -10,6 +10,7 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
+from retrainer.core.errors import UsageError
 from retrainer.core.fingerprint import digest
 from retrainer.core.report.summary import escaped
 from retrainer.core.spec import Spec
@@ -35,7 +36,13 @@ def register(
 ) -> DeploymentResponse:
     """Writes only what has changed, since each write deletes the runs that are scheduled ahead."""
     triggers, flow = spec.triggers, retrain_unattended
-    schedule = CronSchedule(cron=triggers.cron, timezone=triggers.timezone) if triggers.cron else None
+    try:
+        schedule = CronSchedule(cron=triggers.cron, timezone=triggers.timezone) if triggers.cron else None
+    except ValueError:
+        raise UsageError(
+            f"{spec.file.name}: triggers.cron: Prefect cannot schedule this.",
+            'Write one such as "0 3 * * 1".',
+        ) from None
     fields: dict[str, Any] = {
         "description": f"Retrains {escaped(spec.name)} as {escaped(spec.file)} says. {when(spec)}",
         "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",

@@ -31,10 +31,18 @@ class Runner:
         self._served = served
         self._mark = f"(service {served.memory.identity})"
         self._current: tuple[FlowRun, Tethered] | None = None
+        self._latest: FlowRun | None = None
         self._changing, self._stopped = threading.Lock(), False
 
     def is_running(self, run: FlowRun) -> bool:
         return self._current is not None and self._current[0].id == run.id
+
+    def stray(self) -> FlowRun | None:
+        """The last run started, if its deployment has been deleted and so no longer lists it."""
+        if self._latest and self._latest.deployment_id != self._served.deployment.id:
+            with suppress(ObjectNotFound):
+                return self._served.runs.client.read_flow_run(self._latest.id)
+        return None
 
     def has_claimed(self, run: FlowRun) -> bool:
         """A flow ends with its service. So a run that this one claimed, and is not running, is dead."""
@@ -109,4 +117,5 @@ class Runner:
             if not self._stopped:
                 words = ["retrainer.deployments.flow_process", str(run.id)]
                 self._current = run, Tethered(words, variables, served.log)
+                self._latest = run
                 served.say(f"run {run.name} {'resumes' if run.run_count else 'starts'}: {url_for(run)}")

@@ -35,6 +35,13 @@ class Runs:
             next_scheduled_start_time={"before_": datetime.now(UTC)},
         )
 
+    def began_after(self, moment: datetime, *, but: FlowRun) -> bool:
+        kinds, later = ("COMPLETED", "FAILED", "CRASHED", "SCHEDULED"), {"after_": moment, "is_null_": False}
+        return bool(self.in_state(*kinds, limit=1, start_time=later, id={"not_any_": [but.id]}))
+
+    def is_as_read(self, run: FlowRun) -> bool:
+        return self.client.read_flow_run(run.id).state_id == run.state_id
+
     def move(self, run: FlowRun, state: State[Any], *, force: bool = False) -> bool:
         """False if Prefect's rules refuse, as they do when somebody else has moved the run first."""
         return self.client.set_flow_run_state(run.id, state, force).status == SetStateStatus.ACCEPT

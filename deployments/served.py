@@ -11,7 +11,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.utilities.urls import url_for
 
 from retrainer.core.errors import UsageError
-from retrainer.core.home import connection_for
+from retrainer.core.home import connection_for, service_folder
 from retrainer.core.news import News
 from retrainer.core.progress import Output, announce
 from retrainer.core.spec import Spec, load_spec
@@ -22,10 +22,6 @@ from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.telling import tell
 
 Register = Callable[[SyncPrefectClient, Spec], DeploymentResponse]
-
-
-def service_folder(home: Path) -> Path:
-    return home / "service"
 
 
 class Served:

@@ -17,7 +17,7 @@ from prefect.events.worker import EventsWorker
 from prefect.settings import get_current_settings
 
 from retrainer.core.errors import RetrainerError, UsageError
-from retrainer.core.home import check_format, claim_home, connection_for, home_beside
+from retrainer.core.home import check_format, claim_home, connection_for, home_beside, service_folder
 from retrainer.core.progress import Note, announce
 from retrainer.core.spec import Spec
 from retrainer.deployments import alarms, queues
@@ -27,7 +27,7 @@ from retrainer.deployments.lasting_server import DEFAULT_PORT, lasting_server
 from retrainer.deployments.recovery import Recovery
 from retrainer.deployments.registration import register, when
 from retrainer.deployments.runner import Runner
-from retrainer.deployments.served import Register, Served, service_folder
+from retrainer.deployments.served import Register, Served
 from retrainer.deployments.server import Server
 from retrainer.deployments.watcher import Watcher
 from retrainer.deployments.work_pool import register_in_pool
@@ -85,6 +85,8 @@ def serving(
             ) from None
         duties = Duties()
         service.links.append(Link("Prefect", str(get_current_settings().ui_url)))
+        if server:
+            service.links.append(Link("API", f"{server.url}/api", "PREFECT_API_URL for other programs."))
         for each in service.served:
             service.links.append(Link(each.name, each.page, when(each.spec)))
         if server:
@@ -132,7 +134,7 @@ def _revive(server: Server) -> None:
         try:
             server.start()
         except RetrainerError:
-            time.sleep(30)
+            time.sleep(5)
             raise
 
 

@@ -6,16 +6,16 @@ import time
 from uuid import UUID
 
 from retrainer.core.fingerprint import digest
-from retrainer.core.listing import Listing, cut_of
+from retrainer.core.listing import Listing
 from retrainer.core.news import DATA_EVENT, resource_of
 from retrainer.core.settling import Settling
 from retrainer.core.spec.triggers import NewData
+from retrainer.core.still import Cut
 from retrainer.core.wording import counted
 from retrainer.deployments.runs import UNDER_WAY
 from retrainer.deployments.served import Served
-from retrainer.flows.unattended import CUT_LABEL
+from retrainer.flows.arrivals import NEW_DATA_TAG, note_arrival
 
-NEW_DATA_TAG = "new-data"
 # An event can come before the write that it announces, so looking goes on for this long after one.
 ALERT_SECONDS = 60
 
@@ -62,7 +62,7 @@ class Watcher:
             raise
         files = self._settling.see(listing, now)
         if files and self._may_start():
-            self._start(files)
+            self._start(files, now)
             self._settling.take(files, now)
 
     def _pause(self, settings: NewData, now: float) -> float:
@@ -79,15 +79,17 @@ class Watcher:
             or runs.in_state("SCHEDULED", limit=1, tags={"all_": [NEW_DATA_TAG]})
         )
 
-    def _start(self, files: Listing) -> None:
+    def _start(self, files: Listing, now: float) -> None:
         """Prefect takes each key once, so it is the record of what has been seen, across restarts too."""
-        served, cut = self._served, cut_of(files)
-        key = digest([str(served.deployment.id), {name: stamp.version for name, stamp in files.items()}])
+        served, cut = self._served, Cut.of(files, self._settling.unsettled(now))
+        key = (
+            f"new-data {digest([str(served.deployment.id), {name: s.version for name, s in files.items()}])}"
+        )
+        if served.spec.data.is_local:
+            note_arrival(served.spec, key, cut)
         run = served.runs.client.create_flow_run_from_deployment(
-            served.deployment.id,
-            tags=[NEW_DATA_TAG],
-            idempotency_key=f"new-data {key}",
-            labels={CUT_LABEL: f"{cut.files} {cut.changed}"} if cut.changed else {},
+            served.deployment.id, tags=[NEW_DATA_TAG], idempotency_key=key
         )
         if run.state and not run.state.is_final():
-            served.say(f"new data has settled ({counted(cut.files, 'file')}).")
+            how = "keeps changing" if self._settling.unsettled(now) else "has settled"
+            served.say(f"new data {how} ({counted(len(cut.files), 'file')}).")

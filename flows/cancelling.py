@@ -15,9 +15,6 @@ from retrainer.core.progress import Event, Started, listening
 from retrainer.core.spec import Spec
 from retrainer.tasks.blocks import workspace_of
 
-# On a flow run: the job that it last waited for, so that this can be stopped when the flow is dead.
-JOB_LABEL = "retrainer.job"
-
 
 def is_cancelled() -> bool:
     """Only a user's cancel passes through Cancelling."""
@@ -35,8 +32,6 @@ def stopping_jobs_at_cancel(spec: Spec) -> Iterator[None]:
         nonlocal awaited
         if isinstance(event, Started):
             awaited = event.job.name
-            with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
-                client.update_flow_run_labels(flow_run.id, {JOB_LABEL: awaited})
 
     try:
         with listening(note):

@@ -6,9 +6,10 @@ from prefect import flow
 
 from retrainer.core.errors import explained
 from retrainer.core.home import connection_for
-from retrainer.core.listing import Cut, held_still
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec, load_spec
+from retrainer.core.still import Cut, held_still
+from retrainer.core.withheld import withholding
 from retrainer.flows.news import telling_of_failure, told
 from retrainer.flows.outcomes import ending
 from retrainer.flows.task_records import keeping_task_records
@@ -50,6 +51,7 @@ def lifecycle(spec: Spec, force: bool, cut: Cut | None = None) -> RunResult:
         keeping_task_records(),
         workspace_of(connection_for(spec)).in_use(),
         held_still(spec, cut),
+        withholding(spec.notify.variable),
     ):
         connection = connect(spec)
         data = register_data(connection, spec, force)

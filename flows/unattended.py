@@ -12,25 +12,25 @@ from prefect.context import FlowRunContext
 from prefect.states import Crashed, Failed
 
 from retrainer.core.errors import RetrainerError, TransientError, UsageError, explained
-from retrainer.core.home import home_beside
-from retrainer.core.listing import Cut
-from retrainer.core.report import latest_result
+from retrainer.core.progress import listening
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
 from retrainer.core.spec.form import spec_from_form
 from retrainer.core.spec.loading import load_notify
+from retrainer.flows.arrivals import cut_for
+from retrainer.flows.bookmarks import bookmarking, resumption_of
 from retrainer.flows.cancelling import stopping_jobs_at_cancel
 from retrainer.flows.catching_up import is_superseded, skipped
 from retrainer.flows.news import telling_of_failure
 from retrainer.flows.outcomes import ending
 from retrainer.flows.progress_bar import showing_progress
 from retrainer.flows.retraining import lifecycle
+from retrainer.tasks.resumption import resuming
+from retrainer.tasks.step import to_prefect
 
 SPEC_VARIABLE = "RETRAINER_SPEC"
 NAME_VARIABLE = "RETRAINER_NAME"
 WORKSPACE_VARIABLE = "RETRAINER_WORKSPACE"
-# On a run that new data started: which files had settled.
-CUT_LABEL = "retrainer.settled"
 # A fault that may pass outlasted a task's retries. Like any crash, it is resumed.
 INTERRUPTED = "Interrupted"
 
@@ -57,8 +57,19 @@ def retrain_unattended(
     try:
         with explained():
             spec = _spec(data_path, skip_sweep, overrides)
-            with stopping_jobs_at_cancel(spec), showing_progress():
-                return ending(lifecycle(spec, force, _cut(spec, run)))
+            with telling_of_failure(spec.name, spec.notify), listening(to_prefect):
+                kept = resumption_of(run, spec)
+                cut = None if kept.data else cut_for(run, spec)
+            with (
+                resuming(kept),
+                bookmarking(run, spec, kept),
+                stopping_jobs_at_cancel(spec),
+                showing_progress(),
+            ):
+                return ending(lifecycle(spec, force, cut))
+    except httpx.HTTPError as error:
+        message = f"The Prefect server failed during the run ({type(error).__name__})."
+        return cast(RunResult, Crashed(name=INTERRUPTED, message=message, data=error))
     except RetrainerError as error:
         get_run_logger().error("%s", error)
         message = f"{error.cause} {error.remedy}".strip()
@@ -80,15 +91,3 @@ def _spec(data_path: str, skip_sweep: bool, overrides: list[str]) -> Spec:
     file = Path(os.environ[SPEC_VARIABLE])
     with telling_of_failure(os.environ.get(NAME_VARIABLE, file.stem), load_notify(file)):
         return spec_from_form(file, os.environ.get(WORKSPACE_VARIABLE), data_path, skip_sweep, overrides)
-
-
-def _cut(spec: Spec, run: FlowRun) -> Cut | None:
-    """None once another run has ended since, for that may have trained on more."""
-    label, latest = str(run.labels.get(CUT_LABEL, "")), latest_result(home_beside(spec.file), spec.name)
-    if (
-        not label
-        or run.parameters.get("data_path")
-        or (latest and run.created and latest.ended > run.created)
-    ):
-        return None
-    return Cut(*map(int, label.split()))

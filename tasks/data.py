@@ -1,4 +1,4 @@
-"""Step: snapshot the data split it and check it."""
+"""Step: snapshot the data, split it and check it."""
 
 from datetime import UTC, datetime
 
@@ -9,11 +9,14 @@ from retrainer.core.records import Connection, Dataset
 from retrainer.core.spec import Spec
 from retrainer.core.wording import describe_data
 from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.resumption import resumption
 from retrainer.tasks.step import step, this_run
 
 
 @step("register data", lambda data: f"version {data.version}: {describe_data(data)}")
 def register_data(connection: Connection, spec: Spec, force: bool = False) -> Dataset:
+    if kept := resumption().data:
+        return kept
     workspace = workspace_of(connection)
     versions = workspace.models.versions(spec.name)
     taken = datetime.now(UTC)

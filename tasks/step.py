@@ -15,6 +15,7 @@ from prefect.settings import get_current_settings
 from retrainer.core.errors import TransientError, explained
 from retrainer.core.progress import Event, Note, Output, Started, StepChanged, announce, listening
 from retrainer.core.records import Run
+from retrainer.tasks.resumption import resumption
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,7 +59,9 @@ def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]]
 
 
 def this_run(*, force: bool = False) -> Run:
-    return Run(id=str(flow_run.id or task_run.id or uuid.uuid4()), force=force)
+    return Run(
+        id=str(flow_run.id or task_run.id or uuid.uuid4()), force=force, resumed_from=resumption().began
+    )
 
 
 def this_page() -> str | None:

@@ -42,7 +42,7 @@ def tell(news: News, notify: Notify, run: str | None = None, page: str | None = 
     document = {"event": news.event, "id": str(identity), "text": body, **payload}
     sends = {f"the block {slug}": partial(_to_block, slug, document) for slug in notify.blocks}
     if notify.webhook:
-        sends["the webhook"] = partial(_to_webhook, notify.webhook, document)
+        sends["the webhook"] = partial(_to_webhook, notify, document)
     for whom, why in _failures(sends).items():
         announce(Note(f"The notification to {whom} failed: {why}"))
 
@@ -97,10 +97,10 @@ def _to_block(slug: str, document: dict[str, Any]) -> None:
         raise RetrainerError("it is neither a notification block nor a webhook.")
 
 
-def _to_webhook(given: str, document: dict[str, Any]) -> None:
-    url = os.environ.get(given.removeprefix("env:")) if given.startswith("env:") else given
+def _to_webhook(notify: Notify, document: dict[str, Any]) -> None:
+    url = os.environ.get(notify.variable) if notify.variable else notify.webhook
     if not url:
-        raise RetrainerError(f"{given.removeprefix('env:')} is not set.")
+        raise RetrainerError(f"{notify.variable} is not set.")
     with httpx.Client(timeout=10) as client:
         _check(client.post(url, json=document))
 

@@ -7,7 +7,6 @@ import sys
 import uuid
 from contextlib import suppress
 
-import httpx
 import psutil
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import StateType
@@ -16,12 +15,12 @@ from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.states import Pending
 
-from retrainer.core.home import claim_home
+from retrainer.core.home import claim_home, service_folder
 from retrainer.deployments.recovery import Recovery
 from retrainer.deployments.registration import flow_variables, register
 from retrainer.deployments.runner import Runner
 from retrainer.deployments.runs import Runs
-from retrainer.deployments.served import Served, service_folder
+from retrainer.deployments.served import Served
 from retrainer.deployments.watcher import Watcher
 from retrainer.flows.unattended import retrain_unattended
 from tests.project import eventually, is_gone, python_path
@@ -59,7 +58,7 @@ class Deployed:
         self.mark = uuid.uuid4().hex
         monkeypatch.setenv(MARK, self.mark)
         monkeypatch.setenv("PYTHONPATH", python_path())
-        monkeypatch.setattr("retrainer.deployments.recovery._IN_FLIGHT_SECONDS", 0)
+        monkeypatch.setattr("retrainer.deployments.cancels.IN_FLIGHT_SECONDS", 0)
         claim_home(project.home)
         service_folder(project.home).mkdir(exist_ok=True)
         self.restart()
@@ -120,7 +119,7 @@ class Service:
         eventually(lambda: "Serving." in self.said or self.process.poll() is not None, 300)
         assert self.process.poll() is None, self.said
         self.links = dict(re.findall(r"(?m)^  (\S+) +(http\S+)", self.said))
-        self.api = str(httpx.URL(self.links["Prefect"]).copy_with(path="/api"))
+        self.api = self.links.get("API")
 
     @property
     def said(self):

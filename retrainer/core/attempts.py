@@ -41,6 +41,10 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
     if usable and not run.force:
         # A forced attempt came to nothing, and the result before it still stands.
         return Decision("reuse", usable[-1])
+    unseen = run.resumed_from and last.ended and last.ended > run.resumed_from
+    if unseen and not (last.failure and last.failure.kind == "lost"):
+        # It ended while this run was away. Had the run been there, that would have been its end too.
+        return Decision("attach", attempt)
     if last.status == "cancelled":
         return Decision("create", attempt + 1, f"attempt {attempt} was cancelled")
     failures = 0

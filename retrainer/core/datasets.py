@@ -12,6 +12,7 @@ from retrainer.core.files import file_digest
 from retrainer.core.fingerprint import digest
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
+from retrainer.core.still import length_of
 from retrainer.training.cells import folded
 from retrainer.training.reader.parts import is_pattern, is_single, parts_of
 from retrainer.training.reader.settings import Reading
@@ -123,8 +124,9 @@ def unread_dataset(
 
 def version_of(path: Path, *, whole: bool = False) -> str:
     if not is_single(path):
-        return digest({name: file_digest(part) for name, part in parts_of(path, whole=whole).items()})
-    return file_digest(path)[:16]
+        parts = parts_of(path, whole=whole)
+        return digest({name: file_digest(part, length_of(part)) for name, part in parts.items()})
+    return file_digest(path, length_of(path))[:16]
 
 
 def dataset_id(version: str, preparation: Preparation) -> str:

@@ -9,9 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, length: int | None = None) -> str:
+    """Of the whole file, or of its first `length` bytes."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        if length is None:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        hashed = hashlib.sha256()
+        while chunk := file.read(min(1 << 20, length - file.tell())):
+            hashed.update(chunk)
+        return hashed.hexdigest()
 
 
 @contextmanager

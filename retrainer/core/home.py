@@ -22,6 +22,10 @@ def home_beside(spec_file: Path) -> Path:
     return (Path(chosen).expanduser() if chosen else spec_file.absolute().parent / STATE_FOLDER).resolve()
 
 
+def service_folder(home: Path) -> Path:
+    return home / "service"
+
+
 def connection_for(spec: Spec) -> Connection:
     return Connection(
         workspace=spec.workspace, home=home_beside(spec.file), azure=spec.azure, folder=spec.file.parent

@@ -1,12 +1,13 @@
 """A spec's data files as they are at one moment, known without reading them."""
 
+import os
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from retrainer.core.spec import Spec
-from retrainer.training.reader.parts import holding, is_single, parts_present
+from retrainer.training.reader.parts import parts_present
 
 # No part's name starts with a slash.
 HOLDOUT = "/holdout/"
@@ -14,18 +15,11 @@ HOLDOUT = "/holdout/"
 
 class Stamp(NamedTuple):
     version: str
-    # In nanoseconds by the file system's clock. Unknown in Azure.
-    changed: int = 0
+    # By the file system's clock. Unknown in Azure.
+    changed: float = 0
 
 
 Listing = Mapping[str, Stamp]
-
-
-class Cut(NamedTuple):
-    """Names a folder's settled files in a few bytes: how many they are, and when the last one changed."""
-
-    files: int
-    changed: int
 
 
 def local_files(path: Path, *, whole: bool) -> Listing:
@@ -34,8 +28,8 @@ def local_files(path: Path, *, whole: bool) -> Listing:
         with suppress(FileNotFoundError):
             stat = part.stat()
             # A copy may keep its source's modification time.
-            times = stat.st_mtime_ns, stat.st_ctime_ns
-            found[name] = Stamp(f"{stat.st_size} {times}", max(times))
+            changed = stat.st_ctime if os.name == "posix" else stat.st_mtime
+            found[name] = Stamp(f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}", changed)
     return found
 
 
@@ -49,18 +43,3 @@ def joined(data: Listing, holdout: Listing | None) -> Listing:
 def local_listing(spec: Spec) -> Listing:
     holdout = local_files(Path(spec.split.path), whole=False) if spec.split.path else None
     return joined(local_files(Path(spec.data.path), whole=spec.data.target is None), holdout)
-
-
-def cut_of(listing: Listing) -> Cut:
-    times = [stamp.changed for name, stamp in listing.items() if not name.startswith(HOLDOUT)]
-    return Cut(len(times), max(times, default=0))
-
-
-def held_still(spec: Spec, cut: Cut | None = None) -> AbstractContextManager[None]:
-    """Keeps a run to the files that a folder has now, or to those of the cut if they are all as they were."""
-    path = spec.data.path
-    if not isinstance(path, Path) or is_single(path):
-        return nullcontext()
-    files = local_files(path, whole=spec.data.target is None)
-    settled = [name for name, stamp in files.items() if cut and stamp.changed <= cut.changed]
-    return holding(path, settled if cut and len(settled) == cut.files else files)

@@ -43,6 +43,8 @@ class Run:
 
     id: str
     force: bool = False
+    # If it has been resumed after a crash or a redeploy: when it first began.
+    resumed_from: datetime | None = None
 
 
 class SplitRule(Record):

@@ -43,6 +43,9 @@ class Settling:
         )
         return settled if settled and can_wait and settled != self._taken else listing
 
+    def unsettled(self, now: float) -> set[str]:
+        return {name for name, changed in self._changed.items() if now - changed < self._settle}
+
     def take(self, files: Listing, now: float) -> None:
         self._taken = files
         self._restless_since = now if self.pending else None

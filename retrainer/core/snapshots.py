@@ -1,5 +1,6 @@
 """Copies data and code on this machine before they are used, so that a name always fits its content."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -8,6 +9,7 @@ from retrainer.core.code import hashed
 from retrainer.core.datasets import dataset_from, roles_of, version_of
 from retrainer.core.errors import TransientError
 from retrainer.core.records import Code, Dataset, Preparation, Task
+from retrainer.core.still import length_of
 from retrainer.training.reader.parts import is_single, parts_of
 
 
@@ -16,6 +18,8 @@ def copy_data(path: Path, folder: Path, version: str, *, whole: bool = False) ->
     for name, part in parts_of(path, whole=whole).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(part, folder / name)
+        if (length := length_of(part)) and length < (folder / name).stat().st_size:
+            os.truncate(folder / name, length)
     copy = folder / path.name if is_single(path) else folder
     if version_of(copy, whole=whole) != version:
         raise TransientError(f"{path} changed while it was being read.", "Run again once it is written.")

@@ -3,10 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from retrainer.core.listing import Stamp, cut_of, held_still, local_listing
+from retrainer.core.listing import Stamp
 from retrainer.core.settling import Settling
-from tests.project import customers, eventually
-from tests.records import dataset
 
 SETTLE, LONGEST = 10, 60
 
@@ -63,31 +61,3 @@ def test_every_write_is_trained_on_in_time_and_nothing_twice(seed):
     for at in taken:
         restless = all(any(t - SETTLE <= w <= t for w in writes) for t in range(at - LONGEST, at + 1))
         assert restless or not any(at - SETTLE < w <= at for w in writes)
-
-
-def test_a_run_keeps_to_the_files_that_had_settled(project):
-    folder = project.folder / "parts"
-    folder.mkdir()
-    project.write_spec(data={"path": "parts/*.csv", "target": "churn"})
-    assert local_listing(project.spec()) == {}
-    customers(100).to_csv(folder / "a.csv", index=False)
-    cut = cut_of(local_listing(project.spec()))
-
-    def write_later(name, frame):
-        eventually(
-            lambda: (
-                frame.to_csv(folder / name, index=False) or (folder / name).stat().st_mtime_ns > cut.changed
-            )
-        )
-
-    write_later("b.csv", customers(50, 1))
-    with held_still(project.spec(), cut):
-        assert dataset(project).rows == 100
-        # Or it would be copied with the code.
-        assert folder / "b.csv" in project.spec().data_paths
-    with held_still(project.spec()):
-        write_later("c.csv", customers(25, 2))
-        assert dataset(project).rows == 150
-    write_later("a.csv", customers(110))
-    with held_still(project.spec(), cut):
-        assert dataset(project).rows == 185

@@ -2,6 +2,7 @@
 
 import random
 import re
+import signal
 import sqlite3
 import sys
 import time
@@ -16,6 +17,7 @@ from tests.project import customers, eventually, grid, is_gone
 from tests.serving import Service, all_runs, with_word
 
 # With about how many seconds each takes, so that a kill can land anywhere in it.
+WATCH_SECONDS = 3
 STEPS = {
     "start": 4,
     "connect": 1,
@@ -28,6 +30,8 @@ STEPS = {
     "register-model": 2,
 }
 VICTIMS = {"flow": "flow_process", "server": "server_process", "runner": "retrainer serve"}
+# No kill: SIGTERM to the runner.
+REDEPLOY = "redeploy"
 
 
 class Torment:
@@ -36,26 +40,34 @@ class Torment:
         self.starts, go = project.write_held_script(
             sweep=grid(0.1, 0.2),
             promote={"when": "always"},
-            triggers={"max_resumes": 100, "resume_seconds": 0},
+            triggers={
+                "max_resumes": 100,
+                "resume_seconds": 0,
+                "new_data": {"poll_seconds": 1, "settle_seconds": 1},
+            },
         )
         go.touch()
+        project.data_file.unlink()
         self.service = Service([project], "--no-mlflow")
         self.log = project.home / "service/churn.log"
 
-    def round(self, plan):
+    def round(self, plan, share=1):
         """One run on new data, with a kill for each step and victim of the plan that it lives to meet."""
         self.rounds += 1
-        self.project.write_data(customers(300 + 10 * self.rounds))
+        rows = customers(300 + 10 * self.rounds)
         self.log.unlink(missing_ok=True)
-        runs = self.service.runs("churn")
-        runs.client.create_flow_run_from_deployment(
-            runs.deployment, parameters={"force": self.random.random() < 0.3}
-        )
+        if self.rounds % 3:
+            self.project.write_data(rows)
+        else:
+            rows.to_csv(self.project.folder / "other.csv", index=False)
+            runs, form = self.service.runs("churn"), {"force": True, "data_path": "other.csv"}
+            runs.client.create_flow_run_from_deployment(runs.deployment, parameters=form)
         for step, victim in plan:
-            delay = self.random.uniform(0, STEPS[step])
-            eventually(lambda step=step: self._has_reached(step), 300, pause=0.01)
+            delay = self.random.uniform(0, STEPS.get(step, WATCH_SECONDS)) * share
+            if step != "watch":
+                eventually(lambda step=step: self._has_reached(step), 300, pause=0.01)
             time.sleep(delay)
-            self._kill(victim)
+            self._kill(victim, watching=step == "watch")
         eventually(self._has_ended, 300, pause=0.5)
         self._check()
 
@@ -69,20 +81,21 @@ class Torment:
     def _has_reached(self, step):
         return self.log.exists() and self._place() >= list(STEPS).index(step)
 
-    def _kill(self, victim):
+    def _kill(self, victim, *, watching):
         processes = self.service.processes()
         flows = with_word(processes, VICTIMS["flow"])
-        if not flows or (place := self._place()) >= len(STEPS):
+        if not (flows or watching) or (place := self._place()) >= len(STEPS):
             return
         # A server that was killed a moment ago may not be back yet.
-        process = eventually(lambda: with_word(self.service.processes(), VICTIMS[victim]))[0]
+        word = VICTIMS.get(victim, VICTIMS["runner"])
+        process = eventually(lambda: with_word(self.service.processes(), word))[0]
         if victim != "server":
-            self.log.unlink()
+            self.log.unlink(missing_ok=True)
         with suppress(psutil.NoSuchProcess):
-            process.kill()
-        self.kills[list(STEPS)[place], victim] += 1
-        if victim == "runner":
-            self.service.process.wait()
+            process.send_signal(signal.SIGTERM if victim == REDEPLOY else signal.SIGKILL)
+        self.kills[list(STEPS)[place] if flows else "watch", victim] += 1
+        if victim in ("runner", REDEPLOY):
+            assert self.service.process.wait() == (0 if victim == REDEPLOY else -signal.SIGKILL)
             tethered = with_word(processes, "deployments.tether")
             eventually(lambda: all(is_gone(each.pid) for each in tethered), 30)
             self.service.start()
@@ -96,8 +109,8 @@ class Torment:
 
     def _has_ended(self):
         with suppress(httpx.HTTPError):
-            state = all_runs(self.service.runs("churn"))[-1].state
-            return state.is_final() and not state.is_crashed()
+            runs = all_runs(self.service.runs("churn"))
+            return len(runs) >= self.rounds and runs[-1].state.is_final() and not runs[-1].state.is_crashed()
 
     def _check(self):
         project, rounds = self.project, self.rounds
@@ -133,11 +146,21 @@ def torment():
         each.service.kill()
 
 
-def test_one_kill_each_of_the_flow_the_server_and_the_runner(project, torment):
+def test_a_redeploy_and_one_kill_each_of_the_flow_the_server_and_the_runner(project, torment, warm_jobs):
     trial = torment(project, 0)
-    trial.round([("register-data", "server"), ("submit-training", "flow"), ("run-sweep", "runner")])
+    trial.round(
+        [
+            ("start", "server"),
+            ("register-data", "flow"),
+            ("submit-training", REDEPLOY),
+            ("run-sweep", "runner"),
+        ],
+        share=0.3,
+    )
+    (run,) = all_runs(runs := trial.service.runs("churn"))
+    assert "AwaitingRestart" in [state.name for state in runs.history(run)]
     trial.finish()
-    assert {victim for _, victim in trial.kills} == set(VICTIMS)
+    assert {victim for _, victim in trial.kills} == {*VICTIMS, REDEPLOY}
 
 
 @pytest.mark.soak
@@ -145,10 +168,11 @@ def test_one_kill_each_of_the_flow_the_server_and_the_runner(project, torment):
 def test_a_hundred_kills_on_each_workspace(anywhere, torment, capsys):
     trial = torment(anywhere, anywhere.kind)
     while left := 100 - trial.kills.total():
-        plan = [(step, trial.random.choice(list(VICTIMS))) for step in STEPS]
+        plan = [("watch", trial.random.choice(["runner", "server"]))]
+        plan += [(step, trial.random.choice(list(VICTIMS))) for step in STEPS]
         trial.round(plan[-left:])
     trial.finish()
     by_step, by_victim = (Counter(key[n] for key in trial.kills.elements()) for n in (0, 1))
     with capsys.disabled():
         print(f"\n{anywhere.kind}: {trial.rounds} runs, {dict(by_step)}, {dict(by_victim)}", file=sys.stderr)
-    assert (set(by_step), set(by_victim)) == (set(STEPS), set(VICTIMS))
+    assert (set(by_step), set(by_victim)) == ({"watch", *STEPS}, set(VICTIMS))

@@ -1,20 +1,21 @@
-import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import psutil
+import pytest
 from prefect.events import emit_event
 from prefect.states import Cancelled, Cancelling, Completed, Crashed, Failed, Pending, Running, Scheduled
 
 from retrainer.core import attendance, waiting
 from retrainer.core.attempts import submit
-from retrainer.core.errors import TransientError
-from retrainer.core.progress import JobChanged, listening
+from retrainer.core.errors import RetrainerError, TransientError
+from retrainer.core.progress import JobChanged, Output, listening
 from retrainer.core.records import Run
 from retrainer.core.spec.triggers import Triggers
-from retrainer.deployments import alarms, recovery
+from retrainer.deployments import alarms, cancels, liveness, recovery
+from retrainer.deployments.recovery import Recovery
 from retrainer.deployments.resuming import after_crash
-from tests.project import eventually, is_gone
+from tests.project import customers, eventually, is_gone
 from tests.records import request
 from tests.serving import marked, with_word
 
@@ -67,18 +68,96 @@ def test_a_run_that_is_cancelled_while_it_waits_to_resume_loses_its_job(project,
     assert [job.status for job in project.jobs()] == ["cancelled", "running"]
 
 
+def killed_while_waiting(here, run):
+    """Ends the flow as a kill would, once it has started a job, and has it resumed."""
+
+    def die(event):
+        if isinstance(event, Output):
+            raise SystemExit
+
+    with listening(die), pytest.raises(SystemExit):
+        here.carry_out(run)
+    Recovery(here.served, None).tend()
+    assert here.state(run).name == "Resuming"
+
+
+def test_a_resumed_run_keeps_its_data_and_so_its_job(anywhere, deploy, warm_jobs):
+    go = anywhere.folder / "go"
+    anywhere.write_script(f"print('begun', flush=True); wait_for({str(go)!r}); save(output, threshold)")
+    here = deploy(anywhere)
+    run = here.trigger()
+    killed_while_waiting(here, run)
+    anywhere.write_data(customers(400))
+    go.touch()
+    result = here.carry_out(run).result()
+    assert (result.outcome, result.data.rows, len(anywhere.jobs("train"))) == ("promoted", 300, 1)
+
+
+@pytest.mark.parametrize("end", ["failed", "cancelled"])
+def test_a_job_that_ended_badly_meanwhile_ends_the_resumed_run_until_a_retry_by_hand(
+    project, deploy, warm_jobs, end
+):
+    go = project.folder / "go"
+    project.write_script(f"print('begun', flush=True); wait_for({str(go)!r}); sys.exit(1)")
+    here = deploy(project)
+    run = here.trigger(force=True)
+    killed_while_waiting(here, run)
+    if end == "cancelled":
+        project.workspace.jobs.cancel(project.jobs()[0].name)
+    go.touch()
+    eventually(lambda: project.jobs()[0].finished)
+    assert end in here.carry_out(run).message
+    assert len(project.jobs()) == 1
+    here.served.runs.move(run, Scheduled())
+    here.carry_out(run)
+    assert [job.status for job in project.jobs()] == [end, "failed"]
+
+
+def test_a_cancel_is_carried_out_after_the_deployment_was_deleted(project, deploy):
+    here = deploy(project)
+    run = here.trigger()
+    here.recovery.tend()
+    here.client.delete_deployment(here.served.deployment.id)
+    here.served.refresh()
+    here.served.runs.move(run, Cancelling(), force=True)
+    here.recovery.tend()
+    assert "its jobs were stopped" in here.state(run).message
+
+
+def test_of_crashes_long_ago_only_the_last_is_resumed(project, deploy, monkeypatch):
+    monkeypatch.setattr(recovery, "STALE", timedelta(0))
+    here = deploy(project)
+    for _ in range(3):
+        here.served.runs.move(begun_elsewhere(here), Crashed())
+    Recovery(here.served, None).tend()
+    assert [run.state.name for run in here.runs()] == ["Failed", "Failed", "Resuming"]
+
+
+def test_a_job_that_cannot_be_stopped_holds_up_no_other_run(project, deploy, monkeypatch):
+    def expired(*_):
+        raise RetrainerError("The login failed.")
+
+    monkeypatch.setattr(cancels, "stop_jobs_of", expired)
+    here = deploy(project)
+    here.served.runs.move(begun_elsewhere(here), Cancelling())
+    following = here.trigger()
+    with pytest.raises(RetrainerError, match="login"):
+        here.recovery.tend()
+    assert here.runner.is_running(following)
+
+
 def test_prefects_own_shutdown_is_no_cancel(project, deploy):
     here = deploy(project)
     run = begun_elsewhere(here)
-    here.served.runs.move(run, Cancelled(message=recovery.SHUTDOWN_MESSAGE))
-    recovery.Recovery(here.served, None).tend()
+    here.served.runs.move(run, Cancelled(message="Runner is shutting down."))
+    Recovery(here.served, None).tend()
     assert here.state(run).name == "AwaitingRestart"
 
 
 def test_a_run_on_another_machine_is_dead_once_its_heartbeats_stop(project, deploy, monkeypatch):
     project.write_spec(triggers={"resume_seconds": 600})
     here, now = deploy(project), 0
-    monkeypatch.setattr(recovery, "time", SimpleNamespace(monotonic=lambda: now, sleep=time.sleep))
+    monkeypatch.setattr(liveness, "time", SimpleNamespace(monotonic=lambda: now))
     run = begun_elsewhere(here)
     for now in (0, 100, 200):  # noqa: B007
         beat = emit_event("prefect.flow-run.heartbeat", {"prefect.resource.id": f"prefect.flow-run.{run.id}"})
@@ -148,6 +227,11 @@ def test_a_job_that_nobody_waits_for_is_reported_once(anywhere, deploy, inbox, m
     assert inbox.received == []
 
     monkeypatch.setattr(attendance, "ABANDONED_SECONDS", 0)
+    returning = here.trigger()
+    here.client.update_flow_run_labels(returning.id, {"retrainer.job": work.job.name})
+    alarms.report_abandoned(here.served)
+    assert inbox.received == []
+    here.served.runs.move(returning, Failed())
     alarms.report_abandoned(here.served)
     here.restart()
     alarms.report_abandoned(here.served)

@@ -1,6 +1,5 @@
 import base64
 import json
-import time
 import uuid
 from datetime import UTC, datetime
 
@@ -125,8 +124,6 @@ def test_nothing_is_missed_during_a_run_or_downtime_and_nothing_is_repeated(proj
 def test_a_stream_that_never_goes_quiet_ends_in_a_model_of_whole_files(project, deploy, clock, warm_jobs):
     here, count = watched(project, deploy, poll_seconds=5, max_wait_seconds=120), 0
     while not clock.pass_for(here, 20):
-        # A file system's clock may tick only every few milliseconds.
-        time.sleep(0.02)
         arrive(project, f"{count}.csv", customers(100, count))
         count += 1
         assert count < 10

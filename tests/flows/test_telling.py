@@ -25,12 +25,20 @@ def notes_from(notify, cause="It broke."):
     return notes
 
 
-def test_promoted_kept_and_failed_are_events_and_notifications(project, deploy, inbox, warm_jobs):
+def test_promoted_kept_and_failed_are_events_and_notifications(
+    project, deploy, inbox, warm_jobs, monkeypatch
+):
+    monkeypatch.setenv("HOOK", inbox.url)
     arguments = project.folder / "arguments"
-    project.write_script(f"json.dump(sys.argv[4:], open({str(arguments)!r}, 'w')); save(output, threshold)")
+    project.write_script(
+        f"""
+        json.dump([*sys.argv[4:], os.getenv("HOOK")], open({str(arguments)!r}, "w"))
+        save(output, threshold)
+        """
+    )
     train = json.loads(project.spec_file.read_text())["train"]
     train |= {"command": train["command"] + " ${{inputs.note}}", "inputs": {"threshold": 0, "note": "none"}}
-    project.change_spec(train=train, notify={"webhook": inbox.url, "blocks": ["webhook/missing"]})
+    project.change_spec(train=train, notify={"webhook": "env:HOOK", "blocks": ["webhook/missing"]})
     here = deploy(project)
 
     hostile = f"a b; touch {project.folder.parent}/owned $(id) `id` 'x' \"y\" ${{{{inputs.data}}}}"
@@ -39,7 +47,7 @@ def test_promoted_kept_and_failed_are_events_and_notifications(project, deploy, 
     for overrides in changes:
         names.append(here.carry_out(here.trigger(overrides=overrides)).name)
         if len(names) == 1:
-            assert json.loads(arguments.read_text()) == [hostile]
+            assert json.loads(arguments.read_text()) == [hostile, None]
     assert names == ["Completed", "Completed", "Kept", "Failed"]
     assert not (project.folder.parent / "owned").exists()
     assert "The form cannot change 'train.command'" in here.runs()[-1].state.message

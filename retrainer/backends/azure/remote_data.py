@@ -84,7 +84,7 @@ class RemoteData:
             request = preparing_request(spec, _parts(spec, champion, source), assets, code, *place())
             # The same data gives the same parts, so force only lifts the cap on failures.
             refused = decide(history_of(self._jobs, request), conditions_of(request), Run(run.id))
-            forced = Run(run.id, run.force and refused.action == "refuse")
+            forced = replace(run, force=run.force and refused.action == "refuse")
             work = wait(self._jobs, submit(self._jobs, request, forced))
             if self._has_changed(source):
                 raise TransientError(

@@ -18,6 +18,7 @@ from retrainer.core.files import write_atomically
 from retrainer.core.fingerprint import digest
 from retrainer.core.packages import conda_parts, conda_specifier, pip_name
 from retrainer.core.records import Environment, Packages
+from retrainer.core.withheld import is_withheld
 
 # Written last: a folder without it is an unfinished build.
 _RECORD_FILE = "environment.json"
@@ -98,7 +99,9 @@ def python_of(layout: Layout, environment: Environment) -> Path:
 
 def inherited_variables() -> dict[str, str]:
     """This process's variables, without the flow's own settings."""
-    return {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
+    return {
+        k: v for k, v in os.environ.items() if not (k.startswith(("PREFECT_", "MLFLOW_")) or is_withheld(k))
+    }
 
 
 def activated(layout: Layout, environment: Environment, scratch: Path) -> dict[str, str]:

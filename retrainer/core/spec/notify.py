@@ -16,6 +16,11 @@ class Notify(Section):
     events: Texts = get_args(Kind)
     overdue_days: float | None = Field(None, gt=0)
 
+    @property
+    def variable(self) -> str | None:
+        """The environment variable that holds the webhook's URL."""
+        return self.webhook.removeprefix("env:") if self.webhook and self.webhook.startswith("env:") else None
+
     @field_validator("blocks")
     @classmethod
     def _slugs(cls, slugs: tuple[str, ...]) -> tuple[str, ...]:

@@ -2,8 +2,11 @@
 
 import re
 from datetime import datetime
+from difflib import get_close_matches
+from functools import cache
 from typing import Any, Self
 from urllib.parse import urlsplit
+from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
@@ -55,8 +58,10 @@ class Triggers(Section):
         from croniter import croniter
 
         text = " ".join(given.split())
-        # Prefect takes neither a random nor a hashed field.
-        if not croniter.is_valid(text) or re.search(r"(?i)\b[hr]\b", text):
+        # Azure Functions puts the second first, and Prefect last. Only "every so many seconds" is clear.
+        ambiguous = len(text.split()) > 5 and not re.fullmatch(r"(\* ){5}\S+", text)
+        # Prefect takes no random, hashed or nearest-weekday field.
+        if ambiguous or not croniter.is_valid(text) or re.search(r"(?i)\b[hr]\b|[\dl]w\b|\bw\d", text):
             raise problem('write minute, hour, day, month and weekday in quotes, as in "0 3 * * 1".')
         try:
             croniter(text, datetime.now()).get_next()
@@ -67,10 +72,7 @@ class Triggers(Section):
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
-        from difflib import get_close_matches
-        from zoneinfo import available_timezones
-
-        zones = available_timezones() - {"localtime", "Factory"}
+        zones = _zones()
         if name not in zones:
             close = [zone for zone in zones if name.lower() in (zone.lower(), zone.lower().split("/")[-1])]
             like = (sorted(close) or get_close_matches(name, zones, n=1) or ["Europe/Berlin"])[0]
@@ -89,3 +91,8 @@ class Triggers(Section):
         if isinstance(given, dict) and given.get("new_data", True) is None:
             raise problem("write true, false, or its keys.", "new_data")
         return given
+
+
+@cache
+def _zones() -> set[str]:
+    return available_timezones() - {"localtime", "Factory"}
