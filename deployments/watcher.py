@@ -82,9 +82,8 @@ class Watcher:
     def _start(self, files: Listing, now: float) -> None:
         """Prefect takes each key once, so it is the record of what has been seen, across restarts too."""
         served, cut = self._served, Cut.of(files, self._settling.unsettled(now))
-        key = (
-            f"new-data {digest([str(served.deployment.id), {name: s.version for name, s in files.items()}])}"
-        )
+        versions = {name: stamp.version for name, stamp in files.items()}
+        key = f"new-data {digest([str(served.deployment.id), versions])}"
         if served.spec.data.is_local:
             note_arrival(served.spec, key, cut)
         run = served.runs.client.create_flow_run_from_deployment(

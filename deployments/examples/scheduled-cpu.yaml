@@ -6,6 +6,7 @@ workspace: azure
 data:
   path: azureml:customers@latest
   target: Churn
+  task: classification
 
 compute: {name: cpu-cluster, size: Standard_DS3_v2, min_instances: 0, max_instances: 4}
 

@@ -1,20 +1,24 @@
 """`serve`."""
 
 import signal
+import sys
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, WorkspaceName
-from retrainer.cli.output import local_time, note, say
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, WorkspaceName
+from retrainer.cli.output import clean, local_time, note, print_json, say
 from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.progress import Event
+    from retrainer.deployments.service import Link
 
 
 def serve(
@@ -34,6 +38,7 @@ def serve(
         list[str] | None,
         typer.Option("--job-variable", metavar="KEY=VALUE", help="For the work pool. May be repeated."),
     ] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Retrain on a schedule, from Prefect's UI, and when new data arrives."""
     from retrainer.core.progress import listening
@@ -58,15 +63,13 @@ def serve(
             # As under nohup.
             if before[number] != signal.SIG_IGN or number.name != "SIGHUP":
                 signal.signal(number, interrupt)
-        with suppress(KeyboardInterrupt), listening(_show):
+        with suppress(KeyboardInterrupt), listening(partial(_show, sys.stderr if as_json else sys.stdout)):
             from retrainer.deployments.service import serving
 
             with serving(
                 loaded, workspace=workspace, port=port, mlflow_ui=mlflow, pool=pool, job_variables=given
             ) as service:
-                width = max(len(link.name) for link in service.links)
-                rows = [f"  {k.name:<{width}}  {k.url}  {k.remark}".rstrip() for k in service.links]
-                say("\n".join(["Serving. Ctrl-C stops this, and leaves jobs running.", "", *rows, ""]))
+                _print_links(service.links, as_json=as_json)
                 while True:
                     time.sleep(3600)
     finally:
@@ -74,7 +77,17 @@ def serve(
             signal.signal(number, handler)
 
 
-def _show(event: "Event") -> None:
+def _print_links(links: "list[Link]", *, as_json: bool) -> None:
+    if as_json:
+        print_json({"links": [asdict(link) for link in links]})
+        sys.stdout.flush()
+        return
+    width = max(len(link.name) for link in links)
+    rows = [f"  {link.name:<{width}}  {link.url}  {link.remark}".rstrip() for link in links]
+    say("\n".join(["Serving. Ctrl-C stops this, and leaves jobs running.", "", *rows, ""]))
+
+
+def _show(stream: TextIO, event: "Event") -> None:
     from retrainer.core.progress import Note, Output
 
     # A closed terminal must not stop the work that is being reported.
@@ -82,4 +95,4 @@ def _show(event: "Event") -> None:
         if isinstance(event, Note):
             note(event.text)
         elif isinstance(event, Output):
-            say(f"{local_time(datetime.now())}  {event.text.rstrip()}")
+            print(clean(f"{local_time(datetime.now())}  {event.text.rstrip()}"), file=stream, flush=True)

@@ -1,5 +1,7 @@
 """One real `retrainer serve`, with its own Prefect server, for a spec of each trigger."""
 
+import itertools
+import json
 import shutil
 import signal
 import socket
@@ -7,6 +9,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import httpx
+import psutil
 import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -144,6 +147,17 @@ def test_mlflow_shows_the_workspace_and_a_stop_leaves_nothing(team):
     eventually(lambda: not service.processes(), 10)
     assert "Traceback" not in service.said
     assert "Note:" not in service.said
+
+
+def test_a_configured_server_is_used_and_ctrl_c_is_a_clean_stop(project, deploy):
+    deployment = deploy(project).served.deployment
+    service = project.start("serve", "--json")
+    printed = "".join(itertools.takewhile(lambda line: line != "}\n", service.stdout)) + "}"
+    links = {link["name"]: link["url"] for link in json.loads(printed)["links"]}
+    assert (list(links), links["churn"].endswith(str(deployment.id))) == (["Prefect", "churn"], True)
+    assert psutil.Process(service.pid).children() == []
+    service.send_signal(signal.SIGINT)
+    assert (service.communicate(timeout=60), service.returncode) == (("", ""), 0)
 
 
 @pytest.mark.parametrize(

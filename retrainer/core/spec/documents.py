@@ -46,7 +46,7 @@ def parse(text: str, name: str) -> Any:
             raise UsageError(f"{where}: {cause.split(' with value')[0]}.", "Keep one of the two.") from None
         raise UsageError(
             f"{where}: this is not valid YAML: {cause}.",
-            "Indent with spaces, and quote values that hold : # { or }.",
+            "Indent with spaces, and quote values that hold : # { or }, or that start with * or @.",
         ) from None
 
 
