@@ -8,7 +8,7 @@ export DO_NOT_TRACK := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 
-.PHONY: setup demo lint test test-azure test-live soak bench constraints
+.PHONY: setup demo lint test pytest test-azure test-live soak bench constraints
 
 setup: $(READY)
 
@@ -21,7 +21,7 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 # Without npm the tests that need Azurite skip, except in CI.
-$(AZURITE): $(READY)
+$(AZURITE):
 	@if command -v npm >/dev/null; then \
 		npm install --prefix $(@D) --no-audit --no-fund --no-package-lock --no-update-notifier --ignore-scripts \
 			--loglevel error azurite@3.35.0 && touch $@; \
@@ -36,17 +36,21 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint $(AZURITE)
+# Side by side, since installing and a first mypy each use one core.
+test:
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: $(READY) $(AZURITE)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-test-azure: $(AZURITE)
+test-azure: $(READY) $(AZURITE)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m azure -k 'not outage and not pinned_packages'
 
 # Starts real jobs, which cost money. See docs/azure.md.
 test-live: $(READY)
 	RETRAINER_TEST_LIVE=1 $(BIN)/pytest --numprocesses 2 --timeout 7200 tests/contract
 
-soak: $(AZURITE)
+soak: $(READY) $(AZURITE)
 	$(BIN)/pytest --numprocesses 2 -m soak
 
 bench: $(READY)

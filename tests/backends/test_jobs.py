@@ -48,7 +48,7 @@ def test_logs_are_live_and_cancel_stops_every_descendant(project, cli):
     assert [run.info.status for run in project.runs()] == ["KILLED"]
 
 
-def test_the_limit_on_jobs_holds_across_supervisors(project):
+def test_the_limit_on_jobs_holds_across_supervisors(project, warm_jobs):
     go = project.folder / "go"
     project.write_script(f"wait_for({str(go)!r})", compute={"name": "small", "max_instances": 1})
     works = [start(project, f"train.inputs.threshold={n}") for n in (1, 2)]
@@ -61,7 +61,7 @@ def test_the_limit_on_jobs_holds_across_supervisors(project):
     assert [wait(project.workspace.jobs, work).job.status for work in works] == ["completed"] * 2
 
 
-def test_racing_creators_start_one_job_on_a_private_copy_of_the_training_part(project):
+def test_racing_creators_start_one_job_on_a_private_copy_of_the_training_part(project, warm_jobs):
     project.write_script(
         """
         print(len(open(data).readlines()) - 1, os.listdir(os.path.dirname(data)), flush=True)
@@ -83,7 +83,7 @@ def test_racing_creators_start_one_job_on_a_private_copy_of_the_training_part(pr
     assert not any(path.read_bytes() == b"ruined" for path in project.home.rglob("*") if path.is_file())
 
 
-def test_only_a_finished_trial_with_a_finite_score_and_a_model_can_win(project):
+def test_only_a_finished_trial_with_a_finite_score_and_a_model_can_win(project, warm_jobs):
     body = """
     if threshold != 5: save(output, 0)
     log("fit", {2: "NaN", 3: "Infinity"}.get(threshold, threshold))
@@ -101,7 +101,7 @@ def test_only_a_finished_trial_with_a_finite_score_and_a_model_can_win(project):
     assert project.mlflow.get_run(job.run_id).data.tags["retrainer.best_trial"] == f"{job.name}_1"
 
 
-def test_a_sweep_keeps_to_its_concurrency_and_its_timeout(project):
+def test_a_sweep_keeps_to_its_concurrency_and_its_timeout(project, warm_jobs):
     body = "save(output, 0); log('fit', 1); time.sleep(600 * threshold)"
     project.write_script(body, sweep=grid(0, 1, 0, max_concurrent_trials=1, timeout=4))
     assert [trial.status for trial in finish(project).trials] == ["completed", "cancelled"]
@@ -127,7 +127,7 @@ def test_a_forked_trainer_scores_as_a_fresh_process_does(project):
     assert forked.metrics["roc_auc"] > 0.8
 
 
-def test_the_tracking_server_refuses_strangers_and_registration(project):
+def test_the_tracking_server_refuses_strangers_and_registration(project, warm_jobs):
     project.write_script(
         """
         own = os.environ["MLFLOW_TRACKING_TOKEN"]

@@ -146,21 +146,21 @@ def torment():
         each.service.kill()
 
 
-def test_a_redeploy_and_one_kill_each_of_the_flow_the_server_and_the_runner(project, torment, warm_jobs):
+def test_one_kill_each_of_the_flow_the_server_and_the_runner(project, torment, warm_jobs):
     trial = torment(project, 0)
-    trial.round(
-        [
-            ("start", "server"),
-            ("register-data", "flow"),
-            ("submit-training", REDEPLOY),
-            ("run-sweep", "runner"),
-        ],
-        share=0.3,
-    )
-    (run,) = all_runs(runs := trial.service.runs("churn"))
-    assert "AwaitingRestart" in [state.name for state in runs.history(run)]
+    trial.round([("start", "server"), ("register-data", "flow"), ("submit-training", "runner")], share=0.3)
     trial.finish()
-    assert {victim for _, victim in trial.kills} == {*VICTIMS, REDEPLOY}
+    assert {victim for _, victim in trial.kills} == set(VICTIMS)
+
+
+@pytest.mark.soak
+def test_sigterm_to_the_service_puts_its_run_back(anywhere, torment):
+    trial = torment(anywhere, 0)
+    trial.round([("submit-training", REDEPLOY), ("run-sweep", REDEPLOY)], share=0.5)
+    (run,) = all_runs(runs := trial.service.runs("churn"))
+    names = [state.name for state in runs.history(run)]
+    assert (names.count("AwaitingRestart"), names.count("Crashed")) == (2, 0)
+    trial.finish()
 
 
 @pytest.mark.soak

@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -83,7 +84,22 @@ def test_the_wheel_holds_every_source_file_under_one_name(checkout, wheel):
 
 
 @pytest.mark.xdist_group("installed")
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
+def test_case_22_the_wheels_demo_works_outside_the_checkout(wheel, tmp_path):
+    """On this environment's dependencies. The soak installs them too."""
+    environment = tmp_path / "env"
+    uv("venv", "--python", sys.executable, environment)
+    uv("pip", "install", "--python", environment / "bin/python", "--no-deps", wheel)
+    # A path that is added this way does not bring its own .pth files, so not the editable install either.
+    next(environment.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(
+        sysconfig.get_path("purelib")
+    )
+    where = [environment / "bin/python", "-c", "import retrainer.flows as flows; print(flows.__file__)"]
+    assert subprocess.check_output(where, cwd=tmp_path, text=True).startswith(str(environment))
+    quick_start(environment / "bin/retrainer", tmp_path)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_case_22_the_demo_works_when_installed_outside_the_checkout(
     source, checkout, wheel, elsewhere, tmp_path
 ):

@@ -56,6 +56,7 @@ def test_telco_from_three_keys_then_with_twenty_trials(project, shared_data, tmp
     assert len({runs[trial.name].data.metrics["log_loss"] for trial in result.trials}) == 20
 
 
+@pytest.mark.soak
 def test_model_loads_with_only_its_own_requirements(project, tmp_path):
     frame = customers().astype({"visits": object})
     frame.loc[:4, "visits"] = " "

@@ -62,7 +62,9 @@ def every_write(cloud, azure, run):
     assert list(azure.computes) == ["my-box"]
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(f, marks=[pytest.mark.soak] * (f in (429, "drop"))) for f in FAULTS]
+)
 def test_one_run_outlasts_a_fault_on_every_write(cloud, azure, fault):
     azure.inject(fault)
     every_write(cloud, azure, cloud.run)

@@ -120,6 +120,7 @@ def test_case_4_a_code_upload_that_meets_409_runs_once(cloud, azure):
     assert [job.step for job in cloud.jobs()] == ["train", "score"]
 
 
+@pytest.mark.soak
 def test_case_5_ctrl_c_cancels_the_job_and_registers_nothing(cloud, azure):
     held(cloud)
     azure.inject("drop", "cancel_job")
