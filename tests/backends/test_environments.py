@@ -110,6 +110,7 @@ def test_conda_packages_without_conda_name_the_remedy(project, monkeypatch):
 
 
 @pytest.mark.usefixtures("prefect_server")
+@pytest.mark.soak
 def test_a_script_trains_and_is_scored_in_a_built_environment_with_another_mlflow(project, tmp_path):
     requirements = [wheel(tmp_path / "wheels", "1.0"), "tiny-lib", "mlflow-skinny==3.18.*"]
     body = "import mlflow, tiny_lib; mlflow.log_metric('release', float(tiny_lib.RELEASE)); save(output, 0)"

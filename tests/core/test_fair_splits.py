@@ -138,6 +138,7 @@ def test_a_cell_that_changes_with_each_export_moves_no_row_or_is_incomparable(pr
         assert "are now held out" in incomparability(old.version, new.data)
 
 
+@pytest.mark.soak
 def test_other_rows_that_look_alike_are_not_taken_for_moved_ones(project):
     for seed in range(8):
         flags = pd.DataFrame(np.random.default_rng(seed).random((1500, 12)) < 0.1).add_prefix("flag")

@@ -93,7 +93,7 @@ def test_a_resumed_run_keeps_its_data_and_so_its_job(anywhere, deploy, warm_jobs
     assert (result.outcome, result.data.rows, len(anywhere.jobs("train"))) == ("promoted", 300, 1)
 
 
-@pytest.mark.parametrize("end", ["failed", "cancelled"])
+@pytest.mark.parametrize("end", ["failed", pytest.param("cancelled", marks=pytest.mark.soak)])
 def test_a_job_that_ended_badly_meanwhile_ends_the_resumed_run_until_a_retry_by_hand(
     project, deploy, warm_jobs, end
 ):

@@ -11,7 +11,7 @@ from tests.project import eventually, is_gone
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
 
-def test_case_1_a_flow_killed_just_after_submit_is_resumed(project):
+def test_case_1_a_flow_killed_just_after_submit_is_resumed(project, warm_jobs):
     starts, go = project.write_held_script()
     first = project.start("run")
     eventually(project.jobs)
@@ -52,6 +52,7 @@ def test_case_3_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project, w
     assert (result.outcome, result.changes) == ("promoted", ("attempt 1 failed",))
 
 
+@pytest.mark.soak
 def test_a_killed_supervisor_is_retried_and_its_orphan_is_stopped(project, warm_jobs):
     starts, go = project.write_held_script()
     run = project.start("run", "--json")

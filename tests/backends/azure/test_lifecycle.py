@@ -202,6 +202,7 @@ def test_a_failed_image_build_shows_its_own_log_and_is_not_retried(cloud, azure)
     assert (failure.value.log, len(azure.jobs)) == ("No matching distribution for nope", 1)
 
 
+@pytest.mark.soak
 def test_a_stopped_instance_is_started_only_for_a_job_and_a_live_test_cleans_up(cloud, azure, cli):
     cloud.write_script(compute={"name": "my-box", "type": "computeinstance"})
     where = ("--spec", cloud.spec_file)
@@ -253,6 +254,7 @@ def _all_logs(client):
     return logs
 
 
+@pytest.mark.soak
 def test_a_killed_flow_leaves_a_sweep_that_a_broken_spec_can_cancel(cloud, azure, cli):
     cloud.write_script("log('fit', 1); save(output, 0); time.sleep(600 * is_trial)", sweep=grid(1, 2, 3))
     run = cloud.start("run")
