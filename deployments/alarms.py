@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from retrainer.core.attendance import is_abandoned, unfinished
+from retrainer.core.attendance import abandoned
 from retrainer.core.news import of_abandoned, of_silence
 from retrainer.core.report import latest_result
 from retrainer.deployments.runs import UNDER_WAY
@@ -27,9 +27,8 @@ def report_silence(served: Served, now: datetime | None = None) -> None:
 
 def report_abandoned(served: Served) -> None:
     """The job is left running: its result may be wanted, and its timeout bounds the cost."""
-    jobs = [
-        job for job in unfinished(served.workspace.jobs, served.name) if is_abandoned(job, datetime.now(UTC))
-    ]
+    place = served.workspace.jobs
+    jobs = abandoned(place, place.list(served.name))
     if not jobs:
         return
     # After downtime, a run is about to come back to its job.

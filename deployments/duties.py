@@ -48,5 +48,5 @@ def _worded(error: Exception) -> str:
     if isinstance(error, httpx.HTTPError | PrefectException):
         return f"the Prefect server did not answer as expected ({type(error).__name__}). Trying again."
     if expected := explain(error):
-        return f"{expected.cause} {expected.remedy}".strip()
+        return expected.summary
     return f"{type(error).__name__}: {error}"

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.store import uri_of
 from retrainer.core.errors import RetrainerError
 from retrainer.deployments.tether import Tethered
 
@@ -16,7 +17,7 @@ class MlflowUi:
         layout, port = Layout(home), _free_port(preferred_port)
         self.url = f"http://127.0.0.1:{port}"
         words = ["mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
-        words += [f"--backend-store-uri=sqlite:///{layout.database}", "--no-serve-artifacts"]
+        words += [f"--backend-store-uri={uri_of(layout.database)}", "--no-serve-artifacts"]
         words += [f"--default-artifact-root={layout.artifacts.as_uri()}"]
         variables = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")}
         # Its job runners are half a dozen processes, for features that a training run does not use.

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,12 +45,6 @@ class Link:
     remark: str = ""
 
 
-@dataclass
-class Service:
-    links: list[Link] = field(default_factory=list)
-    served: list[Served] = field(default_factory=list)
-
-
 @contextmanager
 def serving(
     specs: Sequence[Spec],
@@ -60,7 +54,7 @@ def serving(
     mlflow_ui: bool = True,
     pool: str | None = None,
     job_variables: Mapping[str, Any] | None = None,
-) -> Iterator[Service]:
+) -> Iterator[list[Link]]:
     """Serves inside the block, and then stops all that it started, other than jobs.
 
     `workspace` is what the specs were loaded with, if that replaces their own.
@@ -76,25 +70,22 @@ def serving(
         if pool:
             enrol = partial(register_in_pool, pool=pool, workspace=workspace, given=job_variables or {})
         try:
-            service = Service(served=[Served(spec, client, enrol, workspace) for spec in specs])
+            served = [Served(spec, client, enrol, workspace) for spec in specs]
         except httpx.HTTPError as error:
             status = f" with {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else ""
             raise RetrainerError(
                 f"The Prefect server failed{status} while the deployments were being registered.",
                 "Check PREFECT_API_KEY or PREFECT_API_AUTH_STRING, and the server's version.",
             ) from None
-        duties = Duties()
-        service.links.append(Link("Prefect", str(get_current_settings().ui_url)))
+        duties, links = Duties(), [Link("Prefect", str(get_current_settings().ui_url))]
         if server:
-            service.links.append(Link("API", f"{server.url}/api", "PREFECT_API_URL for other programs."))
-        for each in service.served:
-            service.links.append(Link(each.name, each.page, when(each.spec)))
-        if server:
+            links.append(Link("API", f"{server.url}/api", "PREFECT_API_URL for other programs."))
             duties.repeat("restart the Prefect server", partial(_revive, server), 0.5)
+        links += [Link(each.name, each.page, when(each.spec)) for each in served]
         if server and mlflow_ui:
-            service.links += _mlflow_uis(stack, duties, specs, urlsplit(server.url).port or 0)
-        stack.callback(_stop, duties, _start(duties, service.served, pooled=bool(pool)))
-        yield service
+            links += _mlflow_uis(stack, duties, specs, urlsplit(server.url).port or 0)
+        stack.callback(_stop, duties, _start(duties, served, pooled=bool(pool)))
+        yield links
 
 
 @contextmanager

@@ -9,8 +9,7 @@ from prefect import get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import PrefectException
 
-from retrainer.core.attempts import FLOW_RUN_TAG
-from retrainer.core.attendance import unfinished
+from retrainer.core.attendance import unfinished_of
 from retrainer.core.fingerprint import digest
 from retrainer.core.home import connection_for
 from retrainer.core.progress import Event, Started, listening
@@ -67,10 +66,7 @@ def _first_start(run: FlowRun) -> datetime | None:
 def _trained_on(run: FlowRun, spec: Spec) -> Dataset | None:
     jobs, name = workspace_of(connection_for(spec)).jobs, run.labels.get(_TRAINING_LABEL)
     # With no label, it may have died between starting the job and saying so.
-    own = (
-        j for j in ([] if name else unfinished(jobs, spec.name)) if j.tags.get(FLOW_RUN_TAG) == str(run.id)
-    )
-    job = jobs.get(str(name)) if name else next(own, None)
+    job = jobs.get(str(name)) if name else next(iter(unfinished_of(jobs, spec.name, str(run.id))), None)
     return jobs.request(job.name).data if job and not job.expired else None
 
 

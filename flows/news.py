@@ -28,10 +28,10 @@ def telling_of_failure(name: str, notify: Notify) -> Iterator[None]:
         yield
     except Exception as error:
         if not is_cancelled():
-            # Neither a job's log nor a foreign error's text, since either may hold a secret.
+            # A foreign error's text may hold a secret.
             expected = explain(error)
-            cause = f"{expected.cause} {expected.remedy}" if expected else f"{type(error).__name__}."
-            _tell(of_failure(name, cause.strip(), f"{this_run().id} {flow_run.run_count}"), notify)
+            cause = expected.summary if expected else f"{type(error).__name__}."
+            _tell(of_failure(name, cause, f"{this_run().id} {flow_run.run_count}"), notify)
         raise
 
 

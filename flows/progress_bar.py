@@ -18,18 +18,17 @@ def showing_progress() -> Iterator[None]:
     """A bar over the steps, and a line in the log whenever a job's state or its count of trials changes."""
     bar: UUID | None = None
     done: set[str] = set()
-    step = said = ""
+    said = ""
 
     def show(event: Event) -> None:
-        nonlocal step, said
+        nonlocal said
         if isinstance(event, StepChanged):
-            step = event.step
             if event.state == "done":
-                done.add(step)
-            if event.state == "running" or len(done) == STEPS:
-                move(
-                    "All steps are done" if len(done) == STEPS else f"Step {len(done) + 1} of {STEPS}: {step}"
-                )
+                done.add(event.step)
+            if len(done) == STEPS:
+                move("All steps are done")
+            elif event.state == "running":
+                move(f"Step {len(done) + 1} of {STEPS}: {event.step}")
         elif isinstance(event, JobChanged):
             job = event.job
             ended = sum(trial.status not in ("queued", "running") for trial in job.trials)

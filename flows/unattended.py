@@ -72,10 +72,9 @@ def retrain_unattended(
         return cast(RunResult, Crashed(name=INTERRUPTED, message=message, data=error))
     except RetrainerError as error:
         get_run_logger().error("%s", error)
-        message = f"{error.cause} {error.remedy}".strip()
         if isinstance(error, TransientError):
-            return cast(RunResult, Crashed(name=INTERRUPTED, message=message, data=error))
-        return cast(RunResult, Failed(message=message, data=error))
+            return cast(RunResult, Crashed(name=INTERRUPTED, message=error.summary, data=error))
+        return cast(RunResult, Failed(message=error.summary, data=error))
 
 
 def _this_run() -> FlowRun:

@@ -24,12 +24,11 @@ def list_jobs(
     spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
 ) -> None:
     """List the jobs, oldest first."""
-    from retrainer.core.attendance import is_abandoned
+    from retrainer.core import attendance
 
     place = opened(connection_near(spec, workspace)).jobs
     jobs = place.list()
-    unfinished = filter(None, (place.get(job.name) for job in jobs if not job.finished))
-    abandoned = {job.name for job in unfinished if is_abandoned(job, datetime.now(UTC))}
+    abandoned = {job.name for job in attendance.abandoned(place, jobs)}
     if as_json:
         print_json([_record(job, abandoned=job.name in abandoned) for job in jobs])
     elif jobs:

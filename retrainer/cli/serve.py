@@ -68,8 +68,8 @@ def serve(
 
             with serving(
                 loaded, workspace=workspace, port=port, mlflow_ui=mlflow, pool=pool, job_variables=given
-            ) as service:
-                _print_links(service.links, as_json=as_json)
+            ) as links:
+                _print_links(links, as_json=as_json)
                 while True:
                     time.sleep(3600)
     finally:

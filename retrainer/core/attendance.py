@@ -1,11 +1,12 @@
 """Whether anybody still waits for a job. A run that does says so on the job, where any process can see it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from retrainer.core.attempts import FLOW_RUN_TAG
 from retrainer.core.errors import RetrainerError
-from retrainer.core.records import Job
+from retrainer.core.records import Job, JobEntry
 from retrainer.core.workspace import Jobs
 
 AWAITED_TAG = "retrainer.awaited"
@@ -27,13 +28,17 @@ def mark_awaited(jobs: Jobs, name: str) -> None:
         jobs.tag(name, {AWAITED_TAG: datetime.now(UTC).isoformat()})
 
 
-def is_abandoned(job: Job, now: datetime) -> bool:
-    return not job.finished and (now - last_awaited(job)).total_seconds() > ABANDONED_SECONDS
+def abandoned(jobs: Jobs, listed: Iterable[JobEntry]) -> list[Job]:
+    return [
+        job
+        for job in _unfinished(jobs, listed)
+        if (datetime.now(UTC) - last_awaited(job)).total_seconds() > ABANDONED_SECONDS
+    ]
 
 
-def unfinished(jobs: Jobs, pipeline: str) -> list[Job]:
-    found = (jobs.get(entry.name) for entry in jobs.list(pipeline) if not entry.finished)
-    return [job for job in found if job and not job.finished]
+def unfinished_of(jobs: Jobs, pipeline: str, run: str) -> list[Job]:
+    """Those that this run started."""
+    return [job for job in _unfinished(jobs, jobs.list(pipeline)) if job.tags.get(FLOW_RUN_TAG) == run]
 
 
 def stop_jobs_of(jobs: Jobs, pipeline: str, run: str, awaited: str | None, since: datetime) -> list[str]:
@@ -50,6 +55,12 @@ def stop_jobs_of(jobs: Jobs, pipeline: str, run: str, awaited: str | None, since
 
     # That one first, since a long history is slow to list.
     stopped = stop(jobs.get(awaited)) if awaited else []
-    for job in unfinished(jobs, pipeline):
-        stopped += stop(job) if job.tags.get(FLOW_RUN_TAG) == run else []
+    for job in unfinished_of(jobs, pipeline, run):
+        stopped += stop(job)
     return stopped
+
+
+def _unfinished(jobs: Jobs, listed: Iterable[JobEntry]) -> list[Job]:
+    """A list holds no tags, so each is read."""
+    found = (jobs.get(entry.name) for entry in listed if not entry.finished)
+    return [job for job in found if job and not job.finished]

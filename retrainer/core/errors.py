@@ -18,6 +18,11 @@ class RetrainerError(Exception):
         self.remedy = remedy
         self.log = log
 
+    @property
+    def summary(self) -> str:
+        """Without the log, which may hold a secret."""
+        return f"{self.cause} {self.remedy}".strip()
+
     def __str__(self) -> str:
         return "\n".join(part for part in (self.cause, self.log, self.remedy) if part)
 
