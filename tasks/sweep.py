@@ -21,7 +21,7 @@ def run_sweep(
         return None
     workspace = workspace_of(connection)
     jobs = workspace.jobs
-    warm = champions_inputs(workspace, spec.name, training.request.parts) if spec.sweep.is_auto else None
+    warm = champions_inputs(workspace, spec.name, training.request) if spec.sweep.is_auto else None
     request = sweep_request(spec, data, training.request, warm)
     if spec.sweep.early_termination and (force or not history_of(jobs, request)):
         warn_of_idle_policy(jobs, request, training.job.name, training.job.run_id)

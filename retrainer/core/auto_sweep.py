@@ -4,7 +4,8 @@ import itertools
 import random
 from collections.abc import Iterator, Mapping, Sequence
 
-from retrainer.core.records import Dataset, SweepRequest
+from retrainer.core.records import Dataset, JobRequest, SweepRequest
+from retrainer.core.rollback_guard import trainer_of
 from retrainer.core.search_spaces import Inputs, search_for
 from retrainer.core.spec.section import Scalar
 from retrainer.core.spec.sweep import Distribution
@@ -48,15 +49,13 @@ def with_warm_start(
     return _choosing(sweep, list(dict.fromkeys([*(same or [packed(own)]), *words])))
 
 
-def champions_inputs(workspace: Workspace, name: str, training_parts: Mapping[str, object]) -> Inputs:
+def champions_inputs(workspace: Workspace, name: str, training: JobRequest) -> Inputs:
     """Empty unless the same bundled trainer made the champion."""
     versions = workspace.models.versions(name)
     lineage = versions[-1].lineage if versions else None
-    job = workspace.jobs.get(lineage.jobs[0]) if lineage and lineage.jobs else None
-    if lineage is None or job is None:
+    if lineage is None or training.data is None or lineage.data.task != training.data.task:
         return {}
-    theirs, ours = (str(parts.get("trainer")).partition("/")[0] for parts in (job.parts, training_parts))
-    return lineage.inputs if theirs == ours and job.parts.get("task") == training_parts["task"] else {}
+    return lineage.inputs if trainer_of(workspace.jobs, lineage) == training.trainer else {}
 
 
 def _choosing(sweep: SweepRequest, words: Sequence[str]) -> SweepRequest:

@@ -104,6 +104,7 @@ def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Line
         data=data,
         # A reused job may have run an earlier release's copy of the trainer.
         code=job.code,
+        trainer=request.trainer,
         environment=job.environment,
         inputs=request.inputs,
         metric=default_metric(data.task, data.classes),

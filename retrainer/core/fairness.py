@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from retrainer.core.records import Dataset, Lineage, ModelVersion
+from retrainer.core.records import Dataset, ModelVersion
 from retrainer.training.cells import folded
 from retrainer.training.errors import listed
 
@@ -70,26 +70,6 @@ def is_overtaken(data: Dataset, versions: Sequence[ModelVersion]) -> ModelVersio
     then = versions[-1].lineage.data if versions and versions[-1].lineage else None
     later = then and then.taken and data.taken and then.taken > data.taken and then.version != data.version
     return versions[-1] if later else None
-
-
-def undoes_rollback(challenger: Lineage, versions: Sequence[ModelVersion]) -> ModelVersion | None:
-    """The version that a person rolled back from, if the challenger is much the same model again."""
-    champion = versions[-1].lineage if versions else None
-    if champion is None or champion.restores is None:
-        return None
-
-    def recipe(model: Lineage) -> object:
-        return model.code, model.inputs, model.environment.version
-
-    for each in versions[:-1]:
-        if each.version > champion.restores and each.lineage and each.lineage.source != champion.source:
-            # With the champion's own recipe, it was the data that was at fault.
-            alike = abs(challenger.data.rows - each.lineage.data.rows) < 0.1 * each.lineage.data.rows
-            if recipe(each.lineage) == recipe(challenger) and (
-                recipe(challenger) != recipe(champion) or alike
-            ):
-                return each
-    return None
 
 
 def _respelled(then: Dataset, now: Dataset) -> list[str]:

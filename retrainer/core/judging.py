@@ -1,8 +1,9 @@
 """Decides whether the challenger needs a contest with the champion, and what may overrule one."""
 
 from retrainer.core.challenger import choose_challenger
-from retrainer.core.fairness import is_overtaken, undoes_rollback
+from retrainer.core.fairness import is_overtaken
 from retrainer.core.records import Dataset, Judgement, ModelVersion, Run, Verdict, Work, version_from
+from retrainer.core.rollback_guard import undoes_rollback, with_trainers
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 
@@ -32,8 +33,9 @@ def judge_challenger(
     from retrainer.core.contest import as_reported, on_the_holdout
 
     case = on_the_holdout(workspace, spec, case, run) if data.task else as_reported(spec, case)
-    undone = undoes_rollback(challenger, versions) if spec.promote.when != "always" else None
-    if undone and case.verdict.outcome == "promoted":
+    known = with_trainers(workspace.jobs, versions)
+    undone = undoes_rollback(challenger, known, default_environment=spec.environment.is_default)
+    if undone and spec.promote.when != "always" and case.verdict.outcome == "promoted":
         reason = (
             f"{case.verdict.reason} But it is trained as version {undone.version} was, which was rolled back."
         )

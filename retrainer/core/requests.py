@@ -90,6 +90,7 @@ def training_request(
         code_files={} if train.bundled else code.digests,
         command=_command(spec, [*assets, *settings, *inputs]),
         bundled=train.bundled,
+        trainer=trainer.name if trainer else "",
         inputs=inputs,
         settings=settings,
         assets=assets,

@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from retrainer.core.errors import UsageError
-from retrainer.core.fairness import incomparability, undoes_rollback
+from retrainer.core.fairness import incomparability
 from retrainer.core.gate import Rival, judge
 from retrainer.core.preflight import check_against_data
 from retrainer.core.records import ModelVersion
+from retrainer.core.rollback_guard import undoes_rollback
 from retrainer.core.scored import answers_of, holdout_of
 from retrainer.core.spec.schema import Promote
 from retrainer.training.errors import InputError

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from retrainer.core.records.base import Record
 from retrainer.core.records.data import Dataset
@@ -56,6 +56,8 @@ class JobRequest(Record):
     code_files: dict[str, str] = Field(default_factory=dict)
     command: str
     bundled: bool
+    # The bundled trainer that a training job or a sweep runs. Empty for any other job.
+    trainer: str = ""
     inputs: dict[str, Scalar] = Field(default_factory=dict)
     # Values for the command that are not the user's inputs.
     settings: dict[str, str] = Field(default_factory=dict)
@@ -83,6 +85,14 @@ class JobRequest(Record):
     document: dict[str, Any] | None = Field(None, exclude=True)
     origin: Path | None = Field(None, exclude=True)
     tags: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate_trainer(cls, stored: Any) -> Any:
+        """A request stored without `trainer` has the name only in its fingerprint, as name/revision."""
+        if isinstance(stored, dict) and "trainer" not in stored and isinstance(stored.get("parts"), dict):
+            return stored | {"trainer": str(stored["parts"].get("trainer", "")).partition("/")[0]}
+        return stored
 
 
 class Failure(Record):

@@ -22,6 +22,8 @@ class Lineage(Record):
     jobs: tuple[str, ...]
     data: Dataset
     code: str
+    # The bundled trainer's name, or empty for a script. None if the version was stored without it.
+    trainer: str | None = None
     environment: Environment
     inputs: dict[str, Scalar]
     metric: str

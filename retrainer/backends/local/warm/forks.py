@@ -33,7 +33,7 @@ class Forks:
         if self.request.bundled and self.request.sweep:
             # A trial that cannot use its data or inputs says why itself.
             with suppress(Exception, SystemExit):
-                import_module(f"{BUNDLED_PACKAGE}.rehearsal").rehearse(_trainer(self.request), words[3:])
+                import_module(f"{BUNDLED_PACKAGE}.rehearsal").rehearse(self.request.trainer, words[3:])
         gc.collect()
         gc.freeze()
         if (pid := os.fork()) == 0:
@@ -54,7 +54,7 @@ def forks_for(request: JobRequest, job: JobFolder, layout: Layout) -> Forks | No
     if not is_enabled():
         return None
     code = layout.code / request.code
-    obstacle, words = _obstacle(request), frozenset([_trainer(request)])
+    obstacle, words = _obstacle(request), frozenset([request.trainer])
     if obstacle is None:
         libraries.load_common()
     if obstacle is None and not request.bundled:
@@ -80,7 +80,3 @@ def _obstacle(request: JobRequest) -> str | None:
     if request.environment_variables.keys() - {"CUDA_VISIBLE_DEVICES"}:
         return "the job has environment_variables"
     return "the job is distributed" if request.fields.get("distribution") else None
-
-
-def _trainer(request: JobRequest) -> str:
-    return str(request.parts.get("trainer")).partition("/")[0]
