@@ -16,8 +16,8 @@ import pandas as pd
 import torch
 
 from retrainer.training import train_pytorch
+from retrainer.training.fit.learner import Examples
 from retrainer.training.frameworks import networks, pytorch
-from retrainer.training.learners import Examples
 
 MIN_RATIO = 2
 EPOCHS = 4

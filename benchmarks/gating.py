@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 
-from retrainer.core.bootstrap import exact
-from retrainer.core.evidence import Answers, Array, Holdout
-from retrainer.core.gate import Rival, judge
+from retrainer.core.evaluation.bootstrap import point_score
+from retrainer.core.evaluation.gate import Rival, judge
+from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
 from retrainer.core.spec.schema import Promote
 
 WEEKS = 52
@@ -23,8 +23,8 @@ WINDOW_WEEKS = 8
 STALE = 0.03
 
 
-def answers(logits: Array) -> Answers:
-    return Answers((logits > 0).astype(int), np.column_stack([expit(-logits), expit(logits)]))
+def answers(logits: Array) -> Predictions:
+    return Predictions((logits > 0).astype(int), np.column_stack([expit(-logits), expit(logits)]))
 
 
 def holdout(truth: Array, new: Array | None = None) -> Holdout:
@@ -39,7 +39,7 @@ def promotes(truth: Array, challenger: Array, champion: Array, new: Array | None
 
 
 def auc(truth: Array, logits: Array) -> float:
-    return exact("roc_auc", holdout(truth), answers(logits))
+    return point_score("roc_auc", holdout(truth), answers(logits))
 
 
 def steady_year(random: np.random.Generator, lead: float, alike: float) -> Iterator[tuple[bool, bool]]:

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.costs import adopt_orphans, children_seconds
-from retrainer.backends.local.warm import client
+from retrainer.backends.local.forkserver import client
 from retrainer.backends.local.workspace import LocalWorkspace
-from retrainer.core.attempts import submit
-from retrainer.core.code import code_for
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.requests import sweep_request, training_request
 from retrainer.core.records import Dataset, Run, Work
-from retrainer.core.requests import sweep_request, training_request
 from retrainer.core.spec import load_spec
-from retrainer.core.waiting import wait
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ def swept(folder: Path, sections: dict[str, Any]) -> Swept:
         spec, data, code, resources.ensure_environment(spec), resources.ensure_compute(spec)
     )
     before = _children_seconds()
-    training = wait(jobs, submit(jobs, request, run))
-    sweep = wait(jobs, submit(jobs, sweep_request(spec, data, request), run))
+    training = wait_for_job(jobs, submit_or_attach(jobs, request, run))
+    sweep = wait_for_job(jobs, submit_or_attach(jobs, sweep_request(spec, data, request), run))
     return Swept(workspace, data, training, sweep, _children_seconds() - before)
 
 

@@ -16,14 +16,14 @@ from scipy.stats import sem
 
 from benchmarks.local_jobs import swept
 from benchmarks.public_data import FILES, path_of
-from retrainer.core.challenger import choose_challenger
+from retrainer.core.evaluation.challenger import choose_challenger
 from retrainer.core.records import Asset
-from retrainer.training.metrics import score
+from retrainer.training.dataset.read_options import Purpose, Reading
+from retrainer.training.dataset.split_hash import row_positions
+from retrainer.training.fit.validation import score
 from retrainer.training.predict import predict
-from retrainer.training.predictions import predictions_of
-from retrainer.training.reader.settings import Purpose, Reading
 from retrainer.training.reader.table import open_table
-from retrainer.training.splitting import row_positions
+from retrainer.training.scoring.predictions import predictions_of
 
 # A score this close to FLAML's matches it, and one further behind than the second is far behind.
 MATCH, FAR = 0.002, 0.02

@@ -11,10 +11,10 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
 from retrainer.core.errors import UsageError
-from retrainer.core.fingerprint import digest
-from retrainer.core.report.summary import escaped
+from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.report.summary import escape_markdown
 from retrainer.core.spec import Spec
-from retrainer.deployments.offerings import RETRAINING, SCORING, Offering
+from retrainer.deployments.flow_kinds import RETRAINING, SCORING, FlowKind
 from retrainer.flows.unattended import NAME_VARIABLE, SPEC_VARIABLE, WORKSPACE_VARIABLE
 
 HEARTBEAT_SECONDS = 30
@@ -34,7 +34,7 @@ def register(
     spec: Spec,
     pool: str | None = None,
     job_variables: Mapping[str, Any] | None = None,
-    offering: Offering = RETRAINING,
+    offering: FlowKind = RETRAINING,
 ) -> DeploymentResponse:
     """Writes only what has changed, since each write deletes the runs that are scheduled ahead."""
     triggers, flow = offering.timetable(spec), offering.flow
@@ -45,9 +45,9 @@ def register(
             f"{spec.file.name}: {offering.section}.cron: Prefect cannot schedule this.",
             'Write one such as "0 3 * * 1".',
         ) from None
-    what = f"{offering.verb} {escaped(spec.name)} as {escaped(spec.file)} says."
+    what = f"{offering.verb} {escape_markdown(spec.name)} as {escape_markdown(spec.file)} says."
     fields: dict[str, Any] = {
-        "description": f"{what} {when(spec, offering)}",
+        "description": f"{what} {describe_triggers(spec, offering)}",
         "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
         "parameter_openapi_schema": _form(offering),
         "enforce_parameter_schema": True,
@@ -71,7 +71,7 @@ def register(
     return client.read_deployment(created)
 
 
-def offerings_of(client: SyncPrefectClient, spec: Spec) -> list[Offering]:
+def flow_kinds_of(client: SyncPrefectClient, spec: Spec) -> list[FlowKind]:
     """Scoring stays among them once deployed, so that a schedule that has left the spec is removed."""
     if not (spec.deploy.batch and spec.deploy.batch.input):
         try:
@@ -81,14 +81,14 @@ def offerings_of(client: SyncPrefectClient, spec: Spec) -> list[Offering]:
     return [RETRAINING, SCORING]
 
 
-def when(spec: Spec, offering: Offering = RETRAINING) -> str:
+def describe_triggers(spec: Spec, offering: FlowKind = RETRAINING) -> str:
     triggers = offering.timetable(spec)
     ways = [f"at `{triggers.cron}` in {triggers.timezone}"] if triggers.cron else []
     ways += ["when new data arrives"] if offering is RETRAINING and spec.triggers.new_data else []
     return f"It runs {', '.join(ways)}, and by hand." if ways else "It runs by hand."
 
 
-def _form(offering: Offering) -> dict[str, Any]:
+def _form(offering: FlowKind) -> dict[str, Any]:
     schema = offering.flow.parameters.model_dump_for_openapi()
     for name, field in schema["properties"].items():
         field["title"] = name.replace("_", " ").capitalize()

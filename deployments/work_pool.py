@@ -12,10 +12,10 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 
 from retrainer.core.errors import UsageError
-from retrainer.core.home import home_beside
 from retrainer.core.spec import Spec, load_spec
-from retrainer.deployments.offerings import RETRAINING, Offering
-from retrainer.deployments.registration import flow_variables, offerings_of, register
+from retrainer.core.system.state_dir import home_beside
+from retrainer.deployments.flow_kinds import RETRAINING, FlowKind
+from retrainer.deployments.registration import flow_kinds_of, flow_variables, register
 
 
 def deploy_to_pool(
@@ -34,7 +34,7 @@ def deploy_to_pool(
         loaded = load_spec(spec, (), workspace)
         made = [
             register_in_pool(client, loaded, pool, workspace, job_variables or {}, offering)
-            for offering in offerings_of(client, loaded)
+            for offering in flow_kinds_of(client, loaded)
         ]
     return made[0].id
 
@@ -45,7 +45,7 @@ def register_in_pool(
     pool: str,
     workspace: str | None,
     given: Mapping[str, Any],
-    offering: Offering = RETRAINING,
+    offering: FlowKind = RETRAINING,
 ) -> DeploymentResponse:
     try:
         client.read_work_pool(pool)

@@ -4,15 +4,15 @@ from pathlib import Path
 
 from prefect import flow
 
+from retrainer.core.data.pinned_files import SettledFiles, held_still
 from retrainer.core.errors import explained
-from retrainer.core.home import connection_for
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec, load_spec
-from retrainer.core.still import Cut, held_still
-from retrainer.core.withheld import withholding
-from retrainer.flows.news import telling_of_failure, told
-from retrainer.flows.outcomes import ending
-from retrainer.flows.task_records import keeping_task_records
+from retrainer.core.system.secret_env import withholding
+from retrainer.core.system.state_dir import connection_for
+from retrainer.flows.failure_notifications import notify_on_failure, told
+from retrainer.flows.final_state import final_state
+from retrainer.flows.flush_task_runs import flush_task_runs
 from retrainer.tasks import (
     build_environment,
     connect,
@@ -43,13 +43,13 @@ def retrain(
         workspace: Use this workspace in place of the spec's.
     """
     with explained():
-        return ending(lifecycle(load_spec(spec, overrides or (), workspace), force))
+        return final_state(lifecycle(load_spec(spec, overrides or (), workspace), force))
 
 
-def lifecycle(spec: Spec, force: bool, cut: Cut | None = None) -> RunResult:
+def lifecycle(spec: Spec, force: bool, cut: SettledFiles | None = None) -> RunResult:
     with (
-        telling_of_failure(spec.name, spec.notify),
-        keeping_task_records(),
+        notify_on_failure(spec.name, spec.notify),
+        flush_task_runs(),
         workspace_of(connection_for(spec)).in_use(),
         held_still(spec, cut),
         withholding(spec.notify.variable),

@@ -10,17 +10,17 @@ from prefect.runtime import flow_run
 
 from retrainer.core.deploying.batch_scoring import data_named
 from retrainer.core.errors import UsageError, explained
-from retrainer.core.home import connection_for
-from retrainer.core.news import SCORING
+from retrainer.core.notifications import SCORING
 from retrainer.core.records import BatchResult
 from retrainer.core.spec import Spec, load_spec
-from retrainer.flows.bookmarks import JOB_LABEL, label
-from retrainer.flows.cancelling import at_cancel
-from retrainer.flows.news import telling_of_failure
-from retrainer.flows.task_records import keeping_task_records
+from retrainer.core.system.state_dir import connection_for
+from retrainer.flows.failure_notifications import notify_on_failure
+from retrainer.flows.flush_task_runs import flush_task_runs
 from retrainer.flows.unattended import served_spec, unattended
 from retrainer.tasks import score_rows
 from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.cancellation import at_cancel
+from retrainer.tasks.runtime.resume import JOB_LABEL, set_labels
 
 
 @flow(name="score-batch", persist_result=False)
@@ -58,7 +58,7 @@ def score_batch_unattended(force: bool = False) -> BatchResult:
 
         def starting(job: str) -> None:
             jobs.append(job)
-            label(run, {JOB_LABEL: job})
+            set_labels(run, {JOB_LABEL: job})
 
         def stop() -> None:
             if jobs:
@@ -78,7 +78,7 @@ def _scored(
     force: bool,
     starting: Callable[[str], None] = lambda _: None,
 ) -> BatchResult:
-    with telling_of_failure(spec.name, spec.notify, SCORING), keeping_task_records():
+    with notify_on_failure(spec.name, spec.notify, SCORING), flush_task_runs():
         if batch := spec.deploy.batch:
             data, output = (
                 data or batch.input,

@@ -13,22 +13,22 @@ from prefect.context import FlowRunContext
 from prefect.states import Crashed, Failed
 
 from retrainer.core.errors import RetrainerError, TransientError, UsageError, explained
-from retrainer.core.news import RETRAINING
-from retrainer.core.progress import listening
+from retrainer.core.events import listening
+from retrainer.core.notifications import RETRAINING
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
 from retrainer.core.spec.form import spec_from_form
 from retrainer.core.spec.loading import load_notify
-from retrainer.flows.arrivals import cut_for
-from retrainer.flows.bookmarks import bookmarking, resumption_of
-from retrainer.flows.cancelling import stopping_jobs_at_cancel
-from retrainer.flows.catching_up import is_superseded, skipped
-from retrainer.flows.news import telling_of_failure
-from retrainer.flows.outcomes import ending
+from retrainer.flows.failure_notifications import notify_on_failure
+from retrainer.flows.final_state import final_state
+from retrainer.flows.missed_runs import is_superseded, skipped_state
 from retrainer.flows.progress_bar import STEPS, showing_progress
 from retrainer.flows.retraining import lifecycle
-from retrainer.tasks.resumption import resuming
-from retrainer.tasks.step import to_prefect
+from retrainer.tasks.runtime.cancellation import stopping_jobs_at_cancel
+from retrainer.tasks.runtime.data_arrival import settled_files_for
+from retrainer.tasks.runtime.resume import bookmarking, resumption_of
+from retrainer.tasks.runtime.resume_state import resuming
+from retrainer.tasks.runtime.step import log_to_prefect
 
 R = TypeVar("R")
 
@@ -57,16 +57,16 @@ def retrain_unattended(
 
     def work(run: FlowRun) -> RunResult:
         spec = served_spec(data_path, skip_sweep, overrides)
-        with telling_of_failure(spec.name, spec.notify), listening(to_prefect):
+        with notify_on_failure(spec.name, spec.notify), listening(log_to_prefect):
             kept = resumption_of(run, spec)
-            cut = None if kept.data else cut_for(run, spec)
+            cut = None if kept.data else settled_files_for(run, spec)
         with (
             resuming(kept),
             bookmarking(run, spec, kept),
             stopping_jobs_at_cancel(spec),
             showing_progress(STEPS + bool(spec.deploy.kinds)),
         ):
-            return ending(lifecycle(spec, force, cut))
+            return final_state(lifecycle(spec, force, cut))
 
     return unattended(work)
 
@@ -76,7 +76,7 @@ def unattended(work: Callable[[FlowRun], R]) -> R:
     run = _this_run()
     with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
         if is_superseded(client, run):
-            return cast(R, skipped())
+            return cast(R, skipped_state())
     try:
         with explained():
             return work(run)
@@ -103,5 +103,5 @@ def served_spec(
     if SPEC_VARIABLE not in os.environ:
         raise UsageError(f"{SPEC_VARIABLE} is not set.", "Deploy this flow with `retrainer serve`.")
     file = Path(os.environ[SPEC_VARIABLE])
-    with telling_of_failure(os.environ.get(NAME_VARIABLE, file.stem), load_notify(file), doing):
+    with notify_on_failure(os.environ.get(NAME_VARIABLE, file.stem), load_notify(file), doing):
         return spec_from_form(file, os.environ.get(WORKSPACE_VARIABLE), data_path, skip_sweep, overrides)

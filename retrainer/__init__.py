@@ -1,8 +1,82 @@
-"""Prefect flows that retrain a model without paying twice or shipping a worse one."""
+"""Prefect flows that retrain a model without paying twice or shipping a worse one.
+
+The names in `__all__` and those in `retrainer.tasks.__all__` are the public API. All else is internal.
+Each name is imported when it is first used, since importing Prefect takes seconds.
+"""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from retrainer.compat import importer
+
+__version__ = "0.1.0"
 
 # Prefect and MLflow read these at import, and every process that we start inherits them.
 os.environ.setdefault("DO_NOT_TRACK", "1")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+importer.install()
+
+if TYPE_CHECKING:
+    from retrainer.core.errors import BuildError, JobError, RetrainerError, TransientError, UsageError
+    from retrainer.core.records import (
+        BatchResult,
+        Comparison,
+        Compute,
+        Connection,
+        Dataset,
+        Deployed,
+        Environment,
+        Judgement,
+        Serving,
+        Work,
+    )
+    from retrainer.core.result import DataSummary, JobSummary, ModelSummary, RunResult, TrialSummary
+    from retrainer.core.spec import Spec, load_spec
+    from retrainer.deployments.work_pool import deploy_to_pool
+    from retrainer.flows import retrain, score_batch
+
+__all__ = [
+    "BatchResult",
+    "BuildError",
+    "Comparison",
+    "Compute",
+    "Connection",
+    "DataSummary",
+    "Dataset",
+    "Deployed",
+    "Environment",
+    "JobError",
+    "JobSummary",
+    "Judgement",
+    "ModelSummary",
+    "RetrainerError",
+    "RunResult",
+    "Serving",
+    "Spec",
+    "TransientError",
+    "TrialSummary",
+    "UsageError",
+    "Work",
+    "__version__",
+    "deploy_to_pool",
+    "load_spec",
+    "retrain",
+    "score_batch",
+]
+
+# The lightest first, so that a name never costs the imports of a later module.
+_SOURCES = ("core.errors", "core.spec", "core.records", "core.result", "flows", "deployments.work_pool")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for source in _SOURCES:
+            if name in vars(module := import_module(f"{__name__}.{source}")):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

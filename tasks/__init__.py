@@ -6,7 +6,7 @@ from retrainer.tasks.connection import connect
 from retrainer.tasks.data import register_data
 from retrainer.tasks.endpoints import deploy, score_rows
 from retrainer.tasks.environment import build_environment
-from retrainer.tasks.judging import gate
+from retrainer.tasks.evaluation import gate
 from retrainer.tasks.model import register_model
 from retrainer.tasks.sweep import run_sweep
 from retrainer.tasks.training import submit_training

@@ -1,12 +1,12 @@
 """Step: check the spec and open the workspace."""
 
-from retrainer.core.home import connection_for
-from retrainer.core.preflight import check_spec
+from retrainer.core.checks.preflight import check_spec
+from retrainer.core.formatting import describe_connection
 from retrainer.core.records import Connection
 from retrainer.core.spec import Spec
-from retrainer.core.wording import describe_connection
+from retrainer.core.system.state_dir import connection_for
 from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.step import step
+from retrainer.tasks.runtime.step import step
 
 
 @step("connect", describe_connection)

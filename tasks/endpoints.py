@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from retrainer.core.data.prediction_csv import check_destination, save_csv
 from retrainer.core.deploying import rollout
-from retrainer.core.deploying.batch_scoring import batch_scored
-from retrainer.core.prediction_files import check_destination, save_csv
+from retrainer.core.deploying.batch_scoring import score_through_endpoint
+from retrainer.core.formatting import counted
 from retrainer.core.records import BatchResult, Connection, Deployed
 from retrainer.core.spec import Spec
-from retrainer.core.wording import counted
 from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.step import step, this_run
+from retrainer.tasks.runtime.step import step, this_run
 
 
 def _describe(deployed: Deployed) -> str:
@@ -39,7 +39,7 @@ def score_rows(
 ) -> BatchResult:
     """A Path is on this machine, and text is in Azure. `starting` is told the name of any job."""
     check_destination(output, spec, data)
-    with batch_scored(workspace_of(connection), spec, data, this_run(force=force), starting) as (
+    with score_through_endpoint(workspace_of(connection), spec, data, this_run(force=force), starting) as (
         table,
         model,
     ):

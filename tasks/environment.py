@@ -1,10 +1,10 @@
 """Step: find or build an environment with the declared packages."""
 
+from retrainer.core.formatting import describe_environment
 from retrainer.core.records import Connection, Environment
 from retrainer.core.spec import Spec
-from retrainer.core.wording import describe_environment
 from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.step import step
+from retrainer.tasks.runtime.step import step
 
 
 @step("build environment", describe_environment)

@@ -116,7 +116,7 @@ def prefect_server(migrated_prefect):
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    from retrainer.deployments.temporary_server import temporary_server
+    from retrainer.deployments.servers.temporary import temporary_server
 
     migrated_prefect(SCRATCH / "prefect")
     with temporary_server(SCRATCH):
@@ -139,7 +139,7 @@ def warm_variables():
 @pytest.fixture
 def warm_jobs(warm_variables, made_once, monkeypatch):
     """Spares a test the imports of each job, and MLflow's migrations of an empty database."""
-    from retrainer.backends.local import store
+    from retrainer.backends.local.mlflow_store import database as store
 
     for name, value in warm_variables.items():
         monkeypatch.setenv(name, value)
@@ -177,8 +177,10 @@ def stand_in(tmp_path_factory):
 @pytest.fixture
 def azure(stand_in, monkeypatch, request):
     """A new workspace in the stand-in, which the environment's variables name."""
-    from retrainer.backends.azure import compute, session, targets
+    from retrainer.backends.azure import targets
+    from retrainer.backends.azure.client import session
     from retrainer.backends.azure.endpoints import base
+    from retrainer.backends.azure.provisioning import compute
 
     if not request.node.get_closest_marker("soak"):
         request.getfixturevalue("warm_jobs")

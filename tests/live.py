@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from retrainer.backends.azure.artifacts import artifacts_of
-from retrainer.backends.azure.blobs import Blobs, folder_of
-from retrainer.backends.azure.faults import NotFoundError
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
+from retrainer.backends.azure.client.errors import NotFoundError
+from retrainer.backends.azure.monitoring.artifacts import artifacts_of
 
 
 def clean_up(project):

@@ -16,7 +16,7 @@ import pytest
 from retrainer.backends import open_workspace
 from retrainer.backends.local.endpoints import server
 from retrainer.backends.local.endpoints.state import EndpointFolder
-from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.state.layout import Layout
 from retrainer.core.records import Connection
 from retrainer.core.spec import load_spec
 

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from retrainer.core.code import code_for
+from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.requests import sweep_request, training_request
 from retrainer.core.records import Environment, Job, Lineage, Packages, Run
-from retrainer.core.requests import sweep_request, training_request
 
 ENVIRONMENT = Environment(version="e", built=False, packages=Packages(), python="3.11.0", resolved={})
 

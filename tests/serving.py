@@ -15,13 +15,13 @@ from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.states import Pending
 
-from retrainer.core.home import claim_home, service_folder
-from retrainer.deployments.recovery import Recovery
+from retrainer.core.system.state_dir import claim_home, service_folder
 from retrainer.deployments.registration import flow_variables, register
-from retrainer.deployments.runner import Runner
-from retrainer.deployments.runs import Runs
-from retrainer.deployments.served import Served
-from retrainer.deployments.watcher import Watcher
+from retrainer.deployments.serve.data_watcher import Watcher
+from retrainer.deployments.serve.flow_runs import FlowRuns
+from retrainer.deployments.serve.reconciler import Reconciler
+from retrainer.deployments.serve.runner import Runner
+from retrainer.deployments.serve.served_spec import ServedSpec
 from retrainer.flows.unattended import retrain_unattended
 from tests.project import eventually, is_gone, python_path
 
@@ -58,15 +58,15 @@ class Deployed:
         self.mark = uuid.uuid4().hex
         monkeypatch.setenv(MARK, self.mark)
         monkeypatch.setenv("PYTHONPATH", python_path())
-        monkeypatch.setattr("retrainer.deployments.cancels.IN_FLIGHT_SECONDS", 0)
+        monkeypatch.setattr("retrainer.deployments.serve.cancellation.IN_FLIGHT_SECONDS", 0)
         claim_home(project.home)
         service_folder(project.home).mkdir(exist_ok=True)
         self.restart()
 
     def restart(self):
-        self.served = Served(self.project.spec(), self.client, register, None)
+        self.served = ServedSpec(self.project.spec(), self.client, register, None)
         self.runner, self.watcher = Runner(self.served), Watcher(self.served)
-        self.recovery = Recovery(self.served, self.runner)
+        self.recovery = Reconciler(self.served, self.runner)
 
     def trigger(self, **parameters):
         return self.client.create_flow_run_from_deployment(self.served.deployment.id, parameters=parameters)
@@ -126,7 +126,7 @@ class Service:
         return self.output.read_text()
 
     def runs(self, name):
-        return Runs(SyncPrefectClient(self.api), uuid.UUID(self.links[name].rpartition("/")[2]))
+        return FlowRuns(SyncPrefectClient(self.api), uuid.UUID(self.links[name].rpartition("/")[2]))
 
     def processes(self):
         return marked(self.mark)

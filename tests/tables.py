@@ -1,6 +1,6 @@
 """Reads content as the product does, for tests to compare."""
 
-from retrainer.training.reader.settings import Reading
+from retrainer.training.dataset.read_options import Reading
 from retrainer.training.reader.table import open_table
 
 

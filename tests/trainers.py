@@ -9,7 +9,7 @@ import mlflow.pyfunc
 import pytest
 
 from retrainer.backends.local.compute import this_machine
-from retrainer.core.spec.compute import ComputeSection
+from retrainer.core.spec.sections.compute import ComputeSection
 from tests.project import need
 
 MODULES = {"sklearn": "sklearn", "pytorch": "torch", "xgboost": "xgboost", "tensorflow": "tensorflow"}

@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 VARIABLE = "RETRAINER_TEST_WARM"
-PRELOADED = ["retrainer.backends.local.tracking_server", "mlflow.server.handlers"]
+PRELOADED = ["retrainer.backends.local.mlflow_store.tracking_proxy", "mlflow.server.handlers"]
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def server(address):
 
 
 def _serve(listener):
-    from retrainer.backends.local.warm.libraries import load_common, load_for
+    from retrainer.backends.local.forkserver.preload import load_common, load_for
 
     for name in PRELOADED:
         importlib.import_module(name)

@@ -7,10 +7,10 @@ import json
 import sys
 from pathlib import Path
 
-from .errors import exit_code_of
-from .files import READING_FILE, ROWS_FILE, SCHEMA_FILE
-from .reader.settings import Reading
-from .scoring_rows import clean_rows
+from .common.errors import exit_code_of
+from .common.files import READING_FILE, ROWS_FILE, SCHEMA_FILE
+from .dataset.read_options import Reading
+from .prepare.scoring_rows import clean_rows
 
 
 def main() -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from .errors import exit_code_of
-from .importance import IMPORTANCE_FILE, importance
-from .predictions import PREDICTIONS_FILE, SLICES_FILE, read_as_text
-from .scorer import Scorer
+from .common.errors import exit_code_of
+from .scoring.permutation_importance import IMPORTANCE_FILE, importance
+from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE, read_as_text
+from .scoring.scorer import Scorer
 
 
 def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.DataFrame:

@@ -8,13 +8,13 @@ from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
-from .errors import InputError
-from .files import SUMMARY_FILE
-from .peeking import hints_of
-from .preparing import prepare
+from .common.errors import InputError
+from .common.files import SUMMARY_FILE
+from .dataset.column_roles import Options, assign_roles
+from .prepare.key_detection import hints_of
+from .prepare.pipeline import prepare
 from .reader.parts import holding
 from .reader.table import column_names
-from .roles import Options, assign_roles
 
 
 def main() -> None:

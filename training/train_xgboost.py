@@ -12,8 +12,8 @@ if __name__ == "__main__" and not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
     runpy.run_module(f"{Path(__file__).resolve().parent.name}.train_xgboost", run_name="__main__")
 
-from .errors import exit_code_of
-from .fitting import train
+from .common.errors import exit_code_of
+from .fit.main import train
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.public_data import path_of
 from benchmarks.speed.costs import Cost, cost_of
-from retrainer.deployments.server import Server
+from retrainer.deployments.servers.prefect_server import Server
 
 GRID = {"n_estimators": [50, 100, 150, 200], "max_depth": [3, 5, 8, 12, 20]}
 AT_ONCE = 2

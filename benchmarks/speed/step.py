@@ -10,15 +10,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from retrainer.backends import open_workspace
-from retrainer.core import recall
-from retrainer.core.attempts import submit
-from retrainer.core.code import code_for
-from retrainer.core.home import connection_for
-from retrainer.core.preflight import check_spec
+from retrainer.core.checks import cache
+from retrainer.core.checks.preflight import check_spec
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.requests import sweep_request, training_request
 from retrainer.core.records import Run
-from retrainer.core.requests import sweep_request, training_request
 from retrainer.core.spec import load_spec
-from retrainer.core.waiting import wait
+from retrainer.core.system.state_dir import connection_for
 
 
 def _seconds(action: Callable[[], object]) -> float:
@@ -35,13 +35,13 @@ def main(step: str) -> None:
     check_spec(spec)
     data = resources.ensure_data(spec, None, run)
     resources.ensure_code(code)
-    recall.keep(spec)
+    cache.save_cache(spec)
     if step in ("train", "sweep"):
         training = training_request(
             spec, data, code, resources.ensure_environment(spec), resources.ensure_compute(spec)
         )
         request = sweep_request(spec, data, training) if step == "sweep" else training
-        job = wait(workspace.jobs, submit(workspace.jobs, request, run)).job
+        job = wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run)).job
         assert all(trial.score is not None for trial in job.trials)
     if step == "recognise":
 

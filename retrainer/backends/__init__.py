@@ -8,7 +8,7 @@ from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import Connection
-    from retrainer.core.spec.job_loading import Submission
+    from retrainer.core.spec.job_files.loading import Submission
     from retrainer.core.workspace import Workspace
 
 
@@ -24,10 +24,10 @@ def open_workspace(connection: "Connection", block: Mapping[str, str] | None = N
     return LocalWorkspace(connection.home)
 
 
-def foresee(file: "Submission", workspace: str) -> tuple[list[str], list[str]]:
+def review_job_file(file: "Submission", workspace: str) -> tuple[list[str], list[str]]:
     """Notices about a job file on this kind of workspace, and what would stop it. Needs no login."""
     if workspace == "azure":
-        from retrainer.backends.azure import job_files as azure
+        from retrainer.backends.azure.submission import job_files as azure
 
         unchecked = f"Azure ML's SDK checks a file of type {file.type} only when it is sent."
         return (azure.notices(file.job), azure.obstacles(file.job)) if file.job else ([unchecked], [])

@@ -14,9 +14,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from retrainer.cli.output import clean, note
-from retrainer.core.progress import Event, JobChanged, Note, Output, Started, StepChanged, listening
+from retrainer.core.events import Event, JobChanged, JobStarted, Note, Output, StepChanged, listening
+from retrainer.core.formatting import describe_inputs
 from retrainer.core.records import Job
-from retrainer.core.wording import describe_inputs
 
 STEPS = (
     *("connect", "register data", "build environment", "ensure compute"),
@@ -56,7 +56,7 @@ class PlainLines:
         elif (event.job.name, event.job.status) != self._job:
             self._job = event.job.name, event.job.status
             self._print(f"  job {event.job.name}: {event.job.status}")
-            if isinstance(event, Started) and event.job.url:
+            if isinstance(event, JobStarted) and event.job.url:
                 self._print(f"  {event.job.url}")
 
     @staticmethod
@@ -88,7 +88,7 @@ class Board:
                     self._console.print(Text(line, style="yellow"))
         elif isinstance(event, JobChanged):
             self._job = event.job
-            if isinstance(event, Started) and event.job.url:
+            if isinstance(event, JobStarted) and event.job.url:
                 self._console.print(
                     Text(clean(f"{event.job.name}: {event.job.url}"), style="dim"), soft_wrap=True
                 )

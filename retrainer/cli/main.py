@@ -6,23 +6,25 @@ import io
 import json
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from retrainer.cli import (
+from retrainer import __version__
+from retrainer.cli.commands import (
     compute,
     deploy,
     export,
-    inspecting,
-    jobs,
-    models,
+    init,
+    inspect,
+    job,
+    job_submit,
+    model,
     predict,
-    running,
+    run,
     serve,
-    starting,
-    submitting,
 )
-from retrainer.cli.gc import gc as collect_garbage
+from retrainer.cli.commands.gc import gc as collect_garbage
 from retrainer.cli.output import clean
 from retrainer.core.errors import RetrainerError, explain
 
@@ -34,11 +36,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    starting.demo,
-    starting.init,
-    inspecting.inspect,
-    running.plan,
-    running.run,
+    init.demo,
+    init.init,
+    inspect.inspect,
+    run.plan,
+    run.run,
     serve.serve,
     deploy.deploy,
     predict.predict,
@@ -46,10 +48,25 @@ for command in (
     collect_garbage,
 ):
     app.command()(command)
-jobs.app.command()(submitting.submit)
-app.add_typer(models.app, name="model")
-app.add_typer(jobs.app, name="job")
+job.app.command()(job_submit.submit)
+app.add_typer(model.app, name="model")
+app.add_typer(job.app, name="job")
 app.add_typer(compute.app, name="compute")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"retrainer {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ WorkspaceName = Annotated[
 ]
 
 
-def opened(connection: "Connection") -> "Workspace":
+def open_connection(connection: "Connection") -> "Workspace":
     """Imports Prefect only to read a block."""
     if connection.workspace == "azure" and connection.azure.block:
         from retrainer.tasks.blocks import workspace_of
@@ -42,15 +42,15 @@ def opened(connection: "Connection") -> "Workspace":
 
 def connection_near(spec: Path, workspace: str | None) -> "Connection":
     """For commands that need no spec. A spec that is broken must not keep anyone from cancelling a job."""
-    from retrainer.core.home import home_beside
     from retrainer.core.records import Connection
-    from retrainer.core.spec.loading import load_whereabouts
+    from retrainer.core.spec.loading import load_workspace_settings
+    from retrainer.core.system.state_dir import home_beside
 
     if spec != DEFAULT_SPEC and not spec.is_file():
         raise UsageError(f"There is no spec at {spec.absolute()}.", "Check --spec.")
     if workspace not in (None, "local", "azure"):
         raise UsageError(f"There is no workspace {workspace!r}.", "Use local or azure.")
-    named, azure = load_whereabouts(spec)
+    named, azure = load_workspace_settings(spec)
     return Connection.model_validate(
         {
             "workspace": workspace or named,

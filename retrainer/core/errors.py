@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from retrainer.training.errors import InputError
+from retrainer.training.common.errors import InputError
 
 
 class RetrainerError(Exception):

@@ -4,16 +4,18 @@ import math
 from itertools import takewhile
 from typing import Literal, get_args
 
-from retrainer.core.attempts import caution, conditions_of, decide, history_of, reasons
-from retrainer.core.challenger import choose_challenger
-from retrainer.core.code import code_for
-from retrainer.core.data_checks import check_data
+from retrainer.core.checks.data import check_data
+from retrainer.core.checks.preflight import check_against_data, check_files
 from retrainer.core.deploying.planning import StandingCost, endpoint_steps, standing_cost
 from retrainer.core.errors import UsageError
-from retrainer.core.fairness import incomparability
-from retrainer.core.fingerprint import job_name
-from retrainer.core.limits import check_budget, limits_for, node_seconds
-from retrainer.core.preflight import check_against_data, check_files
+from retrainer.core.evaluation.challenger import choose_challenger
+from retrainer.core.evaluation.comparability import why_incomparable
+from retrainer.core.formatting import describe_compute, describe_data, describe_environment
+from retrainer.core.jobs.attempts import conditions_of, cost_warning, decide, history_of, reasons_for_new_job
+from retrainer.core.jobs.budget import check_budget, limits_for, node_seconds
+from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.fingerprint import job_name
+from retrainer.core.jobs.requests import scoring_request, sweep_request, training_request
 from retrainer.core.records import (
     Compute,
     Dataset,
@@ -26,9 +28,7 @@ from retrainer.core.records import (
     Work,
     version_from,
 )
-from retrainer.core.requests import scoring_request, sweep_request, training_request
 from retrainer.core.spec import Spec
-from retrainer.core.wording import describe_compute, describe_data, describe_environment
 from retrainer.core.workspace import Workspace
 
 
@@ -81,10 +81,12 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         decision = decide(history, conditions_of(request), run)
         why = {"reuse": "it has completed", "attach": "it is running"}.get(decision.action)
         why = (
-            why or "; ".join(reasons(workspace.jobs, request, decision)) or "this holdout is new to the model"
+            why
+            or "; ".join(reasons_for_new_job(workspace.jobs, request, decision))
+            or "this holdout is new to the model"
         )
         name = job_name(request, decision.attempt)
-        notes.extend(filter(None, [caution(history, decision, request)]))
+        notes.extend(filter(None, [cost_warning(history, decision, request)]))
         steps.append(PlannedStep(step=request.step, action=decision.action, name=name, why=why))
         return (
             Work(request=request, job=history[decision.attempt - 1], reused=True)
@@ -93,7 +95,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         )
 
     rival = champion.lineage if champion else None
-    if champion and data and (unfair := incomparability(champion, data)):
+    if champion and data and (unfair := why_incomparable(champion, data)):
         rival = None
         notes.append(f"Version {champion.version} cannot be judged: {unfair}.")
     if data is None or environment is None:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from retrainer.core.challenger import winner
+from retrainer.core.evaluation.challenger import winner
 from retrainer.core.records import Comparison, Deployed, Job, Judgement, Outcome, Record, Status, Step, Work
-from retrainer.core.spec.section import Scalar
+from retrainer.core.spec.sections.base import Scalar
 
 
 class ModelSummary(Record):

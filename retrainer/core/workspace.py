@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
+from retrainer.core.data.listing import Listing
 from retrainer.core.deploying.endpoints import BatchEndpoints, OnlineEndpoints
-from retrainer.core.listing import Listing
 from retrainer.core.records import (
     Code,
     Compute,
@@ -26,7 +26,7 @@ from retrainer.core.records import (
     Target,
 )
 from retrainer.core.spec import Spec
-from retrainer.core.spec.job_loading import Submission
+from retrainer.core.spec.job_files.loading import Submission
 
 
 class Resources(Protocol):
@@ -45,7 +45,7 @@ class Resources(Protocol):
         """The JSON that tells `training.predict` how to read rows."""
 
     def part(self, dataset: Dataset, name: str) -> bytes:
-        """One of the files in `training.files`."""
+        """One of the files in `training.common.files`."""
 
     def head(self, dataset: Dataset, name: str, length: int) -> bytes:
         """Up to that much of the start of such a file."""

@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from retrainer.cli.display import Board
-from retrainer.core.progress import JobChanged, Output, StepChanged
+from retrainer.core.events import JobChanged, Output, StepChanged
 from retrainer.core.records import Trial
 from retrainer.core.spec import load_spec
 from tests.project import customers

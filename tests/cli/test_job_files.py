@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from retrainer.backends.local.collecting import collect
+from retrainer.backends.local.state.gc import collect
 from tests.job_files import LOGGING, submitted, write_job, write_sweep
 
 pytestmark = pytest.mark.usefixtures("warm_jobs")
@@ -142,7 +142,7 @@ def test_what_cannot_run_here_is_refused_by_name(project, cli, fields, message):
 
 
 @pytest.mark.parametrize("workspace", ["local", "azure"])
-def test_case_14_and_an_invalid_sweep_are_found_with_no_code_and_no_login(project, cli, workspace):
+def test_odd_log_bounds_and_an_invalid_sweep_need_no_code_or_login_to_be_found(project, cli, workspace):
     space = {"x": {"type": "loguniform", "min_value": 0.0001, "max_value": 0.1}}
     file = write_sweep(project, "", [1], search_space=space, sampling_algorithm="random")
     shutil.rmtree(project.folder / "src")

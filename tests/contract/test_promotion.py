@@ -6,11 +6,11 @@ import pytest
 from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 
-from retrainer.backends.azure.artifacts import artifacts_of
-from retrainer.backends.azure.blobs import Blobs
-from retrainer.core.attempts import submit
+from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.backends.azure.monitoring.artifacts import artifacts_of
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Run
-from retrainer.core.waiting import wait
 from retrainer.flows import retrain
 from tests.project import grid
 from tests.records import request
@@ -18,7 +18,7 @@ from tests.records import request
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
 
 
-def test_case_33_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere, cli):
+def test_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere, cli):
     def model(*words):
         code, output, errors = cli("model", *words, "--json", "--spec", anywhere.spec_file)
         return json.loads(output) if code == 0 else errors
@@ -38,7 +38,9 @@ def test_case_33_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere,
         plots = Blobs(anywhere.workspace.session).under(artifacts_of(useless.source) / place)
     assert len(plots) == 3
 
-    sweep = wait(jobs, submit(jobs, request(anywhere, f"sweep={json.dumps(grid(0, 1))}"), Run("test"))).job
+    sweep = wait_for_job(
+        jobs, submit_or_attach(jobs, request(anywhere, f"sweep={json.dumps(grid(0, 1))}"), Run("test"))
+    ).job
     assert "did not train a model" in model("promote", useless.jobs[-1].name)
     assert "no job or trial" in model("promote", f"{sweep.name}_7")
     assert model("promote", f"{sweep.name}_0")["inputs"] == {"threshold": 0}

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from retrainer.core.attempts import submit
 from retrainer.core.errors import ChampionChangedError, JobError, UsageError
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.plan import make_plan
 from retrainer.core.records import Run
-from retrainer.core.waiting import wait
 from tests.project import RULE_COMMAND, customers, eventually, grid
 from tests.records import dataset, lineage, request
 
@@ -22,11 +22,11 @@ PATIENCE = 3600 if LIVE else 120
 
 
 def start(project, *overrides):
-    return submit(project.workspace.jobs, request(project, *overrides), Run("test"))
+    return submit_or_attach(project.workspace.jobs, request(project, *overrides), Run("test"))
 
 
 def finish(project, *overrides):
-    return wait(project.workspace.jobs, start(project, *overrides)).job
+    return wait_for_job(project.workspace.jobs, start(project, *overrides)).job
 
 
 def test_data_has_one_version_for_each_content(anywhere):
@@ -78,8 +78,10 @@ def test_a_job_runs_once_with_its_inputs_as_text_and_keeps_what_it_made(anywhere
     )
     jobs, wanted = anywhere.workspace.jobs, request(anywhere)
     with ThreadPoolExecutor(3) as pool:
-        works = list(pool.map(lambda n: submit(anywhere.workspace.jobs, wanted, Run(str(n))), range(3)))
-    job = wait(jobs, works[0]).job
+        works = list(
+            pool.map(lambda n: submit_or_attach(anywhere.workspace.jobs, wanted, Run(str(n))), range(3))
+        )
+    job = wait_for_job(jobs, works[0]).job
     assert [entry.name for entry in anywhere.jobs()] == [job.name]
     assert (job.status, job.has_model, job.metrics, job.parts) == (
         "completed",
@@ -127,7 +129,7 @@ def test_the_workspace_itself_stops_a_job_at_its_timeout(anywhere, request):
         request.getfixturevalue("azure").hurry = 30
     work = start(anywhere, f"train.limits.timeout={limit}")
     with pytest.raises(JobError, match=f"timeout of {limit} s") as failure:
-        wait(anywhere.workspace.jobs, work)
+        wait_for_job(anywhere.workspace.jobs, work)
     assert "epoch 1" in failure.value.log
 
 
@@ -169,7 +171,7 @@ def test_a_model_is_registered_once_and_only_after_the_champion_that_it_beat(any
     anywhere.workspace.connect(anywhere.spec())
     works = [start(anywhere, f"train.inputs.threshold={n}") for n in range(3)]
     first, *rivals = (
-        lineage(dataset(anywhere), wait(anywhere.workspace.jobs, work).job.name) for work in works
+        lineage(dataset(anywhere), wait_for_job(anywhere.workspace.jobs, work).job.name) for work in works
     )
     models, name = anywhere.workspace.models, anywhere.name
     assert models.versions(name) == []

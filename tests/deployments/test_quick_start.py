@@ -84,7 +84,7 @@ def test_the_wheel_holds_every_source_file_under_one_name(checkout, wheel):
 
 
 @pytest.mark.xdist_group("installed")
-def test_case_22_the_wheels_demo_works_outside_the_checkout(wheel, tmp_path):
+def test_the_wheels_demo_works_outside_the_checkout(wheel, tmp_path):
     """On this environment's dependencies. The soak installs them too."""
     environment = tmp_path / "env"
     uv("venv", "--python", sys.executable, environment)
@@ -100,9 +100,7 @@ def test_case_22_the_wheels_demo_works_outside_the_checkout(wheel, tmp_path):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_case_22_the_demo_works_when_installed_outside_the_checkout(
-    source, checkout, wheel, elsewhere, tmp_path
-):
+def test_the_demo_works_when_installed_outside_the_checkout(source, checkout, wheel, elsewhere, tmp_path):
     wanted = wheel if source == "wheel" else f"git+{checkout.as_uri()}"
     pins = ("--constraint", ROOT / "constraints.txt")
     uv("pip", "install", "--python", elsewhere / "python", "--reinstall-package", "retrainer", *pins, wanted)
@@ -111,7 +109,7 @@ def test_case_22_the_demo_works_when_installed_outside_the_checkout(
 
 @pytest.mark.soak
 @pytest.mark.parametrize("repeat", range(10))
-def test_case_22_the_quick_start_ten_times(repeat, tmp_path):
+def test_the_quick_start_ten_times(repeat, tmp_path):
     quick_start(Path(sys.executable).with_name("retrainer"), tmp_path)
 
 

@@ -7,8 +7,8 @@ import pytest
 from prefect.states import Pending, Running, Scheduled
 
 from retrainer.core.errors import UsageError
-from retrainer.deployments.memory import Memory
-from retrainer.flows.catching_up import is_superseded
+from retrainer.deployments.serve.state_file import ServiceState
+from retrainer.flows.missed_runs import is_superseded
 
 
 def test_registering_again_writes_nothing_and_a_change_keeps_the_deployment(project, deploy):
@@ -101,9 +101,9 @@ def test_a_run_that_was_the_latest_when_it_was_claimed_does_not_skip_itself(proj
 def test_what_a_service_remembers_has_a_format(tmp_path):
     file = tmp_path / "churn.json"
     file.write_text('{"format": 1, "identity": "abc", "told": ["overdue x"]}')
-    assert (Memory(file).identity, Memory(file).has_told("overdue x")) == ("abc", True)
+    assert (ServiceState(file).identity, ServiceState(file).has_told("overdue x")) == ("abc", True)
     file.write_text('{"format": 2}')
     with pytest.raises(UsageError, match="format 2"):
-        Memory(file)
+        ServiceState(file)
     file.write_text("{")
-    assert Memory(file).identity == Memory(file).identity != "abc"
+    assert ServiceState(file).identity == ServiceState(file).identity != "abc"

@@ -14,7 +14,7 @@ from prefect.states import Cancelling
 from prefect.workers.process import ProcessWorker
 
 from retrainer.core.errors import UsageError
-from retrainer.deployments.runs import Runs
+from retrainer.deployments.serve.flow_runs import FlowRuns
 from retrainer.deployments.work_pool import deploy_to_pool
 from tests.project import eventually, is_gone, server_variables
 from tests.serving import MARK, Service, all_runs, marked
@@ -47,7 +47,7 @@ def test_a_process_worker_obeys_a_cancel_and_registers_a_model(project, pool, wa
         deploy_to_pool(project.spec_file, "missing")
     deployment = deploy_to_pool(project.spec_file, pool.name)
     assert deploy_to_pool(project.spec_file, pool.name) == deployment
-    runs = Runs(pool.client, deployment)
+    runs = FlowRuns(pool.client, deployment)
     cancelled = pool.client.create_flow_run_from_deployment(deployment)
     pool.start()
     (pid,) = eventually(starts)
@@ -72,7 +72,7 @@ def test_a_service_watches_for_a_pool_and_resumes_what_a_lost_worker_left(projec
     try:
         deployment = pool.client.read_deployment_by_name(f"retrain/{project.name}")
         assert deployment.job_variables["env"]["TEAM"] == "ml"
-        runs, worker = Runs(pool.client, deployment.id), pool.start()
+        runs, worker = FlowRuns(pool.client, deployment.id), pool.start()
         (pid,) = eventually(starts)
         victims = [psutil.Process(worker.pid), *psutil.Process(worker.pid).children(recursive=True)]
         for process in victims if end == signal.SIGKILL else victims[:1]:

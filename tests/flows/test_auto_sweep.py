@@ -3,14 +3,14 @@
 import pytest
 from azure.ai.ml import load_job
 
-from retrainer.core.code import bundled_code
-from retrainer.core.fingerprint import job_name
+from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.jobs.fingerprint import job_name
+from retrainer.core.jobs.requests import sweep_request, training_request
 from retrainer.core.records import Compute
-from retrainer.core.requests import sweep_request, training_request
-from retrainer.training import estimators
-from retrainer.training.candidates import packed, unpacked
-from retrainer.training.inputs import settings_from
-from retrainer.training.trainers import TRAINERS, check_names, not_taken
+from retrainer.training.catalog.candidates import pack_inputs, unpack_inputs
+from retrainer.training.catalog.hyperparameters import settings_from
+from retrainer.training.catalog.trainers import TRAINERS, check_names, not_taken
+from retrainer.training.fit import sklearn_estimators
 from tests.project import customers
 from tests.records import ENVIRONMENT, dataset
 
@@ -22,7 +22,7 @@ def compiled(project, *overrides, warm=None, **changes):
         spec, data, bundled_code(), ENVIRONMENT, Compute(name="c", max_jobs=1, has_gpu=False)
     )
     request = sweep_request(spec, data, training, warm)
-    return request, [unpacked(word) for word in request.sweep.search_space["candidate"].values]
+    return request, [unpack_inputs(word) for word in request.sweep.search_space["candidate"].values]
 
 
 @pytest.mark.parametrize("trainer", TRAINERS.values(), ids=TRAINERS)
@@ -35,14 +35,14 @@ def test_every_candidate_is_valid_and_small_data_is_cross_validated(
 ):
     overrides = f"train.trainer={trainer.name}", "sweep.limits.max_total_trials=30"
     request, candidates = compiled(project, *overrides, task=task, classes=classes, train_rows=rows)
-    assert (len(set(map(packed, candidates))), request.inputs) == (30, {"folds": folds})
+    assert (len(set(map(pack_inputs, candidates))), request.inputs) == (30, {"folds": folds})
     for inputs in candidates:
         assert not not_taken(trainer, inputs)
         if trainer.iterative:
             settings_from(trainer.inputs, inputs)
         else:
-            estimators.check_values(task, inputs)
-            assert not estimators.unused_inputs([inputs["model"]], task, inputs)
+            sklearn_estimators.check_values(task, inputs)
+            assert not sklearn_estimators.unused_inputs([inputs["model"]], task, inputs)
     check_names(trainer, {name for inputs in candidates for name in inputs})
     if not trainer.iterative:
         assert len({inputs["model"] for inputs in candidates}) == 5

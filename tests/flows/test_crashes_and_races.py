@@ -11,7 +11,7 @@ from tests.project import eventually, is_gone
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
 
-def test_case_1_a_flow_killed_just_after_submit_is_resumed(project, warm_jobs):
+def test_a_flow_killed_just_after_submit_is_resumed(project, warm_jobs):
     starts, go = project.write_held_script()
     first = project.start("run")
     eventually(project.jobs)
@@ -29,7 +29,7 @@ def test_case_1_a_flow_killed_just_after_submit_is_resumed(project, warm_jobs):
     assert len(starts()) == len(project.jobs("train")) == len(project.versions()) == 1
 
 
-def test_case_2_two_first_runs_together_make_one_job_and_one_version(project, warm_jobs):
+def test_two_first_runs_together_make_one_job_and_one_version(project, warm_jobs):
     starts, go = project.write_held_script()
     go.touch()
     runs = [project.start("run", "--json") for _ in range(2)]
@@ -39,7 +39,7 @@ def test_case_2_two_first_runs_together_make_one_job_and_one_version(project, wa
     assert len(starts()) == len(project.versions()) == 1
 
 
-def test_case_3_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project, warm_jobs):
+def test_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project, warm_jobs):
     cure = project.folder / "cure"
     project.write_script(f"open({str(cure)!r}); save(output, threshold)")
     with pytest.raises(JobError, match="FileNotFoundError"):

@@ -9,7 +9,7 @@ from prefect import flow
 from uv import find_uv_bin
 
 from retrainer import tasks
-from retrainer.backends.local.collecting import collect
+from retrainer.backends.local.state.gc import collect
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.plan import make_plan
 from retrainer.flows import retrain
@@ -123,7 +123,7 @@ def test_only_what_changed_is_paid_for_and_only_a_better_model_is_registered(pro
     assert (forced.outcome, forced.jobs[0].name) == ("promoted", first.jobs[0].name[:-1] + "2")
 
 
-def test_case_12_the_version_names_the_winning_trial_and_predicts_as_it_did(project):
+def test_the_version_names_the_winning_trial_and_predicts_as_it_did(project):
     project.write_script(
         "log('fit', -abs(threshold - 0.1)); save(output, threshold)", threshold=3, sweep=grid(-1, 0.1, 1, 2)
     )
@@ -172,7 +172,7 @@ def test_a_broken_script_costs_one_job_and_a_failure_is_not_retried(project):
         ("pass", "no trial both reported", "no finite fit"),
     ],
 )
-def test_case_10_a_sweep_with_no_usable_trial_fails_and_registers_nothing(project, trial, cause, log):
+def test_a_sweep_with_no_usable_trial_fails_and_registers_nothing(project, trial, cause, log):
     project.write_script(f"save(output, 0)\nif is_trial: {trial}\nelse: log('fit', 1)", sweep=grid(1, 2))
     with pytest.raises(JobError, match=cause) as failure:
         project.run()

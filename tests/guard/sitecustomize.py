@@ -6,8 +6,8 @@ import os
 import sys
 
 WARMED = (
-    "retrainer.backends.local.launcher",
-    "retrainer.backends.local.warm.server",
+    "retrainer.backends.local.supervision.launcher",
+    "retrainer.backends.local.forkserver.server",
     "retrainer_training.",
     "inference_host",
 )

@@ -13,8 +13,8 @@ def logged(tmp_path, monkeypatch, warm_jobs):
     """Points trainers at an MLflow store. Returns a function that gives the latest run, with its curves."""
     import mlflow
 
-    from retrainer.backends.local.layout import Layout
-    from retrainer.backends.local.store import open_client
+    from retrainer.backends.local.mlflow_store.database import open_client
+    from retrainer.backends.local.state.layout import Layout
 
     (layout := Layout(tmp_path / "state")).create()
     client = open_client(layout)

@@ -6,8 +6,8 @@ from importlib import import_module
 
 import pytest
 
-from retrainer.core.data_checks import check_data
-from retrainer.training.metrics import score
+from retrainer.core.checks.data import check_data
+from retrainer.training.fit.validation import score
 from retrainer.training.predict import predict
 from tests.records import dataset
 from tests.trainers import MODULES, need_framework, together

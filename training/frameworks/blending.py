@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.pipeline import make_pipeline
 
-from ..estimators import share_of
-from ..fitting import Training
-from ..learners import Matrix
-from .members import Member, targets_of
+from ..fit.learner import Matrix
+from ..fit.main import Training
+from ..fit.sklearn_estimators import share_of
+from .sklearn_cv import Member, targets_of
 
 # Weights come in steps of one part in this many, which leaves them little room to overfit.
 _PARTS = 10

@@ -10,15 +10,17 @@ import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import OrdinalEncoder
 
-from ..learners import Examples, Learner, Method
-from ..saving import portable
-from ..team import Team
+from ..fit.learner import Examples, Learner, Method
+from ..fit.process_group import ProcessGroup
+from ..fit.saving import portable
 
 ROWS_AT_ONCE = 16_384
 _MAX_CATEGORIES = 1000
 
 
-def method(learner: Callable[[Examples, dict[str, Any], Team], Learner], settings: dict[str, Any]) -> Method:
+def method(
+    learner: Callable[[Examples, dict[str, Any], ProcessGroup], Learner], settings: dict[str, Any]
+) -> Method:
     patience = settings["patience"]
     halve_after = max(1, patience // 3) if patience else 5
     return Method(learner, _encoder, "epoch", settings["epochs"], patience, halve_after)

@@ -11,15 +11,15 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
-from ..checkpoints import Arrays
-from ..fitting import Fitted, Training
-from ..iterating import fit_iteratively
-from ..learners import Examples, Matrix
-from ..team import Team
+from ..fit.checkpoints import Arrays
+from ..fit.learner import Examples, Matrix
+from ..fit.loop import fit_iteratively
+from ..fit.main import Fitted, Training
+from ..fit.process_group import ProcessGroup
 from . import networks
-from .ranks import Ranks, assemble
+from .torch_distributed import TorchProcessGroup, join_process_group
 
-__all__ = ["assemble", "fit"]
+__all__ = ["fit", "join_process_group"]
 
 
 def fit(training: Training) -> Fitted:
@@ -43,12 +43,12 @@ class TabularNetwork(nn.Module):  # type: ignore[misc]
         values = torch.cat([embedded.view(len(codes), codes.shape[1] * table.shape[1]), numbers], dim=1)
         for index in range(0, len(layers), 2):
             if index:
-                values = dropped(values.relu_(), self.dropout if self.training else 0)
+                values = dropout(values.relu_(), self.dropout if self.training else 0)
             values = torch.addmm(layers[index + 1], values, layers[index])
         return values
 
 
-def dropped(values: Any, share: float) -> Any:
+def dropout(values: Any, share: float) -> Any:
     """Dropout. On a CPU, PyTorch's own takes a third of a step, as it draws a number for each value."""
     if values.is_cuda or not share:
         return functional.dropout(values, share)
@@ -64,7 +64,7 @@ def summed_loss(outputs: Any, targets: Any) -> Any:
     return functional.cross_entropy(outputs.float(), targets, reduction="sum")
 
 
-def half_precision(team: Team, settings: dict[str, Any]) -> Any:
+def half_precision(team: ProcessGroup, settings: dict[str, Any]) -> Any:
     """The type for mixed precision, if any. Before the A100, GPUs only emulate bfloat16."""
     if team.gpu is None or not settings["mixed_precision"]:
         return None
@@ -74,7 +74,7 @@ def half_precision(team: Team, settings: dict[str, Any]) -> Any:
 class Learner:
     """Holds all rows on the device and cuts batches from them there, so no loader is involved."""
 
-    def __init__(self, examples: Examples, settings: dict[str, Any], team: Team) -> None:
+    def __init__(self, examples: Examples, settings: dict[str, Any], team: ProcessGroup) -> None:
         self._team, self._seed = team, settings["random_state"]
         self._device = device = torch.device("cpu" if team.gpu is None else f"cuda:{team.gpu}")
         self._batch = networks.batch_size(examples, settings)
@@ -83,7 +83,7 @@ class Learner:
         own = np.array_split(examples.validation, team.size)[team.rank]
         self._validation = self._on_device(*self._kept.split(own))
         self.network = self._forward = TabularNetwork(self._kept.weights, settings["dropout"]).to(device)
-        if isinstance(team, Ranks):
+        if isinstance(team, TorchProcessGroup):
             self._forward = DistributedDataParallel(self.network, process_group=team.group)
         self._optimiser = torch.optim.AdamW(
             self.network.parameters(), weight_decay=settings["weight_decay"], fused=True

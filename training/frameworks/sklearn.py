@@ -8,36 +8,38 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from .. import estimators
-from ..errors import InputError, listed
-from ..fitting import Fitted, Training, is_outdone, summed_up
-from ..inputs import DEFAULT_MODEL
-from ..loading import Rows
-from ..saving import portable
-from ..team import Team, on_gpu
+from ..catalog.hyperparameters import DEFAULT_MODEL
+from ..common.errors import InputError, listed
+from ..fit import sklearn_estimators
+from ..fit.main import Fitted, Training, is_outdone, mean_over_folds
+from ..fit.process_group import ProcessGroup, on_gpu
+from ..fit.saving import portable
+from ..fit.training_rows import Rows
 from . import blending
-from .members import Member, cross_validated
+from .sklearn_cv import Member, cross_validated
 
 
-def assemble(device: str) -> AbstractContextManager[Team]:
+def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
     on_gpu(device, "scikit-learn runs only on the CPU")
-    return nullcontext(Team())
+    return nullcontext(ProcessGroup())
 
 
 def fit(training: Training) -> Fitted:
     rows, inputs = training.rows, training.settings
     family = inputs.get("model", DEFAULT_MODEL)
-    estimators.check_models([family])
-    if unused := estimators.unused_inputs([family], rows.task, inputs):
+    sklearn_estimators.check_models([family])
+    if unused := sklearn_estimators.unused_inputs([family], rows.task, inputs):
         print(f"Note: {family} ignores the inputs {listed(unused)}.")
     training.log.parameters({"model": family})
     print(f"Fitting {family} on {training.plan}.")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "n_quantiles")
-            wanted = blending.members_for(inputs, training) if family == estimators.BLEND else [inputs]
+            wanted = (
+                blending.members_for(inputs, training) if family == sklearn_estimators.BLEND else [inputs]
+            )
             members = blending.weighted(cross_validated(training, wanted), training)
-            scores = summed_up(blending.scores_of(members, training))
+            scores = mean_over_folds(blending.scores_of(members, training))
             if is_outdone(scores):
                 return Fitted(None, scores)
             print(f"Refitting on all {len(rows.labels)} rows.")
@@ -50,7 +52,7 @@ def _refitted(rows: Rows, members: list[Member]) -> Any:
     raw_rows, classes = rows.raw_rows(np.ones(len(rows.labels), bool)), rows.task == "classification"
     rare_class = classes and pd.Series(rows.labels).value_counts().min() < 2
     built = [
-        estimators.build(rows.task, member.inputs, raw_rows.output_kinds(), rare_class=rare_class)
+        sklearn_estimators.build(rows.task, member.inputs, raw_rows.output_kinds(), rare_class=rare_class)
         for member in members
     ]
     encoder, estimator = (

@@ -17,16 +17,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..checkpoints import Arrays
-from ..fitting import Fitted, Training
-from ..iterating import fit_iteratively
-from ..learners import Examples, Matrix
-from ..team import Team, on_gpu
+from ..fit.checkpoints import Arrays
+from ..fit.learner import Examples, Matrix
+from ..fit.loop import fit_iteratively
+from ..fit.main import Fitted, Training
+from ..fit.process_group import ProcessGroup, on_gpu
 from . import networks
 
 
 @contextmanager
-def assemble(device: str) -> Iterator[Team]:
+def join_process_group(device: str) -> Iterator[ProcessGroup]:
     threads = os.environ.get("OMP_NUM_THREADS", "")
     # TensorFlow does not read that variable, and refuses these once it has started.
     with suppress(RuntimeError, ValueError):
@@ -34,7 +34,7 @@ def assemble(device: str) -> Iterator[Team]:
         tf.config.threading.set_inter_op_parallelism_threads(1)
     gpu = device != "cpu" and on_gpu(device, _obstacle())
     with tf.device("/GPU:0" if gpu else "/CPU:0"):
-        yield Team(0 if gpu else None)
+        yield ProcessGroup(0 if gpu else None)
 
 
 def fit(training: Training) -> Fitted:
@@ -69,7 +69,7 @@ def _model(network: Any, numbers: int, settings: dict[str, Any]) -> Any:
 class Learner:
     """Runs each epoch as one graph over rows on the device. Calling `Model.fit` takes longer than many do."""
 
-    def __init__(self, examples: Examples, settings: dict[str, Any], team: Team) -> None:
+    def __init__(self, examples: Examples, settings: dict[str, Any], team: ProcessGroup) -> None:
         self._seed, self._classes = settings["random_state"], examples.classes
         self._batch = networks.batch_size(examples, settings)
         self._kept = networks.untrained(examples, settings)

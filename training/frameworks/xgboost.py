@@ -11,23 +11,23 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from ..checkpoints import Arrays
-from ..errors import InputError
-from ..estimators import native_categories
-from ..fitting import Fitted, Training
-from ..iterating import fit_iteratively
-from ..learners import Examples, Matrix, Method, mean_loss
+from ..common.errors import InputError
+from ..fit.checkpoints import Arrays
+from ..fit.learner import Examples, Matrix, Method, mean_loss
+from ..fit.loop import fit_iteratively
+from ..fit.main import Fitted, Training
+from ..fit.process_group import ProcessGroup, on_gpu
+from ..fit.saving import portable
+from ..fit.sklearn_estimators import native_categories
 from ..portable.trees import as_outputs
-from ..saving import portable
-from ..team import Team, on_gpu
 
 _REPORT_EVERY = 10
 # The inputs that the loop acts on. The rest are XGBoost's own parameters.
 _OURS = ("n_estimators", "early_stopping_rounds", "refit", "folds", "random_state")
 
 
-def assemble(device: str) -> AbstractContextManager[Team]:
-    return nullcontext(Team(0 if device != "cpu" and on_gpu(device, _obstacle()) else None))
+def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
+    return nullcontext(ProcessGroup(0 if device != "cpu" and on_gpu(device, _obstacle()) else None))
 
 
 def fit(training: Training) -> Fitted:
@@ -56,7 +56,7 @@ def _obstacle() -> str | None:
 
 
 class Learner:
-    def __init__(self, examples: Examples, settings: dict[str, Any], team: Team) -> None:
+    def __init__(self, examples: Examples, settings: dict[str, Any], team: ProcessGroup) -> None:
         self._targets, self._classes, self._kept_rounds = examples.targets, examples.classes, 0
         kinds = ["c" if index < examples.categories else "q" for index in range(examples.features.shape[1])]
         self._matrices = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..errors import InputError
+from ..common.errors import InputError
 
 MAX_COLUMNS = 25_000
 MAX_CELL_CHARACTERS = 1 << 20

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..errors import listed
+from ..common.errors import listed
 
 
 @dataclass

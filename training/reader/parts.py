@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from ..errors import InputError
+from ..common.errors import InputError
 
 # Spark, editors and archivers leave files such as _SUCCESS, .lock and __MACOSX beside the data.
 _NOT_DATA = re.compile(r"[._].*|~\$.*|MLTable|Thumbs\.db|desktop\.ini|(?i:(readme|licen[cs]e)(\.\w+)?)")

@@ -18,18 +18,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..cells import folded, name_key
-from ..errors import InputError, listed
+from ..common.cells import folded, name_key
+from ..common.errors import InputError, listed
+from ..dataset.read_options import Purpose, Reading
 from .arrays import Cells, Mask
-from .columns import Column
-from .deciding import decide
-from .formats import visit_parts
+from .column_types.column_stats import BlankMarkers, ColumnStats
+from .column_types.normalization import Column
+from .column_types.type_inference import infer_types
+from .file_formats.dispatch import visit_parts
 from .limits import check_width
 from .notes import Notes
 from .parts import is_single
 from .rows import Part
-from .settings import Purpose, Reading
-from .survey import Declared, Survey
 
 _IN_MEMORY = 16 << 20
 _FINISHED = "Check that the export finished."
@@ -57,8 +57,8 @@ class Table:
         # For each batch, the number of its part.
         self._parts: list[int] = []
         self._notes, self._names = Notes(), _Names()
-        self._surveys: dict[str, Survey] = {}
-        self._declared = Declared(reading.na_values)
+        self._surveys: dict[str, ColumnStats] = {}
+        self._declared = BlankMarkers(reading.na_values)
         self._typed = {name_key(name) for name, kind in reading.types.items() if kind in ("number", "date")}
         self._scoring = purpose.scoring
         visit_parts(source, reading, self._notes, self._survey, scoring=purpose.scoring)
@@ -68,9 +68,9 @@ class Table:
         self._names.finish(source, self._notes)
         if not own_rows:
             raise InputError(f"{source.name} has no rows.", _FINISHED)
-        surveys = {name: self._surveys.get(name, Survey()) for name in self._names.all}
+        surveys = {name: self._surveys.get(name, ColumnStats()) for name in self._names.all}
         commas = set(self.formats) == {"text with commas"}
-        self.columns: dict[str, Column] = decide(surveys, reading, purpose, self._notes, commas=commas)
+        self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, self._notes, commas=commas)
         losing = {n for n, c in self.columns.items() if c.loses_cells or (c.respelled and reading.na_values)}
         for part, stored in self._stored() if losing else ():
             for name in filter(losing.__contains__, stored):
@@ -109,7 +109,7 @@ class Table:
             stored = {}
             for title, texts in batch.items():
                 name = names[title]
-                survey = self._surveys.setdefault(name, Survey())
+                survey = self._surveys.setdefault(name, ColumnStats())
                 survey.part = number
                 cells = survey.add(name, texts, self._declared, typed=name_key(name) in self._typed)
                 stored[name] = (cells.values, cells.codes.astype(np.min_scalar_type(len(cells.values))))
@@ -193,7 +193,7 @@ def _without_collecting(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str,
         yield batch
 
 
-def _refuse_cut_cell(file: str, cell: str, survey: Survey) -> None:
+def _refuse_cut_cell(file: str, cell: str, survey: ColumnStats) -> None:
     """A file that stops inside its last cell has a row of the right width."""
     if "more" in survey.seen or survey.spellings[cell] != 1:
         return

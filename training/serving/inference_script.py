@@ -11,9 +11,9 @@ from typing import Any
 from azureml_inference_server_http.api.aml_request import rawhttp
 from azureml_inference_server_http.api.aml_response import AMLResponse
 
-from ..files import SCHEMA_FILE
-from ..scorer import Scorer
-from .answering import answer
+from ..common.files import SCHEMA_FILE
+from ..scoring.scorer import Scorer
+from .handler import handle_request
 
 
 @lru_cache(maxsize=1)
@@ -29,5 +29,5 @@ def init() -> None:
 
 @rawhttp  # type: ignore[untyped-decorator]
 def run(request: Any) -> Any:
-    status, content = answer(_scorer(), request.get_data(), request.headers.get("Content-Type", ""))
+    status, content = handle_request(_scorer(), request.get_data(), request.headers.get("Content-Type", ""))
     return AMLResponse(content, status, {"Content-Type": "application/json"})

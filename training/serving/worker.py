@@ -8,8 +8,8 @@ import os
 import sys
 from pathlib import Path
 
-from ..files import SCHEMA_FILE
-from .frames import HEADER
+from ..common.files import SCHEMA_FILE
+from .ipc import HEADER
 
 
 def main() -> None:
@@ -17,8 +17,8 @@ def main() -> None:
     asked, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    from ..scorer import Scorer
-    from .answering import answer
+    from ..scoring.scorer import Scorer
+    from .handler import handle_request
 
     scorer = Scorer(Path(sys.argv[1]), json.loads(Path(SCHEMA_FILE).read_bytes()))
     # Or a large request would set off collections that go through every library's objects.
@@ -30,7 +30,7 @@ def main() -> None:
         if len(header := asked.read(HEADER.size)) < HEADER.size:
             return
         content_type, body = map(asked.read, HEADER.unpack(header))
-        status, content = answer(scorer, body, content_type.decode())
+        status, content = handle_request(scorer, body, content_type.decode())
 
 
 if __name__ == "__main__":

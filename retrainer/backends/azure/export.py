@@ -5,8 +5,11 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from retrainer.backends.azure import environments
-from retrainer.backends.azure.documents import (
+from retrainer.backends.azure.assets import environments
+from retrainer.backends.azure.assets.environment_definitions import definition_for
+from retrainer.backends.azure.preflight import check_offline
+from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run, run_notices
+from retrainer.backends.azure.submission.job_yaml import (
     CREATABLE,
     Document,
     as_yaml,
@@ -14,21 +17,24 @@ from retrainer.backends.azure.documents import (
     intended_compute,
     job_document,
 )
-from retrainer.backends.azure.one_run import keep_to_one_run, run_notices
-from retrainer.backends.azure.preflight import check_offline
-from retrainer.backends.azure.recipes import recipe_for
-from retrainer.core.code import code_for
-from retrainer.core.data_checks import check_data
-from retrainer.core.datasets import options_for, preparation_for, preparation_of, unread_dataset, version_of
+from retrainer.core.checks.data import check_data
+from retrainer.core.checks.preflight import check_against_data, check_spec
+from retrainer.core.data.preparation import (
+    options_for,
+    preparation_for,
+    preparation_of,
+    unread_dataset,
+    version_of,
+)
+from retrainer.core.data.snapshots import prepare_dataset
 from retrainer.core.errors import UsageError
-from retrainer.core.files import file_digest, replacing
-from retrainer.core.preflight import check_against_data, check_spec
+from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.requests import sweep_request, training_request, uses_gpu
 from retrainer.core.records import Code, Dataset, Environment
-from retrainer.core.requests import sweep_request, training_request, uses_gpu
-from retrainer.core.snapshots import prepared
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import datastore_path, environment_reference
-from retrainer.training.files import SCHEMA_FILE, TRAIN_FILE
+from retrainer.core.system.atomic_files import file_digest, replacing
+from retrainer.training.common.files import SCHEMA_FILE, TRAIN_FILE
 from retrainer.training.reader.parts import is_single, parts_of
 
 
@@ -98,7 +104,7 @@ def _assembled(spec: Spec, scratch: Path) -> Export:
 def _environment(spec: Spec, gpu: bool, made: Export) -> Environment:
     if reference := environment_reference(spec.environment.reference or ""):
         return environments.record_of_existing(reference)
-    recipe = recipe_for(spec, gpu=gpu)
+    recipe = definition_for(spec, gpu=gpu)
     document: Document = {"name": environments.environment_name(spec), "version": recipe.version}
     if recipe.context:
         document["build"] = {
@@ -125,7 +131,7 @@ def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, dict[str, D
             "data": {"type": "uri_folder" if is_folder else "uri_file", "path": whole}
         }
     if isinstance(path := spec.data.path, Path):
-        data = prepared(
+        data = prepare_dataset(
             path, scratch, version_of(path), preparation_for(spec, None), spec.data.task, spec.split.path
         )
         made.notes += [*check_data(spec, data, ()), *check_against_data(spec, data)]

@@ -9,20 +9,20 @@ from typing import Any
 
 from azure.ai.ml.constants import ListViewType
 
-from retrainer.backends.azure.artifacts import artifacts_of, read_log
-from retrainer.backends.azure.blobs import Blobs
-from retrainer.backends.azure.commands import OUTPUTS
-from retrainer.backends.azure.progress import Progress, listed_state
-from retrainer.backends.azure.session import Session
-from retrainer.backends.azure.states import status_of
-from retrainer.backends.azure.stored import (
+from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.backends.azure.client.session import Session
+from retrainer.backends.azure.monitoring.artifacts import artifacts_of, read_log
+from retrainer.backends.azure.monitoring.job_status import JobStatusReader, listed_state
+from retrainer.backends.azure.monitoring.status_mapping import status_of
+from retrainer.backends.azure.storage_format import (
     NAME_PROPERTY,
     PIPELINE_TAG,
     STEP_PROPERTY,
     marks_of,
     stored_record,
 )
-from retrainer.backends.azure.submitting import submit_job
+from retrainer.backends.azure.submission.command_quoting import OUTPUTS
+from retrainer.backends.azure.submission.submit import submit_job
 from retrainer.backends.azure.targets import AzureTargets
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Job, JobEntry, JobRequest, Step
@@ -33,7 +33,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,254}")
 
 class AzureJobs:
     def __init__(self, session: Session) -> None:
-        self._session, self._blobs, self._progress = session, Blobs(session), Progress(session)
+        self._session, self._blobs, self._progress = session, Blobs(session), JobStatusReader(session)
         # Whether each job had ended when it was last seen.
         self._ended: dict[str, bool] = {}
 

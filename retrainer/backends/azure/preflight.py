@@ -1,8 +1,8 @@
 """What can be refused from the spec alone, with no login."""
 
-from retrainer.backends.azure import sizes
-from retrainer.backends.azure.documents import intended_compute
-from retrainer.backends.azure.recipes import recipe_for
+from retrainer.backends.azure.assets.environment_definitions import definition_for
+from retrainer.backends.azure.provisioning import vm_sizes
+from retrainer.backends.azure.submission.job_yaml import intended_compute
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Compute
 from retrainer.core.spec import Spec
@@ -11,16 +11,16 @@ from retrainer.core.spec import Spec
 def check_offline(spec: Spec) -> None:
     compute = intended_compute(spec)
     named = spec.environment.reference
-    cuda = [named] if named else recipe_for(spec, gpu=False).cuda_sources
+    cuda = [named] if named else definition_for(spec, gpu=False).cuda_sources
     # With no size in the spec, the target that exists decides.
     if spec.compute.size or compute.type == "serverless":
         check_fit(spec, compute)
         if spec.train.device != "cpu":
-            sizes.check_cuda(compute.size, cuda)
+            vm_sizes.check_cuda(compute.size, cuda)
 
 
 def check_fit(spec: Spec, compute: Compute) -> None:
-    sizes.check_size(compute.size)
+    vm_sizes.check_size(compute.size)
     if spec.train.device == "gpu" and not compute.has_gpu:
         key = "train.resources.instance_type" if compute.type == "serverless" else "compute.size"
         raise UsageError(

@@ -4,8 +4,8 @@ import os
 
 from azure.storage.queue import QueueClient
 
-from retrainer.backends.azure.faults import ForbiddenError
-from retrainer.backends.azure.session import Session
+from retrainer.backends.azure.client.errors import ForbiddenError
+from retrainer.backends.azure.client.session import Session
 from retrainer.core.errors import UsageError
 
 CONNECTION_VARIABLE = "AZURE_STORAGE_CONNECTION_STRING"

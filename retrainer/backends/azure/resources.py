@@ -3,29 +3,30 @@
 import json
 from functools import partial
 
-from retrainer.backends.azure import compute, environments, sizes
-from retrainer.backends.azure.data import Datasets
-from retrainer.backends.azure.fallback import with_fallback
-from retrainer.backends.azure.logged_models import (
-    LOST_MODEL,
-    logs_models,
-    loses_models,
+from retrainer.backends.azure.assets import environments
+from retrainer.backends.azure.assets.data import Datasets
+from retrainer.backends.azure.assets.environment_definitions import (
+    EnvironmentDefinition,
+    definition_for,
+    trainer_definition,
 )
-from retrainer.backends.azure.one_run import run_notices
-from retrainer.backends.azure.recipes import Recipe, recipe_for, trainer_recipe
-from retrainer.backends.azure.remote_data import RemoteData
-from retrainer.backends.azure.session import Session
-from retrainer.backends.azure.submitting import stage_code
-from retrainer.core.datasets import unread_dataset
-from retrainer.core.listing import Listing, local_listing
-from retrainer.core.packages import packages_for
-from retrainer.core.progress import Note, announce
+from retrainer.backends.azure.assets.remote_data import RemoteData
+from retrainer.backends.azure.client.session import Session
+from retrainer.backends.azure.provisioning import compute, vm_sizes
+from retrainer.backends.azure.provisioning.spot_fallback import with_fallback
+from retrainer.backends.azure.submission.autolog_shim import run_notices
+from retrainer.backends.azure.submission.mlflow3_compat import LOST_MODEL, logs_models, loses_models
+from retrainer.backends.azure.submission.submit import stage_code
+from retrainer.core.data.listing import Listing, local_listing
+from retrainer.core.data.preparation import unread_dataset
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.dependencies import packages_for
+from retrainer.core.jobs.requests import uses_gpu
 from retrainer.core.records import Code, Compute, Dataset, Environment, ModelVersion, Run
-from retrainer.core.requests import uses_gpu
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
-from retrainer.training.files import LABELS_FILE, SCHEMA_FILE
+from retrainer.training.common.files import LABELS_FILE, SCHEMA_FILE
 
 
 class AzureResources:
@@ -41,7 +42,7 @@ class AzureResources:
         def place() -> tuple[Environment, Compute]:
             # Ours, since the spec's environment need not hold what reading a table takes.
             plain = spec.model_copy(update={"environment": EnvironmentSection()})
-            return environments.ensure(self._session, plain, trainer_recipe()), self.ensure_compute(spec)
+            return environments.ensure(self._session, plain, trainer_definition()), self.ensure_compute(spec)
 
         return RemoteData(self._session).ensure(spec, champion, run, place)
 
@@ -72,14 +73,14 @@ class AzureResources:
 
     def ensure_environment(self, spec: Spec) -> Environment:
         if loses_models(packages_for(spec)) and logs_models(spec.train.code):
-            announce(Note(LOST_MODEL))
+            emit(Note(LOST_MODEL))
         for notice in run_notices(spec.train.code):
-            announce(Note(notice))
+            emit(Note(notice))
         wanted = self._wanted(spec)
         if isinstance(wanted, Environment):
             return wanted
         if spec.environment.version:
-            announce(Note("environment.version is not used: a version is named by its content."))
+            emit(Note("environment.version is not used: a version is named by its content."))
         return environments.ensure(self._session, spec, wanted)
 
     def preview_environment(self, spec: Spec) -> Environment:
@@ -110,16 +111,16 @@ class AzureResources:
             found.version, source=found.uri, is_folder=found.is_folder, reused=True, notes=notes
         )
 
-    def _wanted(self, spec: Spec) -> Environment | Recipe:
+    def _wanted(self, spec: Spec) -> Environment | EnvironmentDefinition:
         """An environment that exists or the recipe for one, checked against the target's GPU."""
         target = self.preview_compute(spec)
-        wanted: Environment | Recipe
+        wanted: Environment | EnvironmentDefinition
         if reference := environment_reference(spec.environment.reference or ""):
             wanted, cuda = environments.resolve(self._session, reference)
         else:
-            wanted = recipe_for(spec, gpu=uses_gpu(spec, target))
+            wanted = definition_for(spec, gpu=uses_gpu(spec, target))
             cuda = wanted.cuda_sources
         if spec.train.device != "cpu":
             for each in filter(None, (target, target.fallback)):
-                sizes.check_cuda(each.size, cuda)
+                vm_sizes.check_cuda(each.size, cuda)
         return wanted

@@ -6,12 +6,12 @@ from itertools import islice
 
 from azure.ai.ml import MLClient, entities
 
-from retrainer.backends.azure.session import Session
-from retrainer.backends.azure.states import status_of
+from retrainer.backends.azure.client.session import Session
+from retrainer.backends.azure.monitoring.status_mapping import status_of
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
-from retrainer.core.progress import Note, announce
+from retrainer.core.events import Note, emit
 from retrainer.core.records import Target
-from retrainer.training.errors import suggest
+from retrainer.training.common.errors import suggest
 
 POLL_SECONDS = 5
 WAIT_SECONDS = 1800
@@ -74,7 +74,7 @@ class AzureTargets:
                 )
             if state in origin and not asked:
                 if up:
-                    announce(Note(f"Starting the compute instance {name}."))
+                    emit(Note(f"Starting the compute instance {name}."))
                 self._session.create(
                     f"{verb} {name}", send, exists=lambda: self._instance_state(name) not in origin
                 )

@@ -4,24 +4,24 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
-from retrainer.backends.azure.blobs import Blobs, folder_of
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
+from retrainer.backends.azure.client.login import login_for
+from retrainer.backends.azure.client.session import Session, session_for
 from retrainer.backends.azure.endpoints.batch import AzureBatch
 from retrainer.backends.azure.endpoints.online import AzureOnline
-from retrainer.backends.azure.job_files import azure_request, notices, obstacles
 from retrainer.backends.azure.jobs import AzureJobs
-from retrainer.backends.azure.login import login_for
 from retrainer.backends.azure.models import AzureModels
 from retrainer.backends.azure.preflight import check_offline
 from retrainer.backends.azure.resources import AzureResources
-from retrainer.backends.azure.session import Session, session_for
-from retrainer.backends.azure.submitting import check_loads
+from retrainer.backends.azure.submission.job_files import azure_request, notices, obstacles
+from retrainer.backends.azure.submission.submit import check_loads
 from retrainer.backends.azure.targets import AzureTargets
 from retrainer.core.errors import UsageError
-from retrainer.core.home import check_format, claim_home
-from retrainer.core.progress import Note, announce
+from retrainer.core.events import Note, emit
 from retrainer.core.records import Connection, JobRequest
 from retrainer.core.spec import Spec
-from retrainer.core.spec.job_loading import Submission
+from retrainer.core.spec.job_files.loading import Submission
+from retrainer.core.system.state_dir import check_format, claim_home
 
 
 class AzureWorkspace:
@@ -75,7 +75,7 @@ class AzureWorkspace:
         if file.job and (found := obstacles(file.job)):
             raise UsageError("\n".join(found))
         for notice in notices(file.job) if file.job else ():
-            announce(Note(notice))
+            emit(Note(notice))
         request, code = azure_request(file)
         check_loads(request.document or {}, file.path)
         assert self.session.workspace

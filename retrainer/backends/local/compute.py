@@ -4,11 +4,11 @@ import os
 import shutil
 import subprocess
 
-from retrainer.backends.local.layout import Layout
-from retrainer.backends.local.locks import acquire
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.locks import acquire
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Compute
-from retrainer.core.spec.compute import ComputeSection
+from retrainer.core.spec.sections.compute import ComputeSection
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 

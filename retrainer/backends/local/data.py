@@ -4,12 +4,12 @@ import json
 import tempfile
 from pathlib import Path
 
-from retrainer.backends.local.layout import Layout
-from retrainer.core.datasets import dataset_from, dataset_id, unread_dataset, version_of
-from retrainer.core.files import publish
+from retrainer.backends.local.state.layout import Layout
+from retrainer.core.data.preparation import dataset_from, dataset_id, unread_dataset, version_of
+from retrainer.core.data.snapshots import copy_data, prepare_dataset
 from retrainer.core.records import Dataset, Preparation, Task
-from retrainer.core.snapshots import copy_data, prepared
-from retrainer.training.files import LABELS_FILE, SUMMARY_FILE
+from retrainer.core.system.atomic_files import publish
+from retrainer.training.common.files import LABELS_FILE, SUMMARY_FILE
 from retrainer.training.reader.parts import is_single
 
 
@@ -20,7 +20,9 @@ def ensure_data(
     if (layout.data / version).exists() and (known := _stored(layout, version, preparation, task)):
         return known
     with layout.staged() as snapshot, layout.staged() as parts:
-        dataset = prepared(copy_data(path, snapshot, version), parts, version, preparation, task, holdout)
+        dataset = prepare_dataset(
+            copy_data(path, snapshot, version), parts, version, preparation, task, holdout
+        )
         for file in (*snapshot.rglob("*"), *parts.iterdir()):
             if file.is_file():
                 file.chmod(0o444)
@@ -35,7 +37,7 @@ def preview_data(
     version = version_of(path)
     with tempfile.TemporaryDirectory() as scratch:
         known = _stored(layout, version, preparation, task)
-        return known or prepared(path, Path(scratch), version, preparation, task, holdout)
+        return known or prepare_dataset(path, Path(scratch), version, preparation, task, holdout)
 
 
 def opaque_data(layout: Layout, path: Path, *, store: bool) -> Dataset:

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from retrainer.core.errors import UsageError
-from retrainer.core.wording import without_secrets
+from retrainer.core.formatting import without_secrets
 
 
 def download(url: str, folder: Path, key: str) -> Path:

@@ -7,22 +7,22 @@ from pathlib import Path
 from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.data import opaque_data
 from retrainer.backends.local.downloads import download
-from retrainer.backends.local.environments import ensure_environment
-from retrainer.backends.local.layout import Layout
-from retrainer.backends.local.substitutes import substitute
+from retrainer.backends.local.envs.azure_equivalents import substitute
+from retrainer.backends.local.envs.resolve import ensure_environment
+from retrainer.backends.local.state.layout import Layout
 from retrainer.core.errors import UsageError
-from retrainer.core.fingerprint import digest
-from retrainer.core.packages import packages_of
-from retrainer.core.placeholders import PLACEHOLDER
+from retrainer.core.formatting import without_secrets
+from retrainer.core.jobs.dependencies import packages_of
+from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.jobs.job_file_submit import missing_files, sweep_of
+from retrainer.core.jobs.placeholders import PLACEHOLDER
+from retrainer.core.jobs.requests import sweep_parts
 from retrainer.core.records import Asset, Code, JobRequest
-from retrainer.core.requests import sweep_parts
-from retrainer.core.spec.compute import ComputeSection
-from retrainer.core.spec.job_file import JobFile
-from retrainer.core.spec.job_loading import ONLY_ON_AZURE, Submission
+from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, Submission
+from retrainer.core.spec.job_files.schema import JobFile
 from retrainer.core.spec.schema import EnvironmentSection
-from retrainer.core.spec.train import Train
-from retrainer.core.submissions import missing_files, sweep_of
-from retrainer.core.wording import without_secrets
+from retrainer.core.spec.sections.compute import ComputeSection
+from retrainer.core.spec.sections.train import Train
 
 
 def local_job(file: Submission) -> JobFile:

@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from retrainer.backends.local import launcher
 from retrainer.backends.local.compute import cores
-from retrainer.backends.local.job_folder import SUPERVISOR_LOG, JobFolder
-from retrainer.backends.local.layout import Layout
-from retrainer.backends.local.locks import is_held, locked
-from retrainer.backends.local.processes import stop_orphans
-from retrainer.backends.local.torchrun import process_count
-from retrainer.backends.local.tracking import Tracker
-from retrainer.backends.local.warm.client import with_mlflow
+from retrainer.backends.local.forkserver.client import with_mlflow
+from retrainer.backends.local.mlflow_store.tracker import Tracker
+from retrainer.backends.local.state.job_folder import SUPERVISOR_LOG, JobFolder
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.locks import is_held, locked
+from retrainer.backends.local.supervision import launcher
+from retrainer.backends.local.supervision.processes import stop_orphans
+from retrainer.backends.local.supervision.torchrun import process_count
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
-from retrainer.core.files import sync_folder, write_atomically
 from retrainer.core.records import Failure, Job, JobRequest, JobState, Step
+from retrainer.core.system.atomic_files import sync_folder, write_atomically
 
 CANCEL_SECONDS = 60
 

@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retrainer.backends.local.layout import Layout
-from retrainer.backends.local.locks import locked
-from retrainer.backends.local.registry import Entry, entries
-from retrainer.backends.local.store import open_client, path_of
-from retrainer.backends.local.warm.client import with_mlflow
+from retrainer.backends.local.forkserver.client import with_mlflow
+from retrainer.backends.local.mlflow_store.database import open_client, path_of
+from retrainer.backends.local.mlflow_store.registry_sql import Entry, entries
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.locks import locked
 from retrainer.core.errors import ChampionChangedError, RetrainerError, UsageError
-from retrainer.core.files import publish
 from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
-from retrainer.core.tags import ENTRY_TAG, SOURCE_TAG, lineage_tags
+from retrainer.core.registry.lineage_tags import ENTRY_TAG, SOURCE_TAG, lineage_tags
+from retrainer.core.system.atomic_files import publish
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

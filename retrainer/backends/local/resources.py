@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
-from retrainer.backends.local import data, environments
+from retrainer.backends.local import data
 from retrainer.backends.local.compute import this_machine
-from retrainer.backends.local.layout import Layout
-from retrainer.backends.local.substitutes import notice_for, packages_here
-from retrainer.core.datasets import preparation_for, task_for
-from retrainer.core.files import publish
-from retrainer.core.listing import Listing, local_listing
-from retrainer.core.progress import Note, announce
+from retrainer.backends.local.envs import resolve
+from retrainer.backends.local.envs.azure_equivalents import notice_for, packages_here
+from retrainer.backends.local.state.layout import Layout
+from retrainer.core.data.listing import Listing, local_listing
+from retrainer.core.data.preparation import preparation_for, task_for
+from retrainer.core.data.snapshots import copy_code
+from retrainer.core.events import Note, emit
 from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
-from retrainer.core.snapshots import copy_code
 from retrainer.core.spec import Spec
+from retrainer.core.system.atomic_files import publish
 
 
 class LocalResources:
@@ -56,14 +57,14 @@ class LocalResources:
 
     def ensure_environment(self, spec: Spec) -> Environment:
         if notice := notice_for(spec):
-            announce(Note(notice))
-        return environments.ensure_environment(self._layout, packages_here(spec))
+            emit(Note(notice))
+        return resolve.ensure_environment(self._layout, packages_here(spec))
 
     def preview_environment(self, spec: Spec) -> Environment | None:
-        return environments.preview_environment(self._layout, packages_here(spec))
+        return resolve.preview_environment(self._layout, packages_here(spec))
 
     def restore_environment(self, environment: Environment) -> Environment:
-        return environments.restore_environment(self._layout, environment)
+        return resolve.restore_environment(self._layout, environment)
 
     def ensure_compute(self, spec: Spec) -> Compute:
         return this_machine(spec.compute)

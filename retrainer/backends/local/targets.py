@@ -4,7 +4,7 @@ from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Target
-from retrainer.core.spec.compute import ComputeSection
+from retrainer.core.spec.sections.compute import ComputeSection
 
 
 class LocalTargets:

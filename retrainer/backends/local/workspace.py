@@ -8,19 +8,19 @@ from retrainer.backends.local.endpoints.batch import LocalBatch
 from retrainer.backends.local.endpoints.online import LocalOnline
 from retrainer.backends.local.job_files import local_job, local_request, notices, obstacles
 from retrainer.backends.local.jobs import LocalJobs
-from retrainer.backends.local.layout import Layout
-from retrainer.backends.local.locks import locked
+from retrainer.backends.local.mlflow_store.database import ensure_store
 from retrainer.backends.local.models import LocalModels
 from retrainer.backends.local.resources import LocalResources
-from retrainer.backends.local.store import ensure_store
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.locks import locked
 from retrainer.backends.local.targets import LocalTargets
 from retrainer.core.errors import UsageError
-from retrainer.core.home import check_format
-from retrainer.core.progress import Note, announce
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.job_file_submit import code_of
 from retrainer.core.records import Connection, JobRequest
 from retrainer.core.spec import Spec
-from retrainer.core.spec.job_loading import Submission
-from retrainer.core.submissions import code_of
+from retrainer.core.spec.job_files.loading import Submission
+from retrainer.core.system.state_dir import check_format
 
 IN_USE_LOCK = "in-use"
 
@@ -49,7 +49,7 @@ class LocalWorkspace:
         if found := obstacles(job):
             raise UsageError("\n".join(found))
         for notice in notices(job):
-            announce(Note(notice))
+            emit(Note(notice))
         self.layout.create()
         ensure_store(self.layout)
         self.resources.ensure_code(code := code_of(job))

@@ -27,7 +27,7 @@ def data_named(given: Path | str) -> Path | str:
 
 
 @contextmanager
-def batch_scored(
+def score_through_endpoint(
     workspace: Workspace,
     spec: Spec,
     data: Path | str,

@@ -76,7 +76,7 @@ class Batch:
 
 class BatchEndpoints(Endpoints, Protocol):
     def score(self, batch: Batch) -> None:
-        """Writes `training.predictions`' table."""
+        """Writes `training.scoring.predictions`' table."""
 
     def cancel(self, job: str) -> None:
         """Harmless on one that has ended, or was never started."""

@@ -8,14 +8,14 @@ from functools import partial
 from filelock import FileLock, Timeout
 
 from retrainer.core.deploying.endpoints import Endpoints
-from retrainer.core.deploying.traffic import shifted, steps_left
+from retrainer.core.deploying.traffic import shift_traffic, steps_left
 from retrainer.core.errors import ChampionChangedError, RetrainerError, TransientError, UsageError
-from retrainer.core.fingerprint import digest
-from retrainer.core.home import claim_home, home_beside
-from retrainer.core.progress import Note, Output, announce
+from retrainer.core.events import Note, Output, emit
+from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Deployed, Deployment, Endpoint, ModelVersion, Run, Serving
 from retrainer.core.spec import Spec
-from retrainer.core.spec.deploy import KINDS, Kind
+from retrainer.core.spec.sections.deploy import KINDS, Kind
+from retrainer.core.system.state_dir import claim_home, home_beside
 from retrainer.core.workspace import Workspace
 
 # Stands for the code that a deployment runs, so that an upgrade alone replaces none.
@@ -35,7 +35,7 @@ def deploy(workspace: Workspace, spec: Spec, run: Run, kinds: Sequence[Kind] | N
     return Deployed(**served)
 
 
-def standing(workspace: Workspace, spec: Spec) -> list[Kind]:
+def running_endpoints(workspace: Workspace, spec: Spec) -> list[Kind]:
     """The spec's endpoints that are up."""
     found = {k: endpoints_of(workspace, k).get(spec.deploy.name_of(k, spec.name)) for k in spec.deploy.kinds}
     return [k for k, each in found.items() if each and any(one.version for one in each.deployments)]
@@ -49,7 +49,7 @@ def take_down(workspace: Workspace, spec: Spec) -> list[str]:
         named = [spec.deploy.name_of(kind, spec.name)] if kind in spec.deploy.kinds else made
         stopped += [name for name in named if _take_down(endpoints_of(workspace, kind), spec, kind, name)]
         for name in sorted({*made} - {*named}):
-            announce(
+            emit(
                 Note(
                     f"{name} is still up. To stop it: retrainer deploy --stop --set deploy.{kind}.name={name}"
                 )
@@ -69,10 +69,10 @@ def _take_down(endpoints: Endpoints, spec: Spec, kind: Kind, name: str) -> bool:
             return True
         theirs = {each: share for each, share in endpoint.traffic.items() if each not in ours}
         if theirs != endpoint.traffic:
-            endpoints.route(name, shifted(theirs, "", 0))
+            endpoints.route(name, shift_traffic(theirs, "", 0))
         for each in ours:
             endpoints.remove(name, each)
-        announce(Note(f"The endpoint {name} stays, since retrainer did not make all of it."))
+        emit(Note(f"The endpoint {name} stays, since retrainer did not make all of it."))
         return bool(ours)
 
 
@@ -115,7 +115,7 @@ class _Rollout:
         self._retire([each.name for each in old if each.version])
         for each in old:
             if not each.version and self._online:
-                announce(Note(f"{self._name} also has the deployment {each.name}, which may cost money."))
+                emit(Note(f"{self._name} also has the deployment {each.name}, which may cost money."))
         return Serving(
             name=self._name,
             url=endpoint.url,
@@ -154,11 +154,13 @@ class _Rollout:
         if self._online is None:
             return lambda: None
         # Only now, since it imports pandas.
-        from retrainer.core.deploying.checking import check, sample_for
+        from retrainer.core.deploying.verification import sample_for, verify_deployment
 
         assert self._model.lineage is not None
         sample = sample_for(self._workspace, self._spec, self._model.lineage, self._run)
-        return partial(check, self._workspace.online, self._name, self._new, sample, self._online.tolerance)
+        return partial(
+            verify_deployment, self._workspace.online, self._name, self._new, sample, self._online.tolerance
+        )
 
     @contextmanager
     def _withdrawing_on_failure(self) -> Iterator[None]:
@@ -193,7 +195,7 @@ class _Rollout:
         self._say(f"version {self._model.version} has {share}% of the traffic.")
 
     def _shift(self, deployment: str, share: int) -> None:
-        if (wanted := shifted(self._traffic, deployment, share)) != self._traffic:
+        if (wanted := shift_traffic(self._traffic, deployment, share)) != self._traffic:
             self._endpoints.route(self._name, wanted)
             self._traffic = wanted
 
@@ -216,7 +218,7 @@ class _Rollout:
             raise ChampionChangedError(f"Another run has registered a version of {self._spec.name}.")
 
     def _say(self, text: str) -> None:
-        announce(Output(f"{self._name}: {text}"))
+        emit(Output(f"{self._name}: {text}"))
 
 
 def _champion(workspace: Workspace, spec: Spec) -> ModelVersion:
@@ -247,7 +249,7 @@ def _alone(spec: Spec, kind: Kind, name: str) -> Iterator[None]:
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        announce(Note(f"Waiting for another process that is changing {name}."))
+        emit(Note(f"Waiting for another process that is changing {name}."))
         lock.acquire()
     try:
         yield

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 
-def shifted(traffic: Mapping[str, int], to: str, share: int) -> dict[str, int]:
+def shift_traffic(traffic: Mapping[str, int], to: str, share: int) -> dict[str, int]:
     """`to` gets its share, and the others divide the rest as they stand now."""
     others = {name: each for name, each in traffic.items() if name != to and each}
     if not others:

@@ -9,9 +9,9 @@ from retrainer.core.records.data import (
     Dataset,
     Preparation,
     Profile,
+    SplitAudit,
     SplitRule,
     Task,
-    Witnesses,
 )
 from retrainer.core.records.endpoints import BatchResult, Deployed, Deployment, Endpoint, Serving
 from retrainer.core.records.jobs import (
@@ -30,7 +30,7 @@ from retrainer.core.records.jobs import (
 )
 from retrainer.core.records.models import Lineage, ModelVersion, original, version_from
 from retrainer.core.records.resources import Asset, Code, Compute, Environment, Packages, Target
-from retrainer.core.records.verdicts import Comparison, Exhibits, Judgement, Outcome, Verdict
+from retrainer.core.records.verdicts import Comparison, Judgement, Outcome, PlotData, Verdict
 
 __all__ = [
     "DISK_FULL",
@@ -47,7 +47,6 @@ __all__ = [
     "Deployment",
     "Endpoint",
     "Environment",
-    "Exhibits",
     "Failure",
     "Job",
     "JobEntry",
@@ -58,11 +57,13 @@ __all__ = [
     "ModelVersion",
     "Outcome",
     "Packages",
+    "PlotData",
     "Preparation",
     "Profile",
     "Record",
     "Run",
     "Serving",
+    "SplitAudit",
     "SplitRule",
     "Status",
     "Step",
@@ -71,7 +72,6 @@ __all__ = [
     "Task",
     "Trial",
     "Verdict",
-    "Witnesses",
     "Work",
     "original",
     "version_from",

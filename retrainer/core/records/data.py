@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from retrainer.core.records.base import Record
-from retrainer.training.reader.settings import ColumnType, Reading
+from retrainer.training.dataset.read_options import ColumnType, Reading
 
 Task = Literal["classification", "regression"]
 
@@ -63,8 +63,11 @@ class ColumnProfile(Record):
     shares: dict[str, float] = Field(default_factory=dict)
 
 
-class Witnesses(Record):
-    """See `training.witnesses`. Each row is hex: whether it is held out, then a byte for each column."""
+class SplitAudit(Record):
+    """Sampled rows, by which later data shows whether rows have moved across the split.
+
+    Each row is hex: whether it is held out, then a byte for each column. See `training.prepare.split_audit`.
+    """
 
     columns: tuple[str, ...] = ()
     rows: dict[str, dict[int, str]] = Field(default_factory=dict)
@@ -76,7 +79,7 @@ class Profile(Record):
     columns: dict[str, ColumnProfile]
     # A hash of the first n rows, for up to 128 values of n.
     checkpoints: dict[int, int]
-    witnesses: Witnesses = Witnesses()
+    witnesses: SplitAudit = SplitAudit()
 
 
 class Dataset(Record):

@@ -10,10 +10,10 @@ from pydantic import Field, model_validator
 from retrainer.core.records.base import Record
 from retrainer.core.records.data import Dataset
 from retrainer.core.records.resources import Asset, Compute, Environment
-from retrainer.core.spec.section import Scalar
-from retrainer.core.spec.sweep import Distribution, Policy
-from retrainer.training.candidates import CANDIDATE, unpacked
-from retrainer.training.metric_names import USAGE, Goal
+from retrainer.core.spec.sections.base import Scalar
+from retrainer.core.spec.sections.sweep import Distribution, Policy
+from retrainer.training.catalog.candidates import CANDIDATE, unpack_inputs
+from retrainer.training.catalog.metrics import USAGE, Goal
 
 # `job` is a job file that was submitted by itself, outside the lifecycle.
 Step = Literal["prepare", "train", "sweep", "score", "job"]
@@ -37,11 +37,11 @@ class SweepRequest(Record):
     policy: Policy | None = None
     # A job file's trials compete whether or not they save one.
     needs_model: bool = True
-    # The search space is one choice, each of whose values holds a trial's inputs. See `training.candidates`.
+    # The search space is one choice among whole sets of inputs. See `training.catalog.candidates`.
     packed: bool = False
 
     def inputs_of(self, drawn: Mapping[str, Scalar]) -> dict[str, Scalar]:
-        return unpacked(str(drawn.get(CANDIDATE, ""))) if self.packed else dict(drawn)
+        return unpack_inputs(str(drawn.get(CANDIDATE, ""))) if self.packed else dict(drawn)
 
 
 class JobRequest(Record):

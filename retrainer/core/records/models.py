@@ -11,7 +11,7 @@ from retrainer.core.records.data import (
     Dataset,
 )
 from retrainer.core.records.resources import Environment
-from retrainer.core.spec.section import Scalar
+from retrainer.core.spec.sections.base import Scalar
 
 
 class Lineage(Record):

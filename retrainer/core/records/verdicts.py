@@ -39,7 +39,7 @@ class Verdict(Record):
     on_new_rows: bool = False
 
 
-class Exhibits(Record):
+class PlotData(Record):
     """What the report's plots are drawn from."""
 
     # For each model: false and true positive rates.
@@ -62,6 +62,6 @@ class Judgement(Record):
     training: Work
     sweep: Work | None
     scoring: tuple[Work, ...] = ()
-    exhibits: Exhibits = Exhibits()
+    exhibits: PlotData = PlotData()
     # The champion that the challenger faced.
     rival: ModelVersion | None = None

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from retrainer.core.records import Exhibits, Judgement, Verdict
+from retrainer.core.records import Judgement, PlotData, Verdict
 from retrainer.core.result import RunResult
 
 _OURS, _THEIRS, _GOOD, _BAD = "#1f6feb", "#8b949e", "#1a7f37", "#cf222e"
@@ -72,7 +72,7 @@ def _gains(axes: Axes, verdict: Verdict) -> None:
     axes.set(ylim=(len(found) - 0.4, -0.6), xlabel=f"The challenger's gain in {verdict.metric}")
 
 
-def _roc(axes: Axes, shown: Exhibits) -> None:
+def _roc(axes: Axes, shown: PlotData) -> None:
     axes.plot([0, 1], [0, 1], ":", color=_THEIRS, linewidth=0.8)
     for (name, curve), colour in zip(shown.roc.items(), (_OURS, _THEIRS), strict=False):
         axes.plot(*curve, color=colour, label=name, zorder=3 if colour == _OURS else 2)
@@ -81,7 +81,7 @@ def _roc(axes: Axes, shown: Exhibits) -> None:
     axes.legend(loc="lower right", frameon=False)
 
 
-def _confusion(axes: Axes, shown: Exhibits) -> None:
+def _confusion(axes: Axes, shown: PlotData) -> None:
     shares = [[count / max(1, sum(row)) for count in row] for row in shown.confusion]
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     for y, row in enumerate(shown.confusion):
@@ -98,14 +98,14 @@ def _confusion(axes: Axes, shown: Exhibits) -> None:
     axes.set(title="The challenger's answers", xlabel="Predicted", ylabel="True")
 
 
-def _residuals(axes: Axes, shown: Exhibits) -> None:
+def _residuals(axes: Axes, shown: PlotData) -> None:
     assert shown.residuals is not None
     axes.axhline(0, color="black", linewidth=0.8)
     axes.plot(*shown.residuals, ".", color=_OURS, alpha=0.5)
     axes.set(title="The challenger's residuals", xlabel="Predicted", ylabel="True less predicted")
 
 
-def _importance(axes: Axes, shown: Exhibits) -> None:
+def _importance(axes: Axes, shown: PlotData) -> None:
     places = range(len(shown.importance))
     axes.barh(places, list(shown.importance.values()), color=_OURS)
     axes.set_yticks(places, [_label(name) for name in shown.importance])

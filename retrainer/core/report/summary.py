@@ -2,13 +2,13 @@
 
 import re
 
+from retrainer.core.formatting import describe_inputs
 from retrainer.core.result import RunResult
-from retrainer.core.wording import describe_inputs
 
 _WARNINGS = 20
 
 
-def escaped(text: object) -> str:
+def escape_markdown(text: object) -> str:
     """Character references, which no Markdown reader takes for markup, a link or a table's edge."""
     line = " ".join(str(text).split())
     return re.sub(
@@ -19,16 +19,16 @@ def escaped(text: object) -> str:
 
 
 def summary_of(headline: str, result: RunResult) -> str:
-    lines = [f"### {escaped(headline)}", "", escaped(result.reason), ""]
+    lines = [f"### {escape_markdown(headline)}", "", escape_markdown(result.reason), ""]
     if result.comparisons:
         lines += [
-            f"| {escaped(result.metric)} | Rows | Challenger | Rival | Gain | Interval |",
+            f"| {escape_markdown(result.metric)} | Rows | Challenger | Rival | Gain | Interval |",
             "|---" * 6 + "|",
         ]
     for each in result.comparisons:
         interval = "none" if each.low is None else f"{each.low:+.4f} to {each.high:+.4f}"
         scores = f"{each.challenger:.4f} | {each.rival:.4f} | {each.gain:+.4f}"
-        lines.append(f"| {escaped(each.label)} | {each.rows:,} | {scores} | {interval} |")
+        lines.append(f"| {escape_markdown(each.label)} | {each.rows:,} | {scores} | {interval} |")
     facts = [*result.notices, f"Challenger: {result.source}"]
     if result.champion_age_days is not None:
         facts.append(f"The champion's age: {result.champion_age_days:.1f} days")
@@ -36,8 +36,8 @@ def summary_of(headline: str, result: RunResult) -> str:
         f"Best of {len(result.trials)} trials: {describe_inputs(t.inputs)}" for t in result.trials if t.best
     ]
     facts += [*result.data.warnings[:_WARNINGS], f"The whole report: {result.report}"]
-    lines += ["", *(f"- {escaped(fact)}" for fact in facts)]
+    lines += ["", *(f"- {escape_markdown(fact)}" for fact in facts)]
     for job in result.jobs:
         if job.url and re.fullmatch(r"https://[^\s<>]+", job.url):
-            lines.append(f"- [{escaped(job.name)}](<{job.url}>)")
+            lines.append(f"- [{escape_markdown(job.name)}](<{job.url}>)")
     return "\n".join(lines)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from retrainer.core.data_checks import drift
+from retrainer.core.checks.data import drift
 from retrainer.core.records import ColumnProfile, Judgement, Work
 from retrainer.core.result import RunResult
-from retrainer.training.cells import folded
+from retrainer.training.common.cells import folded
 
 _STEPS = {"train": "submit training", "sweep": "run sweep", "score": "gate"}
 

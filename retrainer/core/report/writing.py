@@ -10,12 +10,12 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from retrainer.core import wording
-from retrainer.core.files import write_atomically
+from retrainer.core import formatting
 from retrainer.core.records import Judgement, ModelVersion, original
 from retrainer.core.report.tables import column_changes, costs, headline
 from retrainer.core.result import RunResult, result_of
 from retrainer.core.spec import Spec
+from retrainer.core.system.atomic_files import write_atomically
 
 PLOTS_FOLDER = "plots"
 _REPORTS = "reports"
@@ -51,7 +51,7 @@ def write_report(
             result=result,
             judgement=judgement,
             versions=versions,
-            wording=wording,
+            formatting=formatting,
             headline=headline(spec.name, result),
             # As images, in which nothing can run.
             plots={name: base64.b64encode(svg).decode() for name, svg in plots.items()},

@@ -7,7 +7,7 @@ from pathlib import Path
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.loading import load_spec
 from retrainer.core.spec.schema import Spec
-from retrainer.training.errors import listed
+from retrainer.training.common.errors import listed
 
 OPEN_KEYS = ("train.inputs", "train.limits", "sweep", "data", "split", "promote", "tags")
 

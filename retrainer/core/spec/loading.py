@@ -10,13 +10,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from retrainer.core.errors import UsageError
-from retrainer.core.spec.data import DataReading
 from retrainer.core.spec.documents import parse, read_text
-from retrainer.core.spec.included import include_files
-from retrainer.core.spec.mistakes import refusal
-from retrainer.core.spec.notify import Notify
+from retrainer.core.spec.error_messages import validation_error
+from retrainer.core.spec.file_references import include_files
 from retrainer.core.spec.overrides import override
 from retrainer.core.spec.schema import Azure, Spec
+from retrainer.core.spec.sections.data import DataReading
+from retrainer.core.spec.sections.notify import Notify
 
 
 def load_spec(
@@ -50,7 +50,7 @@ def load_spec(
     try:
         spec = Spec.model_validate(document, context={"folder": path.parent})
     except ValidationError as error:
-        raise refusal(error.errors(), text, path.name, overridden) from None
+        raise validation_error(error.errors(), text, path.name, overridden) from None
     spec._file = path
     return spec.fitted_to_its_trainer()
 
@@ -69,7 +69,7 @@ def load_reading(file: Path | None, overrides: Sequence[str]) -> DataReading:
         return DataReading.model_validate(document["data"])
     except ValidationError as error:
         located = [details | {"loc": ("data", *details["loc"])} for details in error.errors()]
-        raise refusal(located, "", "", [["data"]]) from None
+        raise validation_error(located, "", "", [["data"]]) from None
 
 
 def load_settings(changes: Sequence[str], flag: str) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def load_settings(changes: Sequence[str], flag: str) -> dict[str, Any]:
     return document
 
 
-def load_whereabouts(file: Path) -> tuple[str, Azure]:
+def load_workspace_settings(file: Path) -> tuple[str, Azure]:
     """The spec's `workspace` and `azure`, as far as they can be read from a file that may be broken."""
     sections = _salvaged(file)
     given = sections.get("azure")

@@ -6,29 +6,22 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from retrainer.core.placeholders import CHECKPOINTS, placeholders
-from retrainer.core.spec.compute import ComputeChoice, ComputeSection
-from retrainer.core.spec.data import Data, Split, local_paths
-from retrainer.core.spec.deploy import Deploy
-from retrainer.core.spec.notify import Notify
+from retrainer.core.jobs.placeholders import CHECKPOINTS, placeholders
 from retrainer.core.spec.references import environment_reference
-from retrainer.core.spec.refusals import refusals
-from retrainer.core.spec.section import (
-    LocalPath,
-    Section,
-    Text,
-    Texts,
-    nearest,
-    problem,
-)
-from retrainer.core.spec.sweep import Sweep
-from retrainer.core.spec.train import QueueSettings as QueueSettings
-from retrainer.core.spec.train import Resources as Resources
-from retrainer.core.spec.train import Train as Train
-from retrainer.core.spec.train import TrainLimits as TrainLimits
-from retrainer.core.spec.triggers import Triggers
-from retrainer.training.metric_names import GOALS, Goal
-from retrainer.training.trainers import not_taken
+from retrainer.core.spec.sections.base import LocalPath, Section, Text, Texts, nearest, problem
+from retrainer.core.spec.sections.compute import ComputeChoice, ComputeSection
+from retrainer.core.spec.sections.data import Data, Split, local_paths
+from retrainer.core.spec.sections.deploy import Deploy
+from retrainer.core.spec.sections.notify import Notify
+from retrainer.core.spec.sections.sweep import Sweep
+from retrainer.core.spec.sections.train import QueueSettings as QueueSettings
+from retrainer.core.spec.sections.train import Resources as Resources
+from retrainer.core.spec.sections.train import Train as Train
+from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
+from retrainer.core.spec.sections.triggers import Triggers
+from retrainer.core.spec.workspace_rules import unsupported_keys
+from retrainer.training.catalog.metrics import GOALS, Goal
+from retrainer.training.catalog.trainers import not_taken
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 NAME_RULE = "use up to 100 letters, digits, - and _, starting with a letter or a digit."
@@ -236,7 +229,7 @@ class Spec(Section):
 
     @model_validator(mode="after")
     def _fits_the_workspace(self) -> Self:
-        for remedy, *keys in refusals(self):
+        for remedy, *keys in unsupported_keys(self):
             raise problem(remedy, *keys)
         return self
 

@@ -10,7 +10,7 @@ import pytest
 from prefect import get_client
 
 from retrainer.core.errors import JobError, RetrainerError, UsageError
-from retrainer.core.progress import Note, listening
+from retrainer.core.events import Note, listening
 from retrainer.tasks import AzureWorkspace
 from tests.live import clean_up
 from tests.project import eventually, grid
@@ -37,7 +37,7 @@ def held(project):
 @pytest.mark.parametrize(
     "compute", [pytest.param(CLUSTER, id="cluster"), pytest.param("serverless", marks=pytest.mark.soak)]
 )
-def test_telco_with_a_sweep_and_case_19_no_logged_models(cloud, azure, shared_data, cli, compute):
+def test_telco_with_a_sweep_and_no_logged_models(cloud, azure, shared_data, cli, compute):
     file = shared_data / "Telco-Customer-Churn.csv"
     space = {
         "learning_rate": {"type": "uniform", "min_value": 0.03, "max_value": 0.2},
@@ -77,7 +77,7 @@ def test_telco_with_a_sweep_and_case_19_no_logged_models(cloud, azure, shared_da
         )
 
 
-def test_case_19_the_plugin_uploads_an_artifact_where_logging_a_model_gets_404(cloud, azure):
+def test_the_plugin_uploads_an_artifact_where_logging_a_model_gets_404(cloud, azure):
     cloud.write_script(
         """
         import mlflow
@@ -101,7 +101,7 @@ def test_case_19_the_plugin_uploads_an_artifact_where_logging_a_model_gets_404(c
 
 
 @pytest.mark.soak
-def test_case_20_83_columns_and_60_classes_keep_to_the_limits_on_a_run(cloud, azure):
+def test_83_columns_and_60_classes_keep_to_the_limits_on_a_run(cloud, azure):
     random = np.random.default_rng(0)
     classes = np.arange(900) % 60
     frame = pd.DataFrame(random.normal(size=(900, 83)).round(2) + classes[:, None])
@@ -116,7 +116,7 @@ def test_case_20_83_columns_and_60_classes_keep_to_the_limits_on_a_run(cloud, az
         cloud.spec("tags.one=more")
 
 
-def test_case_4_a_code_upload_that_meets_409_runs_once(cloud, azure):
+def test_a_code_upload_that_meets_409_runs_once(cloud, azure):
     cloud.write_script()
     azure.inject(RefusalError(409, "BlobAlreadyExists"), "PUT code")
     assert cloud.run().outcome == "promoted"
@@ -125,7 +125,7 @@ def test_case_4_a_code_upload_that_meets_409_runs_once(cloud, azure):
 
 
 @pytest.mark.soak
-def test_case_5_ctrl_c_cancels_the_job_and_registers_nothing(cloud, azure):
+def test_ctrl_c_cancels_the_job_and_registers_nothing(cloud, azure):
     held(cloud)
     azure.inject("drop", "cancel_job")
     run = cloud.start("run")
@@ -137,7 +137,7 @@ def test_case_5_ctrl_c_cancels_the_job_and_registers_nothing(cloud, azure):
     assert cloud.versions() == []
 
 
-def test_case_6_a_job_that_stays_queued_is_cancelled_at_the_deadline(cloud, azure):
+def test_a_job_that_stays_queued_is_cancelled_at_the_deadline(cloud, azure):
     cloud.write_script(compute=CLUSTER)
     azure.no_nodes = True
     for _ in range(4):
@@ -148,7 +148,7 @@ def test_case_6_a_job_that_stays_queued_is_cancelled_at_the_deadline(cloud, azur
     assert [job.status for job in azure.jobs.values()] == ["Canceled"] * 4
 
 
-def test_case_7_a_token_is_renewed_between_polls_and_failing_that_a_rerun_attaches(cloud, azure):
+def test_a_token_is_renewed_between_polls_and_failing_that_a_rerun_attaches(cloud, azure):
     go = held(cloud)
 
     def expire_tokens():
@@ -169,7 +169,7 @@ def test_case_7_a_token_is_renewed_between_polls_and_failing_that_a_rerun_attach
     assert (result.outcome, result.jobs[0].reused, len(cloud.jobs("train"))) == ("promoted", True, 1)
 
 
-def test_case_8_a_log_that_cannot_be_read_is_a_warning(cloud, azure):
+def test_a_log_that_cannot_be_read_is_a_warning(cloud, azure):
     cloud.write_script("print('hello'); save(output, 0)")
     azure.inject(RefusalError(403, "AuthorizationFailure"), "(GET|HEAD) log", times=1000)
     result, notes = run_with_notes(cloud)

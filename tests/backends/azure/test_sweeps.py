@@ -1,9 +1,9 @@
 import pytest
 
-from retrainer.core.attempts import submit
 from retrainer.core.errors import JobError
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Run
-from retrainer.core.waiting import wait
 from tests.project import grid
 from tests.records import request
 from tests.stand_in.web import RefusalError
@@ -15,7 +15,7 @@ SCRIPT = "save(output, 0); log('fit', threshold); time.sleep(600 * (threshold > 
 
 def finish(project, *overrides):
     jobs = project.workspace.jobs
-    return wait(jobs, submit(jobs, request(project, *overrides), Run("test"))).job
+    return wait_for_job(jobs, submit_or_attach(jobs, request(project, *overrides), Run("test"))).job
 
 
 def test_a_sweep_that_azure_cancels_at_its_timeout_keeps_its_finished_trials(cloud, azure):

@@ -6,9 +6,9 @@ import pytest
 import yaml
 from azure.ai.ml import load_job
 
-from retrainer.backends.azure import recipes
-from retrainer.core.attempts import submit
+from retrainer.backends.azure.assets import environment_definitions
 from retrainer.core.errors import JobError, UsageError
+from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.plan import make_plan
 from retrainer.core.records import Run
 from tests.records import request
@@ -37,7 +37,7 @@ def test_a_gpu_cluster_gets_cuda_and_ddp_and_a_node_with_no_gpu_fails_clearly(cl
         cloud.run()
     (job,) = azure.jobs.values()
     image, pip = environment_of(azure, job)
-    assert (image, "torch==2.10.0" in pip) == (recipes.GPU_IMAGE, True)
+    assert (image, "torch==2.10.0" in pip) == (environment_definitions.GPU_IMAGE, True)
     assert azure.computes[job.compute]["properties"]["properties"]["vmSize"].lower() == T4.lower()
     assert job.body["distribution"] == {"distributionType": "PyTorch", "processCountPerInstance": 1}
     assert (job.body["resources"]["instanceCount"], cloud.versions()) == (2, [])
@@ -79,7 +79,7 @@ def test_a_job_stays_on_spot_until_its_count_and_then_takes_the_named_target(clo
     azure.doomed += [PREEMPTED] * 2
     asked = request(cloud)
     for _ in range(3):
-        work = submit(cloud.workspace.jobs, asked, Run("one"))
+        work = submit_or_attach(cloud.workspace.jobs, asked, Run("one"))
         azure.jobs[work.job.name].thread.join()
     places = [(job.compute, job.body.get("queueSettings", {}).get("jobTier")) for job in azure.jobs.values()]
     assert places == [("", "Spot"), ("", "Spot"), ("steady", None)]
@@ -152,7 +152,7 @@ def test_the_size_picks_the_frameworks_build_and_the_sdk_loads_the_export(cloud,
 @pytest.mark.soak
 @pytest.mark.timeout(1800)
 @pytest.mark.usefixtures("prefect_server")
-@pytest.mark.parametrize("trainer", recipes.FRAMEWORK_PINS)
+@pytest.mark.parametrize("trainer", environment_definitions.FRAMEWORK_PINS)
 def test_each_trainer_sweeps_in_its_pinned_packages(cloud, azure, trainer):
     azure.builds_environments = True
     rates = {"learning_rate": {"type": "choice", "values": [0.01, 0.02]}}

@@ -1,6 +1,6 @@
 import pytest
 
-from retrainer.training.errors import InputError
+from retrainer.training.common.errors import InputError
 from tests.tables import Read
 
 BODY = "ann,31,5.5\nbob,42,6.25\nann,53,7\ncy,64,8\n"

@@ -8,7 +8,7 @@ import zipfile
 import pandas as pd
 import pytest
 
-from retrainer.training.errors import InputError
+from retrainer.training.common.errors import InputError
 from retrainer.training.reader import limits
 from tests.project import customers
 from tests.tables import Read

@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from retrainer.training.reader import delimited, rows, text
-from retrainer.training.reader.settings import Reading
+from retrainer.training.dataset.read_options import Reading
+from retrainer.training.reader import rows
+from retrainer.training.reader.file_formats import decoding, delimited
 from retrainer.training.reader.table import column_names
 from tests.tables import Read
 
@@ -142,7 +143,7 @@ def small_pieces(monkeypatch):
     """So that small tables cross the ends of batches, as large ones do."""
     monkeypatch.setattr(rows, "BATCH_CELLS", 50)
     monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 2000)
-    monkeypatch.setattr(text, "_PIECE", 3001)
+    monkeypatch.setattr(decoding, "_PIECE", 3001)
 
 
 @pytest.mark.parametrize("seeds", [range(150), pytest.param(range(150, 5000), marks=pytest.mark.soak)])

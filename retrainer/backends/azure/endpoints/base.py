@@ -9,12 +9,12 @@ from typing import Any
 from azure.ai.ml import MLClient
 from azure.core.polling import LROPoller
 
-from retrainer.backends.azure.faults import NotFoundError
-from retrainer.backends.azure.session import Session, quietly
-from retrainer.backends.azure.stored import PIPELINE_TAG
+from retrainer.backends.azure.client.errors import NotFoundError
+from retrainer.backends.azure.client.session import Session, silence_sdk
+from retrainer.backends.azure.storage_format import PIPELINE_TAG
 from retrainer.core.deploying.endpoints import version_in
 from retrainer.core.errors import RetrainerError, TransientError
-from retrainer.core.progress import Output, announce
+from retrainer.core.events import Output, emit
 from retrainer.core.records import Deployment, Endpoint
 from retrainer.core.spec import Spec
 
@@ -97,7 +97,7 @@ class AzureEndpoints(ABC):
     def _change(self, doing: str, begin: Callable[[MLClient], LROPoller[Any]]) -> None:
         def carry_out(client: MLClient) -> None:
             # The SDK's poller prints a dot at each look.
-            with quietly():
+            with silence_sdk():
                 (poller := begin(client)).wait(WAIT_SECONDS)
             if not poller.done():
                 raise TransientError(f"Azure has yet to {doing}.", "Run this again later.")
@@ -128,7 +128,7 @@ class AzureEndpoints(ABC):
             if time.monotonic() - began > WAIT_SECONDS:
                 raise TransientError(f"Azure is still changing the endpoint {name}.", "Run this again later.")
             if not said:
-                announce(Output(f"{name}: waiting for a change that Azure has under way."))
+                emit(Output(f"{name}: waiting for a change that Azure has under way."))
                 said = True
             time.sleep(POLL_SECONDS)
         return found

@@ -11,28 +11,29 @@ from typing import TYPE_CHECKING, Any
 from azure.ai.ml import MLClient, load_component
 from azure.ai.ml.entities import BatchEndpoint, PipelineComponentBatchDeployment
 
-from retrainer.backends.azure import compute, environments
-from retrainer.backends.azure.data import Datasets
-from retrainer.backends.azure.documents import Document, as_yaml, intended_compute
+from retrainer.backends.azure.assets import environments
+from retrainer.backends.azure.assets.data import Datasets
+from retrainer.backends.azure.assets.environment_definitions import trainer_definition
+from retrainer.backends.azure.client.session import silence_sdk
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
 from retrainer.backends.azure.endpoints.pipeline import component_document
-from retrainer.backends.azure.recipes import trainer_recipe
-from retrainer.backends.azure.session import quietly
-from retrainer.backends.azure.stored import PIPELINE_TAG
-from retrainer.core.code import bundled_code
+from retrainer.backends.azure.provisioning import compute
+from retrainer.backends.azure.storage_format import PIPELINE_TAG
+from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, intended_compute
+from retrainer.core.data.snapshots import copy_code
 from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.errors import UsageError
-from retrainer.core.fingerprint import digest
+from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import ModelVersion
-from retrainer.core.snapshots import copy_code
 from retrainer.core.spec import Spec
-from retrainer.core.spec.compute import ComputeSection
 from retrainer.core.spec.schema import EnvironmentSection
-from retrainer.core.spec.train import Train
-from retrainer.training.files import READING_FILE, SCHEMA_FILE
+from retrainer.core.spec.sections.compute import ComputeSection
+from retrainer.core.spec.sections.train import Train
+from retrainer.training.common.files import READING_FILE, SCHEMA_FILE
 
 if TYPE_CHECKING:
-    from retrainer.backends.azure.endpoints.invoking import Invocations
+    from retrainer.backends.azure.endpoints.batch_jobs import Invocations
 
 
 class AzureBatch(AzureEndpoints):
@@ -76,7 +77,7 @@ class AzureBatch(AzureEndpoints):
 
     def _invocations(self) -> "Invocations":
         # Only now, since it imports pandas.
-        from retrainer.backends.azure.endpoints.invoking import Invocations
+        from retrainer.backends.azure.endpoints.batch_jobs import Invocations
 
         return Invocations(self._session)
 
@@ -84,7 +85,7 @@ class AzureBatch(AzureEndpoints):
         """Registers the pipeline, and returns its id."""
         assert model.lineage is not None
         data, code, settings = model.lineage.data, bundled_code(), self.settings(spec)
-        reader = environments.ensure(self._session, _placed(spec), trainer_recipe()).reference
+        reader = environments.ensure(self._session, _placed(spec), trainer_definition()).reference
         with tempfile.TemporaryDirectory() as folder:
             copy_code(code, Path(folder))
             Path(folder, SCHEMA_FILE).write_bytes(Datasets(self._session).read_part(data, SCHEMA_FILE))
@@ -102,7 +103,7 @@ class AzureBatch(AzureEndpoints):
                 )
 
             def send(client: MLClient) -> None:
-                with quietly():
+                with silence_sdk():
                     client.components.create_or_update(load_component(io.StringIO(as_yaml(document))))
 
             if find() is None:

@@ -9,27 +9,28 @@ from typing import Any
 
 from azure.ai.ml import MLClient, load_online_deployment, load_online_endpoint
 
-from retrainer.backends.azure import environments, sizes
-from retrainer.backends.azure.data import Datasets
-from retrainer.backends.azure.documents import DEFAULT_SIZE, Document, as_yaml
+from retrainer.backends.azure.assets import environments
+from retrainer.backends.azure.assets.data import Datasets
+from retrainer.backends.azure.assets.environment_definitions import serving_definition
+from retrainer.backends.azure.client.errors import redacted
+from retrainer.backends.azure.client.session import Session, silence_sdk
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
-from retrainer.backends.azure.faults import redacted
 from retrainer.backends.azure.models import AzureModels
-from retrainer.backends.azure.offers import with_offer
-from retrainer.backends.azure.recipes import serving_recipe
-from retrainer.backends.azure.session import Session, quietly
-from retrainer.backends.azure.stored import PIPELINE_TAG
-from retrainer.core.code import BUNDLED_PACKAGE, bundled_code
+from retrainer.backends.azure.provisioning import vm_sizes
+from retrainer.backends.azure.provisioning.quota_and_prices import with_quota_and_price
+from retrainer.backends.azure.storage_format import PIPELINE_TAG
+from retrainer.backends.azure.submission.job_yaml import DEFAULT_SIZE, Document, as_yaml
+from retrainer.core.data.snapshots import copy_code
 from retrainer.core.errors import UsageError
-from retrainer.core.packages import packages_of_model
-from retrainer.core.progress import Note, announce
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
+from retrainer.core.jobs.dependencies import packages_of_model
 from retrainer.core.records import Compute, Endpoint, ModelVersion
-from retrainer.core.snapshots import copy_code
 from retrainer.core.spec import Spec
-from retrainer.core.spec.deploy import Online
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
-from retrainer.training.files import SCHEMA_FILE
+from retrainer.core.spec.sections.deploy import Online
+from retrainer.training.common.files import SCHEMA_FILE
 
 _OF_AN_ENDPOINT = {"compute", "auth_mode", "public_network_access", "identity"}
 _OF_A_DEPLOYMENT = {
@@ -110,10 +111,10 @@ class AzureOnline(AzureEndpoints):
     def machine(self, spec: Spec) -> Compute | None:
         if _online(spec).compute:
             return None
-        sizes.check_size(size := self.settings(spec)["instance_type"])
+        vm_sizes.check_size(size := self.settings(spec)["instance_type"])
         # The quota of endpoints is apart from that of jobs, and is not checked.
         unpriced = Compute(name=size, type="managed", size=size, max_jobs=1, has_gpu=False)
-        return with_offer(
+        return with_quota_and_price(
             self._session, unpriced, str(self._session.workspace.location), nodes=1, holds_quota=True
         )
 
@@ -121,7 +122,7 @@ class AzureOnline(AzureEndpoints):
         if reference := environment_reference(_online(spec).environment or ""):
             return environments.resolve(self._session, reference)[0].reference
         assert model.lineage is not None
-        recipe = serving_recipe(packages_of_model(self._models.fetch(model), model.lineage.environment))
+        recipe = serving_definition(packages_of_model(self._models.fetch(model), model.lineage.environment))
         named = spec.model_copy(
             update={"environment": EnvironmentSection(name=f"retrainer-{spec.name}-serving")}
         )
@@ -135,7 +136,7 @@ class AzureOnline(AzureEndpoints):
 
     def _definition(self, spec: Spec, name: str) -> Any:
         document = _online(spec).model_dump(include=_OF_AN_ENDPOINT, exclude_none=True)
-        with quietly():
+        with silence_sdk():
             return load_online_endpoint(
                 io.StringIO(as_yaml(document | {"name": name, "tags": spec.tags | {PIPELINE_TAG: spec.name}}))
             )
@@ -163,4 +164,4 @@ def _compare(endpoint: Any, wanted: Online) -> None:
         )
     for key in sorted({"auth_mode", "public_network_access"} & wanted.model_fields_set):
         if str(has := getattr(endpoint, key, None)).lower() != getattr(wanted, key):
-            announce(Note(f"The endpoint {endpoint.name} is used as it is, though its {key} is {has}."))
+            emit(Note(f"The endpoint {endpoint.name} is used as it is, though its {key} is {has}."))

@@ -6,10 +6,10 @@ Azure's model deployments would need azureml-dataset-runtime beside the model, w
 import re
 from collections.abc import Mapping
 
-from retrainer.backends.azure.documents import Document
-from retrainer.core.code import BUNDLED_PACKAGE
+from retrainer.backends.azure.submission.job_yaml import Document
+from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
 from retrainer.core.records import ModelVersion
-from retrainer.training.files import ROWS_FILE, SCHEMA_FILE
+from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
 
 INPUT = "data"
 OUTPUT = "predictions"

@@ -3,9 +3,9 @@
 import shutil
 from collections.abc import Mapping
 
-from retrainer.backends.local.endpoints.state import EndpointFolder, Held, State
-from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFolder, State
 from retrainer.backends.local.resources import LocalResources
+from retrainer.backends.local.state.layout import Layout
 from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
@@ -44,7 +44,7 @@ class LocalBatch:
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
         assert model.lineage is not None
         environment = self._resources.restore_environment(model.lineage.environment)
-        held = Held(version=model.version, entry=model.lineage.entry, environment=environment)
+        held = DeploymentState(version=model.version, entry=model.lineage.entry, environment=environment)
         self._folder(name).hold(deployment, held)
 
     def route(self, name: str, traffic: Mapping[str, int]) -> None:
@@ -57,7 +57,7 @@ class LocalBatch:
         shutil.rmtree(self._folder(name).path, ignore_errors=True)
 
     def score(self, batch: Batch) -> None:
-        from retrainer.backends.local.predicting import score_file
+        from retrainer.backends.local.batch_predict import score_file
 
         model, data = batch.model, batch.data
         if isinstance(data, str):

@@ -7,19 +7,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from retrainer.backends.local.endpoints import server
-from retrainer.backends.local.endpoints.state import EndpointFolder, Held, State, tail
-from retrainer.backends.local.layout import Layout
-from retrainer.backends.local.locks import is_held
+from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFolder, State, tail
 from retrainer.backends.local.resources import LocalResources
-from retrainer.core.code import bundled_code
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.locks import is_held
+from retrainer.core.data.snapshots import copy_code
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
-from retrainer.core.files import replacing
-from retrainer.core.progress import Note, announce
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
-from retrainer.core.snapshots import copy_code
 from retrainer.core.spec import Spec
-from retrainer.training.files import SCHEMA_FILE
-from retrainer.training.serving.frames import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE
+from retrainer.core.system.atomic_files import replacing
+from retrainer.training.common.files import SCHEMA_FILE
+from retrainer.training.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE
 
 DEFAULT_TIMEOUT_MS = 60_000
 
@@ -51,7 +51,7 @@ class LocalOnline:
         else:
             listener = server.listen_on(wanted.port or state.port)
             if listener is None and not wanted.port:
-                announce(Note(f"Another program has taken port {state.port}, so {name} has a new address."))
+                emit(Note(f"Another program has taken port {state.port}, so {name} has a new address."))
                 listener = server.listen_on(0)
             if listener is None:
                 raise UsageError(
@@ -81,7 +81,7 @@ class LocalOnline:
         shutil.rmtree(files := folder.deployment(deployment), ignore_errors=True)
         copy_code(bundled_code(), files)
         (files / SCHEMA_FILE).write_text(resources.schema(lineage.data), encoding="utf-8")
-        held = Held(
+        held = DeploymentState(
             version=model.version, entry=lineage.entry, environment=environment, **self.settings(spec)
         )
         folder.hold(deployment, held)

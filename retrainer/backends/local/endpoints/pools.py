@@ -6,17 +6,17 @@ from asyncio.subprocess import PIPE, Process
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from retrainer.backends.local.endpoints.state import EndpointFolder, Held
-from retrainer.backends.local.environments import activated, python_of
-from retrainer.core.code import BUNDLED_PACKAGE
-from retrainer.training.serving.frames import HEADER, refusal
+from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFolder
+from retrainer.backends.local.envs.resolve import activation_env, python_of
+from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
+from retrainer.training.serving.ipc import HEADER, error_response
 
 LOAD_SECONDS = 600
 _ENDED = (asyncio.IncompleteReadError, OSError)
 
 
 class Pool:
-    def __init__(self, folder: EndpointFolder, name: str, held: Held) -> None:
+    def __init__(self, folder: EndpointFolder, name: str, held: DeploymentState) -> None:
         self._folder, self._name, self._held = folder, name, held
         # None stands for an instance that is not running.
         self._idle: asyncio.LifoQueue[Process | None] = asyncio.LifoQueue()
@@ -24,7 +24,7 @@ class Pool:
             self._idle.put_nowait(None)
         scratch = folder.deployment(name) / "bin"
         shutil.rmtree(scratch, ignore_errors=True)
-        self._variables = activated(folder.layout, held.environment, scratch) | held.variables
+        self._variables = activation_env(folder.layout, held.environment, scratch) | held.variables
         self._asked = 0
         self.ready = False
 
@@ -48,10 +48,10 @@ class Pool:
                 try:
                     return await self._ask_one(content_type, body)
                 except TimeoutError:
-                    return 408, refusal(408, f"The model took more than {self._held.timeout:g} s.")
+                    return 408, error_response(408, f"The model took more than {self._held.timeout:g} s.")
                 except _ENDED:
                     continue
-            return 503, refusal(
+            return 503, error_response(
                 503, "The model's process ended before it answered. See the deployment's log."
             )
         finally:

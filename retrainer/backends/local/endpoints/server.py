@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from retrainer.backends.local.endpoints.state import EndpointFolder
-from retrainer.backends.local.environments import inherited_variables
-from retrainer.backends.local.layout import Layout
-from retrainer.backends.local.locks import acquire, is_held
-from retrainer.core.files import write_atomically
+from retrainer.backends.local.envs.resolve import inherited_env
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.locks import acquire, is_held
+from retrainer.core.system.atomic_files import write_atomically
 
 HOST = "127.0.0.1"
 # For the requests in hand when it is stopped.
@@ -50,7 +50,7 @@ def start(folder: EndpointFolder, listener: socket.socket) -> None:
                     str(listener.fileno()),
                 ],
                 cwd=folder.path,
-                env=inherited_variables(),
+                env=inherited_env(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -77,10 +77,10 @@ def _serve(folder: EndpointFolder, descriptor: int) -> None:
     write_atomically(folder.pid_file, str(os.getpid()))
     import uvicorn
 
-    from retrainer.backends.local.endpoints.front import Front
+    from retrainer.backends.local.endpoints.routes import Routes
 
     config = uvicorn.Config(
-        Front(folder).app(),
+        Routes(folder).app(),
         # uvloop lets a child inherit the lock and the socket.
         loop="asyncio",
         lifespan="on",

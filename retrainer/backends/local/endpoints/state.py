@@ -6,16 +6,16 @@ from pathlib import Path
 
 from pydantic import Field
 
-from retrainer.backends.local.layout import Layout
+from retrainer.backends.local.state.layout import Layout
 from retrainer.core.errors import RetrainerError, UsageError
-from retrainer.core.files import write_atomically
 from retrainer.core.records import Environment, Record
-from retrainer.core.spec.deploy import Kind
+from retrainer.core.spec.sections.deploy import Kind
+from retrainer.core.system.atomic_files import write_atomically
 
 FORMAT = 1
 
 
-class Held(Record):
+class DeploymentState(Record):
     """One deployment."""
 
     version: int
@@ -32,7 +32,7 @@ class State(Record):
     owner: str
     port: int = 0
     max_body_mb: int = 0
-    deployments: dict[str, Held] = Field(default_factory=dict)
+    deployments: dict[str, DeploymentState] = Field(default_factory=dict)
     traffic: dict[str, int] = Field(default_factory=dict)
 
 
@@ -80,7 +80,7 @@ class EndpointFolder:
     def change(self, **fields: object) -> None:
         self.write(self.state().model_copy(update=fields))
 
-    def hold(self, name: str, deployment: Held) -> None:
+    def hold(self, name: str, deployment: DeploymentState) -> None:
         self.change(deployments=self.state().deployments | {name: deployment})
 
     def drop(self, name: str) -> None:

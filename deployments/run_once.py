@@ -1,0 +1,68 @@
+"""Runs the flow once, on the configured Prefect server or on a temporary one."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+from prefect.settings import PREFECT_SERVER_EPHEMERAL_ENABLED, get_current_settings, temporary_settings
+
+from retrainer.core.errors import RetrainerError
+from retrainer.core.result import RunResult
+from retrainer.deployments.servers.external import check_server
+from retrainer.deployments.servers.temporary import temporary_server
+from retrainer.flows import retrain
+
+
+def run_once(
+    spec: Path, home: Path, overrides: Sequence[str], *, force: bool, workspace: str | None
+) -> RunResult:
+    with _quiet_console(), _server(home):
+        try:
+            return retrain(str(spec), list(overrides), force, workspace)
+        except httpx.HTTPError as error:
+            raise RetrainerError(
+                f"The Prefect server failed during the run ({type(error).__name__}).",
+                "Run this again: finished jobs are reused, and running ones are attached to.",
+            ) from error
+        finally:
+            # While the server is still there to take what they hold.
+            APILogWorker.drain_all(timeout=5)
+            EventsWorker.drain_all(timeout=5)
+
+
+@contextmanager
+def _server(home: Path) -> Iterator[None]:
+    url = get_current_settings().api.url
+    if not url and os.name != "posix":
+        # Ours hands its socket to a child, which Windows cannot. Prefect starts its own.
+        with temporary_settings({PREFECT_SERVER_EPHEMERAL_ENABLED: True}):
+            yield
+        return
+    if not url:
+        with temporary_server(home):
+            yield
+        return
+    check_server("Start it, or unset PREFECT_API_URL to use a temporary one.")
+    yield
+
+
+@contextmanager
+def _quiet_console() -> Iterator[None]:
+    """The caller shows progress and errors. Prefect's own logs still go to its server."""
+    loggers = [logging.getLogger(), *logging.Logger.manager.loggerDict.values()]
+    handlers = {
+        h for each in loggers for h in getattr(each, "handlers", ()) if isinstance(h, PrefectConsoleHandler)
+    }
+    levels = {handler: handler.level for handler in handlers}
+    for handler in handlers:
+        handler.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for handler, level in levels.items():
+            handler.setLevel(level)

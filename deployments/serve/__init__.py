@@ -1,0 +1,1 @@
+"""`retrainer serve`. `service.py` puts it together."""

@@ -1,0 +1,94 @@
+"""Starts a run when new data has settled. Events and queue messages only make it look sooner."""
+
+import math
+import threading
+import time
+from uuid import UUID
+
+from retrainer.core.data.debounce import Debouncer
+from retrainer.core.data.listing import Listing
+from retrainer.core.data.pinned_files import SettledFiles
+from retrainer.core.formatting import counted
+from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.notifications import DATA_EVENT, resource_of
+from retrainer.core.spec.sections.triggers import NewData
+from retrainer.deployments.serve.flow_runs import UNDER_WAY
+from retrainer.deployments.serve.served_spec import ServedSpec
+from retrainer.tasks.runtime.data_arrival import NEW_DATA_TAG, record_arrival
+
+# An event can come before the write that it announces, so looking goes on for this long after one.
+ALERT_SECONDS = 60
+
+
+class Watcher:
+    def __init__(self, served: ServedSpec) -> None:
+        self._served = served
+        self._watched: object = None
+        self._settling = Debouncer(0, 0)
+        self._events: set[UUID] | None = None
+        self._woken = threading.Event()
+        self._looked = self._alert_until = -math.inf
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def listen(self) -> None:
+        """Events sent while no service ran need no reading, since a watcher starts with a look."""
+        if self._served.spec.triggers.new_data:
+            events = self._served.runs.events(DATA_EVENT, resource_of(self._served.name))
+            if events - (self._events or set()):
+                self.wake()
+            self._events = events
+
+    def watch(self) -> None:
+        served, now = self._served, time.monotonic()
+        spec, settings = served.spec, served.spec.triggers.new_data
+        if settings is None:
+            return
+        if (watched := (settings, spec.data.path, spec.split.path, served.deployment.id)) != self._watched:
+            self._watched, self._settling = watched, Debouncer(settings.settle_seconds, settings.longest_wait)
+            self.wake()
+        if self._woken.is_set():
+            self._woken.clear()
+            self._looked, self._alert_until = -math.inf, now + max(ALERT_SECONDS, settings.settle_seconds)
+        if now - self._looked < self._pause(settings, now):
+            return
+        self._looked = now
+        try:
+            listing = served.workspace.resources.listing(spec)
+        except Exception:
+            # With polling off, nothing else would make up for this look.
+            self._alert_until = now + ALERT_SECONDS
+            raise
+        files = self._settling.see(listing, now)
+        if files and self._may_start():
+            self._start(files, now)
+            self._settling.take(files, now)
+
+    def _pause(self, settings: NewData, now: float) -> float:
+        usual = settings.poll_seconds or math.inf
+        alert = self._settling.pending or now < self._alert_until
+        return min(usual, settings.settle_seconds / 4, ALERT_SECONDS / 4) if alert else usual
+
+    def _may_start(self) -> bool:
+        """What arrives during a run stays pending, and becomes one run afterwards."""
+        runs = self._served.runs
+        return not (
+            self._served.deployment.paused
+            or runs.in_state(*UNDER_WAY, "CRASHED", limit=1)
+            or runs.in_state("SCHEDULED", limit=1, tags={"all_": [NEW_DATA_TAG]})
+        )
+
+    def _start(self, files: Listing, now: float) -> None:
+        """Prefect takes each key once, so it is the record of what has been seen, across restarts too."""
+        served, cut = self._served, SettledFiles.of(files, self._settling.unsettled(now))
+        versions = {name: stamp.version for name, stamp in files.items()}
+        key = f"new-data {digest([str(served.deployment.id), versions])}"
+        if served.spec.data.is_local:
+            record_arrival(served.spec, key, cut)
+        run = served.runs.client.create_flow_run_from_deployment(
+            served.deployment.id, tags=[NEW_DATA_TAG], idempotency_key=key
+        )
+        if run.state and not run.state.is_final():
+            how = "keeps changing" if self._settling.unsettled(now) else "has settled"
+            served.say(f"new data {how} ({counted(len(cut.files), 'file')}).")

@@ -1,0 +1,25 @@
+"""Carries out one flow run that the runner has claimed.
+
+It names the flow itself. Prefect's launcher takes that, and steps to run first, from the deployment,
+which anyone who reaches the server can edit.
+"""
+
+import sys
+from contextlib import suppress
+from uuid import UUID
+
+from prefect import get_client
+from prefect.exceptions import Abort, Pause
+from prefect.flow_engine import run_flow
+
+from retrainer.deployments.flow_kinds import RETRAINING, SCORING
+
+if __name__ == "__main__":
+    with get_client(sync_client=True) as client:
+        run = client.read_flow_run(UUID(sys.argv[1]))
+    with suppress(Abort, Pause):
+        run_flow(
+            (SCORING if sys.argv[2:] == [SCORING.flow.name] else RETRAINING).flow,
+            flow_run=run,
+            return_type="state",
+        )

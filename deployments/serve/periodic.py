@@ -1,0 +1,52 @@
+"""Work that a service repeats, each piece in a thread of its own so that a slow one holds up no other."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+
+import httpx
+from prefect.exceptions import PrefectException
+
+from retrainer.core.errors import explain
+from retrainer.core.events import Note, emit
+
+
+class PeriodicWork:
+    def __init__(self) -> None:
+        self._stopping = threading.Event()
+
+    def repeat(self, what: str, work: Callable[[], object], seconds: float) -> None:
+        """`what` completes "Cannot ...". A fault is told once while it lasts, and never ends the duty."""
+
+        def loop() -> None:
+            told = None
+            while not self._stopping.is_set():
+                try:
+                    work()
+                    told = None
+                except Exception as error:
+                    if (why := _worded(error)) != told and not self._stopping.is_set():
+                        emit(Note(f"Cannot {what}: {why}"))
+                    told = why
+                self._stopping.wait(seconds)
+
+        self.once(loop)
+
+    def once(self, work: Callable[[], object]) -> threading.Thread:
+        # Prefect's settings and our listeners live in the context.
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+        thread.start()
+        return thread
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+
+def _worded(error: Exception) -> str:
+    if isinstance(error, httpx.HTTPStatusError):
+        return f"the Prefect server answered {error.response.status_code}. Trying again."
+    if isinstance(error, httpx.HTTPError | PrefectException):
+        return f"the Prefect server did not answer as expected ({type(error).__name__}). Trying again."
+    if expected := explain(error):
+        return expected.summary
+    return f"{type(error).__name__}: {error}"

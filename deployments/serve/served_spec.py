@@ -1,0 +1,95 @@
+"""A spec that is being served: what its runner, its watcher and its alarms share."""
+
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Protocol
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.exceptions import ObjectNotFound
+from prefect.utilities.urls import url_for
+
+from retrainer.core.errors import UsageError
+from retrainer.core.events import Output, emit
+from retrainer.core.notifications import Notification
+from retrainer.core.spec import Spec, load_spec
+from retrainer.core.system.state_dir import connection_for, service_folder
+from retrainer.core.workspace import Workspace
+from retrainer.deployments.flow_kinds import RETRAINING, FlowKind
+from retrainer.deployments.serve.flow_runs import FlowRuns
+from retrainer.deployments.serve.state_file import ServiceState
+from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.notifications import send_notification
+
+
+class Register(Protocol):
+    def __call__(
+        self, client: SyncPrefectClient, spec: Spec, *, offering: FlowKind
+    ) -> DeploymentResponse: ...
+
+
+class ServedSpec:
+    def __init__(
+        self,
+        spec: Spec,
+        client: SyncPrefectClient,
+        register: Register,
+        workspace: str | None,
+        offering: FlowKind = RETRAINING,
+    ) -> None:
+        self.spec, self.name, self.workspace_name = spec, spec.name, workspace
+        self.offering, self.title = offering, f"{spec.name}{offering.suffix}"
+        self.home = connection_for(spec).home
+        self.memory = ServiceState(service_folder(self.home) / f"{self.title}.json")
+        self._client, self._register = client, partial(register, client, offering=offering)
+        self._deployment = self._register(spec)
+
+    @property
+    def workspace(self) -> Workspace:
+        return workspace_of(connection_for(self.spec))
+
+    @property
+    def runs(self) -> FlowRuns:
+        return FlowRuns(self._client, self._deployment.id)
+
+    @property
+    def deployment(self) -> DeploymentResponse:
+        return self._deployment
+
+    @property
+    def page(self) -> str:
+        return str(url_for("deployment", self._deployment.id))
+
+    @cached_property
+    def log(self) -> Path:
+        """What the latest run's process printed."""
+        return service_folder(self.home) / f"{self.title}.log"
+
+    def refresh(self) -> None:
+        """Follows edits to the spec, and brings back a deployment that was deleted."""
+        try:
+            self._deployment = self._client.read_deployment(self._deployment.id)
+        except ObjectNotFound:
+            self._deployment = self._register(self.spec)
+        spec = load_spec(self.spec.file, (), self.workspace_name)
+        if spec.name != self.name:
+            raise UsageError(f"{spec.file} now names {spec.name}.", "Restart the service to serve that.")
+        if spec != self.spec:
+            scores = [bool(each.deploy.batch and each.deploy.batch.input) for each in (self.spec, spec)]
+            if scores == [False, True] and self.offering is RETRAINING:
+                self.say("restart the service if it is not yet serving batch scoring.")
+            self._deployment, self.spec = self._register(spec), spec
+            self.say("the spec has changed, and is served as it now is.")
+
+    def say(self, text: str) -> None:
+        emit(Output(f"{self.title}: {text}"))
+
+    def tell_once(self, news: Notification, run: FlowRun | None = None) -> None:
+        key = f"{news.kind} {news.key}"
+        if not self.memory.has_told(key):
+            self.say(f"{news.subject} {news.message}")
+            send_notification(
+                news, self.spec.notify, str(run.id) if run else None, url_for(run) if run else self.page
+            )
+            self.memory.told(key)

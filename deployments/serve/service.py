@@ -1,0 +1,192 @@
+"""`retrainer serve`, put together."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+from filelock import FileLock, Timeout
+from prefect import get_client
+from prefect.events.worker import EventsWorker
+from prefect.settings import get_current_settings
+
+from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.events import Note, emit
+from retrainer.core.spec import Spec
+from retrainer.core.system.state_dir import (
+    check_format,
+    claim_home,
+    connection_for,
+    home_beside,
+    service_folder,
+)
+from retrainer.deployments.flow_kinds import RETRAINING
+from retrainer.deployments.registration import describe_triggers, flow_kinds_of, register
+from retrainer.deployments.serve import alerts, event_grid
+from retrainer.deployments.serve.data_watcher import Watcher
+from retrainer.deployments.serve.periodic import PeriodicWork
+from retrainer.deployments.serve.reconciler import Reconciler
+from retrainer.deployments.serve.runner import Runner
+from retrainer.deployments.serve.served_spec import Register, ServedSpec
+from retrainer.deployments.servers.external import check_server
+from retrainer.deployments.servers.persistent import DEFAULT_PORT, persistent_server
+from retrainer.deployments.servers.prefect_server import Server
+from retrainer.deployments.work_pool import register_in_pool
+
+# Between looks at the Prefect server. Prefect Cloud limits the rate of requests.
+NEAR_SECONDS: float = 2
+FAR_SECONDS = 5
+STOP_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    url: str
+    remark: str = ""
+
+
+@contextmanager
+def serving(
+    specs: Sequence[Spec],
+    *,
+    workspace: str | None = None,
+    port: int | None = None,
+    mlflow_ui: bool = True,
+    pool: str | None = None,
+    job_variables: Mapping[str, Any] | None = None,
+) -> Iterator[list[Link]]:
+    """Serves inside the block, and then stops all that it started, other than jobs.
+
+    `workspace` is what the specs were loaded with, if that replaces their own.
+    """
+    if twice := [name for name, count in Counter(spec.name for spec in specs).items() if count > 1]:
+        raise UsageError(f"Two specs are called {twice[0]}.", "A name is one model, so give each its own.")
+    with ExitStack() as stack:
+        for spec in specs:
+            stack.enter_context(_sole_service(spec))
+        server = _server(stack, home_beside(specs[0].file), port, pool)
+        client = stack.enter_context(get_client(sync_client=True))
+        enrol: Register = register
+        if pool:
+            enrol = partial(register_in_pool, pool=pool, workspace=workspace, given=job_variables or {})
+        try:
+            served = [
+                ServedSpec(spec, client, enrol, workspace, offering)
+                for spec in specs
+                for offering in flow_kinds_of(client, spec)
+            ]
+        except httpx.HTTPError as error:
+            status = f" with {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else ""
+            raise RetrainerError(
+                f"The Prefect server failed{status} while the deployments were being registered.",
+                "Check PREFECT_API_KEY or PREFECT_API_AUTH_STRING, and the server's version.",
+            ) from None
+        duties, links = PeriodicWork(), [Link("Prefect", str(get_current_settings().ui_url))]
+        if server:
+            links.append(Link("API", f"{server.url}/api", "PREFECT_API_URL for other programs."))
+            duties.repeat("restart the Prefect server", partial(_revive, server), 0.5)
+        links += [Link(each.title, each.page, describe_triggers(each.spec, each.offering)) for each in served]
+        if server and mlflow_ui:
+            links += _mlflow_uis(stack, duties, specs, urlsplit(server.url).port or 0)
+        stack.callback(_stop, duties, _start(duties, served, pooled=bool(pool)))
+        yield links
+
+
+@contextmanager
+def _sole_service(spec: Spec) -> Iterator[None]:
+    home = home_beside(spec.file)
+    check_format(home)
+    claim_home(home)
+    service_folder(home).mkdir(exist_ok=True)
+    lock = FileLock(service_folder(home) / f"{spec.name}.lock")
+    try:
+        # The one before may be on its way out.
+        lock.acquire(timeout=STOP_SECONDS)
+    except Timeout:
+        raise UsageError(
+            f"{spec.name} is already being served from {home}.", "Stop that service first."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _server(stack: ExitStack, home: Path, port: int | None, pool: str | None) -> Server | None:
+    if get_current_settings().api.url:
+        check_server("Start it, or unset PREFECT_API_URL to have one started.")
+        if port is not None:
+            emit(Note("--port is unused, since PREFECT_API_URL names a server."))
+        return None
+    if pool:
+        raise UsageError("A work pool needs the team's Prefect server.", "Set PREFECT_API_URL.")
+    return stack.enter_context(persistent_server(home, DEFAULT_PORT if port is None else port))
+
+
+def _revive(server: Server) -> None:
+    if not server.is_running:
+        emit(Note("The Prefect server has ended, and is being started again."))
+        try:
+            server.start()
+        except RetrainerError:
+            time.sleep(5)
+            raise
+
+
+def _mlflow_uis(stack: ExitStack, duties: PeriodicWork, specs: Sequence[Spec], port: int) -> list[Link]:
+    homes = {home_beside(spec.file): spec for spec in reversed(specs) if spec.workspace == "local"}
+    links = []
+    for number, (home, spec) in enumerate(reversed(homes.items()), 1):
+        from retrainer.backends import open_workspace
+        from retrainer.deployments.servers.mlflow_ui import MlflowUi
+
+        open_workspace(connection_for(spec)).connect(spec)
+        ui = MlflowUi(home, port + number, service_folder(home) / "mlflow.ui.log")
+        stack.callback(ui.stop)
+        duties.repeat("show MLflow", ui.check, 5)
+        links.append(Link("MLflow", ui.url, f"It shows {home}." * (len(homes) > 1)))
+    return links
+
+
+def _start(duties: PeriodicWork, served: Sequence[ServedSpec], *, pooled: bool) -> list[Runner]:
+    near = urlsplit(get_current_settings().api.url or "").hostname in ("127.0.0.1", "localhost", "::1")
+    tick, runners = NEAR_SECONDS if near else FAR_SECONDS, []
+    for each in served:
+        runner = None if pooled else Runner(each)
+        runners += [runner] if runner else []
+        duties.repeat(f"tend the runs of {each.title}", Reconciler(each, runner).tend, tick)
+        duties.repeat(f"follow the spec of {each.title}", each.refresh, 2 * tick)
+    watchers = [(each, Watcher(each)) for each in served if each.offering is RETRAINING]
+    for each, watcher in watchers:
+        name = each.name
+        duties.repeat(f"watch the data of {name}", watcher.watch, tick / 4)
+        duties.repeat(f"read the events of {name}", watcher.listen, 2 * tick)
+        duties.repeat(
+            f"read the queue of {name}", partial(event_grid.relay_queue_messages, each, watchers), 2 * tick
+        )
+        duties.repeat(f"check when {name} last ran", partial(alerts.report_overdue, each), 5 * tick)
+        # Azure lists a spec's whole history, and throttles reads.
+        seconds = 300 if each.spec.workspace == "azure" else 30
+        duties.repeat(f"check the jobs of {name}", partial(alerts.report_abandoned, each), seconds)
+    return runners
+
+
+def _stop(duties: PeriodicWork, runners: Sequence[Runner]) -> None:
+    duties.stop()
+    halted = [(runner, run) for runner in runners if (run := runner.stop())]
+
+    def put_back() -> None:
+        for runner, run in halted:
+            # If the server is away, the next start finds the run dead, and resumes it.
+            with suppress(httpx.HTTPError):
+                runner.put_back(run)
+
+    duties.once(put_back).join(STOP_SECONDS)
+    EventsWorker.drain_all(timeout=1)

@@ -1,0 +1,1 @@
+"""The Prefect server and MLflow's UI, as child processes."""

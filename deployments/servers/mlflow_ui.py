@@ -1,0 +1,41 @@
+"""MLflow's UI over a local workspace."""
+
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from retrainer.backends.local.mlflow_store.database import uri_of
+from retrainer.backends.local.state.layout import Layout
+from retrainer.core.errors import RetrainerError
+from retrainer.deployments.servers.child_process import ChildProcess
+
+
+class MlflowUi:
+    def __init__(self, home: Path, preferred_port: int, log: Path) -> None:
+        """The workspace must have been connected to, or MLflow would make its database unsafely."""
+        layout, port = Layout(home), _free_port(preferred_port)
+        self.url = f"http://127.0.0.1:{port}"
+        argv = ["mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+        argv += [f"--backend-store-uri={uri_of(layout.database)}", "--no-serve-artifacts"]
+        argv += [f"--default-artifact-root={layout.artifacts.as_uri()}"]
+        env = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")}
+        # Its job runners are half a dozen processes, for features that a training run does not use.
+        env |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+        self._process = ChildProcess(argv, env, log)
+
+    def check(self) -> None:
+        if self._process.exit_code is not None:
+            self._process.kill()
+            raise RetrainerError(
+                "MLflow's UI has stopped. Runs go on without it.", f"See {self._process.log}."
+            )
+
+    def stop(self) -> None:
+        self._process.kill()
+
+
+def _free_port(preferred: int) -> int:
+    with suppress(OSError, OverflowError), socket.create_server(("127.0.0.1", preferred)) as probe:
+        return int(probe.getsockname()[1])
+    return _free_port(0)

@@ -1,0 +1,1 @@
+"""Data and environment assets."""

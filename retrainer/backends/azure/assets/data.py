@@ -1,0 +1,120 @@
+"""Data assets, one version for each content. A dataset exists once its training part is an asset."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from azure.ai.ml.entities import Data
+
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
+from retrainer.backends.azure.client.session import Session
+from retrainer.backends.azure.submission.submit import training_asset
+from retrainer.core.data.preparation import (
+    dataset_from,
+    dataset_id,
+    preparation_for,
+    task_for,
+    unread_dataset,
+    version_of,
+)
+from retrainer.core.data.snapshots import copy_data, prepare_dataset
+from retrainer.core.records import Dataset, ModelVersion, Preparation, Task
+from retrainer.core.spec import Spec
+from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
+from retrainer.training.common.files import SUMMARY_FILE, TRAIN_FILE
+from retrainer.training.reader.parts import is_single, parts_of
+
+
+class Datasets:
+    def __init__(self, session: Session) -> None:
+        self._session, self._blobs = session, Blobs(session)
+
+    def ensure_uploaded(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
+        """For data on this machine, which is prepared here too."""
+        path, version, preparation, task = _wanted(spec, champion)
+        original = _original(spec, version)
+        if known := self.stored(spec, version, preparation, task, str(original)):
+            return known
+        with tempfile.TemporaryDirectory() as snapshot, tempfile.TemporaryDirectory() as parts:
+            copy = copy_data(path, Path(snapshot), version)
+            dataset = prepare_dataset(copy, Path(parts), version, preparation, task, spec.split.path)
+            if self.find(original) is None:
+                self._upload(spec, original, copy)
+            folder = folder_of(spec.name) / f"datasets/{dataset.id}"
+            self._blobs.upload_all(folder, parts_of(Path(parts)))
+        return self.register(spec, dataset.model_copy(update={"source": str(original), "uri": str(folder)}))
+
+    def preview_uploaded(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
+        path, version, preparation, task = _wanted(spec, champion)
+        with tempfile.TemporaryDirectory() as parts:
+            known = self.stored(spec, version, preparation, task, "")
+            return known or prepare_dataset(path, Path(parts), version, preparation, task, spec.split.path)
+
+    def opaque(self, spec: Spec, *, store: bool) -> Dataset:
+        path = Path(spec.data.path)
+        version = version_of(path, whole=True)
+        original = _original(spec, version)
+        reused = self.find(original) is not None
+        if store and not reused:
+            with tempfile.TemporaryDirectory() as snapshot:
+                self._upload(spec, original, copy_data(path, Path(snapshot), version, whole=True))
+        return unread_dataset(version, source=str(original), is_folder=not is_single(path), reused=reused)
+
+    def _upload(self, spec: Spec, original: Reference, copy: Path) -> None:
+        folder = folder_of(spec.name) / f"data/{original.version}"
+        self._blobs.upload_all(folder, parts_of(copy, whole=True))
+        self._register(spec, original, folder / ("" if copy.is_dir() else copy.name))
+
+    def stored(
+        self, spec: Spec, version: str, preparation: Preparation, task: Task | None, source: str
+    ) -> Dataset | None:
+        asset = self.find(training_asset(spec.name, dataset_id(version, preparation)))
+        train = datastore_path(str(asset.path)) if asset else None
+        if train is None:
+            return None
+        folder = DatastorePath(train.datastore, train.path.rpartition("/")[0])
+        summary = json.loads(self._blobs.read_own(folder / SUMMARY_FILE))
+        return dataset_from(summary, version, preparation, task, reused=True, source=source, uri=str(folder))
+
+    def register(self, spec: Spec, dataset: Dataset) -> Dataset:
+        reference = training_asset(spec.name, dataset.id)
+        if self.find(reference) is None:
+            self._register(
+                spec, reference, _folder(dataset) / TRAIN_FILE, f"The training part of {dataset.source}."
+            )
+        return dataset
+
+    def read_part(self, dataset: Dataset, name: str, length: int | None = None) -> bytes:
+        return self._blobs.read_own(_folder(dataset) / name, length)
+
+    def find(self, reference: Reference) -> Data | None:
+        label = None if reference.version else "latest"
+        return self._session.find(
+            f"read {reference}", lambda c: c.data.get(reference.name, reference.version, label)
+        )
+
+    def _register(
+        self, spec: Spec, reference: Reference, path: DatastorePath, description: str | None = None
+    ) -> None:
+        kind = "uri_folder" if path.path.endswith("/") else "uri_file"
+        fields = {"type": kind, "path": str(path), "description": description, "tags": spec.tags}
+        self._session.create(
+            f"register {reference}",
+            lambda c: c.data.create_or_update(Data(name=reference.name, version=reference.version, **fields)),  # type: ignore[arg-type]
+            exists=lambda: self.find(reference),
+        )
+
+
+def _wanted(spec: Spec, champion: ModelVersion | None) -> tuple[Path, str, Preparation, Task | None]:
+    path, preparation, task = Path(spec.data.path), preparation_for(spec, champion), task_for(spec, champion)
+    return path, version_of(path), preparation, task
+
+
+def _original(spec: Spec, version: str) -> Reference:
+    return Reference(f"retrainer-{spec.name}-data", version)
+
+
+def _folder(dataset: Dataset) -> DatastorePath:
+    folder = datastore_path(dataset.uri)
+    assert folder is not None
+    return folder

@@ -1,0 +1,212 @@
+"""Data that lives in Azure. It is known by its files' sizes and etags, and a job reads and splits it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+from urllib.parse import unquote
+
+from retrainer.backends.azure.assets.data import Datasets
+from retrainer.backends.azure.client.blobs import Blobs, NotBlobStorageError
+from retrainer.backends.azure.client.errors import ForbiddenError
+from retrainer.backends.azure.client.session import Session
+from retrainer.backends.azure.jobs import AzureJobs
+from retrainer.backends.azure.submission.submit import parts_of_job, stage_code
+from retrainer.core.data.listing import Listing, Stamp, join_listings
+from retrainer.core.data.preparation import REVISION, dataset_from, options_for, preparation_of, task_for
+from retrainer.core.errors import TransientError, UsageError
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.attempts import conditions_of, decide, history_of, submit_or_attach
+from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.jobs.fingerprint import digest, work_name
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.requests import preparing_request
+from retrainer.core.records import Asset, Compute, Dataset, Environment, ModelVersion, Run
+from retrainer.core.spec import Spec
+from retrainer.core.spec.references import DatastorePath, asset_reference, datastore_path
+from retrainer.training.common.files import SUMMARY_FILE
+from retrainer.training.dataset.column_roles import SCHEME, Hints
+from retrainer.training.reader.parts import is_part
+
+
+class NoDataError(UsageError):
+    pass
+
+
+@dataclass(frozen=True)
+class Source:
+    """Data as it is at one moment. `uri` never says @latest."""
+
+    uri: str
+    is_folder: bool
+    version: str
+    note: str = ""
+    holdout: "Source | None" = None
+    # Empty where they cannot be listed.
+    files: Listing = field(default_factory=dict)
+
+    @property
+    def holdout_version(self) -> str | None:
+        return self.holdout.version if self.holdout else None
+
+    @property
+    def asset(self) -> Asset:
+        return Asset(kind="folder" if self.is_folder else "file", id=self.uri)
+
+
+class RemoteData:
+    def __init__(self, session: Session) -> None:
+        self._session, self._blobs = session, Blobs(session)
+        self._datasets, self._jobs = Datasets(session), AzureJobs(session)
+
+    def ensure(
+        self,
+        spec: Spec,
+        champion: ModelVersion | None,
+        run: Run,
+        place: Callable[[], tuple[Environment, Compute]],
+    ) -> Dataset:
+        """`place` makes ready what a job would run on."""
+        source = self._sources(spec)
+        if source.note:
+            emit(Note(source.note))
+        dataset = self._known(spec, champion, source)
+        if dataset is None:
+            code, files = bundled_code(), {"files": list(source.files)} if source.is_folder else {}
+            options = json.dumps(asdict(options_for(spec, champion, source.holdout_version)) | files)
+            stage_code(code)
+            assets = {
+                "data": source.asset,
+                **({"holdout": source.holdout.asset} if source.holdout else {}),
+                "options": Asset(kind="file", id=str(self._blobs.keep_record(spec.name, options))),
+            }
+            request = preparing_request(spec, _parts(spec, champion, source), assets, code, *place())
+            # The same data gives the same parts, so force only lifts the cap on failures.
+            refused = decide(history_of(self._jobs, request), conditions_of(request), Run(run.id))
+            forced = replace(run, force=run.force and refused.action == "refuse")
+            work = wait_for_job(self._jobs, submit_or_attach(self._jobs, request, forced))
+            if self._has_changed(source):
+                raise TransientError(
+                    f"{source.uri} changed while it was being read.", "Run again once it is written."
+                )
+            dataset = self._prepared_by(work.job.name, spec, champion, source, reused=work.reused)
+            dataset = dataset.model_copy(update={"job_seconds": work.job.seconds or 0})
+        return self._datasets.register(spec, dataset)
+
+    def preview(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
+        return self._known(spec, champion, self._sources(spec))
+
+    def listing(self, spec: Spec) -> Listing:
+        def files(uri: object, *, whole: bool = False) -> Listing:
+            try:
+                source = self.resolve(str(uri), whole=whole)
+            except NoDataError:
+                return {}
+            return source.files or {"": Stamp(source.version)}
+
+        data = files(spec.data.path, whole=spec.data.target is None)
+        return join_listings(data, files(spec.split.path) if spec.split.path else None)
+
+    def _has_changed(self, source: Source) -> bool:
+        """A file that joined the data is no change, since the job was told which ones to read."""
+        if source.holdout and self.resolve(source.holdout.uri).version != source.holdout.version:
+            return True
+        return not source.files.items() <= self.resolve(source.uri).files.items()
+
+    def _sources(self, spec: Spec) -> Source:
+        holdout = self.resolve(str(spec.split.path)) if spec.split.path else None
+        return replace(self.resolve(str(spec.data.path)), holdout=holdout)
+
+    def resolve(self, uri: str, *, whole: bool = False) -> Source:
+        if path := datastore_path(uri):
+            if not self._is_here(path):
+                raise UsageError(
+                    f"data.path is in the workspace {path.workspace}, not this one.", "Check the path."
+                )
+            return self._listed(replace(path, workspace=None), whole)
+        reference = asset_reference(uri)
+        assert reference is not None
+        asset = self._datasets.find(reference)
+        if asset is None:
+            raise NoDataError(
+                f"The workspace has no data asset {reference}.", "Studio's Data page lists them."
+            )
+        if asset.type not in ("uri_file", "uri_folder"):
+            raise UsageError(
+                f"{reference} is of type {asset.type}.", "Register its files as a uri_file or uri_folder."
+            )
+        exact, is_folder = str(replace(reference, version=asset.version)), asset.type == "uri_folder"
+        # A version is only a pointer, and the files that it points to can be overwritten.
+        if (path := datastore_path(str(asset.path))) and self._is_here(path):
+            try:
+                return replace(self._listed(path, whole), uri=exact, is_folder=is_folder)
+            except (ForbiddenError, NotBlobStorageError):
+                pass
+        note = (
+            f"The files of {exact} cannot be listed, so only a new version of the asset counts as new data."
+        )
+        return Source(exact, is_folder, digest(exact), note)
+
+    def _listed(self, path: DatastorePath, whole: bool) -> Source:
+        for place in dict.fromkeys((path, replace(path, path=unquote(path.path)))):
+            file = self._blobs.properties(place) if place.path and not place.path.endswith("/") else None
+            found = (
+                {"": file}
+                if file
+                else {n: b for n, b in self._blobs.under(place).items() if is_part(n, whole=whole)}
+            )
+            if found:
+                seen = {blob.name: [blob.size, blob.etag.strip('"')] for blob in found.values()}
+                files = {name: Stamp(digest([blob.name, seen[blob.name]])) for name, blob in found.items()}
+                uri = str(place if file else place / "")
+                return Source(uri, file is None, digest([place.datastore, seen]), files=files)
+        raise NoDataError(
+            f"There is no data at {path}.", "Check the path. It names a file or a folder, not a pattern."
+        )
+
+    def _is_here(self, path: DatastorePath) -> bool:
+        return path.workspace is None or path.workspace.lower() == self._session.login.workspace_name.lower()
+
+    def _known(self, spec: Spec, champion: ModelVersion | None, source: Source) -> Dataset | None:
+        """The dataset, if a job has prepared it already.
+
+        The champion's comes first: a first model changes the options, though not what they lead to.
+        """
+        earlier = champion.lineage.data if champion and champion.lineage else None
+        options = options_for(spec, champion, source.holdout_version)
+        if earlier and (earlier.version, earlier.preparation.reading) == (source.version, options.reading):
+            preparation = preparation_of(earlier.columns, options)
+            if found := self._datasets.stored(
+                spec, source.version, preparation, task_for(spec, champion), source.uri
+            ):
+                return found
+        name, attempt = work_name(spec.name, "prepare", _parts(spec, champion, source)), 1
+        while job := self._jobs.get(f"{name}-{attempt}"):
+            if job.status == "completed":
+                return self._prepared_by(job.name, spec, champion, source, reused=True)
+            attempt += 1
+        return None
+
+    def _prepared_by(
+        self, job: str, spec: Spec, champion: ModelVersion | None, source: Source, *, reused: bool
+    ) -> Dataset:
+        folder = parts_of_job(spec.name, job)
+        summary = json.loads(self._blobs.read_own(folder / SUMMARY_FILE))
+        if "refused" in summary:
+            raise UsageError(*summary["refused"])
+        preparation = preparation_of(
+            summary["columns"],
+            options_for(spec, champion, source.holdout_version),
+            lambda: Hints(**summary["hints"]),
+        )
+        where = {"reused": reused, "source": source.uri, "uri": str(folder), "job": job}
+        return dataset_from(summary, source.version, preparation, task_for(spec, champion), **where)
+
+
+def _parts(spec: Spec, champion: ModelVersion | None, source: Source) -> dict[str, Any]:
+    return {
+        "data": source.version,
+        "preparation": digest(
+            [REVISION, SCHEME, asdict(options_for(spec, champion, source.holdout_version))]
+        ),
+    }

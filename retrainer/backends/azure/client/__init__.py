@@ -1,0 +1,1 @@
+"""The login, the SDK's clients, blob storage, and their errors."""

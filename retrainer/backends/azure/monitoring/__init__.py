@@ -1,0 +1,1 @@
+"""Reads a job's status, log and outputs."""

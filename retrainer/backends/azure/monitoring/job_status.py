@@ -1,0 +1,204 @@
+"""Reads how far a job and its trials have come, from the job service, MLflow and storage."""
+
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import Any
+
+from azure.ai.ml import MLClient
+from azure.ai.ml.exceptions import JobException
+from mlflow.entities import Run
+
+from retrainer.backends.azure.client.blobs import THREADS, Blobs
+from retrainer.backends.azure.client.errors import ForbiddenError
+from retrainer.backends.azure.client.session import Session, silence_sdk
+from retrainer.backends.azure.monitoring.artifacts import model_folder
+from retrainer.backends.azure.monitoring.status_mapping import (
+    failure_from,
+    sampled_inputs,
+    status_of,
+    timed_out,
+)
+from retrainer.core.errors import UsageError
+from retrainer.core.evaluation.challenger import sweep_failure, winner
+from retrainer.core.records import Failure, JobRequest, JobState, Status, SweepRequest, Trial
+
+_RUN_STATUSES: dict[str, Status] = {
+    "SCHEDULED": "queued",
+    "FINISHED": "completed",
+    "FAILED": "failed",
+    "KILLED": "cancelled",
+}
+_TRIAL = re.compile(r"_(\d+)$")
+_UNFINISHED = ("queued", "running")
+# A trial's reason takes several calls, so it is read only when the whole sweep has failed.
+_UNREAD = Failure(kind="error", message="it failed")
+
+
+def listed_state(job: Any) -> JobState:
+    """What the job's own record says, with no further call."""
+    started, ended = (_moment((job.properties or {}).get(key)) for key in ("StartTimeUtc", "EndTimeUtc"))
+    created = job.creation_context.created_at
+    return JobState(
+        status=status_of(job.status),
+        created=created if created.tzinfo else created.replace(tzinfo=UTC),
+        started=started,
+        ended=ended,
+        run_id=job.name,
+    )
+
+
+class JobStatusReader:
+    def __init__(self, session: Session) -> None:
+        self._session, self._blobs = session, Blobs(session)
+        self._experiments: dict[str, str] = {}
+        self._has_model: dict[str, bool] = {}
+
+    def of(self, job: Any, request: JobRequest) -> JobState:
+        state = listed_state(job)
+        if request.sweep:
+            return self._of_sweep(job, state, request.sweep, request.timeout)
+        if not state.finished or (state.status == "completed" and request.step not in ("train", "job")):
+            return state
+        state = _with_run(state, self._run(job.name))
+        if state.status == "completed":
+            return state.model_copy(update={"has_model": self._saved_a_model(job.name)})
+        if state.status == "failed":
+            return state.cut_short(self._failure(job.name))
+        return state.cut_short(timed_out(state.started, state.ended, request.timeout))
+
+    def _of_sweep(self, job: Any, state: JobState, sweep: SweepRequest, timeout: float | None) -> JobState:
+        name = job.name
+        runs: dict[str, Run | None] = {run.info.run_id: run for run in self._searched(name)}
+        # A sweep also has a child that builds its image.
+        waiting = all(run and _status(run) == "queued" for each, run in runs.items() if _TRIAL.search(each))
+        # The search may lag or fail. A sweep taken for queued would be cancelled, and one taken to have
+        # no winner would be paid for again.
+        if len(runs) < sweep.max_total_trials if state.finished else waiting:
+            children = self._session.call(
+                f"list the trials of {name}", lambda c: [*filter(None, c.jobs.list(parent_job_name=name))]
+            )
+            others = [job.properties.get("best_child_run_id"), *(child.name for child in children)]
+            runs = dict.fromkeys(filter(None, others)) | runs
+            if not state.finished:
+                runs |= {child.name: None for child in children if status_of(child.status) != "queued"}
+        numbered = {int(match[1]): each for each in runs if (match := _TRIAL.search(each))}
+
+        def trial(number: int) -> Trial:
+            run = runs[numbered[number]]
+            # The search index may lag behind the end of the sweep.
+            if run is None or (
+                state.finished and (_status(run) in _UNFINISHED or sweep.metric not in run.data.metrics)
+            ):
+                run = self._run(numbered[number])
+            return self._trial(run, sweep, timeout)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            trials = list(pool.map(trial, sorted(numbered)))
+        state = state.model_copy(update={"trials": tuple(trials)})
+        if not state.finished:
+            # Azure calls a sweep running from the moment that it has queued a trial.
+            if all(each.status == "queued" for each in trials):
+                return state.model_copy(update={"status": "queued", "started": None})
+            return state
+        state = _with_run(state, self._run(name))
+        late = timed_out(state.created, state.ended, sweep.timeout) is not None
+        if state.status == "cancelled" and not late:
+            return state.cut_short(None)
+        if winner(trials, sweep):
+            return state.model_copy(update={"status": "completed"})
+        if state.status == "failed" and not trials:
+            return state.cut_short(self._failure(name))
+        if trials and trials[0].failure == _UNREAD:
+            trials[0] = trials[0].model_copy(update={"failure": self._failure(trials[0].name)})
+        return state.cut_short(sweep_failure(trials, sweep, timed_out=late))
+
+    def _searched(self, sweep: str) -> list[Run]:
+        """A sweep's children through MLflow, since the SDK's list of them stops after its first page."""
+        if sweep not in self._experiments:
+            self._experiments[sweep] = self._run(sweep).info.experiment_id
+
+        def search(_: object) -> list[Run]:
+            runs: list[Run] = []
+            token = None
+            while True:
+                page = self._session.mlflow.search_runs(
+                    [self._experiments[sweep]], f"tags.mlflow.parentRunId = '{sweep}'", page_token=token
+                )
+                runs += page
+                if not (token := page.token):
+                    return runs
+
+        try:
+            return self._session.call(f"list the trials of {sweep}", search)
+        except (UsageError, ForbiddenError):
+            return []
+
+    def _trial(self, run: Run, sweep: SweepRequest, timeout: float | None) -> Trial:
+        name, status = run.info.run_id, _status(run)
+        state = _with_run(JobState(status=status, created=datetime.now(UTC)), run)
+        if status in ("failed", "cancelled"):
+            state = state.cut_short(
+                _UNREAD if status == "failed" else timed_out(state.started, state.ended, timeout)
+            )
+        return Trial(
+            name=name,
+            inputs=sweep.inputs_of(sampled_inputs(sweep, run.data.tags, run.data.params)),
+            status=state.status,
+            score=state.metrics.get(sweep.metric) if status == "completed" else None,
+            run_id=name,
+            has_model=status == "completed" and sweep.needs_model and self._saved_a_model(name),
+            failure=state.failure,
+            seconds=state.seconds,
+            usage=state.usage,
+            logged=state.logged_instead_of(sweep.metric),
+        )
+
+    def _saved_a_model(self, name: str) -> bool:
+        if not self._has_model.get(name):
+            self._has_model[name] = model_folder(self._blobs, name) is not None
+        return self._has_model[name]
+
+    def _run(self, name: str) -> Run:
+        return self._session.call(f"read the run {name}", lambda _: self._session.mlflow.get_run(name))
+
+    def _failure(self, name: str) -> Failure:
+        def report(client: MLClient) -> str:
+            # The SDK's one public way to a job's error. On a job that has ended it returns at once.
+            try:
+                with silence_sdk():
+                    client.jobs.stream(name)
+            except JobException as error:
+                return str(error.message)
+            return ""
+
+        try:
+            return failure_from(self._session.call(f"read why {name} failed", report))
+        except (UsageError, ForbiddenError):
+            # Every later attempt reads this one, so a reason that is gone must not block them.
+            return Failure(kind="error", message="its reason could not be read")
+
+
+def _status(run: Run) -> Status:
+    return _RUN_STATUSES.get(run.info.status, "running")
+
+
+def _with_run(state: JobState, run: Run) -> JobState:
+    """The state with its MLflow run's times and metrics."""
+    started, ended = (
+        datetime.fromtimestamp(time / 1000, UTC) if time else None
+        for time in (run.info.start_time, run.info.end_time)
+    )
+    metrics = {key: value if math.isfinite(value) else None for key, value in run.data.metrics.items()}
+    return state.model_copy(
+        update={"started": state.started or started, "ended": state.ended or ended, "metrics": metrics}
+    )
+
+
+def _moment(text: str | None) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,1 @@
+"""Compute targets, with their sizes, quota and prices."""

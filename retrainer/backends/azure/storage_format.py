@@ -1,0 +1,37 @@
+"""How retrainer marks what it stores in a workspace, and the version of that format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.core.errors import UsageError
+from retrainer.core.spec.references import datastore_path
+
+# Covers these properties, the assets' names, and the files under retrainer/ in the workspace's storage.
+FORMAT = 1
+# Properties, since people edit tags.
+FORMAT_PROPERTY = "retrainer.format"
+RECORD_PROPERTY = "retrainer.record"
+NAME_PROPERTY = "retrainer.name"
+STEP_PROPERTY = "retrainer.step"
+PIPELINE_TAG = "retrainer.pipeline"
+
+
+def marks_of(job: Any) -> Mapping[str, str]:
+    """Where a job keeps those. The SDK does not send a Spark job's properties, so its tags stand in."""
+    return (job.tags if job.type == "spark" else job.properties) or {}
+
+
+def store_record(blobs: Blobs, pipeline: str, text: str) -> dict[str, str]:
+    """Keeps a job's request or a model's lineage. Returns the properties that lead to it."""
+    return {FORMAT_PROPERTY: str(FORMAT), RECORD_PROPERTY: str(blobs.keep_record(pipeline, text))}
+
+
+def stored_record(blobs: Blobs, owner: str, properties: Mapping[str, str]) -> bytes:
+    if (found := int(properties[FORMAT_PROPERTY])) > FORMAT:
+        raise UsageError(
+            f"{owner} has format {found}, and this release reads up to {FORMAT}.", "Upgrade retrainer."
+        )
+    path = datastore_path(properties[RECORD_PROPERTY])
+    assert path is not None
+    return blobs.record(path)

@@ -1,0 +1,1 @@
+"""Turns a request into an Azure ML job, and sends it."""

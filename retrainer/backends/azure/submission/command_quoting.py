@@ -1,0 +1,64 @@
+"""Rewrites a command for Azure, which pastes each placeholder's value into the shell's text."""
+
+import re
+from dataclasses import dataclass
+
+from retrainer.core.jobs.placeholders import PLACEHOLDER, placeholders
+from retrainer.core.jobs.shell_quoting import is_harmless, shell_script
+from retrainer.core.records import JobRequest
+from retrainer.core.spec.sections.base import Scalar
+
+# Azure keeps ./outputs with the job, and a model there is registered by the one form that it documents.
+OUTPUTS = "outputs"
+_PROGRAM = re.compile(r"(?:^|[;&|\n])\s*(\./[A-Za-z0-9_./-]+)")
+_MODEL_VARIABLE = "RETRAINER_MODEL"
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    inputs: dict[str, Scalar]
+    variables: dict[str, str]
+
+
+def sent_value(value: Scalar) -> Scalar:
+    """Text, unless it is a number whose spelling will survive: 1.0 and 1 are different inputs."""
+    plain = type(value) is int or (isinstance(value, float) and not value.is_integer())
+    return value if plain else str(value)
+
+
+def command_for(request: JobRequest) -> Command:
+    """A harmless value stays an Azure input. Any other goes by a variable, which no shell parses."""
+    space = request.sweep.search_space if request.sweep else {}
+    values = {name: value for name, value in (request.inputs | request.settings).items() if name not in space}
+    inputs = {name: sent_value(value) for name, value in values.items() if is_harmless(value)}
+
+    def respelled(match: re.Match[str]) -> str:
+        kind, _, name = match[1].partition(".")
+        if kind != "outputs":
+            return f"${{{{{'search_space' if name in space else 'inputs'}.{name}}}}}"
+        return f"{OUTPUTS}/{name}" if request.bundled and name not in ("parts", "checkpoints") else match[0]
+
+    def variable(reference: str) -> str | None:
+        kind, _, name = reference.partition(".")
+        if kind == "outputs":
+            return _MODEL_VARIABLE if name == "model" else None
+        if kind == "inputs":
+            return f"RETRAINER_INPUT_{name}" if name in values and name not in inputs else None
+        if (step := space[name].q) and step.is_integer():
+            # A whole step gives whole numbers, which the service may write as 5.0.
+            return f"AZUREML_SWEEP_{name}%.0"
+        return None if all(map(is_harmless, space[name].values or ())) else f"AZUREML_SWEEP_{name}"
+
+    text = PLACEHOLDER.sub(respelled, request.command)
+    # The whole path, since the command may change folder.
+    prefix = f'{_MODEL_VARIABLE}="$PWD/{OUTPUTS}/model"; mkdir -p "${_MODEL_VARIABLE}"; '
+    # Storage keeps no file modes.
+    programs = "".join(f"chmod +x {name} 2>/dev/null; " for name in dict.fromkeys(_PROGRAM.findall(text)))
+    return Command(
+        text=programs
+        + (prefix if "outputs.model" in placeholders(text) else "")
+        + shell_script(text, variable),
+        inputs=inputs,
+        variables={f"RETRAINER_INPUT_{name}": str(values[name]) for name in values if name not in inputs},
+    )

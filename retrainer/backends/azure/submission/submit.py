@@ -1,0 +1,138 @@
+"""Sends a job request to Azure."""
+
+import copy
+import io
+import re
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from azure.ai.ml import MLClient, load_job
+
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
+from retrainer.backends.azure.client.errors import redacted
+from retrainer.backends.azure.client.session import Session, retry_storage_call, silence_sdk
+from retrainer.backends.azure.monitoring.artifacts import artifacts_of, model_folder
+from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
+from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run
+from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, job_document
+from retrainer.core.data.snapshots import copy_code
+from retrainer.core.errors import JobError, TransientError, UsageError
+from retrainer.core.records import Asset, Code, JobRequest
+from retrainer.core.spec.references import DatastorePath, Reference
+from retrainer.core.system.atomic_files import claim
+from retrainer.training.common.files import HOLDOUT_FILE, SCHEMA_FILE
+
+
+def training_asset(pipeline: str, dataset: str) -> Reference:
+    return Reference(f"retrainer-{pipeline}-train", dataset)
+
+
+def parts_of_job(pipeline: str, job: str) -> DatastorePath:
+    return folder_of(pipeline) / f"prepared/{job}"
+
+
+def stage_code(code: Code) -> None:
+    """Keeps a copy for the life of this process. The SDK uploads it with the first job that needs it."""
+    folder = _staged(code.version)
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=_staging().name) as scratch:
+            (copy := Path(scratch, "code")).mkdir()
+            copy_code(code, copy)
+            folder.parent.mkdir(exist_ok=True)
+            claim(copy, folder)
+
+
+def submit_job(session: Session, name: str, request: JobRequest) -> None:
+    blobs, code = Blobs(session), _staged(request.code)
+    if not code.exists():
+        raise TransientError(f"The code of job {name} is not at hand in this process.", "Run this again.")
+    snapshot = str(code) if any(code.iterdir()) else None
+    if request.document is None:
+        sources = {key: _source(blobs, request.pipeline, asset) for key, asset in request.assets.items()}
+        document = job_document(request, snapshot, sources)
+    else:
+        document = copy.deepcopy(request.document)
+        document.get("trial", document).update({"code": snapshot} if snapshot else {})
+    keep_to_one_run(document, None if request.bundled else code)
+    document |= {
+        "name": name,
+        "display_name": document.get("display_name") or name,
+        "tags": (document.get("tags") or {}) | request.tags | {PIPELINE_TAG: request.pipeline},
+        "properties": (document.get("properties") or {})
+        | store_record(blobs, request.pipeline, request.model_dump_json())
+        | {NAME_PROPERTY: name, STEP_PROPERTY: request.step}
+        | _git_remote(),
+    }
+    if str(document.get("type")).lower() == "spark":
+        document["tags"] |= document["properties"]
+    if request.step == "prepare":
+        path = str(parts_of_job(request.pipeline, name) / "")
+        document["outputs"] = {"parts": {"type": "uri_folder", "path": path, "mode": "upload"}}
+    if request.checkpoints:
+        folder = folder_of(request.pipeline) / f"checkpoints/{request.checkpoints}"
+        document["outputs"]["checkpoints"]["path"] = str(folder / "")
+
+    def send(client: MLClient) -> None:
+        # Loaded for each try, since submitting changes the object.
+        with silence_sdk():
+            client.jobs.create_or_update(load_sdk_job(document, request.origin))
+
+    retry_storage_call(lambda: session.call(f"submit the job {name}", send))
+
+
+def load_sdk_job(document: Document, origin: Path | None) -> Any:
+    """The SDK's job. Paths start from the file `origin`."""
+    return load_job(io.StringIO(as_yaml(document)), relative_origin=str(origin) if origin else None)
+
+
+def check_loads(document: Document, origin: Path) -> None:
+    try:
+        with silence_sdk():
+            load_sdk_job(document, origin)
+    except Exception as error:
+        # Each of the SDK's schemas raises errors of its own.
+        cause = f"Azure ML's SDK refuses {origin.name}: {redacted(str(error))}"
+        raise UsageError(cause, "Correct the file.") from None
+
+
+def _git_remote() -> dict[str, str]:
+    """The SDK adds the current folder's remote unless one is given, and hides a login only in https."""
+    try:
+        found = subprocess.run(
+            ["git", "ls-remote", "--get-url"], capture_output=True, text=True, errors="replace", check=False
+        )
+    except OSError:
+        return {}
+    url = found.stdout.strip()
+    bare = re.sub(r"(?<=://)(?!git@)[^/]*@|\?.*", "", url)
+    return {} if bare == url else {"mlflow.source.git.repoURL": bare}
+
+
+def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:
+    if asset.kind == "model":
+        folder = model_folder(blobs, asset.id)
+        if folder is None:
+            raise JobError(f"The model of job {asset.id} is no longer in the workspace's storage.")
+        return {"type": "uri_folder", "path": str(artifacts_of(asset.id) / folder / "")}
+    paths = {
+        # By its name, so that Studio shows which jobs used a version.
+        "train": str(training_asset(pipeline, asset.id)),
+        "holdout": f"{asset.uri}/{HOLDOUT_FILE}",
+        "schema": f"{asset.uri}/{SCHEMA_FILE}",
+    }
+    return {
+        "type": "uri_folder" if asset.kind == "folder" else "uri_file",
+        "path": paths.get(asset.kind, asset.id),
+    }
+
+
+@cache
+def _staging() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="retrainer-code-")
+
+
+def _staged(version: str) -> Path:
+    return Path(_staging().name, version, "code")

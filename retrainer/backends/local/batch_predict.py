@@ -1,0 +1,95 @@
+"""Scores a file on this machine with a registered model, in its environment and in bounded memory."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from retrainer.backends.local.envs.resolve import (
+    activation_env,
+    ensure_environment,
+    python_of,
+    restore_environment,
+)
+from retrainer.backends.local.state.layout import Layout
+from retrainer.core.data.snapshots import copy_code
+from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
+from retrainer.core.jobs.dependencies import packages_of_model
+from retrainer.core.records import ModelVersion
+from retrainer.core.workspace import Workspace
+from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
+from retrainer.training.prepare.scoring_rows import clean_rows
+from retrainer.training.scoring.predictions import PREDICTIONS_FILE
+
+
+def predict(
+    owner: Workspace, layout: Layout, model: ModelVersion, data: Path, into: Path, variables: dict[str, str]
+) -> None:
+    """`owner` holds the model, and may be another workspace."""
+    lineage = model.lineage
+    if lineage is None:
+        raise UsageError(
+            f"retrainer did not register version {model.version}, so its environment is unknown.",
+            "Use `mlflow models predict`, or choose another with --version.",
+        )
+    if lineage.data.task is None:
+        raise UsageError(
+            f"Version {model.version} was trained on data with no target, so what it takes is unknown.",
+            "Load it with MLflow. `retrainer model list --json` gives its path.",
+        )
+    fetched = model.model_copy(update={"path": owner.models.fetch(model)})
+    score_file(layout, fetched, owner.resources.schema(lineage.data), data, into, variables)
+
+
+def score_file(
+    layout: Layout, model: ModelVersion, schema: str, data: Path, into: Path, variables: dict[str, str]
+) -> None:
+    """Writes one row for each row of `data`, in its order. The model's files are on this machine."""
+    assert model.lineage is not None
+    assert model.path is not None
+    preparation, trained_in = model.lineage.data.preparation, model.lineage.environment
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for note in clean_rows(
+            data, scratch / ROWS_FILE, preparation.reading, preparation.target, json.loads(schema)
+        ):
+            emit(Note(note))
+        environment = (
+            ensure_environment(layout, packages_of_model(model.path, trained_in))
+            if trained_in.reference
+            else restore_environment(layout, trained_in)
+        )
+        (scratch / SCHEMA_FILE).write_text(schema, encoding="utf-8")
+        copy_code(bundled_code(), scratch)
+        flags = [f"--model={model.path}", f"--data={ROWS_FILE}", f"--schema={SCHEMA_FILE}", "--output=."]
+        done = subprocess.run(
+            [python_of(layout, environment), "-m", f"{BUNDLED_PACKAGE}.predict", *flags, "--stream"],
+            cwd=scratch,
+            env=activation_env(layout, environment, scratch / "bin") | variables,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+        lines = done.stderr.splitlines()
+        if done.returncode == 2 and lines:
+            raise UsageError(lines[-1].removeprefix("Error: "))
+        if done.returncode:
+            raise RetrainerError(
+                f"Version {model.version} could not score {data.name}.",
+                "Check that the file's columns hold what they held in training.",
+                "\n".join(lines[-20:]),
+            )
+        for warning in _warnings(lines):
+            emit(Note(warning))
+        shutil.move(scratch / PREDICTIONS_FILE, into)
+
+
+def _warnings(lines: Iterable[str]) -> list[str]:
+    return list(
+        dict.fromkeys(line.partition("UserWarning: ")[2] for line in lines if "UserWarning: " in line)
+    )

@@ -1,0 +1,119 @@
+"""Makes a fork behave as a fresh interpreter would, from its start to its exit."""
+
+import atexit
+import builtins
+import gc
+import importlib
+import io
+import os
+import runpy
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import NoReturn
+
+
+def close_all_but(kept: Collection[int]) -> None:
+    """Holding the supervisor's lock, or another trial's, would make the dead look alive."""
+    for descriptor in map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")):
+        if descriptor > 2 and descriptor not in kept:
+            with suppress(OSError):
+                os.close(descriptor)
+
+
+def write_to(log: Path) -> None:
+    descriptor = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    os.close(descriptor)
+
+
+def run_as_main(
+    argv: Sequence[str],
+    work: Path,
+    log: Path,
+    env: Mapping[str, str],
+    locks: Sequence[int],
+    adjust: Callable[[], None],
+) -> NoReturn:
+    """`argv` is `python`, perhaps `-u`, and a file or `-m` and a module, with their arguments."""
+    code = 1
+    try:
+        os.setsid()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        write_to(log)
+        close_all_but(locks)
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(line_buffering=True, write_through=True)
+        os.chdir(work)
+        os.environ.clear()
+        os.environ.update(env)
+        _reseed()
+        adjust()
+        code = _run(list(argv[1 + (argv[1] == "-u") :]))
+        _finalise(work)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        os._exit(code)
+
+
+def _reseed() -> None:
+    """Or every fork would draw the same numbers. Python's own generator sees to itself."""
+    if numpy := sys.modules.get("numpy.random"):
+        numpy.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+
+
+def _run(argv: list[str]) -> int:
+    importlib.invalidate_caches()
+    try:
+        if argv[0] == "-m":
+            sys.path.insert(0, os.getcwd())
+            sys.argv = argv[1:]
+            runpy.run_module(argv[1], run_name="__main__", alter_sys=True)
+        else:
+            file, main = Path(argv[0]).absolute(), ModuleType("__main__")
+            sys.path.insert(0, str(file.resolve().parent))
+            sys.argv, sys.modules["__main__"], main.__file__ = argv, main, str(file)
+            vars(main)["__builtins__"] = builtins
+            exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(main))
+    except SystemExit as stop:
+        if isinstance(stop.code, int | None):
+            return (stop.code or 0) % 256
+        print(stop.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        # Without this function's own frame.
+        sys.excepthook(type(error), error.with_traceback(trace := error.__traceback__.tb_next), trace)  # type: ignore[union-attr]
+        return 1
+    return 0
+
+
+def _finalise(work: Path) -> None:
+    """Python's own exit takes a second to unload the libraries. multiprocessing's forks end this way too."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    for name, module in list(sys.modules.items()):
+        if name == "__main__" or str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(work)):
+            del sys.modules[name]
+    module = None  # type: ignore[assignment]
+    # Wrappers before the files under them. The parent's objects are frozen, and so not listed.
+    for each in [each for each in reversed(gc.get_objects()) if issubclass(type(each), io.TextIOWrapper)]:
+        with suppress(Exception):
+            each.flush()
+    gc.collect()
+    for each in reversed(gc.get_objects()):
+        if issubclass(type(each), io.BufferedWriter | io.BufferedRandom):
+            with suppress(Exception):
+                each.flush()

@@ -1,0 +1,61 @@
+"""Lets the jobs of one script share a model's requirements, which MLflow infers in a fresh process."""
+
+import functools
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from retrainer.backends.local.forkserver.client import packages_stamp
+from retrainer.backends.local.state.locks import locked
+from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.system.atomic_files import write_atomically
+
+# Each names the modules of the classes in it, uncompressed.
+_READABLE = ("model.pkl", "model.skops")
+_MOST_BYTES = 30 << 20
+
+
+def share_inferences(folder: Path, code: Path) -> None:
+    """Among scikit-learn models made of the same packages, and of nothing in `code`."""
+    import mlflow.models
+
+    infer: Any = mlflow.models.infer_pip_requirements
+
+    @functools.wraps(infer)
+    def shared(model_uri: Any, flavor: str, *args: Any, **kwargs: Any) -> Any:
+        if flavor != "sklearn" or not (packages := _packages_in(Path(model_uri), code)):
+            return infer(model_uri, flavor, *args, **kwargs)
+        known = folder / f"{digest([packages_stamp(), packages, repr(args), repr(kwargs)])}.json"
+        with locked(known.with_suffix(".lock")):
+            if not known.exists():
+                write_atomically(known, json.dumps(infer(model_uri, flavor, *args, **kwargs)))
+        return json.loads(known.read_bytes())
+
+    mlflow.models.infer_pip_requirements = shared
+
+
+def _packages_in(model: Path, code: Path) -> list[str]:
+    files = [model] if model.name in _READABLE else [model / name for name in _READABLE]
+    file = next((each for each in files if each.is_file() and each.stat().st_size < _MOST_BYTES), None)
+    if file is None:
+        return []
+    content = file.read_bytes()
+    # A class or function of the script's own is stored as code, which may import anything.
+    if b"__main__" in content:
+        return []
+    modules = dict(sys.modules)
+    loaded = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
+    named = {name for name in loaded if any(mark in content for mark in _marks(name.encode()))}
+    # So may each module of the job's code.
+    for name, module in modules.items():
+        if name.partition(".")[0] in named and str(
+            getattr(module, "__dict__", {}).get("__file__")
+        ).startswith(str(code)):
+            return []
+    return sorted(named)
+
+
+def _marks(name: bytes) -> tuple[bytes, ...]:
+    """As the start of a module's name, as a whole string in a pickle, and as one in JSON."""
+    return name + b".", bytes([len(name) % 256]) + name, b'"' + name + b'"'

@@ -1,0 +1,71 @@
+"""What is imported before a fork. None of it may start a thread, run OpenMP code or touch a GPU."""
+
+import gc
+import io
+from collections.abc import Collection
+from contextlib import suppress
+from importlib import import_module
+
+_COMMON = (
+    *("retrainer.backends.local.supervision.supervisor", "mlflow.sklearn", "mlflow.pyfunc"),
+    *("mlflow.store.tracking.sqlalchemy_store", "mlflow.store.model_registry.sqlalchemy_store"),
+    *("sklearn.compose", "sklearn.ensemble", "sklearn.impute", "sklearn.linear_model"),
+)
+# By the word in a script, or the bundled trainer, that calls for them. TensorFlow is not safe to fork.
+_ON_DEMAND = {
+    "autolog": (
+        "matplotlib.pyplot",
+        "matplotlib.backends.backend_agg",
+        "mlflow.sklearn.utils",
+        "mlflow.xgboost",
+        "mlflow.lightgbm",
+    ),
+    "mlflow": ("git", "mlflow.tracking.request_header.registry"),
+    "log_model": ("skops.io",),
+    "save_model": ("skops.io",),
+    "matplotlib": ("matplotlib.pyplot",),
+    "lightgbm": ("lightgbm",),
+    "xgboost": ("xgboost",),
+    # PyTorch's optimisers import this, which takes as long again as PyTorch.
+    "torch": ("torch._dynamo",),
+    "pytorch": ("torch._dynamo",),
+}
+# A script that imports none of these gains nothing from a fork.
+WORTHWHILE = frozenset({"mlflow", "sklearn", "pandas", "scipy", "lightgbm", "xgboost", "torch"})
+
+
+def load_common() -> None:
+    for module in _COMMON:
+        import_module(module)
+    # These only fill caches, so a release that lacks one loses nothing else.
+    with suppress(Exception):
+        # Saving a model calls this, and its first call reads every installed package's list of files.
+        import_module("mlflow.utils.requirements_utils").warn_dependency_requirement_mismatches(["numpy"])
+    with suppress(Exception):
+        import_module("sqlalchemy.orm").configure_mappers()
+    # A collection in a fork would otherwise visit, and so copy, every page.
+    gc.freeze()
+
+
+def load_for(words: Collection[str]) -> None:
+    for module in (module for word in _ON_DEMAND if word in words for module in _ON_DEMAND[word]):
+        # A trial that needs one and cannot have it says why itself.
+        with suppress(Exception):
+            import_module(module)
+    with suppress(Exception):
+        # scikit-learn imports what it reads a table with when it meets the first.
+        table = import_module("pandas").DataFrame({"a": [0.0]})
+        import_module("sklearn.utils").check_X_y(table, table["a"])
+    if "autolog" in words:
+        with suppress(Exception):
+            # Autologging imports every estimator, to patch it.
+            import_module("sklearn.utils").all_estimators()
+            _draw()
+    gc.freeze()
+
+
+def _draw() -> None:
+    """A first picture looks up fonts and image formats. pyplot knows nothing of this one."""
+    figure = import_module("matplotlib.figure").Figure(figsize=(1, 1))
+    figure.add_subplot().set_title("a")
+    figure.savefig(io.BytesIO(), format="png")

@@ -1,0 +1,1 @@
+"""MLflow's tracking store and model registry, on SQLite."""

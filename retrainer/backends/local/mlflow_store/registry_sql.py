@@ -1,0 +1,45 @@
+"""Reads MLflow's registry straight from its tables, since importing MLflow would be most of a command's time.
+
+A test holds this to what MLflow's client says. Every write goes through that client.
+"""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+
+from retrainer.backends.local.mlflow_store.database import ensure_store
+from retrainer.backends.local.state.layout import Layout
+
+_VERSIONS = """
+SELECT version, source, creation_time FROM model_versions
+WHERE name = ? AND current_stage IS NOT 'Deleted_Internal' ORDER BY version
+"""
+_TAGS = "SELECT version, key, value FROM model_version_tags WHERE name = ?"
+_ALIASES = "SELECT alias, version FROM registered_model_aliases WHERE name = ?"
+
+
+@dataclass(frozen=True)
+class Entry:
+    version: int
+    source: str
+    created_ms: int
+    tags: dict[str, str]
+    aliases: list[str]
+
+
+def entries(layout: Layout, name: str) -> list[Entry]:
+    """Oldest first."""
+    if not layout.database.exists():
+        return []
+    ensure_store(layout)
+    with closing(sqlite3.connect(layout.database, timeout=5)) as database:
+        # One transaction, so that a version is never seen without its tags.
+        database.execute("BEGIN")
+        found = {row[0]: Entry(row[0], row[1], row[2], {}, []) for row in database.execute(_VERSIONS, [name])}
+        for version, key, value in database.execute(_TAGS, [name]):
+            if version in found:
+                found[version].tags[key] = value
+        for alias, version in database.execute(_ALIASES, [name]):
+            if version in found:
+                found[version].aliases.append(alias)
+    return list(found.values())

@@ -1,0 +1,1 @@
+"""The state folder: its paths, its locks and its garbage collection."""

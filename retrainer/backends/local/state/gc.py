@@ -1,0 +1,118 @@
+"""Reclaims disk. What a registered version, a running job or the latest run needs is never removed."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from retrainer.backends.local.envs.resolve import environment_versions
+from retrainer.backends.local.models import LINEAGE_FILE
+from retrainer.backends.local.state.job_folder import JobFolder
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.locks import is_held, locked
+from retrainer.backends.local.workspace import IN_USE_LOCK, LocalWorkspace
+from retrainer.core.errors import RetrainerError
+from retrainer.core.evaluation.challenger import winner
+from retrainer.core.records import Job, Lineage, Record
+from retrainer.core.report import latest_result
+from retrainer.core.system.state_dir import MARKER_FILE
+
+
+class Garbage(Record):
+    kind: str
+    path: Path
+    bytes: int
+
+
+def collect(workspace: LocalWorkspace, *, dry_run: bool) -> list[Garbage]:
+    layout = workspace.layout
+    if not (layout.home / MARKER_FILE).exists():
+        return []
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(layout.lock(IN_USE_LOCK), wait=False))
+        except BlockingIOError:
+            raise RetrainerError("A run is using this workspace.", "Run gc when it has ended.") from None
+        found = [Garbage(kind=kind, path=path, bytes=_size(path)) for kind, path in _unneeded(workspace)]
+        for garbage in () if dry_run else found:
+            _remove(layout, garbage)
+    return found
+
+
+def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
+    layout = workspace.layout
+    # First, since removing these frees the space that the rest may need.
+    yield from (("unfinished write", path) for path in layout.staging.glob("*"))
+    # From the folders, not MLflow: a full disk may keep its database from opening.
+    lineages = [Lineage.model_validate_json(p.read_bytes()) for p in layout.models.glob(f"*/{LINEAGE_FILE}")]
+    jobs = workspace.jobs.list()
+    active = {
+        job.name for job in jobs if not job.finished or _has_processes(JobFolder(layout.jobs / job.name))
+    }
+    needed = active | {name for lineage in lineages for name in lineage.jobs} | _recent(layout, jobs)
+    # A running job may be scoring a trial whose sweep is otherwise unneeded.
+    in_hand = {
+        asset.id for name in active for asset in JobFolder(layout.jobs / name).request().assets.values()
+    }
+    needed |= {name.rpartition("_")[0] for name in in_hand} | in_hand
+    keep = {item for each in lineages for item in (each.data.version, each.data.id, each.code)}
+    keep |= {version for each in lineages for version in environment_versions(each.environment)}
+    for job in jobs:
+        folder = JobFolder(layout.jobs / job.name)
+        request = folder.request()
+        if job.step == "job" and job.name not in active:
+            # A job file's outputs are its results, which nothing else holds.
+            continue
+        if job.name in needed:
+            keep |= {request.code, request.parts.get("data", ""), *environment_versions(request.environment)}
+            keep |= {asset.id.partition("/")[0] for asset in request.assets.values()}
+            keep |= {request.checkpoints} if job.status != "completed" else set()
+        if job.name in active:
+            continue
+        best = winner(job.trials, request.sweep) if request.sweep else None
+        kept = layout.job(best.name) if best else None
+        for each in folder.with_trials():
+            paths = [each.work, each.inputs]
+            if job.name not in needed or each.path not in (folder.path, kept):
+                paths.append(each.outputs)
+            kind = "job output" if job.name not in needed else "trial output"
+            yield from ((kind, path) for path in paths if path.exists())
+    stores = {
+        "data version": layout.data,
+        "dataset": layout.datasets,
+        "code": layout.code,
+        "inferred requirements": layout.inferences,
+        "checkpoints": layout.checkpoints,
+        "environment": layout.environments,
+    }
+    for kind, store in stores.items():
+        yield from ((kind, path) for path in store.glob("*") if path.is_dir() and path.name not in keep)
+
+
+def _recent(layout: Layout, jobs: list[Job]) -> set[str]:
+    """Each pipeline's last finished run and all jobs since, so that its next run pays for nothing again."""
+    names = set()
+    for pipeline in {job.pipeline for job in jobs}:
+        own = [job for job in jobs if job.pipeline == pipeline]
+        result = latest_result(layout.home, pipeline)
+        names |= {job.name for job in result.jobs} if result else set()
+        names |= {job.name for job in own if result is None or job.created > result.ended}
+    return names
+
+
+def _has_processes(folder: JobFolder) -> bool:
+    return any(is_held(each.process_lock) for each in folder.with_trials())
+
+
+def _size(path: Path) -> int:
+    return sum(file.lstat().st_size for file in path.rglob("*") if not file.is_dir())
+
+
+def _remove(layout: Layout, garbage: Garbage) -> None:
+    if garbage.kind == "job output":
+        # Marked first, so that a job whose model is gone is never reused.
+        JobFolder(layout.jobs / garbage.path.relative_to(layout.jobs).parts[0]).expired_marker.touch()
+    # Moved first, so that a folder under its own name is always whole.
+    layout.staging.mkdir(exist_ok=True)
+    shutil.rmtree(garbage.path.rename(layout.staging / uuid.uuid4().hex), ignore_errors=True)

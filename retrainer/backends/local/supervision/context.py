@@ -1,0 +1,36 @@
+"""What a supervisor holds while it sees a job through: the state on disk, and what is running."""
+
+import time
+
+from retrainer.backends.local.state.job_folder import JobFolder
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.supervision.execution import Execution, Runner
+
+POLL_SECONDS = 0.05
+
+
+class TerminatedError(Exception):
+    def __str__(self) -> str:
+        return "it was told to end, as at a shutdown"
+
+
+class SupervisorContext:
+    def __init__(self, folder: JobFolder, layout: Layout) -> None:
+        self.folder, self.layout = folder, layout
+        self.state = folder.state()
+        self.runner = Runner(layout, folder)
+        # By trial number. A plain job's one command is 0.
+        self.running: dict[int, Execution] = {}
+        self.terminated = False
+
+    def is_cancelled(self) -> bool:
+        return self.folder.cancel_marker.exists()
+
+    def pause(self) -> None:
+        time.sleep(POLL_SECONDS)
+        if self.terminated or self.runner.tracker.has_lost_its_server():
+            raise TerminatedError
+
+    def update(self, **changes: object) -> None:
+        self.state = self.state.model_copy(update=changes)
+        self.folder.write_state(self.state)

@@ -1,0 +1,152 @@
+"""One run of a command, for a job or a trial: set up, watch, stop and collect."""
+
+import shutil
+import signal
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from typing import Literal
+
+from retrainer.backends.local.forkserver.forks import forks_for
+from retrainer.backends.local.mlflow_store.tracker import Tracker
+from retrainer.backends.local.state.job_folder import JobFolder
+from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.locks import acquire, release
+from retrainer.backends.local.supervision import processes
+from retrainer.backends.local.supervision.outputs import gather_model, keep_outputs
+from retrainer.backends.local.supervision.staging import stage_command
+from retrainer.backends.local.supervision.torchrun import process_count, under_torchrun
+from retrainer.core.jobs.shell_quoting import shell_script
+from retrainer.core.records import DISK_FULL, Failure, JobState, Status
+from retrainer.core.spec.sections.base import Scalar
+
+GRACE_SECONDS = 5
+
+
+class Runner:
+    """What the executions of one supervisor share."""
+
+    def __init__(self, layout: Layout, job: JobFolder) -> None:
+        self.layout, self.request = layout, job.request()
+        self.tracker = Tracker(layout)
+        self.distributed = bool(self.request.fields.get("distribution"))
+        self.forks = forks_for(self.request, job, layout)
+
+
+class Execution:
+    """Starts the command at once. It owns `slot` until `finished` returns a state."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        folder: JobFolder,
+        run_id: str,
+        slot: int,
+        sampled: Mapping[str, Scalar],
+        extra: Mapping[str, str] | None = None,
+    ) -> None:
+        self._runner, self._folder, self._run_id = runner, folder, run_id
+        self._inputs = runner.request.inputs | (
+            sweep.inputs_of(sampled) if (sweep := runner.request.sweep) else {}
+        )
+        self._started = datetime.now(UTC)
+        self._began = time.monotonic()
+        self._stopping: tuple[Literal["timeout", "cancel"], float] | None = None
+        self._locks = (slot, acquire(folder.process_lock))
+        request = runner.request
+        ours = request.bundled and runner.forks is not None
+        variables = stage_command(runner.layout, request, folder, sampled, copy_code=not ours) | dict(
+            extra or {}
+        )
+        if request.step != "score":
+            variables |= runner.tracker.variables(run_id, direct=ours, registers=request.step == "job")
+        if runner.forks:
+            self._process = processes.Process(runner.forks.start(folder, variables, self._locks), folder)
+        else:
+            script = shell_script(request.command)
+            if runner.distributed:
+                script, needed = under_torchrun(script, process_count(request))
+                variables = needed | variables
+            self._process = processes.spawn(script, folder, variables, self._locks)
+
+    def cancel(self) -> None:
+        self._stop("cancel")
+
+    def kill(self) -> None:
+        self._process.signal(signal.SIGKILL)
+
+    def finished(self) -> JobState | None:
+        code, timeout = self._process.poll(), self._runner.request.timeout
+        if code is None:
+            if self._runner.distributed:
+                # torchrun gives each process a group of its own, so they must be known before it dies.
+                self._process.note_descendants()
+            if timeout and time.monotonic() - self._began > timeout:
+                self._stop("timeout")
+            if self._stopping and time.monotonic() > self._stopping[1]:
+                self.kill()
+            return None
+        # A job is over when its command is: what it left in the background goes too.
+        self.kill()
+        for lock in self._locks:
+            release(lock)
+        return self._collect(code)
+
+    def _stop(self, why: Literal["timeout", "cancel"]) -> None:
+        if self._stopping is None and self._process.poll() is None:
+            self._stopping = why, time.monotonic() + GRACE_SECONDS
+            self._process.signal(signal.SIGTERM)
+
+    def _collect(self, code: int) -> JobState:
+        runner, folder = self._runner, self._folder
+        status, failure = self._verdict(code)
+        shutil.rmtree(folder.inputs, ignore_errors=True)
+        has_model = False
+        try:
+            if status == "completed" and runner.request.step in ("train", "sweep"):
+                logged = (
+                    list if runner.request.bundled else partial(runner.tracker.logged_models, self._run_id)
+                )
+                has_model = gather_model(folder, logged)
+            keep_outputs(folder)
+        except OSError as error:
+            if runner.layout.is_full():
+                raise
+            # Something that the command left behind, which another attempt would leave again.
+            detail = error.args[0][0][2] if isinstance(error, shutil.Error) else error
+            if status == "completed":
+                status, failure = (
+                    "failed",
+                    Failure(kind="error", message=f"its outputs cannot be read: {detail}"),
+                )
+        return JobState(
+            status=status,
+            created=self._started,
+            started=self._started,
+            ended=datetime.now(UTC),
+            run_id=self._run_id,
+            metrics=runner.tracker.finish_run(self._run_id, status, self._inputs),
+            has_model=has_model,
+            failure=failure,
+        )
+
+    def _verdict(self, code: int) -> tuple[Status, Failure | None]:
+        if self._stopping and self._stopping[0] == "cancel":
+            return "cancelled", None
+        if self._stopping:
+            message = f"it was stopped at its timeout of {self._runner.request.timeout:g} s"
+            return "failed", Failure(kind="timeout", message=message)
+        if code == 0:
+            return "completed", None
+        if self._runner.layout.is_full() or self._log_ends_with_full_disk():
+            return "failed", DISK_FULL
+        if code in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            return "failed", Failure(kind="error", message="it was killed, perhaps for lack of memory")
+        ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
+        return "failed", Failure(kind="error", message=f"its command {ending}")
+
+    def _log_ends_with_full_disk(self) -> bool:
+        with self._folder.log.open("rb") as log:
+            log.seek(max(0, self._folder.log.stat().st_size - 500))
+            return b"No space left on device" in log.read()

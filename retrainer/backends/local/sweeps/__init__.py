@@ -1,0 +1,1 @@
+"""Samples and schedules the trials of a local sweep."""

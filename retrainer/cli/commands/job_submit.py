@@ -1,0 +1,140 @@
+"""`job submit`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from retrainer.cli.options import (
+    DEFAULT_SPEC,
+    AsJson,
+    SpecFile,
+    WorkspaceName,
+    connection_near,
+    open_connection,
+)
+from retrainer.cli.output import clean, command_line, note, print_json, say
+
+if TYPE_CHECKING:
+    from retrainer.core.events import Event
+    from retrainer.core.records import Work
+    from retrainer.core.spec.job_files.loading import Submission
+    from retrainer.core.workspace import Jobs
+
+
+def submit(
+    file: Annotated[Path, typer.Option("--file", "-f", metavar="FILE", help="An Azure ML job file.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change a key of the file, as in inputs.x.path=data.csv"
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check and show the job. Starts nothing.")
+    ] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once the job is submitted.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Start a new job even if this one has run.")] = False,
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run an Azure ML job file as written, and follow its log."""
+    from retrainer.core.checks.sweep import sweep_warnings
+    from retrainer.core.events import listening
+    from retrainer.core.jobs.job_file_submit import submit_job_file, sweep_of
+    from retrainer.core.spec.job_files.loading import load_job_file
+
+    loaded, connection = load_job_file(file, overrides or ()), connection_near(spec, workspace)
+    for text in sweep_warnings(sweep) if loaded.job and (sweep := sweep_of(loaded.job)) else ():
+        note(text)
+    if dry_run:
+        _show(loaded, connection.workspace, as_json=as_json)
+        return
+    place = open_connection(connection)
+    try:
+        with listening(lambda event: _relay(event, to_errors=True)), place.in_use():
+            work = submit_job_file(place.jobs, place.request_for(loaded), loaded.name, force=force)
+        job = work.job
+        again = "It has run before, with the same code and inputs. --force runs it again."
+        state = f"is {job.status}. {again if work.reused and job.finished else job.url or ''}"
+        print(clean(f"Job {job.name} {state}".strip()), file=sys.stderr, flush=True)
+        if not no_wait:
+            with listening(lambda event: _relay(event, to_errors=as_json)):
+                work = _followed(place.jobs, work)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        raise SystemExit(130) from None
+    result = _result(place.jobs, work)
+    if as_json:
+        print_json(result)
+    elif work.job.finished:
+        _summarise(result)
+    else:
+        say(f"Follow it with: {command_line(f'job logs {job.name} -f', spec, workspace)}")
+
+
+def _show(file: "Submission", workspace: str, *, as_json: bool) -> None:
+    import yaml
+
+    from retrainer.backends import review_job_file
+    from retrainer.core.jobs.job_file_render import render_job_file
+
+    notices, obstacles = review_job_file(file, workspace)
+    for text in (*notices, *(f"This would stop a real run. {each}" for each in obstacles)):
+        note(text)
+    if as_json:
+        print_json(render_job_file(file) | {"workspace": workspace, "notes": notices, "obstacles": obstacles})
+    else:
+        say(yaml.safe_dump(render_job_file(file), sort_keys=False, allow_unicode=True, width=1000).rstrip())
+
+
+def _relay(event: "Event", *, to_errors: bool) -> None:
+    from retrainer.core.events import Note, Output
+
+    stream = sys.stderr if to_errors else sys.stdout
+    if isinstance(event, Note):
+        note(event.text)
+    elif isinstance(event, Output):
+        print(clean(event.text).removesuffix("\n"), file=stream, flush=True)
+
+
+def _followed(jobs: "Jobs", work: "Work") -> "Work":
+    from retrainer.core.checks.sweep import warn_of_idle_policy
+    from retrainer.core.evaluation.challenger import winner
+    from retrainer.core.jobs.polling import Log, wait_for_job
+
+    if work.job.status == "completed":
+        Log(jobs, work.job.name).relay()
+    work = wait_for_job(jobs, work)
+    if work.request.sweep and (best := winner(work.job.trials, work.request.sweep)):
+        warn_of_idle_policy(jobs, work.request, best.name, best.run_id)
+    return work
+
+
+def _result(jobs: "Jobs", work: "Work") -> dict[str, Any]:
+    from retrainer.cli.commands.job import job_record
+    from retrainer.core.evaluation.challenger import winner
+    from retrainer.core.result import trials_of
+
+    job, sweep = work.job, work.request.sweep
+    best = winner(job.trials, sweep) if sweep else None
+    return job_record(job) | {
+        "reused": work.reused,
+        "metrics": {sweep.metric: best.score} if sweep and best else job.metrics,
+        "outputs": jobs.outputs((best or job).name, work.request) if job.status == "completed" else {},
+        "trials": [trial.model_dump(mode="json") for trial in trials_of(work)],
+    }
+
+
+def _summarise(result: dict[str, Any]) -> None:
+    from retrainer.core.formatting import describe_inputs
+
+    best = next((trial for trial in result["trials"] if trial["best"]), None)
+    facts = {"best trial": f"{best['name']}: {describe_inputs(best['inputs'])}"} if best else {}
+    facts |= {"metrics": describe_inputs(result["metrics"])} if result["metrics"] else {}
+    facts |= {f"outputs.{name}": path for name, path in result["outputs"].items()}
+    say(f"Job {result['name']} {result['status']}.")
+    for label, fact in facts.items():
+        say(f"  {label:<{max(map(len, facts))}}  {fact}")

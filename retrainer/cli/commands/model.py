@@ -1,0 +1,127 @@
+"""`model list`, `model promote` and `model rollback`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from retrainer.cli.commands.deploy import describe, update_running_endpoints
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
+from retrainer.cli.output import command_line, local_time, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from retrainer.core.records import ModelVersion
+    from retrainer.core.spec import Spec
+    from retrainer.core.workspace import Workspace
+
+app = typer.Typer(help="The model's versions.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command("list")
+def list_versions(
+    spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
+) -> None:
+    """List the registered versions, oldest first. The last is the champion."""
+    from retrainer.core.formatting import describe_inputs, describe_origin, describe_score
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    loaded = load_spec(spec, workspace=workspace)
+    versions = open_connection(connection_for(loaded)).models.versions(loaded.name)
+    if as_json:
+        print_json([_record(version, champion=version is versions[-1]) for version in versions])
+        return
+    if not versions:
+        say(f"{loaded.name} has no registered model yet. Train one with: {command_line('run', spec)}")
+        return
+    rows = []
+    for version in versions:
+        label = f"{version.version}{' (champion)' if version is versions[-1] else ''}"
+        details = ["", "", "", "outside retrainer"]
+        if lineage := version.lineage:
+            inputs = describe_inputs(lineage.inputs) or "defaults"
+            details = [describe_score(lineage), lineage.data.version, inputs, describe_origin(lineage)]
+        rows.append([label, local_time(version.created), *details])
+    print_table(("version", "registered", "holdout score", "data", "inputs", "how"), rows)
+
+
+@app.command()
+def promote(
+    job: Annotated[
+        str, typer.Argument(metavar="JOB", help="A training job, a trial, or a sweep for its best.")
+    ],
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a job's model the champion, whatever the gate said."""
+    from retrainer.core.registry import manual_promotion
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    loaded = load_spec(spec, workspace=workspace)
+    with (place := open_connection(connection_for(loaded))).in_use():
+        _announce(place, loaded, *manual_promotion.promote(place, loaded, job), as_json=as_json)
+
+
+@app.command()
+def rollback(
+    to: Annotated[int | None, typer.Option(metavar="N", help="This version, not the one before.")] = None,
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Register an earlier model again, as a new version. Each rollback steps further back."""
+    from retrainer.core.registry.manual_promotion import roll_back
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    loaded = load_spec(spec, workspace=workspace)
+    with (place := open_connection(connection_for(loaded))).in_use():
+        _announce(place, loaded, *roll_back(place, loaded.name, to), as_json=as_json)
+
+
+def _announce(
+    place: "Workspace", spec: "Spec", version: "ModelVersion", added: bool, *, as_json: bool
+) -> None:
+    """And moves the endpoints."""
+    lineage = version.lineage
+    if as_json:
+        moved = update_running_endpoints(place, spec, version)
+        print_json(
+            _record(version, champion=True) | {"added": added, "deployed": moved and moved.model_dump()}
+        )
+        return
+    if not added or lineage is None:
+        say(f"That model is already the champion, as {version.name} version {version.version}.")
+    else:
+        origin = f"version {lineage.restores}" if lineage.restores else lineage.source
+        say(f"{version.name} version {version.version} is now the champion, with the model of {origin}.")
+    if moved := update_running_endpoints(place, spec, version):
+        describe(moved)
+
+
+def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
+    record = version.model_dump(mode="json", exclude={"lineage"}) | {"champion": champion}
+    if (lineage := version.lineage) is None:
+        return record
+    environment = lineage.environment
+    return record | {
+        "source": lineage.source,
+        "run_id": lineage.run_id,
+        "data_version": lineage.data.version,
+        "data_source": lineage.data.source or None,
+        "code": lineage.code,
+        "environment": {
+            "version": environment.version,
+            "python": environment.python,
+            "packages": environment.resolved,
+        },
+        "inputs": lineage.inputs,
+        "metric": lineage.metric,
+        "score": lineage.score,
+        "by_hand": lineage.by_hand,
+        "restores": lineage.restores,
+        "split": lineage.data.preparation.rule.model_dump(mode="json") if lineage.data.task else None,
+        "holdout": lineage.holdout,
+        "validation": lineage.validation,
+    }

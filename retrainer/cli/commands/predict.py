@@ -1,0 +1,129 @@
+"""`predict`."""
+
+import io
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
+from retrainer.cli.output import clean, print_json, print_json_list
+from retrainer.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from retrainer.core.records import ModelVersion
+    from retrainer.core.spec import Spec
+
+
+def predict(
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="The rows to score: a file, a folder or a glob.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write to this file.")
+    ] = None,
+    version: Annotated[int | None, typer.Option(help="Use this version in place of the champion.")] = None,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Use the batch endpoint. DATA may be an azureml: folder.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --batch: start a job even if one has scored this.")
+    ] = False,
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score rows with the champion, as CSV."""
+    from retrainer.cli.display import PlainLines
+    from retrainer.core.data.prediction_csv import check_destination, save_csv, write_csv
+    from retrainer.core.deploying.batch_scoring import data_named, score_through_endpoint
+    from retrainer.core.events import listening
+    from retrainer.core.records import Run
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    if batch and version is not None:
+        raise UsageError("A batch endpoint follows the champion.", "Leave out --version or --batch.")
+    if force and not batch:
+        raise UsageError("--force is for a batch endpoint's job.", "Leave it out, or add --batch.")
+    loaded, source = load_spec(spec, workspace=workspace), data_named(data)
+    if output:
+        check_destination(output, loaded, source)
+    if batch:
+        scoring = score_through_endpoint(
+            open_connection(connection_for(loaded)), loaded, source, Run(str(uuid.uuid4()), force)
+        )
+    else:
+        scoring = _scored_here(loaded, source, version)
+    with listening(PlainLines()), scoring as (table, model):
+        if output:
+            rows = save_csv(table, output)
+            print(clean(f"Wrote {rows:,} predictions to {output}."), file=sys.stderr)
+            if as_json:
+                print_json({"path": str(output.absolute()), "rows": rows, "version": model.version})
+        elif as_json:
+            print_json_list(_records(table, model))
+        elif sys.stdout.isatty():
+            write_csv(table, text := io.StringIO())
+            sys.stdout.write(clean(text.getvalue()))
+        else:
+            _pipe(table)
+
+
+def _pipe(table: Path) -> None:
+    """A program reads this, so a label is written as it is or not at all."""
+    from retrainer.core.data.prediction_csv import write_csv
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="strict")
+    try:
+        write_csv(table, sys.stdout)
+    except UnicodeEncodeError:
+        raise UsageError(
+            f"The predictions have letters that standard output, in {sys.stdout.encoding}, cannot hold.",
+            "Write them to a file with -o, or set PYTHONUTF8=1.",
+        ) from None
+
+
+@contextmanager
+def _scored_here(
+    spec: "Spec", data: Path | str, version: int | None
+) -> "Iterator[tuple[Path, ModelVersion]]":
+    from retrainer.core.system.state_dir import connection_for
+
+    if isinstance(data, str):
+        raise UsageError(f"{data} is in Azure.", "Download it, or add --batch.")
+    connection = connection_for(spec)
+    place = open_connection(connection)
+    versions = [v for v in place.models.versions(spec.name) if version in (None, v.version)]
+    if not versions:
+        if version is None:
+            raise UsageError(f"{spec.name} has no registered model yet.", "Train one with `retrainer run`.")
+        raise UsageError(f"{spec.name} has no version {version}.", "`retrainer model list` shows them.")
+    here = open_connection(connection.model_copy(update={"workspace": "local"}))
+    # Only now, since that call says why where the local workspace cannot be imported.
+    from retrainer.backends.local import batch_predict
+    from retrainer.backends.local.state.layout import Layout
+
+    with here.in_use(), tempfile.TemporaryDirectory() as scratch:
+        table, variables = Path(scratch, "predictions.csv"), spec.train.environment_variables
+        batch_predict.predict(place, Layout(connection.home), versions[-1], data, table, variables)
+        yield table, versions[-1]
+
+
+def _records(table: Path, model: "ModelVersion") -> Iterator[dict[str, object]]:
+    """Labels are text, and all else is a number."""
+    from retrainer.core.data.prediction_csv import rows_of
+
+    classes = bool(model.lineage and model.lineage.data.task == "classification")
+    names = next(rows := rows_of(table))
+    for row in rows:
+        yield {
+            name: cell if classes and position == 0 else float(cell) if cell else None
+            for position, (name, cell) in enumerate(zip(names, row, strict=True))
+        }

@@ -1,0 +1,168 @@
+"""`plan` and `run`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retrainer.cli.options import (
+    DEFAULT_SPEC,
+    AsJson,
+    Force,
+    Overrides,
+    SpecFile,
+    WorkspaceName,
+    open_connection,
+)
+from retrainer.cli.output import command_line, note, print_json, print_table, program, say
+
+if TYPE_CHECKING:
+    from retrainer.core.result import RunResult
+
+
+def plan(
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    force: Force = False,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a run would reuse, create and at worst cost. Changes nothing."""
+    from retrainer.core.formatting import counted
+    from retrainer.core.plan import make_plan
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    loaded = load_spec(spec, overrides or (), workspace)
+    planned = make_plan(open_connection(connection_for(loaded)), loaded, force=force)
+    for text in planned.notes:
+        note(text)
+    if as_json:
+        print_json(planned.model_dump(mode="json"))
+        return
+    print_table(
+        ("step", "action", "name", "why"), [(s.step, s.action, s.name or "", s.why) for s in planned.steps]
+    )
+    say()
+    if planned.steps[0].action == "refuse":
+        say("A run would not start. Lower the limits on time, or raise the budget.")
+    elif any(step.action == "refuse" for step in planned.steps):
+        say("A run would stop at the refused step. Fix the cause, or pass --force.")
+    elif planned.max_new_jobs == 0:
+        say("A run would start no job.")
+    else:
+        trials = f", with {counted(planned.max_new_trials, 'trial')}" if planned.max_new_trials else ""
+        hours = planned.max_node_hours
+        money = (
+            ""
+            if planned.max_cost is None
+            else f", or {planned.max_cost:,.2f} {planned.currency} at list price"
+        )
+        cost = (
+            "Set train.limits.timeout to bound their time."
+            if hours is None
+            else f"At worst {hours:.3g} node-hours{money}."
+        )
+        say(f"A run would start at most {counted(planned.max_new_jobs, 'job')}{trials}. {cost}")
+    if standing := planned.standing_cost:
+        machines = f"{standing.instances} x {standing.instance_type}"
+        price = (
+            "whose price Azure does not give"
+            if standing.per_hour is None
+            else f"{standing.per_hour:,.2f} {standing.currency} an hour "
+            f"or {standing.per_month:,.0f} a month at list price"
+        )
+        say(f"The online endpoint keeps {machines} running, {price}. A rollout doubles that while it lasts.")
+
+
+def run(
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    force: Force = False,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the lifecycle once."""
+    result = run_with_display(spec, overrides or [], force=force, workspace=workspace)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        summarise(result, spec, workspace=workspace)
+
+
+def run_with_display(spec: Path, overrides: list[str], *, force: bool, workspace: str | None) -> "RunResult":
+    from retrainer.cli.display import showing_progress
+    from retrainer.core.checks.preflight import check_spec
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    # The flow checks these too, but only after Prefect has started.
+    loaded = load_spec(spec, overrides, workspace)
+    connection = connection_for(loaded)
+    check_spec(loaded)
+    place = open_connection(connection)
+    place.check(loaded)
+    try:
+        with place.in_use(), showing_progress():
+            from retrainer.deployments.run_once import run_once
+
+            return run_once(loaded.file, connection.home, overrides, force=force, workspace=workspace)
+    except KeyboardInterrupt:
+        print("Interrupted. Run this again to go on: finished jobs are reused.", file=sys.stderr)
+        raise SystemExit(130) from None
+
+
+def summarise(
+    result: "RunResult", spec: Path, sample: str = "NEW_ROWS.csv", workspace: str | None = None
+) -> None:
+    from retrainer.core.formatting import counted, describe_inputs
+    from retrainer.core.system.state_dir import home_beside
+
+    model = result.model
+    champion = f"{model.name} version {model.version}" if model else ""
+    verb = "is now" if result.outcome == "promoted" else "is still"
+    say(
+        f"\n{result.outcome}: "
+        + (f"{champion} {verb} the champion." if model else "there is no champion yet.")
+    )
+    say(result.reason)
+    for notice in result.notices:
+        say(notice)
+    started = sum(not job.reused for job in result.jobs)
+    facts = {"jobs": f"{started} started, {len(result.jobs) - started} reused"}
+    if best := next((trial for trial in result.trials if trial.best), None):
+        beaten = "" if best.name == result.source else "; the training job did as well or better"
+        facts["best trial"] = (
+            f"{describe_inputs(best.inputs)} (of {counted(len(result.trials), 'trial')}{beaten})"
+        )
+    if model:
+        facts["model"] = str(model.path or model.uri)
+    if result.deployed and result.deployed.online:
+        facts["endpoint"] = result.deployed.online.url
+    studio = next((job.url for job in result.jobs if job.url and result.source.startswith(job.name)), None)
+    facts["report"] = str(result.report)
+    say()
+    for label, fact in facts.items():
+        say(f"  {label:<11}{fact}")
+
+    def next_command(words: str) -> str:
+        return command_line(words, spec, workspace)
+
+    steps = {}
+    if model:
+        steps["score new rows"] = next_command(f"predict {shlex.quote(sample)}")
+    if "endpoint" in facts:
+        steps["get its key"] = next_command("deploy --json")
+    if result.outcome == "unchanged":
+        steps["retrain anyway"] = next_command("run --force")
+    elif result.outcome != "promoted":
+        steps["register it anyway"] = next_command(f"model promote {result.source}")
+    if result.outcome == "promoted" and model and model.version > 1:
+        steps["undo this"] = next_command("model rollback")
+    if model:
+        steps["list the versions"] = next_command("model list")
+    store = shlex.quote(f"sqlite:///{home_beside(spec) / 'mlflow.db'}")
+    steps["browse the runs"] = studio or f"{program('mlflow')} ui --backend-store-uri {store}"
+    say("\nNext:")
+    for label, command in steps.items():
+        say(f"  {label:<20}{command}")

@@ -1,0 +1,98 @@
+"""`serve`."""
+
+import signal
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, WorkspaceName
+from retrainer.cli.output import clean, local_time, note, print_json, say
+from retrainer.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from retrainer.core.events import Event
+    from retrainer.deployments.serve.service import Link
+
+
+def serve(
+    specs: Annotated[
+        list[Path] | None, typer.Option("--spec", metavar="FILE", help="A spec to serve. May be repeated.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="For the Prefect server that this starts: 4200."),
+    ] = None,
+    workspace: WorkspaceName = None,
+    mlflow: Annotated[bool, typer.Option(help="Start MLflow's UI for a local workspace.")] = True,
+    pool: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Leave the runs to this Prefect work pool's workers.")
+    ] = None,
+    job_variables: Annotated[
+        list[str] | None,
+        typer.Option("--job-variable", metavar="KEY=VALUE", help="For the work pool. May be repeated."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Retrain on a schedule, from Prefect's UI, and when new data arrives."""
+    from retrainer.core.events import listening
+    from retrainer.core.spec import load_spec
+    from retrainer.core.spec.loading import load_settings
+
+    loaded = [load_spec(file, (), workspace) for file in specs or [DEFAULT_SPEC]]
+    if job_variables and not pool:
+        raise UsageError("--job-variable is for a work pool.", "Name one with --pool.")
+    given = load_settings(job_variables or (), "--job-variable")
+    stops = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+    def interrupt(*_: object) -> None:
+        # A second signal must not cut the clean-up short.
+        for number in stops:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    before = {number: signal.getsignal(number) for number in stops}
+    try:
+        for number in stops:
+            # As under nohup.
+            if before[number] != signal.SIG_IGN or number.name != "SIGHUP":
+                signal.signal(number, interrupt)
+        with suppress(KeyboardInterrupt), listening(partial(_show, sys.stderr if as_json else sys.stdout)):
+            from retrainer.deployments.serve.service import serving
+
+            with serving(
+                loaded, workspace=workspace, port=port, mlflow_ui=mlflow, pool=pool, job_variables=given
+            ) as links:
+                _print_links(links, as_json=as_json)
+                while True:
+                    time.sleep(3600)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _print_links(links: "list[Link]", *, as_json: bool) -> None:
+    if as_json:
+        print_json({"links": [asdict(link) for link in links]})
+        sys.stdout.flush()
+        return
+    width = max(len(link.name) for link in links)
+    rows = [f"  {link.name:<{width}}  {link.url}  {link.remark}".rstrip() for link in links]
+    say("\n".join(["Serving. Ctrl-C stops this, and leaves jobs running.", "", *rows, ""]))
+
+
+def _show(stream: TextIO, event: "Event") -> None:
+    from retrainer.core.events import Note, Output
+
+    # A closed terminal must not stop the work that is being reported.
+    with suppress(OSError):
+        if isinstance(event, Note):
+            note(event.text)
+        elif isinstance(event, Output):
+            print(clean(f"{local_time(datetime.now())}  {event.text.rstrip()}"), file=stream, flush=True)

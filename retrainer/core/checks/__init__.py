@@ -1,0 +1,1 @@
+"""Checks of the spec and the data, made before anything is paid for."""

@@ -1,0 +1,57 @@
+"""Keeps what a run's checks found, so that an unchanged rerun need not import pandas or scikit-learn.
+
+Nothing depends on the file: one that is missing, damaged or from another release is passed over.
+"""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.spec import Spec
+from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.state_dir import home_beside
+
+_MOST = 20
+# By file, then by question, the latest last.
+_found: dict[Path, dict[str, Any]] = {}
+
+
+def cached_check(spec: Spec, question: object, work_out: Callable[[], Any]) -> Any:
+    """`question` holds all that the answer depends on, beside our own code. Both must suit JSON."""
+    file, key = _file(spec), digest([_release(), question])
+    answers = _found.setdefault(file, _stored(file))
+    answer = answers.pop(key) if key in answers else json.loads(json.dumps(work_out()))
+    answers[key] = answer
+    return answer
+
+
+def save_cache(spec: Spec) -> None:
+    """Only a run calls this, since `plan` changes nothing."""
+    file = _file(spec)
+    _found[file] = latest = dict(list(_found.get(file, {}).items())[-_MOST:])
+    if latest != _stored(file) and file.parents[1].exists():
+        with suppress(OSError):
+            file.parent.mkdir(exist_ok=True)
+            write_atomically(file, json.dumps(latest))
+
+
+def _file(spec: Spec) -> Path:
+    return home_beside(spec.file) / "checks" / f"{spec.name}.json"
+
+
+def _stored(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+@cache
+def _release() -> list[str]:
+    return [bundled_code().version, version("scikit-learn")]

@@ -1,0 +1,78 @@
+"""Checks that need more than the spec's text, made before anything is paid for."""
+
+import re
+
+from retrainer.core.checks.sweep import idle_policy, sweep_warnings
+from retrainer.core.checks.trainer_inputs import check_inputs, check_inputs_for
+from retrainer.core.data.preparation import check_paths, preparation_for
+from retrainer.core.errors import UsageError
+from retrainer.core.jobs.budget import check_budget
+from retrainer.core.jobs.dependencies import packages_for
+from retrainer.core.jobs.placeholders import placeholders
+from retrainer.core.jobs.requests import sweep_for
+from retrainer.core.records import Dataset
+from retrainer.core.spec import Spec
+from retrainer.training.catalog.metrics import BY_TASK
+from retrainer.training.common.errors import listed, suggest
+from retrainer.training.dataset.column_roles import check_usable, find_column
+
+
+def check_spec(spec: Spec) -> None:
+    check_files(spec)
+    check_budget(spec)
+
+
+def check_files(spec: Spec) -> None:
+    """The files exist, the columns are in the data, and the trainer knows the inputs."""
+    check_paths(spec)
+    if spec.data.is_local and spec.data.target is not None:
+        preparation_for(spec, None)
+    packages_for(spec)
+    if spec.train.code and not spec.train.code.exists():
+        raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")
+    given = [spec.train.command, *spec.train.inputs.values(), *spec.train.environment_variables.values()]
+    for path in filter(None, (spec.data.path, spec.split.path) if spec.data.target is not None else ()):
+        if any(re.search(rf"(?<![\w./-]){re.escape(str(path))}(?![\w./-])", str(value)) for value in given):
+            raise UsageError(
+                f"The job is given {path} itself, so it would train on the rows that judge it.",
+                "Give it ${{inputs.data}}, the training part.",
+            )
+    check_inputs(spec)
+
+
+def check_against_data(spec: Spec, data: Dataset) -> list[str]:
+    """The metrics and inputs suit the task. Returns warnings."""
+    if data.task is None:
+        return []
+    metrics = BY_TASK[data.task]
+    for name in spec.promote.slices:
+        find_column(name, data.columns, "promote.slices")
+    named = {"promote.metric": spec.promote.metric}
+    if spec.sweep and spec.train.bundled:
+        named["sweep.objective.primary_metric"] = spec.sweep.objective.primary_metric
+    for key, metric in named.items():
+        if metric is not None and metric not in metrics:
+            raise UsageError(
+                f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
+                suggest(metric, metrics, "metrics"),
+            )
+    if spec.train.bundled:
+        rule = data.preparation.rule
+        check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
+    warnings = []
+    if data.preparation.rule.by_key and not spec.split.key:
+        warnings.append(
+            f"{data.preparation.rule.columns[0]!r} looks like an identifier, so its rows stay together and "
+            "it is no feature. Name another in split.key, or set split.detect_key to false."
+        )
+    if spec.train.command and "inputs.data" not in placeholders(spec.train.command):
+        warnings.append(
+            "train.command does not use ${{inputs.data}}. If the script reads the data some other way, it "
+            "trains on the holdout, and its score will be too good for any honest model to beat."
+        )
+    if spec.sweep:
+        sweep = sweep_for(spec.sweep, data)
+        warnings += sweep_warnings(sweep)
+        if (trainer := spec.train.bundled_trainer) and not trainer.iterative:
+            warnings += filter(None, [idle_policy(sweep, f"the {trainer.title} trainer", 1)])
+    return [*warnings, *check_inputs_for(spec, data.task)]

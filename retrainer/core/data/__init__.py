@@ -1,0 +1,1 @@
+"""How a spec's data is listed, pinned, copied and prepared."""

@@ -1,0 +1,160 @@
+"""Decides how a spec's data is read and split."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from retrainer.core.checks.cache import cached_check
+from retrainer.core.data.pinned_files import length_of
+from retrainer.core.errors import UsageError
+from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
+from retrainer.core.spec import Spec
+from retrainer.core.system.atomic_files import file_digest
+from retrainer.training.common.cells import folded
+from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, assign_roles
+from retrainer.training.reader.parts import is_pattern, is_single, parts_of
+
+# Raise it when the same file and options must give different parts. Every model then retrains.
+REVISION = 2
+
+
+def options_for(spec: Spec, champion: ModelVersion | None, holdout: str | None = None) -> Options:
+    """`holdout` is the version of split.path."""
+    assert spec.data.target is not None
+    rule = champion.lineage.data.preparation.rule if champion and champion.lineage else None
+    return Options(
+        target=spec.data.target,
+        key=spec.split.key,
+        columns=spec.data.columns,
+        drop=spec.data.drop,
+        na_values=tuple(sorted(set(spec.data.na_values))),
+        fraction=spec.split.fraction,
+        keep_key=spec.train.bundled,
+        hashed_before=(rule.identity if rule.by_key else rule.columns) if rule else (),
+        settings=spec.data.settings,
+        key_before=rule.columns[0] if rule and rule.by_key else None,
+        detect_key=spec.split.detect_key,
+        time=spec.split.time,
+        window=spec.split.window,
+        holdout=holdout,
+    )
+
+
+def check_paths(spec: Spec) -> None:
+    for key, path in {"data.path": spec.data.path, "split.path": spec.split.path}.items():
+        if isinstance(path, Path) and not path.exists() and not is_pattern(path):
+            raise UsageError(f"The data file {path} does not exist.", f"{key} is relative to the spec.")
+    if holder := next((each for each in spec.data_paths if spec.file.is_relative_to(each)), None):
+        raise UsageError(f"data.path is {holder}, which holds the spec.", "Name only the data's files.")
+
+
+def preparation_for(spec: Spec, champion: ModelVersion | None) -> Preparation:
+    """For a table on this machine."""
+    check_paths(spec)
+    path, holdout = Path(spec.data.path), spec.split.path
+    options = options_for(spec, champion, version_of(Path(holdout)) if holdout else None)
+    stats = {name: part.stat() for name, part in parts_of(path).items()}
+    state = {name: [each.st_size, each.st_mtime_ns, each.st_ctime_ns] for name, each in stats.items()}
+    asked = [str(path), json.dumps(asdict(options.reading)), state]
+
+    def names() -> list[str]:
+        from retrainer.training.reader.table import column_names
+
+        return list(column_names(path, options.reading))
+
+    def hints() -> dict[str, Any]:
+        from retrainer.training.prepare.key_detection import hints_of
+
+        return asdict(hints_of(path, options.reading))
+
+    return preparation_of(
+        cached_check(spec, ["names", asked], names),
+        options,
+        lambda: Hints(**cached_check(spec, ["hints", asked], hints)),
+    )
+
+
+def preparation_of(names: Sequence[str], options: Options, hints: Callable[[], Hints] = Hints) -> Preparation:
+    roles = assign_roles(names, options, hints)
+    return Preparation(
+        revision=REVISION,
+        target=roles.target,
+        columns=tuple(options.columns),
+        drop=roles.drop,
+        hidden=roles.hidden,
+        na_values=tuple(options.na_values),
+        settings=dict(options.settings),
+        rule=SplitRule(
+            scheme=SCHEME,
+            columns=roles.hashed,
+            by_key=roles.key is not None,
+            fraction=options.fraction,
+            time=roles.time,
+            window=roles.window,
+            holdout=options.holdout,
+            identity=roles.identity if roles.key else (),
+        ),
+    )
+
+
+def roles_of(preparation: Preparation) -> Roles:
+    rule = preparation.rule
+    key, identity = (rule.columns[0], rule.identity) if rule.by_key else (None, rule.columns)
+    return Roles(
+        preparation.target,
+        preparation.drop,
+        rule.columns,
+        key,
+        identity,
+        rule.time,
+        rule.window,
+        preparation.hidden,
+    )
+
+
+def unread_dataset(
+    version: str, preparation: Preparation | None = None, task: Task | None = None, **where: object
+) -> Dataset:
+    """Data that a job gets as it is. With no preparation, it is opaque."""
+    rule = SplitRule(scheme=SCHEME, columns=(), by_key=False, fraction=0)
+    nothing = Preparation(revision=0, target="", columns=(), drop=(), na_values=(), rule=rule)
+    counts = dict.fromkeys(("classes", "rows", "train_rows", "holdout_rows"), 0)
+    known = {"id": "", "version": version, "preparation": preparation or nothing, "task": task}
+    return Dataset.model_validate(known | counts | {"labels": {}, "columns": (), "features": ()} | where)
+
+
+def version_of(path: Path, *, whole: bool = False) -> str:
+    if not is_single(path):
+        parts = parts_of(path, whole=whole)
+        return digest({name: file_digest(part, length_of(part)) for name, part in parts.items()})
+    return file_digest(path, length_of(path))[:16]
+
+
+def dataset_id(version: str, preparation: Preparation) -> str:
+    return digest([version, preparation.model_dump(exclude_defaults=True)])
+
+
+def dataset_from(
+    summary: dict[str, Any], version: str, preparation: Preparation, task: Task | None, **where: object
+) -> Dataset:
+    """Raises UsageError if the summary says that the data cannot serve the task."""
+    chosen = task or summary["inferred_task"]
+    if problem := summary["problems"].get(chosen):
+        raise UsageError(*problem)
+    identity = {"id": dataset_id(version, preparation), "version": version, "preparation": preparation}
+    labels: dict[str, Any] = {
+        key: summary.get(key, {}) if chosen == "classification" else {} for key in ("labels", "train_labels")
+    }
+    return Dataset.model_validate(summary | identity | {"task": chosen} | labels | where)
+
+
+def task_for(spec: Spec, champion: ModelVersion | None) -> Task | None:
+    """The spec's task, else the champion's, so that new rows cannot flip it. None asks for inference."""
+    if spec.data.task is None and champion and champion.lineage:
+        earlier = champion.lineage.data
+        if folded(earlier.preparation.target) == folded(spec.data.target or ""):
+            return earlier.task
+    return spec.data.task

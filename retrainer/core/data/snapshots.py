@@ -1,0 +1,53 @@
+"""Copies data and code on this machine before they are used, so that a name always fits its content."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from retrainer.core.data.pinned_files import length_of
+from retrainer.core.data.preparation import dataset_from, roles_of, version_of
+from retrainer.core.errors import TransientError
+from retrainer.core.jobs.code_snapshot import hash_code
+from retrainer.core.records import Code, Dataset, Preparation, Task
+from retrainer.training.reader.parts import is_single, parts_of
+
+
+def copy_data(path: Path, folder: Path, version: str, *, whole: bool = False) -> Path:
+    """Copies a file, or the parts of a folder or a glob, into `folder`. Returns what to read in its place."""
+    for name, part in parts_of(path, whole=whole).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(part, folder / name)
+        if (length := length_of(part)) and length < (folder / name).stat().st_size:
+            os.truncate(folder / name, length)
+    copy = folder / path.name if is_single(path) else folder
+    if version_of(copy, whole=whole) != version:
+        raise TransientError(f"{path} changed while it was being read.", "Run again once it is written.")
+    return copy
+
+
+def copy_code(code: Code, folder: Path) -> None:
+    for name, path in code.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / name)
+        (folder / name).chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+    if hash_code({name: folder / name for name in code.files}).version != code.version:
+        raise TransientError("The code changed while it was being read.", "Run this again.")
+
+
+def prepare_dataset(
+    source: Path,
+    parts: Path,
+    version: str,
+    preparation: Preparation,
+    task: Task | None,
+    holdout: Path | str | None = None,
+) -> Dataset:
+    """Splits `source` into the folder `parts`."""
+    from retrainer.training.prepare.pipeline import prepare
+
+    rule = preparation.rule
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = copy_data(Path(holdout), Path(scratch), rule.holdout) if holdout and rule.holdout else None
+        summary = prepare(source, parts, preparation.reading, roles_of(preparation), rule.fraction, copy)
+    return dataset_from(summary, version, preparation, task)

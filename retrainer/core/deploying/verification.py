@@ -1,0 +1,125 @@
+"""Sends a deployment held-out rows, and compares its answers with those that the gate judged."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from retrainer.core.deploying.endpoints import OnlineEndpoints
+from retrainer.core.errors import RetrainerError
+from retrainer.core.evaluation.load_predictions import load_scoring_outputs
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.requests import EXACT_SETTING, scoring_request
+from retrainer.core.records import Lineage, Run
+from retrainer.core.spec import Spec
+from retrainer.core.system.retry import retry
+from retrainer.core.workspace import Workspace
+from retrainer.training.common.cells import canonical_label, is_number
+from retrainer.training.common.files import HOLDOUT_FILE
+from retrainer.training.scoring.predictions import PREDICTION
+
+MOST_ROWS = 50
+_MOST_BYTES = 200_000
+# A deployment that has just become ready may not be reachable yet.
+RETRY_DELAYS = (2.0, 10.0)
+
+
+@dataclass(frozen=True)
+class Sample:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    expected: Sequence[Mapping[str, str]]
+    labels: bool
+
+
+def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sample:
+    head = workspace.resources.head(model.data, HOLDOUT_FILE, _MOST_BYTES)
+    names, *rows = csv.reader(io.StringIO(head.decode(errors="ignore"), newline=""))
+    # The last may have been cut.
+    rows = rows[: -1 if len(head) == _MOST_BYTES else None][:MOST_ROWS]
+    schema = json.loads(workspace.resources.schema(model.data))
+    text = {*schema["text"], *schema.get("verbatim", ())}
+    sent = {place: name for place, name in enumerate(names) if name != model.data.preparation.target}
+    job = _scoring_job(workspace, spec, model, run)
+    predictions = load_scoring_outputs(workspace.jobs, job, model).predictions
+    exact = EXACT_SETTING in workspace.jobs.request(job).settings
+    return Sample(
+        list(sent.values()),
+        [
+            [_value(row[place], text=name in text, exact=exact) for place, name in sent.items()]
+            for row in rows
+        ],
+        [dict(zip(predictions.columns, each, strict=True)) for each in predictions[: len(rows)].to_numpy()],
+        labels=model.data.task == "classification",
+    )
+
+
+def verify_deployment(
+    endpoints: OnlineEndpoints, name: str, deployment: str, sample: Sample, tolerance: float
+) -> None:
+    """Raises unless it answers as the gate's job did. No error that this raises is worth a retry."""
+    body = {"input_data": {"columns": sample.columns, "data": sample.rows}, "params": {"probabilities": True}}
+    try:
+        answers = retry(lambda: endpoints.ask(name, deployment, body), RETRY_DELAYS)
+    except RetrainerError as error:
+        raise RetrainerError(f"It did not answer the sample rows. {error.cause}") from None
+    if not isinstance(answers, list) or len(answers) != len(sample.rows):
+        raise RetrainerError(f"It did not give one answer for each of {len(sample.rows)} sample rows.")
+    if found := list(disagreements(sample, answers, tolerance)):
+        raise RetrainerError(
+            f"It differs from the gate on {len(found)} of {len(answers)} sample rows. {found[0]}."
+        )
+
+
+def disagreements(sample: Sample, answers: Sequence[Any], tolerance: float) -> Iterator[str]:
+    """At most one for a row. Numbers may differ by `tolerance` times 1 or their size, whichever is more."""
+
+    def close(one: object, other: object) -> bool:
+        return math.isclose(_number(one), _number(other), rel_tol=tolerance, abs_tol=tolerance)
+
+    for number, (expected, given) in enumerate(zip(sample.expected, answers, strict=True), 1):
+        probabilities = sorted(_number(cell) for name, cell in expected.items() if name != PREDICTION)
+        # Another processor may round a tie the other way.
+        tied = len(probabilities) > 1 and probabilities[-1] - probabilities[-2] <= 2 * tolerance
+        for name, cell in expected.items():
+            found = given.get(name) if isinstance(given, dict) else None
+            if name == PREDICTION and sample.labels:
+                same = canonical_label(cell) == canonical_label(str(found)) or (tied and found is not None)
+            else:
+                same = close(cell, found) or (not cell and found is None)
+            if not same:
+                yield f"In row {number}, {name} is {str(found)[:40]} and was {cell[:40]}"
+                break
+
+
+def _scoring_job(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> str:
+    job = workspace.jobs.get(model.jobs[-1])
+    if job and job.step == "score" and job.status == "completed" and not job.expired:
+        return job.name
+    # It was promoted by hand, perhaps without ever meeting the gate.
+    workspace.resources.ensure_code(code := bundled_code())
+    environment = workspace.resources.restore_environment(model.environment)
+    training = workspace.jobs.request(model.jobs[0])
+    request = scoring_request(spec, training, model, model.data, code.version, environment)
+    return wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run)).job.name
+
+
+def _value(cell: str, *, text: bool, exact: bool) -> object:
+    """As the gate's job read it."""
+    if text or not is_number(cell):
+        return cell or None
+    return int(cell) if cell.lstrip("+-").isdecimal() else float(cell if exact else pd.to_numeric(cell))
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan

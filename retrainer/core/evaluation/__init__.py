@@ -1,0 +1,1 @@
+"""Judges the challenger against the champion. `evaluate.py` is the way in, and `gate.py` decides."""

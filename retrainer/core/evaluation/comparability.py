@@ -1,0 +1,98 @@
+"""Neither model may have trained on a row that it is judged on."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from retrainer.core.records import Dataset, ModelVersion
+from retrainer.training.common.cells import folded
+from retrainer.training.common.errors import listed
+
+
+def why_incomparable(champion: ModelVersion, data: Dataset) -> str | None:
+    """Why this holdout cannot judge the champion fairly, if it cannot."""
+    if champion.lineage is None:
+        return "retrainer did not register it, so the rows that it trained on are unknown"
+    then = champion.lineage.data
+    if then.task is None or data.task is None:
+        return None if then.task == data.task else "only one of the two was trained on data with a target"
+    if (folded(then.preparation.target), then.task) != (folded(data.preparation.target), data.task):
+        return f"it was trained for {then.task} of {then.preparation.target!r}"
+    if _relabelled(then.labels, data.labels):
+        return f"it was trained on the labels {listed(then.labels)}, and they are now {listed(data.labels)}"
+    old, new = then.preparation.rule, data.preparation.rule
+    # A smaller fraction holds out a subset of the same rows.
+    same_hash = old.scheme == new.scheme and set(map(folded, old.columns)) == set(map(folded, new.columns))
+    if old.time or new.time:
+        # Judging leaves out the rows that are no later than the champion's last.
+        changed = folded(old.time or "") != folded(new.time or "")
+    elif old.holdout or new.holdout:
+        # Judging leaves out the rows that the champion was trained on.
+        changed = not (same_hash and old.holdout and new.holdout)
+    else:
+        changed = not same_hash or new.fraction > old.fraction
+    if changed:
+        return "the split has changed, so it may have trained on rows that are now held out"
+    if respelled := _respelled(then, data):
+        return f"{listed(respelled, 3)} is read differently now, so rows may have moved into the holdout"
+    if _moved(then, data):
+        return (
+            "rows that it trained on are now held out, with a changed cell or key. Set split.key to a column "
+            "that never changes"
+        )
+    return None
+
+
+def _moved(then: Dataset, now: Dataset) -> bool:
+    """Whether rows that were trained on are held out now, and are the same but for a cell or two."""
+    if then.profile is None or now.profile is None:
+        return False
+    old, new = then.profile.witnesses, now.profile.witnesses
+    shared = [(old.columns.index(n) + 1, new.columns.index(n) + 1) for n in old.columns if n in new.columns]
+    for anchor in old.rows.keys() & new.rows.keys():
+        values = old.rows[anchor].keys() & new.rows[anchor].keys()
+        pairs = [[bytes.fromhex(side.rows[anchor][value]) for side in (old, new)] for value in values]
+        pairs = [pair for pair in pairs if not pair[0][0]]
+        # Any two rows agree on a column that is mostly one value.
+        telling = [
+            (i, j)
+            for i, j in shared
+            if pairs and max(Counter(was[i] for was, _ in pairs).values()) < 0.7 * len(pairs)
+        ]
+        least, trained = max(3, 0.7 * len(telling)), len(pairs)
+        moved = sum(row[0] and sum(was[i] == row[j] for i, j in telling) >= least for was, row in pairs)
+        if moved >= max(5, 0.4 * now.preparation.rule.fraction * trained):
+            return True
+    return False
+
+
+def is_overtaken(data: Dataset, versions: Sequence[ModelVersion]) -> ModelVersion | None:
+    """The champion, if other data was read for it after this was."""
+    then = versions[-1].lineage.data if versions and versions[-1].lineage else None
+    later = then and then.taken and data.taken and then.taken > data.taken and then.version != data.version
+    return versions[-1] if later else None
+
+
+def _respelled(then: Dataset, now: Dataset) -> list[str]:
+    """The split's columns whose same cells may give other values. Another dialect gives the same."""
+    if then.profile is None or now.profile is None:
+        return []
+    before = {folded(name): column for name, column in then.profile.columns.items()}
+    rule = now.preparation.rule
+    deciding = [rule.time] if rule.time else rule.columns
+    pairs = {name: (before[folded(name)], now.profile.columns[name]) for name in deciding}
+    found = []
+    for name, (was, column) in pairs.items():
+        turned = len({was.convention, column.convention} - {None}) > 1 and (was.assumed or column.assumed)
+        retyped = was.type != column.type and was.missing < then.rows and column.missing < now.rows
+        if turned or (retyped and (was.respelled or column.respelled)):
+            found.append(name)
+    return found
+
+
+def _relabelled(then: dict[str, int], now: dict[str, int]) -> bool:
+    """Whether classes were renamed, so that right answers would count as wrong. A new class is fair."""
+    new = now.keys() - then.keys()
+    if set(map(folded, new)) & set(map(folded, then)):
+        return True
+    # Rare classes come and go in a moving window of data.
+    return bool(then.keys() - now.keys()) and sum(now[label] for label in new) > 0.01 * sum(now.values())

@@ -1,0 +1,58 @@
+"""What a verdict rests on: the holdout's rows and each model's answers, as arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One model's predictions. A class is its position in the holdout's `classes`."""
+
+    predicted: Array
+    # A column for each class.
+    probabilities: Array | None = None
+
+    def at(self, rows: Array) -> "Predictions":
+        return Predictions(
+            self.predicted[rows], None if self.probabilities is None else self.probabilities[rows]
+        )
+
+
+@dataclass(frozen=True)
+class Holdout:
+    truth: Array
+    # Rows with one value here are not independent, such as one customer's.
+    groups: Array
+    # Empty for regression.
+    classes: Sequence[str] = ()
+    # Whether each row is new since the champion's data, where that is known.
+    new: Array | None = None
+    # Whether it is from after the drift that the champion, or one before it, won by.
+    drifted: Array | None = None
+    # The cells of each column in promote.slices.
+    slices: Mapping[str, Array] = field(default_factory=dict)
+
+    def at(self, rows: Array) -> Self:
+        return replace(
+            self,
+            truth=self.truth[rows],
+            groups=self.groups[rows],
+            new=None if self.new is None else self.new[rows],
+            drifted=None if self.drifted is None else self.drifted[rows],
+            slices={name: cells[rows] for name, cells in self.slices.items()},
+        )
+
+
+def new_rows(now: Array, before: Array) -> Array:
+    """Which of today's rows, given by their hashes, are beyond the copies that there were before."""
+    order = np.argsort(now, kind="stable")
+    copy = np.empty(len(now), dtype=np.int64)
+    copy[order] = np.arange(len(now)) - np.searchsorted(now[order], now[order])
+    known = np.sort(before)
+    return np.asarray(copy >= np.searchsorted(known, now, side="right") - np.searchsorted(known, now))

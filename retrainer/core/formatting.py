@@ -1,0 +1,114 @@
+"""One-line descriptions of records, shared by the plan, the live display and Prefect's logs."""
+
+import re
+from collections.abc import Mapping
+
+from retrainer.core.evaluation.challenger import winner
+from retrainer.core.records import (
+    Compute,
+    Connection,
+    Dataset,
+    Environment,
+    Lineage,
+    SplitRule,
+    Verdict,
+    Work,
+)
+from retrainer.training.common.errors import listed
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def without_secrets(text: str) -> str:
+    """Each URL less its password and its query, which may be a signature."""
+    return re.sub(
+        r"(://[^\s?\"']*)\?[^\s\"']+", r"\1?****", re.sub(r"://[^/@\s]*:[^/@\s]*@", "://****@", text)
+    )
+
+
+def describe_inputs(inputs: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={f'{v:.4g}' if isinstance(v, float) else v}" for name, v in inputs.items())
+
+
+def describe_data(data: Dataset) -> str:
+    if data.task is None:
+        return f"a {'folder' if data.is_folder else 'file'} with no target, passed whole"
+    return (
+        f"{data.task} of {data.preparation.target}; "
+        f"{data.train_rows:,} rows to train on, {data.holdout_rows:,} held out"
+    )
+
+
+def describe_environment(environment: Environment) -> str:
+    if environment.reference:
+        return (
+            f"{environment.reference} ({'exists' if environment.reused else 'new; its first job builds it'})"
+        )
+    if not environment.built:
+        return f"the current interpreter (Python {environment.python})"
+    return f"{'built earlier' if environment.reused else 'built'} (Python {environment.python})"
+
+
+def describe_compute(compute: Compute) -> str:
+    machines = [compute.size or "", "spot" if compute.spot else "", "" if compute.reused else "new"]
+    at_once = (
+        []
+        if compute.type in ("serverless", "kubernetes")
+        else [f"{counted(compute.max_jobs, 'job')} at a time"]
+    )
+    text = ", ".join(filter(None, [compute.name, *machines, *at_once]))
+    if compute.fallback:
+        text += (
+            f"; after {counted(compute.fallback_after, 'preemption')}, {describe_compute(compute.fallback)}"
+        )
+    return text
+
+
+def describe_connection(connection: Connection) -> str:
+    if connection.workspace == "local":
+        return f"local workspace at {connection.home}"
+    return f"Azure ML workspace {connection.azure.workspace_name} in {connection.azure.resource_group}"
+
+
+def describe_work(work: Work) -> str:
+    text = f"{work.job.name}{' (reused)' if work.reused else ''}"
+    sweep = work.request.sweep
+    if sweep and (best := winner(work.job.trials, sweep)):
+        text += f": best {sweep.metric} {best.score:.4f} in {counted(len(work.job.trials), 'trial')}"
+    return text
+
+
+def describe_score(lineage: Lineage) -> str:
+    if lineage.score is None:
+        return "not scored"
+    return f"{lineage.metric} {lineage.score:.4f}{'' if lineage.data.task else ' (self-reported)'}"
+
+
+def describe_origin(lineage: Lineage) -> str:
+    return (
+        f"restores version {lineage.restores}"
+        if lineage.restores
+        else "by hand"
+        if lineage.by_hand
+        else "by the gate"
+    )
+
+
+def describe_split(rule: SplitRule) -> str:
+    groups = f"by {listed(rule.columns)}" if rule.by_key else "by their features"
+    if rule.time:
+        return f"the newest {rule.window or f'{rule.fraction:.0%} of the time'} by {rule.time!r}"
+    return (
+        f"the file with version {rule.holdout}"
+        if rule.holdout
+        else f"{rule.fraction:.0%} of the rows, {groups}"
+    )
+
+
+def describe_scores(verdict: Verdict) -> str:
+    kind = "self-reported" if verdict.self_reported else "holdout"
+    sides = {"challenger": verdict.challenger, "champion": verdict.champion}
+    scores = [f"{side} {score:.4f}" for side, score in sides.items() if score is not None]
+    return f"{kind} {verdict.metric}: {', '.join(scores) or 'no score'}"

@@ -1,0 +1,74 @@
+"""What is worth telling people and other programs, as one record for events and notifications alike."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from retrainer.core.jobs.heartbeat import last_heartbeat
+from retrainer.core.records import Job
+from retrainer.core.report.tables import headline
+from retrainer.core.result import RunResult
+from retrainer.core.spec.sections.notify import Kind
+
+# What a run that failed was doing.
+RETRAINING, SCORING = "Retraining", "Batch scoring with"
+DATA_EVENT = "retrainer.data.arrived"
+_EVENTS: dict[Kind, str] = {
+    "promoted": "retrainer.model.promoted",
+    "kept": "retrainer.model.kept",
+    "failed": "retrainer.run.failed",
+    "overdue": "retrainer.run.overdue",
+    "abandoned": "retrainer.job.abandoned",
+}
+
+
+@dataclass(frozen=True)
+class Notification:
+    kind: Kind
+    name: str
+    subject: str
+    message: str
+    # The same when the same thing is told again, as it may be after a crash.
+    key: str
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def event(self) -> str:
+        return _EVENTS[self.kind]
+
+
+def resource_of(name: str) -> str:
+    """A spec's id in Prefect's events."""
+    return f"retrainer.spec.{name}"
+
+
+def result_notification(name: str, result: RunResult, run: str) -> Notification | None:
+    if result.outcome == "unchanged":
+        return None
+    facts = result.model_dump(mode="json", include={"outcome", "metric", "challenger", "champion", "report"})
+    facts |= {"version": result.model and result.model.version, "data_version": result.data.version}
+    kind: Kind = "promoted" if result.outcome == "promoted" else "kept"
+    message = " ".join([result.reason, *result.notices])
+    return Notification(kind, name, headline(name, result), message, f"{run} {result.source}", facts)
+
+
+def failure_notification(name: str, cause: str, key: str, doing: str = RETRAINING) -> Notification:
+    return Notification("failed", name, f"{doing} {name} failed.", cause, key)
+
+
+def overdue_notification(name: str, since: datetime, days: float, key: str) -> Notification:
+    subject = f"{name} has had no successful run for {days:.3g} days."
+    message = f"None has completed since {since:%Y-%m-%d %H:%M %Z}."
+    return Notification("overdue", name, subject, message, key, {"since": since.isoformat(), "days": days})
+
+
+def abandoned_notification(job: Job) -> Notification:
+    message = f"It is still {job.status}. The next run attaches to it if its inputs are the same."
+    return Notification(
+        "abandoned",
+        job.pipeline,
+        f"Nobody is waiting for job {job.name}.",
+        f"{message} To stop it: retrainer job cancel {job.name}",
+        f"{job.name} {last_heartbeat(job).isoformat()}",
+        {"job": job.name, "job_url": job.url},
+    )

@@ -1,0 +1,1 @@
+"""Registers a model, after a verdict or by hand."""

@@ -1,0 +1,117 @@
+"""A person's own choice of champion: a job's model, or an earlier version."""
+
+import uuid
+from collections.abc import Sequence
+
+from retrainer.core.errors import UsageError
+from retrainer.core.evaluation.bootstrap import all_scores
+from retrainer.core.evaluation.challenger import best_trial, choose_challenger
+from retrainer.core.evaluation.gate import FALLBACK_METRIC
+from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.attempts import history_of, submit_or_attach
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.requests import refitting_request, scoring_request
+from retrainer.core.records import Lineage, ModelVersion, Run, Work, original, version_from
+from retrainer.core.spec import Spec
+from retrainer.core.workspace import Workspace
+
+_JOBS = "`retrainer job list` shows the jobs. A trial is called <sweep>_<number>."
+
+
+def promote(workspace: Workspace, spec: Spec, name: str) -> tuple[ModelVersion, bool]:
+    """Registers the model of a training job, a trial or a sweep's best trial. False if it is the champion."""
+    lineage, versions = _lineage_of(workspace, spec, name), workspace.models.versions(spec.name)
+    if earlier := version_from(lineage.source, versions):
+        return _restore(workspace, earlier, versions)
+    lineage = _with_model(workspace, lineage)
+    return workspace.models.add(spec.name, lineage, after=versions[-1].version if versions else None), True
+
+
+def _with_model(workspace: Workspace, lineage: Lineage) -> Lineage:
+    """An outdone trial saved none. Its trainer is seeded, so a job with its inputs gives the same one."""
+    sweep = workspace.jobs.get(lineage.jobs[0])
+    trial = next((t for t in sweep.trials if t.name == lineage.source and t.outdone), None) if sweep else None
+    if sweep is None or trial is None:
+        return lineage
+    emit(Note(f"{trial.name} could not win its sweep and saved no model, so a job fits it again."))
+    environment = workspace.resources.restore_environment(sweep.environment)
+    request = refitting_request(workspace.jobs.request(sweep.name), trial.inputs, environment)
+    job = wait_for_job(
+        workspace.jobs, submit_or_attach(workspace.jobs, request, Run(id=str(uuid.uuid4())))
+    ).job
+    return lineage.model_copy(update={"refitted_by": job.name, "jobs": (*lineage.jobs, job.name)})
+
+
+def roll_back(workspace: Workspace, name: str, to: int | None) -> tuple[ModelVersion, bool]:
+    versions = workspace.models.versions(name)
+    if not versions:
+        raise UsageError(f"{name} has no registered model yet.", "Train one with `retrainer run`.")
+    wanted = (
+        predecessor(versions) if to is None else next((each for each in versions if each.version == to), None)
+    )
+    if wanted is None:
+        cause = (
+            f"{name} has no version {to}."
+            if to is not None
+            else f"No model of {name} came before the champion's."
+        )
+        raise UsageError(cause, "`retrainer model list` shows the versions, and --to picks one.")
+    return _restore(workspace, wanted, versions)
+
+
+def predecessor(versions: Sequence[ModelVersion]) -> ModelVersion | None:
+    """What the champion's model replaced when it first won. So each rollback steps further back."""
+    first = original(versions[-1], versions).version
+    return next((original(each, versions) for each in reversed(versions) if each.version < first), None)
+
+
+def _restore(
+    workspace: Workspace, wanted: ModelVersion, versions: Sequence[ModelVersion]
+) -> tuple[ModelVersion, bool]:
+    wanted, champion = original(wanted, versions), versions[-1]
+    if wanted == original(champion, versions):
+        return champion, False
+    if wanted.lineage is None:
+        raise UsageError(
+            f"retrainer did not register version {wanted.version}, so it cannot register it again.",
+            "Choose another with --to.",
+        )
+    again = {"restores": wanted.version, "replaces": champion.version, "by_hand": True, "flow_run": ""}
+    return workspace.models.add(
+        wanted.name, wanted.lineage.model_copy(update=again), after=champion.version
+    ), True
+
+
+def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
+    job = workspace.jobs.get(name) or workspace.jobs.get(name.rpartition("_")[0] or "-")
+    if job is None or (job.name != name and name not in [trial.name for trial in job.trials]):
+        raise UsageError(f"There is no job or trial called {name!r}.", _JOBS)
+    request = workspace.jobs.request(job.name)
+    if job.pipeline != spec.name or request.data is None:
+        raise UsageError(f"{name} did not train a model for {spec.name}.", _JOBS)
+    trials = [trial for trial in job.trials if name in (trial.name, job.name)]
+    able = [each for each in trials if each.has_model or each.outdone]
+    trial = best_trial(able, request.sweep.goal, needs_model=False) if request.sweep else None
+    if job.expired or not (trial if request.sweep else job.status == "completed" and job.has_model):
+        raise UsageError(f"{name} has no model: it did not complete with one, or gc removed it.", _JOBS)
+    lineage = choose_challenger(request.data, Work(request=request, job=job, reused=True), None)
+    if trial and request.sweep:
+        own = {"source": trial.name, "run_id": trial.run_id, "inputs": request.inputs | trial.inputs}
+        lineage = lineage.model_copy(update=own | {"validation": {request.sweep.metric: trial.score}})
+    reported = next(iter(lineage.validation), "") if request.data.task is None else lineage.metric
+    scores = {}
+    if request.data.task:
+        # The gate has scored a model that it turned down. Any other is registered with no score.
+        asked = scoring_request(spec, request, lineage, request.data, "", lineage.environment)
+        for scoring in [
+            each
+            for each in history_of(workspace.jobs, asked)
+            if each.status == "completed" and not each.expired
+        ][-1:]:
+            holdout = holdout_of(workspace.resources, request.data, None)[0]
+            predictions = load_scoring_outputs(workspace.jobs, scoring.name, lineage).predictions
+            scores = all_scores(holdout, encode_predictions(predictions, holdout.classes))
+    metric = spec.promote.metric or reported
+    metric = FALLBACK_METRIC if metric not in scores and FALLBACK_METRIC in scores else metric
+    return lineage.model_copy(update={"by_hand": True, "holdout": scores, "metric": metric})

@@ -1,0 +1,1 @@
+"""Azure ML's command and sweep files."""

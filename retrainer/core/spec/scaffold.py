@@ -1,0 +1,123 @@
+"""Writes a first spec for a data file."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from retrainer.core.errors import UsageError
+from retrainer.core.spec.schema import NAME_PATTERN, NAME_RULE
+from retrainer.core.spec.sections.data import DataReading
+from retrainer.training.catalog.metrics import default_metric
+from retrainer.training.common.errors import InputError
+from retrainer.training.dataset.column_roles import find_column
+from retrainer.training.dataset.read_options import Purpose
+from retrainer.training.prepare.key_detection import hints_of
+from retrainer.training.prepare.target_analysis import TargetAnalysis
+from retrainer.training.reader.table import open_table
+
+_TEMPLATE = """\
+# Paths are relative to this file. `retrainer plan` shows what a run would do.
+name: {name}
+
+data:
+  path: {path}
+  target: {target}
+  task: {task}
+  # Columns that the model must not see, such as those known only after the outcome.
+  drop: []
+  # Values that mean "unknown", besides blanks and NA.
+  na_values: {na_values}
+{reading}
+split:
+  # The share of rows held out to judge each new model against the champion.
+  fraction: 0.2
+  # Rows with the same key are never on both sides.
+  {key}
+  # Or hold out the newest rows:
+  # time: date
+  # window: 30d
+
+train:
+  trainer: sklearn  # or pytorch, xgboost, tensorflow
+  inputs:
+    # Or linear, random_forest, extra_trees. Add any of the model's scikit-learn parameters.
+    model: gradient_boosting
+
+# To search for better inputs, write `sweep: auto`, or remove the marks below.
+# sweep:
+#   search_space:
+#     learning_rate: {{type: uniform, min_value: 0.02, max_value: 0.2}}
+#     max_depth: {{type: choice, values: [2, 3, 5, 8]}}
+#   limits: {{max_total_trials: 20}}
+
+promote:
+  # A new model is registered only if it clearly beats the champion on the holdout.
+  when: better
+  metric: {metric}
+"""
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    task: str
+    rows: int
+    notes: list[str]
+
+
+def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: DataReading) -> Draft:
+    if name is not None and not NAME_PATTERN.fullmatch(name):
+        raise UsageError(f"{name!r} cannot be a model's name.", NAME_RULE.capitalize())
+    with open_table(data, given.reading, Purpose(exact=[target])) as table:
+        target = find_column(target, table.columns, "--target")
+        for column in given.types:
+            find_column(column, table.columns, "data.types")
+        try:
+            examination = TargetAnalysis(table, target)
+        except InputError as doubt:
+            raise UsageError(
+                doubt.cause, f"{doubt.remedy} init takes such a key as --set KEY=VALUE."
+            ) from None
+        for _ in examination.labelled():
+            pass
+        found, labels = examination.conclusions(given.reading), examination.labels
+    task = labels.inferred_task()
+    if problem := labels.unfit_for(task):
+        raise problem
+    keys = [key for key in [hints_of(data, given.reading).key] if key and key != target]
+    stem = re.split(r"[.*?\[]", data.name)[0] or data.absolute().parent.name
+    text = _TEMPLATE.format(
+        name=_quoted(name or re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:60] or "model"),
+        path=_quoted(min(os.path.relpath(data.resolve(), folder.resolve()), os.path.abspath(data), key=len)),
+        target=_quoted(target),
+        task=task,
+        na_values=_flow(given.na_values),
+        reading="".join(
+            f"  {key}: {_flow(value)}\n"
+            for key, value in given.model_dump(exclude={"na_values"}, exclude_defaults=True).items()
+        ),
+        key=f"key: {_quoted(keys[0])}" if keys else "# key: customer_id",
+        metric=default_metric(task, len(labels.counts)),
+    )
+    warnings = [
+        each for check, each in found["findings"].items() if check != "rare_classes" or task != "regression"
+    ]
+    return Draft(text, task, labels.rows, [*found["notes"], *found["unused_notes"], *warnings])
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_quoted(key)}: {_flow(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_flow, value))}]"
+    return _quoted(value) if isinstance(value, str) else str(value)
+
+
+def _quoted(text: str) -> str:
+    """YAML that reads back as this text."""
+    if re.fullmatch(r"[A-Za-z/][\w./-]*", text) and text.lower() not in ("true", "false", "null"):
+        return text
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped)

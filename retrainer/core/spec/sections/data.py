@@ -1,0 +1,131 @@
+"""The spec's `data` and `split`: where the data is, and how it is read, checked and split."""
+
+import codecs
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from retrainer.core.spec.sections.base import DataPath, Section, Text, Texts, problem
+from retrainer.training.common.cells import folded
+from retrainer.training.dataset.read_options import DateOrder, DecimalMark, DeclaredType, Reading
+from retrainer.training.prepare.time_window import RULE, parse_window
+from retrainer.training.reader.parts import is_pattern, parts_of, parts_present
+
+Action = Literal["ignore", "warn", "stop"]
+
+
+class Checks(Section):
+    leaks: Action = "warn"
+    duplicates: Action = "warn"
+    rare_classes: Action = "warn"
+    time_order: Action = "warn"
+    missing_columns: Action = "stop"
+    new_columns: Action = "warn"
+    retyped_columns: Action = "warn"
+    row_count: Action = "stop"
+    blanks: Action = "warn"
+    drift: Action = "warn"
+    min_row_ratio: float = Field(0.5, ge=0, le=1)
+    max_blank_increase: float = Field(0.1, ge=0, le=1)
+    max_drift: float = Field(0.15, ge=0, le=1)
+
+
+class DataReading(Section):
+    """The keys that `inspect` and `init` also take."""
+
+    columns: Texts = ()
+    na_values: Texts = ()
+    types: dict[Text, DeclaredType] = Field(default_factory=dict)
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: Text | None = None
+    quotes: bool = True
+    header_row: int | None = Field(None, ge=1, le=10_000)
+    first_row: int | None = Field(None, ge=2, le=10_000)
+    footer_rows: int | None = Field(None, ge=0, le=10_000)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that are set, other than `columns` and `na_values`."""
+        keys = DataReading.model_fields.keys() - {"columns", "na_values"}
+        return self.model_dump(include=keys, exclude_defaults=True)
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(columns=self.columns, na_values=self.na_values, **self.settings)
+
+    @field_validator("columns")
+    @classmethod
+    def _distinct(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if len(set(map(folded, names)) - {""}) < len(names):
+            raise problem("give every column a name of its own.")
+        return names
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+            return codecs.lookup(name).name
+        except (LookupError, ValueError):
+            raise problem("this is not an encoding. Write one such as cp1250 or shift_jis.") from None
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, given: str) -> str:
+        mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)
+        if len(mark) != 1 or mark in '"\r\n\0':
+            raise problem("write one character, tab or space.")
+        return mark
+
+
+class Data(DataReading):
+    path: DataPath
+    # None for opaque data, which a script gets whole.
+    target: Text | None = None
+    task: Literal["classification", "regression"] | None = None
+    drop: Texts = ()
+    checks: Checks = Checks()
+
+    @model_validator(mode="after")
+    def _only_a_table_is_read(self) -> Self:
+        if self.target is None and (keys := sorted(self.model_fields_set - {"path"})):
+            raise problem(f"this key is required with {keys[0]}: data with no target is not read.", "target")
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.path, Path)
+
+    @property
+    def local_paths(self) -> list[Path]:
+        return local_paths(self.path)
+
+
+class Split(Section):
+    key: Text | None = None
+    detect_key: bool = True
+    fraction: float = Field(0.2, gt=0, lt=1)
+    time: Text | None = None
+    window: Text | None = None
+    path: DataPath | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_split(self) -> Self:
+        if self.window is not None and self.time is None:
+            raise problem("this needs split.time, the column that says when a row is from.", "window")
+        if self.window is not None and parse_window(self.window) is None:
+            raise problem(RULE, "window")
+        if self.time and self.path:
+            raise problem("give either time or path, not both.", "path")
+        return self
+
+
+def local_paths(path: Path | str | None) -> list[Path]:
+    """The file, the folder, or the files that a glob matches. Empty for data that lives in Azure."""
+    if not isinstance(path, Path):
+        return []
+    return list((parts_present(path) or parts_of(path)).values()) if is_pattern(path) else [path]

@@ -1,0 +1,134 @@
+"""The `train` section. Where Azure ML has a field for something, that is the field."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from retrainer.core.spec.sections.base import (
+    Count,
+    InputName,
+    InputValue,
+    LocalPath,
+    Seconds,
+    Section,
+    Text,
+    nearest,
+    problem,
+)
+from retrainer.core.spec.sections.compute import ComputeChoice
+from retrainer.training.catalog.trainers import TRAINERS, Trainer, TrainerName
+
+PROCESSES = "process_count_per_instance"
+
+
+class Resources(Section):
+    instance_count: Count = 1
+    instance_type: str | None = None
+    shm_size: str | None = None
+    docker_args: str | None = None
+
+
+class QueueSettings(Section):
+    job_tier: (
+        Annotated[Literal["spot", "basic", "standard", "premium"], BeforeValidator(lambda t: str(t).lower())]
+        | None
+    ) = None
+    priority: Literal["low", "medium", "high"] | None = None
+
+
+class TrainLimits(Section):
+    timeout: Seconds | None = None
+    queue_timeout: Seconds | None = None
+
+
+class Fallback(Section):
+    # A run tries a job four times.
+    after_preemptions: int = Field(2, ge=1, le=3)
+    # None is a dedicated serverless node of the same size.
+    compute: ComputeChoice | None = None
+
+
+class Train(Section):
+    unsupported: ClassVar = {
+        "outputs": "A job has two outputs: ${{outputs.model}} and ${{outputs.checkpoints}}.",
+        "environment": "Use the top-level environment key.",
+        "compute": "Use the top-level compute key.",
+    }
+
+    type: Literal["command"] = "command"
+    trainer: TrainerName | None = None
+    code: LocalPath | None = None
+    command: Text | None = None
+    inputs: dict[InputName, InputValue] = Field(default_factory=dict)
+    environment_variables: dict[InputName, Text] = Field(default_factory=dict)
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    resources: Resources = Resources()
+    limits: TrainLimits = TrainLimits()
+    queue_settings: QueueSettings = QueueSettings()
+    distribution: dict[str, Any] | None = None
+    identity: dict[str, Any] | None = None
+    fallback: Fallback | None = None
+
+    @property
+    def bundled(self) -> bool:
+        return self.command is None
+
+    @property
+    def bundled_trainer(self) -> Trainer | None:
+        return TRAINERS[self.trainer or "sklearn"] if self.bundled else None
+
+    @property
+    def can_use_gpu(self) -> bool:
+        return self.device != "cpu" and (self.bundled_trainer is None or self.bundled_trainer.iterative)
+
+    @property
+    def launch(self) -> dict[str, Any] | None:
+        """The distribution, which for the PyTorch trainer follows from several nodes."""
+        if self.trainer != "pytorch":
+            return self.distribution
+        each = (self.distribution or {}).get(PROCESSES) or 1
+        return {"type": "pytorch", PROCESSES: each} if each * self.resources.instance_count > 1 else None
+
+    @property
+    def launches_pytorch(self) -> bool:
+        return str((self.distribution or {}).get("type")).lower() == "pytorch"
+
+    def as_its_trainer_runs(self) -> Self:
+        """Without the nodes and processes that only the PyTorch trainer would use."""
+        if not self.bundled or self.trainer == "pytorch":
+            return self
+        resources = self.resources.model_copy(update={"instance_count": 1})
+        return self.model_copy(update={"distribution": None, "resources": resources})
+
+    @model_validator(mode="after")
+    def _one_way_to_train(self) -> Self:
+        if self.trainer and (self.code or self.command):
+            raise problem("give either trainer, or code and command, not both.", "trainer")
+        if (self.code or self.command is not None) and not (self.command or "").strip():
+            raise problem(
+                "give the command to run, such as: python train.py --data ${{inputs.data}}", "command"
+            )
+        if "data" in self.inputs:
+            raise problem("this input is the training part of data.path. Remove it.", "inputs", "data")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_the_trainer(self) -> Self:
+        if (trainer := self.bundled_trainer) is None:
+            return self
+        if self.device == "gpu" and not trainer.iterative:
+            raise problem(f"the {trainer.title} trainer cannot use a GPU. Use auto or cpu.", "device")
+        if self.distribution and not self.launches_pytorch:
+            raise problem("a bundled trainer takes only type: pytorch.", "distribution", "type")
+        if mistake := self.distribution_mistake():
+            raise problem(*mistake)
+        return self
+
+    def distribution_mistake(self) -> tuple[str, ...] | None:
+        """In a PyTorch distribution that we act on: a message, then the keys that lead to it."""
+        for key, value in (self.distribution or {}).items():
+            if key not in ("type", PROCESSES):
+                return f"unknown key. {nearest(key, ['type', PROCESSES])}", "distribution", key
+            if key == PROCESSES and value is not None and (type(value) is not int or value < 1):
+                return "this should be a whole number from 1 up.", "distribution", key
+        return None

@@ -1,0 +1,1 @@
+"""What a sweep tries, and when it stops a trial."""

@@ -1,0 +1,64 @@
+"""Compiles `sweep: auto` to an ordinary sweep: a grid over one choice among whole sets of inputs."""
+
+import itertools
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+from retrainer.core.evaluation.rollback_guard import trainer_of
+from retrainer.core.records import Dataset, JobRequest, SweepRequest
+from retrainer.core.spec.sections.base import Scalar
+from retrainer.core.spec.sections.sweep import Distribution
+from retrainer.core.sweeps.search_spaces import Inputs, search_for
+from retrainer.core.workspace import Workspace
+from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
+from retrainer.training.catalog.trainers import Trainer
+
+# For data whose size only a job could tell.
+_USUAL_ROWS = 10_000
+
+
+def folds_for(data: Dataset) -> int:
+    """A fifth of a small training part is too few rows to tell models apart."""
+    rows = data.train_rows or _USUAL_ROWS
+    return 1 if data.preparation.rule.time or rows > 30_000 else 3 if rows > 1000 else 5
+
+
+def compile_auto_sweep(sweep: SweepRequest, trainer: Trainer, data: Dataset) -> SweepRequest:
+    classes = 0 if data.task == "regression" else max(2, data.classes)
+    first, drawn = search_for(trainer.name, data.train_rows or _USUAL_ROWS, classes)
+
+    def candidates() -> Iterator[Inputs]:
+        yield from first
+        for number in itertools.count():
+            yield drawn(number, random.Random(f"{sweep.seed}/{number}"))
+
+    distinct = dict.fromkeys(map(pack_inputs, itertools.islice(candidates(), 2 * sweep.max_total_trials)))
+    return _choosing(sweep.model_copy(update={"sampling": "grid", "packed": True}), list(distinct))
+
+
+def with_warm_start(
+    sweep: SweepRequest, warm: Mapping[str, Scalar], given: Mapping[str, Scalar]
+) -> SweepRequest:
+    """The sweep with these inputs as its first trial, and so without its last."""
+    own = {name: value for name, value in warm.items() if name != "folds"}
+    if {**given, **own} == given:
+        # That is the training job.
+        return sweep
+    words = [str(word) for word in sweep.search_space[CANDIDATE].values or ()]
+    same = [word for word in words if {**given, **sweep.inputs_of({CANDIDATE: word})} == {**given, **own}]
+    return _choosing(sweep, list(dict.fromkeys([*(same or [pack_inputs(own)]), *words])))
+
+
+def champions_inputs(workspace: Workspace, name: str, training: JobRequest) -> Inputs:
+    """Empty unless the same bundled trainer made the champion."""
+    versions = workspace.models.versions(name)
+    lineage = versions[-1].lineage if versions else None
+    if lineage is None or training.data is None or lineage.data.task != training.data.task:
+        return {}
+    return lineage.inputs if trainer_of(workspace.jobs, lineage) == training.trainer else {}
+
+
+def _choosing(sweep: SweepRequest, words: Sequence[str]) -> SweepRequest:
+    values = tuple(words[: sweep.max_total_trials])
+    space = {CANDIDATE: Distribution(type="choice", values=values)}
+    return sweep.model_copy(update={"search_space": space, "max_total_trials": len(values)})

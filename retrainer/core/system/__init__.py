@@ -1,0 +1,1 @@
+"""Files, folders, retries and variables on this machine."""

@@ -1,0 +1,109 @@
+"""Sends news as a Prefect event, and to the spec's notification blocks and webhook. Nothing here raises."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import re
+import threading
+import time
+import uuid
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import httpx
+from prefect.blocks.abstract import NotificationBlock
+from prefect.blocks.core import Block
+from prefect.blocks.webhook import Webhook
+from prefect.events import emit_event
+
+from retrainer.core.errors import RetrainerError, TransientError
+from retrainer.core.events import Note, emit
+from retrainer.core.notifications import Notification, resource_of
+from retrainer.core.spec.sections.notify import Notify
+from retrainer.core.system.retry import retry
+
+SEND_SECONDS: float = 30
+RETRY_DELAYS = (1.0, 4.0)
+
+
+def send_notification(
+    news: Notification, notify: Notify, run: str | None = None, page: str | None = None
+) -> None:
+    """`run` and `page` are the id and the address of the flow run that the news is about."""
+    identity = uuid.uuid5(uuid.NAMESPACE_URL, f"{news.event} {news.name} {news.key}")
+    payload = {"name": news.name, "subject": news.subject, "message": news.message, **news.facts}
+    payload |= {"flow_run": run, "url": page}
+    with suppress(Exception):
+        resource = {"prefect.resource.id": resource_of(news.name), "prefect.resource.name": news.name}
+        emit_event(news.event, resource, payload=payload, id=identity)
+    if news.kind not in notify.events:
+        return
+    body = _inert("\n".join(filter(None, [news.subject, news.message, page])))
+    document = {"event": news.event, "id": str(identity), "text": body, **payload}
+    sends = {f"the block {slug}": partial(_to_block, slug, document) for slug in notify.blocks}
+    if notify.webhook:
+        sends["the webhook"] = partial(_to_webhook, notify, document)
+    for whom, why in _failures(sends).items():
+        emit(Note(f"The notification to {whom} failed: {why}"))
+
+
+def _failures(sends: "dict[str, partial[None]]") -> dict[str, str]:
+    """Side by side, in threads that can be left behind, so that a receiver that hangs holds up nothing."""
+    failures = dict.fromkeys(sends, f"no answer within {SEND_SECONDS:g} s.")
+
+    def attempt(whom: str) -> None:
+        try:
+            retry(sends[whom], RETRY_DELAYS, httpx.TransportError)
+            del failures[whom]
+        except Exception as error:
+            # A foreign error's text may hold the URL, which is often the secret.
+            failures[whom] = error.cause if isinstance(error, RetrainerError) else type(error).__name__
+
+    threads = [
+        threading.Thread(target=contextvars.copy_context().run, args=(attempt, whom), daemon=True)
+        for whom in sends
+    ]
+    deadline = time.monotonic() + SEND_SECONDS
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    return dict(failures)
+
+
+def _to_block(slug: str, document: dict[str, Any]) -> None:
+    try:
+        block = Block.load(slug, _sync=True)  # type: ignore[call-arg]
+    except ValueError:
+        raise RetrainerError("the Prefect server has no such block.") from None
+    if isinstance(block, Webhook):
+        _check(asyncio.run(block.call(document)))
+    elif isinstance(block, NotificationBlock):
+        # Most of them would else only log a failure.
+        with block.raise_on_failure():
+            sent = block.notify(document["text"], _inert(document["subject"]))
+            if inspect.iscoroutine(sent):
+                asyncio.run(sent)
+    else:
+        raise RetrainerError("it is neither a notification block nor a webhook.")
+
+
+def _to_webhook(notify: Notify, document: dict[str, Any]) -> None:
+    url = os.environ.get(notify.variable) if notify.variable else notify.webhook
+    if not url:
+        raise RetrainerError(f"{notify.variable} is not set.")
+    with httpx.Client(timeout=10) as client:
+        _check(client.post(url, json=document))
+
+
+def _check(response: httpx.Response) -> None:
+    if not response.is_success:
+        passing = response.is_server_error or response.status_code == 429
+        raise (TransientError if passing else RetrainerError)(f"it answered {response.status_code}.")
+
+
+def _inert(text: str) -> str:
+    """A column's name or a cell may be in it, and chat programs take <!channel> or <url|words> for markup."""
+    return re.sub(r"<(?=\S)", "< ", re.sub(r"@(?=everyone|here|channel|all)", "@ ", text))

@@ -1,0 +1,183 @@
+"""One real `retrainer serve`, with its own Prefect server, for a spec of each trigger."""
+
+import itertools
+import json
+import shutil
+import signal
+import socket
+from contextlib import suppress
+from types import SimpleNamespace
+
+import httpx
+import psutil
+import pytest
+from prefect.settings import PREFECT_API_URL, temporary_settings
+
+from tests.project import Project, customers, eventually, grid, need
+from tests.serving import Service, all_runs
+
+CHROMIUM_FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory, warm_variables, migrated_prefect):
+    root = tmp_path_factory.mktemp("team")
+    projects = {name: Project(root / "my projét", name=name) for name in ("manual", "nightly", "watched")}
+    sections = {
+        "manual": {"sweep": grid(0, 1)},
+        "nightly": {},
+        "watched": {
+            "data": {"path": "parts", "target": "churn"},
+            "triggers": {"new_data": {"poll_seconds": 1, "settle_seconds": 3}},
+        },
+    }
+    for name, project in projects.items():
+        project.spec_file = project.folder / f"{name}.yaml"
+        project.write_script(**sections[name])
+    (root / "my projét/parts").mkdir()
+    migrated_prefect(projects["manual"].home / "prefect")
+    service = Service(list(projects.values()), variables=warm_variables)
+    yield SimpleNamespace(service=service, **projects)
+    service.kill()
+
+
+def ended(runs):
+    return [run for run in all_runs(runs) if run.state.is_final() and run.run_count]
+
+
+def test_twenty_files_arriving_together_are_one_training(team):
+    runs = team.service.runs("watched")
+    assert all_runs(runs) == []
+    parts = [customers(20, number).to_csv(index=False) for number in range(20)]
+    for number, text in enumerate(parts):
+        (team.watched.folder / f"parts/{number}.csv").write_text(text)
+    (run,) = eventually(lambda: ended(runs), pause=1)
+    assert run.state.is_completed(), run.state.message
+    assert [version.lineage.data.rows for version in team.watched.versions()] == [400]
+    assert len(all_runs(runs)) == len(team.watched.jobs("train")) == 1
+
+
+def test_a_schedule_registers_a_model_and_what_it_missed_is_one_run(team):
+    runs = team.service.runs("nightly")
+    # The sixth field is the second.
+    team.nightly.change_spec(triggers={"cron": "* * * * * */2", "timezone": "Asia/Kathmandu"})
+    eventually(lambda: runs.in_state("CANCELLED") and team.nightly.jobs(), pause=1)
+    team.nightly.change_spec(triggers={})
+    eventually(lambda: not runs.in_state("SCHEDULED", "PENDING", "RUNNING"), pause=1)
+    assert {run.state.name for run in all_runs(runs)} == {"Completed", "Skipped"}
+    done = [run for run in all_runs(runs) if run.state.is_completed()]
+    assert len(done) > 1
+    # How many depends on when the edit is seen, but of all that were due together only one ran.
+    for run, following in itertools.pairwise(done):
+        (claim,) = (state for state in runs.history(run) if state.is_pending())
+        assert following.expected_start_time > claim.timestamp
+    assert len(team.nightly.versions()) == len(team.nightly.jobs("train")) == 1
+
+
+def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report(team):
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(chromium, "Chromium")
+    customers(240, 5).to_csv(team.manual.folder / "other rows.csv", index=False)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
+        page.set_default_timeout(120_000)
+        page.goto(team.service.links["manual"])
+        page.get_by_role("button", name="Run", exact=True).first.click()
+        page.get_by_text("Custom run").click()
+        page.get_by_role("textbox", name="Data path").fill("other rows.csv")
+        page.get_by_role("switch", name="Skip sweep").click()
+        page.get_by_role("button", name="Add item").click()
+        page.get_by_role("tabpanel", name="Form").get_by_role("textbox").last.fill(
+            "train.inputs.threshold=0.1"
+        )
+        runs = team.service.runs("manual")
+        # The form passes its values on a moment after the last key.
+        page.wait_for_timeout(1000)
+        page.get_by_role("tab", name="JSON").click()
+        expect(page.get_by_text("threshold=0.1")).to_be_visible(timeout=60_000)
+
+        def submitted():
+            with page.expect_response(lambda response: "create_flow_run" in response.url) as reply:
+                page.get_by_role("button", name="Submit").click()
+            # A busy SQLite answers 503, and a person would click again.
+            assert reply.value.ok or reply.value.status == 503, reply.value.text()
+            return reply.value.ok
+
+        eventually(submitted)
+        # An open page polls and draws, which slows the run.
+        page.goto("about:blank")
+
+        (run,) = eventually(lambda: ended(runs), pause=1)
+        assert run.state.is_completed(), run.state.message
+        page.goto(f"{team.service.links['Prefect']}/runs/flow-run/{run.id}")
+        for tab, texts in {
+            "Logs": ["Beginning flow run", "the current interpreter"],
+            "Artifacts": ["Promoted: version 1 of manual", "All steps are done"],
+        }.items():
+            page.get_by_role("tab", name=tab).click()
+            for text in texts:
+                expect(page.get_by_text(text).first).to_be_attached(timeout=60_000)
+    (version,) = team.manual.versions()
+    assert (version.lineage.data.rows, version.lineage.inputs) == (240, {"threshold": 0.1})
+    assert team.manual.jobs("sweep") == []
+
+
+def test_other_sites_and_a_second_service_are_refused(team, cli, monkeypatch):
+    health = f"{team.service.api}/health"
+    asked = [{}, {"origin": "http://other.invalid"}, {"host": "rebound.invalid"}]
+    assert [httpx.get(health, headers=headers).status_code for headers in asked] == [200, 403, 403]
+    monkeypatch.setattr("retrainer.deployments.serve.service.STOP_SECONDS", 0)
+    code, _, errors = cli("serve", "--spec", team.manual.spec_file)
+    assert (code, "already being served" in errors) == (2, True)
+
+
+def test_mlflow_shows_the_workspace_and_a_stop_leaves_nothing(team):
+    service = team.service
+
+    def experiments():
+        url = f"{service.links['MLflow']}/api/2.0/mlflow/experiments/search?max_results=9"
+        with suppress(httpx.TransportError):
+            return {each["name"] for each in httpx.get(url, timeout=60).json()["experiments"]}
+
+    assert eventually(experiments, pause=1) == {each.name for each in team.manual.mlflow.search_experiments()}
+    service.process.send_signal(signal.SIGTERM)
+    assert service.process.wait(60) == 0
+    eventually(lambda: not service.processes(), 10)
+    assert "Traceback" not in service.said
+    assert "Note:" not in service.said
+
+
+def test_a_configured_server_is_used_and_ctrl_c_is_a_clean_stop(project, deploy):
+    deployment = deploy(project).served.deployment
+    service = project.start("serve", "--json")
+    printed = "".join(itertools.takewhile(lambda line: line != "}\n", service.stdout)) + "}"
+    links = {link["name"]: link["url"] for link in json.loads(printed)["links"]}
+    assert (list(links), links["churn"].endswith(str(deployment.id))) == (["Prefect", "churn"], True)
+    assert psutil.Process(service.pid).children() == []
+    service.send_signal(signal.SIGINT)
+    assert (service.communicate(timeout=60), service.returncode) == (("", ""), 0)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--spec", "retrainer.yaml", "--spec", "retrainer.yaml"], "Two specs are called churn"),
+        (["--spec", "missing.yaml"], "There is no spec"),
+        (["--pool", "team"], "Set PREFECT_API_URL"),
+        (["--job-variable", "image=x"], "--pool"),
+        (["--port", "TAKEN"], "is in use"),
+    ],
+)
+def test_a_service_that_cannot_start_says_why(project, cli, monkeypatch, words, message):
+    monkeypatch.chdir(project.folder)
+    with socket.create_server(("127.0.0.1", 0)) as taken, temporary_settings({PREFECT_API_URL: None}):
+        code, _, errors = cli(
+            "serve", *(word.replace("TAKEN", str(taken.getsockname()[1])) for word in words)
+        )
+    assert (code, message in errors) == (2, True), errors

@@ -1,0 +1,116 @@
+"""The inputs of the trainers, with their defaults. Light to import, for checking a spec."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..common.errors import InputError
+
+
+@dataclass(frozen=True)
+class Input:
+    # None leaves the choice to the data, or to the framework.
+    default: Any
+    expected: str
+    accepts: Callable[[Any], bool]
+
+
+def _whole(default: int | None, least: int, most: int = 2**63 - 1) -> Input:
+    return Input(
+        default,
+        f"a whole number from {least}" + (f" to {most}" if most < 2**63 - 1 else " up"),
+        lambda value: type(value) is int and least <= value <= most,
+    )
+
+
+def _number(default: float | None, expected: str, within: Callable[[float], bool]) -> Input:
+    return Input(default, expected, lambda v: type(v) in (int, float) and math.isfinite(v) and within(v))
+
+
+def _positive(default: float | None) -> Input:
+    return _number(default, "a number above 0", lambda value: value > 0)
+
+
+def _not_negative(default: float | None) -> Input:
+    return _number(default, "a number from 0 up", lambda value: value >= 0)
+
+
+def _share(default: float | None) -> Input:
+    return _number(default, "a number above 0 and at most 1", lambda value: 0 < value <= 1)
+
+
+def _switch(default: bool | None) -> Input:
+    return Input(default, "true or false", lambda value: type(value) is bool)
+
+
+DEFAULT_MODEL = "gradient_boosting"
+# scikit-learn's trainer takes these beside its models' own parameters.
+SKLEARN = {"folds": _whole(1, 1, 20), "early_stopping_rounds": _whole(None, 0), "knots": _whole(None, 0, 100)}
+_SEED = _whole(0, 0, 2**32 - 1)
+NETWORK = {
+    "epochs": _whole(200, 1),
+    "patience": _whole(16, 0),
+    "batch_size": _whole(None, 1),
+    "learning_rate": _positive(0.001),
+    "weight_decay": _not_negative(0.01),
+    "hidden_size": _whole(128, 1),
+    "layers": _whole(2, 0, 100),
+    "dropout": _number(0.1, "a number from 0 to below 1", lambda value: 0 <= value < 1),
+    "embedding_size": _whole(None, 1),
+    "refit": _switch(None),
+    "folds": SKLEARN["folds"],
+    "random_state": _SEED,
+}
+PYTORCH = NETWORK | {"mixed_precision": _switch(True)}
+XGBOOST = {
+    "n_estimators": _whole(2000, 1),
+    "early_stopping_rounds": _whole(50, 0),
+    "learning_rate": _positive(0.05),
+    "max_depth": _whole(6, 0, 1000),
+    "max_leaves": _whole(None, 0, 2**31 - 1),
+    "grow_policy": Input(None, "depthwise or lossguide", lambda value: value in ("depthwise", "lossguide")),
+    "max_bin": _whole(None, 2, 2**31 - 1),
+    "min_child_weight": _not_negative(None),
+    "subsample": _share(0.8),
+    "colsample_bytree": _share(0.8),
+    "colsample_bylevel": _share(None),
+    "colsample_bynode": _share(None),
+    "gamma": _not_negative(None),
+    "reg_alpha": _not_negative(None),
+    "reg_lambda": _not_negative(None),
+    "max_delta_step": _not_negative(None),
+    "scale_pos_weight": _positive(None),
+    "max_cat_to_onehot": _whole(None, 1, 2**31 - 1),
+    "max_cat_threshold": _whole(None, 1, 2**31 - 1),
+    "refit": _switch(True),
+    "folds": SKLEARN["folds"],
+    "random_state": _SEED,
+}
+# The names above that scikit-learn's models have too. Asking it would take seconds.
+ALSO_SKLEARN = frozenset(
+    {
+        "n_estimators",
+        "learning_rate",
+        "max_depth",
+        "subsample",
+        "random_state",
+        "folds",
+        "early_stopping_rounds",
+    }
+)
+
+
+def settings_from(known: Mapping[str, Input], inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """A value for each known input. A null stands for the default, and other names are left out."""
+    settings = {}
+    for name, each in known.items():
+        value = inputs.get(name)
+        if value is not None and not each.accepts(value):
+            raise InputError(
+                f"The input {name} is {value!r}, but must be {each.expected}.", "Correct it in the spec."
+            )
+        settings[name] = each.default if value is None else value
+    return settings

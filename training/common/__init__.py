@@ -1,0 +1,1 @@
+"""What every job shares. Runs on Python 3.8, which a model's own environment may have."""

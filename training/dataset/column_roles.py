@@ -1,0 +1,126 @@
+"""Matches the spec's column names with the data's, and chooses the columns that decide the split."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..common.cells import folded, name_key
+from ..common.errors import InputError, suggest
+from .read_options import Reading
+
+# The version of the hash in `splitting`.
+SCHEME = 1
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a spec and its champion say about reading and splitting, with names as they were typed."""
+
+    target: str
+    key: str | None
+    columns: Sequence[str]
+    drop: Sequence[str]
+    na_values: Sequence[str]
+    fraction: float
+    # The bundled trainer needs the key to keep an entity on one side of its validation.
+    keep_key: bool
+    # The champion's columns keep every row on its side, and known, when a column is added or dropped.
+    hashed_before: Sequence[str]
+    # The other fields of a Reading, where they are set.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    key_before: str | None = None
+    detect_key: bool = True
+    time: str | None = None
+    window: str | None = None
+    # The version of a holdout file.
+    holdout: str | None = None
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(columns=self.columns, na_values=self.na_values, **self.settings)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the first rows say about columns that tell rows apart."""
+
+    key: str | None = None
+    # Row numbers and constants, which the next export may give other values.
+    unsteady: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Names exactly as the data has them."""
+
+    target: str
+    drop: tuple[str, ...]
+    # Rows that agree on these are one group.
+    hashed: tuple[str, ...]
+    key: str | None
+    # Rows that agree on these are the same row.
+    identity: tuple[str, ...]
+    time: str | None = None
+    window: str | None = None
+    # Dropped, but left in the training part for validation.
+    hidden: tuple[str, ...] = ()
+
+
+def find_column(wanted: str, names: Iterable[str], key: str) -> str:
+    """The column that the spec key or flag `key` refers to, despite case and spaces."""
+    known = list(names)
+    if wanted in known:
+        return wanted
+    for plain in (folded, name_key):
+        if len(matches := [name for name in known if plain(name) == plain(wanted)]) == 1:
+            return matches[0]
+    remedy = suggest(wanted, known, "columns")
+    if all(re.fullmatch(r"column_\d+", name) for name in known):
+        remedy = "The file seems to have no header row. Name its columns, in order, in data.columns."
+    raise InputError(f"{key} names {wanted!r}, but the data has no such column.", remedy)
+
+
+def check_usable(columns: Collection[str]) -> None:
+    if not columns:
+        raise InputError(
+            "No column is left to learn from: each is constant, or an identifier.",
+            "Supply columns of numbers, dates or categories, or give one a type in data.types.",
+        )
+
+
+def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hints] = Hints) -> Roles:
+    """`hints` reads rows, so it is called only where the champion's rule does not carry over."""
+    target = find_column(options.target, names, "data.target")
+    key = find_column(options.key, names, "split.key") if options.key else None
+    time = find_column(options.time, names, "split.time") if options.time else None
+    drop = {find_column(name, names, "data.drop") for name in options.drop}
+    for name in options.reading.types:
+        find_column(name, names, "data.types")
+    if target in drop or target in (key, time):
+        raise InputError(
+            f"The target {target!r} cannot be in data.drop or decide the split.", "Remove it there."
+        )
+    features = [name for name in names if name != target and name not in drop]
+    present = {folded(name): name for name in names if name != target}
+    earlier = [folded(name) for name in options.hashed_before]
+    same = [present[name] for name in earlier] if all(name in present for name in earlier) else []
+    # Two files may each number their rows from 1, so a key is never guessed for them.
+    if key is None and options.detect_key and not options.holdout:
+        key = present.get(folded(options.key_before or ""))
+        if (
+            key is None
+            and not same
+            and (found := hints().key) not in (target, time)
+            and set(features) - {found}
+        ):
+            key = found
+    if not set(features) - {key}:
+        raise InputError("The data has no column to learn from.", "Check its delimiter, and data.drop.")
+    hidden = tuple(sorted(drop & {key, time})) if options.keep_key else ()
+    identity = tuple(sorted(same or set(features) - set(hints().unsteady) or features))
+    return Roles(
+        target, tuple(sorted(drop)), (key,) if key else identity, key, identity, time, options.window, hidden
+    )

@@ -1,0 +1,96 @@
+"""The column to predict: its task and its labels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from ..common.cells import canonical_label
+from ..common.errors import InputError, listed
+from .read_options import ColumnType
+
+Task = Literal["classification", "regression"]
+
+MIN_ROWS = 20
+MAX_CLASSES = 1000
+MAX_INFERRED_CLASSES = 20
+
+
+@dataclass
+class Labels:
+    """The target's values, counted until there are too many to be classes."""
+
+    name: str
+    type: ColumnType
+    # The few words that keep it from being numbers.
+    strays: Sequence[str] = ()
+    rows: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, cells: Iterable[str], counts: Iterable[int]) -> None:
+        for cell, rows in zip(cells, counts, strict=True):
+            self.rows += rows
+            if rows and len(self.counts) <= MAX_CLASSES:
+                self.counts[canonical_label(cell)] += rows
+
+    def classes(self) -> dict[str, int]:
+        return dict(sorted(self.counts.items())) if len(self.counts) <= MAX_CLASSES else {}
+
+    def inferred_task(self) -> Task:
+        """Text, two values, or a few whole numbers that each repeat are classes. Others are quantities."""
+        if self.type != "number":
+            return "classification"
+        few = len(self.counts) <= min(MAX_INFERRED_CLASSES, self.rows / 5)
+        whole = all(float(value).is_integer() for value in self.counts)
+        return "classification" if len(self.counts) <= 2 or (few and whole) else "regression"
+
+    def check_rows(self) -> None:
+        if self.rows < MIN_ROWS:
+            raise InputError(
+                f"There are too few rows to train and judge a model: {self.rows} have a target.",
+                f"Supply at least {MIN_ROWS}, and check that the export finished.",
+            )
+
+    def unfit_for(self, task: Task) -> InputError | None:
+        """Why the target cannot serve this task, if it cannot."""
+        name, distinct = self.name, len(self.counts)
+        if distinct == 1:
+            kind = "class" if task == "classification" else "value"
+            return InputError(
+                f"The target {name!r} has only one {kind}, {listed(self.counts)}, "
+                "so there is nothing to learn.",
+                "Supply rows with other outcomes, or check data.target.",
+            )
+        if self.type != "number" and (
+            task == "regression" or (distinct > MAX_INFERRED_CLASSES and self.strays)
+        ):
+            return InputError(
+                f"The target {name!r} holds values that are not numbers: "
+                f"{listed(self.strays or self.counts, 3)}.",
+                "Correct them, add them to data.na_values, or check data.target and data.task.",
+            )
+        if task == "classification" and distinct > min(MAX_CLASSES, self.rows / 2):
+            classes = f"over {MAX_CLASSES}" if distinct > MAX_CLASSES else distinct
+            return InputError(
+                f"The target {name!r} has {classes} classes in {self.rows} rows, too many to learn.",
+                "Check data.target, or set data.task to regression if it is a quantity.",
+            )
+        return None
+
+
+def typed_labels(target: pd.Series[str], kind: ColumnType, task: Task) -> npt.NDArray[Any]:
+    """The target as the model returns it: whole numbers, other numbers, booleans or text."""
+    if task == "regression":
+        return target.to_numpy(dtype=np.float64)
+    if kind == "boolean":
+        return (target.str.lower() == "true").to_numpy()
+    if kind == "number":
+        numbers = pd.to_numeric(target).to_numpy()
+        return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
+    return target.to_numpy(dtype=object)

@@ -1,0 +1,51 @@
+"""The command line that bundled trainers share."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..catalog.candidates import typed as typed
+from ..catalog.candidates import unpack_inputs
+from ..catalog.metrics import GOALS
+from ..common.errors import InputError
+
+
+def parse_arguments(
+    description: str | None, given: Sequence[str] | None = None
+) -> tuple[argparse.Namespace, dict[str, Any]]:
+    """The trainer's own options, and every other `--name value` as an input of the model."""
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    parser.add_argument("--data", type=Path, required=True, help="a table, a folder or a glob")
+    parser.add_argument("--schema", type=Path, help="the schema.json of data that retrainer has prepared")
+    parser.add_argument("--reading", type=json.loads, default={}, help="the spec's data keys, as JSON")
+    parser.add_argument("--target", required=True, help="the column to predict")
+    parser.add_argument("--task", choices=["classification", "regression"], help="inferred when omitted")
+    parser.add_argument("--key", help="a column whose rows stay together in validation; not a feature")
+    parser.add_argument("--time", help="a column of dates or numbers; the newest rows validate")
+    parser.add_argument("--na-values", type=json.loads, default=[], help="a JSON list of blank markers")
+    parser.add_argument("--output", type=Path, default=Path("outputs/model"), help="the model's folder")
+    parser.add_argument(
+        "--device", choices=["auto", "cpu", "gpu"], default="auto", help="gpu fails without one"
+    )
+    parser.add_argument(
+        "--checkpoints", type=Path, help="a folder to keep checkpoints in, and to resume from"
+    )
+    parser.add_argument("--metric", choices=GOALS, help="what to report while training, beside the loss")
+    parser.add_argument(
+        "--candidate",
+        type=unpack_inputs,
+        default={},
+        help="inputs as name=value,name=value; they override others",
+    )
+    options, rest = parser.parse_known_args(given)
+    inputs = {}
+    words = iter(rest)
+    for word in words:
+        name, equals, attached = word.partition("=")
+        value = attached if equals else next(words, None)
+        if not name.startswith("--") or value is None:
+            raise InputError(f"Cannot understand the argument {word!r}.", "Write inputs as --name value.")
+        inputs[name[2:].replace("-", "_")] = typed(value)
+    return options, inputs | options.candidate

@@ -1,0 +1,222 @@
+"""The loop of every iterative trainer: schedule, early stopping, reports and checkpoints."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import time
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from ..catalog.metrics import BY_TASK, default_metric
+from ..common.errors import InputError
+from ..scoring.predictions import predictions_of
+from .checkpoints import Arrays, Checkpoint, Checkpoints
+from .learner import Examples, Matrix, Method, mean_loss
+from .main import Fitted, Training, is_outdone, mean_over_folds
+from .saving import portable
+from .sklearn_estimators import positions
+from .validation import score
+
+# A constant's loss is 1 for regression, and under 7 for a thousand classes.
+DIVERGED = 100
+_WORSE_THAN_GUESSING = 1.5
+_LOWEST_RATE = 1 / 64
+_PRINT_SECONDS = 2
+
+
+@dataclass
+class Progress:
+    """With a learner's state, this is a checkpoint."""
+
+    step: int = 0
+    # The schedule: the learning rate of each step so far, which a refit follows again.
+    rates: list[float] = field(default_factory=list)
+    best_step: int = 0
+    best_loss: float = math.inf
+    lowest_training_loss: float = math.inf
+    reports: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+    # The MLflow run that holds those reports.
+    run_id: str | None = None
+    # Of each fold that is done. The first finds the schedule, which the others and the refit follow.
+    scores: list[dict[str, float]] = field(default_factory=list)
+
+    def is_over(self, method: Method) -> bool:
+        return self.step >= method.most_steps or 0 < method.patience <= self.step - self.best_step
+
+    def next_rate(self, method: Method, first: float) -> float:
+        stale = self.step - self.best_step
+        if stale and method.halve_after and stale % method.halve_after == 0:
+            return max(self.rates[-1] / 2, first * _LOWEST_RATE)
+        return self.rates[-1] if self.rates else first
+
+
+def fit_iteratively(training: Training, method: Method) -> Fitted:
+    loop, folds = _Loop(training, method), training.folds
+    progress, unit, refit = loop.progress, method.unit, training.settings["refit"]
+    for fold in range(len(progress.scores), len(folds)):
+        if fold:
+            model = loop.repeat(~folds[fold])
+        else:
+            print(f"Fitting with {training.trainer.title} on {training.team.place}: {training.plan}.")
+            model = loop.search()
+            print(
+                f"Kept {unit} {progress.best_step} of {progress.step}, which had the lowest validation loss."
+            )
+        progress.scores.append(training.scores(model, fold))
+        progress.step = 0
+    scores = mean_over_folds(progress.scores)
+    if is_outdone(scores):
+        return Fitted(None, scores)
+    # With time order or several folds, a model that is not refitted would miss too much.
+    if not (bool(training.rows.time or len(folds) > 1) if refit is None else refit):
+        return Fitted(model, scores)
+    print(f"Refitting on all {len(folds[0])} rows, up to {unit} {progress.best_step}.")
+    return Fitted(loop.repeat(np.ones_like(folds[0])), scores)
+
+
+class _Fit:
+    """A learner with the steps around it, for some of the rows."""
+
+    def __init__(self, training: Training, method: Method, chosen: Matrix) -> None:
+        rows, answers = training.rows, portable("output_layer")
+        self._raw = rows.raw_rows(chosen).fit(rows.frame)
+        cells = rows.cells(chosen)
+        numbers, categories = positions(self._raw.output_kinds())
+        self._encoder = method.encoder(numbers, categories).fit(cells[chosen])
+        features = self._encoder.transform(cells).astype(np.float32, copy=False)
+        if rows.task == "classification":
+            labels, targets = np.unique(rows.labels, return_inverse=True)
+            self.classes, self._head = len(labels), partial(answers.Classifier, labels=labels)
+        else:
+            known = rows.labels[chosen]
+            centre, scale = known.mean(), known.std() or 1.0
+            targets = ((rows.labels - centre) / scale).astype(np.float32)
+            self.classes, self._head = 0, partial(answers.Regressor, centre=centre, scale=scale)
+        self.truth = targets[~chosen]
+        examples = Examples(
+            features[chosen], len(categories), targets[chosen], self.classes, features[~chosen]
+        )
+        self.learner = method.learner(examples, training.settings, training.team)
+
+    def predictions(self, outputs: Matrix) -> pd.DataFrame:
+        return predictions_of(self._head(_AsGiven()), outputs)
+
+    def model(self) -> Any:
+        return Pipeline(
+            [("rows", self._raw), ("encode", self._encoder), ("model", self._head(self.learner.kept()))]
+        )
+
+
+class _AsGiven:
+    def outputs(self, outputs: Matrix) -> Matrix:
+        return outputs
+
+
+class _Loop:
+    """Every rank runs this, and takes the same turns, since each sees the same losses."""
+
+    def __init__(self, training: Training, method: Method) -> None:
+        self._training, self._method, self._printed = training, method, 0.0
+        folder, team, log = training.options.checkpoints, training.team, training.log
+        self._checkpoints = Checkpoints(folder / _identity(training) if folder and team.leads else None)
+        saved = team.share(self._checkpoints.latest())
+        self.progress = progress = Progress(**saved.notes) if saved else Progress()
+        self._saved: Arrays | None = saved.arrays if saved else None
+        if saved:
+            print(f"Resuming from the checkpoint of {method.unit} {progress.step}.")
+            # A new attempt is a new run, which gets the whole curve. Azure may also restart the same one.
+            for step, metrics in progress.reports[-1:] if progress.run_id == log.run_id else progress.reports:
+                log.report(step, metrics)
+        progress.run_id = log.run_id
+
+    def search(self) -> Any:
+        """Trains until the validation loss stops falling, and returns the model of the best step."""
+        training, method, progress = self._training, self._method, self.progress
+        fit = self._begin(~training.validation)
+        while not progress.is_over(method):
+            progress.rates.append(progress.next_rate(method, training.settings["learning_rate"]))
+            loss = self._step(fit)
+            outputs = fit.learner.outputs()
+            validation_loss = mean_loss(outputs, fit.truth, fit.classes)
+            if not math.isfinite(validation_loss):
+                raise self._diverged("validation", validation_loss)
+            if validation_loss < progress.best_loss:
+                progress.best_step, progress.best_loss = progress.step, validation_loss
+                fit.learner.keep()
+            last = progress.is_over(method)
+            progress.lowest_training_loss = min(progress.lowest_training_loss, loss)
+            # Early stopping would otherwise hide it, by keeping the first step.
+            guessing = math.log(fit.classes) if fit.classes else 1
+            if last and loss > max(_WORSE_THAN_GUESSING * guessing, progress.lowest_training_loss):
+                raise self._diverged("training", loss)
+            if training.team.leads and (last or progress.step % method.report_every == 0):
+                self._report(fit.predictions(outputs), loss)
+            self._checkpoint(fit, last=last)
+        return fit.model()
+
+    def repeat(self, chosen: Matrix) -> Any:
+        """Trains afresh on these rows, with the same rates and up to the best step."""
+        progress = self.progress
+        fit = self._begin(chosen)
+        while progress.step < progress.best_step:
+            self._step(fit)
+            self._checkpoint(fit, last=progress.step == progress.best_step)
+        fit.learner.keep()
+        return fit.model()
+
+    def _begin(self, chosen: Matrix) -> _Fit:
+        fit = _Fit(self._training, self._method, chosen)
+        if self._saved is not None:
+            fit.learner.restore(self._saved)
+            self._saved = None
+        return fit
+
+    def _step(self, fit: _Fit) -> float:
+        progress = self.progress
+        loss = fit.learner.train(progress.step, progress.rates[progress.step])
+        progress.step += 1
+        if not loss < DIVERGED:
+            raise self._diverged("training", loss)
+        return loss
+
+    def _diverged(self, kind: str, loss: float) -> InputError:
+        return InputError(
+            f"Training diverged: the {kind} loss was {loss:.3g} at {self._method.unit} {self.progress.step}.",
+            f"Lower learning_rate, which is {self._training.settings['learning_rate']:g}.",
+        )
+
+    def _report(self, predictions: pd.DataFrame, loss: float) -> None:
+        training, progress, rows = self._training, self.progress, self._training.rows
+        classes = predictions.shape[1] - 1
+        primary = training.options.metric or default_metric(rows.task, classes)
+        wanted = {primary, "log_loss" if classes else "rmse"} & set(BY_TASK[rows.task])
+        scores = score(rows.task, rows.labels[training.validation], predictions, wanted)
+        metrics = scores | {"train_loss": loss, "learning_rate": progress.rates[-1]}
+        progress.reports.append((progress.step, metrics))
+        training.log.report(progress.step, metrics)
+        if time.monotonic() - self._printed > _PRINT_SECONDS:
+            self._printed = time.monotonic()
+            figures = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+            print(f"{self._method.unit.capitalize()} {progress.step}: {figures}")
+
+    def _checkpoint(self, fit: _Fit, *, last: bool) -> None:
+        progress, checkpoints = self.progress, self._checkpoints
+        if checkpoints.due or (last and checkpoints.wanted):
+            number = progress.step + len(progress.scores) * len(progress.rates)
+            checkpoints.save(number, lambda: Checkpoint(vars(progress), fit.learner.state()))
+
+
+def _identity(training: Training) -> str:
+    """Trials share a folder, and a person may name one twice. Each must find only its own checkpoints."""
+    rows = training.rows
+    given = [training.trainer.name, training.settings, rows.task, rows.target, rows.columns, rows.conventions]
+    digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode() + training.validation.tobytes())
+    digest.update(pd.util.hash_pandas_object(rows.frame, index=False).to_numpy().tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,164 @@
+"""What every bundled trainer does around its framework: check, read, validate, log and save."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+from ..catalog.hyperparameters import SKLEARN, settings_from
+from ..catalog.metrics import BAR_VARIABLE
+from ..catalog.trainers import TRAINERS, Trainer, TrainerName, check_names, not_taken
+from ..common.errors import InputError, listed
+from ..scoring.predictions import predictions_of
+from .cli_args import parse_arguments
+from .mlflow_logger import RunLog, run_log
+from .process_group import ProcessGroup
+from .resource_usage import measuring
+from .saving import save_model
+from .training_rows import Rows, load_rows
+from .validation import score
+
+_NO_MEMORY = re.compile(
+    r"MemoryError|ResourceExhausted|out of memory|can't allocate memory|bad_alloc|Memory allocation error"
+    r"|array is too big|Maximum allowed dimension"
+)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a framework is given."""
+
+    trainer: Trainer
+    options: argparse.Namespace
+    # For an iterative trainer, every input that it takes. For scikit-learn, those that were given.
+    settings: dict[str, Any]
+    rows: Rows
+    # The rows that validate in each fit.
+    folds: list[npt.NDArray[np.bool_]]
+    team: ProcessGroup
+    log: RunLog
+
+    @property
+    def validation(self) -> npt.NDArray[np.bool_]:
+        return self.folds[0]
+
+    @property
+    def plan(self) -> str:
+        if len(self.folds) > 1:
+            return f"{len(self.validation)} rows, validating by {len(self.folds)} folds"
+        return f"{(~self.validation).sum()} rows, validating on {self.validation.sum()}"
+
+    def scores(self, model: Any, fold: int = 0, rows: Any = None) -> dict[str, float]:
+        """`rows` is what the model is given for that fold, if not its raw rows."""
+        chosen = self.folds[fold]
+        predictions = predictions_of(model, self.rows.frame[chosen] if rows is None else rows)
+        return score(self.rows.task, self.rows.labels[chosen], predictions)
+
+
+def mean_over_folds(folds: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Each metric's mean over the folds in which it is defined."""
+    names = dict.fromkeys(name for fold in folds for name in fold)
+    scores = {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
+    print("Validation: " + ", ".join(f"{name} {value:.4f}" for name, value in scores.items()))
+    return scores
+
+
+def is_outdone(scores: dict[str, float]) -> bool:
+    """Whether this is a trial that an earlier one has matched or beaten, so that nobody needs its model."""
+    metric, goal, bar = json.loads(os.environ.get(BAR_VARIABLE, "[null, null, null]"))
+    return metric in scores and bool(scores[metric] <= bar if goal == "maximize" else scores[metric] >= bar)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    # None for a trial that is outdone.
+    model: Any
+    scores: dict[str, float]
+    # Requirements of the saved model, beyond scikit-learn's.
+    needs: tuple[str, ...] = ()
+
+
+class Framework(Protocol):
+    """A module of `frameworks`."""
+
+    def join_process_group(self, device: str) -> AbstractContextManager[ProcessGroup]:
+        """Settles where to train, from --device."""
+
+    def fit(self, training: Training) -> Fitted: ...
+
+
+def train(name: TrainerName, description: str | None) -> None:
+    trainer = TRAINERS[name]
+    options, inputs = parse_arguments(description)
+    check_names(trainer, inputs)
+    ignored = not_taken(trainer, inputs)
+    given = {key: value for key, value in inputs.items() if key not in ignored}
+    settings = settings_from(trainer.inputs, given) if trainer.iterative else given
+    folds = settings_from(SKLEARN, given)["folds"]
+    if options.output.exists() and (options.output.is_file() or any(options.output.iterdir())):
+        raise InputError(f"{options.output} is not an empty folder.", "Choose another --output.")
+    framework = _framework(trainer)
+    with (
+        _naming_a_lack_of_memory(trainer),
+        framework.join_process_group(options.device) as team,
+        open(os.devnull, "w") as nowhere,
+        nullcontext() if team.leads else redirect_stdout(nowhere),
+        run_log(team.leads) as log,
+    ):
+        with measuring(team.gpu) as usage:
+            rows = load_rows(options)
+            chosen = rows.folds(folds)
+            for note in rows.notes:
+                print(f"Note: {note}")
+            if ignored:
+                print(f"Note: The {trainer.title} trainer ignores the inputs {listed(ignored)}.")
+            log.parameters(settings | {"trainer": name})
+            fitted = framework.fit(Training(trainer, options, settings, rows, chosen, team, log))
+        everyone = team.gather(usage)
+        log.conclude(fitted.scores | {key: max(each[key] for each in everyone) for key in usage})
+        if fitted.model is None:
+            print("An earlier trial has scored as well or better, so this one saves no model.")
+            return
+        if team.leads:
+            metadata = {"task": rows.task, "target": rows.target, "columns": rows.columns, "trainer": name}
+            save_model(fitted.model, options.output, metadata, fitted.needs)
+        print("Saved the model.")
+
+
+def _framework(trainer: Trainer) -> Framework:
+    try:
+        return import_module(f"..frameworks.{trainer.name}", __package__)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"The {trainer.title} trainer needs {error.name}, which this environment lacks.",
+            f"Install retrainer's extra [{trainer.name}], or add the package to the environment.",
+        ) from error
+
+
+@contextmanager
+def _naming_a_lack_of_memory(trainer: Trainer) -> Iterator[None]:
+    """Each framework has errors of its own for this, and some have no class of their own."""
+    try:
+        yield
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or _NO_MEMORY.search(f"{type(error).__name__} {error}")):
+            raise
+        sizes = [
+            name for name in ("batch_size", "hidden_size", "max_depth", "max_bin") if name in trainer.inputs
+        ]
+        detail = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        raise InputError(
+            f"Training ran out of memory{f' ({detail})' if detail else ''}.",
+            f"Lower {' or '.join(sizes) or 'the size of the model'}, train on fewer rows or columns, "
+            "or use a machine with more memory.",
+        ) from error

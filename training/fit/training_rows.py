@@ -1,0 +1,156 @@
+"""Gives a bundled trainer its rows: a prepared training part, or any file that the reader takes."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from ..common.errors import InputError
+from ..dataset.column_roles import check_usable, find_column
+from ..dataset.read_options import Purpose, Reading
+from ..dataset.split_hash import fold_rows, newest_rows, row_positions, validation_rows
+from ..dataset.target import Labels, Task, typed_labels
+from ..scoring.predictions import read_as_text
+from .saving import portable
+
+
+@dataclass(frozen=True)
+class Rows:
+    # Every cell is text.
+    frame: pd.DataFrame
+    target: str
+    key: str | None
+    task: Task
+    labels: npt.NDArray[Any]
+    # The features, each with its kind as `RawRows` takes it, and the rest of that class's arguments.
+    columns: dict[str, str]
+    conventions: dict[str, Any]
+    notes: list[str]
+    time: str | None
+    # What has been worked out from these rows, by what was asked.
+    known: dict[Any, Any] = field(default_factory=dict)
+
+    def raw_rows(self, chosen: npt.NDArray[np.bool_]) -> Any:
+        """A model's first step. A column with no value in the chosen rows would stop gradient boosting."""
+        if "filled" not in self.known:
+            self.known["filled"] = (self.frame[list(self.columns)] != "").to_numpy(dtype=bool)
+        filled = self.known["filled"][chosen].any(axis=0)
+        columns = {
+            name: kind for (name, kind), used in zip(self.columns.items(), filled, strict=True) if used
+        }
+        return portable("raw_rows").RawRows(columns, **self.conventions)
+
+    def cells(self, chosen: npt.NDArray[np.bool_]) -> pd.DataFrame:
+        """Every row, as the first step of a model of the chosen ones gives it."""
+        step = self.raw_rows(chosen)
+        if (key := ("cells", *step.columns)) not in self.known:
+            self.known[key] = step.fit(self.frame).transform(self.frame)
+        cells: pd.DataFrame = self.known[key]
+        return cells
+
+    def folds(self, count: int) -> list[npt.NDArray[np.bool_]]:
+        """The rows that validate in each fit. With time order there is one, or a fit would look ahead."""
+        if (key := ("folds", count)) not in self.known:
+            several = count > 1 and not self.time and fold_rows(self._groups(), self._strata(), count)
+            self.known[key] = several or [self.validation()]
+        return list(self.known[key])
+
+    def validation(self) -> npt.NDArray[np.bool_]:
+        """The rows to set aside, chosen as the holdout is: by time, or in whole groups."""
+        frame, classes = self.frame, self.task == "classification"
+        if self.time:
+            newest = newest_rows(frame[self.time])
+            if newest.any() and not (
+                classes and min(len(set(self.labels[s])) for s in (newest, ~newest)) < 2
+            ):
+                return newest
+            note = "The newest rows are too few, or of one class, so validation rows are drawn at random."
+            self.notes.extend({note} - set(self.notes))
+        chosen = validation_rows(self._groups(), self._strata())
+        # Where each class has one distinct row, only copies of a row can be set aside.
+        return (
+            chosen if chosen.any() else validation_rows(np.arange(len(frame), dtype=np.float64), self.labels)
+        )
+
+    def _groups(self) -> npt.NDArray[np.float64]:
+        return row_positions(self.frame, [self.key] if self.key else list(self.columns))
+
+    def _strata(self) -> npt.NDArray[Any]:
+        return self.labels if self.task == "classification" else np.zeros(len(self.frame))
+
+
+_KEPT: dict[tuple[Any, ...], Rows] = {}
+
+
+def keep_rows(options: argparse.Namespace) -> Rows:
+    """For the forks of this process. Prepared data never changes."""
+    return _KEPT.setdefault(_asked(options), load_rows(options))
+
+
+def _asked(options: argparse.Namespace) -> tuple[Any, ...]:
+    return options.data, options.schema, options.target, options.task, options.key, options.time
+
+
+def load_rows(options: argparse.Namespace) -> Rows:
+    if kept := _KEPT.get(_asked(options)):
+        return kept
+    notes: list[str] = []
+    if options.schema:
+        frame, schema = read_as_text(options.data), json.loads(options.schema.read_bytes())
+    else:
+        frame, schema, notes = _read_raw(options)
+    target = find_column(options.target, frame.columns, "--target")
+    key = find_column(options.key, frame.columns, "--key") if options.key else None
+    time = find_column(options.time, frame.columns, "--time") if options.time else None
+    labels, counts = Labels(target, schema["types"][target]), frame[target].value_counts()
+    labels.add(counts.index, counts)
+    task = options.task or labels.inferred_task()
+    if problem := labels.unfit_for(task):
+        raise problem
+    kinds = {"number": "number", "date": "date"}
+    columns = {
+        name: "text" if name in schema["verbatim"] else kinds.get(schema["types"][name], "category")
+        for name in schema["features"]
+        if name != key and name not in schema["unused"]
+    }
+    check_usable(columns)
+    conventions = {"blanks": tuple(schema["na_values"])} | {
+        k: schema[k] for k in ("decimal", "date_order", "conventions")
+    }
+    return Rows(
+        frame,
+        target,
+        key,
+        task,
+        typed_labels(frame[target], labels.type, task),
+        columns,
+        conventions,
+        notes,
+        time,
+    )
+
+
+def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
+    # Only here, so that a job's environment needs no Arrow.
+    from ..prepare.target_analysis import TargetAnalysis
+    from ..reader.table import open_table
+
+    try:
+        reading = Reading(**{"na_values": options.na_values} | options.reading)
+    except TypeError as error:
+        raise InputError("--reading takes a JSON object of the spec's data keys.", str(error)) from error
+    with open_table(options.data, reading, Purpose(exact=[options.target, options.key or ""])) as table:
+        target = find_column(options.target, table.columns, "--target")
+        key = find_column(options.key, table.columns, "--key") if options.key else None
+        examination = TargetAnalysis(table, target, key=key)
+        for _ in examination.labelled():
+            pass
+        found, frame = examination.conclusions(reading), table.frame()
+    leaks = [text for check, text in found["findings"].items() if check == "leaks"]
+    return frame[frame[target] != ""], found["schema"], [*found["notes"], *found["unused_notes"], *leaks]

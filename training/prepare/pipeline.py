@@ -1,0 +1,168 @@
+"""Turns a data file into the training part, the holdout and a summary of both."""
+
+from __future__ import annotations
+
+import json
+import math
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from ..common.cells import folded
+from ..common.errors import InputError, listed
+from ..common.files import (
+    HOLDOUT_FILE,
+    LABELS_FILE,
+    MARKS_FILE,
+    SCHEMA_FILE,
+    SUMMARY_FILE,
+    TRAIN_FILE,
+    TRAINED_FILE,
+)
+from ..dataset.column_roles import Roles
+from ..dataset.read_options import Purpose, Reading
+from ..dataset.target import Labels, Task
+from ..reader.arrays import quantities
+from ..reader.table import Batch, Table, column_names, open_table
+from .part_writer import batch_positions, write_header, write_rows
+from .split_assignment import SplitAssignment, Splitter
+from .split_audit import SplitAuditor
+from .target_analysis import TargetAnalysis
+
+MIN_HOLDOUT_ROWS = 2
+MIN_TRAINING_ROWS = 10
+
+
+class _Parts:
+    """The files that rows go to, and what they have received."""
+
+    def __init__(self, stack: ExitStack, output: Path, table: Table, roles: Roles, *, by_file: bool) -> None:
+        # The labels are apart, so that judging needs no other cell of the holdout.
+        names = [TRAIN_FILE, HOLDOUT_FILE, LABELS_FILE, MARKS_FILE, *([TRAINED_FILE] if by_file else [])]
+        self._files = {name: stack.enter_context((output / name).open("wb")) for name in names}
+        # The holdout keeps dropped columns, since the champion may have been trained on them.
+        self._columns = {
+            TRAIN_FILE: [n for n in table.columns if n not in roles.drop or n in roles.hidden],
+            HOLDOUT_FILE: [*table.columns],
+        }
+        self._roles = roles
+        self.trained, self.held = (Labels(roles.target, table.columns[roles.target].type) for _ in range(2))
+        self.total, self.latest = 0.0, -math.inf
+        for name, columns in self._columns.items():
+            write_header(self._files[name], columns)
+        self._files[LABELS_FILE].write(b"[")
+        stack.callback(self._files[LABELS_FILE].write, b"]")
+
+    def add(self, batch: Batch, sides: SplitAssignment) -> None:
+        files, target = self._files, batch.cells[self._roles.target]
+        if sides.held.any():
+            labels = json.dumps(target.where(sides.held).spread().to_pylist())[1:-1]
+            files[LABELS_FILE].write(("," * bool(self.held.rows) + labels).encode())
+            groups = sides.groups[sides.held]
+            same = self._roles.identity == self._roles.hashed
+            rows = groups if same else batch_positions(batch.where(sides.held).spelled, self._roles.identity)
+            files[MARKS_FILE].write(
+                np.column_stack([groups, rows, sides.times[sides.held]]).astype("<f8").tobytes()
+            )
+        if TRAINED_FILE in files:
+            files[TRAINED_FILE].write(sides.groups[sides.trained].astype("<f8").tobytes())
+        for name, counted, chosen in (
+            (TRAIN_FILE, self.trained, sides.trained),
+            (HOLDOUT_FILE, self.held, sides.held),
+        ):
+            write_rows(files[name], [batch.cells[column].where(chosen) for column in self._columns[name]])
+            counted.add(target.values.to_pylist(), target.where(chosen).counts().tolist())
+        if self.trained.type == "number":
+            self.total += float((quantities(target, "number")[target.codes[sides.trained]] / 2**64).sum())
+        times = sides.times[sides.trained]
+        self.latest = max(self.latest, times[~np.isnan(times)].max(initial=-math.inf))
+
+
+def prepare(
+    source: Path, output: Path, reading: Reading, roles: Roles, fraction: float, holdout: Path | None = None
+) -> dict[str, Any]:
+    """Write the parts and their summary into `output`, and return the summary."""
+    purpose = Purpose(exact=[roles.target, *filter(None, [roles.key])], extra=holdout)
+    if holdout:
+        _check_same_columns(source, holdout, reading, roles)
+    with open_table(source, reading, purpose, scratch=output) as table, ExitStack() as stack:
+        examination = TargetAnalysis(table, roles.target, roles.drop, roles.key)
+        splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
+        parts = _Parts(stack, output, table, roles, by_file=holdout is not None)
+        witnesses = SplitAuditor(table.columns, roles.identity)
+        for batch in examination.labelled():
+            parts.add(batch, sides := splitter.sides(batch))
+            if not roles.time and not holdout:
+                witnesses.add(batch.cells, sides.held)
+        found = examination.conclusions(reading)
+        found["profile"]["witnesses"] = witnesses.record()
+
+    labels, trained, held, names = examination.labels, parts.trained, parts.held, list(table.columns)
+    shared = labels.rows - trained.rows - held.rows
+    if shared and roles.time:
+        found["notes"].append(f"{roles.time!r} is blank in {shared:,} of the rows, so they were left out.")
+    elif shared:
+        found["notes"].append(
+            f"{shared:,} of the data's rows match a row of split.path on {listed(roles.hashed, 3)}, "
+            "so they were left out of training."
+        )
+    if roles.time or holdout:
+        found["findings"].pop("time_order", None)
+    schema = found.pop("schema")
+    (output / SCHEMA_FILE).write_text(json.dumps(schema), encoding="utf-8")
+    # The task is not part of the split, so the summary says how each task would fare.
+    problems = {
+        task: labels.unfit_for(task) or _lopsided(task, trained, held, roles) for task in get_args(Task)
+    }
+    summary = found | {
+        "rows": labels.rows,
+        "train_rows": trained.rows,
+        "holdout_rows": held.rows,
+        "columns": names,
+        "features": examination.features,
+        "unused": schema["unused"],
+        "inferred_task": labels.inferred_task(),
+        "classes": len(trained.counts),
+        "labels": labels.classes(),
+        "train_labels": trained.classes(),
+        "train_mean": parts.total / max(1, trained.rows) * 2**64,
+        "trained_until": parts.latest if math.isfinite(parts.latest) else None,
+        "problems": {task: [error.cause, error.remedy] for task, error in problems.items() if error},
+    }
+    (output / SUMMARY_FILE).write_text(json.dumps(summary), encoding="utf-8")
+    return summary
+
+
+def _check_same_columns(source: Path, holdout: Path, reading: Reading, roles: Roles) -> None:
+    own, other = ({folded(name): name for name in column_names(path, reading)} for path in (source, holdout))
+    dropped = set(map(folded, roles.drop)) - set(map(folded, roles.hashed))
+    if odd := [
+        name for key, name in (own | other).items() if (key in own) != (key in other) and key not in dropped
+    ]:
+        raise InputError(
+            f"Only one of data.path and split.path has {listed(odd)}.", "Give both the same columns."
+        )
+
+
+def _lopsided(task: Task, trained: Labels, held: Labels, roles: Roles) -> InputError | None:
+    remedy = (
+        f"Rows that agree on {listed(roles.hashed, 3)} stay on one side. Supply more rows, "
+        "change split.fraction, or set split.key to a column that identifies a row."
+    )
+    if roles.time:
+        remedy = f"The newest rows by {roles.time!r} are held out. Supply more rows, or change split.window."
+    if held.rows < MIN_HOLDOUT_ROWS or trained.rows < MIN_TRAINING_ROWS:
+        return InputError(
+            f"There are too few rows to split: {trained.rows} would train and {held.rows} would be held out.",
+            remedy,
+        )
+    for part, labels in (("training part", trained), ("holdout", held)):
+        if task == "classification" and len(labels.counts) < 2:
+            return InputError(
+                f"There are too few rows of the rarer classes: the {part} would hold only "
+                f"{listed(labels.counts)}.",
+                remedy,
+            )
+    return None

@@ -1,0 +1,95 @@
+"""What may be wrong with a table by itself, and the profile by which it is compared with another."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common.cells import folded
+from ..common.errors import listed
+from ..dataset.target import Labels
+from . import leakage
+from .profiling import Profiler
+
+RARE_CLASS_ROWS = 10
+_QUANTILES = np.linspace(0.01, 0.99, 50)
+_CATEGORIES = 30
+_DESCRIBED_COLUMNS = 500
+
+
+def findings(
+    profiler: Profiler, sample: pd.DataFrame, labels: Labels, usable: Sequence[str]
+) -> dict[str, str]:
+    """The text of each check that finds something."""
+    found = {}
+    target, classes = sample[labels.name], labels.inferred_task() == "classification"
+    features = sample[list(usable)]
+    # Of a date, only whether it is there: a day of leaving gives churn away.
+    features = features.assign(**{n: features[n] != "" for n in usable if profiler.columns[n].type == "date"})
+    telling = leakage.leaking_columns(features, target, classes=classes)
+    sums = leakage.leaking_sum(features.drop(columns=telling), target)
+    if telling or sums:
+        ways = [f"{listed(telling)} alone"] * bool(telling) + [f"{listed(sums)} together"] * bool(sums)
+        found["leaks"] = (
+            f"{labels.name!r} follows almost exactly from {', and from '.join(ways)}, a likely leak. "
+            "Add columns that are known only after the outcome to data.drop."
+        )
+    repeats, exact = profiler.duplicates()
+    if repeats:
+        found["duplicates"] = (
+            f"{'' if exact else 'About '}{repeats:,} of {profiler.rows:,} rows are duplicates. "
+            "They are kept, and on one side of the split."
+        )
+    if rare := [label for label, rows in labels.classes().items() if rows < RARE_CLASS_ROWS]:
+        found["rare_classes"] = (
+            f"{labels.name!r} has rare classes, with under {RARE_CLASS_ROWS} rows each: {listed(rare, 5)}. "
+            "A model can hardly learn them, or be judged on them."
+        )
+    if ordered := [
+        name for name in profiler.columns if name != labels.name and _in_time_order(profiler, name)
+    ]:
+        found["time_order"] = (
+            f"The rows are in time order, by {ordered[0]!r}, but the split is random. "
+            "A model may do far worse on later rows than its holdout says. split.time holds out the newest."
+        )
+    return found
+
+
+def profile_of(profiler: Profiler, sample: pd.DataFrame, compared: Sequence[str]) -> dict[str, Any]:
+    """It holds no text from a cell. Only the columns in `compared` get a distribution."""
+    columns, described = {}, set(compared[:_DESCRIBED_COLUMNS])
+    for name, column in profiler.columns.items():
+        entry: dict[str, Any] = {"type": column.type, "missing": profiler.measures[name].missing}
+        if column.respelled:
+            entry["respelled"] = True
+        if column.convention:
+            entry |= {"convention": column.convention, "assumed": column.assumed}
+        if name in described and column.type != "date":
+            values = sample[name].dropna() if column.type == "number" else sample[name][sample[name] != ""]
+            entry["sampled"] = len(values)
+            if column.type != "number":
+                shares = values.map({v: _hashed(v) for v in values.unique()}).value_counts(normalize=True)
+                entry["shares"] = shares.sort_index().nlargest(_CATEGORIES).round(4).to_dict()
+            elif len(values):
+                entry["quantiles"] = np.quantile(values, _QUANTILES, method="inverted_cdf").tolist()
+        columns[name] = entry
+    return {"columns": columns, "checkpoints": profiler.checkpoints}
+
+
+def _hashed(category: str) -> str:
+    return hashlib.sha256(folded(category).encode()).hexdigest()[:8]
+
+
+def _in_time_order(profiler: Profiler, name: str) -> bool:
+    measures = profiler.measures[name]
+    steps = measures.rises + measures.falls
+    # Several series, one after another, step back once each.
+    return (
+        profiler.columns[name].type == "date"
+        and steps >= 5
+        and max(measures.rises, measures.falls) >= 0.9 * steps
+    )

@@ -1,0 +1,64 @@
+"""Reads a file to score as the model's training data was read, and writes it as plain CSV."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..common.cells import name_key
+from ..common.errors import InputError
+from ..dataset.read_options import Purpose, Reading
+from ..reader.table import column_names, open_table
+from .part_writer import write_header, write_rows
+
+
+def clean_rows(
+    source: Path, output: Path, trained: Reading, target: str, schema: dict[str, Any]
+) -> list[str]:
+    """Returns the notes on what was repaired."""
+    types: dict[str, Any] = {
+        name: "category" if kind == "text" else kind for name, kind in schema.get("types", {}).items()
+    }
+    types = {name: kind for name, kind in types.items() if name != target} | dict.fromkeys(
+        schema.get("verbatim", ()), "text"
+    )
+    needed = {name_key(name) for name in schema["features"] if name not in schema.get("unused", ())}
+    reading = replace(_layout(source, trained, target, needed), types=types, decimal=None, date_order=None)
+    purpose = Purpose(
+        scoring=True,
+        conventions={name_key(name): each for name, each in schema.get("conventions", {}).items()},
+        fallbacks={"number": schema.get("decimal"), "date": schema.get("date_order")},
+    )
+    with open_table(source, reading, purpose, scratch=output.parent) as table, output.open("wb") as file:
+        for name, column in table.columns.items():
+            if column.unsettled and name_key(name) in needed:
+                raise InputError(column.unsettled.cause, "Write numbers as 1234.5, and dates as 2024-01-31.")
+        spelled = {name_key(name): name for name in schema["features"] if name not in table.columns}
+        write_header(file, [spelled.pop(name_key(name), name) for name in table.columns])
+        for batch in table.batches():
+            write_rows(file, list(batch.cells.values()))
+        return table.notes
+
+
+def _layout(source: Path, trained: Reading, target: str, needed: set[str]) -> Reading:
+    """It may be laid out plainly, or as the training file was. With no header, it may lack the target."""
+    footer = 0 if trained.footer_rows == 0 else None
+    plain = Reading(
+        na_values=trained.na_values, encoding=trained.encoding, quotes=trained.quotes, footer_rows=footer
+    )
+    columns = [name for name in trained.columns if name_key(name) != name_key(target)]
+    # A header on the first line, as the model names it, needs no guess.
+    first = replace(plain, header_row=1)
+    laid_out = replace(trained, footer_rows=footer)
+    options = [plain, first, laid_out, replace(laid_out, columns=columns), replace(plain, columns=columns)]
+    if trained.first_row == (trained.header_row or 1) + 1:
+        # The spec says that no units follow the header.
+        options.insert(0, laid_out)
+    for reading in options:
+        try:
+            if needed <= set(map(name_key, column_names(source, reading))):
+                return reading
+        except InputError:
+            continue
+    return plain

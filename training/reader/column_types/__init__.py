@@ -1,0 +1,1 @@
+"""Infers each column's type, and gives its cells one spelling."""

@@ -1,0 +1,1 @@
+"""Turns each kind of file into rows of text."""

@@ -1,0 +1,35 @@
+"""The table that every model's answers are put in: `prediction`, then `probability_<class>`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common.errors import InputError
+
+PREDICTIONS_FILE = "predictions.csv"
+SLICES_FILE = "slices.csv"
+PREDICTION = "prediction"
+PROBABILITY = "probability_"
+
+
+def predictions_of(model: Any, rows: Any, *, probabilities: bool = True) -> pd.DataFrame:
+    answers = np.asarray(model.predict(rows))
+    if answers.shape not in ((len(rows),), (len(rows), 1)):
+        raise InputError(
+            f"The model answered {len(rows)} rows with an array of shape {answers.shape}.",
+            "Its predict method must return one value for each row.",
+        )
+    table = {PREDICTION: answers.reshape(-1)}
+    if probabilities and hasattr(model, "predict_proba") and hasattr(model, "classes_"):
+        rated = np.asarray(model.predict_proba(rows))
+        table.update({f"{PROBABILITY}{label}": rated[:, i] for i, label in enumerate(model.classes_)})
+    return pd.DataFrame(table)
+
+
+def read_as_text(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
+    """A CSV file of our own making, with every cell as written."""
+    return pd.read_csv(path, usecols=columns, dtype=str, keep_default_na=False, skip_blank_lines=False)
