@@ -9,8 +9,9 @@ from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 
 from retrainer.core.evaluation.bootstrap import point_score
-from retrainer.core.evaluation.gate import Rival, judge
+from retrainer.core.evaluation.gate import Rival
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
+from retrainer.core.evaluation.verdicts import judge
 from retrainer.core.spec.schema import Promote
 
 WEEKS = 52

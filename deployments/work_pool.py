@@ -11,6 +11,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 
+from retrainer.core.backends import BACKENDS
 from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec, load_spec
 from retrainer.core.system.state_dir import home_beside
@@ -57,6 +58,6 @@ def register_in_pool(
     if not isinstance(given.get("env", {}), Mapping):
         raise UsageError("The job variable env must hold names and values.", "Write it as env.NAME=VALUE.")
     variables = flow_variables(spec, workspace)
-    if spec.workspace == "local" and os.environ.get("RETRAINER_HOME"):
+    if BACKENDS[spec.workspace].embedded and os.environ.get("RETRAINER_HOME"):
         variables["RETRAINER_HOME"] = str(home_beside(spec.file))
     return register(client, spec, pool, {**given, "env": {**variables, **given.get("env", {})}}, offering)

@@ -10,11 +10,9 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
 from retrainer.core.events import Event, JobChanged, StepChanged, listening
 
-STEPS = 8
-
 
 @contextmanager
-def showing_progress(steps: int = STEPS) -> Iterator[None]:
+def showing_progress(steps: int) -> Iterator[None]:
     """A bar over the steps, and a line in the log whenever a job's state or its count of trials changes."""
     bar: UUID | None = None
     done: set[str] = set()

@@ -1,6 +1,5 @@
 """Batch scoring: the flow to call, and the one behind its deployment."""
 
-from collections.abc import Callable
 from datetime import UTC
 from pathlib import Path
 
@@ -14,13 +13,12 @@ from retrainer.core.notifications import SCORING
 from retrainer.core.records import BatchResult
 from retrainer.core.spec import Spec, load_spec
 from retrainer.core.system.state_dir import connection_for
-from retrainer.flows.failure_notifications import notify_on_failure
-from retrainer.flows.flush_task_runs import flush_task_runs
 from retrainer.flows.unattended import served_spec, unattended
 from retrainer.tasks import score_rows
-from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.runtime.cancellation import at_cancel
-from retrainer.tasks.runtime.resume import JOB_LABEL, set_labels
+from retrainer.tasks.runtime.cancellation import cancel_batch_job_on_cancel
+from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
+from retrainer.tasks.runtime.resume import JOB_LABEL
+from retrainer.tasks.runtime.run_guard import notify_on_failure
 
 
 @flow(name="score-batch", persist_result=False)
@@ -39,10 +37,16 @@ def score_batch(
         output: The file to write, in place of a new one in deploy.batch.output.
         force: Start a new job even if one has scored this already.
         workspace: Use this workspace in place of the spec's.
+
+    Returns:
+        The file of predictions, its number of rows, and the version of the model that scored them.
+
+    Raises:
+        RetrainerError: There is nothing to score or no champion, or the batch job failed.
     """
     with explained():
         given = (data_named(data) if data else None, Path(output) if output else None)
-        return _scored(load_spec(spec, (), workspace), *given, force)
+        return _score(load_spec(spec, (), workspace), *given, force)
 
 
 @flow(name="score-batch", persist_result=False)
@@ -54,30 +58,15 @@ def score_batch_unattended(force: bool = False) -> BatchResult:
     """
 
     def work(run: FlowRun) -> BatchResult:
-        spec, jobs = served_spec(doing=SCORING), list[str]()
-
-        def starting(job: str) -> None:
-            jobs.append(job)
-            set_labels(run, {JOB_LABEL: job})
-
-        def stop() -> None:
-            if jobs:
-                workspace_of(connection_for(spec)).batch.cancel(jobs[-1])
-
-        with at_cancel(stop):
+        spec = served_spec(doing=SCORING)
+        with cancel_batch_job_on_cancel(spec):
             # A run that is resumed has had its new job.
-            return _scored(spec, None, None, force and not run.labels.get(JOB_LABEL), starting)
+            return _score(spec, None, None, force and not run.labels.get(JOB_LABEL))
 
     return unattended(work)
 
 
-def _scored(
-    spec: Spec,
-    data: Path | str | None,
-    output: Path | None,
-    force: bool,
-    starting: Callable[[str], None] = lambda _: None,
-) -> BatchResult:
+def _score(spec: Spec, data: Path | str | None, output: Path | None, force: bool) -> BatchResult:
     with notify_on_failure(spec.name, spec.notify, SCORING), flush_task_runs():
         if batch := spec.deploy.batch:
             data, output = (
@@ -89,7 +78,7 @@ def _scored(
                 f"{spec.file.name} does not say what to score, or where to write.",
                 "Set deploy.batch.input and deploy.batch.output.",
             )
-        return score_rows(connection_for(spec), spec, data, output, force, starting)
+        return score_rows(connection_for(spec), spec, data, output, force)
 
 
 def _new_file(name: str, folder: Path) -> Path:

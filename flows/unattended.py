@@ -19,15 +19,14 @@ from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
 from retrainer.core.spec.form import spec_from_form
 from retrainer.core.spec.loading import load_notify
-from retrainer.flows.failure_notifications import notify_on_failure
+from retrainer.core.steps import steps_of_a_run
 from retrainer.flows.final_state import final_state
 from retrainer.flows.missed_runs import is_superseded, skipped_state
-from retrainer.flows.progress_bar import STEPS, showing_progress
+from retrainer.flows.progress_bar import showing_progress
 from retrainer.flows.retraining import lifecycle
-from retrainer.tasks.runtime.cancellation import stopping_jobs_at_cancel
 from retrainer.tasks.runtime.data_arrival import settled_files_for
-from retrainer.tasks.runtime.resume import bookmarking, resumption_of
-from retrainer.tasks.runtime.resume_state import resuming
+from retrainer.tasks.runtime.resume import resumption_of
+from retrainer.tasks.runtime.run_guard import notify_on_failure
 from retrainer.tasks.runtime.step import log_to_prefect
 
 R = TypeVar("R")
@@ -35,7 +34,7 @@ R = TypeVar("R")
 SPEC_VARIABLE = "RETRAINER_SPEC"
 NAME_VARIABLE = "RETRAINER_NAME"
 WORKSPACE_VARIABLE = "RETRAINER_WORKSPACE"
-# A fault that may pass outlasted a task's retries. Like any crash, it is resumed.
+# A transient error outlasted a task's retries. Like any crash, it is resumed.
 INTERRUPTED = "Interrupted"
 
 
@@ -58,15 +57,10 @@ def retrain_unattended(
     def work(run: FlowRun) -> RunResult:
         spec = served_spec(data_path, skip_sweep, overrides)
         with notify_on_failure(spec.name, spec.notify), listening(log_to_prefect):
-            kept = resumption_of(run, spec)
-            cut = None if kept.data else settled_files_for(run, spec)
-        with (
-            resuming(kept),
-            bookmarking(run, spec, kept),
-            stopping_jobs_at_cancel(spec),
-            showing_progress(STEPS + bool(spec.deploy.kinds)),
-        ):
-            return final_state(lifecycle(spec, force, cut))
+            # A run that keeps its data has no need to wait for files to settle.
+            settled = None if resumption_of(run, spec).data else settled_files_for(run, spec)
+        with showing_progress(len(steps_of_a_run(deploys=bool(spec.deploy.kinds)))):
+            return final_state(lifecycle(spec, force, settled))
 
     return unattended(work)
 

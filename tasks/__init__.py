@@ -1,4 +1,7 @@
-"""The lifecycle's steps as Prefect tasks. Each can be used in a flow of your own."""
+"""The lifecycle's steps as Prefect tasks. Each can be used in a flow of your own.
+
+A task retries three times, and only for a TransientError. Every expected error is a RetrainerError.
+"""
 
 from retrainer.tasks.blocks import AzureWorkspace
 from retrainer.tasks.compute import ensure_compute
@@ -8,6 +11,7 @@ from retrainer.tasks.endpoints import deploy, score_rows
 from retrainer.tasks.environment import build_environment
 from retrainer.tasks.evaluation import gate
 from retrainer.tasks.model import register_model
+from retrainer.tasks.runtime.run_guard import guard_run
 from retrainer.tasks.sweep import run_sweep
 from retrainer.tasks.training import submit_training
 
@@ -18,6 +22,7 @@ __all__ = [
     "deploy",
     "ensure_compute",
     "gate",
+    "guard_run",
     "register_data",
     "register_model",
     "run_sweep",

@@ -32,8 +32,7 @@ class AzureWorkspace(Block):
 
 def workspace_of(connection: Connection) -> Workspace:
     """Each task reads the block itself, so that its secret is never a parameter or a result."""
-    name = connection.azure.block
-    if connection.workspace != "azure" or name is None:
+    if (name := connection.block) is None:
         return open_workspace(connection)
     if not get_current_settings().api.url:
         raise UsageError(

@@ -1,15 +1,32 @@
 """Step: check the spec and open the workspace."""
 
 from retrainer.core.checks.preflight import check_spec
+from retrainer.core.data.pinned_files import SettledFiles, pin_files
 from retrainer.core.formatting import describe_connection
 from retrainer.core.records import Connection
 from retrainer.core.spec import Spec
+from retrainer.core.steps import LifecycleStep
 from retrainer.core.system.state_dir import connection_for
 from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.resume import start_or_resume
 from retrainer.tasks.runtime.step import step
 
 
-@step("connect", describe_connection)
-def connect(spec: Spec) -> Connection:
-    check_spec(spec)
-    return workspace_of(connection_for(spec)).connect(spec)
+@step(LifecycleStep.CONNECT, describe_connection)
+def connect(spec: Spec, settled: SettledFiles | None = None) -> Connection:
+    """Check the spec, log in, and make the workspace ready. Nothing is paid for.
+
+    Args:
+        spec: The spec, from `load_spec`.
+        settled: The data files that `serve` saw settle. Leave it out in a flow of your own.
+
+    Returns:
+        The connection that every other task takes. In a resumed run it also holds what the run keeps.
+
+    Raises:
+        UsageError: A file or column is missing, an input is unknown, or the run could exceed its budget.
+        RetrainerError: The workspace cannot be reached or refuses the login.
+    """
+    check_spec(spec, pin_files(spec, settled))
+    connection = workspace_of(connection_for(spec)).connect(spec)
+    return connection.model_copy(update={"resumption": start_or_resume(spec)})

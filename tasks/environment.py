@@ -3,10 +3,24 @@
 from retrainer.core.formatting import describe_environment
 from retrainer.core.records import Connection, Environment
 from retrainer.core.spec import Spec
+from retrainer.core.steps import LifecycleStep
 from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.runtime.step import step
 
 
-@step("build environment", describe_environment)
+@step(LifecycleStep.BUILD_ENVIRONMENT, describe_environment)
 def build_environment(connection: Connection, spec: Spec) -> Environment:
+    """Find an environment with the spec's packages, or build one. The same packages are built once.
+
+    Args:
+        connection: The result of `connect`.
+        spec: The spec.
+
+    Returns:
+        The environment that the training job will run in.
+
+    Raises:
+        UsageError: The spec's `environment` cannot work on this workspace.
+        BuildError: The packages could not be installed.
+    """
     return workspace_of(connection).resources.ensure_environment(spec)

@@ -4,11 +4,12 @@ from retrainer.core.evaluation.evaluate import evaluate_challenger
 from retrainer.core.formatting import describe_scores
 from retrainer.core.records import Connection, Dataset, Judgement, Work
 from retrainer.core.spec import Spec
-from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.runtime.step import step, this_run
+from retrainer.core.steps import LifecycleStep
+from retrainer.tasks.runtime.run_guard import open_run
+from retrainer.tasks.runtime.step import step
 
 
-@step("gate", lambda judgement: describe_scores(judgement.verdict))
+@step(LifecycleStep.GATE, lambda judgement: describe_scores(judgement.verdict))
 def gate(
     connection: Connection,
     spec: Spec,
@@ -17,4 +18,21 @@ def gate(
     sweep: Work | None = None,
     force: bool = False,
 ) -> Judgement:
-    return evaluate_challenger(workspace_of(connection), spec, data, training, sweep, this_run(force=force))
+    """Pick the challenger, score it and the champion on the holdout, and decide. Nothing is registered.
+
+    Args:
+        connection: The result of `connect`.
+        spec: The spec.
+        data: The result of `register_data`.
+        training: The result of `submit_training`.
+        sweep: The result of `run_sweep`.
+        force: Start new scoring jobs even if some have done this work.
+
+    Returns:
+        The verdict, with all that `register_model` needs to act on it.
+
+    Raises:
+        JobError: The challenger could not score the holdout.
+    """
+    with open_run(connection, spec, force) as (workspace, run):
+        return evaluate_challenger(workspace, spec, data, training, sweep, run)

@@ -1,15 +1,21 @@
 """Step: register the challenger if it won, and report on the run."""
 
+from pathlib import Path
+
 from retrainer.core.errors import RetrainerError
 from retrainer.core.events import Note, emit
-from retrainer.core.records import Connection, Judgement
+from retrainer.core.notifications import result_notification
+from retrainer.core.records import Connection, Judgement, ModelVersion
 from retrainer.core.registry.promotion import apply_verdict
 from retrainer.core.report import write_report
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
-from retrainer.tasks.blocks import workspace_of
+from retrainer.core.steps import LifecycleStep
+from retrainer.core.workspace import Workspace
 from retrainer.tasks.runtime.artifacts import publish_report
-from retrainer.tasks.runtime.step import flow_run_url, step, step_seconds, this_run
+from retrainer.tasks.runtime.notifications import send_notification
+from retrainer.tasks.runtime.run_guard import open_run
+from retrainer.tasks.runtime.step import flow_run_url, step, step_seconds
 
 
 def _describe(result: RunResult) -> str:
@@ -18,21 +24,40 @@ def _describe(result: RunResult) -> str:
     return "nothing to register"
 
 
-@step("register model", _describe)
+@step(LifecycleStep.REGISTER_MODEL, _describe)
 def register_model(connection: Connection, spec: Spec, judgement: Judgement) -> RunResult:
-    workspace = workspace_of(connection)
-    settled = apply_verdict(workspace, spec, judgement, this_run())
-    if champion := settled.champion:
-        try:
-            champion = champion.model_copy(update={"path": workspace.models.fetch(champion)})
-        except RetrainerError as error:
-            emit(Note(f"Version {champion.version} could not be downloaded. {error.cause}"))
-    settled, versions = (
-        settled.model_copy(update={"champion": champion}),
-        workspace.models.versions(spec.name),
-    )
-    result = write_report(connection.home, spec, settled, versions, step_seconds(), flow_run_url() or "")
-    for notice in result.notices:
-        emit(Note(notice))
-    publish_report(workspace, spec, settled, result)
+    """Register the challenger if it won, write the report, and send the `promoted` or `kept` notification.
+
+    Calling it again adds no second version. If another run has registered a model since the verdict, the
+    challenger is first judged again, against that one.
+
+    Args:
+        connection: The result of `connect`.
+        spec: The spec.
+        judgement: The result of `gate`.
+
+    Returns:
+        The run's outcome, with the champion as it is now.
+    """
+    with open_run(connection, spec) as (workspace, run):
+        promotion = apply_verdict(workspace, spec, judgement, run)
+        files, versions = _download(workspace, promotion.champion), workspace.models.versions(spec.name)
+        page = flow_run_url()
+        result = write_report(connection.home, spec, promotion, versions, step_seconds(), page or "", files)
+        for notice in result.notices:
+            emit(Note(notice))
+        publish_report(workspace, spec, promotion.judgement, result)
+    if notification := result_notification(spec.name, result, run.id):
+        send_notification(notification, spec.notify, run.id, page)
     return result
+
+
+def _download(workspace: Workspace, champion: ModelVersion | None) -> Path | None:
+    """The champion's files on this machine. The run has its outcome even without them."""
+    if champion is None:
+        return None
+    try:
+        return workspace.models.fetch(champion)
+    except RetrainerError as error:
+        emit(Note(f"Version {champion.version} could not be downloaded. {error.cause}"))
+        return champion.path

@@ -8,11 +8,12 @@ from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import sweep_for, training_request
 from retrainer.core.records import Compute, Connection, Dataset, Environment, Work
 from retrainer.core.spec import Spec
-from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.runtime.step import step, this_run
+from retrainer.core.steps import LifecycleStep
+from retrainer.tasks.runtime.run_guard import open_run
+from retrainer.tasks.runtime.step import step
 
 
-@step("submit training", describe_work)
+@step(LifecycleStep.SUBMIT_TRAINING, describe_work)
 def submit_training(
     connection: Connection,
     spec: Spec,
@@ -21,11 +22,28 @@ def submit_training(
     compute: Compute,
     force: bool = False,
 ) -> Work:
-    workspace = workspace_of(connection)
+    """Run the training job and wait for it. A job with the same data, code and inputs is used if one exists.
+
+    Args:
+        connection: The result of `connect`.
+        spec: The spec.
+        data: The result of `register_data`.
+        environment: The result of `build_environment`.
+        compute: The result of `ensure_compute`.
+        force: Start a new job even if one has done this work.
+
+    Returns:
+        The completed job, with its logged metrics in `job.metrics`.
+
+    Raises:
+        JobError: The job failed, was cancelled or saved no model, or has failed three times already.
+        UsageError: The job did not log the metric that the spec's sweep needs.
+    """
     code = code_for(spec)
     request = training_request(spec, data, code, environment, compute)
-    workspace.resources.ensure_code(code)
-    work = wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, this_run(force=force)))
+    with open_run(connection, spec, force) as (workspace, run):
+        workspace.resources.ensure_code(code)
+        work = wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run), run)
     if spec.sweep:
         require_metric(work.job, sweep_for(spec.sweep, data).metric)
     require_model(work.job)

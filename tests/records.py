@@ -14,11 +14,11 @@ def job(status, **fields):
     return Job(**blank | fields, status=status, created=datetime.now(UTC), environment=ENVIRONMENT)
 
 
-def dataset(project, *overrides, champion=None):
+def dataset(project, *overrides, champion=None, pinned=None):
     spec = project.spec(*overrides)
     if project.kind == "local":
         project.workspace.layout.create()
-    return project.workspace.resources.ensure_data(spec, champion, Run("test"))
+    return project.workspace.resources.ensure_data(spec, champion, Run("test", pinned=pinned))
 
 
 def request(project, *overrides):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from .common.files import SUMMARY_FILE
 from .dataset.column_roles import Options, assign_roles
 from .prepare.key_detection import hints_of
 from .prepare.pipeline import prepare
-from .reader.parts import holding
+from .reader.parts import Pinned
 from .reader.table import column_names
 
 
@@ -26,11 +25,11 @@ def main() -> None:
     given = json.loads(args.options.read_bytes())
     # A folder's files as the flow listed them. More may have arrived since.
     files, options = given.pop("files", None), Options(**given)
+    source = Pinned(args.data, frozenset(files)) if files else args.data
     try:
-        with holding(args.data, files) if files else nullcontext():
-            hints = hints_of(args.data, options.reading)
-            roles = assign_roles(column_names(args.data, options.reading), options, lambda: hints)
-            summary = prepare(args.data, args.output, options.reading, roles, options.fraction, args.holdout)
+        hints = hints_of(source, options.reading)
+        roles = assign_roles(column_names(source, options.reading), options, lambda: hints)
+        summary = prepare(source, args.output, options.reading, roles, options.fraction, args.holdout)
         # The flow works out the same roles from these.
         (args.output / SUMMARY_FILE).write_text(
             json.dumps(summary | {"hints": asdict(hints)}), encoding="utf-8"

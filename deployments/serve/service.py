@@ -16,6 +16,7 @@ from prefect import get_client
 from prefect.events.worker import EventsWorker
 from prefect.settings import get_current_settings
 
+from retrainer.core.backends import BACKENDS
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.spec import Spec
@@ -141,7 +142,7 @@ def _revive(server: Server) -> None:
 
 
 def _mlflow_uis(stack: ExitStack, duties: PeriodicWork, specs: Sequence[Spec], port: int) -> list[Link]:
-    homes = {home_beside(spec.file): spec for spec in reversed(specs) if spec.workspace == "local"}
+    homes = {home_beside(spec.file): spec for spec in reversed(specs) if BACKENDS[spec.workspace].embedded}
     links = []
     for number, (home, spec) in enumerate(reversed(homes.items()), 1):
         from retrainer.backends import open_workspace
@@ -172,8 +173,7 @@ def _start(duties: PeriodicWork, served: Sequence[ServedSpec], *, pooled: bool) 
             f"read the queue of {name}", partial(event_grid.relay_queue_messages, each, watchers), 2 * tick
         )
         duties.repeat(f"check when {name} last ran", partial(alerts.report_overdue, each), 5 * tick)
-        # Azure lists a spec's whole history, and throttles reads.
-        seconds = 300 if each.spec.workspace == "azure" else 30
+        seconds = BACKENDS[each.spec.workspace].job_list_interval
         duties.repeat(f"check the jobs of {name}", partial(alerts.report_abandoned, each), seconds)
     return runners
 

@@ -17,11 +17,8 @@ from retrainer.cli.output import clean, note
 from retrainer.core.events import Event, JobChanged, JobStarted, Note, Output, StepChanged, listening
 from retrainer.core.formatting import describe_inputs
 from retrainer.core.records import Job
+from retrainer.core.steps import steps_of_a_run
 
-STEPS = (
-    *("connect", "register data", "build environment", "ensure compute"),
-    *("submit training", "run sweep", "gate", "register model"),
-)
 SHOWN_TRIALS = 8
 SHOWN_LOG_LINES = 5
 
@@ -107,7 +104,7 @@ class Board:
         steps.add_column(overflow="fold")
         job = self._job
         # Those that not every run has, once they begin.
-        for name in dict.fromkeys([*STEPS, *self._steps]):
+        for name in dict.fromkeys([*steps_of_a_run(), *self._steps]):
             step = self._steps.get(name)
             if step is None:
                 steps.add_row("", Text(name, style="dim"))

@@ -31,7 +31,7 @@ WorkspaceName = Annotated[
 
 def open_connection(connection: "Connection") -> "Workspace":
     """Imports Prefect only to read a block."""
-    if connection.workspace == "azure" and connection.azure.block:
+    if connection.block:
         from retrainer.tasks.blocks import workspace_of
 
         return workspace_of(connection)
@@ -42,18 +42,17 @@ def open_connection(connection: "Connection") -> "Workspace":
 
 def connection_near(spec: Path, workspace: str | None) -> "Connection":
     """For commands that need no spec. A spec that is broken must not keep anyone from cancelling a job."""
+    from retrainer.core.backends import backend_named
     from retrainer.core.records import Connection
     from retrainer.core.spec.loading import load_workspace_settings
     from retrainer.core.system.state_dir import home_beside
 
     if spec != DEFAULT_SPEC and not spec.is_file():
         raise UsageError(f"There is no spec at {spec.absolute()}.", "Check --spec.")
-    if workspace not in (None, "local", "azure"):
-        raise UsageError(f"There is no workspace {workspace!r}.", "Use local or azure.")
     named, azure = load_workspace_settings(spec)
     return Connection.model_validate(
         {
-            "workspace": workspace or named,
+            "workspace": backend_named(named if workspace is None else workspace).name,
             "home": home_beside(spec),
             "azure": azure,
             "folder": spec.absolute().parent,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from retrainer.core.backends import BACKENDS
 from retrainer.core.evaluation.challenger import winner
 from retrainer.core.records import (
     Compute,
@@ -67,9 +68,7 @@ def describe_compute(compute: Compute) -> str:
 
 
 def describe_connection(connection: Connection) -> str:
-    if connection.workspace == "local":
-        return f"local workspace at {connection.home}"
-    return f"Azure ML workspace {connection.azure.workspace_name} in {connection.azure.resource_group}"
+    return BACKENDS[connection.workspace].describe(connection)
 
 
 def describe_work(work: Work) -> str:

@@ -1,12 +1,26 @@
 """What a run returns. These keys are the output of `retrainer run --json`."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from pydantic import Field
 
 from retrainer.core.evaluation.challenger import winner
-from retrainer.core.records import Comparison, Deployed, Job, Judgement, Outcome, Record, Status, Step, Work
+from retrainer.core.records import (
+    Comparison,
+    Deployed,
+    Job,
+    ModelVersion,
+    Outcome,
+    Promotion,
+    Record,
+    Status,
+    Step,
+    Work,
+    original,
+)
+from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.base import Scalar
 
 
@@ -66,8 +80,19 @@ class RunResult(Record):
     deployed: Deployed | None = None
 
 
-def result_of(judgement: Judgement, report: Path, ended: datetime) -> RunResult:
-    verdict, champion, sweep = judgement.verdict, judgement.champion, judgement.sweep
+def result_of(
+    spec: Spec,
+    promotion: Promotion,
+    versions: Sequence[ModelVersion],
+    files: Path | None,
+    report: Path,
+    ended: datetime,
+) -> RunResult:
+    """`files` is where the champion's files are on this machine."""
+    judgement, champion = promotion.judgement, promotion.champion
+    verdict, sweep = judgement.verdict, judgement.sweep
+    # A rollback makes no model younger.
+    days = max(0, (ended - original(champion, versions).created) / timedelta(days=1)) if champion else None
     works = [work for work in (judgement.training, sweep, *judgement.scoring) if work]
     jobs = [
         JobSummary(
@@ -83,15 +108,16 @@ def result_of(judgement: Judgement, report: Path, ended: datetime) -> RunResult:
     if (data := judgement.data).job:
         jobs.insert(0, JobSummary(name=data.job, step="prepare", status="completed", reused=data.reused))
     changes = judgement.training.why or (sweep.why if sweep else ())
-    undecided = verdict.outcome in ("inconclusive", "incomparable")
+    undecided = promotion.outcome in ("inconclusive", "incomparable")
     by_hand = f" To register it anyway: retrainer model promote {judgement.challenger.source}" * undecided
     return RunResult(
-        outcome=verdict.outcome,
-        reason=(f"Trained because {'; '.join(changes)}. " if changes else "") + verdict.reason + by_hand,
+        outcome=promotion.outcome,
+        reason=(f"Trained because {'; '.join(changes)}. " if changes else "") + promotion.reason + by_hand,
         comparisons=verdict.comparisons,
         self_reported=verdict.self_reported,
         changes=changes,
-        model=ModelSummary.model_validate(champion, from_attributes=True) if champion else None,
+        model=champion
+        and ModelSummary(name=champion.name, version=champion.version, path=files, uri=champion.uri),
         data=DataSummary.model_validate(judgement.data, from_attributes=True),
         metric=verdict.metric,
         challenger=verdict.challenger,
@@ -99,6 +125,8 @@ def result_of(judgement: Judgement, report: Path, ended: datetime) -> RunResult:
         source=judgement.challenger.source,
         jobs=tuple(jobs),
         trials=trials_of(sweep) if sweep else (),
+        champion_age_days=None if days is None else round(days, 2),
+        notices=() if days is None or promotion.outcome == "promoted" else _age_notices(spec, days),
         report=report,
         ended=ended,
     )
@@ -115,3 +143,9 @@ def trials_of(work: Work) -> tuple[TrialSummary, ...]:
 def _usage(job: Job) -> dict[str, float]:
     each = [job.usage, *(trial.usage for trial in job.trials)]
     return {name: max(usage.get(name, 0) for usage in each) for one in each for name in one}
+
+
+def _age_notices(spec: Spec, days: float) -> tuple[str, ...]:
+    if (limit := spec.promote.warn_after_days) is None or days <= limit:
+        return ()
+    return (f"The champion is {days:.1f} days old, which is over promote.warn_after_days ({limit:g}).",)

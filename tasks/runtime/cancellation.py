@@ -6,46 +6,61 @@ from datetime import UTC, datetime
 
 import httpx
 from prefect import get_client
+from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import PrefectException, TerminationSignal
 from prefect.runtime import flow_run
 
-from retrainer.core.events import Event, JobStarted, listening
 from retrainer.core.jobs.heartbeat import cancel_jobs_of
 from retrainer.core.spec import Spec
 from retrainer.core.system.state_dir import connection_for
 from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.resume import JOB_LABEL
 
 
 def is_cancelled() -> bool:
-    """Only a user's cancel passes through Cancelling."""
-    with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
-        state = client.read_flow_run(flow_run.id).state
-        return state is not None and state.is_cancelling()
-    return False
+    """Whether a user has cancelled the current flow run, or the run that it is a subflow of."""
+    return _cancelled_run() is not None
 
 
 @contextmanager
-def at_cancel(stop: Callable[[], None]) -> Iterator[None]:
-    try:
-        yield
-    except TerminationSignal:
-        if is_cancelled():
-            stop()
-        raise
+def cancel_jobs_on_cancel(spec: Spec) -> Iterator[None]:
+    """Cancels the run's jobs if a user cancels the run inside the block. A redeploy leaves them running."""
 
-
-@contextmanager
-def stopping_jobs_at_cancel(spec: Spec) -> Iterator[None]:
-    awaited: str | None = None
-
-    def note(event: Event) -> None:
-        nonlocal awaited
-        if isinstance(event, JobStarted):
-            awaited = event.job.name
-
-    def stop() -> None:
+    def cancel(awaited: str | None) -> None:
         jobs = workspace_of(connection_for(spec)).jobs
         cancel_jobs_of(jobs, spec.name, str(flow_run.id), awaited, datetime.now(UTC))
 
-    with at_cancel(stop), listening(note):
+    with on_cancel(cancel):
         yield
+
+
+@contextmanager
+def cancel_batch_job_on_cancel(spec: Spec) -> Iterator[None]:
+    """The same for the job of a batch endpoint."""
+
+    def cancel(awaited: str | None) -> None:
+        if awaited:
+            workspace_of(connection_for(spec)).batch.cancel(awaited)
+
+    with on_cancel(cancel):
+        yield
+
+
+@contextmanager
+def on_cancel(cancel: Callable[[str | None], None]) -> Iterator[None]:
+    """At a user's cancel, calls `cancel` with the name of the job that the run last waited for."""
+    try:
+        yield
+    except TerminationSignal:
+        if run := _cancelled_run():
+            cancel(str(run.labels.get(JOB_LABEL) or "") or None)
+        raise
+
+
+def _cancelled_run() -> FlowRun | None:
+    """The current flow run, read afresh. Only a user's cancel passes through Cancelling."""
+    with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
+        ids = dict.fromkeys(filter(None, [flow_run.id, flow_run.root_flow_run_id]))
+        runs = [client.read_flow_run(each) for each in ids]
+        return runs[0] if any(run.state and run.state.is_cancelling() for run in runs) else None
+    return None

@@ -1,4 +1,4 @@
-"""Sends news as a Prefect event, and to the spec's notification blocks and webhook. Nothing here raises."""
+"""Sends a notification as a Prefect event, and to the spec's blocks and webhook. Nothing here raises."""
 
 import asyncio
 import contextvars
@@ -29,19 +29,27 @@ RETRY_DELAYS = (1.0, 4.0)
 
 
 def send_notification(
-    news: Notification, notify: Notify, run: str | None = None, page: str | None = None
+    notification: Notification, notify: Notify, run: str | None = None, page: str | None = None
 ) -> None:
-    """`run` and `page` are the id and the address of the flow run that the news is about."""
-    identity = uuid.uuid5(uuid.NAMESPACE_URL, f"{news.event} {news.name} {news.key}")
-    payload = {"name": news.name, "subject": news.subject, "message": news.message, **news.facts}
+    """Sends it to every receiver. `run` and `page` are the id and address of its flow run."""
+    identity = uuid.uuid5(uuid.NAMESPACE_URL, f"{notification.event} {notification.name} {notification.key}")
+    payload = {
+        "name": notification.name,
+        "subject": notification.subject,
+        "message": notification.message,
+        **notification.facts,
+    }
     payload |= {"flow_run": run, "url": page}
     with suppress(Exception):
-        resource = {"prefect.resource.id": resource_of(news.name), "prefect.resource.name": news.name}
-        emit_event(news.event, resource, payload=payload, id=identity)
-    if news.kind not in notify.events:
+        resource = {
+            "prefect.resource.id": resource_of(notification.name),
+            "prefect.resource.name": notification.name,
+        }
+        emit_event(notification.event, resource, payload=payload, id=identity)
+    if notification.kind not in notify.events:
         return
-    body = _inert("\n".join(filter(None, [news.subject, news.message, page])))
-    document = {"event": news.event, "id": str(identity), "text": body, **payload}
+    body = _inert("\n".join(filter(None, [notification.subject, notification.message, page])))
+    document = {"event": notification.event, "id": str(identity), "text": body, **payload}
     sends = {f"the block {slug}": partial(_to_block, slug, document) for slug in notify.blocks}
     if notify.webhook:
         sends["the webhook"] = partial(_to_webhook, notify, document)

@@ -14,8 +14,6 @@ from prefect.settings import get_current_settings
 
 from retrainer.core.errors import TransientError, explained
 from retrainer.core.events import Event, JobStarted, Note, Output, StepChanged, emit, listening
-from retrainer.core.records import Run
-from retrainer.tasks.runtime.resume_state import resumption
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,7 +22,10 @@ RETRY_DELAYS: list[float] = [1, 4, 15]
 
 
 def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]], Task[P, R]]:
-    """`describe` words the step's result in one line."""
+    """Makes a function a Prefect task that retries transient errors. `describe` words its result."""
+
+    # Prefect and the report get plain text, also for a LifecycleStep.
+    name = str(name)
 
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         @functools.wraps(function)
@@ -58,10 +59,9 @@ def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]]
     return decorate
 
 
-def this_run(*, force: bool = False) -> Run:
-    return Run(
-        id=str(flow_run.id or task_run.id or uuid.uuid4()), force=force, resumed_from=resumption().began
-    )
+def run_id() -> str:
+    """The flow run's id. A task that is called outside a flow is a run by itself."""
+    return str(flow_run.id or task_run.id or uuid.uuid4())
 
 
 def flow_run_url() -> str | None:
@@ -71,7 +71,7 @@ def flow_run_url() -> str | None:
 
 def step_seconds() -> dict[str, float]:
     """How long each step of this flow run has taken in this process."""
-    return _seconds_of(this_run().id)
+    return _seconds_of(run_id())
 
 
 @functools.lru_cache(maxsize=100)
@@ -84,6 +84,7 @@ def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
 
 
 def log_to_prefect(event: Event) -> None:
+    """Writes an event to the Prefect log of the current task or flow."""
     logger = get_run_logger()
     if isinstance(event, Note):
         logger.warning("%s", event.text)

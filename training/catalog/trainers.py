@@ -1,25 +1,47 @@
-"""The bundled trainers, and which inputs each takes. Importing this loads no framework."""
+"""The table of bundled trainers. Importing this loads no framework."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ..common.errors import InputError, suggest
 from .hyperparameters import ALSO_SKLEARN, NETWORK, PYTORCH, XGBOOST, Input
-
-TrainerName = Literal["sklearn", "pytorch", "xgboost", "tensorflow"]
+from .search_spaces import Search, network_search, sklearn_search, xgboost_search
 
 
 @dataclass(frozen=True)
 class Trainer:
-    name: TrainerName
+    """One bundled trainer. Its code is `train_<name>.py` and `frameworks/<name>.py`.
+
+    Attributes:
+        name: The value of the spec's `train.trainer`.
+        title: What messages call it.
+        search: Given the numbers of rows and classes (0 for regression), what `sweep: auto` tries.
+        inputs: What it takes, with defaults. Empty for scikit-learn, whose models say what they take.
+        packages: The names of its framework on PyPI: the usual build, then any that is only for CPUs.
+        gpu_package: The requirement on a GPU, if that is not the usual build.
+        companions: The other packages that it needs.
+        conda_packages: The other names of its framework on conda channels.
+        azure_pins: Its exact requirements on Azure, for a CPU and then for a GPU.
+        image_pattern: Matches the name of an Azure image or environment that holds its framework.
+        distributed: It can train in several processes, under a distribution of type pytorch.
+        revision: Raise it when the same data and inputs give this trainer a different model.
+    """
+
+    name: str
     title: str
-    # Empty for scikit-learn, whose models say what they take.
+    search: Callable[[int, int], Search]
     inputs: Mapping[str, Input] = field(default_factory=dict)
-    # The names that its framework is published under: the usual build, then any that is only for CPUs.
     packages: tuple[str, ...] = ()
+    gpu_package: str | None = None
+    companions: tuple[str, ...] = ()
+    conda_packages: tuple[str, ...] = ()
+    azure_pins: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    image_pattern: str | None = None
+    distributed: bool = False
+    revision: int = 0
 
     @property
     def iterative(self) -> bool:
@@ -27,15 +49,57 @@ class Trainer:
         return bool(self.inputs)
 
 
+# The pins for a GPU bring CUDA 12. A newer torch brings 13, whose driver a node may lack.
 TRAINERS = {
     each.name: each
     for each in (
-        Trainer("sklearn", "scikit-learn"),
-        Trainer("pytorch", "PyTorch", PYTORCH, ("torch",)),
-        Trainer("xgboost", "XGBoost", XGBOOST, ("xgboost", "xgboost-cpu")),
-        Trainer("tensorflow", "TensorFlow", NETWORK, ("tensorflow", "tensorflow-cpu")),
+        Trainer("sklearn", "scikit-learn", sklearn_search),
+        Trainer(
+            "pytorch",
+            "PyTorch",
+            network_search,
+            PYTORCH,
+            packages=("torch",),
+            conda_packages=("pytorch", "pytorch-cpu", "pytorch-gpu"),
+            azure_pins=(("torch==2.10.0",), ("torch==2.10.0",)),
+            image_pattern="torch|acpt",
+            distributed=True,
+        ),
+        Trainer(
+            "xgboost",
+            "XGBoost",
+            xgboost_search,
+            XGBOOST,
+            packages=("xgboost", "xgboost-cpu"),
+            conda_packages=("py-xgboost", "py-xgboost-cpu", "py-xgboost-gpu"),
+            azure_pins=(("xgboost-cpu==3.2.0",), ("xgboost==3.2.0",)),
+            image_pattern="xgboost",
+        ),
+        Trainer(
+            "tensorflow",
+            "TensorFlow",
+            network_search,
+            NETWORK,
+            packages=("tensorflow", "tensorflow-cpu"),
+            gpu_package="tensorflow[and-cuda]",
+            companions=("keras",),
+            conda_packages=("tensorflow-gpu",),
+            azure_pins=(
+                ("keras==3.16.0", "tensorflow-cpu==2.22.0"),
+                ("keras==3.16.0", "tensorflow[and-cuda]==2.22.0"),
+            ),
+            image_pattern="tensorflow",
+        ),
     )
 }
+DEFAULT_TRAINER = "sklearn"
+
+if TYPE_CHECKING:
+    TrainerName = str
+else:
+    # So that pydantic refuses a name that has no row.
+    TrainerName = Literal[tuple(TRAINERS)]
+
 _ITERATIVE_INPUTS = {name for each in TRAINERS.values() for name in each.inputs}
 
 

@@ -6,6 +6,9 @@ import sys
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
+# Begins the line in which a job of ours says why it failed.
+ERROR_PREFIX = "Error: "
+
 
 class InputError(Exception):
     """Names what is wrong and what to do about it."""
@@ -38,6 +41,6 @@ def exit_code_of(program: Callable[[], None]) -> int:
     try:
         program()
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
         return 2
     return 0

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..catalog.hyperparameters import SKLEARN, settings_from
+from ..catalog.trainers import TRAINERS
 from .cli_args import parse_arguments
 from .training_rows import keep_rows
 
@@ -20,7 +21,7 @@ def preload(trainer: str, argv: Sequence[str]) -> None:
     """`argv` is one trial's arguments. What an earlier trial needed is not done again."""
     options, inputs = parse_arguments(None, argv)
     import_module(".main", __package__)
-    import_module("..frameworks.sklearn" if trainer == "sklearn" else ".loop", __package__)
+    import_module(".loop" if TRAINERS[trainer].iterative else f"..frameworks.{trainer}", __package__)
     if options.schema is None or options.data.stat().st_size > _MOST_BYTES:
         return
     rows = keep_rows(options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 from ..common.cells import name_key
 from ..dataset.column_roles import Hints
@@ -11,6 +10,7 @@ from ..dataset.read_options import Reading
 from ..portable.dates import parse_date
 from ..reader.file_formats.dispatch import visit_parts
 from ..reader.notes import Notes
+from ..reader.parts import Source
 from ..reader.rows import NATIVE, Part
 from .feature_schema import named_like_a_key
 
@@ -22,7 +22,7 @@ _MAX_ROWS_PER_KEY = 25
 _CODE = re.compile(r"(?=.*[A-Za-z])(?=.*[0-9@])(?![0-9.]+[eE][+-]?[0-9]+$)(?!.*[0-9]:[0-9])[\w@.#-]+")
 
 
-def hints_of(source: Path, reading: Reading) -> Hints:
+def hints_of(source: Source, reading: Reading) -> Hints:
     columns: dict[str, list[str]] = {}
 
     def gather(part: Part) -> bool:

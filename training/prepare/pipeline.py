@@ -25,6 +25,7 @@ from ..dataset.column_roles import Roles
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.target import Labels, Task
 from ..reader.arrays import quantities
+from ..reader.parts import Source
 from ..reader.table import Batch, Table, column_names, open_table
 from .part_writer import batch_positions, write_header, write_rows
 from .split_assignment import SplitAssignment, Splitter
@@ -81,7 +82,7 @@ class _Parts:
 
 
 def prepare(
-    source: Path, output: Path, reading: Reading, roles: Roles, fraction: float, holdout: Path | None = None
+    source: Source, output: Path, reading: Reading, roles: Roles, fraction: float, holdout: Path | None = None
 ) -> dict[str, Any]:
     """Write the parts and their summary into `output`, and return the summary."""
     purpose = Purpose(exact=[roles.target, *filter(None, [roles.key])], extra=holdout)
@@ -135,7 +136,7 @@ def prepare(
     return summary
 
 
-def _check_same_columns(source: Path, holdout: Path, reading: Reading, roles: Roles) -> None:
+def _check_same_columns(source: Source, holdout: Path, reading: Reading, roles: Roles) -> None:
     own, other = ({folded(name): name for name in column_names(path, reading)} for path in (source, holdout))
     dropped = set(map(folded, roles.drop)) - set(map(folded, roles.hashed))
     if odd := [

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..common.errors import InputError
@@ -13,17 +12,27 @@ from ..common.errors import InputError
 # Spark, editors and archivers leave files such as _SUCCESS, .lock and __MACOSX beside the data.
 _NOT_DATA = re.compile(r"[._].*|~\$.*|MLTable|Thumbs\.db|desktop\.ini|(?i:(readme|licen[cs]e)(\.\w+)?)")
 
-_held: ContextVar[tuple[Path, frozenset[str]] | None] = ContextVar("retrainer_held_parts", default=None)
+
+@dataclass(frozen=True)
+class Pinned:
+    """A file, a folder or a glob that has only these parts, whatever else arrives while it is being read."""
+
+    path: Path
+    names: frozenset[str]
+    # For each part that is still growing: how many of its bytes a snapshot takes.
+    lengths: Mapping[str, int] = field(default_factory=dict)
 
 
-@contextmanager
-def holding(source: Path, names: Iterable[str]) -> Iterator[None]:
-    """Inside, a folder or a glob has only these parts, whatever else arrives while it is being read."""
-    token = _held.set((source, frozenset(names)))
-    try:
-        yield
-    finally:
-        _held.reset(token)
+Source = Path | Pinned
+
+
+def path_of(source: Source) -> Path:
+    return source.path if isinstance(source, Pinned) else source
+
+
+def length_of(source: Source, name: str) -> int | None:
+    """How many bytes of a part count. None for all of them."""
+    return source.lengths.get(name) if isinstance(source, Pinned) else None
 
 
 def is_part(name: str, *, whole: bool = False) -> bool:
@@ -42,16 +51,15 @@ def is_single(source: Path) -> bool:
     return not source.is_dir() and not is_pattern(source)
 
 
-def parts_of(source: Path, *, whole: bool = False) -> dict[str, Path]:
+def parts_of(source: Source, *, whole: bool = False) -> dict[str, Path]:
     """The files to read, in order, by their names below the folder that holds them all."""
-    parts = parts_present(source, whole=whole)
-    if (held := _held.get()) and held[0] == source:
-        parts = {name: path for name, path in parts.items() if name in held[1]}
-    if not parts and is_single(source):
-        raise InputError(f"There is no data file at {source}.", "Check the path.")
+    parts = parts_present(path := path_of(source), whole=whole)
+    if isinstance(source, Pinned):
+        parts = {name: part for name, part in parts.items() if name in source.names}
+    if not parts and is_single(path):
+        raise InputError(f"There is no data file at {path}.", "Check the path.")
     if not parts:
-        found = "holds" if source.is_dir() else "matches"
-        raise InputError(f"{source} {found} no data file.", "Check the path.")
+        raise InputError(f"{path} {'holds' if path.is_dir() else 'matches'} no data file.", "Check the path.")
     return parts
 
 

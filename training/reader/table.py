@@ -28,7 +28,7 @@ from .column_types.type_inference import infer_types
 from .file_formats.dispatch import visit_parts
 from .limits import check_width
 from .notes import Notes
-from .parts import is_single
+from .parts import Source, is_single, path_of
 from .rows import Part
 
 _IN_MEMORY = 16 << 20
@@ -50,7 +50,7 @@ class Batch(NamedTuple):
 
 
 class Table:
-    def __init__(self, source: Path, reading: Reading, purpose: Purpose, spool: IO[bytes]) -> None:
+    def __init__(self, source: Source, reading: Reading, purpose: Purpose, spool: IO[bytes]) -> None:
         self.rows = 0
         self.formats: dict[str, int] = {}
         self._spool = spool
@@ -65,9 +65,9 @@ class Table:
         self._own_batches, own_rows = len(self._parts), self.rows
         if purpose.extra:
             visit_parts(purpose.extra, reading, self._notes, self._survey)
-        self._names.finish(source, self._notes)
+        self._names.finish(path_of(source), self._notes)
         if not own_rows:
-            raise InputError(f"{source.name} has no rows.", _FINISHED)
+            raise InputError(f"{path_of(source).name} has no rows.", _FINISHED)
         surveys = {name: self._surveys.get(name, ColumnStats()) for name in self._names.all}
         commas = set(self.formats) == {"text with commas"}
         self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, self._notes, commas=commas)
@@ -128,18 +128,21 @@ class Table:
 
 @contextmanager
 def open_table(
-    source: Path, reading: Reading | None = None, purpose: Purpose | None = None, scratch: Path | None = None
+    source: Source,
+    reading: Reading | None = None,
+    purpose: Purpose | None = None,
+    scratch: Path | None = None,
 ) -> Iterator[Table]:
     """`scratch` is a folder with room for a copy of the data. The default is the system's."""
     with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(scratch) if scratch else None) as spool:
         yield Table(source, reading or Reading(), purpose or Purpose(), spool)
 
 
-def column_names(source: Path, reading: Reading) -> list[str]:
+def column_names(source: Source, reading: Reading) -> list[str]:
     """The names that `open_table` finds. Only JSON is read to its end for them."""
     names, notes = _Names(), Notes()
     visit_parts(source, reading, notes, names.add)
-    names.finish(source, notes)
+    names.finish(path_of(source), notes)
     return names.all
 
 

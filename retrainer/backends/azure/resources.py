@@ -27,6 +27,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.training.common.files import LABELS_FILE, SCHEMA_FILE
+from retrainer.training.reader.parts import Pinned
 
 
 class AzureResources:
@@ -35,9 +36,9 @@ class AzureResources:
 
     def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
         if spec.data.target is None:
-            return self._opaque(spec, store=True)
+            return self._opaque(spec, run.pinned, store=True)
         if spec.data.is_local:
-            return self._datasets.ensure_uploaded(spec, champion)
+            return self._datasets.ensure_uploaded(spec, champion, run.pinned)
 
         def place() -> tuple[Environment, Compute]:
             # Ours, since the spec's environment need not hold what reading a table takes.
@@ -48,7 +49,7 @@ class AzureResources:
 
     def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
         if spec.data.target is None:
-            return self._opaque(spec, store=False)
+            return self._opaque(spec, None, store=False)
         if spec.data.is_local:
             return self._datasets.preview_uploaded(spec, champion)
         return RemoteData(self._session).preview(spec, champion)
@@ -102,9 +103,9 @@ class AzureResources:
     def preview_compute(self, spec: Spec) -> Compute:
         return with_fallback(spec, partial(compute.preview, self._session))
 
-    def _opaque(self, spec: Spec, *, store: bool) -> Dataset:
+    def _opaque(self, spec: Spec, pinned: Pinned | None, *, store: bool) -> Dataset:
         if spec.data.is_local:
-            return self._datasets.opaque(spec, store=store)
+            return self._datasets.opaque(spec, pinned, store=store)
         found = RemoteData(self._session).resolve(str(spec.data.path), whole=True)
         notes = (found.note,) if found.note else ()
         return unread_dataset(
@@ -112,7 +113,7 @@ class AzureResources:
         )
 
     def _wanted(self, spec: Spec) -> Environment | EnvironmentDefinition:
-        """An environment that exists or the recipe for one, checked against the target's GPU."""
+        """An environment that exists or the definition of one, checked against the target's GPU."""
         target = self.preview_compute(spec)
         wanted: Environment | EnvironmentDefinition
         if reference := environment_reference(spec.environment.reference or ""):

@@ -1,1 +1,32 @@
 """The embedded workspace: folders, detached processes and MLflow on SQLite."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from retrainer.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from retrainer.core.records import Connection
+    from retrainer.core.spec.job_files.loading import Submission
+    from retrainer.core.workspace import Workspace
+
+
+def open_workspace(connection: "Connection", block: Mapping[str, str]) -> "Workspace":
+    _require_posix()
+    from retrainer.backends.local.workspace import LocalWorkspace
+
+    return LocalWorkspace(connection.home, connection.withheld_env)
+
+
+def review_job_file(file: "Submission") -> tuple[list[str], list[str]]:
+    _require_posix()
+    from retrainer.backends.local.job_files import local_job, notices, obstacles
+
+    job = local_job(file)
+    return notices(job), obstacles(job)
+
+
+def _require_posix() -> None:
+    if os.name != "posix":
+        raise UsageError("The local workspace needs Linux or macOS.", "On Windows, run it inside WSL.")

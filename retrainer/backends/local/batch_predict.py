@@ -21,6 +21,7 @@ from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
 from retrainer.core.jobs.dependencies import packages_of_model
 from retrainer.core.records import ModelVersion
 from retrainer.core.workspace import Workspace
+from retrainer.training.common.errors import ERROR_PREFIX
 from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
 from retrainer.training.prepare.scoring_rows import clean_rows
 from retrainer.training.scoring.predictions import PREDICTIONS_FILE
@@ -77,7 +78,7 @@ def score_file(
         )
         lines = done.stderr.splitlines()
         if done.returncode == 2 and lines:
-            raise UsageError(lines[-1].removeprefix("Error: "))
+            raise UsageError(lines[-1].removeprefix(ERROR_PREFIX))
         if done.returncode:
             raise RetrainerError(
                 f"Version {model.version} could not score {data.name}.",

@@ -10,18 +10,22 @@ from retrainer.core.data.snapshots import copy_data, prepare_dataset
 from retrainer.core.records import Dataset, Preparation, Task
 from retrainer.core.system.atomic_files import publish
 from retrainer.training.common.files import LABELS_FILE, SUMMARY_FILE
-from retrainer.training.reader.parts import is_single
+from retrainer.training.reader.parts import Source, is_single, path_of
 
 
 def ensure_data(
-    layout: Layout, path: Path, preparation: Preparation, task: Task | None, holdout: Path | str | None = None
+    layout: Layout,
+    source: Source,
+    preparation: Preparation,
+    task: Task | None,
+    holdout: Path | str | None = None,
 ) -> Dataset:
-    version = version_of(path)
+    version = version_of(source)
     if (layout.data / version).exists() and (known := _stored(layout, version, preparation, task)):
         return known
     with layout.staged() as snapshot, layout.staged() as parts:
         dataset = prepare_dataset(
-            copy_data(path, snapshot, version), parts, version, preparation, task, holdout
+            copy_data(source, snapshot, version), parts, version, preparation, task, holdout
         )
         for file in (*snapshot.rglob("*"), *parts.iterdir()):
             if file.is_file():
@@ -40,17 +44,17 @@ def preview_data(
         return known or prepare_dataset(path, Path(scratch), version, preparation, task, holdout)
 
 
-def opaque_data(layout: Layout, path: Path, *, store: bool) -> Dataset:
-    version, single = version_of(path, whole=True), is_single(path)
+def opaque_data(layout: Layout, source: Source, *, store: bool) -> Dataset:
+    version, single = version_of(source, whole=True), is_single(path_of(source))
     folder = layout.data / version
     reused = folder.exists()
     if store and not reused:
         with layout.staged() as snapshot:
-            copy_data(path, snapshot, version, whole=True)
+            copy_data(source, snapshot, version, whole=True)
             publish(snapshot, folder)
     # The same bytes may have been stored under another name.
-    source = f"{version}/{next(folder.iterdir()).name}" if single and folder.exists() else version
-    return unread_dataset(version, source=source, is_folder=not single, reused=reused)
+    stored = f"{version}/{next(folder.iterdir()).name}" if single and folder.exists() else version
+    return unread_dataset(version, source=stored, is_folder=not single, reused=reused)
 
 
 def holdout_labels(layout: Layout, data: Dataset) -> list[str]:

@@ -38,7 +38,9 @@ class LocalJobs:
             folder.write_state(JobState(status="queued", created=datetime.now(UTC)))
             folder.log.touch()
             sync_folder(staged)
-            code = launcher.launch(staged, self._layout.jobs / name, _threads_for(request))
+            code = launcher.launch(
+                staged, self._layout.jobs / name, _threads_for(request), self._layout.withheld_env
+            )
             if code not in (0, launcher.NAME_TAKEN):
                 output = (staged / SUPERVISOR_LOG).read_text(errors="replace") if staged.exists() else ""
                 raise TransientError(f"Job {name} could not be started.", "Run this again.", output[-2000:])
@@ -120,10 +122,10 @@ class LocalJobs:
         return self._folder(name).request()
 
     def reports(self, run_id: str, metric: str) -> Sequence[float]:
-        return with_mlflow(Tracker(self._layout).reports, run_id, metric)
+        return with_mlflow(Tracker(self._layout).reports, run_id, metric, withheld=self._layout.withheld_env)
 
     def attach(self, run_id: str, folder: Path, place: str) -> None:
-        with_mlflow(Tracker(self._layout).attach, run_id, folder, place)
+        with_mlflow(Tracker(self._layout).attach, run_id, folder, place, withheld=self._layout.withheld_env)
 
     def tag(self, name: str, tags: Mapping[str, str]) -> None:
         folder = self._folder(name)

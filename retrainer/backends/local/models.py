@@ -36,7 +36,7 @@ class LocalModels:
         version = version_from(lineage.entry, (self._record(name, entry) for entry in found))
         if version and CHAMPION_ALIAS in found[-1].aliases:
             return version
-        return with_mlflow(self._add, name, lineage, after)
+        return with_mlflow(self._add, name, lineage, after, withheld=self._layout.withheld_env)
 
     def _add(self, name: str, lineage: Lineage, after: int | None) -> ModelVersion:
         client = open_client(self._layout)

@@ -8,7 +8,7 @@ from retrainer.backends.local.envs import resolve
 from retrainer.backends.local.envs.azure_equivalents import notice_for, packages_here
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.data.listing import Listing, local_listing
-from retrainer.core.data.preparation import preparation_for, task_for
+from retrainer.core.data.preparation import preparation_for, source_of, task_for
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.events import Note, emit
 from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
@@ -21,10 +21,11 @@ class LocalResources:
         self._layout = layout
 
     def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
+        source = source_of(spec, run.pinned)
         if spec.data.target is None:
-            return data.opaque_data(self._layout, Path(spec.data.path), store=True)
-        preparation, task = preparation_for(spec, champion), task_for(spec, champion)
-        return data.ensure_data(self._layout, Path(spec.data.path), preparation, task, spec.split.path)
+            return data.opaque_data(self._layout, source, store=True)
+        preparation, task = preparation_for(spec, champion, run.pinned), task_for(spec, champion)
+        return data.ensure_data(self._layout, source, preparation, task, spec.split.path)
 
     def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
         if spec.data.target is None:

@@ -26,8 +26,8 @@ IN_USE_LOCK = "in-use"
 
 
 class LocalWorkspace:
-    def __init__(self, home: Path) -> None:
-        self.layout = Layout(home)
+    def __init__(self, home: Path, withheld_env: tuple[str, ...] = ()) -> None:
+        self.layout = Layout(home, withheld_env)
         check_format(home)
         self.resources = LocalResources(self.layout)
         self.jobs = LocalJobs(self.layout)
@@ -42,7 +42,9 @@ class LocalWorkspace:
     def connect(self, spec: Spec) -> Connection:
         self.layout.create()
         ensure_store(self.layout)
-        return Connection(workspace="local", home=self.layout.home)
+        return Connection(
+            workspace="local", home=self.layout.home, withheld_env=tuple(self.layout.withheld_env)
+        )
 
     def request_for(self, file: Submission) -> JobRequest:
         job = local_job(file)

@@ -112,7 +112,8 @@ def _scored_here(
 
     with here.in_use(), tempfile.TemporaryDirectory() as scratch:
         table, variables = Path(scratch, "predictions.csv"), spec.train.environment_variables
-        batch_predict.predict(place, Layout(connection.home), versions[-1], data, table, variables)
+        layout = Layout(connection.home, connection.withheld_env)
+        batch_predict.predict(place, layout, versions[-1], data, table, variables)
         yield table, versions[-1]
 
 

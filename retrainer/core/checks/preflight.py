@@ -15,18 +15,19 @@ from retrainer.core.spec import Spec
 from retrainer.training.catalog.metrics import BY_TASK
 from retrainer.training.common.errors import listed, suggest
 from retrainer.training.dataset.column_roles import check_usable, find_column
+from retrainer.training.reader.parts import Pinned
 
 
-def check_spec(spec: Spec) -> None:
-    check_files(spec)
+def check_spec(spec: Spec, pinned: Pinned | None = None) -> None:
+    check_files(spec, pinned)
     check_budget(spec)
 
 
-def check_files(spec: Spec) -> None:
+def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
     """The files exist, the columns are in the data, and the trainer knows the inputs."""
     check_paths(spec)
     if spec.data.is_local and spec.data.target is not None:
-        preparation_for(spec, None)
+        preparation_for(spec, None, pinned)
     packages_for(spec)
     if spec.train.code and not spec.train.code.exists():
         raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")

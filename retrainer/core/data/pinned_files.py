@@ -1,9 +1,7 @@
 """Lets a run read data on this machine while more of it arrives."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 from pathlib import Path
 
 from retrainer.core.data.debounce import Debouncer
@@ -12,12 +10,10 @@ from retrainer.core.events import Note, emit
 from retrainer.core.records import Record
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.triggers import NewData
-from retrainer.training.reader.parts import holding, parts_present
+from retrainer.training.reader.parts import Pinned, parts_present
 
 _LINE_FORMATS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".log")
 _LONGEST_LINE = 1 << 20
-
-_lengths: ContextVar[Mapping[Path, int] | None] = ContextVar("retrainer_lengths", default=None)
 
 
 class SettledFiles(Record):
@@ -56,25 +52,14 @@ def wait_until_settled(spec: Spec, settings: NewData, known: SettledFiles | None
     return SettledFiles.of(ready, settling.unsettled(time.monotonic())) if files and ready else None
 
 
-@contextmanager
-def held_still(spec: Spec, cut: SettledFiles | None = None) -> Iterator[None]:
-    """Keeps a run to the files of the cut, or else to those that are there now."""
+def pin_files(spec: Spec, settled: SettledFiles | None = None) -> Pinned | None:
+    """The files that had settled, or else those that are there now. None unless this machine has some."""
     path = spec.data.path
     if not isinstance(path, Path) or not (parts := parts_present(path, whole=spec.data.target is None)):
-        yield
-        return
-    growing = [parts[name] for name in cut.growing if name in parts] if cut else []
-    token = _lengths.set({part: length for part in growing if (length := _whole_lines(part))})
-    try:
-        with holding(path, cut.files if cut else parts):
-            yield
-    finally:
-        _lengths.reset(token)
-
-
-def length_of(part: Path) -> int | None:
-    """How much of a growing file counts. None for all of it."""
-    return (_lengths.get() or {}).get(part)
+        return None
+    growing = settled.growing & parts.keys() if settled else ()
+    lengths = {name: length for name in growing if (length := _whole_lines(parts[name]))}
+    return Pinned(path, frozenset(settled.files if settled else parts), lengths)
 
 
 def _whole_lines(part: Path) -> int | None:

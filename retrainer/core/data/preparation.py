@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from retrainer.core.checks.cache import cached_check
-from retrainer.core.data.pinned_files import length_of
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
@@ -15,7 +14,15 @@ from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import file_digest
 from retrainer.training.common.cells import folded
 from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, assign_roles
-from retrainer.training.reader.parts import is_pattern, is_single, parts_of
+from retrainer.training.reader.parts import (
+    Pinned,
+    Source,
+    is_pattern,
+    is_single,
+    length_of,
+    parts_of,
+    path_of,
+)
 
 # Raise it when the same file and options must give different parts. Every model then retrains.
 REVISION = 2
@@ -51,24 +58,29 @@ def check_paths(spec: Spec) -> None:
         raise UsageError(f"data.path is {holder}, which holds the spec.", "Name only the data's files.")
 
 
-def preparation_for(spec: Spec, champion: ModelVersion | None) -> Preparation:
+def source_of(spec: Spec, pinned: Pinned | None) -> Source:
+    """What to read for a spec whose data is on this machine."""
+    return pinned or Path(spec.data.path)
+
+
+def preparation_for(spec: Spec, champion: ModelVersion | None, pinned: Pinned | None = None) -> Preparation:
     """For a table on this machine."""
     check_paths(spec)
-    path, holdout = Path(spec.data.path), spec.split.path
+    source, holdout = source_of(spec, pinned), spec.split.path
     options = options_for(spec, champion, version_of(Path(holdout)) if holdout else None)
-    stats = {name: part.stat() for name, part in parts_of(path).items()}
+    stats = {name: part.stat() for name, part in parts_of(source).items()}
     state = {name: [each.st_size, each.st_mtime_ns, each.st_ctime_ns] for name, each in stats.items()}
-    asked = [str(path), json.dumps(asdict(options.reading)), state]
+    asked = [str(spec.data.path), json.dumps(asdict(options.reading)), state]
 
     def names() -> list[str]:
         from retrainer.training.reader.table import column_names
 
-        return list(column_names(path, options.reading))
+        return list(column_names(source, options.reading))
 
     def hints() -> dict[str, Any]:
         from retrainer.training.prepare.key_detection import hints_of
 
-        return asdict(hints_of(path, options.reading))
+        return asdict(hints_of(source, options.reading))
 
     return preparation_of(
         cached_check(spec, ["names", asked], names),
@@ -126,11 +138,12 @@ def unread_dataset(
     return Dataset.model_validate(known | counts | {"labels": {}, "columns": (), "features": ()} | where)
 
 
-def version_of(path: Path, *, whole: bool = False) -> str:
-    if not is_single(path):
-        parts = parts_of(path, whole=whole)
-        return digest({name: file_digest(part, length_of(part)) for name, part in parts.items()})
-    return file_digest(path, length_of(path))[:16]
+def version_of(source: Source, *, whole: bool = False) -> str:
+    """A hash of the data's bytes. With `whole`, of every file in it that is not hidden."""
+    if is_single(path := path_of(source)):
+        return file_digest(path, length_of(source, path.name))[:16]
+    parts = parts_of(source, whole=whole)
+    return digest({name: file_digest(part, length_of(source, name)) for name, part in parts.items()})
 
 
 def dataset_id(version: str, preparation: Preparation) -> str:

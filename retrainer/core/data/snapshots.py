@@ -5,20 +5,20 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from retrainer.core.data.pinned_files import length_of
 from retrainer.core.data.preparation import dataset_from, roles_of, version_of
 from retrainer.core.errors import TransientError
 from retrainer.core.jobs.code_snapshot import hash_code
 from retrainer.core.records import Code, Dataset, Preparation, Task
-from retrainer.training.reader.parts import is_single, parts_of
+from retrainer.training.reader.parts import Source, is_single, length_of, parts_of, path_of
 
 
-def copy_data(path: Path, folder: Path, version: str, *, whole: bool = False) -> Path:
+def copy_data(source: Source, folder: Path, version: str, *, whole: bool = False) -> Path:
     """Copies a file, or the parts of a folder or a glob, into `folder`. Returns what to read in its place."""
-    for name, part in parts_of(path, whole=whole).items():
+    path = path_of(source)
+    for name, part in parts_of(source, whole=whole).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(part, folder / name)
-        if (length := length_of(part)) and length < (folder / name).stat().st_size:
+        if (length := length_of(source, name)) and length < (folder / name).stat().st_size:
             os.truncate(folder / name, length)
     copy = folder / path.name if is_single(path) else folder
     if version_of(copy, whole=whole) != version:

@@ -108,7 +108,7 @@ def _scoring_job(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> 
     environment = workspace.resources.restore_environment(model.environment)
     training = workspace.jobs.request(model.jobs[0])
     request = scoring_request(spec, training, model, model.data, code.version, environment)
-    return wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run)).job.name
+    return wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run), run).job.name
 
 
 def _value(cell: str, *, text: bool, exact: bool) -> object:

@@ -4,34 +4,28 @@ Every metric is a function of sums over rows. So groups are dealt into at most 4
 is a row of weights on the buckets' sums. Its cost does not grow with the holdout.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import stdtrit
 
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
-from retrainer.training.catalog.metrics import BY_TASK, GOALS, NEED_PROBABILITIES
+from retrainer.training.catalog.metrics import GOALS
+from retrainer.training.catalog.weighted_rows import WeightedRows
 
 RESAMPLES = 2000
 _BUCKETS = 400
-# For the resamples only, scores are ranked in this many steps.
-_STEPS = 100
-_LEAST_PROBABILITY = 1e-15
 
 
-def point_score(metric: str, holdout: Holdout, answers: Predictions) -> float:
-    """As `training.fit.validation.score` gives it. NaN where it is undefined."""
-    return float(
-        _scores(metric, holdout, answers, np.zeros(len(holdout.truth), dtype=np.int64), np.ones((1, 1)))[0]
-    )
+def point_score(metric: str, holdout: Holdout, predictions: Predictions) -> float:
+    """The metric on the holdout itself. NaN where it is undefined."""
+    return float(_rows(holdout, predictions).scores(metric)[0])
 
 
-def all_scores(holdout: Holdout, answers: Predictions) -> dict[str, float]:
-    metrics = BY_TASK["classification" if holdout.classes else "regression"]
-    possible = [
-        name for name in metrics if name not in NEED_PROBABILITIES or answers.probabilities is not None
-    ]
-    return {name: score for name in possible if np.isfinite(score := point_score(name, holdout, answers))}
+def all_scores(holdout: Holdout, predictions: Predictions) -> dict[str, float]:
+    """Every metric that these predictions allow."""
+    return _rows(holdout, predictions).all_scores()
 
 
 def confidence_margins(
@@ -41,7 +35,8 @@ def confidence_margins(
     groups = np.unique(holdout.groups, return_inverse=True)[1]
     count = min(int(groups.max()) + 1, _BUCKETS)
     ours, theirs = (
-        _scores(metric, holdout, each, groups % count, _weights(count)) for each in (challenger, rival)
+        replace(_rows(holdout, each), buckets=groups % count, weights=_weights(count)).scores(metric)
+        for each in (challenger, rival)
     )
     gains = (ours - theirs) * (1 if GOALS[metric] == "maximize" else -1)
     # The first row of weights is the holdout itself.
@@ -54,14 +49,16 @@ def confidence_margins(
     return float(max(-low, student)), float(max(high, student))
 
 
-def beats_chance(metric: str, holdout: Holdout, answers: Predictions, risk: float) -> bool:
+def beats_chance(metric: str, holdout: Holdout, predictions: Predictions, risk: float) -> bool:
     """A permutation test on one row of each group. It holds on the few rows where a bootstrap does not."""
     rows, random = np.unique(holdout.groups, return_index=True)[1][:2000], np.random.RandomState(0)
-    holdout, answers = holdout.at(rows), answers.at(rows)
+    holdout, predictions = holdout.at(rows), predictions.at(rows)
     sign = 1 if GOALS[metric] == "maximize" else -1
-    shuffled = [point_score(metric, holdout, answers.at(random.permutation(len(rows)))) for _ in range(399)]
+    shuffled = [
+        point_score(metric, holdout, predictions.at(random.permutation(len(rows)))) for _ in range(399)
+    ]
     return bool(
-        1 + np.sum(~(sign * np.array(shuffled) < sign * point_score(metric, holdout, answers) - 1e-12))
+        1 + np.sum(~(sign * np.array(shuffled) < sign * point_score(metric, holdout, predictions) - 1e-12))
         <= risk * 400
     )
 
@@ -72,54 +69,5 @@ def _weights(count: int) -> Array:
     return np.vstack([np.ones(count), drawn])
 
 
-def _scores(metric: str, holdout: Holdout, answers: Predictions, buckets: Array, weights: Array) -> Array:
-    """The metric under each row of weights."""
-    truth, predicted, classes = holdout.truth, answers.predicted, len(holdout.classes)
-
-    def sums(values: Array | None, kinds: Array | int = 0, width: int = 1) -> Array:
-        """For each resample and kind, the sum of the values, or the count of rows."""
-        table = np.bincount(buckets * width + kinds, values, weights.shape[1] * width)
-        return np.asarray(weights @ table.reshape(-1, width))
-
-    def mean(values: Array) -> Array:
-        return np.asarray((sums(values) / sums(None))[:, 0])
-
-    def area(label: int) -> Array:
-        assert answers.probabilities is not None
-        probabilities = answers.probabilities[:, label]
-        if len(weights) == 1:
-            steps = np.unique(probabilities, return_inverse=True)[1]
-        else:
-            steps = np.searchsorted(np.sort(probabilities), probabilities) * _STEPS // len(probabilities)
-        yes, no = (sums(side, steps, int(steps.max()) + 1) for side in (truth == label, truth != label))
-        return np.asarray(
-            (yes * (no.cumsum(axis=1) - no / 2)).sum(axis=1) / (yes.sum(axis=1) * no.sum(axis=1))
-        )
-
-    def averaged(by_class: Array) -> Array:
-        known = np.isfinite(by_class)
-        return np.asarray(np.where(known, by_class, 0).sum(axis=1) / known.sum(axis=1))
-
-    with np.errstate(all="ignore"):
-        if metric == "rmse":
-            return np.asarray(np.sqrt(mean((predicted - truth) ** 2)))
-        if metric == "mae":
-            return mean(abs(predicted - truth))
-        if metric == "r2":
-            centred = truth - truth.mean()
-            return np.asarray(1 - mean((predicted - truth) ** 2) / (mean(centred**2) - mean(centred) ** 2))
-        if metric == "accuracy":
-            return mean(predicted == truth)
-        if metric == "log_loss":
-            assert answers.probabilities is not None
-            return mean(
-                -np.log(np.clip(answers.probabilities[np.arange(len(truth)), truth], _LEAST_PROBABILITY, 1))
-            )
-        present = np.unique(truth)
-        counted = present[-1:] if len(present) == 2 else present
-        if metric == "roc_auc":
-            return averaged(np.column_stack([area(label) for label in counted]))
-        right, actual = sums(predicted == truth, truth, classes), sums(None, truth, classes)
-        if metric == "balanced_accuracy":
-            return averaged((right / actual)[:, present])
-        return averaged((2 * right / (actual + sums(None, predicted, classes)))[:, counted])
+def _rows(holdout: Holdout, predictions: Predictions) -> WeightedRows:
+    return WeightedRows(holdout.truth, predictions.predicted, predictions.probabilities, len(holdout.classes))

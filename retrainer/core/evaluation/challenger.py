@@ -36,8 +36,8 @@ def sweep_failure(trials: Sequence[Trial], sweep: SweepRequest, *, timed_out: bo
         message = f"it ranks trials by {sweep.metric!r}, but they logged only {listed(logged, 20)}. {hint}"
         return Failure(kind="error", message=message.rstrip(". "))
     if len(failures) == len(trials) > 0:
-        return Failure(
-            kind=failures[0].kind, message=f"every trial failed. In the first, {failures[0].message}"
+        return failures[0].model_copy(
+            update={"message": f"every trial failed. In the first, {failures[0].message}"}
         )
     if timed_out:
         return Failure(kind="timeout", message=f"no trial finished within its timeout of {sweep.timeout:g} s")

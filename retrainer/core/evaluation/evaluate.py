@@ -1,50 +1,121 @@
-"""Decides whether the challenger needs a contest with the champion, and what may overrule one."""
+"""Evaluates a run's challenger: scores it where that is needed, and asks the gate for a verdict."""
 
-from retrainer.core.evaluation.challenger import choose_challenger
-from retrainer.core.evaluation.comparability import is_overtaken
+from dataclasses import dataclass, field
+
+from retrainer.core.evaluation.challenger import choose_challenger, reported_metric
+from retrainer.core.evaluation.comparability import is_overtaken, why_incomparable
 from retrainer.core.evaluation.rollback_guard import undoes_rollback, with_trainers
-from retrainer.core.records import Dataset, Judgement, ModelVersion, Run, Verdict, Work, version_from
+from retrainer.core.records import (
+    Dataset,
+    Judgement,
+    Lineage,
+    ModelVersion,
+    PlotData,
+    Run,
+    Verdict,
+    Work,
+    version_from,
+)
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class _Evaluation:
+    verdict: Verdict
+    # As it would be registered, with its scores.
+    challenger: Lineage
+    scoring: tuple[Work, ...] = ()
+    plot_data: PlotData = field(default_factory=PlotData)
 
 
 def evaluate_challenger(
     workspace: Workspace, spec: Spec, data: Dataset, training: Work, sweep: Work | None, run: Run
 ) -> Judgement:
+    """Picks the challenger and judges it against the champion as it is now. Registers nothing."""
     challenger = choose_challenger(data, training, sweep).model_copy(update={"flow_run": run.id})
     versions = workspace.models.versions(spec.name)
     champion = versions[-1] if versions else None
-    case = Judgement(
-        verdict=Verdict(outcome="kept", reason="", metric=spec.promote.metric or challenger.metric),
-        challenger=challenger,
+    if (earlier := version_from(challenger.source, versions)) and earlier.lineage:
+        found = _Evaluation(_already_registered(earlier, versions[-1], sweep, run), earlier.lineage)
+    elif newer := is_overtaken(data, versions):
+        reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
+        metric = spec.promote.metric or challenger.metric
+        found = _Evaluation(Verdict(outcome="kept", reason=reason, metric=metric), challenger)
+    else:
+        known = with_trainers(workspace.jobs, versions)
+        undone = undoes_rollback(challenger, known, default_environment=spec.environment.is_default)
+        rolled_back = undone.version if undone else None
+        if data.task:
+            found = _on_holdout(workspace, spec, training, challenger, champion, rolled_back, run)
+        else:
+            found = _self_reported(spec, challenger, champion, rolled_back)
+    return Judgement(
+        verdict=found.verdict,
+        challenger=found.challenger,
         champion=champion,
         rival=champion,
         data=data,
         training=training,
         sweep=sweep,
+        scoring=found.scoring,
+        exhibits=found.plot_data,
     )
-    if (earlier := version_from(challenger.source, versions)) and earlier.lineage:
-        verdict = _already_registered(earlier, versions[-1], sweep, run)
-        return case.model_copy(update={"verdict": verdict, "challenger": earlier.lineage})
-    if newer := is_overtaken(data, versions):
-        reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
-        return case.model_copy(update={"verdict": case.verdict.model_copy(update={"reason": reason})})
-    # Only now, since it imports pandas, which would be much of an unchanged run.
-    from retrainer.core.evaluation.holdout_scoring import evaluate_on_holdout, evaluate_self_reported
 
-    case = (
-        evaluate_on_holdout(workspace, spec, case, run) if data.task else evaluate_self_reported(spec, case)
+
+def _on_holdout(
+    workspace: Workspace,
+    spec: Spec,
+    training: Work,
+    challenger: Lineage,
+    champion: ModelVersion | None,
+    rolled_back: int | None,
+    run: Run,
+) -> _Evaluation:
+    # Only now, since these import NumPy and pandas, which would be much of an unchanged run.
+    from retrainer.core.evaluation.holdout_scoring import score_holdout
+    from retrainer.core.evaluation.verdicts import judge
+    from retrainer.core.report.plot_data import plot_data_of
+
+    scored = score_holdout(workspace, spec, challenger.data, training.request, challenger, champion, run)
+    holdout, rival, defending = scored.holdout, scored.rival, scored.defending
+    verdict = judge(
+        spec.promote,
+        spec.promote.metric or challenger.metric,
+        holdout,
+        scored.challenger,
+        rival,
+        left_out=challenger.data.holdout_rows - len(holdout.truth),
+        rolled_back=rolled_back,
     )
-    known = with_trainers(workspace.jobs, versions)
-    undone = undoes_rollback(challenger, known, default_environment=spec.environment.is_default)
-    if undone and spec.promote.when != "always" and case.verdict.outcome == "promoted":
-        reason = (
-            f"{case.verdict.reason} But it is trained as version {undone.version} was, which was rolled back."
-        )
-        return case.model_copy(
-            update={"verdict": case.verdict.model_copy(update={"outcome": "kept", "reason": reason})}
-        )
-    return case
+    drifted_from = defending.drifted_from if defending else None
+    if defending and verdict.on_new_rows:
+        drifted_from = defending.data.model_copy(update={"profile": None})
+    learned = {
+        "drifted_from": drifted_from,
+        "metric": verdict.metric,
+        "holdout": scored.scores,
+        "jobs": (*challenger.jobs, scored.jobs[0].job.name),
+    }
+    models = {"challenger": scored.challenger}
+    if champion and rival.predictions:
+        models[f"version {champion.version}"] = rival.predictions
+    plot_data = plot_data_of(holdout, models, scored.importance)
+    return _Evaluation(verdict, challenger.model_copy(update=learned), scored.jobs, plot_data)
+
+
+def _self_reported(
+    spec: Spec, challenger: Lineage, champion: ModelVersion | None, rolled_back: int | None
+) -> _Evaluation:
+    from retrainer.core.evaluation.gate import Rival
+    from retrainer.core.evaluation.verdicts import judge_reported
+
+    metric, goal = reported_metric(spec, challenger)
+    why = why_incomparable(champion, challenger.data) if champion else None
+    theirs = champion.lineage.validation.get(metric) if champion and champion.lineage and not why else None
+    rival, ours = Rival(champion.version if champion else None, None, why), challenger.validation[metric]
+    verdict = judge_reported(spec.promote, metric, goal, ours, rival, theirs, rolled_back=rolled_back)
+    return _Evaluation(verdict, challenger.model_copy(update={"metric": metric}))
 
 
 def _already_registered(

@@ -1,169 +1,228 @@
-"""Never ship a worse model: the verdict, as a pure function of two models' answers on the holdout."""
+"""The gate: decides whether a challenger replaces the champion, as a pure function of their predictions.
+
+A decision names the rule that made it. `verdicts.py` puts that into words.
+"""
 
 import math
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
-import numpy as np
-
-from retrainer.core.evaluation.bootstrap import beats_chance, confidence_margins, point_score
+from retrainer.core.evaluation.bootstrap import beats_chance, point_score
 from retrainer.core.evaluation.challenger import gain
+from retrainer.core.evaluation.comparisons import PairedPredictions
 from retrainer.core.evaluation.holdout import Holdout, Predictions
-from retrainer.core.records import Comparison, Outcome, Verdict
+from retrainer.core.records import Comparison, Outcome
 from retrainer.core.spec.schema import Promote
-from retrainer.training.catalog.metrics import GOALS, NEED_PROBABILITIES, Goal
+from retrainer.training.catalog.metrics import FALLBACK_METRIC, Goal, metric_named
 
-FALLBACK_METRIC = "balanced_accuracy"
 # In points of a score that is at most 1, and as a share of the champion's for a loss.
 DEFAULT_MIN_IMPROVEMENT = 0.002
 # A first model is judged once, so it needs less than a challenger that may come every week.
 FIRST_CONFIDENCE = 0.95
-MIN_GROUPS = 10
-MAX_SLICES = 50
 # Sums of the same numbers in another order can differ by this much.
 _ROUNDING = 1e-12
-_BY_NEW_ROWS = "and is clearly better on"
 
-Ruling = tuple[Outcome, str]
+
+class Rule(Enum):
+    """What decided."""
+
+    # Whatever the rival scores.
+    NO_FINITE_SCORE = auto()
+    PROMOTE_WHEN = auto()
+    FLOOR_UNMEASURABLE = auto()
+    BELOW_FLOOR = auto()
+    # Against the champion.
+    INCOMPARABLE = auto()
+    NO_WORSE = auto()
+    WITHIN_TOLERANCE = auto()
+    WORSE = auto()
+    NO_BETTER = auto()
+    SMALL_GAIN = auto()
+    TOO_FEW_ROWS = auto()
+    MAYBE_CHANCE = auto()
+    CLEARLY_BETTER = auto()
+    REPORTED_BETTER = auto()
+    BETTER_ON_NEW_ROWS = auto()
+    WORSE_ON_NEW_ROWS = auto()
+    WORSE_SINCE_DRIFT = auto()
+    WORSE_ON_SLICE = auto()
+    # With no champion.
+    FIRST_MODEL = auto()
+    FIRST_BY_SECOND_OPINION = auto()
+    CONSTANT_UNSCORED = auto()
+    LEARNED_NOTHING = auto()
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """An outcome and its rule, with the comparison or the limit that the rule went by."""
+
+    outcome: Outcome
+    rule: Rule
+    comparison: Comparison | None = None
+    limit: float | None = None
+
+    @property
+    def promotes(self) -> bool:
+        return self.outcome == "promoted"
 
 
 @dataclass(frozen=True)
 class Rival:
-    """The champion, or with no `version` a constant predictor. One with no answers has a reason."""
+    """The champion, or with no `version` a constant predictor. One with no predictions has a reason."""
 
     version: int | None
-    answers: Predictions | None
+    predictions: Predictions | None
     incomparable: str | None = None
 
 
 @dataclass(frozen=True)
-class _Contest:
-    promote: Promote
+class Decision:
+    """The gate's result.
+
+    Attributes:
+        ruling: What the scores and the spec's `promote` say.
+        metric: The metric that decided. It stands in for the one asked for if a model gives no probabilities.
+        challenger: The challenger's score, if it is finite.
+        rival: The score of the champion or the constant, if there is one.
+        comparisons: On the holdout, then on its new rows and its slices.
+        on_new_rows: The challenger won on the new rows alone.
+        rolled_back: The rolled-back version whose recipe keeps out a challenger that would have won.
+    """
+
+    ruling: Ruling
     metric: str
-    holdout: Holdout
-    challenger: Predictions
-    rival: Predictions
+    challenger: float | None = None
+    rival: float | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    on_new_rows: bool = False
+    rolled_back: int | None = None
 
-    def on(self, rows: np.ndarray) -> "_Contest":
-        return replace(
-            self,
-            holdout=self.holdout.at(rows),
-            challenger=self.challenger.at(rows),
-            rival=self.rival.at(rows),
-        )
-
-    def compared(self, label: str, risk: float) -> Comparison | None:
-        """None where the metric is undefined, as ROC AUC is on one class."""
-        ours, theirs = (
-            point_score(self.metric, self.holdout, each) for each in (self.challenger, self.rival)
-        )
-        if not math.isfinite(gained := gain(ours, theirs, GOALS[self.metric])):
-            return None
-        below, above = confidence_margins(self.metric, self.holdout, self.challenger, self.rival, risk)
-        low, high = (gained - below, gained + above) if math.isfinite(below) else (None, None)
-        rows, shortage = len(self.holdout.truth), self._shortage()
-        return Comparison(
-            label=label,
-            rows=rows,
-            challenger=ours,
-            rival=theirs,
-            gain=gained,
-            low=low,
-            high=high,
-            shortage=shortage,
-        )
-
-    def _shortage(self) -> str:
-        holdout, least = self.holdout, self.promote.min_class_rows
-        if (groups := len(np.unique(holdout.groups))) < MIN_GROUPS:
-            return f"only {groups} independent rows"
-        if not holdout.classes:
-            return ""
-        # One customer's rows count once.
-        present, counts = np.unique(
-            np.unique(np.column_stack([holdout.truth, holdout.groups]), axis=0)[:, 0].astype(int),
-            return_counts=True,
-        )
-        if len(present) < 2:
-            return "rows of only one class"
-        # Among many classes, a rare one hardly moves a mean over rows.
-        minor = len(present) > 2 and self.metric in ("log_loss", "accuracy")
-        if counts[counts < least].sum() <= (0.1 * counts.sum() if minor else 0):
-            return ""
-        rarest = holdout.classes[present[counts.argmin()]]
-        return f"only {counts.min()} of the class {rarest!r}, under promote.min_class_rows ({least})"
+    @property
+    def outcome(self) -> Outcome:
+        return "kept" if self.rolled_back else self.ruling.outcome
 
 
-def judge(promote: Promote, metric: str, holdout: Holdout, challenger: Predictions, rival: Rival) -> Verdict:
-    theirs, aside, asked = rival.answers, "", metric
-    if metric in NEED_PROBABILITIES and any(
-        each and each.probabilities is None for each in (challenger, theirs)
-    ):
-        who = "challenger" if challenger.probabilities is None else "champion"
-        aside = f" The {who} gives no probabilities, so {FALLBACK_METRIC} stands in for {metric}."
-        metric = FALLBACK_METRIC
-    ours = point_score(metric, holdout, challenger)
+def decide(
+    promote: Promote,
+    metric: str,
+    holdout: Holdout,
+    challenger: Predictions,
+    rival: Rival,
+    rolled_back: int | None = None,
+) -> Decision:
+    """Judges predictions of the holdout. `rolled_back` is a rejected version with the challenger's recipe."""
+    asked, theirs = metric_named(metric), rival.predictions
+    labels_only = any(each and each.probabilities is None for each in (challenger, theirs))
+    used = metric_named(FALLBACK_METRIC) if asked.needs_probabilities and labels_only else asked
+    if not math.isfinite(ours := point_score(used.name, holdout, challenger)):
+        return Decision(Ruling("kept", Rule.NO_FINITE_SCORE), used.name)
+
     found: list[Comparison] = []
-    if not math.isfinite(ours):
-        return Verdict(
-            outcome="kept", reason=f"The challenger's predictions give no finite {metric}.", metric=metric
-        )
-    ruling: Ruling | None = None
+    ruling = Ruling("incomparable", Rule.INCOMPARABLE)
     if theirs:
-        contest = _Contest(promote, metric, holdout, challenger, theirs)
-        found, ruling = _against_champion(contest) if rival.version else _against_constant(contest)
-    other = found[0].rival if found and rival.version else None
-    scored = f"The challenger scores {metric} {ours:.4f} on the holdout"
-    if found:
-        whose = f"version {rival.version}" if rival.version else "a constant"
-        scored += f" against {found[0].rival:.4f} for {whose}"
-    why = rival.incomparable or f"its predictions give no finite {metric}"
-    ruling = ruling or ("incomparable", f"but version {rival.version} cannot be judged beside it: {why}")
-    on_new_rows = ruling[0] == "promoted" and ruling[1].startswith(_BY_NEW_ROWS)
+        pair = PairedPredictions(used, holdout, challenger, theirs, promote.min_class_rows)
+        found, ruling = (_against_champion if rival.version else _against_constant)(promote, pair)
+
+    # The floor holds on the rows that decided.
+    on_new_rows = ruling.rule is Rule.BETTER_ON_NEW_ROWS
     if on_new_rows and (new := holdout.new) is not None:
         holdout, challenger = holdout.at(new), challenger.at(new)
-    unrated = asked in NEED_PROBABILITIES and challenger.probabilities is None
-    floored = None if unrated else point_score(asked, holdout, challenger)
-    outcome, ending = _overruled(promote, asked, floored, GOALS[asked]) or ruling
-    return Verdict(
-        outcome=outcome,
-        reason=f"{scored}, {ending}.{aside}",
-        metric=metric,
-        challenger=ours,
-        champion=other,
-        comparisons=tuple(found),
-        on_new_rows=on_new_rows,
-    )
+    measurable = challenger.probabilities is not None or not asked.needs_probabilities
+    score = point_score(asked.name, holdout, challenger) if measurable else None
+    ruling = _by_spec(promote, score, asked.goal) or ruling
+    rival_score, guarded = found[0].rival if found else None, _by_rollback(promote, ruling, rolled_back)
+    return Decision(ruling, used.name, ours, rival_score, tuple(found), on_new_rows, guarded)
 
 
-def judge_reported(
-    promote: Promote, metric: str, goal: Goal, ours: float, rival: Rival, theirs: float | None
-) -> Verdict:
-    """For opaque data, where all that is known is the number that each job logged."""
-    scored = f"The challenger's self-reported {metric} is {ours:.4f}"
-    ruling: Ruling = "promoted", "and there was no champion"
-    if rival.version and theirs is None:
-        why = rival.incomparable or f"it logged no {metric}"
-        ruling = "incomparable", f"but version {rival.version} cannot be judged beside it: {why}"
-    elif theirs is not None:
-        scored += f" against {theirs:.4f} for version {rival.version}"
-        ruling = _by_gain(promote, gain(ours, theirs, goal), theirs, goal) or ("promoted", "which is better")
-    outcome, ending = _overruled(promote, metric, ours, goal) or ruling
-    reason = f"{scored}, {ending}."
-    return Verdict(
-        outcome=outcome, reason=reason, metric=metric, challenger=ours, champion=theirs, self_reported=True
-    )
+def decide_self_reported(
+    promote: Promote,
+    metric: str,
+    goal: Goal,
+    ours: float,
+    rival: Rival,
+    theirs: float | None,
+    rolled_back: int | None = None,
+) -> Decision:
+    """Judges data with no target, where all that is known is the number that each job logged."""
+    if theirs is not None:
+        ruling = _by_gain(promote, gain(ours, theirs, goal), theirs, goal)
+        ruling = ruling or Ruling("promoted", Rule.REPORTED_BETTER)
+    elif rival.version:
+        ruling = Ruling("incomparable", Rule.INCOMPARABLE)
+    else:
+        ruling = Ruling("promoted", Rule.FIRST_MODEL)
+    ruling = _by_spec(promote, ours, goal) or ruling
+    return Decision(ruling, metric, ours, theirs, rolled_back=_by_rollback(promote, ruling, rolled_back))
 
 
-def _overruled(promote: Promote, metric: str, score: float | None, goal: Goal) -> Ruling | None:
-    """What the spec decides whatever the rival scores."""
+def _against_champion(promote: Promote, pair: PairedPredictions) -> tuple[list[Comparison], Ruling]:
+    new, drifted, goal = pair.holdout.new, pair.holdout.drifted, pair.metric.goal
+    recent = pair.on(new) if new is not None and new.any() and not new.all() else None
+    # Either test can promote, so they share the risk.
+    risk = (1 - promote.confidence) / (2 if recent else 1)
+    overall = pair.compare("The holdout", risk)
+    if overall is None:
+        return [], Ruling("incomparable", Rule.INCOMPARABLE)
+    found, deciding = [overall], pair
+    ruling = _by_gain(promote, overall.gain, overall.rival, goal) or _by_confidence(overall)
+
+    if recent and (fresh := recent.compare("Rows new since the champion's data", risk)):
+        found.append(fresh)
+        strictly = promote.model_copy(update={"when": "better"})
+        on_fresh = _by_gain(strictly, fresh.gain, fresh.rival, goal) or _by_confidence(fresh)
+        if ruling.promotes and _is_clearly_worse(fresh):
+            ruling = Ruling("kept", Rule.WORSE_ON_NEW_ROWS, fresh)
+        elif not ruling.promotes and on_fresh.promotes:
+            ruling, deciding = Ruling("promoted", Rule.BETTER_ON_NEW_ROWS, fresh), recent
+
+    if (
+        drifted is not None
+        and drifted.any()
+        and (since := pair.on(drifted).compare("Rows since the drift", risk))
+    ):
+        found.append(since)
+        if ruling.promotes and deciding is pair and _is_clearly_worse(since):
+            ruling = Ruling("kept", Rule.WORSE_SINCE_DRIFT, since)
+
+    slices = deciding.compare_slices(1 - promote.confidence)
+    if ruling.promotes and (worse := next(filter(_is_clearly_worse, slices), None)):
+        ruling = Ruling("kept", Rule.WORSE_ON_SLICE, worse)
+    return [*found, *slices], ruling
+
+
+def _against_constant(promote: Promote, pair: PairedPredictions) -> tuple[list[Comparison], Ruling]:
+    risk = 1 - min(promote.confidence, FIRST_CONFIDENCE)
+    found = pair.compare("The holdout, against a constant", risk)
+    if found is None:
+        return [], Ruling("kept", Rule.CONSTANT_UNSCORED)
+
+    def is_clear(each: Comparison, metric: str) -> bool:
+        if each.shortage:
+            return each.gain > _ROUNDING and beats_chance(metric, pair.holdout, pair.challenger, risk)
+        return each.low is not None and each.low > 0
+
+    if is_clear(found, pair.metric.name):
+        return [found], Ruling("promoted", Rule.FIRST_MODEL)
+    if other := pair.metric.second_opinion:
+        second = replace(pair, metric=metric_named(other)).compare(other, risk)
+        if second and is_clear(second, other):
+            return [found], Ruling("promoted", Rule.FIRST_BY_SECOND_OPINION, second)
+    if found.gain <= _ROUNDING:
+        return [found], Ruling("kept", Rule.LEARNED_NOTHING)
+    return [found], Ruling("inconclusive", Rule.MAYBE_CHANCE, found)
+
+
+def _by_spec(promote: Promote, score: float | None, goal: Goal) -> Ruling | None:
+    """What the spec decides, whatever the rival scores."""
     if promote.when in ("always", "never"):
-        return "promoted" if promote.when == "always" else "kept", f"and promote.when is {promote.when}"
+        return Ruling("promoted" if promote.when == "always" else "kept", Rule.PROMOTE_WHEN)
     if promote.floor is None:
         return None
     if score is None:
-        return "incomparable", f"but promote.floor is set for {metric}"
+        return Ruling("incomparable", Rule.FLOOR_UNMEASURABLE)
     if gain(score, promote.floor, goal) < 0:
-        return "kept", f"and its {metric} misses the floor of {promote.floor:g}"
+        return Ruling("kept", Rule.BELOW_FLOOR, limit=promote.floor)
     return None
 
 
@@ -171,108 +230,30 @@ def _by_gain(promote: Promote, gained: float, theirs: float, goal: Goal) -> Ruli
     """None if the gain is large enough, so that only confidence is left to show."""
     if promote.when == "not_worse":
         if gained >= -_ROUNDING:
-            return "promoted", "which is no worse"
+            return Ruling("promoted", Rule.NO_WORSE)
         within = gained >= -promote.tolerance - _ROUNDING
-        return ("promoted", "which is within promote.tolerance") if within else ("kept", "which is worse")
+        return Ruling("promoted", Rule.WITHIN_TOLERANCE) if within else Ruling("kept", Rule.WORSE)
     least = promote.min_improvement
     if least is None:
         least = DEFAULT_MIN_IMPROVEMENT * (abs(theirs) if goal == "minimize" else 1)
     if gained <= _ROUNDING:
-        return "kept", "which is no better"
+        return Ruling("kept", Rule.NO_BETTER)
     if gained < least - _ROUNDING:
-        return "kept", f"a gain below promote.min_improvement ({least:.4g})"
+        return Ruling("kept", Rule.SMALL_GAIN, limit=least)
     return None
 
 
 def _by_confidence(found: Comparison) -> Ruling:
     if found.shortage:
-        return "inconclusive", f"but the holdout has {found.shortage}"
+        return Ruling("inconclusive", Rule.TOO_FEW_ROWS, found)
     if found.low is None or found.low <= 0:
-        return "inconclusive", f"a gain that may be chance{_interval(found)}"
-    return "promoted", f"which is clearly better{_interval(found)}"
+        return Ruling("inconclusive", Rule.MAYBE_CHANCE, found)
+    return Ruling("promoted", Rule.CLEARLY_BETTER, found)
 
 
-def _interval(found: Comparison) -> str:
-    return "" if found.low is None else f" (by {found.low:+.4f} to {found.high:+.4f})"
-
-
-def _against_champion(contest: _Contest) -> tuple[list[Comparison], Ruling | None]:
-    promote, new, goal = contest.promote, contest.holdout.new, GOALS[contest.metric]
-    recent = contest.on(new) if new is not None and new.any() and not new.all() else None
-    # Either test can promote, so they share the risk.
-    risk = (1 - promote.confidence) / (2 if recent else 1)
-    overall = contest.compared("The holdout", risk)
-    if overall is None:
-        return [], None
-    found, deciding = [overall], contest
-    ruling = _by_gain(promote, overall.gain, overall.rival, goal) or _by_confidence(overall)
-    if recent and (fresh := recent.compared("Rows new since the champion's data", risk)):
-        found.append(fresh)
-        strictly = promote.model_copy(update={"when": "better"})
-        scores = f"the {fresh.rows:,} new rows, {fresh.challenger:.4f} against {fresh.rival:.4f}"
-        if ruling[0] == "promoted" and _is_clearly_worse(fresh):
-            ruling = "kept", f"but is clearly worse on {scores}"
-        elif (
-            ruling[0] != "promoted"
-            and (_by_gain(strictly, fresh.gain, fresh.rival, goal) or _by_confidence(fresh))[0] == "promoted"
-        ):
-            ruling, deciding = ("promoted", f"{_BY_NEW_ROWS} {scores}"), recent
-    drifted = contest.holdout.drifted
-    if (
-        drifted is not None
-        and drifted.any()
-        and (since := contest.on(drifted).compared("Rows since the drift", risk))
-    ):
-        found.append(since)
-        if ruling[0] == "promoted" and deciding is contest and _is_clearly_worse(since):
-            scores = f"{since.challenger:.4f} against {since.rival:.4f}"
-            ruling = (
-                "kept",
-                f"but is clearly worse on the rows since the drift that the champion won by, {scores}",
-            )
-    slices = _slices(deciding)
-    if ruling[0] == "promoted" and (worse := next(filter(_is_clearly_worse, slices), None)):
-        ruling = (
-            "kept",
-            f"but is clearly worse where {worse.label}, {worse.challenger:.4f} against {worse.rival:.4f}",
-        )
-    return [*found, *slices], ruling
+def _by_rollback(promote: Promote, ruling: Ruling, rolled_back: int | None) -> int | None:
+    return rolled_back if ruling.promotes and promote.when != "always" else None
 
 
 def _is_clearly_worse(found: Comparison) -> bool:
     return not found.shortage and found.high is not None and found.high < 0
-
-
-def _slices(contest: _Contest) -> list[Comparison]:
-    rows = {}
-    for name, cells in contest.holdout.slices.items():
-        values, counts = np.unique(cells, return_counts=True)
-        for value in sorted(values[np.argsort(-counts, kind="stable")[:MAX_SLICES]]):
-            rows[f"{name} is {value or 'blank'}"] = cells == value
-    # Among many slices one would look worse by chance, so they share the risk.
-    risk = (1 - contest.promote.confidence) / max(1, len(rows))
-    return [found for label, chosen in rows.items() if (found := contest.on(chosen).compared(label, risk))]
-
-
-def _against_constant(contest: _Contest) -> tuple[list[Comparison], Ruling | None]:
-    risk = 1 - min(contest.promote.confidence, FIRST_CONFIDENCE)
-    found = contest.compared("The holdout, against a constant", risk)
-    if found is None:
-        return [], ("kept", "which cannot be compared with a constant's")
-
-    def is_clear(each: Comparison, metric: str) -> bool:
-        if each.shortage:
-            return each.gain > _ROUNDING and beats_chance(metric, contest.holdout, contest.challenger, risk)
-        return each.low is not None and each.low > 0
-
-    if is_clear(found, contest.metric):
-        return [found], ("promoted", "and there was no champion")
-    if contest.metric == "log_loss":
-        # A model that is too sure of itself may lose on log loss, and still be right far more often.
-        right = replace(contest, metric="accuracy").compared("Accuracy, against a constant", risk)
-        if right and is_clear(right, "accuracy"):
-            ending = f"but its accuracy is clearly better, {right.challenger:.4f} against {right.rival:.4f}"
-            return [found], ("promoted", f"{ending}, and there was no champion")
-    if found.gain <= _ROUNDING:
-        return [found], ("kept", "so it has learned nothing that holds there")
-    return [found], ("inconclusive", f"a gain that may be chance{_interval(found)}")

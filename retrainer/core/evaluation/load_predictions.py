@@ -1,4 +1,4 @@
-"""Turns the files of a dataset and of its scoring jobs into evidence."""
+"""Turns the files of a dataset and of its scoring jobs into the arrays that the gate takes."""
 
 import json
 import tempfile
@@ -14,6 +14,7 @@ from retrainer.core.errors import JobError
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions, new_rows
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace import Jobs, Resources
+from retrainer.training.catalog.metrics import metric_named
 from retrainer.training.common.cells import canonical_label, folded, is_number
 from retrainer.training.common.errors import listed
 from retrainer.training.common.files import MARKS_FILE, TRAINED_FILE
@@ -98,11 +99,13 @@ def encode_predictions(predictions: pd.DataFrame, classes: Sequence[str]) -> Pre
 
 def constant_predictions(data: Dataset, holdout: Holdout, metric: str) -> Predictions:
     """The training part's mean or its classes' shares, unless another constant does better on the metric."""
-    rows = len(holdout.truth)
+    rows, best = len(holdout.truth), metric_named(metric).best_constant
     if not holdout.classes:
-        return Predictions(np.full(rows, np.median(holdout.truth) if metric == "mae" else data.train_mean))
+        return Predictions(np.full(rows, np.median(holdout.truth) if best == "median" else data.train_mean))
     counts = np.array([data.train_labels.get(label, 0) for label in holdout.classes]) + 0.5
-    label = holdout.truth.max() if metric == "f1" and len(np.unique(holdout.truth)) == 2 else counts.argmax()
+    label = (
+        holdout.truth.max() if best == "positive" and len(np.unique(holdout.truth)) == 2 else counts.argmax()
+    )
     return Predictions(np.full(rows, label), np.tile(counts / counts.sum(), (rows, 1)))
 
 

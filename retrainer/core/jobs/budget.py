@@ -3,13 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from retrainer.core.backends import BACKENDS
 from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec
 
-# Left to itself, Azure lets a job run for weeks.
-AZURE_TIMEOUT = 6 * 3600
-AZURE_QUEUE_TIMEOUT = 2 * 3600
-AZURE_LONGEST = 60 * 86400
 # A budget that leaves a job less than this would only pay for a failure.
 SHORTEST_SHARE = 60
 
@@ -25,8 +22,8 @@ class Limits:
 
 
 def limits_for(spec: Spec) -> Limits:
-    """The spec's own limits. Jobs with none share what is left of the budget, or get Azure's default."""
-    longest = AZURE_TIMEOUT if spec.workspace == "azure" else None
+    """The spec's own limits. Jobs with none share the rest of the budget, or get the backend's default."""
+    longest = BACKENDS[spec.workspace].job_timeout
     budget = spec.budget.max_node_hours
     if budget is None:
         return _with_default(spec, longest)
@@ -68,21 +65,22 @@ def node_seconds(spec: Spec, limits: Limits, step: str) -> float:
 
 
 def _with_default(spec: Spec, default: float | None) -> Limits:
-    azure = spec.workspace == "azure"
+    backend = BACKENDS[spec.workspace]
 
     def sent(seconds: float | None) -> float | None:
-        """Azure takes whole seconds, and its SDK warns that it takes under a minute for 60 days."""
-        return min(max(math.ceil(seconds), 60), AZURE_LONGEST) if azure and seconds else seconds
+        if not (seconds and backend.timeout_range):
+            return seconds
+        return min(max(math.ceil(seconds), backend.timeout_range[0]), backend.timeout_range[1])
 
     own = spec.train.limits
-    queue = own.queue_timeout or (AZURE_QUEUE_TIMEOUT if azure else None)
+    queue = own.queue_timeout or backend.queue_timeout
     trial = sweep = None
     if spec.sweep:
         sweep = spec.sweep.limits.timeout
         trial = sent(
             spec.sweep.limits.trial_timeout or own.timeout or (sweep if default else None) or default
         )
-        if azure and trial and queue and not sweep:
-            # Azure counts a sweep's time from its submission, and its trials may run one by one.
+        if backend.sweep_counts_queue and trial and queue and not sweep:
+            # Its trials may run one by one.
             sweep = queue + spec.sweep.trials * (trial + 600)
     return Limits(job=sent(own.timeout or default), trial=trial, sweep=sent(sweep), queue=queue)

@@ -23,11 +23,6 @@ TRAINER_PACKAGES = ("numpy", "pandas", "scikit-learn", "scipy")
 OLDEST_PYTHON = 8
 OLDEST_TRAINER_PYTHON = 10
 
-_ON_CONDA = {
-    "pytorch": ("pytorch", "pytorch-cpu", "pytorch-gpu"),
-    "xgboost": ("py-xgboost", "py-xgboost-cpu", "py-xgboost-gpu"),
-    "tensorflow": ("tensorflow-gpu",),
-}
 _CONDA = re.compile(r"(?:\S+::)?([A-Za-z0-9_][\w.-]*)\s*(.*)")
 _INCLUDE = re.compile(r"(?:-r\s*|--requirement[\s=]+)(?:file:)?(.+)")
 _FIND_LINKS = re.compile(r"(?:-f\s*|--find-links[\s=]+)(.+)")
@@ -72,10 +67,7 @@ def packages_of(
     if trainer or not section.declares_packages:
         pip += [name for name in TRAINER_PACKAGES if name not in named]
         named.update(TRAINER_PACKAGES)
-    if trainer and not named & {
-        *trainer.packages,
-        *_ON_CONDA.get(trainer.name, ()),
-    }:
+    if trainer and not named & {*trainer.packages, *trainer.conda_packages}:
         pip += [line for line in framework if pip_name(line) not in named]
     support = [] if "pandas" in named else ["pandas"]
     if not named & {"mlflow", "mlflow-skinny"}:

@@ -7,18 +7,21 @@ from datetime import UTC, datetime
 from retrainer.core.errors import JobError, RetrainerError, TransientError, disk_full
 from retrainer.core.events import JobChanged, JobStarted, Note, Output, emit
 from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, last_heartbeat, send_heartbeat
-from retrainer.core.records import Job, JobRequest, Work
+from retrainer.core.records import Job, JobRequest, Run, Work
 from retrainer.core.workspace import Jobs
+from retrainer.training.common.errors import ERROR_PREFIX
 
 TAIL_LINES = 20
 SILENCE_SECONDS = 900
 
 
-def wait_for_job(jobs: Jobs, work: Work) -> Work:
+def wait_for_job(jobs: Jobs, work: Work, run: Run | None = None) -> Work:
     """The work with its job completed. Raises if the job failed or was cancelled."""
     job = work.job
     if not job.finished:
         try:
+            if run:
+                run.on_wait(job)
             if (
                 work.reused
                 or (datetime.now(UTC) - last_heartbeat(job)).total_seconds() > HEARTBEAT_SECONDS / 2
@@ -121,10 +124,15 @@ def _error_for(jobs: Jobs, job: Job, request: JobRequest) -> RetrainerError:
     shown = failed_trials[0].name if failed_trials else job.name
     fix = "Raise the limit" if job.failure.kind == "timeout" else "Fix the cause"
     log = log_tail(jobs, shown)
-    if request.bundled and job.failure.kind == "error" and (said := re.findall(r"(?m)^Error: (.+)", log)):
+    if (
+        request.bundled
+        and job.failure.kind == "error"
+        and (said := re.findall(f"(?m)^{ERROR_PREFIX}(.+)", log))
+    ):
         cause = f"{cause if failed_trials else f'Job {job.name} failed.'} {said[0]}"
-    elif re.search(r"(?i)(lack|out) of memory|code 137", job.failure.message):
+    elif job.failure.out_of_memory:
         fix = "If memory ran out, use a smaller model or a larger machine,"
+    # These two are MLflow's own errors, of which a job leaves only the text.
     if re.search(r"Run (with id=|')\w+'? not found", log):
         fix = "Remove the script's mlflow.set_tracking_uri call, since a job is given its own,"
     if "logged-models" in log or "log_model() got an unexpected keyword argument 'name'" in log:

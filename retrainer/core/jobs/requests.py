@@ -30,10 +30,8 @@ from retrainer.training.dataset.column_roles import find_column
 from retrainer.training.dataset.read_options import Reading
 
 # Stands for the trainer's code in a fingerprint, so that an upgrade alone retrains nothing.
-# Raise it when the same data and inputs give a different model.
+# Raise it when the same data and inputs give every trainer a different model. Each also has its own.
 TRAINER_REVISION = 2
-# Added to that for a change to one trainer alone.
-OWN_REVISIONS = {"sklearn": 0, "pytorch": 0, "xgboost": 0, "tensorflow": 0}
 # Marks a scoring job that reads numbers to their last digit. One without it used pandas' default parser.
 EXACT_SETTING = "exact_numbers"
 PREDICT_COMMAND = (
@@ -74,7 +72,7 @@ def training_request(
         "nodes": train.resources.instance_count,
     }
     if trainer:
-        parts["trainer"] = f"{trainer.name}/{TRAINER_REVISION + OWN_REVISIONS[trainer.name]}"
+        parts["trainer"] = f"{trainer.name}/{TRAINER_REVISION + trainer.revision}"
     else:
         parts |= {"code": code.version, "command": train.command}
     if train.launch:

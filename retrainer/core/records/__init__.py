@@ -3,7 +3,7 @@
 Both workspaces store these as JSON. A new field needs a default, and no field may be renamed.
 """
 
-from retrainer.core.records.base import Connection, Record, Run
+from retrainer.core.records.base import Record
 from retrainer.core.records.data import (
     ColumnProfile,
     Dataset,
@@ -30,7 +30,8 @@ from retrainer.core.records.jobs import (
 )
 from retrainer.core.records.models import Lineage, ModelVersion, original, version_from
 from retrainer.core.records.resources import Asset, Code, Compute, Environment, Packages, Target
-from retrainer.core.records.verdicts import Comparison, Judgement, Outcome, PlotData, Verdict
+from retrainer.core.records.runs import Connection, Resumption, Run
+from retrainer.core.records.verdicts import Comparison, Judgement, Outcome, PlotData, Promotion, Verdict
 
 __all__ = [
     "DISK_FULL",
@@ -60,7 +61,9 @@ __all__ = [
     "PlotData",
     "Preparation",
     "Profile",
+    "Promotion",
     "Record",
+    "Resumption",
     "Run",
     "Serving",
     "SplitAudit",

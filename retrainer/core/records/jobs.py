@@ -100,6 +100,8 @@ class Failure(Record):
 
     kind: Literal["error", "timeout", "lost", "disk_full", "quota"]
     message: str
+    # It was killed, which is what a lack of memory looks like.
+    out_of_memory: bool = False
 
 
 DISK_FULL = Failure(kind="disk_full", message="the disk was full")

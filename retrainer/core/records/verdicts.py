@@ -65,3 +65,19 @@ class Judgement(Record):
     exhibits: PlotData = PlotData()
     # The champion that the challenger faced.
     rival: ModelVersion | None = None
+
+
+class Promotion(Record):
+    """What came of acting on a judgement.
+
+    Attributes:
+        judgement: The judgement that was acted on.
+        outcome: The verdict's, or `unchanged` if another run has already acted on the same one.
+        reason: Why, in words.
+        champion: The champion afterwards.
+    """
+
+    judgement: Judgement
+    outcome: Outcome
+    reason: str
+    champion: ModelVersion | None

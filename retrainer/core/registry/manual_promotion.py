@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.bootstrap import all_scores
 from retrainer.core.evaluation.challenger import best_trial, choose_challenger
-from retrainer.core.evaluation.gate import FALLBACK_METRIC
 from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import history_of, submit_or_attach
@@ -15,6 +14,7 @@ from retrainer.core.jobs.requests import refitting_request, scoring_request
 from retrainer.core.records import Lineage, ModelVersion, Run, Work, original, version_from
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
+from retrainer.training.catalog.metrics import FALLBACK_METRIC
 
 _JOBS = "`retrainer job list` shows the jobs. A trial is called <sweep>_<number>."
 

@@ -6,9 +6,15 @@ from dataclasses import dataclass
 from retrainer.core.checks.data import drift
 from retrainer.core.records import ColumnProfile, Judgement, Work
 from retrainer.core.result import RunResult
+from retrainer.core.steps import LifecycleStep
 from retrainer.training.common.cells import folded
 
-_STEPS = {"train": "submit training", "sweep": "run sweep", "score": "gate"}
+# The step that pays for each kind of job.
+_STEPS = {
+    "train": LifecycleStep.SUBMIT_TRAINING,
+    "sweep": LifecycleStep.RUN_SWEEP,
+    "score": LifecycleStep.GATE,
+}
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ def costs(judgement: Judgement, seconds: Mapping[str, float]) -> list[Cost]:
     for step in dict.fromkeys([*seconds, *(_STEPS[work.job.step] for work in works)]):
         own = [work for work in works if _STEPS[work.job.step] == step]
         used = [(_node_seconds(work) / 3600, work.compute.price) for work in own if not work.reused]
-        if step == "register data" and not judgement.data.reused:
+        if step == LifecycleStep.REGISTER_DATA and not judgement.data.reused:
             used = [(judgement.data.job_seconds / 3600, judgement.training.request.compute.price)]
         money = sum(hours * (price or 0) for hours, price in used)
         found.append(Cost(step, seconds.get(step), sum(hours for hours, _ in used), money or None, own))

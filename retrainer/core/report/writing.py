@@ -11,7 +11,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from retrainer.core import formatting
-from retrainer.core.records import Judgement, ModelVersion, original
+from retrainer.core.records import ModelVersion, Promotion
 from retrainer.core.report.tables import column_changes, costs, headline
 from retrainer.core.result import RunResult, result_of
 from retrainer.core.spec import Spec
@@ -25,15 +25,21 @@ _RESULT_FILE = "result.json"
 def write_report(
     home: Path,
     spec: Spec,
-    judgement: Judgement,
+    promotion: Promotion,
     versions: Sequence[ModelVersion],
     seconds: Mapping[str, float],
     flow_run: str = "",
+    model_files: Path | None = None,
 ) -> RunResult:
-    """`seconds` is how long each step of the flow took, and `flow_run` is its page in Prefect."""
+    """Writes the run's page and its result.
+
+    `seconds` is how long each step took, `flow_run` is the run's page in Prefect, and `model_files` is where
+    the champion's files are on this machine.
+    """
     now = datetime.now(UTC)
     folder = home / _REPORTS / spec.name / f"{now:%Y%m%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:6]}"
-    result = _with_age(result_of(judgement, folder / "report.html", now), spec, judgement, versions)
+    result = result_of(spec, promotion, versions, model_files, folder / "report.html", now)
+    judgement = promotion.judgement
     plots = {}
     if judgement.scoring or (result.trials and result.outcome != "unchanged"):
         from retrainer.core.report.plots import plots_of
@@ -69,18 +75,3 @@ def write_report(
 def latest_result(home: Path, name: str) -> RunResult | None:
     results = sorted((home / _REPORTS / name).glob(f"*/{_RESULT_FILE}"))
     return RunResult.model_validate_json(results[-1].read_bytes()) if results else None
-
-
-def _with_age(
-    result: RunResult, spec: Spec, judgement: Judgement, versions: Sequence[ModelVersion]
-) -> RunResult:
-    if judgement.champion is None:
-        return result
-    # A rollback makes no model younger.
-    days = max(0, (result.ended - original(judgement.champion, versions).created).total_seconds() / 86_400)
-    limit, notices = spec.promote.warn_after_days, []
-    if limit is not None and days > limit and result.outcome != "promoted":
-        notices.append(
-            f"The champion is {days:.1f} days old, which is over promote.warn_after_days ({limit:g})."
-        )
-    return result.model_copy(update={"champion_age_days": round(days, 2), "notices": tuple(notices)})

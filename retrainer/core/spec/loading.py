@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from retrainer.core.backends import BACKENDS, DEFAULT_BACKEND
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import parse, read_text
 from retrainer.core.spec.error_messages import validation_error
@@ -88,7 +89,8 @@ def load_workspace_settings(file: Path) -> tuple[str, Azure]:
     sections = _salvaged(file)
     given = sections.get("azure")
     known = {key: str(given[key]) for key in Azure.model_fields if isinstance(given, dict) and given.get(key)}
-    return "azure" if sections.get("workspace") == "azure" else "local", Azure.model_construct(**known)  # type: ignore[arg-type]
+    named = str(sections.get("workspace"))
+    return named if named in BACKENDS else DEFAULT_BACKEND, Azure.model_construct(**known)  # type: ignore[arg-type]
 
 
 def load_notify(file: Path) -> Notify:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from retrainer.core.backends import BACKENDS, DEFAULT_BACKEND, BackendName
 from retrainer.core.jobs.placeholders import CHECKPOINTS, placeholders
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.sections.base import LocalPath, Section, Text, Texts, nearest, problem
@@ -19,7 +20,6 @@ from retrainer.core.spec.sections.train import Resources as Resources
 from retrainer.core.spec.sections.train import Train as Train
 from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
 from retrainer.core.spec.sections.triggers import Triggers
-from retrainer.core.spec.workspace_rules import unsupported_keys
 from retrainer.training.catalog.metrics import GOALS, Goal
 from retrainer.training.catalog.trainers import not_taken
 
@@ -105,7 +105,7 @@ class Budget(Section):
 
 class Spec(Section):
     name: str
-    workspace: Literal["local", "azure"] = "local"
+    workspace: BackendName = DEFAULT_BACKEND
     azure: Azure = Azure()
     data: Data
     split: Split = Split()
@@ -229,7 +229,7 @@ class Spec(Section):
 
     @model_validator(mode="after")
     def _fits_the_workspace(self) -> Self:
-        for remedy, *keys in unsupported_keys(self):
+        for remedy, *keys in BACKENDS[self.workspace].unsupported_keys(self):
             raise problem(remedy, *keys)
         return self
 

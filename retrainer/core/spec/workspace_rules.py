@@ -22,15 +22,12 @@ _ONLY_FOR = {
 Refusals = Iterator[tuple[str, ...]]
 
 
-def unsupported_keys(spec: "Spec") -> Refusals:
-    if spec.workspace == "local":
-        yield from _local(spec)
-    else:
-        yield from _azure_compute(spec)
-        yield from _azure_limits(spec)
+def unsupported_on_azure(spec: "Spec") -> Refusals:
+    yield from _azure_compute(spec)
+    yield from _azure_limits(spec)
 
 
-def _local(spec: "Spec") -> Refusals:
+def unsupported_locally(spec: "Spec") -> Refusals:
     train = spec.train
     if not spec.data.is_local:
         yield "this data is in Azure. Set workspace to azure, or download it.", "data", "path"

@@ -8,9 +8,9 @@ from retrainer.core.evaluation.rollback_guard import trainer_of
 from retrainer.core.records import Dataset, JobRequest, SweepRequest
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution
-from retrainer.core.sweeps.search_spaces import Inputs, search_for
 from retrainer.core.workspace import Workspace
 from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
+from retrainer.training.catalog.search_spaces import Inputs
 from retrainer.training.catalog.trainers import Trainer
 
 # For data whose size only a job could tell.
@@ -25,7 +25,7 @@ def folds_for(data: Dataset) -> int:
 
 def compile_auto_sweep(sweep: SweepRequest, trainer: Trainer, data: Dataset) -> SweepRequest:
     classes = 0 if data.task == "regression" else max(2, data.classes)
-    first, drawn = search_for(trainer.name, data.train_rows or _USUAL_ROWS, classes)
+    first, drawn = trainer.search(data.train_rows or _USUAL_ROWS, classes)
 
     def candidates() -> Iterator[Inputs]:
         yield from first

@@ -27,8 +27,14 @@ def service_folder(home: Path) -> Path:
 
 
 def connection_for(spec: Spec) -> Connection:
+    """The spec's workspace, with nothing checked or created."""
     return Connection(
-        workspace=spec.workspace, home=home_beside(spec.file), azure=spec.azure, folder=spec.file.parent
+        workspace=spec.workspace,
+        home=home_beside(spec.file),
+        azure=spec.azure,
+        folder=spec.file.parent,
+        # A script that prints its environment would put the webhook's URL in its log.
+        withheld_env=(spec.notify.variable,) if spec.notify.variable else (),
     )
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from retrainer.core.data import pinned_files, preparation
 from retrainer.core.data.listing import local_listing
-from retrainer.core.data.pinned_files import SettledFiles, held_still, wait_until_settled
+from retrainer.core.data.pinned_files import SettledFiles, pin_files, wait_until_settled
 from retrainer.core.errors import TransientError
 from retrainer.core.spec.sections.triggers import NewData
 from tests.project import customers
@@ -22,15 +22,13 @@ def test_a_run_keeps_to_the_files_that_had_settled_whatever_comes_and_goes(proje
     assert local_listing(spec) == {}
     for number, name in enumerate("abc"):
         customers(100, number).to_csv(folder / f"{name}.csv", index=False)
-    with held_still(spec):
-        known = SettledFiles.of(local_listing(spec), set())
-        (folder / "half.csv").write_text(HALF)
-        assert dataset(project).rows == 300
-        # Or it would be copied with the code.
-        assert folder / "half.csv" in spec.data_paths
+    pinned, known = pin_files(spec), SettledFiles.of(local_listing(spec), set())
+    (folder / "half.csv").write_text(HALF)
+    assert dataset(project, pinned=pinned).rows == 300
+    # Or it would be copied with the code.
+    assert folder / "half.csv" in spec.data_paths
     (folder / "a.csv").unlink()
-    with held_still(spec, wait_until_settled(spec, NewData(), known)):
-        assert dataset(project).rows == 200
+    assert dataset(project, pinned=pin_files(spec, wait_until_settled(spec, NewData(), known))).rows == 200
 
 
 def test_a_file_that_is_written_again_after_it_settled_is_waited_for(project, monkeypatch):
@@ -70,11 +68,11 @@ def test_a_growing_file_is_read_to_its_last_whole_line_but_a_rewritten_one_is_no
 
     write(HALF, "a")
     monkeypatch.setattr(preparation, "file_digest", busy)
-    with held_still(spec, wait_until_settled(spec, NewData(), known)):
-        write('ic",no\n', "a")
-        if mode == "w":
-            with pytest.raises(TransientError, match="changed while"):
-                dataset(anywhere)
-        else:
-            data = dataset(anywhere)
-            assert (data.rows, data.version) == (300, whole)
+    pinned = pin_files(spec, wait_until_settled(spec, NewData(), known))
+    write('ic",no\n', "a")
+    if mode == "w":
+        with pytest.raises(TransientError, match="changed while"):
+            dataset(anywhere, pinned=pinned)
+    else:
+        data = dataset(anywhere, pinned=pinned)
+        assert (data.rows, data.version) == (300, whole)

@@ -11,9 +11,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from retrainer.core.checks.preflight import check_against_data
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.comparability import why_incomparable
-from retrainer.core.evaluation.gate import Rival, judge
+from retrainer.core.evaluation.gate import Rival
 from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of
 from retrainer.core.evaluation.rollback_guard import undoes_rollback
+from retrainer.core.evaluation.verdicts import judge
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec.schema import Promote
 from retrainer.training.common.errors import InputError

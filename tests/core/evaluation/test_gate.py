@@ -7,11 +7,12 @@ import pytest
 
 from benchmarks.gating import answers, steady_year
 from retrainer.core.evaluation.bootstrap import all_scores, confidence_margins
-from retrainer.core.evaluation.gate import Rival, judge, judge_reported
+from retrainer.core.evaluation.gate import Rival
 from retrainer.core.evaluation.holdout import Holdout, Predictions, new_rows
 from retrainer.core.evaluation.load_predictions import constant_predictions, encode_predictions
+from retrainer.core.evaluation.verdicts import judge, judge_reported
 from retrainer.core.spec.schema import Promote
-from retrainer.training.catalog.metrics import CLASSIFICATION, GOALS
+from retrainer.training.catalog.metrics import BY_TASK, GOALS
 from retrainer.training.fit.validation import score
 
 ROWS = 1000
@@ -62,7 +63,7 @@ def test_the_verdict(ours, theirs, promote, outcome, reason):
 def test_a_worse_model_is_never_promoted():
     source = random.Random(0)
     for seed in range(150):
-        metric, when = source.choice(list(CLASSIFICATION)), source.choice(["better", "not_worse"])
+        metric, when = source.choice(list(BY_TASK["classification"])), source.choice(["better", "not_worse"])
         pair = model(source.uniform(0.8, 1.5), seed), model(source.uniform(0.8, 1.5), seed + 999)
         floor = 9 if GOALS[metric] == "minimize" else 0
         found = verdict(*pair, metric=metric, when=when, floor=floor, confidence=source.uniform(0.5, 1))

@@ -37,14 +37,14 @@ def test_the_loser_of_a_race_is_judged_again_and_its_report_keeps_text_as_text(p
 
     # The second time is a retry of the task after it had registered.
     for _ in range(2):
-        assert apply_verdict(workspace, spec, good, Run("good")).verdict.outcome == "promoted"
+        assert apply_verdict(workspace, spec, good, Run("good")).outcome == "promoted"
     lost = apply_verdict(workspace, spec, poor, Run("poor"))
-    assert (lost.verdict.outcome, lost.verdict.champion) == ("kept", good.verdict.challenger)
+    assert (lost.outcome, lost.judgement.verdict.champion) == ("kept", good.verdict.challenger)
 
     slow = poor.model_copy(
         update={"data": data.model_copy(update={"version": "older", "taken": now - timedelta(seconds=1)})}
     )
-    overtaken = apply_verdict(workspace, project.spec("promote.when=always"), slow, Run("slow")).verdict
+    overtaken = apply_verdict(workspace, project.spec("promote.when=always"), slow, Run("slow"))
     assert (overtaken.outcome, "later snapshot" in overtaken.reason, len(project.versions())) == (
         "kept",
         True,
@@ -63,4 +63,4 @@ def test_the_loser_of_a_race_is_judged_again_and_its_report_keeps_text_as_text(p
         for path in result.report.parent.glob("*/*.svg")
     }
     assert (set(plots), "<script>$x^$" in plots["importance"]) == ({"gain", "confusion", "importance"}, True)
-    assert next(iter(lost.exhibits.importance)) == "usage"
+    assert next(iter(lost.judgement.exhibits.importance)) == "usage"

@@ -213,7 +213,7 @@ def test_pauses_grow_and_a_retry_by_hand_starts_the_count_again():
 
 
 def test_an_outage_that_outlasts_a_tasks_retries_is_resumed(project, deploy, monkeypatch):
-    def outage(_):
+    def outage(*_):
         raise TransientError("The service is away.")
 
     monkeypatch.setattr("retrainer.flows.retraining.connect", outage)

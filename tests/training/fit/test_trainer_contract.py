@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from retrainer.training.catalog import hyperparameters
-from retrainer.training.catalog.metrics import CLASSIFICATION, USAGE
+from retrainer.training.catalog.metrics import BY_TASK, USAGE
 from retrainer.training.catalog.trainers import TRAINERS
 from retrainer.training.common.errors import InputError
 from retrainer.training.fit import sklearn_estimators
@@ -113,7 +113,7 @@ def test_only_numbers_or_only_categories_predict_three_classes_and_a_rare_one(tr
 def test_it_logs_every_metric_its_inputs_and_its_use_of_the_machine(train, logged, kind):
     fit(train, kind, customers(), "churn", "--random_state=3")
     run, _ = logged()
-    assert {*CLASSIFICATION, *USAGE} <= set(run.metrics)
+    assert {*BY_TASK["classification"], *USAGE} <= set(run.metrics)
     assert (run.params["random_state"], run.params["trainer"]) == (
         "3",
         kind if kind in TRAINERS else "sklearn",

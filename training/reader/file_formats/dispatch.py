@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import chain
-from pathlib import Path
 from typing import IO, Any
 
 from ...dataset.read_options import Reading
 from ..layout.body import Body
 from ..notes import Notes
-from ..parts import parts_of
+from ..parts import Source, parts_of
 from ..rows import Part
 from .archives import Kind, contents, unpacking
 from .decoding import decode_text
@@ -23,7 +22,7 @@ _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ":
 
 
 def visit_parts(
-    source: Path, reading: Reading, notes: Notes, visit: Callable[[Part], object], *, scoring: bool = False
+    source: Source, reading: Reading, notes: Notes, visit: Callable[[Part], object], *, scoring: bool = False
 ) -> None:
     """A part can be read only while it is visited. If `visit` returns True, no more are."""
     for file_name, path in parts_of(source).items():

@@ -13,6 +13,7 @@ from retrainer.core.data.preparation import (
     dataset_from,
     dataset_id,
     preparation_for,
+    source_of,
     task_for,
     unread_dataset,
     version_of,
@@ -22,21 +23,21 @@ from retrainer.core.records import Dataset, ModelVersion, Preparation, Task
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
 from retrainer.training.common.files import SUMMARY_FILE, TRAIN_FILE
-from retrainer.training.reader.parts import is_single, parts_of
+from retrainer.training.reader.parts import Pinned, is_single, parts_of
 
 
 class Datasets:
     def __init__(self, session: Session) -> None:
         self._session, self._blobs = session, Blobs(session)
 
-    def ensure_uploaded(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
+    def ensure_uploaded(self, spec: Spec, champion: ModelVersion | None, pinned: Pinned | None) -> Dataset:
         """For data on this machine, which is prepared here too."""
-        path, version, preparation, task = _wanted(spec, champion)
+        version, preparation, task = _wanted(spec, champion, pinned)
         original = _original(spec, version)
         if known := self.stored(spec, version, preparation, task, str(original)):
             return known
         with tempfile.TemporaryDirectory() as snapshot, tempfile.TemporaryDirectory() as parts:
-            copy = copy_data(path, Path(snapshot), version)
+            copy = copy_data(source_of(spec, pinned), Path(snapshot), version)
             dataset = prepare_dataset(copy, Path(parts), version, preparation, task, spec.split.path)
             if self.find(original) is None:
                 self._upload(spec, original, copy)
@@ -45,19 +46,19 @@ class Datasets:
         return self.register(spec, dataset.model_copy(update={"source": str(original), "uri": str(folder)}))
 
     def preview_uploaded(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
-        path, version, preparation, task = _wanted(spec, champion)
+        path, (version, preparation, task) = Path(spec.data.path), _wanted(spec, champion, None)
         with tempfile.TemporaryDirectory() as parts:
             known = self.stored(spec, version, preparation, task, "")
             return known or prepare_dataset(path, Path(parts), version, preparation, task, spec.split.path)
 
-    def opaque(self, spec: Spec, *, store: bool) -> Dataset:
-        path = Path(spec.data.path)
-        version = version_of(path, whole=True)
+    def opaque(self, spec: Spec, pinned: Pinned | None, *, store: bool) -> Dataset:
+        path, source = Path(spec.data.path), source_of(spec, pinned)
+        version = version_of(source, whole=True)
         original = _original(spec, version)
         reused = self.find(original) is not None
         if store and not reused:
             with tempfile.TemporaryDirectory() as snapshot:
-                self._upload(spec, original, copy_data(path, Path(snapshot), version, whole=True))
+                self._upload(spec, original, copy_data(source, Path(snapshot), version, whole=True))
         return unread_dataset(version, source=str(original), is_folder=not is_single(path), reused=reused)
 
     def _upload(self, spec: Spec, original: Reference, copy: Path) -> None:
@@ -105,9 +106,11 @@ class Datasets:
         )
 
 
-def _wanted(spec: Spec, champion: ModelVersion | None) -> tuple[Path, str, Preparation, Task | None]:
-    path, preparation, task = Path(spec.data.path), preparation_for(spec, champion), task_for(spec, champion)
-    return path, version_of(path), preparation, task
+def _wanted(
+    spec: Spec, champion: ModelVersion | None, pinned: Pinned | None
+) -> tuple[str, Preparation, Task | None]:
+    preparation = preparation_for(spec, champion, pinned)
+    return version_of(source_of(spec, pinned)), preparation, task_for(spec, champion)
 
 
 def _original(spec: Spec, version: str) -> Reference:

@@ -26,15 +26,6 @@ GPU_IMAGE = "mcr.microsoft.com/azureml/openmpi5.0-cuda12.4-ubuntu22.04:20260901.
 PYTHON = "3.11"
 # Fixed, not read from this interpreter: workers with different packages must agree on a job's name.
 TRAINER_PINS = ("cloudpickle==3.1.3", "numpy==2.4.6", "pandas==2.3.3", "scikit-learn==1.9.1", "scipy==1.17.1")
-# For a CPU, then for a GPU. These bring CUDA 12. A newer torch brings 13, whose driver a node may lack.
-FRAMEWORK_PINS = {
-    "pytorch": (("torch==2.10.0",), ("torch==2.10.0",)),
-    "xgboost": (("xgboost-cpu==3.2.0",), ("xgboost==3.2.0",)),
-    "tensorflow": (
-        ("keras==3.16.0", "tensorflow-cpu==2.22.0"),
-        ("keras==3.16.0", "tensorflow[and-cuda]==2.22.0"),
-    ),
-}
 # For the job that prepares data, which runs in the trainer's environment.
 READER_PINS = ("defusedxml==0.7.1", "openpyxl==3.1.5", "pyarrow==25.0.1")
 PLUGIN = "azureml-mlflow==1.62.0.post6"
@@ -114,7 +105,7 @@ def definition_for(spec: Spec, *, gpu: bool) -> EnvironmentDefinition:
     """For a spec that names no existing environment."""
     section = spec.environment
     mlflow = NEWEST_MLFLOW if spec.train.bundled else SCRIPT_MLFLOW
-    framework = FRAMEWORK_PINS.get(spec.train.trainer or "", ((), ()))[gpu]
+    framework = trainer.azure_pins[gpu] if (trainer := spec.train.bundled_trainer) else ()
     if section.build:
         return _built(spec, section.build.path, section.build.dockerfile_path)
     if section.is_default:

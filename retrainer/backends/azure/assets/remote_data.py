@@ -84,7 +84,7 @@ class RemoteData:
             # The same data gives the same parts, so force only lifts the cap on failures.
             refused = decide(history_of(self._jobs, request), conditions_of(request), Run(run.id))
             forced = replace(run, force=run.force and refused.action == "refuse")
-            work = wait_for_job(self._jobs, submit_or_attach(self._jobs, request, forced))
+            work = wait_for_job(self._jobs, submit_or_attach(self._jobs, request, forced), run)
             if self._has_changed(source):
                 raise TransientError(
                     f"{source.uri} changed while it was being read.", "Run again once it is written."

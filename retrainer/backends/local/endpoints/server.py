@@ -50,7 +50,7 @@ def start(folder: EndpointFolder, listener: socket.socket) -> None:
                     str(listener.fileno()),
                 ],
                 cwd=folder.path,
-                env=inherited_env(),
+                env=inherited_env(folder.layout.withheld_env),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

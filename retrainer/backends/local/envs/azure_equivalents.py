@@ -11,13 +11,8 @@ from retrainer.core.jobs.requests import uses_gpu
 from retrainer.core.records import Packages
 from retrainer.core.spec import Spec
 from retrainer.core.spec.schema import Build, EnvironmentSection
-from retrainer.training.catalog.trainers import TRAINERS, TrainerName
+from retrainer.training.catalog.trainers import TRAINERS
 
-_FRAMEWORKS: dict[TrainerName, str] = {
-    "pytorch": "torch|acpt",
-    "tensorflow": "tensorflow",
-    "xgboost": "xgboost",
-}
 # Curated environments hold these too. Each is large or slow to install, so the code must import it.
 _COMPANIONS = (
     "deepspeed",
@@ -59,8 +54,9 @@ def substitute(
         words = str(section.reference or section.image)
         named = f"The {'environment' if section.reference else 'image'} {words}"
     wanted = [*TRAINER_PACKAGES, "matplotlib", *(["lightgbm"] if "lightgbm" in words.lower() else [])]
-    for name, pattern in _FRAMEWORKS.items():
-        wanted += build_here(TRAINERS[name], gpu=gpu) if re.search(pattern, words, re.IGNORECASE) else []
+    for trainer in TRAINERS.values():
+        if trainer.image_pattern and re.search(trainer.image_pattern, words, re.IGNORECASE):
+            wanted += build_here(trainer, gpu=gpu)
     wanted = sorted({*wanted, *_imported_by(code)})
     notice = (
         f"{named} cannot run locally, so the job gets this Python with MLflow and {', '.join(wanted)}. "

@@ -14,12 +14,12 @@ def build_here(trainer: Trainer, *, gpu: bool) -> list[str]:
         return []
     usual, for_cpus = trainer.packages[0], trainer.packages[-1]
     if gpu:
-        build = "tensorflow[and-cuda]" if usual == "tensorflow" else usual
+        build = trainer.gpu_package or usual
     else:
         # The smaller builds are not published for every platform.
         smaller = sys.platform == "linux" and platform.machine() == "x86_64"
         build = next(filter(_is_installed, trainer.packages), for_cpus if smaller else usual)
-    return [build, *(["keras"] if usual == "tensorflow" else [])]
+    return [build, *trainer.companions]
 
 
 def _is_installed(name: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 
@@ -18,7 +18,6 @@ from retrainer.core.jobs.dependencies import conda_parts, conda_specifier, pip_n
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Environment, Packages
 from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.secret_env import is_withheld
 
 # Written last: a folder without it is an unfinished build.
 _RECORD_FILE = "environment.json"
@@ -98,16 +97,16 @@ def python_of(layout: Layout, environment: Environment) -> Path:
     )
 
 
-def inherited_env() -> dict[str, str]:
-    """This process's variables, without the flow's own settings."""
+def inherited_env(withheld: Collection[str] = ()) -> dict[str, str]:
+    """This process's variables, without the flow's own settings and those that are `withheld`."""
     return {
-        k: v for k, v in os.environ.items() if not (k.startswith(("PREFECT_", "MLFLOW_")) or is_withheld(k))
+        k: v for k, v in os.environ.items() if not (k.startswith(("PREFECT_", "MLFLOW_")) or k in withheld)
     }
 
 
 def activation_env(layout: Layout, environment: Environment, scratch: Path) -> dict[str, str]:
     """The inherited variables, with `python` meaning the environment's."""
-    variables = inherited_env()
+    variables = inherited_env(layout.withheld_env)
     python = python_of(layout, environment)
     folders = [str(python.parent), variables.get("PATH", os.defpath)]
     beside = python.with_name("python")

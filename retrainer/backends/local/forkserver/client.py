@@ -7,15 +7,15 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import ParamSpec, TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from retrainer.backends.local.compute import cores, thread_variables
 from retrainer.backends.local.envs.resolve import inherited_env
 from retrainer.core.errors import TransientError
 
-P = ParamSpec("P")
+Args = TypeVarTuple("Args")
 R = TypeVar("R")
 
 COLD_VARIABLE = "RETRAINER_COLD"
@@ -31,9 +31,9 @@ def is_enabled() -> bool:
     return sys.platform == "linux" and os.environ.get(COLD_VARIABLE, "") in ("", "0")
 
 
-def supervisor_variables(threads: int) -> dict[str, str]:
+def supervisor_variables(threads: int, withheld: Collection[str] = ()) -> dict[str, str]:
     """A forked job has its supervisor's imports, and so the settings that those were made with."""
-    return thread_variables(threads) | inherited_env() | {"PYTHONUTF8": "1"}
+    return thread_variables(threads) | inherited_env(withheld) | {"PYTHONUTF8": "1"}
 
 
 def packages_stamp() -> dict[str, int]:
@@ -49,8 +49,8 @@ class _Server:
         self._lock = threading.Lock()
         self._started: tuple[object, socket.socket, subprocess.Popen[bytes]] | None = None
 
-    def start(self) -> socket.socket:
-        variables = supervisor_variables(cores())
+    def start(self, withheld: Collection[str]) -> socket.socket:
+        variables = supervisor_variables(cores(), withheld)
         # The server would still hold a package that has been replaced.
         state = os.getpid(), variables, packages_stamp()
         with self._lock:
@@ -88,16 +88,16 @@ def stop() -> None:
     _SERVER.stop()
 
 
-def call(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-    """All of them, and the result, must pickle."""
+def call(function: Callable[[*Args], R], *args: *Args, withheld: Collection[str] = ()) -> R:
+    """Calls the function in a fork that lacks the `withheld` variables. All that is passed must pickle."""
     if not is_enabled():
         raise ColdError
     ours, theirs = socket.socketpair()
     with ours, ours.makefile("rb") as replies:
         try:
             with theirs:
-                socket.send_fds(_SERVER.start(), [b"."], [theirs.fileno()])
-            ours.sendall(pickle.dumps((function, args, kwargs)))
+                socket.send_fds(_SERVER.start(withheld), [b"."], [theirs.fileno()])
+            ours.sendall(pickle.dumps((function, args, {})))
             begun = replies.read(1) == BEGUN
         except OSError as error:
             raise ColdError from error
@@ -113,9 +113,9 @@ def call(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     return result
 
 
-def with_mlflow(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+def with_mlflow(function: Callable[[*Args], R], *args: *Args, withheld: Collection[str] = ()) -> R:
     """Calls it wherever MLflow is already imported."""
     if "mlflow" not in sys.modules:
         with suppress(ColdError):
-            return call(function, *args, **kwargs)
-    return function(*args, **kwargs)
+            return call(function, *args, withheld=withheld)
+    return function(*args)

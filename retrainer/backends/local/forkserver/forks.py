@@ -19,6 +19,7 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
 from retrainer.core.jobs.shell_quoting import arguments
 from retrainer.core.records import JobRequest
+from retrainer.training.catalog.trainers import TRAINERS
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,10 @@ def forks_for(request: JobRequest, job: JobFolder, layout: Layout) -> Forks | No
     if not is_enabled():
         return None
     code = layout.code / request.code
-    obstacle, words = _obstacle(request), frozenset([request.trainer])
+    obstacle, words = (
+        _obstacle(request),
+        frozenset(TRAINERS[request.trainer].packages if request.trainer else ()),
+    )
     if obstacle is None:
         preload.load_common()
     if obstacle is None and not request.bundled:

@@ -18,6 +18,8 @@ from retrainer.core.records import Job, Lineage, Record
 from retrainer.core.report import latest_result
 from retrainer.core.system.state_dir import MARKER_FILE
 
+_JOB_OUTPUT = "job output"
+
 
 class Garbage(Record):
     kind: str
@@ -76,7 +78,7 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
             paths = [each.work, each.inputs]
             if job.name not in needed or each.path not in (folder.path, kept):
                 paths.append(each.outputs)
-            kind = "job output" if job.name not in needed else "trial output"
+            kind = _JOB_OUTPUT if job.name not in needed else "trial output"
             yield from ((kind, path) for path in paths if path.exists())
     stores = {
         "data version": layout.data,
@@ -110,7 +112,7 @@ def _size(path: Path) -> int:
 
 
 def _remove(layout: Layout, garbage: Garbage) -> None:
-    if garbage.kind == "job output":
+    if garbage.kind == _JOB_OUTPUT:
         # Marked first, so that a job whose model is gone is never reused.
         JobFolder(layout.jobs / garbage.path.relative_to(layout.jobs).parts[0]).expired_marker.touch()
     # Moved first, so that a folder under its own name is always whole.

@@ -3,7 +3,7 @@
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,8 +20,10 @@ _DATASET_FILES = {"train": TRAIN_FILE, "holdout": HOLDOUT_FILE, "schema": SCHEMA
 
 
 class Layout:
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    """A state folder's paths. `withheld_env` names the variables that processes started in it do not get."""
+
+    def __init__(self, home: Path, withheld_env: Collection[str] = ()) -> None:
+        self.home, self.withheld_env = home, withheld_env
         self.data = home / "data"
         self.datasets = home / "datasets"
         self.code = home / "code"

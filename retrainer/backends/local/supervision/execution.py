@@ -142,7 +142,9 @@ class Execution:
         if self._runner.layout.is_full() or self._log_ends_with_full_disk():
             return "failed", DISK_FULL
         if code in (-signal.SIGKILL, 128 + signal.SIGKILL):
-            return "failed", Failure(kind="error", message="it was killed, perhaps for lack of memory")
+            return "failed", Failure(
+                kind="error", message="it was killed, perhaps for lack of memory", out_of_memory=True
+            )
         ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
         return "failed", Failure(kind="error", message=f"its command {ending}")
 

@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,11 +22,11 @@ from retrainer.core.system.atomic_files import claim
 NAME_TAKEN = 3
 
 
-def launch(staged: Path, final: Path, threads: int) -> int:
+def launch(staged: Path, final: Path, threads: int, withheld: Collection[str] = ()) -> int:
     """The launcher's exit code. Each of the job's processes may use `threads`."""
-    variables = client.supervisor_variables(threads)
+    variables = client.supervisor_variables(threads, withheld)
     with suppress(client.ColdError):
-        return client.call(_in_a_fork, staged, final, variables)
+        return client.call(_in_a_fork, staged, final, variables, withheld=withheld)
     with (staged / SUPERVISOR_LOG).open("wb") as log:
         return subprocess.call(
             [sys.executable, "-P", "-m", __name__, staged, final],

@@ -16,7 +16,7 @@ from retrainer.core.spec.sections.base import (
     problem,
 )
 from retrainer.core.spec.sections.compute import ComputeChoice
-from retrainer.training.catalog.trainers import TRAINERS, Trainer, TrainerName
+from retrainer.training.catalog.trainers import DEFAULT_TRAINER, TRAINERS, Trainer, TrainerName
 
 PROCESSES = "process_count_per_instance"
 
@@ -75,7 +75,7 @@ class Train(Section):
 
     @property
     def bundled_trainer(self) -> Trainer | None:
-        return TRAINERS[self.trainer or "sklearn"] if self.bundled else None
+        return TRAINERS[self.trainer or DEFAULT_TRAINER] if self.bundled else None
 
     @property
     def can_use_gpu(self) -> bool:
@@ -83,8 +83,8 @@ class Train(Section):
 
     @property
     def launch(self) -> dict[str, Any] | None:
-        """The distribution, which for the PyTorch trainer follows from several nodes."""
-        if self.trainer != "pytorch":
+        """The distribution, which for a distributed trainer follows from several nodes."""
+        if not (self.bundled_trainer and self.bundled_trainer.distributed):
             return self.distribution
         each = (self.distribution or {}).get(PROCESSES) or 1
         return {"type": "pytorch", PROCESSES: each} if each * self.resources.instance_count > 1 else None
@@ -94,8 +94,8 @@ class Train(Section):
         return str((self.distribution or {}).get("type")).lower() == "pytorch"
 
     def as_its_trainer_runs(self) -> Self:
-        """Without the nodes and processes that only the PyTorch trainer would use."""
-        if not self.bundled or self.trainer == "pytorch":
+        """Without the nodes and processes that only a distributed trainer would use."""
+        if self.bundled_trainer is None or self.bundled_trainer.distributed:
             return self
         resources = self.resources.model_copy(update={"instance_count": 1})
         return self.model_copy(update={"distribution": None, "resources": resources})

@@ -10,7 +10,7 @@ from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.runtime import deployment, flow_run
 from prefect.settings import get_current_settings
 
-from retrainer.core.events import Event, StepChanged, listening
+from retrainer.tasks.runtime.step import step_seconds
 
 WAIT_SECONDS = 15
 
@@ -18,20 +18,13 @@ WAIT_SECONDS = 15
 @contextmanager
 def flush_task_runs() -> Iterator[None]:
     """On leaving, waits until the server has the last state of every step that ran inside."""
-    steps: set[str] = set()
-
-    def count(event: Event) -> None:
-        if isinstance(event, StepChanged):
-            steps.add(event.step)
-
     try:
-        with listening(count):
-            yield
+        yield
     finally:
         # A server that cannot say must not change the run's outcome.
         with suppress(httpx.HTTPError):
             if _may_lose_them():
-                _wait_for(len(steps))
+                _wait_for(len(step_seconds()))
 
 
 def _may_lose_them() -> bool:

@@ -9,22 +9,22 @@ from collections.abc import Callable
 from functools import partial
 from random import Random
 
-from retrainer.core.spec.sections.base import Scalar
-from retrainer.training.catalog.trainers import TrainerName
-
-Inputs = dict[str, Scalar]
+Inputs = dict[str, bool | int | float | str | None]
 # The good guesses, and a function from a draw's number and a source of randomness to its inputs.
 Search = tuple[list[Inputs], Callable[[int, Random], Inputs]]
 
 _BOOSTING: Inputs = {"model": "gradient_boosting", "n_estimators": 2000, "early_stopping_rounds": 20}
 
 
-def search_for(trainer: TrainerName, rows: int, classes: int) -> Search:
-    """`classes` is 0 for regression."""
-    if trainer == "sklearn":
-        return _sklearn_guesses(rows, classes), partial(_sklearn_draw, rows, not classes)
-    if trainer == "xgboost":
-        return _XGBOOST_GUESSES, _xgboost_draw
+def sklearn_search(rows: int, classes: int) -> Search:
+    return _sklearn_guesses(rows, classes), partial(_sklearn_draw, rows, not classes)
+
+
+def xgboost_search(rows: int, classes: int) -> Search:
+    return _XGBOOST_GUESSES, _xgboost_draw
+
+
+def network_search(rows: int, classes: int) -> Search:
     return _NETWORK_GUESSES, _network_draw
 
 

@@ -1,0 +1,64 @@
+"""What surrounds a whole flow run, and what surrounds each task that may start a job."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prefect.runtime import flow_run
+
+from retrainer.core.errors import explain
+from retrainer.core.events import listening
+from retrainer.core.notifications import RETRAINING, failure_notification
+from retrainer.core.records import Connection, Run
+from retrainer.core.spec import Spec
+from retrainer.core.spec.sections.notify import Notify
+from retrainer.core.system.state_dir import connection_for
+from retrainer.core.workspace import Workspace
+from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.cancellation import cancel_jobs_on_cancel, is_cancelled
+from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
+from retrainer.tasks.runtime.notifications import send_notification
+from retrainer.tasks.runtime.resume import record_awaited_job
+from retrainer.tasks.runtime.step import flow_run_url, log_to_prefect, run_id
+
+
+@contextmanager
+def guard_run(spec: Spec) -> Iterator[None]:
+    """Extend the tasks' guarantees to the code between them. Use it around the body of a flow.
+
+    Inside the block, an error sends the spec's `failed` notification, `retrainer gc` is refused, and a
+    user's cancel stops the run's jobs even between a task's retries.
+
+    Args:
+        spec: The spec that the flow runs.
+    """
+    with (
+        notify_on_failure(spec.name, spec.notify),
+        flush_task_runs(),
+        workspace_of(connection_for(spec)).in_use(),
+        cancel_jobs_on_cancel(spec),
+    ):
+        yield
+
+
+@contextmanager
+def open_run(connection: Connection, spec: Spec, force: bool = False) -> Iterator[tuple[Workspace, Run]]:
+    """The workspace and the run, for a task that may start a job, whichever flow it is in."""
+    workspace = workspace_of(connection)
+    with workspace.in_use(), cancel_jobs_on_cancel(spec):
+        yield workspace, Run(run_id(), force, connection.resumption.began, on_wait=record_awaited_job)
+
+
+@contextmanager
+def notify_on_failure(name: str, notify: Notify, doing: str = RETRAINING) -> Iterator[None]:
+    """Sends the `failed` notification for an error inside the block, unless a user has cancelled the run."""
+    try:
+        yield
+    except Exception as error:
+        if not is_cancelled():
+            # A foreign error's text may hold a secret.
+            expected = explain(error)
+            cause = expected.summary if expected else f"{type(error).__name__}."
+            notification = failure_notification(name, cause, f"{run_id()} {flow_run.run_count}", doing)
+            with listening(log_to_prefect):
+                send_notification(notification, notify, run_id(), flow_run_url())
+        raise
