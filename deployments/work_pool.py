@@ -26,10 +26,21 @@ def deploy_to_pool(
     workspace: str | None = None,
     job_variables: Mapping[str, Any] | None = None,
 ) -> UUID:
-    """Registers the deployment and returns its id. Workers need retrainer, and the spec at the same path.
+    """Deploy a spec to a Prefect work pool. Its workers need retrainer, and the spec at the same path.
 
-    `job_variables` are the pool's own, such as `image`. RETRAINER_SPEC in its `env` names another path.
-    Batch scoring, where the spec has an input for it, is registered too.
+    Batch scoring, where the spec has an input for it, is deployed too.
+
+    Args:
+        spec: The spec file.
+        pool: The name of a work pool that exists.
+        workspace: Use this workspace in place of the spec's.
+        job_variables: The pool's own, such as `image`. RETRAINER_SPEC in `env` names the spec on workers.
+
+    Returns:
+        The id of the retraining deployment.
+
+    Raises:
+        UsageError: The spec has a mistake, or there is no such pool.
     """
     with get_client(sync_client=True) as client:
         loaded = load_spec(spec, (), workspace)

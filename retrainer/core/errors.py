@@ -8,7 +8,14 @@ from retrainer.training.common.errors import InputError
 
 
 class RetrainerError(Exception):
-    """A job or a service failed."""
+    """An expected failure, and the base of all others. By itself it means that a job or a service failed.
+
+    Attributes:
+        cause: What went wrong.
+        remedy: What to do about it.
+        log: The end of a job's or a build's log, if there is one.
+        exit_code: What the command exits with.
+    """
 
     exit_code = 1
 

@@ -25,6 +25,15 @@ from retrainer.core.spec.sections.base import Scalar
 
 
 class ModelSummary(Record):
+    """The champion after a run.
+
+    Attributes:
+        name: The model's name, which is the spec's.
+        version: Its number in the registry.
+        path: Its MLflow folder on this machine. None only if a download from Azure failed.
+        uri: The name that the workspace knows it by.
+    """
+
     name: str
     version: int
     path: Path | None
@@ -32,6 +41,16 @@ class ModelSummary(Record):
 
 
 class DataSummary(Record):
+    """The data that a run used.
+
+    Attributes:
+        version: A hash of the data's bytes.
+        rows: How many rows have a target.
+        train_rows: How many of those were trained on.
+        holdout_rows: How many of those were held out for the gate.
+        warnings: What the reader and the data checks had to say.
+    """
+
     version: str
     rows: int
     train_rows: int
@@ -40,16 +59,36 @@ class DataSummary(Record):
 
 
 class JobSummary(Record):
+    """A job that a run started or reused.
+
+    Attributes:
+        name: Its name in the workspace.
+        step: `prepare`, `train`, `sweep` or `score`.
+        status: `queued`, `running`, `completed`, `failed` or `cancelled`.
+        reused: Another run started it.
+        url: Its page in Azure ML Studio.
+        usage: What it logged of its use of the machine. For a sweep, the highest of its trials.
+    """
+
     name: str
     step: Step
     status: Status
     reused: bool
     url: str | None = None
-    # What it logged of its use of the machine. For a sweep, the highest of its trials.
     usage: dict[str, float] = Field(default_factory=dict)
 
 
 class TrialSummary(Record):
+    """One of a sweep's trials.
+
+    Attributes:
+        name: The sweep's name, an underscore, and the trial's number.
+        inputs: The values that were drawn for it.
+        score: Its value of the sweep's metric, on validation rows.
+        status: As for a job.
+        best: It won the sweep.
+    """
+
     name: str
     inputs: dict[str, Scalar]
     score: float | None
@@ -58,6 +97,29 @@ class TrialSummary(Record):
 
 
 class RunResult(Record):
+    """The result of `retrain` and `register_model`, and the output of `retrainer run --json`.
+
+    Attributes:
+        outcome: `promoted`, `kept`, `inconclusive`, `incomparable` or `unchanged`.
+        reason: Why, in words for people.
+        changes: What had changed, so that the run trained.
+        model: The champion after the run, if there is one.
+        data: The data that the run used.
+        metric: The metric that decided.
+        challenger: The challenger's score on the holdout.
+        champion: The score of the champion that it faced.
+        source: The job or trial that trained the challenger.
+        jobs: The jobs that the run started or reused.
+        trials: The trials of its sweep.
+        comparisons: The gain on the holdout with its interval, then on its new rows and its slices.
+        self_reported: The scores are what the jobs logged, since the data has no target.
+        champion_age_days: How long ago the champion's model was first registered.
+        notices: What the model's owner should know, whatever the outcome.
+        report: The HTML report.
+        ended: When the outcome was reached.
+        deployed: The endpoints. None for a spec with none.
+    """
+
     outcome: Outcome
     reason: str
     changes: tuple[str, ...]
@@ -69,14 +131,12 @@ class RunResult(Record):
     source: str
     jobs: tuple[JobSummary, ...]
     trials: tuple[TrialSummary, ...]
-    # The gain on the holdout with its interval, then on its new rows and its slices.
     comparisons: tuple[Comparison, ...] = ()
     self_reported: bool = False
     champion_age_days: float | None = None
     notices: tuple[str, ...] = ()
     report: Path
     ended: datetime
-    # None for a spec with no endpoint.
     deployed: Deployed | None = None
 
 

@@ -1,1 +1,4 @@
-"""The code that each saved model carries a copy of. It imports nothing from outside this folder."""
+"""The code that each saved model carries a copy of. It imports nothing from outside this folder.
+
+Runs on Python 3.10.
+"""

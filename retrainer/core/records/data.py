@@ -50,6 +50,8 @@ class Preparation(Record):
 
 
 class ColumnProfile(Record):
+    """A column's type, blanks and distribution, for comparing it with later data."""
+
     type: ColumnType
     missing: int
     # The file wrote its numbers or dates in some other way than plainly.
@@ -83,9 +85,39 @@ class Profile(Record):
 
 
 class Dataset(Record):
-    """One version of the data, prepared in one way. `id` names the prepared parts.
+    """One version of the data, prepared in one way. It is the result of `register_data`.
 
-    Opaque data has no task, no rows and no parts.
+    Data with no target is passed to a script whole, so it has no task, no rows and no parts.
+
+    Attributes:
+        id: Names the prepared parts. It depends on the version and on the preparation.
+        version: A hash of the data's bytes.
+        preparation: How the data was read and split.
+        task: `classification` or `regression`. None for data with no target.
+        classes: How many distinct labels the training part holds.
+        labels: The rows of each class, in both parts together. Empty for regression.
+        rows: How many rows have a target.
+        train_rows: How many of those are in the training part.
+        holdout_rows: How many of those are held out for the gate.
+        columns: The name of every column that was read.
+        features: The columns that a model may learn from.
+        unused: The identifiers and constants among the features, which bundled trainers leave out.
+        unused_notes: Why those are left out.
+        notes: What the reader repaired or assumed.
+        findings: For each check of the data by itself that found something, what it found.
+        profile: Enough of the data to compare later data with.
+        warnings: What one run told its user: the notes, and the findings of all checks that warn.
+        train_labels: The rows of each class in the training part.
+        train_mean: The mean of the target in the training part.
+        trained_until: With `split.time`, the latest time in the training part, as seconds since 1970 or as a
+            number.
+        taken: When a run began to read it.
+        is_folder: For data with no target, whether it is a folder.
+        reused: The workspace already held it.
+        source: What the data was read from, on Azure or for data with no target.
+        uri: On Azure, the folder of its parts.
+        job: For data that lives in Azure, the job that prepared it.
+        job_seconds: How long that job ran.
     """
 
     id: str
@@ -93,31 +125,24 @@ class Dataset(Record):
     preparation: Preparation
     task: Task | None
     classes: int
-    # The rows of each class, in both parts together. Empty for regression.
     labels: dict[str, int]
     rows: int
     train_rows: int
     holdout_rows: int
     columns: tuple[str, ...]
     features: tuple[str, ...]
-    # The identifiers and constants among the features, which bundled trainers leave out, and why.
     unused: tuple[str, ...] = ()
     unused_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    # What each check of the data by itself found.
     findings: dict[str, str] = Field(default_factory=dict)
     profile: Profile | None = None
-    # What one run told its user: the notes, and the findings of all checks that warn.
     warnings: tuple[str, ...] = ()
-    # Of the training part: its classes, its mean, and its latest time as seconds since 1970 or as a number.
     train_labels: dict[str, int] = Field(default_factory=dict)
     train_mean: float = 0
     trained_until: float | None = None
-    # When a run began to read it.
     taken: datetime | None = None
     is_folder: bool = False
     reused: bool = False
-    # On Azure: what the data was read from, the folder of its parts, and the job that prepared them.
     source: str = ""
     uri: str = ""
     job: str = ""

@@ -26,6 +26,8 @@ FALLBACK_TAG = "retrainer.fallback"
 
 
 class SweepRequest(Record):
+    """What a sweep searches, how it ranks its trials, and its limits."""
+
     sampling: Literal["random", "sobol", "grid", "bayesian"]
     seed: int
     search_space: dict[str, Distribution]
@@ -96,7 +98,7 @@ class JobRequest(Record):
 
 
 class Failure(Record):
-    """`error` and `timeout` are the job's own. The others are the machine's."""
+    """Why a job or a trial failed. `error` and `timeout` are its own fault, unlike the other kinds."""
 
     kind: Literal["error", "timeout", "lost", "disk_full", "quota"]
     message: str
@@ -108,6 +110,23 @@ DISK_FULL = Failure(kind="disk_full", message="the disk was full")
 
 
 class Trial(Record):
+    """One run of the training command in a sweep.
+
+    Attributes:
+        name: The sweep's name, an underscore, and the trial's number.
+        inputs: The values that were drawn for it.
+        status: `queued`, `running`, `completed`, `failed` or `cancelled`.
+        score: Its last value of the sweep's metric, if that is finite.
+        run_id: Its MLflow run.
+        has_model: It saved a model.
+        failure: Why it failed, if it did.
+        seconds: How long it ran.
+        usage: What it logged of its use of the machine.
+        stopped_at: The interval at which the sweep's policy stopped it, where that is known.
+        logged: If it completed without logging the sweep's metric, the names that it did log.
+        outdone: It saved no model, because an earlier trial had scored as well or better.
+    """
+
     name: str
     inputs: dict[str, Scalar]
     status: Status
@@ -117,21 +136,31 @@ class Trial(Record):
     failure: Failure | None = None
     seconds: float | None = None
     usage: dict[str, float] = Field(default_factory=dict)
-    # The interval at which the sweep's policy stopped it, where that is known.
     stopped_at: int | None = None
-    # If it completed without logging the primary metric: the names that it did log.
     logged: tuple[str, ...] = ()
-    # It saved no model, because an earlier trial had scored as well or better.
     outdone: bool = False
 
 
 class JobState(Record):
+    """How far a job has come.
+
+    Attributes:
+        status: `queued`, `running`, `completed`, `failed` or `cancelled`.
+        created: When it was submitted.
+        started: When it began to run.
+        ended: When it finished.
+        run_id: Its MLflow run.
+        metrics: The last value of each logged metric. None where that is not finite.
+        has_model: It saved a model.
+        failure: Why it failed, if it did.
+        trials: For a sweep, its trials so far.
+    """
+
     status: Status
     created: datetime
     started: datetime | None = None
     ended: datetime | None = None
     run_id: str | None = None
-    # The last value of each logged metric; None where that is not finite.
     metrics: dict[str, float | None] = Field(default_factory=dict)
     has_model: bool = False
     failure: Failure | None = None
@@ -166,32 +195,54 @@ class JobState(Record):
 
 
 class JobEntry(JobState):
-    """As much of a job as a list of jobs holds."""
+    """As much of a job as a list of jobs holds: its state, and these.
+
+    Attributes:
+        name: The spec's name, the step, the fingerprint and the attempt.
+        pipeline: The name of the spec that it belongs to.
+        step: `prepare`, `train`, `sweep` or `score`, or `job` for a job file by itself.
+        url: Its page in Azure ML Studio.
+    """
 
     name: str
     pipeline: str
     step: Step
-    # Its page in Azure ML Studio.
     url: str | None = None
 
 
 class Job(JobEntry):
+    """A job in the workspace: all that a JobEntry holds, and these.
+
+    Attributes:
+        parts: What its fingerprint was made from.
+        code: The version of its code.
+        code_files: A short hash of each of a script's files.
+        environment: What it runs in.
+        tags: The spec's tags and retrainer's own.
+        expired: Its outputs were removed to save space, so it cannot be reused.
+    """
+
     parts: dict[str, Any]
     code: str
     code_files: dict[str, str] = Field(default_factory=dict)
     environment: Environment
     tags: dict[str, str]
-    # Its outputs were removed to save space, so it cannot be reused.
     expired: bool = False
 
 
 class Work(Record):
-    """A request, and the job that carries it out."""
+    """A request, and the job that carries it out. It is the result of `submit_training` and `run_sweep`.
+
+    Attributes:
+        request: What was asked for.
+        job: The job, with its `name`, `status`, `metrics`, `run_id` and `trials`.
+        reused: Another run started the job.
+        why: Why this run started the job, if it did.
+    """
 
     request: JobRequest
     job: Job
     reused: bool
-    # Why this run started the job.
     why: tuple[str, ...] = ()
 
     @property

@@ -15,14 +15,35 @@ from retrainer.core.spec.sections.base import Scalar
 
 
 class Lineage(Record):
-    """Where a model came from. `source` is the job or trial that saved it."""
+    """Where a model came from.
+
+    Attributes:
+        source: The job or trial that saved it.
+        run_id: The MLflow run of that job or trial.
+        jobs: The jobs that trained and scored it.
+        data: What it was trained on.
+        code: The version of the code that trained it.
+        trainer: The bundled trainer's name, or empty for a script. None if the version was stored without it.
+        environment: What it was trained in.
+        inputs: Its hyperparameters.
+        metric: The metric that the gate judged it by.
+        validation: The scores that its job logged.
+        holdout: Its scores on the holdout.
+        flow_run: The Prefect run that registered it.
+        tags: The spec's tags.
+        by_hand: A person chose it, by `model promote` or `model rollback`.
+        refitted_by: For a trial that saved no model, the job that fitted it when it was promoted by hand.
+        drifted_from: If it, or a champion before it, won on new rows alone: the data that those rows were new
+            to.
+        restores: For a model that is registered again, the version that first held it.
+        replaces: For such a model, the version that it replaces.
+    """
 
     source: str
     run_id: str | None
     jobs: tuple[str, ...]
     data: Dataset
     code: str
-    # The bundled trainer's name, or empty for a script. None if the version was stored without it.
     trainer: str | None = None
     environment: Environment
     inputs: dict[str, Scalar]
@@ -32,11 +53,8 @@ class Lineage(Record):
     flow_run: str = ""
     tags: dict[str, str] = Field(default_factory=dict)
     by_hand: bool = False
-    # For an outdone trial: the job that fitted its model when it was promoted by hand.
     refitted_by: str | None = None
-    # Where it, or a champion before it, won on new rows alone: the data that those rows were new to.
     drifted_from: Dataset | None = None
-    # For a model that is registered again: the version that first held it, and the one that it replaces.
     restores: int | None = None
     replaces: int | None = None
 
@@ -52,14 +70,22 @@ class Lineage(Record):
 
 
 class ModelVersion(Record):
+    """One version in the registry. The latest is the champion.
+
+    Attributes:
+        name: The model's name, which is the spec's.
+        version: Its number, from 1.
+        path: Its files on this machine. None for a version in Azure that has not been downloaded.
+        created: When it was registered.
+        lineage: Where it came from. None for a version that something else registered.
+        uri: The name that the workspace knows it by.
+    """
+
     name: str
     version: int
-    # Its files on this machine. None for a version in Azure that has not been downloaded.
     path: Path | None
     created: datetime
-    # None for a version that something else registered.
     lineage: Lineage | None
-    # The name that the workspace knows it by.
     uri: str = ""
 
 

@@ -30,6 +30,19 @@ class Packages(Record):
 
 
 class Environment(Record):
+    """The packages that a job runs with. It is the result of `build_environment`.
+
+    Attributes:
+        version: Names the environment by its content.
+        built: False if a job runs in the interpreter that runs the flow.
+        packages: What it must hold.
+        python: Its version of Python, where that is known.
+        resolved: The version of each declared package.
+        resolved_support: The version of each package that was added for logging and scoring.
+        reused: It existed before this run.
+        reference: On Azure, the exact version that jobs name.
+    """
+
     version: str
     built: bool
     packages: Packages
@@ -37,12 +50,26 @@ class Environment(Record):
     resolved: dict[str, str]
     resolved_support: dict[str, str] = Field(default_factory=dict)
     reused: bool = True
-    # On Azure, the exact version that jobs name.
     reference: str = ""
 
 
 class Compute(Record):
-    """Where jobs run. `price` is for one node-hour, where the workspace says."""
+    """Where jobs run. It is the result of `ensure_compute`.
+
+    Attributes:
+        name: The target's name.
+        max_jobs: How many jobs or trials it runs at once.
+        has_gpu: Its machines have a GPU.
+        type: `local`, or one of Azure ML's types of compute.
+        size: On Azure, the size of its machines.
+        spot: Its machines can be taken back.
+        price: Of one node-hour, where the workspace says.
+        currency: Of that price.
+        reused: It existed before this run.
+        notes: Where it differs from the spec.
+        fallback: Where a job goes once it has been preempted too often.
+        fallback_after: How many preemptions that takes.
+    """
 
     name: str
     max_jobs: int
@@ -54,7 +81,6 @@ class Compute(Record):
     currency: str | None = None
     reused: bool = True
     notes: tuple[str, ...] = ()
-    # Where a job goes once it has been preempted that often.
     fallback: "Compute | None" = None
     fallback_after: int = 0
 

@@ -13,27 +13,49 @@ Outcome = Literal["promoted", "kept", "inconclusive", "incomparable", "unchanged
 
 
 class Comparison(Record):
-    """Two models on the same rows. The challenger's gain is positive if it is better, whatever the metric."""
+    """Two models on the same rows.
+
+    Attributes:
+        label: Which rows these are.
+        rows: How many there are.
+        challenger: The challenger's score.
+        rival: The score of the champion, or for a first model of a constant.
+        gain: The difference. It is positive if the challenger is better, whatever the metric.
+        low: The lower end of the gain's interval. None where the rows are too few for one.
+        high: The upper end.
+        shortage: Why the rows are too few to trust the interval, if they are.
+    """
 
     label: str
     rows: int
     challenger: float
     rival: float
     gain: float
-    # None where the rows are too few for an interval.
     low: float | None
     high: float | None
-    # Why the rows are too few to trust the interval, if they are.
     shortage: str = ""
 
 
 class Verdict(Record):
+    """What the gate decided, and why.
+
+    Attributes:
+        outcome: `promoted`, `kept`, `inconclusive`, `incomparable` or `unchanged`.
+        reason: Why, in words for people.
+        metric: The metric that decided.
+        challenger: The challenger's score, if it has one.
+        champion: The champion's score, if it has one.
+        comparisons: On the holdout, then on its new rows and its slices.
+        self_reported: The scores are what the jobs logged, since the data has no target.
+        on_new_rows: The challenger won on the rows that are new since the champion's data, and not on the
+            whole.
+    """
+
     outcome: Outcome
     reason: str
     metric: str
     challenger: float | None = None
     champion: float | None = None
-    # On the holdout, then on its new rows and its slices. A first model's rival is a constant.
     comparisons: tuple[Comparison, ...] = ()
     self_reported: bool = False
     on_new_rows: bool = False
@@ -53,7 +75,19 @@ class PlotData(Record):
 
 
 class Judgement(Record):
-    """A verdict, with all that is needed to act on it."""
+    """A verdict, with all that is needed to act on it. It is the result of `gate`.
+
+    Attributes:
+        verdict: The outcome, its reason and the scores.
+        challenger: The model that was judged, as it would be registered.
+        champion: The champion when the verdict was reached.
+        data: The data that it was judged on.
+        training: The training job.
+        sweep: The sweep, if the spec has one.
+        scoring: The scoring jobs, the challenger's first. Empty if none was needed.
+        exhibits: What the report's plots are drawn from.
+        rival: The champion that the challenger faced.
+    """
 
     verdict: Verdict
     challenger: Lineage
@@ -63,7 +97,6 @@ class Judgement(Record):
     sweep: Work | None
     scoring: tuple[Work, ...] = ()
     exhibits: PlotData = PlotData()
-    # The champion that the challenger faced.
     rival: ModelVersion | None = None
 
 

@@ -27,9 +27,19 @@ def load_spec(
     *,
     trusted: bool = True,
 ) -> Spec:
-    """Read and validate a spec. Each override is `dotted.key=value`.
+    """Read and validate a spec.
 
-    Only `trusted` ones may name a job file, since that chooses what is executed.
+    Args:
+        file: The spec file. Paths in it are relative to its folder.
+        overrides: Changes to the spec, each written as dotted.key=value.
+        workspace: Use this workspace in place of the spec's.
+        trusted: Let the overrides name a job file, which chooses what is executed.
+
+    Returns:
+        The spec, with its defaults filled in.
+
+    Raises:
+        UsageError: The file is missing or has mistakes. The message gives the line of each.
     """
     path = Path(os.path.abspath(file))
     if not path.is_file():

@@ -104,6 +104,11 @@ class Budget(Section):
 
 
 class Spec(Section):
+    """One model's retraining, as its YAML file describes it. Make one with `load_spec`.
+
+    Each key in docs/spec.md is an attribute, as in `spec.train.inputs`.
+    """
+
     name: str
     workspace: BackendName = DEFAULT_BACKEND
     azure: Azure = Azure()

@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks.gating import answers, steady_year
 from retrainer.core.evaluation.bootstrap import all_scores, confidence_margins
-from retrainer.core.evaluation.gate import Rival
+from retrainer.core.evaluation.gate import Rival, Rule
 from retrainer.core.evaluation.holdout import Holdout, Predictions, new_rows
 from retrainer.core.evaluation.load_predictions import constant_predictions, encode_predictions
-from retrainer.core.evaluation.verdicts import judge, judge_reported
+from retrainer.core.evaluation.verdicts import ENDINGS, judge, judge_reported
 from retrainer.core.spec.schema import Promote
 from retrainer.training.catalog.metrics import BY_TASK, GOALS
 from retrainer.training.fit.validation import score
@@ -72,7 +72,7 @@ def test_a_worse_model_is_never_promoted():
 
 
 @pytest.mark.parametrize("classes", [[], ["0", "1"], ["a", "b", "c", "unseen"]])
-def test_the_gates_scores_are_scikit_learns(classes):
+def test_the_gate_and_the_trainers_give_the_same_scores(classes):
     for seed in range(5):
         source = np.random.default_rng(seed)
         if classes:
@@ -190,3 +190,15 @@ def test_predictions_that_are_not_finite_promote_nothing():
 def test_a_self_reported_score_says_so(theirs, outcome):
     found = judge_reported(Promote(), "val_loss", "minimize", 0.3, Rival(1, None), theirs)
     assert (found.outcome, found.self_reported, "self-reported" in found.reason) == (outcome, True, True)
+
+
+def test_every_rule_has_its_words():
+    assert set(ENDINGS) == set(Rule)
+
+
+@pytest.mark.parametrize(
+    ("ours", "when", "outcome"), [(2, "better", "kept"), (2, "always", "promoted"), (0, "better", "kept")]
+)
+def test_a_rolled_back_recipe_is_kept_out_unless_the_spec_always_promotes(ours, when, outcome):
+    found = judge(Promote(when=when), "roc_auc", HOLDOUT, model(ours), Rival(3, model(1, 2)), rolled_back=2)
+    assert (found.outcome, "rolled back" in found.reason) == (outcome, (ours, when) == (2, "better"))

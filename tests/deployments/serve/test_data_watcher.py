@@ -77,7 +77,7 @@ def test_with_polling_off_only_an_event_finds_the_data_and_it_may_come_early(pro
     arrive(project, "a.csv", customers())
     assert clock.pass_for(here, 300) == []
 
-    # As docs/unattended.md has it, with no Prefect client.
+    # As docs/scheduling.md has it, with no Prefect client.
     event = {"event": "retrainer.data.arrived", "resource": {"prefect.resource.id": "retrainer.spec.churn"}}
     event |= {"occurred": datetime.now(UTC).isoformat(), "id": str(uuid.uuid4())}
     url, login = server_variables().values()

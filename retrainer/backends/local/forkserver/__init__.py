@@ -1,1 +1,1 @@
-"""Imports the heavy libraries once, and forks the work that needs them. See docs/speed.md."""
+"""Imports the heavy libraries once, and forks the work that needs them. See docs/local-workspace.md."""
