@@ -1,0 +1,119 @@
+"""Text reads back exactly in each supported encoding, and is refused where it would be garbled."""
+
+import io
+import pickle
+import random
+import struct
+import tracemalloc
+
+import pytest
+
+from retrainer.training.common.errors import InputError
+from retrainer.training.reader.file_formats import decoding
+from retrainer.training.reader.notes import Notes
+
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+ASCII_ROWS = "name,n\n" + "ann,1\n" * 200
+WESTERN = ["café", "größe", "é", "€", "°C", "µ", "½", "ÉÀÈ", "“q”", "£5", "±", "1\xa0000", "ann", "17", "$%&"]
+WORLD = ["Москва", "東京", "😀", "😊", "שלום", "ไทย", "Łódź", "上", "مرحبا"]
+
+
+def read(content, declared=None):
+    notes = Notes()
+    text = "".join(decoding.decode_text("t.csv", io.BytesIO(content), declared, notes))
+    return text, "\n".join(notes.lines())
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(decoding, "_PIECE", 301)
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    ["", "a\n1\n", "a\né\n", "é\n87375\n", "µ\n55", "name\n£5\n", "ü,“q”\n€,50\n", ASCII_ROWS + "é,2\n"],
+)
+def test_tiny_files_and_single_accents_read_exactly(text, encoding):
+    found, notes = read(text.encode(encoding))
+    assert found == text
+    assert ("read as Windows-1252" in notes) == (encoding == "cp1252" and not text.isascii())
+
+
+def test_big_endian_utf16_with_a_mark_reads_exactly():
+    assert read("\ufeff名\n東京\n".encode("utf-16-be")) == ("名\n東京\n", "")
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+def test_seeded_tables_read_exactly_wherever_a_piece_ends(encoding):
+    words = WESTERN if encoding == "cp1252" else WESTERN + WORLD
+    for seed in range(150):
+        source = random.Random(seed)
+        rows = (",".join(source.choices(words, k=2)) for _ in range(source.choice([1, 3, 100])))
+        text = "a,b\n" + "x,1\n" * source.choice([0, source.randrange(200)]) + "\n".join(rows)
+        assert read(text.encode(encoding))[0] == text, seed
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_late_first_accent_is_read_in_flat_memory(encoding):
+    file = io.BytesIO(b"name,n\n" + b"ann,1\n" * 5_000_000 + "José,2\n".encode(encoding))
+    tracemalloc.start()
+    try:
+        ends = [piece[-7:] for piece in decoding.decode_text("t.csv", file, None, Notes())]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert ends[-1] == "José,2\n"
+    assert peak < 10 << 20
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("start", ["a,b\n", ASCII_ROWS], ids=["early", "late"])
+@pytest.mark.parametrize(
+    ("word", "declared"), [("Łódź", "cp1250"), ("東京、", "shift_jis"), ("Жл", "koi8-r")]
+)
+def test_a_declared_encoding_applies_to_whatever_is_not_unicode(start, word, declared):
+    text = f"{start}{word},1\n"
+    for encoding in (declared, *UNICODE):
+        assert read(text.encode(encoding), declared) == (text, "")
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param("a\ncafé\nnaïve\n".encode() + b"caf\xe9\n", id="mixed"),
+        pytest.param(f"é,{ASCII_ROWS}".encode() + b"caf\xe9,1\n", id="mixed far apart"),
+        pytest.param(b"\xef\xbb\xbfa\n\xe9\n\xe8\n\xe0\n", id="Windows-1252 after a UTF-8 mark"),
+        pytest.param("a\ncafé\ncafé".encode()[:-1], id="cut UTF-8"),
+        pytest.param("a\ncafé\n".encode("utf-16")[:-1], id="cut UTF-16"),
+        pytest.param("a\ncafé\n".encode("utf-16-be")[:-1], id="cut UTF-16 with no mark"),
+        pytest.param(b"a,b\n\x81\x8d,12\n", id="another encoding"),
+        pytest.param("a\ncafé\n".encode("utf-32"), id="UTF-32"),
+        pytest.param("\ufeffa\ncafé\n".encode("utf-32-be"), id="big-endian UTF-32"),
+        pytest.param(random.Random(0).randbytes(200), id="random bytes"),
+        pytest.param(pickle.dumps(list(range(50))), id="pickle"),
+        pytest.param(struct.pack("<50i", *range(50)), id="integers"),
+    ],
+)
+def test_what_would_be_garbled_is_refused(content):
+    with pytest.raises(
+        InputError, match=r"not a text table.* binary, cut short.* mixes encodings.*data\.encoding"
+    ):
+        read(content)
+
+
+def test_utf32_reads_once_it_is_declared():
+    assert read(f"{ASCII_ROWS}é,2\n".encode("utf-32"), "utf-32")[0] == f"{ASCII_ROWS}é,2\n"
+
+
+def test_a_declared_encoding_overrules_a_mixed_file_with_a_note():
+    text, notes = read("a\né\nè\n".encode() + b"\xe9\n", "cp1252")
+    assert text == "a\nÃ©\nÃ¨\né\n"
+    assert "may mix encodings" in notes
+
+
+def test_a_declared_encoding_that_does_not_fit_is_named():
+    with pytest.raises(InputError, match="not a text table in shift_jis"):
+        read(b"a,b\n\x81,1\n", "shift_jis")
