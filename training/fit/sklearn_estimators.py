@@ -17,6 +17,7 @@ from sklearn.preprocessing import (
 
 from ..catalog.hyperparameters import DEFAULT_MODEL, SKLEARN, settings_from
 from ..common.errors import InputError, suggest
+from . import sklearn_private
 
 _FAMILIES = {
     "linear": (linear_model.LogisticRegression, linear_model.Ridge),
@@ -52,8 +53,7 @@ def check_values(task: str, inputs: Mapping[str, Any]) -> None:
     for own in [share_of(model, task, inputs) for model in BLENDED] if blended else [inputs]:
         _, estimator = build(task, own, ["number"], rare_class=False)
         try:
-            # What `fit` calls first. It is not public, and without it the job finds the mistake.
-            getattr(estimator, "_validate_params", lambda: None)()
+            sklearn_private.validate_parameters(estimator)
         except ValueError as error:
             raise InputError(str(error), "Correct it in train.inputs.") from error
 

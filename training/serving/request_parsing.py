@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
-from mlflow.utils.proto_json_utils import dataframe_from_parsed_json, parse_tf_serving_input
 
+from ..common import mlflow_private
 from ..common.errors import InputError, listed
 
 AZURE_KEY = "input_data"
@@ -65,10 +65,10 @@ def _rows(key: str, given: Any) -> pd.DataFrame:
         _check_widths(given["data"], given.get("columns"))
         if given.get("index") is not None and len(given["index"]) != len(given["data"]):
             raise ValueError("index and data differ in length")
-        return pd.DataFrame(dataframe_from_parsed_json(given, "split"))
+        return pd.DataFrame(mlflow_private.parse_dataframe(given, "split"))
     if isinstance(given, list) and (key == "dataframe_records" or all(isinstance(r, dict) for r in given)):
-        return pd.DataFrame(dataframe_from_parsed_json(given, "records"))
-    return pd.DataFrame(parse_tf_serving_input({"inputs": given}))
+        return pd.DataFrame(mlflow_private.parse_dataframe(given, "records"))
+    return pd.DataFrame(mlflow_private.parse_tensors(given))
 
 
 def _from_csv(text: str) -> pd.DataFrame:

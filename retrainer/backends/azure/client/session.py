@@ -16,6 +16,7 @@ from retrainer.backends.azure.client.errors import NotFoundError, TokenRefusedEr
 from retrainer.backends.azure.client.login import Login, credential_for
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.system.retry import retry
+from retrainer.training.common import mlflow_private
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -95,14 +96,13 @@ class Session:
     def artifacts_of(self, run_id: str) -> Any:
         """Azure's plugin takes its login from MLflow's global URI, so that is ours for a moment."""
         import mlflow
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         location = self.mlflow.get_run(run_id).info.artifact_uri
         with _streams:
             before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
             mlflow.set_tracking_uri(self.mlflow.tracking_uri)
             try:
-                return get_artifact_repository(location)
+                return mlflow_private.artifact_repository(location)
             finally:
                 mlflow.set_tracking_uri(before)  # type: ignore[arg-type]
 

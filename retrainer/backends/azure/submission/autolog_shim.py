@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from retrainer.core.jobs.code_snapshot import python_text
+from retrainer.core.system import cpython_private
 
 ONE_RUN = (
     "The code autologs and never calls mlflow.start_run(), so the command gets a preamble that keeps "
@@ -19,19 +20,10 @@ OTHER_EXPERIMENT = (
     "experiment, its metrics go to another run. Remove the call."
 )
 _VARIABLE = "RETRAINER_STARTUP"
-# `clear` calls `popitem` until nothing is left. At the end it runs any sitecustomize that it hides.
-_STARTUP = """\
+# At the end it runs any sitecustomize that it hides.
+_STARTUP = f"""\
 import os, sys
-class Environment(type(os.environ)):
-    def __delitem__(self, name):
-        if name != 'MLFLOW_RUN_ID':
-            super().__delitem__(name)
-    def popitem(self):
-        for name, value in self.items():
-            super().__delitem__(name)
-            return name, value
-        raise KeyError
-os.environ.__class__ = Environment
+{cpython_private.KEEP_RUN_ID_SOURCE}\
 sys.path.remove(os.path.dirname(__file__))
 this = sys.modules.pop(__name__)
 try:

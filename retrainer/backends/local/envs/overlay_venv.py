@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from retrainer.core.records import Environment
+from retrainer.core.system import cpython_private
 
 # Each would send an install somewhere else.
 _REDIRECTS = (
@@ -78,8 +79,7 @@ def _lent_pip(folder: Path) -> list[Path]:
         (lent := folder / "lent").mkdir()
         (lent / "pip").symlink_to(Path(found.origin).parent)
         return [lent]
-    bundled = find_spec("ensurepip")
-    return [*Path(bundled.origin).parent.glob("_bundled/pip-*.whl")] if bundled and bundled.origin else []
+    return cpython_private.bundled_pip_wheels()
 
 
 def _scripts_beside(python: Path) -> Iterator[Path]:

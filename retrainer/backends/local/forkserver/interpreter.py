@@ -1,6 +1,5 @@
 """Makes a fork behave as a fresh interpreter would, from its start to its exit."""
 
-import atexit
 import builtins
 import gc
 import importlib
@@ -9,13 +8,14 @@ import os
 import runpy
 import signal
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
+
+from retrainer.core.system import cpython_private
 
 
 def close_all_but(kept: Collection[int]) -> None:
@@ -102,8 +102,7 @@ def _run(argv: list[str]) -> int:
 
 def _finalise(work: Path) -> None:
     """Python's own exit takes a second to unload the libraries. multiprocessing's forks end this way too."""
-    threading._shutdown()  # type: ignore[attr-defined]
-    atexit._run_exitfuncs()
+    cpython_private.run_exit_handlers()
     for name, module in list(sys.modules.items()):
         if name == "__main__" or str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(work)):
             del sys.modules[name]

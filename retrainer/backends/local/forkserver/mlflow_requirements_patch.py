@@ -10,6 +10,7 @@ from retrainer.backends.local.forkserver.client import packages_stamp
 from retrainer.backends.local.state.locks import locked
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.training.common import mlflow_private
 
 # Each names the modules of the classes in it, uncompressed.
 _READABLE = ("model.pkl", "model.skops")
@@ -18,10 +19,10 @@ _MOST_BYTES = 30 << 20
 
 def share_inferences(folder: Path, code: Path) -> None:
     """Among scikit-learn models made of the same packages, and of nothing in `code`."""
-    import mlflow.models
+    mlflow_private.wrap_requirement_inference(lambda infer: _sharing(infer, folder, code))
 
-    infer: Any = mlflow.models.infer_pip_requirements
 
+def _sharing(infer: Any, folder: Path, code: Path) -> Any:
     @functools.wraps(infer)
     def shared(model_uri: Any, flavor: str, *args: Any, **kwargs: Any) -> Any:
         if flavor != "sklearn" or not (packages := _packages_in(Path(model_uri), code)):
@@ -32,7 +33,7 @@ def share_inferences(folder: Path, code: Path) -> None:
                 write_atomically(known, json.dumps(infer(model_uri, flavor, *args, **kwargs)))
         return json.loads(known.read_bytes())
 
-    mlflow.models.infer_pip_requirements = shared
+    return shared
 
 
 def _packages_in(model: Path, code: Path) -> list[str]:

@@ -6,9 +6,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from importlib import import_module
 
+from retrainer.backends.local.forkserver import torch_private
+from retrainer.training.common import mlflow_private
+
 _COMMON = (
     *("retrainer.backends.local.supervision.supervisor", "mlflow.sklearn", "mlflow.pyfunc"),
-    *("mlflow.store.tracking.sqlalchemy_store", "mlflow.store.model_registry.sqlalchemy_store"),
+    *mlflow_private.STORE_MODULES,
     *("sklearn.compose", "sklearn.ensemble", "sklearn.impute", "sklearn.linear_model"),
 )
 # By the word in a script, or the bundled trainer, that calls for them. TensorFlow is not safe to fork.
@@ -16,19 +19,18 @@ _ON_DEMAND = {
     "autolog": (
         "matplotlib.pyplot",
         "matplotlib.backends.backend_agg",
-        "mlflow.sklearn.utils",
+        mlflow_private.AUTOLOG_MODULE,
         "mlflow.xgboost",
         "mlflow.lightgbm",
     ),
-    "mlflow": ("git", "mlflow.tracking.request_header.registry"),
+    "mlflow": ("git", mlflow_private.REST_CLIENT_MODULE),
     "log_model": ("skops.io",),
     "save_model": ("skops.io",),
     "matplotlib": ("matplotlib.pyplot",),
     "lightgbm": ("lightgbm",),
     "xgboost": ("xgboost",),
-    # PyTorch's optimisers import this, which takes as long again as PyTorch.
-    "torch": ("torch._dynamo",),
-    "pytorch": ("torch._dynamo",),
+    "torch": (torch_private.OPTIMIZER_MODULE,),
+    "pytorch": (torch_private.OPTIMIZER_MODULE,),
 }
 # A script that imports none of these gains nothing from a fork.
 WORTHWHILE = frozenset({"mlflow", "sklearn", "pandas", "scipy", "lightgbm", "xgboost", "torch"})
@@ -39,8 +41,7 @@ def load_common() -> None:
         import_module(module)
     # These only fill caches, so a release that lacks one loses nothing else.
     with suppress(Exception):
-        # Saving a model calls this, and its first call reads every installed package's list of files.
-        import_module("mlflow.utils.requirements_utils").warn_dependency_requirement_mismatches(["numpy"])
+        mlflow_private.cache_installed_packages()
     with suppress(Exception):
         import_module("sqlalchemy.orm").configure_mappers()
     # A collection in a fork would otherwise visit, and so copy, every page.

@@ -1,7 +1,6 @@
 """MLflow's SQLite database: created, upgraded and moved without ever being left half done."""
 
 import json
-import logging
 import os
 import sqlite3
 from contextlib import closing
@@ -17,19 +16,12 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
 from retrainer.core.errors import RetrainerError, explain
 from retrainer.core.system.atomic_files import replacing, write_atomically
+from retrainer.training.common import mlflow_private
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _STAMP_FILE = "mlflow.json"
-# MLflow keeps absolute locations in these, and has no call that changes them.
-_LOCATIONS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-)
 
 
 def uri_of(database: Path) -> str:
@@ -107,14 +99,7 @@ def _migrate(layout: Layout, written_by: str | None) -> None:
 
 
 def _upgrade(database: Path) -> None:
-    import mlflow.db
-
-    # Each migration is announced at INFO, by loggers that the migrations set up afresh.
-    logging.disable(logging.INFO)
-    try:
-        mlflow.db.upgrade.main([uri_of(database)], standalone_mode=False)
-    finally:
-        logging.disable(logging.NOTSET)
+    mlflow_private.upgrade_database(uri_of(database))
 
 
 def _copy(source: Path, destination: Path) -> None:
@@ -127,7 +112,7 @@ def _copy(source: Path, destination: Path) -> None:
 
 def _relocate(database: Path, old: str, new: str) -> None:
     with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        for table, column in _LOCATIONS:
+        for table, column in mlflow_private.LOCATION_COLUMNS:
             connection.execute(
                 f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
                 f"WHERE substr({column}, 1, length(:old)) = :old",

@@ -9,13 +9,7 @@ from dataclasses import dataclass
 
 from retrainer.backends.local.mlflow_store.database import ensure_store
 from retrainer.backends.local.state.layout import Layout
-
-_VERSIONS = """
-SELECT version, source, creation_time FROM model_versions
-WHERE name = ? AND current_stage IS NOT 'Deleted_Internal' ORDER BY version
-"""
-_TAGS = "SELECT version, key, value FROM model_version_tags WHERE name = ?"
-_ALIASES = "SELECT alias, version FROM registered_model_aliases WHERE name = ?"
+from retrainer.training.common.mlflow_private import MODEL_ALIASES_SQL, MODEL_TAGS_SQL, MODEL_VERSIONS_SQL
 
 
 @dataclass(frozen=True)
@@ -35,11 +29,14 @@ def entries(layout: Layout, name: str) -> list[Entry]:
     with closing(sqlite3.connect(layout.database, timeout=5)) as database:
         # One transaction, so that a version is never seen without its tags.
         database.execute("BEGIN")
-        found = {row[0]: Entry(row[0], row[1], row[2], {}, []) for row in database.execute(_VERSIONS, [name])}
-        for version, key, value in database.execute(_TAGS, [name]):
+        found = {
+            row[0]: Entry(row[0], row[1], row[2], {}, [])
+            for row in database.execute(MODEL_VERSIONS_SQL, [name])
+        }
+        for version, key, value in database.execute(MODEL_TAGS_SQL, [name]):
             if version in found:
                 found[version].tags[key] = value
-        for alias, version in database.execute(_ALIASES, [name]):
+        for alias, version in database.execute(MODEL_ALIASES_SQL, [name]):
             if version in found:
                 found[version].aliases.append(alias)
     return list(found.values())

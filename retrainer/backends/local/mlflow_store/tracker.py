@@ -14,6 +14,7 @@ from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import JobRequest, JobState, Status, Trial
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.system.proxies import no_proxy_with_loopback
+from retrainer.training.common.mlflow_private import STORED_INFINITY
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -25,8 +26,6 @@ R = TypeVar("R")
 
 PATIENCE_SECONDS = 3600
 _RUN_STATUS = {"completed": "FINISHED", "failed": "FAILED", "cancelled": "KILLED"}
-# MLflow's SQL store keeps an infinity as the largest float.
-_INFINITE = 1.79e308
 
 
 def _patiently(method: Callable[P, R]) -> Callable[P, R]:
@@ -116,7 +115,9 @@ class Tracker:
             if unlogged:
                 self._client.log_batch(run_id, params=unlogged)
             self._client.set_terminated(run_id, _RUN_STATUS[status])
-        return {name: value if abs(value) < _INFINITE else None for name, value in run.data.metrics.items()}
+        return {
+            name: value if abs(value) < STORED_INFINITY else None for name, value in run.data.metrics.items()
+        }
 
     @_patiently
     def record_best(self, run_id: str, metric: str, best: Trial) -> None:
@@ -129,7 +130,7 @@ class Tracker:
         """Each value that the run has logged for it, in order."""
         history = self._client.get_metric_history(run_id, metric)
         history.sort(key=lambda each: (each.timestamp, each.step))
-        return [each.value if abs(each.value) < _INFINITE else math.nan for each in history]
+        return [each.value if abs(each.value) < STORED_INFINITY else math.nan for each in history]
 
     @_patiently
     def adopt(self, run_id: str, name: str, parent: str) -> None:

@@ -25,6 +25,7 @@ from werkzeug.wrappers import Request, Response
 from retrainer.backends.local.forkserver.interpreter import close_all_but
 from retrainer.backends.local.mlflow_store.database import uri_of
 from retrainer.backends.local.state.layout import Layout
+from retrainer.training.common import mlflow_private
 
 _API = "/api/2.0/mlflow"
 
@@ -60,10 +61,7 @@ class TrackingServer:
         return f"{claim}.{hmac.new(self._secret, claim.encode(), 'sha256').hexdigest()}"
 
     def _serve(self, layout: Layout, listener: socket.socket, tether: int) -> None:
-        from mlflow.server import app, handlers
-
-        self._app, database = app, uri_of(layout.database)
-        handlers.initialize_backend_stores(database, database, layout.artifacts.as_uri())
+        self._app = mlflow_private.tracking_app(uri_of(layout.database), layout.artifacts.as_uri())
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         server = make_server("127.0.0.1", 0, self._handle, threaded=True, fd=listener.fileno())
         threading.Thread(target=server.serve_forever, daemon=True).start()

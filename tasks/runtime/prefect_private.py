@@ -1,0 +1,47 @@
+"""Every use of a part of Prefect that is private or undocumented. Check these when Prefect is upgraded."""
+
+from typing import Any, TypeVar, cast
+
+from prefect import Flow
+from prefect.blocks.core import Block
+from prefect.client.schemas.objects import FlowRun
+from prefect.events.worker import EventsWorker
+from prefect.flow_engine import run_flow
+from prefect.logging.handlers import APILogWorker
+from prefect.settings import get_current_settings
+from starlette.types import ASGIApp
+
+B = TypeVar("B", bound=Block)
+
+
+def load_block(kind: type[B], name: str) -> B:
+    """Reads a saved block, and raises ValueError if the server has none of that name."""
+    # Without `_sync`, `load` returns a coroutine wherever Prefect takes the caller to be asynchronous.
+    return cast(B, kind.load(name, _sync=True))  # type: ignore[call-arg]
+
+
+def drain_logs(timeout: float) -> None:
+    """Sends the log records that Prefect still holds, waiting at most `timeout` seconds."""
+    # The handler's public `flush` takes no time limit, and Prefect's own drain at exit outlives our server.
+    APILogWorker.drain_all(timeout=timeout)
+
+
+def drain_events(timeout: float) -> None:
+    """Sends the events that Prefect still holds, waiting at most `timeout` seconds."""
+    # `emit_event` only queues an event, and has no public flush.
+    EventsWorker.drain_all(timeout=timeout)
+
+
+def execute_flow_run(flow: Flow[..., Any], run: FlowRun) -> None:
+    """Carries out an existing flow run in this process. A failure of the flow becomes the run's state."""
+    # Calling a flow makes a new run, and Prefect's launcher runs whatever code the deployment names.
+    run_flow(flow, flow_run=run, return_type="state")
+
+
+def server_app(*, ephemeral: bool) -> ASGIApp:
+    """Returns Prefect's server as an ASGI application."""
+    # `prefect server start` takes no open socket, and lets nothing check a request's origin.
+    # The import is slow, and only the server's process needs it.
+    from prefect.server.api.server import create_app
+
+    return create_app(get_current_settings(), ephemeral=ephemeral, final=True)
