@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_ENABLED, get_current_settings, temporary_settings
 
 from retrainer.core.errors import RetrainerError
 from retrainer.core.result import RunResult
+from retrainer.core.system.cpython_private import all_loggers
 from retrainer.deployments.servers.external import check_server
 from retrainer.deployments.servers.temporary import temporary_server
 from retrainer.flows import retrain
+from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
 
 
 def run_once(
@@ -31,8 +32,8 @@ def run_once(
             ) from error
         finally:
             # While the server is still there to take what they hold.
-            APILogWorker.drain_all(timeout=5)
-            EventsWorker.drain_all(timeout=5)
+            drain_logs(5)
+            drain_events(5)
 
 
 @contextmanager
@@ -54,7 +55,7 @@ def _server(home: Path) -> Iterator[None]:
 @contextmanager
 def _quiet_console() -> Iterator[None]:
     """The caller shows progress and errors. Prefect's own logs still go to its server."""
-    loggers = [logging.getLogger(), *logging.Logger.manager.loggerDict.values()]
+    loggers = all_loggers()
     handlers = {
         h for each in loggers for h in getattr(each, "handlers", ()) if isinstance(h, PrefectConsoleHandler)
     }

@@ -11,6 +11,7 @@ from retrainer.backends import open_workspace
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.records import Connection
 from retrainer.core.workspace import Workspace
+from retrainer.tasks.runtime.prefect_private import load_block
 
 
 class AzureWorkspace(Block):
@@ -40,7 +41,7 @@ def workspace_of(connection: Connection) -> Workspace:
             "Set PREFECT_API_URL to the server that holds the block.",
         )
     try:
-        block = AzureWorkspace.load(name, _sync=True)  # type: ignore[call-arg]
+        block = load_block(AzureWorkspace, name)
     except ValueError:
         raise UsageError(
             f"The Prefect server has no Retrainer Azure Workspace block called {name!r}.",
@@ -50,7 +51,6 @@ def workspace_of(connection: Connection) -> Workspace:
         raise TransientError(
             f"The Prefect server did not give the block {name!r} ({type(error).__name__}).", "Run this again."
         ) from None
-    assert isinstance(block, AzureWorkspace)
     values = {key: getattr(block, key) for key in AzureWorkspace.model_fields}
     values["client_secret"] = block.client_secret and block.client_secret.get_secret_value()
     return open_workspace(connection, {key: value for key, value in values.items() if value})

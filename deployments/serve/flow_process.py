@@ -10,16 +10,12 @@ from uuid import UUID
 
 from prefect import get_client
 from prefect.exceptions import Abort, Pause
-from prefect.flow_engine import run_flow
 
 from retrainer.deployments.flow_kinds import RETRAINING, SCORING
+from retrainer.tasks.runtime.prefect_private import execute_flow_run
 
 if __name__ == "__main__":
     with get_client(sync_client=True) as client:
         run = client.read_flow_run(UUID(sys.argv[1]))
     with suppress(Abort, Pause):
-        run_flow(
-            (SCORING if sys.argv[2:] == [SCORING.flow.name] else RETRAINING).flow,
-            flow_run=run,
-            return_type="state",
-        )
+        execute_flow_run((SCORING if sys.argv[2:] == [SCORING.flow.name] else RETRAINING).flow, run)

@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 import httpx
 from filelock import FileLock, Timeout
 from prefect import get_client
-from prefect.events.worker import EventsWorker
 from prefect.settings import get_current_settings
 
 from retrainer.core.backends import BACKENDS
@@ -39,6 +38,7 @@ from retrainer.deployments.servers.external import check_server
 from retrainer.deployments.servers.persistent import DEFAULT_PORT, persistent_server
 from retrainer.deployments.servers.prefect_server import Server
 from retrainer.deployments.work_pool import register_in_pool
+from retrainer.tasks.runtime.prefect_private import drain_events
 
 # Between looks at the Prefect server. Prefect Cloud limits the rate of requests.
 NEAR_SECONDS: float = 2
@@ -189,4 +189,4 @@ def _stop(duties: PeriodicWork, runners: Sequence[Runner]) -> None:
                 runner.put_back(run)
 
     duties.once(put_back).join(STOP_SECONDS)
-    EventsWorker.drain_all(timeout=1)
+    drain_events(1)

@@ -5,11 +5,11 @@ import socket
 import sys
 
 import uvicorn
-from prefect.server.api.server import create_app
-from prefect.settings import get_current_settings
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from retrainer.deployments.servers.prefect_private import server_app
 
 
 def for_this_machine(app: ASGIApp) -> ASGIApp:
@@ -29,6 +29,6 @@ def for_this_machine(app: ASGIApp) -> ASGIApp:
 
 
 if __name__ == "__main__":
-    prefect = create_app(get_current_settings(), ephemeral=sys.argv[2] == "temporary", final=True)
+    prefect = server_app(ephemeral=sys.argv[2] == "temporary")
     config = uvicorn.Config(for_this_machine(prefect), log_level="error", lifespan="on")
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=int(sys.argv[1]))])

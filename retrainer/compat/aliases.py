@@ -223,7 +223,7 @@ _ROWS = {
     "core.spec.mistakes": "core.spec.error_messages",
     "core.spec.mistakes:refusal": "core.spec.error_messages:validation_error",
     "core.spec.notify": "core.spec.sections.notify",
-    "core.spec.refusals": "core.spec.workspace_rules",
+    "core.spec.refusals": "core.backend_rules",
     "core.spec.refusals:refusals": "compat.retired:refusals",
     "core.spec.section": "core.spec.sections.base",
     "core.spec.sweep": "core.spec.sections.sweep",

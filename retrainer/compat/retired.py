@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NoReturn
 
+from retrainer.core.backend_rules import Refusals
 from retrainer.core.backends import BACKENDS
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.evaluate import evaluate_challenger
 from retrainer.core.records import Judgement, Resumption, Run
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
-from retrainer.core.spec.workspace_rules import Refusals
 from retrainer.core.steps import steps_of_a_run
 from retrainer.core.system.state_dir import connection_for
 from retrainer.core.workspace import Workspace

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from retrainer.core.backend_rules import Refusals, unsupported_locally, unsupported_on_azure
 from retrainer.core.errors import UsageError
-from retrainer.core.spec.workspace_rules import Refusals, unsupported_locally, unsupported_on_azure
 
 if TYPE_CHECKING:
     from retrainer.core.records import Connection

@@ -23,6 +23,7 @@ from retrainer.core.events import Note, emit
 from retrainer.core.notifications import Notification, resource_of
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.system.retry import retry
+from retrainer.tasks.runtime.prefect_private import load_block
 
 SEND_SECONDS: float = 30
 RETRY_DELAYS = (1.0, 4.0)
@@ -83,7 +84,7 @@ def _failures(sends: "dict[str, partial[None]]") -> dict[str, str]:
 
 def _to_block(slug: str, document: dict[str, Any]) -> None:
     try:
-        block = Block.load(slug, _sync=True)  # type: ignore[call-arg]
+        block = load_block(Block, slug)
     except ValueError:
         raise RetrainerError("the Prefect server has no such block.") from None
     if isinstance(block, Webhook):

@@ -1,4 +1,4 @@
-"""Every use of a part of Prefect that is private or undocumented. Check these when Prefect is upgraded."""
+"""The parts of Prefect's client that are private or undocumented. Check these when Prefect is upgraded."""
 
 from typing import Any, TypeVar, cast
 
@@ -8,8 +8,6 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
 from prefect.logging.handlers import APILogWorker
-from prefect.settings import get_current_settings
-from starlette.types import ASGIApp
 
 B = TypeVar("B", bound=Block)
 
@@ -36,12 +34,3 @@ def execute_flow_run(flow: Flow[..., Any], run: FlowRun) -> None:
     """Carries out an existing flow run in this process. A failure of the flow becomes the run's state."""
     # Calling a flow makes a new run, and Prefect's launcher runs whatever code the deployment names.
     run_flow(flow, flow_run=run, return_type="state")
-
-
-def server_app(*, ephemeral: bool) -> ASGIApp:
-    """Returns Prefect's server as an ASGI application."""
-    # `prefect server start` takes no open socket, and lets nothing check a request's origin.
-    # The import is slow, and only the server's process needs it.
-    from prefect.server.api.server import create_app
-
-    return create_app(get_current_settings(), ephemeral=ephemeral, final=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from retrainer.backends.azure.assets import environments
-from retrainer.backends.azure.assets.environment_definitions import definition_for
+from retrainer.backends.azure.assets.environment_definitions import definition_for, with_decoder
 from retrainer.backends.azure.preflight import check_offline
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run, run_notices
 from retrainer.backends.azure.submission.job_yaml import (
@@ -105,6 +105,9 @@ def _environment(spec: Spec, gpu: bool, made: Export) -> Environment:
     if reference := environment_reference(spec.environment.reference or ""):
         return environments.record_of_existing(reference)
     recipe = definition_for(spec, gpu=gpu)
+    if spec.train.bundled and not spec.data.is_local and recipe.conda_file:
+        # No job prepares this data, so the trainer reads it.
+        recipe = with_decoder(recipe)
     document: Document = {"name": environments.environment_name(spec), "version": recipe.version}
     if recipe.context:
         document["build"] = {

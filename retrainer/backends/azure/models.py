@@ -14,12 +14,12 @@ from retrainer.backends.azure.client.blobs import THREADS, Blobs
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.monitoring.artifacts import model_folder
 from retrainer.backends.azure.storage_format import RECORD_PROPERTY, store_record, stored_record
+from retrainer.core.backend_rules import MAX_AZURE_TAG_LENGTH
 from retrainer.core.errors import ChampionChangedError, JobError, RetrainerError, TransientError
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Lineage, ModelVersion, version_from
 from retrainer.core.registry.lineage_tags import lineage_tags
 from retrainer.core.spec.references import Reference
-from retrainer.core.spec.workspace_rules import MAX_AZURE_TAG_LENGTH
 from retrainer.core.system.atomic_files import publish
 from retrainer.core.system.state_dir import claim_home
 

@@ -9,6 +9,7 @@ from retrainer.backends.azure.assets.environment_definitions import (
     EnvironmentDefinition,
     definition_for,
     trainer_definition,
+    with_decoder,
 )
 from retrainer.backends.azure.assets.remote_data import RemoteData
 from retrainer.backends.azure.client.session import Session
@@ -43,7 +44,9 @@ class AzureResources:
         def place() -> tuple[Environment, Compute]:
             # Ours, since the spec's environment need not hold what reading a table takes.
             plain = spec.model_copy(update={"environment": EnvironmentSection()})
-            return environments.ensure(self._session, plain, trainer_definition()), self.ensure_compute(spec)
+            return environments.ensure(
+                self._session, plain, with_decoder(trainer_definition())
+            ), self.ensure_compute(spec)
 
         return RemoteData(self._session).ensure(spec, champion, run, place)
 

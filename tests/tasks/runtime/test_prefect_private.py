@@ -8,7 +8,6 @@ from prefect.blocks.core import Block
 from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
 from prefect.logging.handlers import APILogWorker
-from prefect.server.api import server
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from retrainer.tasks.runtime import prefect_private
@@ -39,10 +38,3 @@ def test_the_engine_takes_an_existing_run_and_can_return_its_state(monkeypatch):
     prefect_private.execute_flow_run("the flow", "the run")
     assert calls[0].arguments == {"flow": "the flow", "flow_run": "the run", "return_type": "state"}
     assert "'state'" in str(signature.parameters["return_type"].annotation)
-
-
-def test_the_server_is_built_from_the_arguments_that_we_give(monkeypatch):
-    # Building the real one takes seconds, and `final` strips Prefect's routers for the whole process.
-    monkeypatch.setattr(server, "create_app", inspect.signature(server.create_app).bind)
-    given = prefect_private.server_app(ephemeral=True).arguments
-    assert (set(given), given["ephemeral"]) == ({"settings", "ephemeral", "final"}, True)

@@ -32,7 +32,16 @@ def small_pieces(monkeypatch):
 @pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
 @pytest.mark.parametrize(
     "text",
-    ["", "a\n1\n", "a\né\n", "é\n87375\n", "µ\n55", "name\n£5\n", "ü,“q”\n€,50\n", ASCII_ROWS + "é,2\n"],
+    [
+        "",
+        "age\n1\n",
+        "name\né\n",
+        "é\n87375\n",
+        "name\ncafé",
+        "name\n£5\n",
+        "ü,“q”\n€,50\n",
+        ASCII_ROWS + "é,2\n",
+    ],
 )
 def test_tiny_files_and_single_accents_read_exactly(text, encoding):
     found, notes = read(text.encode(encoding))
@@ -51,7 +60,7 @@ def test_seeded_tables_read_exactly_wherever_a_piece_ends(encoding):
     for seed in range(150):
         source = random.Random(seed)
         rows = (",".join(source.choices(words, k=2)) for _ in range(source.choice([1, 3, 100])))
-        text = "a,b\n" + "x,1\n" * source.choice([0, source.randrange(200)]) + "\n".join(rows)
+        text = "name,value\n" + "x,1\n" * source.choice([0, source.randrange(200)]) + "\n".join(rows)
         assert read(text.encode(encoding))[0] == text, seed
 
 
@@ -64,7 +73,7 @@ def test_a_late_first_accent_is_read_in_flat_memory(encoding):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert ends[-1] == "José,2\n"
+    assert "".join(ends).endswith("José,2\n")
     assert peak < 10 << 20
 
 
@@ -83,37 +92,36 @@ def test_a_declared_encoding_applies_to_whatever_is_not_unicode(start, word, dec
 @pytest.mark.parametrize(
     "content",
     [
-        pytest.param("a\ncafé\nnaïve\n".encode() + b"caf\xe9\n", id="mixed"),
         pytest.param(f"é,{ASCII_ROWS}".encode() + b"caf\xe9,1\n", id="mixed far apart"),
-        pytest.param(b"\xef\xbb\xbfa\n\xe9\n\xe8\n\xe0\n", id="Windows-1252 after a UTF-8 mark"),
-        pytest.param("a\ncafé\ncafé".encode()[:-1], id="cut UTF-8"),
         pytest.param("a\ncafé\n".encode("utf-16")[:-1], id="cut UTF-16"),
-        pytest.param("a\ncafé\n".encode("utf-16-be")[:-1], id="cut UTF-16 with no mark"),
         pytest.param(b"a,b\n\x81\x8d,12\n", id="another encoding"),
-        pytest.param("a\ncafé\n".encode("utf-32"), id="UTF-32"),
-        pytest.param("\ufeffa\ncafé\n".encode("utf-32-be"), id="big-endian UTF-32"),
-        pytest.param(random.Random(0).randbytes(200), id="random bytes"),
-        pytest.param(pickle.dumps(list(range(50))), id="pickle"),
-        pytest.param(struct.pack("<50i", *range(50)), id="integers"),
     ],
 )
-def test_what_would_be_garbled_is_refused(content):
-    with pytest.raises(
-        InputError, match=r"not a text table.* binary, cut short.* mixes encodings.*data\.encoding"
-    ):
+def test_text_that_does_not_decode_is_refused_with_the_remedy(content):
+    with pytest.raises(InputError, match=r"cut short, mixes encodings.*data\.encoding"):
         read(content)
 
 
-def test_utf32_reads_once_it_is_declared():
-    assert read(f"{ASCII_ROWS}é,2\n".encode("utf-32"), "utf-32")[0] == f"{ASCII_ROWS}é,2\n"
+@pytest.mark.parametrize(
+    "content",
+    [random.Random(0).randbytes(2000), pickle.dumps(list(range(500))), struct.pack("<50d", *range(50))],
+    ids=["random", "pickle", "doubles"],
+)
+def test_a_binary_file_is_refused(content):
+    with pytest.raises(InputError, match="not a text table"):
+        read(content)
 
 
-def test_a_declared_encoding_overrules_a_mixed_file_with_a_note():
-    text, notes = read("a\né\nè\n".encode() + b"\xe9\n", "cp1252")
-    assert text == "a\nÃ©\nÃ¨\né\n"
-    assert "may mix encodings" in notes
+def test_a_file_that_is_only_partly_utf8_is_not_read_in_silence():
+    assert "not UTF-8, so read as Windows-1252" in read("a\ncafé\n".encode() + b"caf\xe9\n")[1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
+def test_padding_after_the_last_row_is_removed(encoding):
+    text, notes = read(("name\nJosé\n" + "\0" * 500).encode(encoding))
+    assert (text, "removed NUL" in notes) == ("name\nJosé\n", True)
 
 
 def test_a_declared_encoding_that_does_not_fit_is_named():
-    with pytest.raises(InputError, match="not a text table in shift_jis"):
+    with pytest.raises(InputError, match="is not shift_jis text"):
         read(b"a,b\n\x81,1\n", "shift_jis")

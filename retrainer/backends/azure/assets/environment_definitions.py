@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,10 @@ GPU_IMAGE = "mcr.microsoft.com/azureml/openmpi5.0-cuda12.4-ubuntu22.04:20260901.
 PYTHON = "3.11"
 # Fixed, not read from this interpreter: workers with different packages must agree on a job's name.
 TRAINER_PINS = ("cloudpickle==3.1.3", "numpy==2.4.6", "pandas==2.3.3", "scikit-learn==1.9.1", "scipy==1.17.1")
-# For the job that prepares data, which runs in the trainer's environment.
+# For reading a table. These are in the trainer's environment, and so in every training job's fingerprint.
 READER_PINS = ("defusedxml==0.7.1", "openpyxl==3.1.5", "pyarrow==25.0.1")
+# Only the jobs that read raw files get this one, so that it changes no such fingerprint.
+DECODER_PIN = "chardet==7.8.0"
 PLUGIN = "azureml-mlflow==1.62.0.post6"
 INFERENCE_SERVER = "azureml-inference-server-http<2"
 
@@ -92,6 +94,12 @@ def trainer_definition(
     support = (f"mlflow-skinny=={mlflow}", PLUGIN, *(READER_PINS if mlflow == NEWEST_MLFLOW else ()))
     packages = Packages(python=f"={PYTHON}", pip=(*TRAINER_PINS, *framework), support=support)
     return EnvironmentDefinition(packages, GPU_IMAGE if gpu else CPU_IMAGE)
+
+
+def with_decoder(definition: EnvironmentDefinition) -> EnvironmentDefinition:
+    """The same environment for a job that reads files as people saved them, not prepared parts."""
+    support = (*definition.packages.support, DECODER_PIN)
+    return replace(definition, packages=definition.packages.model_copy(update={"support": support}))
 
 
 def serving_definition(needed: Packages) -> EnvironmentDefinition:

@@ -23,6 +23,10 @@ class NotFoundError(UsageError):
     pass
 
 
+class ConflictError(UsageError):
+    """Azure refused because of the state that the thing is in, which may be another change under way."""
+
+
 class ForbiddenError(RetrainerError):
     pass
 
@@ -66,11 +70,12 @@ def translate_error(
         )
     if status == 404 or any(map(_names_nothing, links)):
         return NotFoundError(f"Azure could not {doing}: {detail}", "Check the name.")
-    if status is not None and status < 400:
+    if status is not None and status < 400 and code != "Conflict":
         # A long-running operation fails in a reply of status 200.
         return RetrainerError(f"Azure failed to {doing}: {detail}", "See the workspace in Azure ML Studio.")
     if status is not None or any(isinstance(link, MlException | ValidationError) for link in links):
-        return UsageError(f"Azure refused to {doing}: {detail}", "Correct the spec, and run this again.")
+        refused = ConflictError if code == "Conflict" else UsageError
+        return refused(f"Azure refused to {doing}: {detail}", "Correct the spec, and run this again.")
     if isinstance(error, azure.AzureError):
         return RetrainerError(f"Azure failed to {doing}: {detail}", "Run this again.")
     return None

@@ -9,11 +9,11 @@ from typing import Any
 from azure.ai.ml import MLClient
 from azure.core.polling import LROPoller
 
-from retrainer.backends.azure.client.errors import NotFoundError
+from retrainer.backends.azure.client.errors import ConflictError, NotFoundError
 from retrainer.backends.azure.client.session import Session, silence_sdk
 from retrainer.backends.azure.storage_format import PIPELINE_TAG
 from retrainer.core.deploying.endpoints import version_in
-from retrainer.core.errors import RetrainerError, TransientError
+from retrainer.core.errors import TransientError
 from retrainer.core.events import Output, emit
 from retrainer.core.records import Deployment, Endpoint
 from retrainer.core.spec import Spec
@@ -104,11 +104,9 @@ class AzureEndpoints(ABC):
 
         try:
             self._session.call(doing, carry_out)
-        except RetrainerError as error:
+        except ConflictError as error:
             # ARM takes one change at a time: another machine's, or ours that the SDK has sent twice.
-            if "(Conflict)" in error.cause:
-                raise TransientError(error.cause, "Run this again.") from None
-            raise
+            raise TransientError(error.cause, "Run this again.") from None
 
     def _find(self, name: str) -> Any:
         return self._session.find(

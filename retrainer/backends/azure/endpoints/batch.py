@@ -13,7 +13,7 @@ from azure.ai.ml.entities import BatchEndpoint, PipelineComponentBatchDeployment
 
 from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.data import Datasets
-from retrainer.backends.azure.assets.environment_definitions import trainer_definition
+from retrainer.backends.azure.assets.environment_definitions import trainer_definition, with_decoder
 from retrainer.backends.azure.client.session import silence_sdk
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
 from retrainer.backends.azure.endpoints.pipeline import component_document
@@ -85,7 +85,9 @@ class AzureBatch(AzureEndpoints):
         """Registers the pipeline, and returns its id."""
         assert model.lineage is not None
         data, code, settings = model.lineage.data, bundled_code(), self.settings(spec)
-        reader = environments.ensure(self._session, _placed(spec), trainer_definition()).reference
+        reader = environments.ensure(
+            self._session, _placed(spec), with_decoder(trainer_definition())
+        ).reference
         with tempfile.TemporaryDirectory() as folder:
             copy_code(code, Path(folder))
             Path(folder, SCHEMA_FILE).write_bytes(Datasets(self._session).read_part(data, SCHEMA_FILE))

@@ -45,7 +45,11 @@ def failure_from(report: str) -> Failure:
     message = message.rstrip(". ") or "Azure gave no reason"
     if "preempt" in f"{codes} {message}".lower():
         return Failure(kind="lost", message=f"its node was taken back ({message})")
-    return Failure(kind="quota" if "quota" in f"{codes} {message}".lower() else "error", message=message)
+    return Failure(
+        kind="quota" if "quota" in f"{codes} {message}".lower() else "error",
+        message=message,
+        out_of_memory=bool(re.search(r"(?i)(lack|out) of memory|code 137", message)),
+    )
 
 
 def sampled_inputs(

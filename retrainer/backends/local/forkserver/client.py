@@ -97,7 +97,7 @@ def call(function: Callable[[*Args], R], *args: *Args, withheld: Collection[str]
         try:
             with theirs:
                 socket.send_fds(_SERVER.start(withheld), [b"."], [theirs.fileno()])
-            ours.sendall(pickle.dumps((function, args, {})))
+            ours.sendall(pickle.dumps((function, args)))
             begun = replies.read(1) == BEGUN
         except OSError as error:
             raise ColdError from error

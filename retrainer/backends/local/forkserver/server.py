@@ -38,11 +38,11 @@ def main() -> None:
 def _answer(caller: socket.socket) -> None:
     os.setsid()
     with caller.makefile("rb") as asked:
-        function, args, kwargs = pickle.load(asked)
+        function, args = pickle.load(asked)
     # This fails if the caller has died meanwhile, and then nothing is done in its name.
     caller.sendall(BEGUN)
     try:
-        reply = pickle.dumps((function(*args, **kwargs), None))
+        reply = pickle.dumps((function(*args), None))
     except Exception as error:
         # A foreign error may not survive pickling, and its causes never do.
         reply = pickle.dumps((None, explain(error) or RuntimeError(traceback.format_exc())))

@@ -56,7 +56,7 @@ def disconnect_before_forks() -> None:
 
 def ensure_store(layout: Layout) -> None:
     if _last_stamp(layout) != _stamp(layout):
-        with_mlflow(_bring_up_to_date, layout)
+        with_mlflow(_bring_up_to_date, layout, withheld=layout.withheld_env)
 
 
 def _stamp(layout: Layout) -> dict[str, str]:

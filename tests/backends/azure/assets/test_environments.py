@@ -85,7 +85,7 @@ def test_an_environment_that_cannot_build_is_refused(cloud, environment, message
 
 def test_the_trainers_pins_are_the_tested_versions():
     tested = {line.partition(" ;")[0] for line in (ROOT / "constraints.txt").read_text().splitlines()}
-    packages = environment_definitions.trainer_definition().packages
+    packages = environment_definitions.with_decoder(environment_definitions.trainer_definition()).packages
     assert {*packages.pip, *packages.support} <= tested
 
 
