@@ -10,7 +10,7 @@ export DO_NOT_TRACK := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 
-.PHONY: setup demo lint test pytest test-azure test-live soak bench constraints
+.PHONY: setup demo lint test pytest test-fast test-slow test-azure test-live soak bench constraints
 
 setup: $(READY)
 
@@ -56,6 +56,14 @@ test:
 # More workers than two cores, since many tests wait for a server or a job.
 pytest: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup
+
+# Nearly all tests in these folders need a server, and merely importing them takes seconds.
+test-fast: $(READY)
+	$(BIN)/pytest --numprocesses 2 -m 'not integration and not slow and not soak' \
+		--ignore tests/backends/azure --ignore tests/deployments
+
+test-slow: $(READY) $(AZURITE) $(FRAMEWORKS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup -m 'slow and not soak'
 
 test-azure: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m azure -k 'not outage and not pinned_packages'

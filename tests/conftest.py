@@ -26,6 +26,8 @@ GUARD = Path(__file__).parent / "guard"
 GUARD_LOG = SCRATCH / "outside.log"
 # The tests that need one of these fixtures share a worker. The first that applies counts.
 LANES = {"team": "serve", "azure": "azure", "stand_in": "azure", "prefect_server": "prefect"}
+# A test that needs one of these starts a server, a job or a framework, so `make test-fast` leaves it out.
+INTEGRATION = {*LANES, "anywhere", "warm_variables", "train", "shared_data"}
 os.environ.update(
     DO_NOT_TRACK="1",
     MLFLOW_DISABLE_TELEMETRY="true",
@@ -54,11 +56,13 @@ from tests.project import Project, need  # noqa: E402
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keeps each server to few workers, since its start and its idle polling are costly."""
+    """Marks the integration tests, and keeps each server to few workers, since it is costly even idle."""
     for item in items:
         place = item.callspec.params.get("anywhere") if hasattr(item, "callspec") else None
         needs = {*item.fixturenames, place}
         lane = next((lane for fixture, lane in LANES.items() if fixture in needs), None)
+        if needs & INTEGRATION:
+            item.add_marker(pytest.mark.integration)
         if lane and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(lane))
 
@@ -113,16 +117,14 @@ def migrated_prefect(made_once):
 @pytest.fixture(scope="session")
 def prefect_server(migrated_prefect):
     """A real Prefect server, for this process and for those that `Project.start` starts."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
     from retrainer.deployments.servers.temporary import temporary_server
+    from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
 
     migrated_prefect(SCRATCH / "prefect")
     with temporary_server(SCRATCH):
         yield
-        APILogWorker.drain_all(timeout=5)
-        EventsWorker.drain_all(timeout=5)
+        drain_logs(5)
+        drain_events(5)
 
 
 @pytest.fixture(scope="session")

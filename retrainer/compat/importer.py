@@ -69,9 +69,20 @@ class _MovedModule(ModuleType):
         if name.startswith("__") or isinstance(value, _MovedModule):
             # These come from the import system, and describe the old path.
             return super().__setattr__(name, value)
+        module, attribute = self._successor_of(name)
+        vars(self).setdefault("_unpatched", {}).setdefault(name, getattr(module, attribute, None))
+        return setattr(module, attribute, value)
+
+    def __delattr__(self, name: str) -> None:
+        """A patch of a name that is not in this module's own dictionary is undone by deleting it."""
+        if name not in (unpatched := vars(self).get("_unpatched", {})):
+            raise AttributeError(name)
+        setattr(*self._successor_of(name), unpatched.pop(name))
+
+    def _successor_of(self, name: str) -> tuple[ModuleType, str]:
         new = ALIASES.get(f"{self.__name__}:{name}", f"{ALIASES[self.__name__]}:{name}")
         module, _, attribute = new.partition(":")
-        return setattr(import_module(module), attribute, value)
+        return import_module(module), attribute
 
     def __dir__(self) -> list[str]:
         old = [each.partition(":")[2] for each in ALIASES if each.startswith(f"{self.__name__}:")]

@@ -97,7 +97,7 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.usefixtures("prefect_server")
-@pytest.mark.soak
+@pytest.mark.slow
 def test_a_full_disk_is_named_at_each_stage_and_loses_nothing(small_disk, cli):
     project, filler = small_disk, small_disk.folder / "filler"
     where = ("--spec", project.spec_file)

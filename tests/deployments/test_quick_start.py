@@ -74,6 +74,7 @@ def quick_start(program, folder):
         assert history.execute("SELECT state_name FROM flow_run").fetchall() == [("Completed",)]
 
 
+@pytest.mark.integration
 @pytest.mark.xdist_group("installed")
 def test_the_wheel_holds_every_source_file_under_one_name(checkout, wheel):
     tracked = subprocess.check_output(["git", "ls-files"], cwd=checkout, text=True).splitlines()
@@ -83,6 +84,7 @@ def test_the_wheel_holds_every_source_file_under_one_name(checkout, wheel):
     assert packed == {"retrainer/" + name.removeprefix("retrainer/") for name in sources}
 
 
+@pytest.mark.integration
 @pytest.mark.xdist_group("installed")
 def test_the_wheels_demo_works_outside_the_checkout(wheel, tmp_path):
     """On this environment's dependencies. The soak installs them too."""
@@ -113,7 +115,7 @@ def test_the_quick_start_ten_times(repeat, tmp_path):
     quick_start(Path(sys.executable).with_name("retrainer"), tmp_path)
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_a_run_killed_in_prefects_first_migration_leaks_no_server_and_two_can_follow(project):
     def start():
         command = [sys.executable, "-m", "retrainer", "run", "--set", "promote.metric=rmse"]

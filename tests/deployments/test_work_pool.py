@@ -40,7 +40,7 @@ def pool(prefect_server, project):
             process.kill()
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_a_process_worker_obeys_a_cancel_and_registers_a_model(project, pool, warm_jobs):
     starts, go = project.write_held_script()
     with pytest.raises(UsageError, match="no work pool"):
@@ -62,8 +62,12 @@ def test_a_process_worker_obeys_a_cancel_and_registers_a_model(project, pool, wa
     assert len(project.versions()) == 1
 
 
-@pytest.mark.soak
-@pytest.mark.parametrize("end", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
+# Each waits minutes for a missed heartbeat, so they run side by side.
+@pytest.mark.parametrize(
+    "end",
+    [pytest.param(end, marks=pytest.mark.xdist_group(end.name)) for end in (signal.SIGTERM, signal.SIGKILL)],
+)
 def test_a_service_watches_for_a_pool_and_resumes_what_a_lost_worker_left(project, pool, end):
     starts, go = project.write_held_script(triggers={"new_data": {"settle_seconds": 1}})
     service = Service(

@@ -52,7 +52,7 @@ def test_a_retry_after_a_failure_is_a_new_job_under_a_new_name(project, warm_job
     assert (result.outcome, result.changes) == ("promoted", ("attempt 1 failed",))
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_a_killed_supervisor_is_retried_and_its_orphan_is_stopped(project, warm_jobs):
     starts, go = project.write_held_script()
     run = project.start("run", "--json")

@@ -20,7 +20,7 @@ NOT_IMPORTED = (
 
 
 def modules_of(source):
-    for file in sorted((source / "retrainer").rglob("*.py")):
+    for file in sorted({*source.glob("retrainer/**/*.py")} - {*source.glob("**/examples/*")}):
         yield ".".join(file.relative_to(source).with_suffix("").parts).removesuffix(".__init__"), file
 
 
@@ -77,6 +77,8 @@ def test_reading_and_patching_through_an_old_path_reach_the_new_module(monkeypat
         exec("from retrainer.core.attendance import *", names)
         client = import_module("retrainer.backends.local.warm.client")
     assert (heartbeat.ABANDONED_SECONDS, names["mark_awaited"]) == (1, heartbeat.send_heartbeat)
+    monkeypatch.undo()
+    assert heartbeat.ABANDONED_SECONDS > 1
     assert client.call is forkserver.client.call
     assert forkserver.client.__name__ == "retrainer.backends.local.forkserver.client"
 

@@ -24,7 +24,7 @@ from tests.project import Project, customers, eventually, is_gone
 from tests.promises.releases import Released, Today, differences, docs_of
 from tests.trainers import need_framework
 
-pytestmark = pytest.mark.xdist_group("promises")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("promises")]
 
 NAME = "upgraded"
 FLOWS = ("retrain", "score-batch")

@@ -1,12 +1,17 @@
 """One value from a distribution, with Azure ML's meanings."""
 
+from __future__ import annotations
+
 import math
 import random
 from decimal import Decimal
 from statistics import NormalDist
+from typing import TYPE_CHECKING
 
-from retrainer.core.spec.sections.base import Scalar
-from retrainer.core.spec.sections.sweep import Distribution
+# The spec imports this module.
+if TYPE_CHECKING:
+    from retrainer.core.spec.sections.base import Scalar
+    from retrainer.core.spec.sections.sweep import Distribution
 
 
 def draw(distribution: Distribution, source: random.Random) -> Scalar:

@@ -276,7 +276,7 @@ def test_a_killed_flow_leaves_a_sweep_that_a_broken_spec_can_cancel(cloud, azure
     assert [job.status for job in azure.jobs.values()] == ["Completed", *["Canceled"] * 3]
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 @pytest.mark.parametrize("own_script", [False, True])
 def test_the_pinned_packages_alone_can_train_log_and_score(cloud, azure, own_script):
     azure.builds_environments = True

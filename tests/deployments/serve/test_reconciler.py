@@ -142,7 +142,7 @@ def test_a_job_that_cannot_be_stopped_holds_up_no_other_run(project, deploy, mon
     def expired(*_):
         raise RetrainerError("The login failed.")
 
-    monkeypatch.setattr(flow_kinds, "stop_jobs_of", expired)
+    monkeypatch.setattr(flow_kinds, "cancel_jobs_of", expired)
     here = deploy(project)
     here.served.runs.move(begun_elsewhere(here), Cancelling())
     following = here.trigger()
@@ -247,7 +247,7 @@ def test_a_job_that_nobody_waits_for_is_reported_once(anywhere, deploy, inbox, m
     assert "nobody waits for it" in cli("job", "list", "--spec", anywhere.spec_file)[1]
 
     # A run that attaches says so, and goes on saying so.
-    monkeypatch.setattr(polling, "MARK_SECONDS", 0.1)
+    monkeypatch.setattr(polling, "HEARTBEAT_SECONDS", 0.1)
     marks = set()
 
     def note(event):

@@ -17,6 +17,8 @@ from sklearn.dummy import DummyRegressor
 
 from retrainer.training.common import mlflow_private
 
+pytestmark = pytest.mark.integration
+
 # In a process of its own, since MLflow's handlers keep their first database for good.
 ASK_THE_APP = """
 import sys

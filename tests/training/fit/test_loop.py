@@ -180,6 +180,7 @@ def test_mixed_precision_learns_and_resumes_when_forced_on_the_cpu(train, tmp_pa
     assert learned(train("pytorch", frame, "churn", *words, f"--checkpoints={tmp_path}")) == learned(mixed)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.9])
 def test_dropout_drops_its_share_and_keeps_the_mean(share):
     need_framework("pytorch")

@@ -39,6 +39,7 @@ def test_a_wrong_input_is_named(train, word, message):
         train("sklearn", customers(), "churn", word)
 
 
+@pytest.mark.integration
 def test_it_runs_as_a_plain_script(project):
     script = Path(__file__).parents[3] / "training/train_sklearn.py"
     subprocess.run(

@@ -157,6 +157,7 @@ print(sorted({"torch", "tensorflow", "keras"} & set(sys.modules)))
     assert "xgboost==" in (tmp_path / "model-2/requirements.txt").read_text()
 
 
+@pytest.mark.integration
 def test_importing_the_package_and_planning_load_no_framework(project):
     project.write_spec(train={"trainer": "tensorflow", "inputs": {"epochs": 3}})
     script = f"""

@@ -3,6 +3,7 @@
 import pytest
 from azure.core.pipeline.transport import RequestsTransport
 from azure.storage.blob import ExponentialRetry
+from prefect import Task
 
 from retrainer import tasks
 from retrainer.core.errors import RetrainerError, TransientError
@@ -21,7 +22,7 @@ WRITES = {
     *("PUT records", "PUT records lineage", "start_code_upload", "PUT code", "PUT code metadata", "put_code"),
     *("put_job train", "put_job sweep", "put_job score", "set_tag", "put_model", "PUT artifacts"),
 }
-STEPS = [getattr(tasks, name) for name in tasks.__all__ if name.islower()]
+STEPS = [getattr(tasks, name) for name in tasks.__all__ if isinstance(getattr(tasks, name), Task)]
 
 
 @pytest.fixture(autouse=True)

@@ -94,6 +94,7 @@ def test_a_failed_build_shows_its_log_and_is_not_cached(project, tmp_path):
     assert ensure_environment(project.workspace.layout, packages).resolved == {"tiny-lib": "2.0"}
 
 
+@pytest.mark.integration
 def test_conda_packages_are_really_installed(project, tmp_path):
     need(shutil.which("micromamba") or shutil.which("conda"), "micromamba or conda")
     packages = Packages(python="=3.11", conda=("zstd",), pip=(wheel(tmp_path / "wheels", "1.0"), "tiny-lib"))
@@ -110,7 +111,7 @@ def test_conda_packages_without_conda_name_the_remedy(project, monkeypatch):
 
 
 @pytest.mark.usefixtures("prefect_server")
-@pytest.mark.soak
+@pytest.mark.slow
 def test_a_script_trains_and_is_scored_in_a_built_environment_with_another_mlflow(project, tmp_path):
     requirements = [wheel(tmp_path / "wheels", "1.0"), "tiny-lib", "mlflow-skinny==3.18.*"]
     body = "import mlflow, tiny_lib; mlflow.log_metric('release', float(tiny_lib.RELEASE)); save(output, 0)"
@@ -122,7 +123,7 @@ def test_a_script_trains_and_is_scored_in_a_built_environment_with_another_mlflo
     assert scoring.environment.version == training.environment.version
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 @pytest.mark.usefixtures("prefect_server")
 def test_a_tutorial_script_on_python_3_8_and_mlflow_2_is_registered(project):
     body = """

@@ -1,10 +1,10 @@
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 
 from retrainer.backends.local.forkserver.torch_private import OPTIMIZER_MODULE
+from tests.trainers import need_framework
 
 FIRST_OPTIMIZER = """
 import sys, torch
@@ -14,7 +14,8 @@ print(before, sys.argv[1] in sys.modules)
 """
 
 
-@pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+@pytest.mark.integration
 def test_the_preloaded_module_is_what_a_first_optimizer_imports():
+    need_framework("pytorch")
     command = [sys.executable, "-c", FIRST_OPTIMIZER, OPTIMIZER_MODULE]
     assert subprocess.check_output(command, text=True).split() == ["False", "True"]

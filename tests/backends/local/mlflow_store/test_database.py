@@ -12,6 +12,8 @@ from retrainer.core.errors import ChampionChangedError, RetrainerError, UsageErr
 from tests.project import eventually
 from tests.records import dataset, lineage
 
+pytestmark = pytest.mark.integration
+
 FIRST_RUN = """
 import pathlib, sys, mlflow.db, mlflow.store.db.utils
 from retrainer.backends.local.store import open_client
@@ -42,7 +44,7 @@ def trained(project, job):
     return lineage(dataset(project), job)
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_racing_first_runs_all_succeed_after_one_was_killed_in_the_migration(tmp_path):
     home = tmp_path / "home"
     (victim,) = first_runs(home, ["killed"])

@@ -31,6 +31,7 @@ def finish(project, *overrides):
     return wait_for_job(project.workspace.jobs, start(project, *overrides)).job
 
 
+@pytest.mark.integration
 def test_logs_are_live_and_cancel_stops_every_descendant(project, cli):
     project.write_script(STUBBORN)
     name = start(project).job.name
