@@ -27,7 +27,7 @@ GUARD_LOG = SCRATCH / "outside.log"
 # The tests that need one of these fixtures share a worker. The first that applies counts.
 LANES = {"team": "serve", "azure": "azure", "stand_in": "azure", "prefect_server": "prefect"}
 # A test that needs one of these starts a server, a job or a framework, so `make test-fast` leaves it out.
-INTEGRATION = {*LANES, "anywhere", "warm_variables", "train", "shared_data"}
+INTEGRATION = {*LANES, "anywhere", "warm_variables", "train", "shared_data", "release_source"}
 os.environ.update(
     DO_NOT_TRACK="1",
     MLFLOW_DISABLE_TELEMETRY="true",

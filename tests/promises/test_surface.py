@@ -15,7 +15,7 @@ from retrainer.core.spec import load_spec
 from tests.project import ROOT
 from tests.promises.releases import HERE, Released, Today, differences, docs_of
 
-pytestmark = [pytest.mark.integration, pytest.mark.xdist_group("surface")]
+pytestmark = pytest.mark.xdist_group("surface")
 
 # One statement of each topic, which shows that the description has not come out empty.
 KNOWN = {

@@ -21,6 +21,8 @@ from retrainer.training.reader.file_formats import decoding, delimited
 from retrainer.training.reader.table import column_names
 from tests.tables import Read
 
+pytestmark = pytest.mark.integration
+
 WORDS = [
     "café",
     "a,b",
