@@ -23,13 +23,13 @@ class FlowKind:
     flow: Flow[..., Any]
     # Begins its description.
     verb: str
-    # Begins the news of a failure.
+    # Begins the notification of a failure.
     doing: str
     # Follows the spec's name in a service's files and messages.
     suffix: str
     # Where the spec has its schedule.
     section: str
-    timetable: Callable[[Spec], Schedule]
+    schedule_of: Callable[[Spec], Schedule]
     # Given the spec's name, a cancelled run and the time of its cancel. Returns the jobs to report.
     stop_jobs: Callable[[Workspace, str, FlowRun, datetime], list[str]]
 

@@ -34,22 +34,22 @@ def register(
     spec: Spec,
     pool: str | None = None,
     job_variables: Mapping[str, Any] | None = None,
-    offering: FlowKind = RETRAINING,
+    flow_kind: FlowKind = RETRAINING,
 ) -> DeploymentResponse:
     """Writes only what has changed, since each write deletes the runs that are scheduled ahead."""
-    triggers, flow = offering.timetable(spec), offering.flow
+    triggers, flow = flow_kind.schedule_of(spec), flow_kind.flow
     try:
         schedule = CronSchedule(cron=triggers.cron, timezone=triggers.timezone) if triggers.cron else None
     except ValueError:
         raise UsageError(
-            f"{spec.file.name}: {offering.section}.cron: Prefect cannot schedule this.",
+            f"{spec.file.name}: {flow_kind.section}.cron: Prefect cannot schedule this.",
             'Write one such as "0 3 * * 1".',
         ) from None
-    what = f"{offering.verb} {escape_markdown(spec.name)} as {escape_markdown(spec.file)} says."
+    what = f"{flow_kind.verb} {escape_markdown(spec.name)} as {escape_markdown(spec.file)} says."
     fields: dict[str, Any] = {
-        "description": f"{what} {describe_triggers(spec, offering)}",
+        "description": f"{what} {describe_triggers(spec, flow_kind)}",
         "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
-        "parameter_openapi_schema": _form(offering),
+        "parameter_openapi_schema": _form(flow_kind),
         "enforce_parameter_schema": True,
         "work_pool_name": pool,
         "job_variables": dict(job_variables or {}),
@@ -81,15 +81,15 @@ def flow_kinds_of(client: SyncPrefectClient, spec: Spec) -> list[FlowKind]:
     return [RETRAINING, SCORING]
 
 
-def describe_triggers(spec: Spec, offering: FlowKind = RETRAINING) -> str:
-    triggers = offering.timetable(spec)
+def describe_triggers(spec: Spec, flow_kind: FlowKind = RETRAINING) -> str:
+    triggers = flow_kind.schedule_of(spec)
     ways = [f"at `{triggers.cron}` in {triggers.timezone}"] if triggers.cron else []
-    ways += ["when new data arrives"] if offering is RETRAINING and spec.triggers.new_data else []
+    ways += ["when new data arrives"] if flow_kind is RETRAINING and spec.triggers.new_data else []
     return f"It runs {', '.join(ways)}, and by hand." if ways else "It runs by hand."
 
 
-def _form(offering: FlowKind) -> dict[str, Any]:
-    schema = offering.flow.parameters.model_dump_for_openapi()
+def _form(flow_kind: FlowKind) -> dict[str, Any]:
+    schema = flow_kind.flow.parameters.model_dump_for_openapi()
     for name, field in schema["properties"].items():
         field["title"] = name.replace("_", " ").capitalize()
     return schema | {"additionalProperties": False}

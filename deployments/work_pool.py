@@ -45,8 +45,8 @@ def deploy_to_pool(
     with get_client(sync_client=True) as client:
         loaded = load_spec(spec, (), workspace)
         made = [
-            register_in_pool(client, loaded, pool, workspace, job_variables or {}, offering)
-            for offering in flow_kinds_of(client, loaded)
+            register_in_pool(client, loaded, pool, workspace, job_variables or {}, flow_kind)
+            for flow_kind in flow_kinds_of(client, loaded)
         ]
     return made[0].id
 
@@ -57,7 +57,7 @@ def register_in_pool(
     pool: str,
     workspace: str | None,
     given: Mapping[str, Any],
-    offering: FlowKind = RETRAINING,
+    flow_kind: FlowKind = RETRAINING,
 ) -> DeploymentResponse:
     try:
         client.read_work_pool(pool)
@@ -71,4 +71,4 @@ def register_in_pool(
     variables = flow_variables(spec, workspace)
     if BACKENDS[spec.workspace].embedded and os.environ.get("RETRAINER_HOME"):
         variables["RETRAINER_HOME"] = str(home_beside(spec.file))
-    return register(client, spec, pool, {**given, "env": {**variables, **given.get("env", {})}}, offering)
+    return register(client, spec, pool, {**given, "env": {**variables, **given.get("env", {})}}, flow_kind)

@@ -22,7 +22,7 @@ def report_overdue(served: ServedSpec, now: datetime | None = None) -> None:
     assert since is not None
     days = ((now or datetime.now(UTC)) - since).total_seconds() / 86_400
     if days >= limit:
-        served.tell_once(
+        served.notify_once(
             overdue_notification(served.name, since, days, f"{since.isoformat()} {days // limit:.0f}")
         )
 
@@ -38,4 +38,4 @@ def report_abandoned(served: ServedSpec) -> None:
     expected = {run.labels.get(JOB_LABEL) for run in runs}
     for job in jobs:
         if job.name not in expected:
-            served.tell_once(abandoned_notification(job))
+            served.notify_once(abandoned_notification(job))

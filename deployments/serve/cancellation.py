@@ -51,5 +51,5 @@ class Cancellations:
         served = self._served
         for pause in (0, IN_FLIGHT_SECONDS):
             time.sleep(pause)
-            for name in served.offering.stop_jobs(served.workspace, served.name, run, since):
+            for name in served.flow_kind.stop_jobs(served.workspace, served.name, run, since):
                 served.say(f"job {name} is stopped.")

@@ -16,7 +16,7 @@ class PeriodicWork:
         self._stopping = threading.Event()
 
     def repeat(self, what: str, work: Callable[[], object], seconds: float) -> None:
-        """`what` completes "Cannot ...". A fault is told once while it lasts, and never ends the duty."""
+        """`what` completes "Cannot ...". An error is shown once while it lasts, and the work goes on."""
 
         def loop() -> None:
             told = None

@@ -87,8 +87,8 @@ class Reconciler:
             return
         state = after_crash(history, served.spec.triggers)
         if state.is_failed():
-            served.tell_once(
-                failure_notification(served.name, str(state.message), str(crash.id), served.offering.doing),
+            served.notify_once(
+                failure_notification(served.name, str(state.message), str(crash.id), served.flow_kind.doing),
                 run,
             )
         else:

@@ -115,7 +115,7 @@ class Runner:
         }
         with self._changing:
             if not self._stopped:
-                argv = ["retrainer.deployments.serve.flow_process", str(run.id), served.offering.flow.name]
+                argv = ["retrainer.deployments.serve.flow_process", str(run.id), served.flow_kind.flow.name]
                 self._current = run, ChildProcess(argv, env, served.log)
                 self._latest = run
                 served.say(f"run {run.name} {'resumes' if run.run_count else 'starts'}: {url_for(run)}")

@@ -25,7 +25,7 @@ from retrainer.tasks.runtime.notifications import send_notification
 
 class Register(Protocol):
     def __call__(
-        self, client: SyncPrefectClient, spec: Spec, *, offering: FlowKind
+        self, client: SyncPrefectClient, spec: Spec, *, flow_kind: FlowKind
     ) -> DeploymentResponse: ...
 
 
@@ -36,13 +36,13 @@ class ServedSpec:
         client: SyncPrefectClient,
         register: Register,
         workspace: str | None,
-        offering: FlowKind = RETRAINING,
+        flow_kind: FlowKind = RETRAINING,
     ) -> None:
         self.spec, self.name, self.workspace_name = spec, spec.name, workspace
-        self.offering, self.title = offering, f"{spec.name}{offering.suffix}"
+        self.flow_kind, self.title = flow_kind, f"{spec.name}{flow_kind.suffix}"
         self.home = connection_for(spec).home
         self.memory = ServiceState(service_folder(self.home) / f"{self.title}.json")
-        self._client, self._register = client, partial(register, client, offering=offering)
+        self._client, self._register = client, partial(register, client, flow_kind=flow_kind)
         self._deployment = self._register(spec)
 
     @property
@@ -77,7 +77,7 @@ class ServedSpec:
             raise UsageError(f"{spec.file} now names {spec.name}.", "Restart the service to serve that.")
         if spec != self.spec:
             scores = [bool(each.deploy.batch and each.deploy.batch.input) for each in (self.spec, spec)]
-            if scores == [False, True] and self.offering is RETRAINING:
+            if scores == [False, True] and self.flow_kind is RETRAINING:
                 self.say("restart the service if it is not yet serving batch scoring.")
             self._deployment, self.spec = self._register(spec), spec
             self.say("the spec has changed, and is served as it now is.")
@@ -85,11 +85,14 @@ class ServedSpec:
     def say(self, text: str) -> None:
         emit(Output(f"{self.title}: {text}"))
 
-    def tell_once(self, news: Notification, run: FlowRun | None = None) -> None:
-        key = f"{news.kind} {news.key}"
+    def notify_once(self, notification: Notification, run: FlowRun | None = None) -> None:
+        key = f"{notification.kind} {notification.key}"
         if not self.memory.has_told(key):
-            self.say(f"{news.subject} {news.message}")
+            self.say(f"{notification.subject} {notification.message}")
             send_notification(
-                news, self.spec.notify, str(run.id) if run else None, url_for(run) if run else self.page
+                notification,
+                self.spec.notify,
+                str(run.id) if run else None,
+                url_for(run) if run else self.page,
             )
             self.memory.told(key)

@@ -79,9 +79,9 @@ def serving(
             enrol = partial(register_in_pool, pool=pool, workspace=workspace, given=job_variables or {})
         try:
             served = [
-                ServedSpec(spec, client, enrol, workspace, offering)
+                ServedSpec(spec, client, enrol, workspace, flow_kind)
                 for spec in specs
-                for offering in flow_kinds_of(client, spec)
+                for flow_kind in flow_kinds_of(client, spec)
             ]
         except httpx.HTTPError as error:
             status = f" with {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else ""
@@ -89,14 +89,16 @@ def serving(
                 f"The Prefect server failed{status} while the deployments were being registered.",
                 "Check PREFECT_API_KEY or PREFECT_API_AUTH_STRING, and the server's version.",
             ) from None
-        duties, links = PeriodicWork(), [Link("Prefect", str(get_current_settings().ui_url))]
+        periodic, links = PeriodicWork(), [Link("Prefect", str(get_current_settings().ui_url))]
         if server:
             links.append(Link("API", f"{server.url}/api", "PREFECT_API_URL for other programs."))
-            duties.repeat("restart the Prefect server", partial(_revive, server), 0.5)
-        links += [Link(each.title, each.page, describe_triggers(each.spec, each.offering)) for each in served]
+            periodic.repeat("restart the Prefect server", partial(_revive, server), 0.5)
+        links += [
+            Link(each.title, each.page, describe_triggers(each.spec, each.flow_kind)) for each in served
+        ]
         if server and mlflow_ui:
-            links += _mlflow_uis(stack, duties, specs, urlsplit(server.url).port or 0)
-        stack.callback(_stop, duties, _start(duties, served, pooled=bool(pool)))
+            links += _mlflow_uis(stack, periodic, specs, urlsplit(server.url).port or 0)
+        stack.callback(_stop, periodic, _start(periodic, served, pooled=bool(pool)))
         yield links
 
 
@@ -141,7 +143,7 @@ def _revive(server: Server) -> None:
             raise
 
 
-def _mlflow_uis(stack: ExitStack, duties: PeriodicWork, specs: Sequence[Spec], port: int) -> list[Link]:
+def _mlflow_uis(stack: ExitStack, periodic: PeriodicWork, specs: Sequence[Spec], port: int) -> list[Link]:
     homes = {home_beside(spec.file): spec for spec in reversed(specs) if BACKENDS[spec.workspace].embedded}
     links = []
     for number, (home, spec) in enumerate(reversed(homes.items()), 1):
@@ -151,35 +153,35 @@ def _mlflow_uis(stack: ExitStack, duties: PeriodicWork, specs: Sequence[Spec], p
         open_workspace(connection_for(spec)).connect(spec)
         ui = MlflowUi(home, port + number, service_folder(home) / "mlflow.ui.log")
         stack.callback(ui.stop)
-        duties.repeat("show MLflow", ui.check, 5)
+        periodic.repeat("show MLflow", ui.check, 5)
         links.append(Link("MLflow", ui.url, f"It shows {home}." * (len(homes) > 1)))
     return links
 
 
-def _start(duties: PeriodicWork, served: Sequence[ServedSpec], *, pooled: bool) -> list[Runner]:
+def _start(periodic: PeriodicWork, served: Sequence[ServedSpec], *, pooled: bool) -> list[Runner]:
     near = urlsplit(get_current_settings().api.url or "").hostname in ("127.0.0.1", "localhost", "::1")
     tick, runners = NEAR_SECONDS if near else FAR_SECONDS, []
     for each in served:
         runner = None if pooled else Runner(each)
         runners += [runner] if runner else []
-        duties.repeat(f"tend the runs of {each.title}", Reconciler(each, runner).tend, tick)
-        duties.repeat(f"follow the spec of {each.title}", each.refresh, 2 * tick)
-    watchers = [(each, Watcher(each)) for each in served if each.offering is RETRAINING]
+        periodic.repeat(f"tend the runs of {each.title}", Reconciler(each, runner).tend, tick)
+        periodic.repeat(f"follow the spec of {each.title}", each.refresh, 2 * tick)
+    watchers = [(each, Watcher(each)) for each in served if each.flow_kind is RETRAINING]
     for each, watcher in watchers:
         name = each.name
-        duties.repeat(f"watch the data of {name}", watcher.watch, tick / 4)
-        duties.repeat(f"read the events of {name}", watcher.listen, 2 * tick)
-        duties.repeat(
+        periodic.repeat(f"watch the data of {name}", watcher.watch, tick / 4)
+        periodic.repeat(f"read the events of {name}", watcher.listen, 2 * tick)
+        periodic.repeat(
             f"read the queue of {name}", partial(event_grid.relay_queue_messages, each, watchers), 2 * tick
         )
-        duties.repeat(f"check when {name} last ran", partial(alerts.report_overdue, each), 5 * tick)
+        periodic.repeat(f"check when {name} last ran", partial(alerts.report_overdue, each), 5 * tick)
         seconds = BACKENDS[each.spec.workspace].job_list_interval
-        duties.repeat(f"check the jobs of {name}", partial(alerts.report_abandoned, each), seconds)
+        periodic.repeat(f"check the jobs of {name}", partial(alerts.report_abandoned, each), seconds)
     return runners
 
 
-def _stop(duties: PeriodicWork, runners: Sequence[Runner]) -> None:
-    duties.stop()
+def _stop(periodic: PeriodicWork, runners: Sequence[Runner]) -> None:
+    periodic.stop()
     halted = [(runner, run) for runner in runners if (run := runner.stop())]
 
     def put_back() -> None:
@@ -188,5 +190,5 @@ def _stop(duties: PeriodicWork, runners: Sequence[Runner]) -> None:
             with suppress(httpx.HTTPError):
                 runner.put_back(run)
 
-    duties.once(put_back).join(STOP_SECONDS)
+    periodic.once(put_back).join(STOP_SECONDS)
     drain_events(1)

@@ -13,7 +13,7 @@ from ..catalog.trainers import TRAINERS
 from .cli_args import parse_arguments
 from .training_rows import keep_rows
 
-# Beyond this, reading could keep the supervisor from its duties, or use up its memory.
+# Beyond this, reading could hold up the supervisor, or use up its memory.
 _MOST_BYTES = 20 << 20
 
 

@@ -92,13 +92,13 @@ def prepare(
         examination = TargetAnalysis(table, roles.target, roles.drop, roles.key)
         splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
         parts = _Parts(stack, output, table, roles, by_file=holdout is not None)
-        witnesses = SplitAuditor(table.columns, roles.identity)
+        auditor = SplitAuditor(table.columns, roles.identity)
         for batch in examination.labelled():
             parts.add(batch, sides := splitter.sides(batch))
             if not roles.time and not holdout:
-                witnesses.add(batch.cells, sides.held)
+                auditor.add(batch.cells, sides.held)
         found = examination.conclusions(reading)
-        found["profile"]["witnesses"] = witnesses.record()
+        found["profile"]["witnesses"] = auditor.record()
 
     labels, trained, held, names = examination.labels, parts.trained, parts.held, list(table.columns)
     shared = labels.rows - trained.rows - held.rows

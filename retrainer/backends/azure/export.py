@@ -104,20 +104,22 @@ def _assembled(spec: Spec, scratch: Path) -> Export:
 def _environment(spec: Spec, gpu: bool, made: Export) -> Environment:
     if reference := environment_reference(spec.environment.reference or ""):
         return environments.record_of_existing(reference)
-    recipe = definition_for(spec, gpu=gpu)
-    if spec.train.bundled and not spec.data.is_local and recipe.conda_file:
+    definition = definition_for(spec, gpu=gpu)
+    if spec.train.bundled and not spec.data.is_local and definition.conda_file:
         # No job prepares this data, so the trainer reads it.
-        recipe = with_decoder(recipe)
-    document: Document = {"name": environments.environment_name(spec), "version": recipe.version}
-    if recipe.context:
+        definition = with_decoder(definition)
+    document: Document = {"name": environments.environment_name(spec), "version": definition.version}
+    if definition.context:
         document["build"] = {
-            "path": made.include("build", recipe.context),
-            "dockerfile_path": recipe.dockerfile,
+            "path": made.include("build", definition.context),
+            "dockerfile_path": definition.dockerfile,
         }
     else:
-        document |= {"image": recipe.image} | ({"conda_file": recipe.conda_file} if recipe.conda_file else {})
+        document |= {"image": definition.image} | (
+            {"conda_file": definition.conda_file} if definition.conda_file else {}
+        )
     made.documents["environment.yml"] = document
-    return environments.record_of(spec, recipe, reused=False).model_copy(
+    return environments.record_of(spec, definition, reused=False).model_copy(
         update={"reference": "file:environment.yml"}
     )
 

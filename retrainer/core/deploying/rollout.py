@@ -1,4 +1,4 @@
-"""Makes an endpoint serve the champion. A pass starts from what is there, so running again mends a crash."""
+"""Makes an endpoint serve the champion. It starts from what is there, so a rerun repairs a crash."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -107,7 +107,7 @@ class _Rollout:
             # First, since the new one may need their quota.
             idle = [each for each in old if each.version and each.name not in self._traffic]
             self._retire([each.name for each in idle])
-            # One that Azure calls failed may still be answering, so it is mended where it is.
+            # One that Azure calls failed may still be answering, so it is repaired where it is.
             if present and not ready and not self._is_alone():
                 self._withdraw()
             self._bring_in(ready=ready)

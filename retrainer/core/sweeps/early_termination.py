@@ -19,7 +19,7 @@ def first_interval(policy: Policy) -> int:
 def stopping_interval(
     policy: Policy, goal: Goal, own: Curve, others: Sequence[Curve], judged: int = 0
 ) -> int | None:
-    """The interval at which a running trial is found wanting, if any. Its first `judged` have passed before.
+    """The interval at which a running trial should be stopped, if any. Its first `judged` have passed before.
 
     Those are looked at again where a younger trial has since reached them, since otherwise a trial that is
     always ahead would meet nobody. It is then judged by its best so far.

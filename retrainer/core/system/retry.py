@@ -1,4 +1,4 @@
-"""Repeats a call whose fault may pass."""
+"""Repeats a call that fails with a transient error."""
 
 import random
 import time
@@ -11,11 +11,11 @@ T = TypeVar("T")
 
 
 def retry(action: Callable[[], T], delays: Iterable[float], *also: type[Exception]) -> T:
-    """Tries again after about each delay. `also` names foreign faults that may pass."""
-    passing: tuple[type[Exception], ...] = (TransientError, *also)
+    """Tries again after about each delay. `also` names other libraries' transient errors."""
+    transient: tuple[type[Exception], ...] = (TransientError, *also)
     for delay in delays:
         try:
             return action()
-        except passing:
+        except transient:
             time.sleep(delay * random.uniform(0.5, 1.5))
     return action()

@@ -24,15 +24,15 @@ def environment_name(spec: Spec) -> str:
     return spec.environment.name or f"retrainer-{spec.name}"
 
 
-def record_of(spec: Spec, recipe: EnvironmentDefinition, *, reused: bool) -> Environment:
+def record_of(spec: Spec, definition: EnvironmentDefinition, *, reused: bool) -> Environment:
     return Environment(
-        version=recipe.version,
+        version=definition.version,
         built=True,
-        packages=recipe.packages,
-        python=recipe.python,
-        resolved=recipe.pins | {WHOLE: recipe.version},
+        packages=definition.packages,
+        python=definition.python,
+        resolved=definition.pins | {WHOLE: definition.version},
         reused=reused,
-        reference=str(Reference(environment_name(spec), recipe.version)),
+        reference=str(Reference(environment_name(spec), definition.version)),
     )
 
 
@@ -47,29 +47,31 @@ def record_of_existing(reference: Reference) -> Environment:
     )
 
 
-def preview(session: Session, spec: Spec, recipe: EnvironmentDefinition) -> Environment:
+def preview(session: Session, spec: Spec, definition: EnvironmentDefinition) -> Environment:
     name = environment_name(spec)
-    found = session.find(f"read the environment {name}", lambda c: c.environments.get(name, recipe.version))
-    return record_of(spec, recipe, reused=found is not None)
+    found = session.find(
+        f"read the environment {name}", lambda c: c.environments.get(name, definition.version)
+    )
+    return record_of(spec, definition, reused=found is not None)
 
 
-def ensure(session: Session, spec: Spec, recipe: EnvironmentDefinition) -> Environment:
-    record = preview(session, spec, recipe)
+def ensure(session: Session, spec: Spec, definition: EnvironmentDefinition) -> Environment:
+    record = preview(session, spec, definition)
     if record.reused:
         return record
     wanted = entities.Environment(
         name=environment_name(spec),
-        version=recipe.version,
+        version=definition.version,
         description=spec.environment.description,
         tags=spec.tags | spec.environment.tags,
-        image=recipe.image,
-        conda_file=recipe.conda_file,
-        build=_uploaded_context(Blobs(session), spec, recipe),
+        image=definition.image,
+        conda_file=definition.conda_file,
+        build=_uploaded_context(Blobs(session), spec, definition),
     )
     session.create(
         f"create the environment {wanted.name}",
         lambda client: client.environments.create_or_update(wanted),
-        exists=lambda: preview(session, spec, recipe).reused,
+        exists=lambda: preview(session, spec, definition).reused,
     )
     return record
 
@@ -95,12 +97,12 @@ def resolve(session: Session, reference: Reference) -> tuple[Environment, list[s
 
 
 def _uploaded_context(
-    blobs: Blobs, spec: Spec, recipe: EnvironmentDefinition
+    blobs: Blobs, spec: Spec, definition: EnvironmentDefinition
 ) -> entities.BuildContext | None:
-    if recipe.context is None:
+    if definition.context is None:
         return None
-    folder = folder_of(spec.name) / f"contexts/{recipe.context.version}"
+    folder = folder_of(spec.name) / f"contexts/{definition.context.version}"
     with tempfile.TemporaryDirectory() as scratch:
-        copy_code(recipe.context, Path(scratch))
-        blobs.upload_all(folder, {name: Path(scratch, name) for name in recipe.context.files})
-    return entities.BuildContext(path=blobs.url(folder / ""), dockerfile_path=recipe.dockerfile)
+        copy_code(definition.context, Path(scratch))
+        blobs.upload_all(folder, {name: Path(scratch, name) for name in definition.context.files})
+    return entities.BuildContext(path=blobs.url(folder / ""), dockerfile_path=definition.dockerfile)

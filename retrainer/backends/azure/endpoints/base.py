@@ -53,7 +53,7 @@ class AzureEndpoints(ABC):
     def ensure(self, spec: Spec, name: str) -> Endpoint:
         found = self._settled(name)
         if found and _has_failed(found) and (record := self._record(found)).owner and not record.deployments:
-            # Azure cannot mend one whose creation failed.
+            # Azure cannot repair one whose creation failed.
             self.delete(name)
             found = None
         if found is None:

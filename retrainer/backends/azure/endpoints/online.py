@@ -122,11 +122,13 @@ class AzureOnline(AzureEndpoints):
         if reference := environment_reference(_online(spec).environment or ""):
             return environments.resolve(self._session, reference)[0].reference
         assert model.lineage is not None
-        recipe = serving_definition(packages_of_model(self._models.fetch(model), model.lineage.environment))
+        definition = serving_definition(
+            packages_of_model(self._models.fetch(model), model.lineage.environment)
+        )
         named = spec.model_copy(
             update={"environment": EnvironmentSection(name=f"retrainer-{spec.name}-serving")}
         )
-        return environments.ensure(self._session, named, recipe).reference
+        return environments.ensure(self._session, named, definition).reference
 
     def _endpoints(self, client: MLClient) -> Any:
         return client.online_endpoints

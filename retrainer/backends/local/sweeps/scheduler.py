@@ -1,4 +1,4 @@
-"""Runs a sweep's trials within its limits, and stops those that its policy finds wanting."""
+"""Runs a sweep's trials within its limits, and stops those that fall behind under its policy."""
 
 import json
 import time
