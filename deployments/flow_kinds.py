@@ -15,7 +15,7 @@ from retrainer.core.spec.sections.triggers import Schedule
 from retrainer.core.workspace import Workspace
 from retrainer.flows.scoring import score_batch_unattended
 from retrainer.flows.unattended import retrain_unattended
-from retrainer.tasks.runtime.resume import JOB_LABEL
+from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL
 
 
 @dataclass(frozen=True)

@@ -48,11 +48,11 @@ def retrain(
         return final_state(lifecycle(load_spec(spec, overrides or (), workspace), force))
 
 
-def lifecycle(spec: Spec, force: bool, cut: SettledFiles | None = None) -> RunResult:
-    """One run, step by step. `cut` holds the data files that `serve` saw settle."""
+def lifecycle(spec: Spec, force: bool, settled: SettledFiles | None = None) -> RunResult:
+    """One run, step by step. `settled` holds the data files that `serve` saw settle."""
     with guard_run(spec):
-        connection = connect(spec, cut)
-        data = register_data(connection, spec, force, cut)
+        connection = connect(spec, settled)
+        data = register_data(connection, spec, force, settled)
         environment = build_environment(connection, spec)
         compute = ensure_compute(connection, spec)
         training = submit_training(connection, spec, data, environment, compute, force)

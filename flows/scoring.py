@@ -17,7 +17,7 @@ from retrainer.flows.unattended import served_spec, unattended
 from retrainer.tasks import score_rows
 from retrainer.tasks.runtime.cancellation import cancel_batch_job_on_cancel
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
-from retrainer.tasks.runtime.resume import JOB_LABEL
+from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL
 from retrainer.tasks.runtime.run_guard import notify_on_failure
 
 

@@ -25,7 +25,7 @@ from retrainer.flows.missed_runs import is_superseded, skipped_state
 from retrainer.flows.progress_bar import showing_progress
 from retrainer.flows.retraining import lifecycle
 from retrainer.tasks.runtime.data_arrival import settled_files_for
-from retrainer.tasks.runtime.resume import resumption_of
+from retrainer.tasks.runtime.resume_flow_run import resumption_of
 from retrainer.tasks.runtime.run_guard import notify_on_failure
 from retrainer.tasks.runtime.step import log_to_prefect
 

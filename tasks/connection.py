@@ -8,7 +8,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.steps import LifecycleStep
 from retrainer.core.system.state_dir import connection_for
 from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.runtime.resume import start_or_resume
+from retrainer.tasks.runtime.resume_flow_run import start_or_resume
 from retrainer.tasks.runtime.step import step
 
 

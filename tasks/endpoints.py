@@ -11,7 +11,7 @@ from retrainer.core.records import BatchResult, Connection, Deployed
 from retrainer.core.spec import Spec
 from retrainer.core.steps import LifecycleStep
 from retrainer.tasks.runtime.cancellation import cancel_batch_job_on_cancel
-from retrainer.tasks.runtime.resume import JOB_LABEL, resumable_run, set_labels
+from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL, resumable_run, set_labels
 from retrainer.tasks.runtime.run_guard import open_run
 from retrainer.tasks.runtime.step import step
 

@@ -13,8 +13,8 @@ from retrainer.core.spec import Spec
 from retrainer.core.steps import LifecycleStep
 from retrainer.core.workspace import Workspace
 from retrainer.tasks.runtime.artifacts import publish_report
-from retrainer.tasks.runtime.notifications import send_notification
 from retrainer.tasks.runtime.run_guard import open_run
+from retrainer.tasks.runtime.send_notifications import send_notification
 from retrainer.tasks.runtime.step import flow_run_url, step, step_seconds
 
 

@@ -7,7 +7,7 @@ from retrainer.core.notifications import abandoned_notification, overdue_notific
 from retrainer.core.report import latest_result
 from retrainer.deployments.serve.flow_runs import UNDER_WAY
 from retrainer.deployments.serve.served_spec import ServedSpec
-from retrainer.tasks.runtime.resume import JOB_LABEL
+from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL
 
 
 def report_overdue(served: ServedSpec, now: datetime | None = None) -> None:

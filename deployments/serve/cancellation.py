@@ -9,7 +9,7 @@ from prefect.states import Cancelled
 
 from retrainer.deployments.serve.resume_policy import after_restart
 from retrainer.deployments.serve.served_spec import ServedSpec
-from retrainer.tasks.runtime.resume import SHUTDOWN_MESSAGE
+from retrainer.tasks.runtime.resume_flow_run import SHUTDOWN_MESSAGE
 
 # A request to create a job may still land after its flow has been killed.
 IN_FLIGHT_SECONDS = 2

@@ -10,7 +10,7 @@ from prefect.states import Failed, Scheduled
 from retrainer.core.formatting import counted
 from retrainer.core.spec.sections.triggers import Triggers
 from retrainer.flows.unattended import INTERRUPTED
-from retrainer.tasks.runtime.resume import ends_resumption
+from retrainer.tasks.runtime.resume_flow_run import ends_resumption
 
 RESUMING = "Resuming"
 _LONGEST_PAUSE = 3600

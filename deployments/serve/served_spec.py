@@ -20,7 +20,7 @@ from retrainer.deployments.flow_kinds import RETRAINING, FlowKind
 from retrainer.deployments.serve.flow_runs import FlowRuns
 from retrainer.deployments.serve.state_file import ServiceState
 from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.runtime.notifications import send_notification
+from retrainer.tasks.runtime.send_notifications import send_notification
 
 
 class Register(Protocol):

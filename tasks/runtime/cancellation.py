@@ -14,7 +14,7 @@ from retrainer.core.jobs.heartbeat import cancel_jobs_of
 from retrainer.core.spec import Spec
 from retrainer.core.system.state_dir import connection_for
 from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.runtime.resume import JOB_LABEL
+from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL
 
 
 def is_cancelled() -> bool:

@@ -16,8 +16,8 @@ from retrainer.core.workspace import Workspace
 from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.runtime.cancellation import cancel_jobs_on_cancel, is_cancelled
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
-from retrainer.tasks.runtime.notifications import send_notification
-from retrainer.tasks.runtime.resume import record_awaited_job
+from retrainer.tasks.runtime.resume_flow_run import record_awaited_job
+from retrainer.tasks.runtime.send_notifications import send_notification
 from retrainer.tasks.runtime.step import flow_run_url, log_to_prefect, run_id
 
 

@@ -7,7 +7,7 @@ from prefect.blocks.webhook import Webhook
 from retrainer.core.events import Note, listening
 from retrainer.core.notifications import failure_notification
 from retrainer.core.spec.sections.notify import Notify
-from retrainer.tasks.runtime import notifications
+from retrainer.tasks.runtime import send_notifications
 from tests.project import eventually
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
@@ -15,13 +15,13 @@ pytestmark = pytest.mark.usefixtures("prefect_server")
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(notifications, "RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(send_notifications, "RETRY_DELAYS", (0, 0))
 
 
 def notes_from(notify, cause="It broke."):
     notes = []
     with listening(lambda event: isinstance(event, Note) and notes.append(event.text)):
-        notifications.send_notification(failure_notification("churn", cause, "key"), Notify(**notify))
+        send_notifications.send_notification(failure_notification("churn", cause, "key"), Notify(**notify))
     return notes
 
 
@@ -96,6 +96,6 @@ def test_a_receiver_that_fails_or_hangs_is_a_note_without_its_url(inbox, monkeyp
     (note,) = notes_from({"blocks": "custom-webhook/bad"})
     assert "SECRET" not in note
 
-    monkeypatch.setattr(notifications, "SEND_SECONDS", 0.2)
+    monkeypatch.setattr(send_notifications, "SEND_SECONDS", 0.2)
     inbox.statuses = [None]
     assert notes_from(hook) == ["The notification to the webhook failed: no answer within 0.2 s."]

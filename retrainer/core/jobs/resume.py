@@ -1,4 +1,7 @@
-"""What a job's next attempt takes over from the last: checkpoints, trials, and perhaps other compute."""
+"""Resumes an interrupted job: its next attempt takes over checkpoints and trials, and may change compute.
+
+A job that is still running needs no next attempt. `attempts.py` attaches to it.
+"""
 
 from collections.abc import Sequence
 from itertools import takewhile

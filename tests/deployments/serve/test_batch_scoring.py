@@ -11,7 +11,7 @@ from retrainer.deployments.serve.reconciler import Reconciler
 from retrainer.deployments.serve.runner import Runner
 from retrainer.deployments.serve.served_spec import ServedSpec
 from retrainer.flows.unattended import SPEC_VARIABLE
-from retrainer.tasks.runtime.resume import JOB_LABEL
+from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL
 from tests.endpoints import train
 from tests.project import eventually
 

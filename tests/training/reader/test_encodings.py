@@ -112,8 +112,26 @@ def test_a_binary_file_is_refused(content):
         read(content)
 
 
-def test_a_file_that_is_only_partly_utf8_is_not_read_in_silence():
-    assert "not UTF-8, so read as Windows-1252" in read("a\ncafé\n".encode() + b"caf\xe9\n")[1]
+def test_utf8_with_one_row_in_another_encoding_is_refused_and_not_garbled():
+    with pytest.raises(InputError, match="mixes UTF-8 with another encoding"):
+        read(("name\n" + "José\n" * 500).encode() + b"caf\xe9\n")
+    # These two letters happen to be valid UTF-8 as well.
+    assert read("name\nCAFÉ\u2019S\nJosé\n".encode("cp1252"))[0] == "name\nCAFÉ\u2019S\nJosé\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize(
+    "cell", ["010\x1d21", "a\x1fb", "\x1b[31mred\x1b[0m"], ids=["barcode", "unit", "colour"]
+)
+def test_separators_and_escapes_in_cells_are_text(encoding, cell):
+    text = "name,code\n" + f"José,{cell}\n" * 200
+    assert read(text.encode(encoding))[0] == text
+
+
+@pytest.mark.parametrize(("cell", "declared"), [("a\x01b", "utf-8"), ("東京", "utf-32-le")])
+def test_a_declared_encoding_overrules_the_look_of_a_binary_file(cell, declared):
+    text = "name\n" + f"{cell}\n" * 50
+    assert read(text.encode(declared), declared)[0] == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])

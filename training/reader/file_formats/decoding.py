@@ -13,6 +13,7 @@ from ...common.errors import InputError
 from ..notes import Notes
 
 _PIECE = 1 << 19
+_SEPARATORS = bytes.maketrans(b"\x1a\x1b\x1c\x1d\x1e\x1f", b"      ")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
@@ -45,8 +46,8 @@ def decode_text(name: str, file: IO[bytes], declared: str | None, notes: Notes) 
 
 
 def _encoding(name: str, raw: bytes, declared: str | None, notes: Notes) -> str:
-    # At the file's end, padding would look binary, and a last accent like UTF-8 that is cut short.
-    sample = raw.rstrip(b"\0\x1a") + b"\n" if len(raw) < _PIECE else raw
+    # Padding and separators would look binary, and an accent at the file's end like UTF-8 that is cut short.
+    sample = raw.rstrip(b"\0").translate(_SEPARATORS) + b"\n" * (len(raw) < _PIECE)
     # Only Unicode can be told for certain. A code page would be a guess, so the spec chooses that.
     found = chardet.detect(
         sample,
@@ -56,10 +57,13 @@ def _encoding(name: str, raw: bytes, declared: str | None, notes: Notes) -> str:
         prefer_superset=False,
         compat_names=False,
     )
-    if found["encoding"] is None and found["confidence"]:
+    if encoding := found["encoding"] or declared:
+        return encoding
+    if found["confidence"]:
         raise InputError(f"{name} is not a text table.", "Save it as a CSV, xlsx or Parquet file.")
-    if found["encoding"] is None and not declared:
-        notes.add(
-            name, "not UTF-8, so read as Windows-1252", remedy="If letters look wrong, set data.encoding."
-        )
-    return found["encoding"] or declared or "cp1252"
+    # UTF-8 with a stray byte fits Windows-1252 too, which would garble every other accent.
+    valid = raw.decode(errors="ignore")
+    if len(valid.encode()) - len(valid) > len(raw) - len(valid.encode()):
+        raise InputError(f"{name} mixes UTF-8 with another encoding.", "Save all of it as UTF-8.")
+    notes.add(name, "not UTF-8, so read as Windows-1252", remedy="If letters look wrong, set data.encoding.")
+    return "cp1252"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from retrainer.backends.local.compute import take_slot
 from retrainer.backends.local.supervision.context import SupervisorContext
 from retrainer.backends.local.supervision.execution import Execution
-from retrainer.backends.local.sweeps.resume import inherited_trials
+from retrainer.backends.local.sweeps.inherited_trials import inherited_trials
 from retrainer.backends.local.sweeps.sampling import Sampler
 from retrainer.core.evaluation.challenger import is_misspelt, sweep_failure, winner
 from retrainer.core.formatting import counted, describe_inputs
