@@ -52,7 +52,9 @@ def test_a_process_worker_obeys_a_cancel_and_registers_a_model(project, pool, wa
     pool.start()
     (pid,) = eventually(starts)
     runs.move(cancelled, Cancelling())
-    eventually(lambda: is_gone(pid) and runs.in_state("CANCELLED"), 30, pause=0.5)
+    eventually(lambda: is_gone(pid), 30, pause=0.5)
+    # Prefect gives the flow's process 30 s of its own to exit before it records the cancel.
+    eventually(lambda: runs.in_state("CANCELLED"), 60, pause=0.5)
 
     go.touch()
     pool.client.create_flow_run_from_deployment(deployment)
