@@ -84,7 +84,7 @@ def test_the_wheel_holds_every_source_file_under_one_name(checkout, wheel):
     assert packed == {"retrainer/" + name.removeprefix("retrainer/") for name in sources}
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 @pytest.mark.xdist_group("installed")
 def test_the_wheels_demo_works_outside_the_checkout(wheel, tmp_path):
     """On this environment's dependencies. The soak installs them too."""

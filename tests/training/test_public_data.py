@@ -32,6 +32,7 @@ def marks(trainer, file):
     return together if file in (FILES[0], FILES[-1]) else pytest.mark.soak
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trainer", "file"),
     [

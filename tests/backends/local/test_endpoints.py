@@ -35,6 +35,7 @@ def deployments(project):
     return {each.version: each.traffic for each in project.workspace.online.get("churn-online").deployments}
 
 
+@pytest.mark.slow
 def test_a_promotion_and_a_rollback_under_load_lose_no_request(project, cli):
     train(project, 1, online=True)
     client = Client(project, cli)

@@ -146,6 +146,7 @@ def torment():
         each.service.kill()
 
 
+@pytest.mark.slow
 def test_one_kill_each_of_the_flow_the_server_and_the_runner(project, torment, warm_jobs, migrated_prefect):
     migrated_prefect(project.home / "prefect")
     trial = torment(project, 0)

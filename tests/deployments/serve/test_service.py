@@ -49,6 +49,7 @@ def ended(runs):
     return [run for run in all_runs(runs) if run.state.is_final() and run.run_count]
 
 
+@pytest.mark.slow
 def test_twenty_files_arriving_together_are_one_training(team):
     runs = team.service.runs("watched")
     assert all_runs(runs) == []
@@ -61,6 +62,7 @@ def test_twenty_files_arriving_together_are_one_training(team):
     assert len(all_runs(runs)) == len(team.watched.jobs("train")) == 1
 
 
+@pytest.mark.slow
 def test_a_schedule_registers_a_model_and_what_it_missed_is_one_run(team):
     runs = team.service.runs("nightly")
     # The sixth field is the second.
@@ -78,6 +80,7 @@ def test_a_schedule_registers_a_model_and_what_it_missed_is_one_run(team):
     assert len(team.nightly.versions()) == len(team.nightly.jobs("train")) == 1
 
 
+@pytest.mark.slow
 def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report(team):
     from playwright.sync_api import expect, sync_playwright
 
@@ -128,6 +131,7 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
     assert team.manual.jobs("sweep") == []
 
 
+@pytest.mark.slow
 def test_other_sites_and_a_second_service_are_refused(team, cli, monkeypatch):
     health = f"{team.service.api}/health"
     asked = [{}, {"origin": "http://other.invalid"}, {"host": "rebound.invalid"}]
@@ -137,6 +141,7 @@ def test_other_sites_and_a_second_service_are_refused(team, cli, monkeypatch):
     assert (code, "already being served" in errors) == (2, True)
 
 
+@pytest.mark.slow
 def test_mlflow_shows_the_workspace_and_a_stop_leaves_nothing(team):
     service = team.service
 

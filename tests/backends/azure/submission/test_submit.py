@@ -31,6 +31,7 @@ def test_ctrl_c_during_submission_cancels_the_job(cloud, azure, monkeypatch):
     assert [job.status for job in azure.jobs.values()] == ["Canceled"]
 
 
+@pytest.mark.slow
 def test_a_one_hour_job_takes_under_200_status_calls(cloud, azure, monkeypatch):
     _, go = cloud.write_held_script()
     work = submit_or_attach(cloud.workspace.jobs, request(cloud), Run("test"))

@@ -131,7 +131,7 @@ def test_a_forked_script_starts_and_ends_as_a_fresh_process_does(project, cli, m
     assert (seen["0"][0][2]["touched"], seen["0"][0][2]["overlaid"]) == (False, True)
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_trials_with_openmp_match_cold_ones_and_an_outdone_one_can_be_promoted(project, monkeypatch):
     project.write_data(rows := customers(1500))
     space = {"max_iter": {"type": "choice", "values": [30, 2]}}
