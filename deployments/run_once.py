@@ -20,11 +20,17 @@ from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
 
 
 def run_once(
-    spec: Path, home: Path, overrides: Sequence[str], *, force: bool, workspace: str | None
+    spec: Path,
+    home: Path,
+    overrides: Sequence[str],
+    *,
+    force: bool,
+    workspace: str | None,
+    accept_rows: str = "",
 ) -> RunResult:
     with _quiet_console(), _server(home):
         try:
-            return retrain(str(spec), list(overrides), force, workspace)
+            return retrain(str(spec), list(overrides), force, workspace, accept_rows)
         except httpx.HTTPError as error:
             raise RetrainerError(
                 f"The Prefect server failed during the run ({type(error).__name__}).",

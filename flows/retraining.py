@@ -29,14 +29,16 @@ def retrain(
     overrides: list[str] | None = None,
     force: bool = False,
     workspace: str | None = None,
+    accept_rows: str = "",
 ) -> RunResult:
-    """Retrain a model, and register it if it beats the champion.
+    """Retrain a model, and register it if it passes the gate.
 
     Args:
         spec: The spec file.
         overrides: Changes to the spec, each written as key=value.
         force: Start new jobs even if nothing has changed.
         workspace: Use this workspace in place of the spec's.
+        accept_rows: Accept the new rows that a check stopped. Give the name of that check job.
 
     Returns:
         The outcome, with the keys of `retrainer run --json` as attributes.
@@ -45,14 +47,16 @@ def retrain(
         RetrainerError: The spec or the data is wrong, or a job or a service failed.
     """
     with explained():
-        return final_state(lifecycle(load_spec(spec, overrides or (), workspace), force))
+        return final_state(lifecycle(load_spec(spec, overrides or (), workspace), force, None, accept_rows))
 
 
-def lifecycle(spec: Spec, force: bool, settled: SettledFiles | None = None) -> RunResult:
+def lifecycle(
+    spec: Spec, force: bool, settled: SettledFiles | None = None, accept_rows: str = ""
+) -> RunResult:
     """One run, step by step. `settled` holds the data files that `serve` saw settle."""
     with guard_run(spec):
         connection = connect(spec, settled)
-        data = register_data(connection, spec, force, settled)
+        data = register_data(connection, spec, force, settled, accept_rows)
         environment = build_environment(connection, spec)
         compute = ensure_compute(connection, spec)
         training = submit_training(connection, spec, data, environment, compute, force)

@@ -44,14 +44,16 @@ def retrain_unattended(
     skip_sweep: bool = False,
     force: bool = False,
     overrides: list[str] = [],  # noqa: B006 - None would turn the form's list into two tabs
+    accept_rows: str = "",
 ) -> RunResult:
-    """Retrain the model, and register it if it beats the champion.
+    """Retrain the model, and register it if it passes the gate.
 
     Args:
         data_path: Train on this file, folder or azureml: path. Leave it empty for the spec's own data.
         skip_sweep: Train once with the spec's inputs, and search no others.
         force: Start new jobs even if nothing has changed.
         overrides: Changes for this run, one key=value each, such as train.inputs.max_depth=5.
+        accept_rows: Accept the new rows that a check stopped. Paste the check job's name from its message.
     """
 
     def work(run: FlowRun) -> RunResult:
@@ -60,7 +62,7 @@ def retrain_unattended(
             # A run that keeps its data has no need to wait for files to settle.
             settled = None if resumption_of(run, spec).data else settled_files_for(run, spec)
         with showing_progress(len(steps_of_a_run(deploys=bool(spec.deploy.kinds)))):
-            return final_state(lifecycle(spec, force, settled))
+            return final_state(lifecycle(spec, force, settled, accept_rows))
 
     return unattended(work)
 

@@ -20,6 +20,8 @@ def gate(
 ) -> Judgement:
     """Pick the challenger, score it and the champion on the holdout, and decide. Nothing is registered.
 
+    With `split.time`, a challenger that wins is also fitted again on all the rows, in one more job.
+
     Args:
         connection: The result of `connect`.
         spec: The spec.
@@ -32,7 +34,7 @@ def gate(
         The verdict, with all that `register_model` needs to act on it.
 
     Raises:
-        JobError: The challenger could not score the holdout.
+        JobError: The challenger could not score the holdout, or its refit failed.
     """
     with open_run(connection, spec, force) as (workspace, run):
         return evaluate_challenger(workspace, spec, data, training, sweep, run)

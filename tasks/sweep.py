@@ -1,15 +1,10 @@
 """Step: search the inputs, once the training job has shown that the command works."""
 
-from retrainer.core.checks.sweep import warn_of_idle_policy
-from retrainer.core.events import Note, emit
+from retrainer.core import lifecycle
 from retrainer.core.formatting import describe_work
-from retrainer.core.jobs.attempts import history_of, submit_or_attach
-from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import sweep_request
 from retrainer.core.records import Connection, Dataset, Work
 from retrainer.core.spec import Spec
 from retrainer.core.steps import LifecycleStep
-from retrainer.core.sweeps.auto import champions_inputs
 from retrainer.tasks.runtime.run_guard import open_run
 from retrainer.tasks.runtime.step import step
 
@@ -36,13 +31,4 @@ def run_sweep(
     if spec.sweep is None:
         return None
     with open_run(connection, spec, force) as (workspace, run):
-        jobs = workspace.jobs
-        warm = champions_inputs(workspace, spec.name, training.request) if spec.sweep.is_auto else None
-        request = sweep_request(spec, data, training.request, warm)
-        if spec.sweep.early_termination and (force or not history_of(jobs, request)):
-            warn_of_idle_policy(jobs, request, training.job.name, training.job.run_id)
-        work = wait_for_job(jobs, submit_or_attach(jobs, request, run), run)
-    if failed := [trial.name for trial in work.job.trials if trial.status == "failed"]:
-        count = f"{len(failed)} of {len(work.job.trials)}"
-        emit(Note(f"{count} trials failed. See: retrainer job logs {failed[0]}"))
-    return work
+        return lifecycle.sweep(workspace, spec, data, training, run)

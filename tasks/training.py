@@ -1,11 +1,7 @@
 """Step: run the training job, or attach to the one that exists."""
 
-from retrainer.core.evaluation.challenger import require_metric, require_model
+from retrainer.core import lifecycle
 from retrainer.core.formatting import describe_work
-from retrainer.core.jobs.attempts import submit_or_attach
-from retrainer.core.jobs.code_snapshot import code_for
-from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import sweep_for, training_request
 from retrainer.core.records import Compute, Connection, Dataset, Environment, Work
 from retrainer.core.spec import Spec
 from retrainer.core.steps import LifecycleStep
@@ -39,12 +35,5 @@ def submit_training(
         JobError: The job failed, was cancelled or saved no model, or has failed three times already.
         UsageError: The job did not log the metric that the spec's sweep needs.
     """
-    code = code_for(spec)
-    request = training_request(spec, data, code, environment, compute)
     with open_run(connection, spec, force) as (workspace, run):
-        workspace.resources.ensure_code(code)
-        work = wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run), run)
-    if spec.sweep:
-        require_metric(work.job, sweep_for(spec.sweep, data).metric)
-    require_model(work.job)
-    return work
+        return lifecycle.train(workspace, spec, data, environment, compute, run)

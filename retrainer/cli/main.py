@@ -12,6 +12,7 @@ import typer
 
 from retrainer import __version__
 from retrainer.cli.commands import (
+    backtest,
     compute,
     deploy,
     export,
@@ -29,7 +30,7 @@ from retrainer.cli.output import clean
 from retrainer.core.errors import RetrainerError, explain
 
 app = typer.Typer(
-    help="Retrain a model without paying twice or shipping a worse one.",
+    help="Retrain a model and keep it fresh, without paying twice or shipping a bad batch.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -41,6 +42,7 @@ for command in (
     inspect.inspect,
     run.plan,
     run.run,
+    backtest.backtest,
     serve.serve,
     deploy.deploy,
     predict.predict,

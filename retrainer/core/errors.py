@@ -40,6 +40,29 @@ class UsageError(RetrainerError):
     exit_code = 2
 
 
+class RowsStoppedError(UsageError):
+    """A check has stopped the rows that are new since the champion's data.
+
+    Attributes:
+        job: The check job, by whose name a person accepts the rows. None if that job itself failed.
+    """
+
+    job: str | None = None
+
+    @classmethod
+    def of(cls, cause: str, job: str | None, command: str = "retrainer run") -> "RowsStoppedError":
+        """`command` is how the run that accepts the rows is started."""
+        remedy = "Fix the cause, or set data.checks.new_inputs to warn."
+        if job:
+            remedy = (
+                "Correct or remove the rows. If they are right, put the name of this check job in the run "
+                f"form's accept_rows, or run: {command} --accept-rows {job}"
+            )
+        error = cls(cause, f"No model was trained or replaced. {remedy}")
+        error.job = job
+        return error
+
+
 class TransientError(RetrainerError):
     """Trying again may work. Tasks retry these and nothing else."""
 

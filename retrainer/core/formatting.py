@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 
 from retrainer.core.backends import BACKENDS
 from retrainer.core.evaluation.challenger import winner
@@ -33,12 +34,20 @@ def describe_inputs(inputs: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={f'{v:.4g}' if isinstance(v, float) else v}" for name, v in inputs.items())
 
 
+def describe_time(value: float, *, dated: bool) -> str:
+    """A value of a time column, which for dates is in seconds since 1970."""
+    if not dated:
+        return f"{value:.15g}"
+    return f"{datetime(1970, 1, 1) + timedelta(seconds=value):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
 def describe_data(data: Dataset) -> str:
     if data.task is None:
         return f"a {'folder' if data.is_folder else 'file'} with no target, passed whole"
     return (
         f"{data.task} of {data.preparation.target}; "
         f"{data.train_rows:,} rows to train on, {data.holdout_rows:,} held out"
+        + (f"; {data.new_rows.rows:,} new" if data.new_rows and data.new_rows.rows is not None else "")
     )
 
 
@@ -83,6 +92,16 @@ def describe_score(lineage: Lineage) -> str:
     if lineage.score is None:
         return "not scored"
     return f"{lineage.metric} {lineage.score:.4f}{'' if lineage.data.task else ' (self-reported)'}"
+
+
+def describe_rows_seen(lineage: Lineage) -> str:
+    data = lineage.data
+    ends = {"from": data.kept_since, "up to": lineage.trained_until}
+    span = [
+        f"{word} {describe_time(t, dated=data.time_is_date)}" for word, t in ends.items() if t is not None
+    ]
+    parts = "the training part and the holdout" if lineage.refit_of else "the training part"
+    return f"{' '.join([counted(lineage.trained_rows, 'row'), *span])} ({parts})"
 
 
 def describe_origin(lineage: Lineage) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from retrainer.core.jobs.heartbeat import last_heartbeat
-from retrainer.core.records import Job
+from retrainer.core.records import Job, NewRows
 from retrainer.core.report.tables import headline
 from retrainer.core.result import RunResult
 from retrainer.core.spec.sections.notify import Kind
@@ -16,6 +16,7 @@ DATA_EVENT = "retrainer.data.arrived"
 _EVENTS: dict[Kind, str] = {
     "promoted": "retrainer.model.promoted",
     "kept": "retrainer.model.kept",
+    "degraded": "retrainer.model.degraded",
     "failed": "retrainer.run.failed",
     "overdue": "retrainer.run.overdue",
     "abandoned": "retrainer.job.abandoned",
@@ -50,6 +51,13 @@ def result_notification(name: str, result: RunResult, run: str) -> Notification 
     kind: Kind = "promoted" if result.outcome == "promoted" else "kept"
     message = " ".join([result.reason, *result.notices])
     return Notification(kind, name, headline(name, result), message, f"{run} {result.source}", facts)
+
+
+def degraded_notification(name: str, found: NewRows) -> Notification:
+    assert found.champion is not None
+    facts = found.champion.model_dump(exclude={"degraded"}) | {"job": found.job}
+    message = " ".join([found.notice, *(each.text for each in found.findings)])
+    return Notification("degraded", name, f"The champion of {name} has degraded.", message, found.job, facts)
 
 
 def failure_notification(name: str, cause: str, key: str, doing: str = RETRAINING) -> Notification:

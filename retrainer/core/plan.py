@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import Literal, get_args
 
 from retrainer.core.checks.data import check_data
+from retrainer.core.checks.leaks import leaks_left_behind
 from retrainer.core.checks.preflight import check_against_data, check_files
 from retrainer.core.deploying.planning import StandingCost, endpoint_steps, standing_cost
 from retrainer.core.errors import UsageError
@@ -15,7 +16,14 @@ from retrainer.core.jobs.attempts import conditions_of, cost_warning, decide, hi
 from retrainer.core.jobs.budget import check_budget, limits_for, node_seconds
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.fingerprint import job_name
-from retrainer.core.jobs.requests import scoring_request, sweep_request, training_request
+from retrainer.core.jobs.requests import (
+    checking_request,
+    refit_request,
+    scoring_request,
+    sweep_request,
+    training_request,
+)
+from retrainer.core.new_rows.check import champion_to_check_with, enforce
 from retrainer.core.records import (
     Compute,
     Dataset,
@@ -26,10 +34,16 @@ from retrainer.core.records import (
     Run,
     Step,
     Work,
-    version_from,
+    version_judged_as,
 )
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
+
+_WHY = {
+    "check": "the champion has not seen this data",
+    "score": "this holdout is new to the model",
+    "refit": "only if the challenger wins",
+}
 
 
 class PlannedStep(Record):
@@ -75,7 +89,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         )
     steps = _resource_steps(data, environment, compute)
 
-    def look(request: JobRequest) -> Work | None:
+    def look(request: JobRequest, run: Run = run) -> Work | None:
         """Adds the request's step. Returns its work, if that is already done."""
         history = history_of(workspace.jobs, request)
         decision = decide(history, conditions_of(request), run)
@@ -83,7 +97,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         why = (
             why
             or "; ".join(reasons_for_new_job(workspace.jobs, request, decision))
-            or "this holdout is new to the model"
+            or _WHY.get(request.step, "")
         )
         name = job_name(request, decision.attempt)
         notes.extend(filter(None, [cost_warning(history, decision, request)]))
@@ -95,14 +109,30 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         )
 
     rival = champion.lineage if champion else None
-    if champion and data and (unfair := why_incomparable(champion, data)):
+    if data is None and rival and spec.checks_new_rows:
+        steps.append(PlannedStep(step="check", action="create", why=_WHY["check"]))
+    elif data and (known := champion_to_check_with(spec, data, versions)):
+        request = checking_request(spec, known, data, "", known.environment, compute)
+        if checked := look(request, Run("plan")):
+            from retrainer.core.new_rows.review import review
+
+            found = review(workspace.jobs, spec, checked.job, versions)
+            notes += filter(None, [found.notice, *enforce(spec, found)])
+    if rival and data and leaks_left_behind(rival.data, data):
+        rival = None
+    elif champion and data and (unfair := why_incomparable(champion, data)):
         rival = None
         notes.append(f"Version {champion.version} cannot be judged: {unfair}.")
+    refitting = [
+        PlannedStep(step=name, action="create", why=_WHY["refit"])
+        for name in ("refit", "score")
+        if spec.refits
+    ]
     if data is None or environment is None:
         unknown = "the environment is not built yet" if data else "the data is not prepared yet"
         scores = 0 if spec.data.target is None else 2 if rival else 1
         names = ["train", *(["sweep"] if spec.sweep else []), *["score"] * scores]
-        steps += [PlannedStep(step=name, action="create", why=unknown) for name in names]
+        steps += [PlannedStep(step=name, action="create", why=unknown) for name in names] + refitting
     else:
         request = training_request(spec, data, code_for(spec), environment, compute)
         training = look(request)
@@ -114,10 +144,16 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
             steps.append(
                 PlannedStep(step="score", action="create", why="the challenger must meet the holdout")
             )
-        if data.task and (challenger is None or version_from(challenger.source, versions) is None):
-            for model in (challenger, rival):
+        if data.task and (challenger is None or version_judged_as(challenger.source, versions) is None):
+            for model in (challenger, rival and rival.judged):
                 if model:
                     look(scoring_request(spec, request, model, data, "", model.environment))
+            if not (spec.refits and challenger and training):
+                steps += refitting
+            elif done := look(refit_request(challenger, training, sweep)):
+                look(scoring_request(spec, request, challenger.refitted_in(done.job), data, "", environment))
+            else:
+                steps += refitting[1:]
     steps += [
         PlannedStep(step=title, action=action, name=name, why=why)
         for title, action, name, why in endpoint_steps(workspace, spec, champion)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from retrainer.core.evaluation.challenger import winner
 from retrainer.core.records import (
+    ChampionOnNewRows,
     Comparison,
     Deployed,
     Job,
@@ -63,7 +64,7 @@ class JobSummary(Record):
 
     Attributes:
         name: Its name in the workspace.
-        step: `prepare`, `train`, `sweep` or `score`.
+        step: `prepare`, `check`, `train`, `sweep`, `score` or `refit`.
         status: `queued`, `running`, `completed`, `failed` or `cancelled`.
         reused: Another run started it.
         url: Its page in Azure ML Studio.
@@ -114,6 +115,7 @@ class RunResult(Record):
         comparisons: The gain on the holdout with its interval, then on its new rows and its slices.
         self_reported: The scores are what the jobs logged, since the data has no target.
         champion_age_days: How long ago the champion's model was first registered.
+        champion_on_new_rows: How the champion that the run began with did on the rows that were new to it.
         notices: What the model's owner should know, whatever the outcome.
         report: The HTML report.
         ended: When the outcome was reached.
@@ -134,6 +136,7 @@ class RunResult(Record):
     comparisons: tuple[Comparison, ...] = ()
     self_reported: bool = False
     champion_age_days: float | None = None
+    champion_on_new_rows: ChampionOnNewRows | None = None
     notices: tuple[str, ...] = ()
     report: Path
     ended: datetime
@@ -153,7 +156,6 @@ def result_of(
     verdict, sweep = judgement.verdict, judgement.sweep
     # A rollback makes no model younger.
     days = max(0, (ended - original(champion, versions).created) / timedelta(days=1)) if champion else None
-    works = [work for work in (judgement.training, sweep, *judgement.scoring) if work]
     jobs = [
         JobSummary(
             name=w.job.name,
@@ -163,13 +165,26 @@ def result_of(
             url=w.job.url,
             usage=_usage(w.job),
         )
-        for w in works
+        for w in judgement.works
     ]
-    if (data := judgement.data).job:
+    data, new_rows = judgement.data, judgement.data.new_rows
+    if new_rows:
+        status: Status = "failed" if new_rows.rows is None else "completed"
+        jobs.insert(0, JobSummary(name=new_rows.job, step="check", status=status, reused=new_rows.reused))
+    if data.job:
         jobs.insert(0, JobSummary(name=data.job, step="prepare", status="completed", reused=data.reused))
     changes = judgement.training.why or (sweep.why if sweep else ())
     undecided = promotion.outcome in ("inconclusive", "incomparable")
     by_hand = f" To register it anyway: retrainer model promote {judgement.challenger.source}" * undecided
+    notices = [new_rows.notice] if new_rows and new_rows.notice else []
+    if (
+        new_rows
+        and promotion.outcome != "promoted"
+        and (harmful := [f.text for f in new_rows.findings if f.harmful])
+    ):
+        accept = f"If these rows are right: retrainer run --accept-rows {new_rows.job}"
+        notices.append(" ".join(harmful + [accept] * (new_rows.rows is not None)))
+    notices += () if days is None or promotion.outcome == "promoted" else _age_notices(spec, days)
     return RunResult(
         outcome=promotion.outcome,
         reason=(f"Trained because {'; '.join(changes)}. " if changes else "") + promotion.reason + by_hand,
@@ -182,11 +197,12 @@ def result_of(
         metric=verdict.metric,
         challenger=verdict.challenger,
         champion=verdict.champion,
-        source=judgement.challenger.source,
+        source=judgement.challenger.judged.source,
         jobs=tuple(jobs),
         trials=trials_of(sweep) if sweep else (),
         champion_age_days=None if days is None else round(days, 2),
-        notices=() if days is None or promotion.outcome == "promoted" else _age_notices(spec, days),
+        champion_on_new_rows=new_rows.champion if new_rows else None,
+        notices=tuple(notices),
         report=report,
         ended=ended,
     )

@@ -124,7 +124,10 @@ class Models(Protocol):
     """Only winners are registered, so the latest version is the champion."""
 
     def versions(self, name: str) -> list[ModelVersion]:
-        """Oldest first."""
+        """Oldest first. Raises RetrainerError if the registry has lost versions that it can restore."""
+
+    def restore(self, name: str) -> list[ModelVersion]:
+        """Register again the versions that the registry has lost but whose files remain. Returns them."""
 
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
         """Register the model of `lineage.source`, or return the version of this `lineage.entry`.

@@ -10,7 +10,7 @@ from tests.project import ROOT
 
 TRAINING = ROOT / "training"
 OLDEST = {
-    **dict.fromkeys(["predict", "common", "scoring", "serving"], 8),
+    **dict.fromkeys(["predict", "check_job", "checks", "common", "scoring", "serving"], 8),
     **dict.fromkeys(["train", "catalog", "dataset", "fit", "frameworks", "portable"], 10),
     **dict.fromkeys(["prepare_job", "cleaning_job", "prepare", "reader"], 11),
 }

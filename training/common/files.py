@@ -2,6 +2,8 @@
 
 TRAIN_FILE = "train.csv"
 HOLDOUT_FILE = "holdout.csv"
+# With split.time: the rows of both, with the columns of the training part.
+REFIT_FILE = "refit.csv"
 LABELS_FILE = "labels.json"
 # For each held-out row, three little-endian doubles: its group, a hash of its features, and its time.
 MARKS_FILE = "marks.bin"

@@ -37,6 +37,7 @@ class Options:
     window: str | None = None
     # The version of a holdout file.
     holdout: str | None = None
+    history: str | None = None
 
     @property
     def reading(self) -> Reading:
@@ -67,6 +68,7 @@ class Roles:
     window: str | None = None
     # Dropped, but left in the training part for validation.
     hidden: tuple[str, ...] = ()
+    history: str | None = None
 
 
 def find_column(wanted: str, names: Iterable[str], key: str) -> str:
@@ -122,5 +124,13 @@ def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hin
     hidden = tuple(sorted(drop & {key, time})) if options.keep_key else ()
     identity = tuple(sorted(same or set(features) - set(hints().unsteady) or features))
     return Roles(
-        target, tuple(sorted(drop)), (key,) if key else identity, key, identity, time, options.window, hidden
+        target,
+        tuple(sorted(drop)),
+        (key,) if key else identity,
+        key,
+        identity,
+        time,
+        options.window,
+        hidden,
+        options.history,
     )

@@ -16,6 +16,7 @@ from ..common.files import (
     HOLDOUT_FILE,
     LABELS_FILE,
     MARKS_FILE,
+    REFIT_FILE,
     SCHEMA_FILE,
     SUMMARY_FILE,
     TRAIN_FILE,
@@ -42,15 +43,18 @@ class _Parts:
     def __init__(self, stack: ExitStack, output: Path, table: Table, roles: Roles, *, by_file: bool) -> None:
         # The labels are apart, so that judging needs no other cell of the holdout.
         names = [TRAIN_FILE, HOLDOUT_FILE, LABELS_FILE, MARKS_FILE, *([TRAINED_FILE] if by_file else [])]
+        names += [REFIT_FILE] if roles.time else []
         self._files = {name: stack.enter_context((output / name).open("wb")) for name in names}
         # The holdout keeps dropped columns, since the champion may have been trained on them.
         self._columns = {
             TRAIN_FILE: [n for n in table.columns if n not in roles.drop or n in roles.hidden],
             HOLDOUT_FILE: [*table.columns],
         }
+        if roles.time:
+            self._columns[REFIT_FILE] = self._columns[TRAIN_FILE]
         self._roles = roles
         self.trained, self.held = (Labels(roles.target, table.columns[roles.target].type) for _ in range(2))
-        self.total, self.latest = 0.0, -math.inf
+        self.total, self.latest, self.newest, self.too_old = 0.0, -math.inf, -math.inf, 0
         for name, columns in self._columns.items():
             write_header(self._files[name], columns)
         self._files[LABELS_FILE].write(b"[")
@@ -75,6 +79,13 @@ class _Parts:
         ):
             write_rows(files[name], [batch.cells[column].where(chosen) for column in self._columns[name]])
             counted.add(target.values.to_pylist(), target.where(chosen).counts().tolist())
+        if REFIT_FILE in files:
+            kept = sides.trained | sides.held
+            write_rows(
+                files[REFIT_FILE], [batch.cells[name].where(kept) for name in self._columns[REFIT_FILE]]
+            )
+            self.newest = max(self.newest, sides.times[kept].max(initial=-math.inf))
+            self.too_old += int((~kept & ~np.isnan(sides.times)).sum())
         if self.trained.type == "number":
             self.total += float((quantities(target, "number")[target.codes[sides.trained]] / 2**64).sum())
         times = sides.times[sides.trained]
@@ -101,7 +112,7 @@ def prepare(
         found["profile"]["witnesses"] = auditor.record()
 
     labels, trained, held, names = examination.labels, parts.trained, parts.held, list(table.columns)
-    shared = labels.rows - trained.rows - held.rows
+    shared = labels.rows - trained.rows - held.rows - parts.too_old
     if shared and roles.time:
         found["notes"].append(f"{roles.time!r} is blank in {shared:,} of the rows, so they were left out.")
     elif shared:
@@ -130,6 +141,8 @@ def prepare(
         "train_labels": trained.classes(),
         "train_mean": parts.total / max(1, trained.rows) * 2**64,
         "trained_until": parts.latest if math.isfinite(parts.latest) else None,
+        "refit_until": parts.newest if math.isfinite(parts.newest) else None,
+        "kept_since": splitter.earliest if math.isfinite(splitter.earliest) else None,
         "problems": {task: [error.cause, error.remedy] for task, error in problems.items() if error},
     }
     (output / SUMMARY_FILE).write_text(json.dumps(summary), encoding="utf-8")
@@ -154,6 +167,7 @@ def _lopsided(task: Task, trained: Labels, held: Labels, roles: Roles) -> InputE
     )
     if roles.time:
         remedy = f"The newest rows by {roles.time!r} are held out. Supply more rows, or change split.window."
+        remedy += " It must be shorter than data.history." if roles.history else ""
     if held.rows < MIN_HOLDOUT_ROWS or trained.rows < MIN_TRAINING_ROWS:
         return InputError(
             f"There are too few rows to split: {trained.rows} would train and {held.rows} would be held out.",

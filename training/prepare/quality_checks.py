@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..checks import leakage
 from ..common.cells import folded
 from ..common.errors import listed
 from ..dataset.target import Labels
-from . import leakage
 from .profiling import Profiler
 
 RARE_CLASS_ROWS = 10
@@ -21,17 +21,28 @@ _CATEGORIES = 30
 _DESCRIBED_COLUMNS = 500
 
 
-def findings(
+def leaks_of(
     profiler: Profiler, sample: pd.DataFrame, labels: Labels, usable: Sequence[str]
-) -> dict[str, str]:
-    """The text of each check that finds something."""
-    found = {}
+) -> tuple[list[str], list[str]]:
+    """The columns that give the target away alone, and those that do so together."""
     target, classes = sample[labels.name], labels.inferred_task() == "classification"
     features = sample[list(usable)]
     # Of a date, only whether it is there: a day of leaving gives churn away.
     features = features.assign(**{n: features[n] != "" for n in usable if profiler.columns[n].type == "date"})
     telling = leakage.leaking_columns(features, target, classes=classes)
-    sums = leakage.leaking_sum(features.drop(columns=telling), target)
+    return telling, leakage.leaking_sum(features.drop(columns=telling), target)
+
+
+def findings(
+    profiler: Profiler,
+    sample: pd.DataFrame,
+    labels: Labels,
+    usable: Sequence[str],
+    leaks: tuple[list[str], list[str]] | None = None,
+) -> dict[str, str]:
+    """The text of each check that finds something. `leaks` is the result of `leaks_of`, if that is known."""
+    found = {}
+    telling, sums = leaks or leaks_of(profiler, sample, labels, usable)
     if telling or sums:
         ways = [f"{listed(telling)} alone"] * bool(telling) + [f"{listed(sums)} together"] * bool(sums)
         found["leaks"] = (

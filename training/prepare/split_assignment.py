@@ -13,7 +13,7 @@ from ..dataset.column_roles import Roles
 from ..reader.arrays import Mask, matching, quantities
 from ..reader.table import Batch, Table
 from .part_writer import batch_positions
-from .time_window import RULE, parse_window
+from .time_window import length_in
 
 Doubles = npt.NDArray[np.float64]
 
@@ -28,7 +28,7 @@ class SplitAssignment(NamedTuple):
 class Splitter:
     def __init__(self, table: Table, roles: Roles, fraction: float, *, by_file: bool) -> None:
         self._table, self._roles, self._fraction = table, roles, fraction
-        self._cutoff = self._last_moment_to_train(roles.time) if roles.time else math.nan
+        self.earliest, self._cutoff = self._span_to_train(roles.time) if roles.time else (-math.inf, math.nan)
         self._in_file = self._groups_in_file() if by_file else None
 
     def sides(self, batch: Batch) -> SplitAssignment:
@@ -40,14 +40,15 @@ class Splitter:
             return SplitAssignment(~held & ~np.isin(groups, self._in_file), held, groups, times)
         if self._roles.time:
             # A row with no time goes nowhere, since it may later get one that is in the window.
-            return SplitAssignment(times <= self._cutoff, times > self._cutoff, groups, times)
+            trained = (times >= self.earliest) & (times <= self._cutoff)
+            return SplitAssignment(trained, times > self._cutoff, groups, times)
         held = groups < self._fraction
         return SplitAssignment(~held, held, groups, times)
 
     def _times(self, batch: Batch, name: str) -> Doubles:
         return quantities(batch.cells[name], self._table.columns[name].type)[batch.cells[name].codes]
 
-    def _last_moment_to_train(self, name: str) -> float:
+    def _span_to_train(self, name: str) -> tuple[float, float]:
         column, low, high = self._table.columns[name], math.inf, -math.inf
         if column.type not in ("date", "number"):
             raise column.unsettled or InputError(
@@ -59,15 +60,11 @@ class Splitter:
             times = self._times(batch, name)[~matching(target.values, "")[target.codes]]
             times = times[~np.isnan(times)]
             low, high = min(low, times.min(initial=math.inf)), max(high, times.max(initial=-math.inf))
-        window = parse_window(self._roles.window or "")
-        if window is None:
-            return float(high) - self._fraction * (float(high) - float(low))
-        if window[1] != (column.type == "date"):
-            raise InputError(
-                f"split.window is {self._roles.window}, but {name!r} holds {column.type}s.",
-                f"{RULE.capitalize()} data.types can declare numbers to be dates.",
-            )
-        return high - window[0]
+        history, window = self._roles.history, self._roles.window
+        earliest = high - length_in(history, "data.history", name, column.type) if history else -math.inf
+        if window:
+            return float(earliest), high - length_in(window, "split.window", name, column.type)
+        return float(earliest), float(high) - self._fraction * (float(high) - float(max(low, earliest)))
 
     def _groups_in_file(self) -> Doubles:
         hashed = self._roles.hashed

@@ -13,7 +13,7 @@ from ..reader.arrays import flags
 from ..reader.table import Batch, Table
 from .feature_schema import dates_as_numbers, schema_of, unusable
 from .profiling import Profiler
-from .quality_checks import findings, profile_of
+from .quality_checks import findings, leaks_of, profile_of
 
 
 class TargetAnalysis:
@@ -49,10 +49,12 @@ class TargetAnalysis:
         if unlabelled := self._table.rows - labels.rows:
             rows = "1 row has" if unlabelled == 1 else f"{unlabelled:,} rows have"
             notes.append(f"{rows} no {labels.name!r} and {'was' if unlabelled == 1 else 'were'} left out.")
+        telling, sums = leaks_of(profiler, sample, labels, usable)
         return {
             "schema": schema_of(profiler, reading, labels.name, self.features, unused),
             "notes": notes,
             "unused_notes": why,
-            "findings": findings(profiler, sample, labels, usable),
+            "findings": findings(profiler, sample, labels, usable, (telling, sums)),
+            "leaks": [*telling, *sums],
             "profile": profile_of(profiler, sample, [labels.name, *usable]),
         }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,15 +18,19 @@ _SECONDS = 10
 
 
 def importance(
-    answer: Callable[[pd.DataFrame], pd.DataFrame], rows: pd.DataFrame, truth: pd.Series[str], task: str
+    answer: Callable[[pd.DataFrame], pd.DataFrame],
+    rows: pd.DataFrame,
+    truth: pd.Series[str],
+    task: str,
+    columns: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The rise in loss for each column that there was time for."""
+    """The rise in loss for each column, or each of `columns`, that there was time for."""
     random, deadline = np.random.RandomState(0), time.monotonic() + _SECONDS
     chosen = random.permutation(len(rows))[:_ROWS]
     rows, actual = rows.iloc[chosen].reset_index(drop=True), truth.iloc[chosen].to_numpy()
     measure, before = _loss(answer(rows), actual, task)
     rises = {}
-    for name in rows.columns:
+    for name in columns or rows.columns:
         if time.monotonic() > deadline:
             break
         shuffled = rows.copy()
@@ -34,7 +38,7 @@ def importance(
         rise = _loss(answer(shuffled), actual, task)[1] - before
         if np.isfinite(rise):
             rises[name] = rise
-    return {"measure": measure, "rises": rises, "columns": rows.shape[1]}
+    return {"measure": measure, "loss": before, "rises": rises, "columns": rows.shape[1]}
 
 
 def _loss(answers: pd.DataFrame, actual: Any, task: str) -> tuple[str, float]:

@@ -36,6 +36,10 @@ class AzureModels:
         with ThreadPoolExecutor(THREADS) as pool:
             return sorted(pool.map(self._record, found or ()), key=lambda version: version.version)
 
+    def restore(self, name: str) -> list[ModelVersion]:
+        """Azure keeps the registry itself, and a version leaves it only when a person deletes it."""
+        return []
+
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
         versions = self.versions(name)
         if version := version_from(lineage.entry, versions):

@@ -1,16 +1,27 @@
 """The local registry: MLflow's, with each version's files and lineage in a folder of its own."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retrainer.backends.local.forkserver.client import with_mlflow
 from retrainer.backends.local.mlflow_store.database import open_client, path_of
-from retrainer.backends.local.mlflow_store.registry_sql import Entry, entries
+from retrainer.backends.local.mlflow_store.registry_sql import Entry, entries, tags_of_all_versions
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
+from retrainer.backends.local.state.model_folder import (
+    LINEAGE_FILE,
+    REGISTRATION_FILE,
+    ModelFolder,
+    Registration,
+    lost_among,
+    model_folders,
+)
 from retrainer.core.errors import ChampionChangedError, RetrainerError, UsageError
+from retrainer.core.formatting import counted
 from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
 from retrainer.core.registry.lineage_tags import ENTRY_TAG, SOURCE_TAG, lineage_tags
 from retrainer.core.system.atomic_files import publish
@@ -19,8 +30,6 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 CHAMPION_ALIAS = "champion"
-# A file, since a wide table's lineage outgrows a tag.
-LINEAGE_FILE = "retrainer-lineage.json"
 _MAX_TAG_LENGTH = 5000
 
 
@@ -29,7 +38,19 @@ class LocalModels:
         self._layout = layout
 
     def versions(self, name: str) -> list[ModelVersion]:
-        return [self._record(name, entry) for entry in entries(self._layout, name)]
+        versions = self._registered(name)
+        if lost := self._lost(name, versions):
+            raise RetrainerError(
+                f"The registry in {self._layout.database} has lost {counted(len(lost), 'version')} of "
+                f"{name}, whose files are still in {self._layout.models}.",
+                "Nothing was changed. To register them again, run: retrainer model restore",
+            )
+        return versions
+
+    def restore(self, name: str) -> list[ModelVersion]:
+        if not self._lost(name, self._registered(name)):
+            return []
+        return with_mlflow(self._restore, name, withheld=self._layout.withheld_env)
 
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
         found = entries(self._layout, name)
@@ -39,22 +60,63 @@ class LocalModels:
         return with_mlflow(self._add, name, lineage, after, withheld=self._layout.withheld_env)
 
     def _add(self, name: str, lineage: Lineage, after: int | None) -> ModelVersion:
-        client = open_client(self._layout)
-        with locked(self._layout.lock(f"model-{name}")):
+        with self._writing(name) as client:
             versions = self.versions(name)
-            if not client.search_registered_models(f"name = '{name}'"):
-                client.create_registered_model(name)
             if version_from(lineage.entry, versions) is None:
                 if (versions[-1].version if versions else None) != after:
                     raise ChampionChangedError(f"Another run has registered a version of {name}.")
                 self._create(client, name, lineage)
                 versions = self.versions(name)
-            champion = str(versions[-1].version)
-            if str(client.get_registered_model(name).aliases.get(CHAMPION_ALIAS)) != champion:
-                client.set_registered_model_alias(name, CHAMPION_ALIAS, champion)
         version = version_from(lineage.entry, versions)
         assert version is not None
         return version
+
+    def _restore(self, name: str) -> list[ModelVersion]:
+        with self._writing(name) as client:
+            lost = self._lost(name, self._registered(name))
+            for folder in lost:
+                stored, lineage = folder.registration(), folder.lineage()
+                # A rollback says which version it followed.
+                number = stored.version if stored else lineage.replaces and lineage.replaces + 1
+                created = folder.created()
+                while (made := self._add_version(client, name, folder, lineage)) < (number or 0):
+                    # MLflow counts up, so this skips the number of a version that had been deleted.
+                    client.delete_model_version(name, str(made))
+                folder.record(Registration(version=made, created=created))
+            return [each for each in self._registered(name) if each.path in {folder.path for folder in lost}]
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator["MlflowClient"]:
+        """One writer at a time. Afterwards the alias and each folder's registration follow the registry."""
+        client = open_client(self._layout)
+        with locked(self._layout.lock(f"model-{name}")):
+            if not client.search_registered_models(f"name = '{name}'"):
+                client.create_registered_model(name)
+            yield client
+            versions = {each.path: each for each in self.versions(name)}
+            for folder in model_folders(self._layout, name):
+                known = versions.get(folder.path)
+                folder.record(
+                    Registration(version=known.version, created=known.created) if known else Registration()
+                )
+            champion = str(max(each.version for each in self._registered(name)))
+            if str(client.get_registered_model(name).aliases.get(CHAMPION_ALIAS)) != champion:
+                client.set_registered_model_alias(name, CHAMPION_ALIAS, champion)
+
+    def _registered(self, name: str) -> list[ModelVersion]:
+        return [self._record(name, entry) for entry in entries(self._layout, name)]
+
+    def _lost(self, name: str, versions: list[ModelVersion]) -> list[ModelFolder]:
+        paths, latest = {each.path for each in versions}, versions[-1].created if versions else None
+        if not (
+            strays := lost_among(
+                [f for f in model_folders(self._layout, name) if f.path not in paths], latest
+            )
+        ):
+            return []
+        # Read last, so that a version that another run has just added is among them.
+        known = set(map(_folder_name, tags_of_all_versions(self._layout, name)))
+        return [each for each in strays if each.path.name not in known]
 
     def fetch(self, version: ModelVersion) -> Path:
         assert version.path is not None
@@ -69,25 +131,36 @@ class LocalModels:
         with self._layout.staged() as copy:
             shutil.copytree(source, copy, dirs_exist_ok=True)
             (copy / LINEAGE_FILE).write_text(lineage.model_dump_json(indent=2), encoding="utf-8")
+            ModelFolder(copy).record(Registration())
             if not publish(copy, folder):
                 # Left by a run that died before its version was created.
-                (copy / LINEAGE_FILE).replace(folder / LINEAGE_FILE)
+                for file in (REGISTRATION_FILE, LINEAGE_FILE):
+                    (copy / file).replace(folder / file)
+        self._add_version(client, name, ModelFolder(folder), lineage)
+
+    def _add_version(self, client: "MlflowClient", name: str, folder: ModelFolder, lineage: Lineage) -> int:
         tags = {key: value[:_MAX_TAG_LENGTH] for key, value in lineage_tags(lineage).items()}
-        client.create_model_version(name, folder.as_uri(), lineage.run_id, tags)
+        return int(client.create_model_version(name, folder.path.as_uri(), lineage.run_id, tags).version)
 
     def _record(self, name: str, version: Entry) -> ModelVersion:
-        folder = self._layout.models / version.tags.get(ENTRY_TAG, version.tags.get(SOURCE_TAG, ""))
+        folder = self._layout.models / _folder_name(version.tags)
         ours = SOURCE_TAG in version.tags
         if ours and not (folder / LINEAGE_FILE).exists():
             raise RetrainerError(
                 f"The files of {name} version {version.version} are missing from {folder}.",
                 "Restore them from a backup, or delete that version in MLflow.",
             )
+        # A restored version keeps its age.
+        stored = ModelFolder(folder).registration() if ours else None
         return ModelVersion(
             name=name,
             version=version.version,
             path=folder if ours else path_of(version.source),
-            created=datetime.fromtimestamp(version.created_ms / 1000, UTC),
-            lineage=Lineage.model_validate_json((folder / LINEAGE_FILE).read_bytes()) if ours else None,
+            created=(stored and stored.created) or datetime.fromtimestamp(version.created_ms / 1000, UTC),
+            lineage=ModelFolder(folder).lineage() if ours else None,
             uri=f"models:/{name}/{version.version}",
         )
+
+
+def _folder_name(tags: dict[str, str]) -> str:
+    return tags.get(ENTRY_TAG, tags.get(SOURCE_TAG, ""))

@@ -1,4 +1,4 @@
-"""`model list`, `model promote` and `model rollback`."""
+"""`model list`, `model promote`, `model rollback` and `model restore`."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -80,6 +80,25 @@ def rollback(
         _announce(place, loaded, *roll_back(place, loaded.name, to), as_json=as_json)
 
 
+@app.command()
+def restore(spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False) -> None:
+    """Register again the versions that the local registry has lost, from their lineage files."""
+    from retrainer.core.formatting import counted
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    loaded = load_spec(spec, workspace=workspace)
+    with (place := open_connection(connection_for(loaded))).in_use():
+        restored = place.models.restore(loaded.name)
+    if as_json:
+        print_json([_record(version, champion=version is restored[-1]) for version in restored])
+    elif restored:
+        champion = f"{loaded.name} version {restored[-1].version}"
+        say(f"Restored {counted(len(restored), 'version')}, and {champion} is the champion.")
+    else:
+        say(f"The registry has lost no version of {loaded.name}.")
+
+
 def _announce(
     place: "Workspace", spec: "Spec", version: "ModelVersion", added: bool, *, as_json: bool
 ) -> None:
@@ -101,6 +120,8 @@ def _announce(
 
 
 def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
+    from retrainer.core.formatting import describe_rows_seen
+
     record = version.model_dump(mode="json", exclude={"lineage"}) | {"champion": champion}
     if (lineage := version.lineage) is None:
         return record
@@ -121,6 +142,9 @@ def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
         "score": lineage.score,
         "by_hand": lineage.by_hand,
         "restores": lineage.restores,
+        "refit_of": lineage.refit_of,
+        "trained_rows": lineage.trained_rows if lineage.data.task else None,
+        "trained_on": describe_rows_seen(lineage) if lineage.data.task else None,
         "split": lineage.data.preparation.rule.model_dump(mode="json") if lineage.data.task else None,
         "holdout": lineage.holdout,
         "validation": lineage.validation,

@@ -3,7 +3,9 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from retrainer.cli.options import (
     DEFAULT_SPEC,
@@ -15,6 +17,7 @@ from retrainer.cli.options import (
     open_connection,
 )
 from retrainer.cli.output import command_line, note, print_json, print_table, program, say
+from retrainer.core.errors import RowsStoppedError
 
 if TYPE_CHECKING:
     from retrainer.core.result import RunResult
@@ -81,16 +84,26 @@ def run(
     force: Force = False,
     workspace: WorkspaceName = None,
     as_json: AsJson = False,
+    accept_rows: Annotated[
+        str,
+        typer.Option(
+            metavar="JOB", help="Accept the new rows that this check job stopped.", show_default=False
+        ),
+    ] = "",
 ) -> None:
     """Run the lifecycle once."""
-    result = run_with_display(spec, overrides or [], force=force, workspace=workspace)
+    result = run_with_display(
+        spec, overrides or [], force=force, workspace=workspace, accept_rows=accept_rows
+    )
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
         summarise(result, spec, workspace=workspace)
 
 
-def run_with_display(spec: Path, overrides: list[str], *, force: bool, workspace: str | None) -> "RunResult":
+def run_with_display(
+    spec: Path, overrides: list[str], *, force: bool, workspace: str | None, accept_rows: str = ""
+) -> "RunResult":
     from retrainer.cli.display import showing_progress
     from retrainer.core.checks.preflight import check_spec
     from retrainer.core.spec import load_spec
@@ -106,7 +119,18 @@ def run_with_display(spec: Path, overrides: list[str], *, force: bool, workspace
         with place.in_use(), showing_progress():
             from retrainer.deployments.run_once import run_once
 
-            return run_once(loaded.file, connection.home, overrides, force=force, workspace=workspace)
+            return run_once(
+                loaded.file,
+                connection.home,
+                overrides,
+                force=force,
+                workspace=workspace,
+                accept_rows=accept_rows,
+            )
+    except RowsStoppedError as error:
+        raise RowsStoppedError.of(
+            error.cause, error.job, command_line("run", spec, workspace, overrides)
+        ) from None
     except KeyboardInterrupt:
         print("Interrupted. Run this again to go on: finished jobs are reused.", file=sys.stderr)
         raise SystemExit(130) from None
@@ -130,6 +154,9 @@ def summarise(
         say(notice)
     started = sum(not job.reused for job in result.jobs)
     facts = {"jobs": f"{started} started, {len(result.jobs) - started} reused"}
+    if fresh := result.champion_on_new_rows:
+        scores = f"{fresh.metric} {fresh.score:.4f} on them, and {fresh.expected:.4f} was expected"
+        facts["new rows"] = f"{fresh.rows:,}; the champion scored {scores}"
     if best := next((trial for trial in result.trials if trial.best), None):
         beaten = "" if best.name == result.source else "; the training job did as well or better"
         facts["best trial"] = (

@@ -4,11 +4,14 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
+from retrainer.core.checks.leaks import has_new_leak
 from retrainer.core.errors import UsageError
+from retrainer.core.evaluation.comparability import why_another_target
 from retrainer.core.records import ColumnProfile, Dataset, ModelVersion, Profile
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.data import Checks
 from retrainer.training.common.cells import folded
+from retrainer.training.common.date_parts import is_date_part
 from retrainer.training.common.errors import listed
 
 Findings = Iterator[tuple[str, str]]
@@ -18,14 +21,18 @@ _SHOWN = 8
 
 def check_data(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> list[str]:
     """The notes and warnings to show. Raises UsageError if a check stops the run."""
-    checks, found = spec.data.checks, _findings(spec, data, versions)
-    if stops := [(check, text) for check, text in found if getattr(checks, check) == "stop"]:
+    found, champion = _findings(spec, data, versions), versions[-1].lineage if versions else None
+    actions = spec.data.checks.model_dump()
+    if actions["leaks"] == "auto":
+        comparable = champion and not why_another_target(champion.data, data)
+        actions["leaks"] = "stop" if champion and comparable and has_new_leak(champion.data, data) else "warn"
+    if stops := [(check, text) for check, text in found if actions[check] == "stop"]:
         flags = " ".join(f"--set data.checks.{check}=warn" for check, _ in stops)
         raise UsageError(
             " ".join(text for _, text in stops),
             f"No model was trained or replaced. If this is meant, run with {flags}",
         )
-    warnings = [text for check, text in found if getattr(checks, check) == "warn"]
+    warnings = [text for check, text in found if actions[check] == "warn"]
     return [*data.notes, *(data.unused_notes if spec.train.bundled else ()), *warnings]
 
 
@@ -84,6 +91,7 @@ def _values(
         elif (
             old.sampled
             and new.sampled
+            and not is_of_the_calendar(name, new)
             and (moved := drift(old, new)) > max(checks.max_drift, _noise(old, new))
         ):
             drifted[f"{name!r} by {moved:.2f}"] = moved
@@ -94,6 +102,11 @@ def _values(
     if drifted:
         worst = sorted(drifted, key=lambda text: -drifted[text])
         yield "drift", f"Columns have drifted from the champion's data, on a scale to 1: {_some(worst)}."
+
+
+def is_of_the_calendar(name: str, column: ColumnProfile) -> bool:
+    """Such a column moves with the time of year, which is no drift."""
+    return is_date_part(name, min(column.quantiles, default=0), max(column.quantiles, default=0))
 
 
 def drift(old: ColumnProfile, new: ColumnProfile) -> float:

@@ -47,6 +47,7 @@ def options_for(spec: Spec, champion: ModelVersion | None, holdout: str | None =
         time=spec.split.time,
         window=spec.split.window,
         holdout=holdout,
+        history=spec.data.history,
     )
 
 
@@ -108,6 +109,7 @@ def preparation_of(names: Sequence[str], options: Options, hints: Callable[[], H
             window=roles.window,
             holdout=options.holdout,
             identity=roles.identity if roles.key else (),
+            history=roles.history,
         ),
     )
 
@@ -124,6 +126,7 @@ def roles_of(preparation: Preparation) -> Roles:
         rule.time,
         rule.window,
         preparation.hidden,
+        rule.history,
     )
 
 

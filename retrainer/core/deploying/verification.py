@@ -12,11 +12,9 @@ import pandas as pd
 
 from retrainer.core.deploying.endpoints import OnlineEndpoints
 from retrainer.core.errors import RetrainerError
+from retrainer.core.evaluation.holdout_scoring import predict_holdout
 from retrainer.core.evaluation.load_predictions import load_scoring_outputs
-from retrainer.core.jobs.attempts import submit_or_attach
-from retrainer.core.jobs.code_snapshot import bundled_code
-from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import EXACT_SETTING, scoring_request
+from retrainer.core.jobs.requests import EXACT_SETTING
 from retrainer.core.records import Lineage, Run
 from retrainer.core.spec import Spec
 from retrainer.core.system.retry import retry
@@ -104,11 +102,8 @@ def _scoring_job(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> 
     if job and job.step == "score" and job.status == "completed" and not job.expired:
         return job.name
     # It was promoted by hand, perhaps without ever meeting the gate.
-    workspace.resources.ensure_code(code := bundled_code())
-    environment = workspace.resources.restore_environment(model.environment)
     training = workspace.jobs.request(model.jobs[0])
-    request = scoring_request(spec, training, model, model.data, code.version, environment)
-    return wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run), run).job.name
+    return predict_holdout(workspace, spec, training, model, model.data, run).job.name
 
 
 def _value(cell: str, *, text: bool, exact: bool) -> object:

@@ -13,12 +13,8 @@ def why_incomparable(champion: ModelVersion, data: Dataset) -> str | None:
     if champion.lineage is None:
         return "retrainer did not register it, so the rows that it trained on are unknown"
     then = champion.lineage.data
-    if then.task is None or data.task is None:
-        return None if then.task == data.task else "only one of the two was trained on data with a target"
-    if (folded(then.preparation.target), then.task) != (folded(data.preparation.target), data.task):
-        return f"it was trained for {then.task} of {then.preparation.target!r}"
-    if _relabelled(then.labels, data.labels):
-        return f"it was trained on the labels {listed(then.labels)}, and they are now {listed(data.labels)}"
+    if (why := why_another_target(then, data)) or data.task is None:
+        return why
     old, new = then.preparation.rule, data.preparation.rule
     # A smaller fraction holds out a subset of the same rows.
     same_hash = old.scheme == new.scheme and set(map(folded, old.columns)) == set(map(folded, new.columns))
@@ -39,6 +35,17 @@ def why_incomparable(champion: ModelVersion, data: Dataset) -> str | None:
             "rows that it trained on are now held out, with a changed cell or key. Set split.key to a column "
             "that never changes"
         )
+    return None
+
+
+def why_another_target(then: Dataset, data: Dataset) -> str | None:
+    """Why a model of the earlier data does not predict today's target, if it does not."""
+    if then.task is None or data.task is None:
+        return None if then.task == data.task else "only one of the two was trained on data with a target"
+    if (folded(then.preparation.target), then.task) != (folded(data.preparation.target), data.task):
+        return f"it was trained for {then.task} of {then.preparation.target!r}"
+    if _relabelled(then.labels, data.labels):
+        return f"it was trained on the labels {listed(then.labels)}, and they are now {listed(data.labels)}"
     return None
 
 

@@ -1,9 +1,12 @@
 """Evaluates a run's challenger: scores it where that is needed, and asks the gate for a verdict."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
+from retrainer.core.checks.leaks import leaks_left_behind
 from retrainer.core.evaluation.challenger import choose_challenger, reported_metric
 from retrainer.core.evaluation.comparability import is_overtaken, why_incomparable
+from retrainer.core.evaluation.recipe import Change, change_since
 from retrainer.core.evaluation.rollback_guard import undoes_rollback, with_trainers
 from retrainer.core.records import (
     Dataset,
@@ -14,10 +17,11 @@ from retrainer.core.records import (
     Run,
     Verdict,
     Work,
-    version_from,
+    version_judged_as,
 )
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
+from retrainer.training.common.errors import listed
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class _Evaluation:
     challenger: Lineage
     scoring: tuple[Work, ...] = ()
     plot_data: PlotData = field(default_factory=PlotData)
+    refit: Work | None = None
+
+    def adding(self, sentence: str, **changes: object) -> "_Evaluation":
+        reason = f"{self.verdict.reason} {sentence}"
+        return replace(self, verdict=self.verdict.model_copy(update={"reason": reason, **changes}))
 
 
 def evaluate_challenger(
@@ -35,8 +44,8 @@ def evaluate_challenger(
     """Picks the challenger and judges it against the champion as it is now. Registers nothing."""
     challenger = choose_challenger(data, training, sweep).model_copy(update={"flow_run": run.id})
     versions = workspace.models.versions(spec.name)
-    champion = versions[-1] if versions else None
-    if (earlier := version_from(challenger.source, versions)) and earlier.lineage:
+    champion = rival = versions[-1] if versions else None
+    if (earlier := version_judged_as(challenger.source, versions)) and earlier.lineage:
         found = _Evaluation(_already_registered(earlier, versions[-1], sweep, run), earlier.lineage)
     elif newer := is_overtaken(data, versions):
         reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
@@ -46,15 +55,28 @@ def evaluate_challenger(
         known = with_trainers(workspace.jobs, versions)
         undone = undoes_rollback(challenger, known, default_environment=spec.environment.is_default)
         rolled_back = undone.version if undone else None
+        defending = champion.lineage if champion else None
+        # No honest model could beat a champion that reads the answer from a column.
+        if leaks := leaks_left_behind(defending.data, data) if defending else []:
+            rival = defending = None
+        change = change_since(defending, workspace.jobs, spec, data, (sweep or training).request)
         if data.task:
-            found = _on_holdout(workspace, spec, training, challenger, champion, rolled_back, run)
+            found = _on_holdout(workspace, spec, training, challenger, rival, rolled_back, change, run)
         else:
-            found = _self_reported(spec, challenger, champion, rolled_back)
+            found = _self_reported(spec, challenger, champion, rolled_back, change)
+        if champion and leaks:
+            found = found.adding(
+                f"Version {champion.version} does not count, since it was trained on {listed(leaks)}, "
+                "a leak that is now left out."
+            )
+        if spec.refits and found.verdict.outcome == "promoted":
+            found = _refitted(workspace, spec, found, training, sweep, defending, run)
     return Judgement(
         verdict=found.verdict,
         challenger=found.challenger,
         champion=champion,
-        rival=champion,
+        rival=rival,
+        refit=found.refit,
         data=data,
         training=training,
         sweep=sweep,
@@ -70,6 +92,7 @@ def _on_holdout(
     challenger: Lineage,
     champion: ModelVersion | None,
     rolled_back: int | None,
+    change: Change,
     run: Run,
 ) -> _Evaluation:
     # Only now, since these import NumPy and pandas, which would be much of an unchanged run.
@@ -87,6 +110,7 @@ def _on_holdout(
         rival,
         left_out=challenger.data.holdout_rows - len(holdout.truth),
         rolled_back=rolled_back,
+        change=change,
     )
     drifted_from = defending.drifted_from if defending else None
     if defending and verdict.on_new_rows:
@@ -101,11 +125,42 @@ def _on_holdout(
     if champion and rival.predictions:
         models[f"version {champion.version}"] = rival.predictions
     plot_data = plot_data_of(holdout, models, scored.importance)
-    return _Evaluation(verdict, challenger.model_copy(update=learned), scored.jobs, plot_data)
+    found = _Evaluation(verdict, challenger.model_copy(update=learned), scored.jobs, plot_data)
+    if defending and defending.refit_of and verdict.champion is not None:
+        return found.adding("The champion's score is that of its model before the refit.")
+    return found
+
+
+def _refitted(
+    workspace: Workspace,
+    spec: Spec,
+    won: _Evaluation,
+    training: Work,
+    sweep: Work | None,
+    champion: Lineage | None,
+    run: Run,
+) -> _Evaluation:
+    from retrainer.core.evaluation.refit import refit
+
+    judged = won.challenger
+    if judged.data.refit_until is None:
+        return won.adding("It is not refitted, since an earlier release prepared this version of the data.")
+    done = refit(workspace, spec, judged, training, sweep, run)
+    won = replace(won, scoring=(*won.scoring, done.scoring), refit=done.work)
+    if (found := done.disagreement) is None:
+        return replace(won, challenger=done.model).adding(
+            f"It was refitted on all {done.model.trained_rows:,} rows."
+        )
+    worse = f"But its refit on all the rows scores {found.challenger:.4f} against {found.rival:.4f}"
+    if champion and (champion.trained_until or -math.inf) > (judged.trained_until or math.inf):
+        return won.adding(
+            f"{worse}, and without the refit it has older rows than the champion.", outcome="kept"
+        )
+    return won.adding(f"{worse}, so it is registered as it was judged.")
 
 
 def _self_reported(
-    spec: Spec, challenger: Lineage, champion: ModelVersion | None, rolled_back: int | None
+    spec: Spec, challenger: Lineage, champion: ModelVersion | None, rolled_back: int | None, change: Change
 ) -> _Evaluation:
     from retrainer.core.evaluation.gate import Rival
     from retrainer.core.evaluation.verdicts import judge_reported
@@ -114,7 +169,9 @@ def _self_reported(
     why = why_incomparable(champion, challenger.data) if champion else None
     theirs = champion.lineage.validation.get(metric) if champion and champion.lineage and not why else None
     rival, ours = Rival(champion.version if champion else None, None, why), challenger.validation[metric]
-    verdict = judge_reported(spec.promote, metric, goal, ours, rival, theirs, rolled_back=rolled_back)
+    verdict = judge_reported(
+        spec.promote, metric, goal, ours, rival, theirs, rolled_back=rolled_back, change=change
+    )
     return _Evaluation(verdict, challenger.model_copy(update={"metric": metric}))
 
 

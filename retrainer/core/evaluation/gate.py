@@ -11,14 +11,17 @@ from retrainer.core.evaluation.bootstrap import beats_chance, point_score
 from retrainer.core.evaluation.challenger import gain
 from retrainer.core.evaluation.comparisons import PairedPredictions
 from retrainer.core.evaluation.holdout import Holdout, Predictions
+from retrainer.core.evaluation.recipe import NO_CHANGE, Change
 from retrainer.core.records import Comparison, Outcome
 from retrainer.core.spec.schema import Promote
-from retrainer.training.catalog.metrics import FALLBACK_METRIC, Goal, metric_named
+from retrainer.training.catalog.metrics import FALLBACK_METRIC, Goal, Metric, metric_named
 
 # In points of a score that is at most 1, and as a share of the champion's for a loss.
 DEFAULT_MIN_IMPROVEMENT = 0.002
 # A first model is judged once, so it needs less than a challenger that may come every week.
 FIRST_CONFIDENCE = 0.95
+# A model is much worse if it surely has this much more loss.
+MUCH_WORSE = 0.02
 # Sums of the same numbers in another order can differ by this much.
 _ROUNDING = 1e-12
 
@@ -31,11 +34,15 @@ class Rule(Enum):
     PROMOTE_WHEN = auto()
     FLOOR_UNMEASURABLE = auto()
     BELOW_FLOOR = auto()
+    SUSPECT_ROWS = auto()
     # Against the champion.
     INCOMPARABLE = auto()
     NO_WORSE = auto()
     WITHIN_TOLERANCE = auto()
     WORSE = auto()
+    NEWER_AND_NO_WORSE = auto()
+    NOT_CLEARLY_WORSE = auto()
+    CLEARLY_WORSE = auto()
     NO_BETTER = auto()
     SMALL_GAIN = auto()
     TOO_FEW_ROWS = auto()
@@ -110,6 +117,7 @@ def decide(
     challenger: Predictions,
     rival: Rival,
     rolled_back: int | None = None,
+    change: Change = NO_CHANGE,
 ) -> Decision:
     """Judges predictions of the holdout. `rolled_back` is a rejected version with the challenger's recipe."""
     asked, theirs = metric_named(metric), rival.predictions
@@ -122,7 +130,9 @@ def decide(
     ruling = Ruling("incomparable", Rule.INCOMPARABLE)
     if theirs:
         pair = PairedPredictions(used, holdout, challenger, theirs, promote.min_class_rows)
-        found, ruling = (_against_champion if rival.version else _against_constant)(promote, pair)
+        found, ruling = (
+            _against_champion(promote, pair, change) if rival.version else _against_constant(promote, pair)
+        )
 
     # The floor holds on the rows that decided.
     on_new_rows = ruling.rule is Rule.BETTER_ON_NEW_ROWS
@@ -131,6 +141,8 @@ def decide(
     measurable = challenger.probabilities is not None or not asked.needs_probabilities
     score = point_score(asked.name, holdout, challenger) if measurable else None
     ruling = _by_spec(promote, score, asked.goal) or ruling
+    if promote.when == "auto" and change.suspect_rows and ruling.promotes:
+        ruling, on_new_rows = Ruling("kept", Rule.SUSPECT_ROWS), False
     rival_score, guarded = found[0].rival if found else None, _by_rollback(promote, ruling, rolled_back)
     return Decision(ruling, used.name, ours, rival_score, tuple(found), on_new_rows, guarded)
 
@@ -143,11 +155,16 @@ def decide_self_reported(
     rival: Rival,
     theirs: float | None,
     rolled_back: int | None = None,
+    change: Change = NO_CHANGE,
 ) -> Decision:
     """Judges data with no target, where all that is known is the number that each job logged."""
-    if theirs is not None:
-        ruling = _by_gain(promote, gain(ours, theirs, goal), theirs, goal)
-        ruling = ruling or Ruling("promoted", Rule.REPORTED_BETTER)
+    if theirs is not None and promote.when == "auto" and change.newer_data:
+        # With no interval, the least gain that counts is also the least loss that does.
+        slack = _least_gain(promote, theirs, goal) if change.same_recipe else 0
+        ruling = _unless_worse(gain(ours, theirs, goal), slack)
+    elif theirs is not None:
+        by_gain = _by_gain(promote, gain(ours, theirs, goal), theirs, goal)
+        ruling = by_gain or Ruling("promoted", Rule.REPORTED_BETTER)
     elif rival.version:
         ruling = Ruling("incomparable", Rule.INCOMPARABLE)
     else:
@@ -156,7 +173,9 @@ def decide_self_reported(
     return Decision(ruling, metric, ours, theirs, rolled_back=_by_rollback(promote, ruling, rolled_back))
 
 
-def _against_champion(promote: Promote, pair: PairedPredictions) -> tuple[list[Comparison], Ruling]:
+def _against_champion(
+    promote: Promote, pair: PairedPredictions, change: Change
+) -> tuple[list[Comparison], Ruling]:
     new, drifted, goal = pair.holdout.new, pair.holdout.drifted, pair.metric.goal
     recent = pair.on(new) if new is not None and new.any() and not new.all() else None
     # Either test can promote, so they share the risk.
@@ -165,13 +184,25 @@ def _against_champion(promote: Promote, pair: PairedPredictions) -> tuple[list[C
     if overall is None:
         return [], Ruling("incomparable", Rule.INCOMPARABLE)
     found, deciding = [overall], pair
-    ruling = _by_gain(promote, overall.gain, overall.rival, goal) or _by_confidence(overall)
+    # A file that was only saved again has other bytes, but no new row.
+    newer = promote.when == "auto" and change.newer_data and (new is None or new.any() or change.rows_counted)
+    routine = newer and change.same_recipe and not overall.shortage and overall.high is not None
+
+    def is_worse(found: Comparison) -> bool:
+        return is_much_worse(found, pair.metric) if routine else _is_clearly_worse(found)
+
+    if routine and is_worse(overall):
+        ruling = Ruling("kept", Rule.CLEARLY_WORSE, overall)
+    elif newer:
+        ruling = _unless_worse(overall.gain, math.inf if routine else 0)
+    else:
+        ruling = _by_gain(promote, overall.gain, overall.rival, goal) or _by_confidence(overall)
 
     if recent and (fresh := recent.compare("Rows new since the champion's data", risk)):
         found.append(fresh)
         strictly = promote.model_copy(update={"when": "better"})
         on_fresh = _by_gain(strictly, fresh.gain, fresh.rival, goal) or _by_confidence(fresh)
-        if ruling.promotes and _is_clearly_worse(fresh):
+        if ruling.promotes and is_worse(fresh):
             ruling = Ruling("kept", Rule.WORSE_ON_NEW_ROWS, fresh)
         elif not ruling.promotes and on_fresh.promotes:
             ruling, deciding = Ruling("promoted", Rule.BETTER_ON_NEW_ROWS, fresh), recent
@@ -182,7 +213,7 @@ def _against_champion(promote: Promote, pair: PairedPredictions) -> tuple[list[C
         and (since := pair.on(drifted).compare("Rows since the drift", risk))
     ):
         found.append(since)
-        if ruling.promotes and deciding is pair and _is_clearly_worse(since):
+        if ruling.promotes and deciding is pair and is_worse(since):
             ruling = Ruling("kept", Rule.WORSE_SINCE_DRIFT, since)
 
     slices = deciding.compare_slices(1 - promote.confidence)
@@ -233,14 +264,24 @@ def _by_gain(promote: Promote, gained: float, theirs: float, goal: Goal) -> Ruli
             return Ruling("promoted", Rule.NO_WORSE)
         within = gained >= -promote.tolerance - _ROUNDING
         return Ruling("promoted", Rule.WITHIN_TOLERANCE) if within else Ruling("kept", Rule.WORSE)
-    least = promote.min_improvement
-    if least is None:
-        least = DEFAULT_MIN_IMPROVEMENT * (abs(theirs) if goal == "minimize" else 1)
+    least = _least_gain(promote, theirs, goal)
     if gained <= _ROUNDING:
         return Ruling("kept", Rule.NO_BETTER)
     if gained < least - _ROUNDING:
         return Ruling("kept", Rule.SMALL_GAIN, limit=least)
     return None
+
+
+def _least_gain(promote: Promote, theirs: float, goal: Goal) -> float:
+    default = DEFAULT_MIN_IMPROVEMENT * (abs(theirs) if goal == "minimize" else 1)
+    return default if promote.min_improvement is None else promote.min_improvement
+
+
+def _unless_worse(gained: float, slack: float) -> Ruling:
+    """For a challenger with newer data."""
+    if gained >= -_ROUNDING:
+        return Ruling("promoted", Rule.NEWER_AND_NO_WORSE)
+    return Ruling("promoted", Rule.NOT_CLEARLY_WORSE) if gained >= -slack else Ruling("kept", Rule.WORSE)
 
 
 def _by_confidence(found: Comparison) -> Ruling:
@@ -257,3 +298,9 @@ def _by_rollback(promote: Promote, ruling: Ruling, rolled_back: int | None) -> i
 
 def _is_clearly_worse(found: Comparison) -> bool:
     return not found.shortage and found.high is not None and found.high < 0
+
+
+def is_much_worse(found: Comparison, metric: Metric) -> bool:
+    """Two fits of one recipe differ by a little, and on enough rows even that is clear."""
+    loss = found.rival if metric.goal == "minimize" else 1 - found.rival
+    return _is_clearly_worse(found) and found.high is not None and found.high < -MUCH_WORSE * loss

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
 import numpy.typing as npt
 
 Array = npt.NDArray[Any]
@@ -47,12 +46,3 @@ class Holdout:
             drifted=None if self.drifted is None else self.drifted[rows],
             slices={name: cells[rows] for name, cells in self.slices.items()},
         )
-
-
-def new_rows(now: Array, before: Array) -> Array:
-    """Which of today's rows, given by their hashes, are beyond the copies that there were before."""
-    order = np.argsort(now, kind="stable")
-    copy = np.empty(len(now), dtype=np.int64)
-    copy[order] = np.arange(len(now)) - np.searchsorted(now[order], now[order])
-    known = np.sort(before)
-    return np.asarray(copy >= np.searchsorted(known, now, side="right") - np.searchsorted(known, now))

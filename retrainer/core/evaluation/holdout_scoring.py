@@ -61,11 +61,7 @@ def score_holdout(
     scoring: list[Work] = []
 
     def score(model: Lineage) -> ScoringOutputs:
-        code = bundled_code()
-        workspace.resources.ensure_code(code)
-        environment = workspace.resources.restore_environment(model.environment)
-        request = scoring_request(spec, training, model, data, code.version, environment)
-        scoring.append(submit_or_attach(workspace.jobs, request, run))
+        scoring.append(_submit(workspace, spec, training, model, data, run))
         try:
             scoring[-1] = wait_for_job(workspace.jobs, scoring[-1], run)
         except JobError:
@@ -89,7 +85,7 @@ def score_holdout(
         why = "it was trained on every row of the holdout, or on later ones"
     elif defending:
         try:
-            theirs = encode_predictions(score(defending).predictions, holdout.classes).at(unseen)
+            theirs = encode_predictions(score(defending.judged).predictions, holdout.classes).at(unseen)
             holdout, ours = holdout.at(unseen), ours.at(unseen)
         except (JobError, BuildError) as error:
             last = scoring[-1].job
@@ -99,6 +95,22 @@ def score_holdout(
             why = f"it could not score today's holdout ({_last_line(error)})"
     rival = Rival(champion.version if champion else None, theirs, why)
     return ScoredHoldout(holdout, ours, rival, scores, outputs.importance, tuple(scoring), defending)
+
+
+def predict_holdout(
+    workspace: Workspace, spec: Spec, training: JobRequest, model: Lineage, data: Dataset, run: Run
+) -> Work:
+    """The completed job in which one model has predicted the holdout."""
+    return wait_for_job(workspace.jobs, _submit(workspace, spec, training, model, data, run), run)
+
+
+def _submit(
+    workspace: Workspace, spec: Spec, training: JobRequest, model: Lineage, data: Dataset, run: Run
+) -> Work:
+    workspace.resources.ensure_code(code := bundled_code())
+    environment = workspace.resources.restore_environment(model.environment)
+    request = scoring_request(spec, training, model, data, code.version, environment)
+    return submit_or_attach(workspace.jobs, request, run)
 
 
 def _last_line(error: RetrainerError) -> str:

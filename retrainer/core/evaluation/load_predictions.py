@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from retrainer.core.errors import JobError
-from retrainer.core.evaluation.holdout import Array, Holdout, Predictions, new_rows
+from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace import Jobs, Resources
 from retrainer.training.catalog.metrics import metric_named
+from retrainer.training.checks.row_diff import new_rows
 from retrainer.training.common.cells import canonical_label, folded, is_number
 from retrainer.training.common.errors import listed
 from retrainer.training.common.files import MARKS_FILE, TRAINED_FILE
@@ -59,14 +60,18 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
 
 
 def holdout_of(
-    resources: Resources, data: Dataset, champion: Dataset | None, drifted_from: Dataset | None = None
+    resources: Resources,
+    data: Dataset,
+    champion: Dataset | None,
+    drifted_from: Dataset | None = None,
+    *,
+    labels: Iterable[str] = (),
 ) -> tuple[Holdout, Array]:
-    """With the rows that the champion did not train on."""
-    labels, marks = pd.Series(resources.holdout_labels(data)), _marks(resources, data)
-    known = {*data.labels, *(champion.labels if champion else ())}
-    classes = sorted(known, key=lambda label: (float(label) if is_number(label) else 0, label))
-    holdout = Holdout(_coded(labels, classes), groups=marks[:, 0], classes=classes)
-    unseen, rule = np.ones(len(labels), dtype=bool), data.preparation.rule
+    """With the rows that the champion did not train on. `labels` are more classes that a model knows."""
+    truth, marks = pd.Series(resources.holdout_labels(data)), _marks(resources, data)
+    classes = sorted_classes([*data.labels, *labels, *(champion.labels if champion else ())])
+    holdout = Holdout(encode_labels(truth, classes), groups=marks[:, 0], classes=classes)
+    unseen, rule = np.ones(len(truth), dtype=bool), data.preparation.rule
     # The first revision kept no marks.
     if champion is None or champion.preparation.revision < 2:
         return holdout, unseen
@@ -78,9 +83,13 @@ def holdout_of(
     def since(earlier: Dataset | None) -> Array | None:
         if earlier is None or _identity(earlier) != _identity(data):
             return None
-        return new_rows(marks[:, 1], _marks(resources, earlier)[:, 1])
+        return np.asarray(new_rows(marks[:, 1], _marks(resources, earlier)[:, 1]))
 
     return replace(holdout, new=since(champion), drifted=since(drifted_from)), unseen
+
+
+def sorted_classes(labels: Iterable[str]) -> list[str]:
+    return sorted(set(labels), key=lambda label: (float(label) if is_number(label) else 0, label))
 
 
 def _identity(data: Dataset) -> set[str]:
@@ -88,7 +97,7 @@ def _identity(data: Dataset) -> set[str]:
 
 
 def encode_predictions(predictions: pd.DataFrame, classes: Sequence[str]) -> Predictions:
-    predicted, rated = _coded(predictions[PREDICTION], classes), _rated(predictions)
+    predicted, rated = encode_labels(predictions[PREDICTION], classes), _rated(predictions)
     if not classes or not rated:
         return Predictions(predicted)
     probabilities = np.zeros((len(predictions), len(classes)))
@@ -121,7 +130,7 @@ def _rated(predictions: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _coded(cells: "pd.Series[str]", classes: Sequence[str]) -> Array:
+def encode_labels(cells: "pd.Series[str]", classes: Sequence[str]) -> Array:
     if not classes:
         return pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64)
     places = {label: place for place, label in enumerate(classes)}

@@ -29,7 +29,7 @@ def undoes_rollback(
         return (
             _same_code(challenger, model)
             and challenger.inputs == model.inputs
-            and _same_packages(challenger.environment, model.environment, default_environment)
+            and same_packages(challenger.environment, model.environment, default_environment)
         )
 
     for each in versions[:-1]:
@@ -68,7 +68,7 @@ def _same_code(challenger: Lineage, model: Lineage) -> bool:
     return challenger.code == model.code
 
 
-def _same_packages(ours: Environment, theirs: Environment, default: bool) -> bool:
+def same_packages(ours: Environment, theirs: Environment, default: bool) -> bool:
     if ours.version == theirs.version:
         return True
     if default and ours.reference:

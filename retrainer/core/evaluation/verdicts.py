@@ -2,6 +2,7 @@
 
 from retrainer.core.evaluation.gate import Decision, Rival, Rule, Ruling, decide, decide_self_reported
 from retrainer.core.evaluation.holdout import Holdout, Predictions
+from retrainer.core.evaluation.recipe import NO_CHANGE, Change
 from retrainer.core.records import Verdict
 from retrainer.core.spec.schema import Promote
 from retrainer.training.catalog.metrics import Goal
@@ -12,10 +13,14 @@ ENDINGS = {
     Rule.PROMOTE_WHEN: "and promote.when is {when}",
     Rule.FLOOR_UNMEASURABLE: "but promote.floor is set for {asked}",
     Rule.BELOW_FLOOR: "and its {asked} misses the floor of {limit:g}",
+    Rule.SUSPECT_ROWS: "but it was trained on suspect new rows, which nobody has accepted",
     Rule.INCOMPARABLE: "but version {version} cannot be judged beside it: {why}",
     Rule.NO_WORSE: "which is no worse",
     Rule.WITHIN_TOLERANCE: "which is within promote.tolerance",
     Rule.WORSE: "which is worse",
+    Rule.NEWER_AND_NO_WORSE: "which is no worse, and it has newer data",
+    Rule.NOT_CLEARLY_WORSE: "which is not clearly worse, and it is the same recipe on newer data",
+    Rule.CLEARLY_WORSE: "which is clearly worse{interval}",
     Rule.NO_BETTER: "which is no better",
     Rule.SMALL_GAIN: "a gain below promote.min_improvement ({limit:.4g})",
     Rule.TOO_FEW_ROWS: "but the holdout has {found.shortage}",
@@ -46,9 +51,10 @@ def judge(
     *,
     left_out: int = 0,
     rolled_back: int | None = None,
+    change: Change = NO_CHANGE,
 ) -> Verdict:
     """The verdict on predictions of the holdout, from which `left_out` rows have been taken."""
-    decision = decide(promote, metric, holdout, challenger, rival, rolled_back)
+    decision = decide(promote, metric, holdout, challenger, rival, rolled_back, change)
     why = rival.incomparable or f"its predictions give no finite {decision.metric}"
     ending = _ending(decision, promote, metric, rival.version, why)
     if decision.challenger is None:
@@ -79,9 +85,10 @@ def judge_reported(
     theirs: float | None,
     *,
     rolled_back: int | None = None,
+    change: Change = NO_CHANGE,
 ) -> Verdict:
     """The verdict on the numbers that two jobs logged, for data with no target."""
-    decision = decide_self_reported(promote, metric, goal, ours, rival, theirs, rolled_back)
+    decision = decide_self_reported(promote, metric, goal, ours, rival, theirs, rolled_back, change)
     ending = _ending(decision, promote, metric, rival.version, rival.incomparable or f"it logged no {metric}")
     against = "" if theirs is None else f" against {theirs:.4f} for version {rival.version}"
     sentence = f"The challenger's self-reported {metric} is {ours:.4f}{against}, {ending}."

@@ -87,7 +87,7 @@ def history_of(jobs: Jobs, request: JobRequest) -> list[Job]:
 
 def reasons_for_new_job(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, ...]:
     """Why the work needs a new job."""
-    if decision.why or request.step in ("score", "job"):
+    if decision.why or request.step in ("score", "check", "refit", "job"):
         return (decision.why,) if decision.why else ()
     last = jobs.latest(request.pipeline, request.step, other_than=job_name(request, 0).removesuffix("0"))
     if last is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from retrainer.core.backends import BACKENDS
 from retrainer.core.errors import UsageError
+from retrainer.core.records import FITTING_STEPS
 from retrainer.core.spec import Spec
 
 # A budget that leaves a job less than this would only pay for a failure.
@@ -13,7 +14,7 @@ SHORTEST_SHARE = 60
 
 @dataclass(frozen=True)
 class Limits:
-    """Seconds. `job` is for the training job, each scoring job and a preparing job."""
+    """Seconds. `job` is for each job that is not a sweep."""
 
     job: float | None
     trial: float | None
@@ -51,12 +52,14 @@ def worst_case(spec: Spec, limits: Limits) -> float:
     """The node-hours of a run that reuses nothing. Infinite if a job has no limit."""
     steps = ["train"] if spec.data.target is None else ["train", "score", "score"]
     steps += ["sweep"] if spec.sweep else []
+    steps += ["check"] if spec.checks_new_rows else []
+    steps += ["refit", "score"] if spec.refits else []
     steps += [] if spec.data.is_local or spec.data.target is None else ["prepare"]
     return sum(node_seconds(spec, limits, step) for step in steps) / 3600
 
 
 def node_seconds(spec: Spec, limits: Limits, step: str) -> float:
-    nodes = spec.train.resources.instance_count if step in ("train", "sweep") else 1
+    nodes = spec.train.resources.instance_count if step in FITTING_STEPS else 1
     if step != "sweep" or spec.sweep is None:
         return nodes * (limits.job or math.inf)
     trials = spec.sweep.trials

@@ -19,6 +19,7 @@ from retrainer.core.records import (
     JobRequest,
     Lineage,
     SweepRequest,
+    Work,
 )
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.base import Scalar
@@ -38,6 +39,9 @@ PREDICT_COMMAND = (
     f"python -m {BUNDLED_PACKAGE}.predict --model=${{{{inputs.model}}}} --data=${{{{inputs.data}}}} "
     "--schema=${{inputs.schema}} --output=${{outputs.predictions}} --holdout=${{inputs.holdout}}"
 )
+# In a check job's fingerprint. Raise it with the format in `training.checks.evidence`.
+CHECK_REVISION = 1
+CHECK_COMMAND = f"python -m {BUNDLED_PACKAGE}.check_job --output=${{{{outputs.predictions}}}}"
 PREPARE_COMMAND = (
     f'python -m {BUNDLED_PACKAGE}.prepare_job --data="${{{{inputs.data}}}}" '
     "--options=${{inputs.options}} --output=${{outputs.parts}}"
@@ -93,8 +97,7 @@ def training_request(
         settings=settings,
         assets=assets,
         environment=environment,
-        environment_variables=train.environment_variables
-        | ({"CUDA_VISIBLE_DEVICES": ""} if train.device == "cpu" else {}),
+        environment_variables=_variables(spec),
         compute=compute,
         data=data,
         **_placement(spec, alone=False),
@@ -173,6 +176,18 @@ def refitting_request(sweep: JobRequest, trial: Mapping[str, Scalar], environmen
     return sweep.model_copy(update=changes)
 
 
+def refit_request(judged: Lineage, training: Work, sweep: Work | None) -> JobRequest:
+    """What trained the judged model, on the training part and the holdout together."""
+    request = training.request
+    if sweep and (trial := next((each for each in sweep.job.trials if each.name == judged.source), None)):
+        request = refitting_request(sweep.request, trial.inputs, request.environment)
+    rows = Asset(kind="refit", id=judged.data.id, uri=judged.data.uri)
+    changes = {"assets": request.assets | {"data": rows}, "timeout": training.request.timeout}
+    return request.model_copy(
+        update=changes | {"step": "refit", "parts": request.parts | {"refit_of": judged.source}}
+    )
+
+
 def sweep_parts(sweep: SweepRequest) -> dict[str, Any]:
     """What of a sweep goes into its fingerprint."""
     idle = {"max_concurrent_trials", "timeout", "needs_model", "packed"}
@@ -207,6 +222,42 @@ def scoring_request(
     )
 
 
+def checking_request(
+    spec: Spec, champion: Lineage, data: Dataset, code: str, environment: Environment, compute: Compute
+) -> JobRequest:
+    """Has the champion predict the rows that are new since its data, in its own environment."""
+    then, rule = champion.data, champion.data.preparation.rule
+    assets = {"model": Asset(kind="model", id=champion.source)}
+    assets |= {"judged": Asset(kind="model", id=champion.refit_of)} if champion.refit_of else {}
+    for prefix, each in (("old_", then), ("", data)):
+        for part in ("train", "holdout", "schema"):
+            assets[prefix + part] = Asset(kind=part, id=each.id, uri=each.uri)
+    roles = {
+        "target": then.preparation.target,
+        "task": then.task,
+        "key": rule.columns[0] if rule.by_key else None,
+        # Only where both datasets have read it in the same way.
+        "time": rule.time if data.preparation.rule.time and data.time_is_date == then.time_is_date else None,
+        "dated": then.time_is_date,
+        "since": then.kept_since,
+    }
+    flags = [f"--{name.replace('_', '-')}=${{{{inputs.{name}}}}}" for name in (*assets, "roles")]
+    return JobRequest(
+        pipeline=spec.name,
+        step="check",
+        parts={"model": champion.source, "dataset": data.id, "revision": CHECK_REVISION},
+        settings={"roles": json.dumps(roles)},
+        code=code,
+        command=" ".join([CHECK_COMMAND, *flags]),
+        bundled=True,
+        assets=assets,
+        environment=environment,
+        environment_variables=_variables(spec),
+        compute=compute,
+        **_placement(spec, alone=True),
+    )
+
+
 def preparing_request(
     spec: Spec,
     parts: dict[str, Any],
@@ -227,6 +278,12 @@ def preparing_request(
         environment=environment,
         compute=compute,
         **_placement(spec, alone=True),
+    )
+
+
+def _variables(spec: Spec) -> dict[str, str]:
+    return spec.train.environment_variables | (
+        {"CUDA_VISIBLE_DEVICES": ""} if spec.train.device == "cpu" else {}
     )
 
 

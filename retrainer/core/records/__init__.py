@@ -17,6 +17,8 @@ from retrainer.core.records.endpoints import BatchResult, Deployed, Deployment, 
 from retrainer.core.records.jobs import (
     DISK_FULL,
     FALLBACK_TAG,
+    FITTING_STEPS,
+    PREDICTING_STEPS,
     Failure,
     Job,
     JobEntry,
@@ -28,7 +30,8 @@ from retrainer.core.records.jobs import (
     Trial,
     Work,
 )
-from retrainer.core.records.models import Lineage, ModelVersion, original, version_from
+from retrainer.core.records.models import Lineage, ModelVersion, original, version_from, version_judged_as
+from retrainer.core.records.new_rows import ChampionOnNewRows, Finding, NewRows
 from retrainer.core.records.resources import Asset, Code, Compute, Environment, Packages, Target
 from retrainer.core.records.runs import Connection, Resumption, Run
 from retrainer.core.records.verdicts import Comparison, Judgement, Outcome, PlotData, Promotion, Verdict
@@ -36,8 +39,11 @@ from retrainer.core.records.verdicts import Comparison, Judgement, Outcome, Plot
 __all__ = [
     "DISK_FULL",
     "FALLBACK_TAG",
+    "FITTING_STEPS",
+    "PREDICTING_STEPS",
     "Asset",
     "BatchResult",
+    "ChampionOnNewRows",
     "Code",
     "ColumnProfile",
     "Comparison",
@@ -49,6 +55,7 @@ __all__ = [
     "Endpoint",
     "Environment",
     "Failure",
+    "Finding",
     "Job",
     "JobEntry",
     "JobRequest",
@@ -56,6 +63,7 @@ __all__ = [
     "Judgement",
     "Lineage",
     "ModelVersion",
+    "NewRows",
     "Outcome",
     "Packages",
     "PlotData",
@@ -78,4 +86,5 @@ __all__ = [
     "Work",
     "original",
     "version_from",
+    "version_judged_as",
 ]

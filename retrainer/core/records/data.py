@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from retrainer.core.records.base import Record
+from retrainer.core.records.new_rows import NewRows
 from retrainer.training.dataset.read_options import ColumnType, Reading
 
 Task = Literal["classification", "regression"]
@@ -28,6 +29,8 @@ class SplitRule(Record):
     holdout: str | None = None
     # With a key: the columns that tell one of a group's rows from another.
     identity: tuple[str, ...] = ()
+    # Rows that are further than this from the newest are in neither part.
+    history: str | None = None
 
 
 class Preparation(Record):
@@ -111,6 +114,10 @@ class Dataset(Record):
         train_mean: The mean of the target in the training part.
         trained_until: With `split.time`, the latest time in the training part, as seconds since 1970 or as a
             number.
+        refit_until: With `split.time`, the latest time in either part. None without a part for a refit.
+        kept_since: With `data.history`, the time before which rows were left out.
+        leaks: The features that give the target away. None if the data was prepared without listing them.
+        new_rows: What one run found in the rows that were new since its champion's data.
         taken: When a run began to read it.
         is_folder: For data with no target, whether it is a folder.
         reused: The workspace already held it.
@@ -140,6 +147,10 @@ class Dataset(Record):
     train_labels: dict[str, int] = Field(default_factory=dict)
     train_mean: float = 0
     trained_until: float | None = None
+    refit_until: float | None = None
+    kept_since: float | None = None
+    leaks: tuple[str, ...] | None = None
+    new_rows: NewRows | None = None
     taken: datetime | None = None
     is_folder: bool = False
     reused: bool = False
@@ -147,3 +158,9 @@ class Dataset(Record):
     uri: str = ""
     job: str = ""
     job_seconds: float = 0
+
+    @property
+    def time_is_date(self) -> bool:
+        """Whether the column of `split.time` holds dates."""
+        column = self.profile.columns.get(self.preparation.rule.time or "") if self.profile else None
+        return column is not None and column.type == "date"

@@ -16,7 +16,9 @@ from retrainer.training.catalog.candidates import CANDIDATE, unpack_inputs
 from retrainer.training.catalog.metrics import USAGE, Goal
 
 # `job` is a job file that was submitted by itself, outside the lifecycle.
-Step = Literal["prepare", "train", "sweep", "score", "job"]
+Step = Literal["prepare", "train", "sweep", "score", "job", "check", "refit"]
+# The steps whose jobs save a model, and those whose jobs only predict with one.
+FITTING_STEPS, PREDICTING_STEPS = ("train", "sweep", "refit"), ("score", "check")
 
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -200,7 +202,7 @@ class JobEntry(JobState):
     Attributes:
         name: The spec's name, the step, the fingerprint and the attempt.
         pipeline: The name of the spec that it belongs to.
-        step: `prepare`, `train`, `sweep` or `score`, or `job` for a job file by itself.
+        step: `prepare`, `check`, `train`, `sweep`, `score` or `refit`, or `job` for a job file by itself.
         url: Its page in Azure ML Studio.
     """
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Self
 
 from pydantic import Field
 
 from retrainer.core.records.base import Record
-from retrainer.core.records.data import (
-    Dataset,
-)
+from retrainer.core.records.data import Dataset
+from retrainer.core.records.jobs import Job
 from retrainer.core.records.resources import Environment
 from retrainer.core.spec.sections.base import Scalar
 
@@ -28,7 +28,7 @@ class Lineage(Record):
         inputs: Its hyperparameters.
         metric: The metric that the gate judged it by.
         validation: The scores that its job logged.
-        holdout: Its scores on the holdout.
+        holdout: Its scores on the holdout. For a refit, these and `validation` are those of `refit_of`.
         flow_run: The Prefect run that registered it.
         tags: The spec's tags.
         by_hand: A person chose it, by `model promote` or `model rollback`.
@@ -37,6 +37,7 @@ class Lineage(Record):
             to.
         restores: For a model that is registered again, the version that first held it.
         replaces: For such a model, the version that it replaces.
+        refit_of: For a model that was fitted on the holdout too, the job or trial whose model was judged.
     """
 
     source: str
@@ -57,6 +58,27 @@ class Lineage(Record):
     drifted_from: Dataset | None = None
     restores: int | None = None
     replaces: int | None = None
+    refit_of: str | None = None
+
+    @property
+    def judged(self) -> Self:
+        """The model that earned the scores, which has not seen the holdout."""
+        return self.model_copy(update={"source": self.refit_of, "refit_of": None}) if self.refit_of else self
+
+    @property
+    def trained_rows(self) -> int:
+        """How many rows it was trained on. 0 for data with no target."""
+        return self.data.train_rows + (self.data.holdout_rows if self.refit_of else 0)
+
+    @property
+    def trained_until(self) -> float | None:
+        """With `split.time`, the latest time among those rows, as seconds since 1970 or as a number."""
+        return self.data.refit_until if self.refit_of else self.data.trained_until
+
+    def refitted_in(self, job: Job) -> Self:
+        """The lineage of the model that this job has fitted on all the rows."""
+        own = {"source": job.name, "run_id": job.run_id, "code": job.code, "environment": job.environment}
+        return self.model_copy(update=own | {"refit_of": self.source, "jobs": (*self.jobs, job.name)})
 
     @property
     def score(self) -> float | None:
@@ -92,6 +114,12 @@ class ModelVersion(Record):
 def version_from(entry: str, versions: Iterable[ModelVersion]) -> ModelVersion | None:
     """The version that holds this job's or trial's model, if it was ever registered."""
     return next((v for v in versions if v.lineage and v.lineage.entry == entry), None)
+
+
+def version_judged_as(source: str, versions: Sequence[ModelVersion]) -> ModelVersion | None:
+    """The version that holds this job's or trial's model, or else its refit."""
+    refits = (each for each in versions if each.lineage and each.lineage.refit_of == source)
+    return version_from(source, versions) or next(refits, None)
 
 
 def original(version: ModelVersion, versions: Sequence[ModelVersion]) -> ModelVersion:

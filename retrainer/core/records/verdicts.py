@@ -87,6 +87,7 @@ class Judgement(Record):
         scoring: The scoring jobs, the challenger's first. Empty if none was needed.
         exhibits: What the report's plots are drawn from.
         rival: The champion that the challenger faced.
+        refit: With `split.time`, the job that fitted a winning challenger on all the rows.
     """
 
     verdict: Verdict
@@ -98,6 +99,12 @@ class Judgement(Record):
     scoring: tuple[Work, ...] = ()
     exhibits: PlotData = PlotData()
     rival: ModelVersion | None = None
+    refit: Work | None = None
+
+    @property
+    def works(self) -> list[Work]:
+        """Every job from training on."""
+        return [work for work in (self.training, self.sweep, *self.scoring, self.refit) if work]
 
 
 class Promotion(Record):

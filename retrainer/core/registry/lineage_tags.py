@@ -2,6 +2,7 @@
 
 import json
 
+from retrainer.core.formatting import describe_rows_seen
 from retrainer.core.records import Lineage
 
 SOURCE_TAG = "retrainer.source"
@@ -20,6 +21,8 @@ def lineage_tags(lineage: Lineage) -> dict[str, str]:
             else {}
         ),
         "retrainer.data_version": lineage.data.version,
+        **({"retrainer.trained_on": describe_rows_seen(lineage)} if lineage.data.task else {}),
+        **({"retrainer.refit_of": lineage.refit_of} if lineage.refit_of else {}),
         "retrainer.code": lineage.code,
         "retrainer.environment": environment.version,
         "retrainer.packages": json.dumps({"python": environment.python, **environment.resolved}),

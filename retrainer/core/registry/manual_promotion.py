@@ -11,7 +11,7 @@ from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import history_of, submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import refitting_request, scoring_request
-from retrainer.core.records import Lineage, ModelVersion, Run, Work, original, version_from
+from retrainer.core.records import Lineage, ModelVersion, Run, Work, original, version_judged_as
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 from retrainer.training.catalog.metrics import FALLBACK_METRIC
@@ -22,7 +22,7 @@ _JOBS = "`retrainer job list` shows the jobs. A trial is called <sweep>_<number>
 def promote(workspace: Workspace, spec: Spec, name: str) -> tuple[ModelVersion, bool]:
     """Registers the model of a training job, a trial or a sweep's best trial. False if it is the champion."""
     lineage, versions = _lineage_of(workspace, spec, name), workspace.models.versions(spec.name)
-    if earlier := version_from(lineage.source, versions):
+    if earlier := version_judged_as(lineage.source, versions):
         return _restore(workspace, earlier, versions)
     lineage = _with_model(workspace, lineage)
     return workspace.models.add(spec.name, lineage, after=versions[-1].version if versions else None), True
@@ -95,6 +95,8 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
     trial = best_trial(able, request.sweep.goal, needs_model=False) if request.sweep else None
     if job.expired or not (trial if request.sweep else job.status == "completed" and job.has_model):
         raise UsageError(f"{name} has no model: it did not complete with one, or gc removed it.", _JOBS)
+    if job.step == "refit":
+        return _lineage_of(workspace, spec, job.parts["refit_of"]).refitted_in(job)
     lineage = choose_challenger(request.data, Work(request=request, job=job, reused=True), None)
     if trial and request.sweep:
         own = {"source": trial.name, "run_id": trial.run_id, "inputs": request.inputs | trial.inputs}

@@ -53,5 +53,4 @@ def _was_turned_down_before(workspace: Workspace, spec: Spec, judgement: Judgeme
     if asked != question:
         workspace.jobs.tag(job.name, {JUDGED_TAG: f"{question} {run.id}"})
         return False
-    works = (judgement.training, judgement.sweep, *judgement.scoring)
-    return asked_by != run.id and all(work.reused for work in works if work)
+    return asked_by != run.id and all(work.reused for work in judgement.works)

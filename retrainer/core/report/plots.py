@@ -38,19 +38,17 @@ def plots_of(judgement: Judgement, result: RunResult) -> dict[str, bytes]:
         "importance": (shown.importance, lambda axes: _importance(axes, shown), (4.4, 3.2)),
         "trials": (result.trials, lambda axes: _trials(axes, result, judgement), (4.4, 3.2)),
     }
-    drawn = {}
+    return {name: svg_of(draw, size) for name, (material, draw, size) in wanted.items() if material}
+
+
+def svg_of(draw: Callable[[Axes], None], size: tuple[float, float]) -> bytes:
     with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         # About letters that matplotlib's own font lacks, and labels that crowd a plot.
         warnings.simplefilter("ignore", UserWarning)
-        for name, (material, draw, size) in wanted.items():
-            if material:
-                figure, svg = Figure(figsize=size, layout="tight"), io.BytesIO()
-                draw(figure.add_subplot())
-                figure.savefig(
-                    svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-                )
-                drawn[name] = svg.getvalue()
-    return drawn
+        figure, svg = Figure(figsize=size, layout="tight"), io.BytesIO()
+        draw(figure.add_subplot())
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return svg.getvalue()
 
 
 def _label(text: str, most: int = 24) -> str:

@@ -30,6 +30,9 @@ def summary_of(headline: str, result: RunResult) -> str:
         scores = f"{each.challenger:.4f} | {each.rival:.4f} | {each.gain:+.4f}"
         lines.append(f"| {escape_markdown(each.label)} | {each.rows:,} | {scores} | {interval} |")
     facts = [*result.notices, f"Challenger: {result.source}"]
+    if fresh := result.champion_on_new_rows:
+        scores = f"{fresh.metric} {fresh.score:.4f}, and {fresh.expected:.4f} was expected"
+        facts.append(f"The champion on the {fresh.rows:,} new rows: {scores}")
     if result.champion_age_days is not None:
         facts.append(f"The champion's age: {result.champion_age_days:.1f} days")
     facts += [

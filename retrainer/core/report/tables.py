@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from retrainer.core.checks.data import drift
+from retrainer.core.checks.data import drift, is_of_the_calendar
 from retrainer.core.records import ColumnProfile, Judgement, Work
 from retrainer.core.result import RunResult
 from retrainer.core.steps import LifecycleStep
@@ -14,6 +14,7 @@ _STEPS = {
     "train": LifecycleStep.SUBMIT_TRAINING,
     "sweep": LifecycleStep.RUN_SWEEP,
     "score": LifecycleStep.GATE,
+    "refit": LifecycleStep.GATE,
 }
 
 
@@ -51,7 +52,7 @@ def headline(name: str, result: RunResult) -> str:
 
 
 def column_changes(judgement: Judgement) -> list[Change]:
-    """Columns that came, went or changed type first, then the rest by drift."""
+    """Columns that came, went or changed type first, then the rest by the drift of the new rows, if known."""
     rival, now = judgement.rival, judgement.data
     then = rival.lineage.data if rival and rival.lineage else None
     if then is None or then.id == now.id or then.profile is None or now.profile is None:
@@ -59,23 +60,26 @@ def column_changes(judgement: Judgement) -> list[Change]:
     before = {folded(name): (name, column) for name, column in then.profile.columns.items()}
     changes = []
     for name, new in now.profile.columns.items():
-        _, old = before.pop(folded(name), ("", None))
+        then_name, old = before.pop(folded(name), ("", None))
         if old is None or old.type != new.type:
             changes.append(Change(name, old, new))
-        elif old.sampled and new.sampled:
+        elif now.new_rows and now.new_rows.drift:
+            if (moved := now.new_rows.drift.get(then_name)) is not None:
+                changes.append(Change(name, old, new, moved))
+        elif old.sampled and new.sampled and not is_of_the_calendar(name, new):
             changes.append(Change(name, old, new, drift(old, new)))
     changes += [Change(name, old, None) for name, old in before.values()]
     return sorted(changes, key=lambda change: -2 if change.drift is None else -change.drift)
 
 
 def costs(judgement: Judgement, seconds: Mapping[str, float]) -> list[Cost]:
-    works = [work for work in (judgement.training, judgement.sweep, *judgement.scoring) if work]
-    found = []
+    works, data, found = judgement.works, judgement.data, []
     for step in dict.fromkeys([*seconds, *(_STEPS[work.job.step] for work in works)]):
         own = [work for work in works if _STEPS[work.job.step] == step]
         used = [(_node_seconds(work) / 3600, work.compute.price) for work in own if not work.reused]
-        if step == LifecycleStep.REGISTER_DATA and not judgement.data.reused:
-            used = [(judgement.data.job_seconds / 3600, judgement.training.request.compute.price)]
+        if step == LifecycleStep.REGISTER_DATA:
+            paid = [each.job_seconds for each in (data, data.new_rows) if each and not each.reused]
+            used = [(sum(paid) / 3600, judgement.training.request.compute.price)]
         money = sum(hours * (price or 0) for hours, price in used)
         found.append(Cost(step, seconds.get(step), sum(hours for hours, _ in used), money or None, own))
     return found

@@ -5,10 +5,9 @@ import shlex
 import uuid
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from retrainer.core import formatting
 from retrainer.core.records import ModelVersion, Promotion
@@ -48,28 +47,28 @@ def write_report(
     (folder / PLOTS_FOLDER).mkdir(parents=True)
     for name, svg in plots.items():
         (folder / PLOTS_FOLDER / f"{name}.svg").write_bytes(svg)
-    source = files("retrainer.core.report").joinpath("page.html").read_text(encoding="utf-8")
-    page = (
-        Environment(autoescape=True, undefined=StrictUndefined)
-        .from_string(source)
-        .render(
-            spec=spec,
-            result=result,
-            judgement=judgement,
-            versions=versions,
-            formatting=formatting,
-            headline=headline(spec.name, result),
-            # As images, in which nothing can run.
-            plots={name: base64.b64encode(svg).decode() for name, svg in plots.items()},
-            changes=column_changes(judgement),
-            costs=costs(judgement, seconds),
-            store=shlex.quote(f"sqlite:///{home / 'mlflow.db'}"),
-            flow_run=flow_run,
-        )
+    page = template("page.html").render(
+        spec=spec,
+        result=result,
+        judgement=judgement,
+        versions=versions,
+        formatting=formatting,
+        headline=headline(spec.name, result),
+        # As images, in which nothing can run.
+        plots={name: base64.b64encode(svg).decode() for name, svg in plots.items()},
+        changes=column_changes(judgement),
+        costs=costs(judgement, seconds),
+        store=shlex.quote(f"sqlite:///{home / 'mlflow.db'}"),
+        flow_run=flow_run,
     )
     write_atomically(result.report, page)
     write_atomically(folder / _RESULT_FILE, result.model_dump_json(indent=2))
     return result
+
+
+def template(name: str) -> Template:
+    loader = PackageLoader("retrainer.core.report", ".")
+    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template(name)
 
 
 def latest_result(home: Path, name: str) -> RunResult | None:

@@ -79,7 +79,8 @@ class EnvironmentSection(Section):
 
 
 class Promote(Section):
-    when: Literal["better", "not_worse", "always", "never"] = "better"
+    when: Literal["auto", "better", "not_worse", "always", "never"] = "auto"
+    refit: bool = True
     metric: str | None = None
     goal: Goal | None = None
     min_improvement: float | None = Field(None, ge=0)
@@ -89,6 +90,12 @@ class Promote(Section):
     floor: float | None = None
     slices: Texts = ()
     warn_after_days: float | None = Field(None, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_least_gain_asks_for_better(cls, given: Any) -> Any:
+        asks = isinstance(given, dict) and given.get("min_improvement") is not None
+        return {"when": "better", **given} if asks else given
 
     @model_validator(mode="after")
     def _can_be_judged(self) -> Self:
@@ -128,6 +135,7 @@ class Spec(Section):
     _file: Path = Path("retrainer.yaml")
     _unsearched: tuple[str, ...] = ()
     _undistributed: bool = False
+    _earlier_data: tuple[Path, ...] = ()
 
     @property
     def file(self) -> Path:
@@ -156,9 +164,27 @@ class Spec(Section):
         return spec
 
     @property
+    def checks_new_rows(self) -> bool:
+        """Whether a run with new data starts a check job."""
+        checks = self.data.checks
+        ignored = checks.new_labels == checks.new_inputs == "ignore" and checks.leaks != "auto"
+        return self.data.target is not None and not ignored
+
+    @property
+    def refits(self) -> bool:
+        """Whether a challenger that wins is fitted again, on the holdout too."""
+        return self.split.time is not None and self.promote.refit and self.promote.when != "never"
+
+    @property
     def data_paths(self) -> list[Path]:
         """The data and the holdout file on this machine, which no job may be given."""
-        return [*self.data.local_paths, *local_paths(self.split.path)]
+        return [*self.data.local_paths, *local_paths(self.split.path), *self._earlier_data]
+
+    def with_data(self, data: Data) -> Self:
+        """The spec on other data. Its own stays out of a job's code all the same."""
+        spec = self.model_copy(update={"data": data})
+        spec._earlier_data = tuple(self.data_paths)
+        return spec
 
     @property
     def not_code(self) -> list[Path]:
@@ -230,6 +256,14 @@ class Spec(Section):
         if self.sweep and (objective is None or metric not in (None, objective)):
             message = "data with no target is judged by this metric. promote.metric may only repeat it."
             raise problem(message, "sweep", "objective", "primary_metric")
+        return self
+
+    @model_validator(mode="after")
+    def _history_has_a_time(self) -> Self:
+        if self.data.history and not self.split.time:
+            raise problem(
+                "this needs split.time, the column that says when a row is from.", "data", "history"
+            )
         return self
 
     @model_validator(mode="after")

@@ -204,9 +204,8 @@ class RemoteData:
 
 
 def _parts(spec: Spec, champion: ModelVersion | None, source: Source) -> dict[str, Any]:
-    return {
-        "data": source.version,
-        "preparation": digest(
-            [REVISION, SCHEME, asdict(options_for(spec, champion, source.holdout_version))]
-        ),
-    }
+    options = asdict(options_for(spec, champion, source.holdout_version))
+    if options["history"] is None:
+        # Format 1 of the fingerprint has no such key.
+        del options["history"]
+    return {"data": source.version, "preparation": digest([REVISION, SCHEME, options])}

@@ -59,7 +59,9 @@ class JobStatusReader:
         state = listed_state(job)
         if request.sweep:
             return self._of_sweep(job, state, request.sweep, request.timeout)
-        if not state.finished or (state.status == "completed" and request.step not in ("train", "job")):
+        if not state.finished or (
+            state.status == "completed" and request.step not in ("train", "refit", "job")
+        ):
             return state
         state = _with_run(state, self._run(job.name))
         if state.status == "completed":

@@ -23,7 +23,7 @@ from retrainer.core.errors import JobError, TransientError, UsageError
 from retrainer.core.records import Asset, Code, JobRequest
 from retrainer.core.spec.references import DatastorePath, Reference
 from retrainer.core.system.atomic_files import claim
-from retrainer.training.common.files import HOLDOUT_FILE, SCHEMA_FILE
+from retrainer.training.common.files import HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE
 
 
 def training_asset(pipeline: str, dataset: str) -> Reference:
@@ -121,6 +121,7 @@ def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:
         # By its name, so that Studio shows which jobs used a version.
         "train": str(training_asset(pipeline, asset.id)),
         "holdout": f"{asset.uri}/{HOLDOUT_FILE}",
+        "refit": f"{asset.uri}/{REFIT_FILE}",
         "schema": f"{asset.uri}/{SCHEMA_FILE}",
     }
     return {

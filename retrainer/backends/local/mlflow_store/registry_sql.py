@@ -40,3 +40,15 @@ def entries(layout: Layout, name: str) -> list[Entry]:
             if version in found:
                 found[version].aliases.append(alias)
     return list(found.values())
+
+
+def tags_of_all_versions(layout: Layout, name: str) -> list[dict[str, str]]:
+    """Of deleted versions too, which MLflow only marks."""
+    if not layout.database.exists():
+        return []
+    ensure_store(layout)
+    found: dict[int, dict[str, str]] = {}
+    with closing(sqlite3.connect(layout.database, timeout=5)) as database:
+        for version, key, value in database.execute(MODEL_TAGS_SQL, [name]):
+            found.setdefault(version, {})[key] = value
+    return list(found.values())

@@ -7,13 +7,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from retrainer.backends.local.envs.resolve import environment_versions
-from retrainer.backends.local.models import LINEAGE_FILE
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held, locked
+from retrainer.backends.local.state.model_folder import LINEAGE_FILE
 from retrainer.backends.local.workspace import IN_USE_LOCK, LocalWorkspace
 from retrainer.core.errors import RetrainerError
 from retrainer.core.evaluation.challenger import winner
+from retrainer.core.new_rows.job_tags import ACCEPTED_TAG, FLAGGED_TAG
 from retrainer.core.records import Job, Lineage, Record
 from retrainer.core.report import latest_result
 from retrainer.core.system.state_dir import MARKER_FILE
@@ -70,7 +71,8 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
             keep |= {request.code, request.parts.get("data", ""), *environment_versions(request.environment)}
             keep |= {asset.id.partition("/")[0] for asset in request.assets.values()}
             keep |= {request.checkpoints} if job.status != "completed" else set()
-        if job.name in active:
+        # Later checks read which rows were flagged or accepted.
+        if job.name in active or job.tags.keys() & {FLAGGED_TAG, ACCEPTED_TAG}:
             continue
         best = winner(job.trials, request.sweep) if request.sweep else None
         kept = layout.job(best.name) if best else None

@@ -10,13 +10,13 @@ from pathlib import Path
 from retrainer.core.errors import UsageError, disk_full
 from retrainer.core.records import Asset
 from retrainer.core.system.state_dir import claim_home
-from retrainer.training.common.files import HOLDOUT_FILE, SCHEMA_FILE, TRAIN_FILE
+from retrainer.training.common.files import HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE, TRAIN_FILE
 
 # Below this, SQLite's errors stop naming the cause.
 MIN_FREE_BYTES = 16 << 20
 
 _JOB_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,240}")
-_DATASET_FILES = {"train": TRAIN_FILE, "holdout": HOLDOUT_FILE, "schema": SCHEMA_FILE}
+_DATASET_FILES = {"train": TRAIN_FILE, "holdout": HOLDOUT_FILE, "refit": REFIT_FILE, "schema": SCHEMA_FILE}
 
 
 class Layout:

@@ -18,7 +18,7 @@ from retrainer.backends.local.supervision.outputs import gather_model, keep_outp
 from retrainer.backends.local.supervision.staging import stage_command
 from retrainer.backends.local.supervision.torchrun import process_count, under_torchrun
 from retrainer.core.jobs.shell_quoting import shell_script
-from retrainer.core.records import DISK_FULL, Failure, JobState, Status
+from retrainer.core.records import DISK_FULL, FITTING_STEPS, PREDICTING_STEPS, Failure, JobState, Status
 from retrainer.core.spec.sections.base import Scalar
 
 GRACE_SECONDS = 5
@@ -59,7 +59,7 @@ class Execution:
         variables = stage_command(runner.layout, request, folder, sampled, copy_code=not ours) | dict(
             extra or {}
         )
-        if request.step != "score":
+        if request.step not in PREDICTING_STEPS:
             variables |= runner.tracker.variables(run_id, direct=ours, registers=request.step == "job")
         if runner.forks:
             self._process = processes.Process(runner.forks.start(folder, variables, self._locks), folder)
@@ -104,7 +104,7 @@ class Execution:
         shutil.rmtree(folder.inputs, ignore_errors=True)
         has_model = False
         try:
-            if status == "completed" and runner.request.step in ("train", "sweep"):
+            if status == "completed" and runner.request.step in FITTING_STEPS:
                 logged = (
                     list if runner.request.bundled else partial(runner.tracker.logged_models, self._run_id)
                 )

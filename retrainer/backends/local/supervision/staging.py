@@ -11,7 +11,7 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.core.jobs.placeholders import CHECKPOINTS
 from retrainer.core.jobs.resume import keeps_checkpoints
 from retrainer.core.jobs.shell_quoting import variable_for
-from retrainer.core.records import JobRequest
+from retrainer.core.records import PREDICTING_STEPS, JobRequest
 from retrainer.core.spec.sections.base import Scalar
 
 
@@ -56,7 +56,7 @@ def _outputs(layout: Layout, request: JobRequest, folder: JobFolder) -> dict[str
         for path, kind in zip(paths.values(), request.outputs.values(), strict=True):
             (path.parent if kind == "uri_file" else path).mkdir(parents=True)
         return paths
-    name = "predictions" if request.step == "score" else "model"
+    name = "predictions" if request.step in PREDICTING_STEPS else "model"
     paths = {f"outputs.{name}": folder.outputs / name}
     if keeps_checkpoints(request):
         paths[CHECKPOINTS] = layout.checkpoints / (request.checkpoints or folder.path.name)

@@ -16,7 +16,10 @@ Action = Literal["ignore", "warn", "stop"]
 
 
 class Checks(Section):
-    leaks: Action = "warn"
+    # `auto` stops for a leak that the champion's data did not have, and warns of any other.
+    leaks: Literal["auto"] | Action = "auto"
+    new_labels: Action = "stop"
+    new_inputs: Action = "warn"
     duplicates: Action = "warn"
     rare_classes: Action = "warn"
     time_order: Action = "warn"
@@ -88,7 +91,15 @@ class Data(DataReading):
     target: Text | None = None
     task: Literal["classification", "regression"] | None = None
     drop: Texts = ()
+    history: Text | None = None
     checks: Checks = Checks()
+
+    @field_validator("history")
+    @classmethod
+    def _a_length(cls, given: str | None) -> str | None:
+        if given is not None and parse_window(given) is None:
+            raise problem(RULE)
+        return given
 
     @model_validator(mode="after")
     def _only_a_table_is_read(self) -> Self:

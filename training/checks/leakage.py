@@ -8,14 +8,16 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-_MIN_ROWS = 60
+MIN_ROWS = 60
 _ALONE = 0.99
 _TOGETHER = 0.9999
 _MAX_COLUMNS = 200
 
 
-def leaking_columns(features: pd.DataFrame, target: pd.Series[Any], *, classes: bool) -> list[str]:
-    if len(target) < _MIN_ROWS:
+def leaking_columns(
+    features: pd.DataFrame, target: pd.Series[Any], *, classes: bool, least: float = _ALONE
+) -> list[str]:
+    if len(target) < MIN_ROWS:
         return []
     # Shuffled, since every other row is held back and a target may alternate.
     order = np.random.RandomState(0).permutation(len(target))
@@ -26,8 +28,7 @@ def leaking_columns(features: pd.DataFrame, target: pd.Series[Any], *, classes: 
         name
         for name in features.columns
         if all(
-            _strength(features[name].iloc[skip:], answers[skip:], classes=classes) >= _ALONE
-            for skip in (0, 1)
+            _strength(features[name].iloc[skip:], answers[skip:], classes=classes) >= least for skip in (0, 1)
         )
     ]
 
@@ -35,11 +36,11 @@ def leaking_columns(features: pd.DataFrame, target: pd.Series[Any], *, classes: 
 def leaking_sum(features: pd.DataFrame, target: pd.Series[Any]) -> list[str]:
     """The columns of numbers in a weighted sum that is the target."""
     numbers = features.select_dtypes("number")
-    if target.dtype.kind != "f" or len(target) < _MIN_ROWS or numbers.shape[1] < 2:
+    if target.dtype.kind != "f" or len(target) < MIN_ROWS or numbers.shape[1] < 2:
         return []
     numbers = numbers.loc[:, numbers.notna().mean() > 0.5]
     complete = numbers.notna().all(axis="columns")
-    if complete.sum() >= max(_MIN_ROWS, len(target) / 10):
+    if complete.sum() >= max(MIN_ROWS, len(target) / 10):
         numbers, target = numbers[complete], target[complete]
     if numbers.shape[1] < 2:
         return []
@@ -50,9 +51,7 @@ def leaking_sum(features: pd.DataFrame, target: pd.Series[Any]) -> list[str]:
     weights = np.linalg.lstsq(inputs[:, strongest], wanted, rcond=None)[0]
     if not wanted.any() or 1 - np.mean((inputs[:, strongest] @ weights - wanted) ** 2) < _TOGETHER:
         return []
-    return [
-        str(numbers.columns[i]) for i, weight in zip(strongest, weights, strict=True) if abs(weight) > 0.01
-    ]
+    return [str(numbers.columns[i]) for i, weight in zip(strongest, weights) if abs(weight) > 0.01]
 
 
 def _standard(numbers: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:

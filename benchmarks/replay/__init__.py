@@ -1,0 +1,1 @@
+"""Replays real histories, as they are and with one period spoiled."""

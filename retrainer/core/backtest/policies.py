@@ -1,0 +1,86 @@
+"""One retrain by the spec, one by a cron job that always ships, and the score of a model on later rows."""
+
+from pathlib import Path
+from typing import Any
+
+from retrainer.core import lifecycle
+from retrainer.core.errors import JobError
+from retrainer.core.evaluation.bootstrap import all_scores
+from retrainer.core.evaluation.evaluate import evaluate_challenger
+from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.requests import scoring_request
+from retrainer.core.records import Dataset, Judgement, Lineage, Run, Work
+from retrainer.core.spec import Spec
+from retrainer.core.spec.sections.data import Data, Split
+from retrainer.core.workspace import Workspace
+
+# How the files of a backtest are written.
+_PLAIN: dict[str, Any] = {
+    "encoding": "utf-8",
+    "delimiter": ",",
+    "decimal": ".",
+    "header_row": 1,
+    "footer_rows": 0,
+}
+
+
+def reading_from(spec: Spec, file: Path) -> Spec:
+    """The spec, on a plain CSV file of some of its rows."""
+    kept = {
+        key: getattr(spec.data, key) for key in ("target", "task", "drop", "types", "na_values", "history")
+    }
+    return spec.with_data(Data.model_construct(path=file, checks=spec.data.checks, **kept, **_PLAIN))
+
+
+def cron_job(spec: Spec, time: str, window: str) -> Spec:
+    """The spec's training job alone, on every row before the newest `window`."""
+    split = Split(key=spec.split.key, detect_key=spec.split.detect_key, time=time, window=window)
+    data = spec.data.model_copy(update={"history": None})
+    return spec.model_copy(update={"data": data, "split": split, "sweep": None})
+
+
+def train(workspace: Workspace, spec: Spec, data: Dataset, run: Run) -> Work:
+    environment, compute = (
+        workspace.resources.ensure_environment(spec),
+        workspace.resources.ensure_compute(spec),
+    )
+    return lifecycle.train(workspace, spec, data, environment, compute, run)
+
+
+def retrain(workspace: Workspace, spec: Spec, data: Dataset, run: Run) -> Judgement:
+    """A run from its training job to its verdict."""
+    training = train(workspace, spec, data, run)
+    sweep = lifecycle.sweep(workspace, spec, data, training, run)
+    return evaluate_challenger(workspace, spec, data, training, sweep, run)
+
+
+def fits_in(judgement: Judgement) -> int:
+    """A run on data that has not changed fits nothing."""
+    works = [
+        each for each in (judgement.training, judgement.sweep, judgement.refit) if each and not each.reused
+    ]
+    return sum(len(each.job.trials) or 1 for each in works)
+
+
+def scores_on(
+    workspace: Workspace, spec: Spec, training: Work, model: Lineage, data: Dataset, run: Run
+) -> dict[str, float]:
+    """Every metric of the model on the holdout of `data`. Empty if it cannot predict those rows."""
+    jobs, resources = workspace.jobs, workspace.resources
+    resources.ensure_code(code := bundled_code())
+    environment = resources.restore_environment(model.environment)
+    request = scoring_request(spec, training.request, model, data, code.version, environment)
+    # Without the holdout's target, the job measures no feature importance.
+    plain = {"settings": request.settings | {"holdout": "null"}, "parts": request.parts | {"backtest": True}}
+    try:
+        job = wait_for_job(jobs, submit_or_attach(jobs, request.model_copy(update=plain), run), run).job
+    except JobError as error:
+        emit(Note(f"The model of {model.source} has no score for this period. {error.cause}"))
+        return {}
+    holdout = holdout_of(resources, data, None, labels=model.data.labels)[0]
+    predictions = load_scoring_outputs(jobs, job.name, model).predictions
+    return all_scores(holdout, encode_predictions(predictions, holdout.classes))

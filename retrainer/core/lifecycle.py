@@ -1,0 +1,73 @@
+"""The steps that lead to a challenger, without Prefect. The tasks and the backtest both call these."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from retrainer.core.checks.data import check_data
+from retrainer.core.checks.preflight import check_against_data
+from retrainer.core.checks.sweep import warn_of_idle_policy
+from retrainer.core.evaluation.challenger import require_metric, require_model
+from retrainer.core.events import Note, emit
+from retrainer.core.jobs.attempts import history_of, submit_or_attach
+from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.requests import sweep_for, sweep_request, training_request
+from retrainer.core.new_rows.check import check_new_rows, enforce
+from retrainer.core.new_rows.job_tags import accept_rows
+from retrainer.core.records import Compute, Dataset, Environment, NewRows, Run, Work
+from retrainer.core.spec import Spec
+from retrainer.core.sweeps.auto import champions_inputs
+from retrainer.core.workspace import Workspace
+
+
+def prepare_and_check(
+    workspace: Workspace,
+    spec: Spec,
+    run: Run,
+    accepted_job: str = "",
+    on_checked: Callable[[NewRows], None] = lambda found: None,
+) -> Dataset:
+    """Raises UsageError if a check stops the run. `on_checked` hears of the new rows even then."""
+    versions = workspace.models.versions(spec.name)
+    champion, taken = versions[-1] if versions else None, datetime.now(UTC)
+    if accepted_job:
+        accept_rows(workspace.jobs, spec.name, accepted_job, champion, run)
+    data = workspace.resources.ensure_data(spec, champion, run).model_copy(update={"taken": taken})
+    # Those that cost nothing come first.
+    warnings, advice = check_data(spec, data, versions), check_against_data(spec, data)
+    if new_rows := check_new_rows(workspace, spec, data, versions, run):
+        on_checked(new_rows)
+    warnings += enforce(spec, new_rows)
+    for note in (*warnings, *advice):
+        emit(Note(note))
+    return data.model_copy(update={"warnings": tuple(warnings), "new_rows": new_rows})
+
+
+def train(
+    workspace: Workspace, spec: Spec, data: Dataset, environment: Environment, compute: Compute, run: Run
+) -> Work:
+    """The completed training job, which has saved a model."""
+    code = code_for(spec)
+    request = training_request(spec, data, code, environment, compute)
+    workspace.resources.ensure_code(code)
+    work = wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run), run)
+    if spec.sweep:
+        require_metric(work.job, sweep_for(spec.sweep, data).metric)
+    require_model(work.job)
+    return work
+
+
+def sweep(workspace: Workspace, spec: Spec, data: Dataset, training: Work, run: Run) -> Work | None:
+    """The completed sweep. None if the spec has none."""
+    if spec.sweep is None:
+        return None
+    jobs = workspace.jobs
+    warm = champions_inputs(workspace, spec.name, training.request) if spec.sweep.is_auto else None
+    request = sweep_request(spec, data, training.request, warm)
+    if spec.sweep.early_termination and (run.force or not history_of(jobs, request)):
+        warn_of_idle_policy(jobs, request, training.job.name, training.job.run_id)
+    work = wait_for_job(jobs, submit_or_attach(jobs, request, run), run)
+    if failed := [trial.name for trial in work.job.trials if trial.status == "failed"]:
+        count = f"{len(failed)} of {len(work.job.trials)}"
+        emit(Note(f"{count} trials failed. See: retrainer job logs {failed[0]}"))
+    return work

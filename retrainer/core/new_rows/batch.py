@@ -1,0 +1,109 @@
+"""A check job's outputs as arrays, and the stretches of new rows that each check goes through."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
+from retrainer.core.evaluation.load_predictions import encode_labels, encode_predictions, sorted_classes
+from retrainer.core.formatting import describe_time
+from retrainer.training.checks import evidence
+from retrainer.training.checks.evidence import TRUTH, Evidence
+from retrainer.training.common.cells import canonical_label
+from retrainer.training.scoring.predictions import PREDICTION, PROBABILITY
+
+# A stretch has at least this many rows, unless it is the whole batch.
+_SHORTEST_STRETCH = 60
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Some rows' labels, with one model's predictions of them."""
+
+    holdout: Holdout
+    predictions: Predictions
+
+    @property
+    def truth(self) -> Array:
+        return self.holdout.truth
+
+    def at(self, rows: Array) -> Self:
+        return type(self)(self.holdout.at(rows), self.predictions.at(rows))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The new rows, oldest first. `training.checks.evidence` describes each table.
+
+    Attributes:
+        summary: The job's summary.
+        marks: Each new row's ids, its time and its anomalies.
+        new: The champion's predictions of the new rows. None if it could not score them, or there are none.
+        reference: Its predictions of its own holdout.
+        learned: A fresh forest's predictions of the new rows, and of the champion's last rows.
+    """
+
+    summary: dict[str, Any]
+    marks: pd.DataFrame
+    new: Scored | None
+    reference: Scored | None
+    learned: tuple[Scored, Scored] | None
+
+    def ids(self, column: str = "id") -> Array:
+        return np.array([int(cell) for cell in self.marks.get(column, ())], dtype=np.uint64)
+
+    def describe(self, rows: Array) -> str:
+        """Names some of the rows, given by their numbers."""
+        total, share = self.summary["rows"], self.summary["rows"] / len(self.marks)
+        which = f"the {total:,} new rows"
+        if len(rows) < len(self.marks):
+            which = f"{'about ' * (share > 1)}{round(len(rows) * share):,} of {which}"
+        times = pd.to_numeric(self.marks["time"].iloc[rows], errors="coerce").dropna()
+        if len(times):
+            first, last = (
+                describe_time(each, dated=self.summary["dated"]) for each in times.agg(["min", "max"])
+            )
+            return f"{which} ({self.summary['clock']!r} from {first} to {last})"
+        first, last = round(rows[0] * share) + 1, round((rows[-1] + 1) * share)
+        return which + f" (about the new rows {first:,} to {last:,}, in file order)" * (
+            len(rows) < len(self.marks)
+        )
+
+
+def batch_from(found: Evidence, *, classes: bool) -> Batch:
+    tables = {name: table for name, table in found.tables.items() if TRUTH in table}
+    labels = sorted_classes(label for table in tables.values() for label in _labels(table)) if classes else []
+
+    def scored(name: str) -> Scored | None:
+        if (table := tables.get(name)) is None or "unscored" in found.summary:
+            return None
+        holdout = Holdout(encode_labels(table[TRUTH], labels), np.arange(len(table)), labels)
+        return Scored(holdout, encode_predictions(table, labels))
+
+    new, recent = scored(evidence.LEARNED_NEW), scored(evidence.LEARNED_RECENT)
+    marks = found.tables.get(evidence.MARKS, pd.DataFrame())
+    learned = (new, recent) if new and recent else None
+    return Batch(found.summary, marks, scored(evidence.NEW), scored(evidence.HOLDOUT), learned)
+
+
+def stretches(rows: Array) -> Iterator[Array]:
+    """All the rows, then overlapping halves, quarters and eighths. Good rows would dilute a bad stretch."""
+    yield rows
+    for parts in (2, 4, 8):
+        if (length := len(rows) // parts) >= _SHORTEST_STRETCH:
+            for start in np.linspace(0, len(rows) - length, 2 * parts - 1).astype(int):
+                yield rows[start : start + length]
+
+
+def span_of(rows: Array, found: Sequence[Array]) -> Array:
+    """The rows from the first to the last of the shortest stretches in which something was found."""
+    shortest = [each for each in found if len(each) == min(map(len, found))]
+    return np.asarray(rows[(rows >= shortest[0][0]) & (rows <= shortest[-1][-1])])
+
+
+def _labels(table: pd.DataFrame) -> set[str]:
+    rated = [name.removeprefix(PROBABILITY) for name in table.columns if name.startswith(PROBABILITY)]
+    return set(map(canonical_label, {*table[TRUTH].unique(), *table[PREDICTION].unique(), *rated}))

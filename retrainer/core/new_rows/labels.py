@@ -1,0 +1,136 @@
+"""The check `new_labels`: whether the new rows' labels are still what the champion learned to predict.
+
+A healthy champion also does worse on later rows, so each test asks for far more than a fall.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from retrainer.core.evaluation.holdout import Array
+from retrainer.core.new_rows.batch import Batch, Scored, span_of, stretches
+from retrainer.core.new_rows.rank_correlation import RankCorrelation, expected_on, rank_correlation
+from retrainer.core.records import Dataset, Finding
+from retrainer.training.checks.row_diff import is_sorted, longest_run
+from retrainer.training.common.errors import listed
+
+# Each test must hold by this many standard errors.
+_SURE = 3
+# The share of its usual rank correlation under which a model no longer ranks the labels.
+_GONE = 0.35
+# The share under which the labels count as noisy, if a fresh model also falls that far.
+_NOISY = 0.85
+_SCALE_JUMP = 3
+# The share of rows with a class that the champion does not know. A third class is seldom meant.
+_UNKNOWN_OF_TWO, _UNKNOWN_OF_MANY = 0.02, 0.25
+_MIN_ROWS = 20
+
+# Gives the evidence in words, if these rows fail.
+Test = Callable[[Array], str | None]
+
+
+def check_labels(batch: Batch, rows: Array, sound_inputs: Array, champion: Dataset) -> Finding | None:
+    """`rows` are the numbers of the new rows to judge. A model cannot rank those with broken inputs."""
+    if batch.new is None or batch.reference is None or len(rows) < _MIN_ROWS:
+        return None
+    tests = _Tests(batch, batch.new, batch.reference, champion)
+    # In a batch that is sorted by its label, any stretch looks wrong.
+    ordered = not is_sorted(batch.new.truth[rows])
+    stuck, sound = tests.longest_run(rows) if ordered else rows, rows[sound_inputs[rows]]
+    if evidence := tests.one_value(stuck):
+        return Finding(check="new_labels", text=f"In {batch.describe(stuck)}, {evidence}.")
+    whole: Test = tests.unknown_classes if champion.task == "classification" else tests.scale
+    for test, chosen in ((whole, rows), (tests.ranking, sound), (tests.noise, sound)):
+        if failed := [each for each in (stretches(chosen) if ordered else [chosen]) if test(each)]:
+            named = next(each for each in (span_of(chosen, failed), *failed) if test(each))
+            return Finding(check="new_labels", text=f"In {batch.describe(named)}, {test(named)}.")
+    return None
+
+
+class _Tests:
+    def __init__(self, batch: Batch, new: Scored, reference: Scored, champion: Dataset) -> None:
+        self._batch, self._new, self._reference, self._champion = batch, new, reference, champion
+        self._target = repr(champion.preparation.target)
+        self._usual = rank_correlation(reference)
+        self._usually_learned = rank_correlation(batch.learned[1]) if batch.learned else None
+
+    def longest_run(self, rows: Array) -> Array:
+        start, length = longest_run(self._new.truth[rows])
+        return rows[start : start + length]
+
+    def one_value(self, rows: Array) -> str | None:
+        new, longest = self._new.at(rows), self._batch.summary["longest_run"]
+        if np.ptp(new.truth) or len(rows) < max(_MIN_ROWS, 2 * longest):
+            return None
+        label, rated = new.truth[0], new.predictions.probabilities
+        others = (new.predictions.predicted != label) if rated is None else 1 - rated[:, label]
+        if others.sum() < 10:
+            return None
+        value = repr(new.holdout.classes[label]) if new.holdout.classes else f"{label:g}"
+        return (
+            f"{self._target} is always {value}. The champion's data never had one value for more than "
+            f"{longest:,} rows in a row"
+        )
+
+    def unknown_classes(self, rows: Array) -> str | None:
+        classes = np.array(self._new.holdout.classes)[self._new.truth[rows]]
+        unknown = ~np.isin(classes, list(self._champion.labels))
+        share = _UNKNOWN_OF_TWO if len(self._champion.labels) == 2 else _UNKNOWN_OF_MANY
+        if unknown.sum() < max(_MIN_ROWS, share * len(rows)):
+            return None
+        labels = listed(sorted(map(str, set(classes[unknown]))), 4)
+        return f"{unknown.mean():.0%} have a {self._target} that the champion's data never had: {labels}"
+
+    def scale(self, rows: Array) -> str | None:
+        truth, usual = abs(self._new.truth[rows]), abs(self._reference.truth)
+        ours, theirs = (
+            abs(each.predictions.predicted).mean() for each in (self._new.at(rows), self._reference)
+        )
+        recent = self._batch.summary["recent_scale"]
+        if not min(truth.mean(), usual.mean(), ours, theirs, recent) > 0:
+            return None
+        # Against both, since broken inputs move the predictions, and a season moves the labels.
+        jumps = [math.log(truth.mean() / each) for each in (ours * usual.mean() / theirs, recent)]
+        error = max(each.std() / each.mean() for each in (truth, usual)) / math.sqrt(len(rows))
+        if jumps[0] * jumps[1] < 0 or min(map(abs, jumps)) - _SURE * error < math.log(_SCALE_JUMP):
+            return None
+        return (
+            f"{self._target} seems to be in another unit. Its mean size is {truth.mean():,.4g}, where the "
+            f"champion predicts {ours:,.4g} and the rows before had {recent:,.4g}"
+        )
+
+    def ranking(self, rows: Array) -> str | None:
+        if (found := self._fallen(rows, _GONE)) is None:
+            return None
+        backwards = found.value < -_SURE * found.standard_error
+        verb = f"rank {self._target} backwards" if backwards else f"no longer rank {self._target}"
+        return f"the champion's predictions {verb}: {self._compared(found)}"
+
+    def noise(self, rows: Array) -> str | None:
+        learned, usual = self._batch.learned, self._usually_learned
+        if learned is None or usual is None or (found := self._fallen(rows, _NOISY)) is None:
+            return None
+        fresh = rank_correlation(learned[0].at(rows))
+        if fresh is None or not _is_below(fresh, _NOISY, usual.value, usual.standard_error):
+            return None
+        return (
+            f"{self._target} seems to be partly noise. For the champion, {self._compared(found)}. A model "
+            f"fitted on the new rows gets only {fresh.value:.2f}, and {usual.value:.2f} on the rows before"
+        )
+
+    def _fallen(self, rows: Array, share: float) -> RankCorrelation | None:
+        """The champion's correlation on these rows, if that is surely under this share of its usual one."""
+        new, usual = self._new.at(rows), self._usual
+        if usual is None or usual.value <= 0 or (found := rank_correlation(new)) is None:
+            return None
+        expected = expected_on(new, self._reference, usual.value)
+        return found if _is_below(found, share, expected, usual.standard_error) else None
+
+    def _compared(self, found: RankCorrelation) -> str:
+        assert self._usual is not None
+        return f"the rank correlation is {found.value:.2f}, and was {self._usual.value:.2f} on its holdout"
+
+
+def _is_below(found: RankCorrelation, share: float, usual: float, usual_error: float) -> bool:
+    return found.value + _SURE * math.hypot(found.standard_error, share * usual_error) < share * usual

@@ -1,0 +1,82 @@
+"""Judges a completed check job's rows, given what earlier checks found and what a person has accepted."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from retrainer.core.new_rows.batch import Batch, batch_from
+from retrainer.core.new_rows.degradation import standing_of
+from retrainer.core.new_rows.findings import findings_in
+from retrainer.core.new_rows.job_tags import FLAGGED_TAG, is_accepted
+from retrainer.core.records import Finding, Job, Lineage, ModelVersion, NewRows, original
+from retrainer.core.spec import Spec
+from retrainer.core.workspace import Jobs
+from retrainer.training.catalog.metrics import default_metric
+from retrainer.training.checks.evidence import Evidence
+from retrainer.training.common.errors import listed
+
+
+def review(jobs: Jobs, spec: Spec, job: Job, versions: Sequence[ModelVersion]) -> NewRows:
+    """Changes nothing. The findings leave out those of checks that the spec ignores."""
+    version, champion = versions[-1], versions[-1].lineage
+    assert champion is not None
+    metric = spec.promote.metric or default_metric(champion.data.task, champion.data.classes)
+    batch, checks = _load(jobs, job, champion), _checks_by_champion(jobs, job, versions)
+
+    accepted = [_load(jobs, each, champion) for each in checks if is_accepted(each, version)]
+    waved = np.isin(batch.ids(), np.concatenate([np.zeros(0, np.uint64), *(each.ids() for each in accepted)]))
+    found = findings_in(batch, np.flatnonzero(~waved), champion.data, metric)
+    # An earlier bad batch is tested by itself again, however many good rows have followed it.
+    for earlier in (each for each in checks if FLAGGED_TAG in each.tags and each.name != job.name):
+        if any(each.check == "new_labels" for each in found) or waved.all():
+            break
+        its_rows = np.isin(batch.ids("features_id"), _load(jobs, earlier, champion).ids("features_id"))
+        for again in findings_in(batch, np.flatnonzero(its_rows & ~waved), champion.data, metric):
+            if not any(each.check == again.check and each.harmful >= again.harmful for each in found):
+                found.append(again)
+
+    known = {*(champion.data.leaks or ()), *(name for each in accepted for name in each.summary["leaks"])}
+    if leaks := [name for name in batch.summary["leaks"] if name not in known]:
+        text = (
+            f"In some of the rows, {champion.data.preparation.target!r} follows almost exactly from "
+            f"{listed(leaks)}, a likely leak. Add columns that are known only after the outcome to data.drop."
+        )
+        found.append(Finding(check="leaks", text=text))
+
+    rows, standing = batch.summary["rows"], None
+    if batch.new and batch.reference:
+        standing = standing_of(
+            batch.new, batch.reference, rows, metric, spec.promote.floor, _passed(versions)
+        )
+    return NewRows(
+        job=job.name,
+        rows=rows,
+        accepted=bool(waved.any()) or is_accepted(job, version),
+        findings=tuple(each for each in found if getattr(spec.data.checks, each.check) != "ignore"),
+        drift=batch.summary.get("drift", {}),
+        leaks=batch.summary["leaks"],
+        **(vars(standing) if standing else {}),
+    )
+
+
+def _load(jobs: Jobs, job: Job, champion: Lineage) -> Batch:
+    with tempfile.TemporaryDirectory() as scratch:
+        jobs.download(job.name, "predictions", Path(scratch))
+        return batch_from(Evidence.read(Path(scratch)), classes=champion.data.task == "classification")
+
+
+def _checks_by_champion(jobs: Jobs, job: Job, versions: Sequence[ModelVersion]) -> list[Job]:
+    """The completed checks in which today's champion predicted, oldest first. `job` is among them."""
+    since = original(versions[-1], versions).created
+    entries = [e for e in jobs.list(job.pipeline) if e.step == "check" and e.created >= since]
+    others = filter(None, (jobs.get(each.name) for each in entries if each.name != job.name))
+    same = [each for each in others if each.parts | {"dataset": ""} == job.parts | {"dataset": ""}]
+    return [*(each for each in same if each.status == "completed" and not each.expired), job]
+
+
+def _passed(versions: Sequence[ModelVersion]) -> list[NewRows]:
+    """The checks with nothing wrong that led to earlier versions."""
+    found = (each.lineage.data.new_rows for each in versions if each.lineage and not each.lineage.restores)
+    return [each for each in found if each and not each.findings and not each.accepted]

@@ -1,0 +1,79 @@
+"""Has the champion predict the rows that are new since its data. Runs in the champion's own environment."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import tempfile
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .checks.measure import Model, measure
+from .checks.parts import Parts
+from .checks.sampling import Columns, draw_samples
+from .common.cells import folded
+from .common.errors import exit_code_of
+from .scoring.scorer import Scorer
+
+
+def columns_of(
+    old: dict[str, Any], now: dict[str, Any], roles: dict[str, Any], before: Parts, today: Parts
+) -> Columns:
+    """From the schemas of the two datasets, and the `target`, `task`, `key`, `time` and `since`."""
+    kinds = {folded(name): kind for name, kind in now["types"].items()}
+    offered = [name for name in old["features"] if today.has(name)]
+    known = [name for name in offered if name not in old["unused"]]
+    others = {*map(folded, known), *map(folded, now["unused"]), folded(roles["key"] or "")}
+    dates = [name for name in offered if old["types"][name] == kinds.get(folded(name)) == "date"]
+    time = roles["time"] if roles["time"] and before.has(roles["time"]) and today.has(roles["time"]) else None
+    return Columns(
+        target=roles["target"],
+        classes=roles["task"] == "classification",
+        types=old["types"],
+        offered=offered,
+        used=[name for name in known if folded(name) in kinds and name != roles["key"]],
+        added={name: now["types"][name] for name in now["features"] if folded(name) not in others},
+        dates=[time] if time and roles["dated"] and time not in dates else dates,
+        time=time,
+        since=roles["since"],
+    )
+
+
+def model_in(folder: Path, schema: dict[str, Any]) -> Model:
+    """Reads its rows as the gate's scoring job does. It is loaded when it is first asked."""
+    load = lru_cache(lambda: Scorer(folder, schema))
+
+    def predictions(rows: pd.DataFrame) -> pd.DataFrame:
+        with tempfile.TemporaryDirectory() as scratch:
+            rows.to_csv(file := Path(scratch, "rows.csv"), index=False)
+            return load().table(load().read(file))
+
+    return predictions
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag in ("model", "old-train", "old-holdout", "old-schema", "train", "holdout", "schema", "output"):
+        parser.add_argument(f"--{flag}", type=Path, required=True)
+    parser.add_argument("--judged", type=Path, help="the model before its refit, if it was refitted")
+    parser.add_argument("--roles", type=json.loads, required=True)
+    args = parser.parse_args()
+    old, now = (json.loads(file.read_bytes()) for file in (args.old_schema, args.schema))
+    before, today = Parts([args.old_train, args.old_holdout]), Parts([args.train, args.holdout])
+    # A column that is dropped today is still in the holdout, so the champion can predict those rows.
+    if any(Parts([args.holdout]).has(name) and not today.has(name) for name in old["features"]):
+        today = Parts([args.holdout])
+    columns = columns_of(old, now, args.roles, before, today)
+    champion = model_in(args.model, old)
+    judged = model_in(args.judged, old) if args.judged else champion
+    samples = draw_samples(before, today, columns)
+    measure(samples, columns, champion, judged).write(args.output)
+    print(f"Checked {samples.count} new rows.")
+
+
+if __name__ == "__main__":
+    sys.exit(exit_code_of(main))

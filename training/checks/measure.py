@@ -1,0 +1,71 @@
+"""Takes every measurement of the new rows."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import numpy as np
+import pandas as pd
+
+from ..scoring.permutation_importance import importance
+from .anomalies import Anomaly, anomalies, compared_columns, drift
+from .evidence import HOLDOUT, LEARNED_NEW, LEARNED_RECENT, MARKS, NEW, TRUTH, Evidence
+from .learnability import out_of_bag_predictions
+from .new_leaks import new_leaks
+from .parts import numbers_of
+from .sampling import Columns, Samples
+
+# Gives a table of predictions for a table of text.
+Model = Callable[[pd.DataFrame], pd.DataFrame]
+
+_MOST_ANOMALIES = 100
+
+
+def measure(samples: Samples, columns: Columns, champion: Model, judged: Model) -> Evidence:
+    """`judged` is the champion as it was before a refit, which has not seen its own holdout."""
+    found = Evidence({"rows": samples.count, "clock": samples.clock, "leaks": new_leaks(samples, columns)})
+    if not samples.count:
+        return found
+    target, old, new = columns.target, samples.old, samples.new
+    compared = compared_columns(samples, columns)
+    odd = [each for name in compared for each in anomalies(samples, name, columns.types[name])]
+    odd = sorted(odd, key=lambda each: each.usual - each.rows.mean())[:_MOST_ANOMALIES]
+    found.summary.update(
+        dated=samples.clock in columns.dates,
+        drift={name: drift(old[name], new[name], columns.types[name]) for name in (target, *compared)},
+        longest_run=samples.longest_run,
+        recent_scale=None if columns.classes else float(np.mean(abs(numbers_of(samples.recent[target])))),
+    )
+    flags = {str(number): each.rows.astype(int) for number, each in enumerate(odd)}
+    found.tables[MARKS] = samples.marks.assign(**flags)
+    try:
+        found.tables[NEW] = champion(new).assign(**{TRUTH: new[target]})
+        found.tables[HOLDOUT] = judged(samples.holdout).assign(**{TRUTH: samples.holdout[target]})
+    except Exception as error:
+        # The model is the user's, and may raise anything. That is itself a finding about these rows.
+        found.summary["unscored"] = (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+        return found
+    shares = _importance(samples, columns, judged, odd)
+    found.summary["anomalies"] = [
+        {"column": each.column, "kind": each.kind, "usual": each.usual, "importance": shares.get(each.column)}
+        for each in odd
+    ]
+    for name, rows in ((LEARNED_NEW, new), (LEARNED_RECENT, samples.recent)):
+        if (learned := out_of_bag_predictions(rows, columns)) is not None:
+            found.tables[name] = learned.assign(**{TRUTH: rows[target]})
+    return found
+
+
+def _importance(samples: Samples, columns: Columns, model: Model, odd: list[Anomaly]) -> dict[str, Any]:
+    """The share by which shuffling raises the loss, for each odd column that there was time for."""
+    if not odd:
+        return {}
+    rows, names = samples.holdout, list(dict.fromkeys(each.column for each in odd))
+    task = "classification" if columns.classes else "regression"
+    try:
+        found = importance(model, rows, rows[columns.target], task, names)
+    except Exception as error:
+        # A model may refuse rows that cannot occur.
+        print(f"Feature importance could not be measured: {error}")
+        return {}
+    return {name: rise / max(found["loss"], 1e-12) for name, rise in found["rises"].items()}

@@ -1,0 +1,57 @@
+"""Reads the training part and the holdout of a prepared dataset, a chunk at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common.cells import folded
+
+_CHUNK_CELLS = 1_000_000
+
+
+class Parts:
+    """Some CSV files as one table of text. A column is found whatever its case and spacing."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.files = files
+        self._headers = [
+            {folded(name): name for name in pd.read_csv(file, nrows=0).columns} for file in files
+        ]
+
+    def has(self, name: str) -> bool:
+        return all(folded(name) in header for header in self._headers)
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[tuple[int, pd.DataFrame]]:
+        """Each chunk, with the number of its file."""
+        for number, (file, header) in enumerate(zip(self.files, self._headers)):
+            names = [header[folded(name)] for name in columns]
+            options: dict[str, Any] = {"dtype": str, "keep_default_na": False, "skip_blank_lines": False}
+            for chunk in pd.read_csv(file, usecols=names, chunksize=_CHUNK_CELLS // len(names), **options):
+                yield number, chunk[names].set_axis(list(columns), axis="columns")
+
+    def rows(self, columns: Sequence[str], wanted: Sequence[Any]) -> list[pd.DataFrame]:
+        """For each array of row numbers, those rows in that order. The numbers run on from file to file."""
+        needed, found, start = np.unique(np.concatenate(wanted)), [], 0
+        for _, chunk in self.chunks(columns):
+            chunk.index = pd.RangeIndex(start, start + len(chunk))
+            found.append(chunk[chunk.index.isin(needed)])
+            start += len(chunk)
+        table = pd.concat(found)
+        return [table.loc[numbers].reset_index(drop=True) for numbers in wanted]
+
+
+def numbers_of(cells: pd.Series[str]) -> Any:
+    """NaN for a cell that is no finite number."""
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64)
+    return np.where(np.isfinite(numbers), numbers + 0.0, np.nan)
+
+
+def seconds_of(cells: pd.Series[str]) -> Any:
+    """Since 1970, and NaN for a blank. A prepared dataset spells its dates in ISO form."""
+    moments = np.array(cells.tolist(), dtype="datetime64[us]")
+    return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "s")

@@ -1,0 +1,131 @@
+"""Draws the rows that a check job looks at from the champion's dataset and today's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common.cells import folded
+from .parts import Parts, numbers_of
+from .row_diff import (
+    RowIndex,
+    clock_of,
+    corrections,
+    in_order,
+    index_rows,
+    is_sorted,
+    longest_run,
+    new_rows,
+    row_ids,
+)
+
+_MOST_ROWS, _MOST_CELLS = 30_000, 3_000_000
+_MOST_CLOCKS = 5
+_RECENT_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Names as the champion's data spells them.
+
+    Attributes:
+        target: The column to predict.
+        classes: Whether that holds classes.
+        types: The champion's type of each feature and of the target.
+        offered: The champion's features that today's data still has.
+        used: Those of them that are neither the key nor an identifier, and that are not dropped today.
+        added: Today's features that the champion did not use, with their types.
+        dates: The columns that hold dates in both datasets.
+        time: The column of split.time.
+        since: With data.history, the earliest time that the champion's data kept.
+    """
+
+    target: str
+    classes: bool
+    types: dict[str, str]
+    offered: list[str]
+    used: list[str]
+    added: dict[str, str]
+    dates: list[str]
+    time: str | None = None
+    since: float | None = None
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Tables of text. Each but `holdout` is in order, oldest first.
+
+    Attributes:
+        new: The rows that the champion's data did not have.
+        marks: For each of those, an `id`, a `features_id` that ignores its label, and its `time`.
+        count: How many new rows there are, of which `new` may be a sample.
+        clock: The column that gives the order. None for the order of the file.
+        old: Rows from all of the champion's data.
+        recent: The last rows of the champion's data.
+        holdout: Rows of the champion's holdout.
+        today: Rows from all of today's data.
+        longest_run: The most rows in a row with one label that the champion's data had.
+    """
+
+    new: pd.DataFrame
+    marks: pd.DataFrame
+    count: int
+    clock: str | None
+    old: pd.DataFrame
+    recent: pd.DataFrame
+    holdout: pd.DataFrame
+    today: pd.DataFrame
+    longest_run: int
+
+
+def draw_samples(before: Parts, today: Parts, columns: Columns) -> Samples:
+    """The last file of `before` is its holdout."""
+    clocks = [columns.time] if columns.time else columns.dates[:_MOST_CLOCKS]
+    types = {**columns.types, **dict.fromkeys(columns.dates, "date")}
+    old, now = (index_rows(each, columns.offered, columns.target, types, clocks) for each in (before, today))
+    new = new_rows(now.whole, old.whole)
+    clock = columns.time or clock_of(old, now, new)
+    new &= ~corrections(old, now, new, clock)
+    if clock and columns.since is not None:
+        new &= now.times[clock] >= columns.since
+
+    most, ids = min(_MOST_ROWS, _MOST_CELLS // (len(types) + len(columns.added))), row_ids(now.whole)
+    # By their ids, so that a row that one check has left out is left out of the next one too.
+    sampled = new & (ids <= np.sort(ids[new])[:most].max(initial=0))
+    chosen, history = in_order(now, sampled, clock), in_order(old, np.ones(len(old.part), bool), clock)
+    recent = history[-min(max(len(chosen), _RECENT_ROWS), len(history) // 2) :]
+    held = np.flatnonzero(old.part == len(before.files) - 1)
+
+    names = [*columns.offered, columns.target]
+    olds = before.rows(names, [_spread(history, most), recent, _spread(held, most)])
+    everything = _spread(np.arange(len(new)), most)
+    fresh, anywhere = today.rows(_distinct([*names, *columns.added]), [chosen, everything])
+    marks = {
+        "id": ids[chosen],
+        "features_id": row_ids(now.features)[chosen],
+        "time": now.times[clock][chosen] if clock else np.nan,
+    }
+    run = _longest_run(old, history, olds[0][columns.target], classes=columns.classes)
+    return Samples(
+        fresh, pd.DataFrame(marks), int(new.sum()), clock, olds[0], olds[1], olds[2], anywhere, run
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list({folded(name): name for name in reversed(names)}.values())[::-1]
+
+
+def _spread(rows: Any, most: int) -> Any:
+    return rows[np.sort(np.random.RandomState(0).permutation(len(rows))[:most])]
+
+
+def _longest_run(old: RowIndex, history: Any, sample: pd.Series[str], *, classes: bool) -> int:
+    labels = old.labels[history]
+    if is_sorted(pd.factorize(sample)[0] if classes else numbers_of(sample)):
+        return longest_run(np.random.RandomState(0).permutation(labels))[1]
+    # Merging the parts gives the file's order only roughly, which breaks up its runs.
+    trained = labels[old.part[history] == 0]
+    return max(longest_run(labels)[1], longest_run(trained)[1] * len(labels) // len(trained))
