@@ -45,8 +45,9 @@ def report(replays: Sequence[Replayed]) -> bool:
     for each in replays:
         checks = [period.champion_on_new_rows for period in each.result.periods]
         print(
-            f"{each.history:8} {each.setting:11} {each.result.metric:8} {each.loss_over_always('spec'):5.3f}  "
-            f"{each.loss_over_always('never'):5.3f}  {each.count('promoted'):8}  {each.count('stopped'):7}  "
+            f"{each.history:8} {each.setting:11} {each.result.metric:8} "
+            f"{each.loss_over_always('spec'):5.3f}  {each.loss_over_always('never'):5.3f}  "
+            f"{each.count('promoted'):8}  {each.count('stopped'):7}  "
             f"{sum(check.degraded for check in checks if check):8}  {each.result.fits['spec']:4}"
         )
     met = sum(each.count("stopped") for each in replays) <= 1

@@ -145,8 +145,16 @@ def _refitted(
     judged = won.challenger
     if judged.data.refit_until is None:
         return won.adding("It is not refitted, since an earlier release prepared this version of the data.")
-    done = refit(workspace, spec, judged, training, sweep, run)
+    behind = any(each.gain < 0 for each in won.verdict.comparisons[:1]) and not won.verdict.on_new_rows
+    rival = (
+        (won.scoring[-1].job.name, champion) if champion and behind and spec.promote.when == "auto" else None
+    )
+    done = refit(workspace, spec, judged, training, sweep, rival, run)
     won = replace(won, scoring=(*won.scoring, done.scoring), refit=done.work)
+    if found := done.defeat:
+        return won.adding(
+            f"But even its refit on all the rows scores only {found.challenger:.4f}.", outcome="kept"
+        )
     if (found := done.disagreement) is None:
         return replace(won, challenger=done.model).adding(
             f"It was refitted on all {done.model.trained_rows:,} rows."

@@ -12,6 +12,7 @@ from retrainer.core.evaluation.challenger import gain
 from retrainer.core.evaluation.comparisons import PairedPredictions
 from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.core.evaluation.recipe import NO_CHANGE, Change
+from retrainer.core.evaluation.skill import skill
 from retrainer.core.records import Comparison, Outcome
 from retrainer.core.spec.schema import Promote
 from retrainer.training.catalog.metrics import FALLBACK_METRIC, Goal, Metric, metric_named
@@ -22,6 +23,9 @@ DEFAULT_MIN_IMPROVEMENT = 0.002
 FIRST_CONFIDENCE = 0.95
 # A model is much worse if it surely has this much more loss.
 MUCH_WORSE = 0.02
+# Before their refits, two fits of a recipe are scored long after their last rows, and differ widely by where
+# those rows happen to end. So a routine challenger must lose this share of the champion's skill.
+_LOST_BEFORE_REFIT = 0.25
 # Sums of the same numbers in another order can differ by this much.
 _ROUNDING = 1e-12
 
@@ -188,10 +192,12 @@ def _against_champion(
     newer = promote.when == "auto" and change.newer_data and (new is None or new.any() or change.rows_counted)
     routine = newer and change.same_recipe and not overall.shortage and overall.high is not None
 
-    def is_worse(found: Comparison) -> bool:
-        return is_much_worse(found, pair.metric) if routine else _is_clearly_worse(found)
+    def is_worse(found: Comparison, rows: PairedPredictions) -> bool:
+        if not routine:
+            return _is_clearly_worse(found)
+        return is_much_worse(found, rows.metric) and (not change.refits or _has_lost_skill(found, rows))
 
-    if routine and is_worse(overall):
+    if routine and is_worse(overall, pair):
         ruling = Ruling("kept", Rule.CLEARLY_WORSE, overall)
     elif newer:
         ruling = _unless_worse(overall.gain, math.inf if routine else 0)
@@ -202,7 +208,7 @@ def _against_champion(
         found.append(fresh)
         strictly = promote.model_copy(update={"when": "better"})
         on_fresh = _by_gain(strictly, fresh.gain, fresh.rival, goal) or _by_confidence(fresh)
-        if ruling.promotes and is_worse(fresh):
+        if ruling.promotes and is_worse(fresh, recent):
             ruling = Ruling("kept", Rule.WORSE_ON_NEW_ROWS, fresh)
         elif not ruling.promotes and on_fresh.promotes:
             ruling, deciding = Ruling("promoted", Rule.BETTER_ON_NEW_ROWS, fresh), recent
@@ -213,7 +219,7 @@ def _against_champion(
         and (since := pair.on(drifted).compare("Rows since the drift", risk))
     ):
         found.append(since)
-        if ruling.promotes and deciding is pair and is_worse(since):
+        if ruling.promotes and deciding is pair and is_worse(since, pair.on(drifted)):
             ruling = Ruling("kept", Rule.WORSE_SINCE_DRIFT, since)
 
     slices = deciding.compare_slices(1 - promote.confidence)
@@ -304,3 +310,8 @@ def is_much_worse(found: Comparison, metric: Metric) -> bool:
     """Two fits of one recipe differ by a little, and on enough rows even that is clear."""
     loss = found.rival if metric.goal == "minimize" else 1 - found.rival
     return _is_clearly_worse(found) and found.high is not None and found.high < -MUCH_WORSE * loss
+
+
+def _has_lost_skill(found: Comparison, pair: PairedPredictions) -> bool:
+    ours, theirs = (skill(pair.metric, pair.holdout, each) for each in (found.challenger, found.rival))
+    return not ours >= theirs - _LOST_BEFORE_REFIT * abs(theirs)

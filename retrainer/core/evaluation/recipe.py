@@ -23,12 +23,14 @@ class Change:
         rows_counted: A check job found that. Otherwise it is only known that the data's bytes differ.
         same_recipe: The challenger was trained as the champion was.
         suspect_rows: Some of those rows would likely harm a model, and nobody has accepted them.
+        refits: What would be registered is the challenger's refit, which must then pass a test of its own.
     """
 
     newer_data: bool = False
     rows_counted: bool = False
     same_recipe: bool = False
     suspect_rows: bool = False
+    refits: bool = False
 
 
 NO_CHANGE = Change()
@@ -51,6 +53,7 @@ def change_since(
         same_recipe=same
         and same_packages(request.environment, champion.environment, spec.environment.is_default),
         suspect_rows=any(each.harmful for each in checked.findings) if checked else False,
+        refits=spec.refits and data.refit_until is not None,
     )
 
 

@@ -19,7 +19,7 @@ ENDINGS = {
     Rule.WITHIN_TOLERANCE: "which is within promote.tolerance",
     Rule.WORSE: "which is worse",
     Rule.NEWER_AND_NO_WORSE: "which is no worse, and it has newer data",
-    Rule.NOT_CLEARLY_WORSE: "which is not clearly worse, and it is the same recipe on newer data",
+    Rule.NOT_CLEARLY_WORSE: "which is close enough for the same recipe on newer data",
     Rule.CLEARLY_WORSE: "which is clearly worse{interval}",
     Rule.NO_BETTER: "which is no better",
     Rule.SMALL_GAIN: "a gain below promote.min_improvement ({limit:.4g})",

@@ -1,7 +1,6 @@
 """The champion's own score on the new rows, and whether that is a clear fall.
 
-Falls are measured in skill, which is 0 for the best constant prediction and 1 for a perfect model. A raw loss
-rises and falls with the season, even for a model that is as good as ever.
+Falls are measured in skill. A raw loss rises and falls with the season, even for a model as good as ever.
 """
 
 import math
@@ -9,11 +8,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from retrainer.core.evaluation.bootstrap import confidence_margins, point_score
 from retrainer.core.evaluation.challenger import gain
-from retrainer.core.evaluation.holdout import Predictions
+from retrainer.core.evaluation.skill import constant_for, skill
 from retrainer.core.new_rows.batch import Scored
 from retrainer.core.records import ChampionOnNewRows, NewRows
 from retrainer.training.catalog.metrics import FALLBACK_METRIC, Metric, metric_named
@@ -58,10 +55,10 @@ def standing_of(
     why = [f"where {expected:.4f} was expected {source}"] * fallen
     why += [f"which misses promote.floor ({floor:g})"] if low else []
     notice = f"The champion has degraded: it scores {metric.name} {score:.4f} on the {rows:,} new rows, "
-    skill = skill_of(metric, new)
+    shown = skill_of(metric, new)
     return Standing(
         ChampionOnNewRows(rows=rows, score=score, expected=expected, metric=metric.name, degraded=bool(why)),
-        skill if math.isfinite(skill) and len(new.truth) >= _MIN_ROWS else None,
+        shown if math.isfinite(shown) and len(new.truth) >= _MIN_ROWS else None,
         f"{notice}{', and '.join(why)}." if why else "",
     )
 
@@ -72,28 +69,16 @@ def usable_metric(asked: str, scored: Scored) -> Metric:
 
 
 def skill_of(metric: Metric, scored: Scored, lenience: float = 0) -> float:
-    """With `lenience`, as if the score were that much better."""
-    score = point_score(metric.name, scored.holdout, scored.predictions)
-    chance = point_score(metric.name, scored.holdout, _constant(scored))
-    perfect = 1 if metric.goal == "maximize" else 0
-    if chance == perfect:
-        return math.nan
-    shortfall = max(0, abs(perfect - score) - lenience) / abs(perfect - chance)
-    # As R² is.
-    return 1 - shortfall ** (2 if metric.task == "regression" and metric.goal == "minimize" else 1)
+    return skill(
+        metric, scored.holdout, point_score(metric.name, scored.holdout, scored.predictions), lenience
+    )
 
 
 def has_fallen(metric: Metric, scored: Scored, least_skill: float) -> bool:
     """Whether the skill on these rows is surely below the least, which must itself be above a constant's."""
     if len(scored.truth) < _MIN_ROWS or not skill_of(metric, scored) < least_skill > 0:
         return False
-    _, above = confidence_margins(metric.name, scored.holdout, scored.predictions, _constant(scored), _RISK)
+    _, above = confidence_margins(
+        metric.name, scored.holdout, scored.predictions, constant_for(scored.holdout), _RISK
+    )
     return skill_of(metric, scored, above) < least_skill
-
-
-def _constant(scored: Scored) -> Predictions:
-    truth, classes = scored.truth, len(scored.holdout.classes)
-    if not classes:
-        return Predictions(np.full(len(truth), truth.mean()))
-    shares = np.bincount(truth, minlength=classes) / len(truth)
-    return Predictions(np.full(len(truth), shares.argmax()), np.tile(shares, (len(truth), 1)))

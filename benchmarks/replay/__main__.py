@@ -1,0 +1,30 @@
+"""Replays three real histories: is the model as fresh as a cron job's, and are spoiled batches stopped?"""
+
+import argparse
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
+from benchmarks.public_data import path_of
+from benchmarks.replay import freshness, safety
+from benchmarks.replay.histories import HISTORIES, SETTINGS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["freshness", "safety"])
+    only, met = parser.parse_args().only, []
+    path_of("history")
+    with ProcessPoolExecutor() as pool:
+        if only != "safety":
+            replays = [pool.submit(freshness.replay, *each) for each in product(HISTORIES.values(), SETTINGS)]
+            met.append(freshness.report([each.result() for each in replays]))
+        if only != "freshness":
+            met.append(
+                safety.report([each for pair in pool.map(safety.run_case, safety.cases()) for each in pair])
+            )
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()
