@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -11,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from retrainer.core.evaluation.bootstrap import point_score
 from retrainer.core.evaluation.gate import Rival
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
+from retrainer.core.evaluation.recipe import NO_CHANGE, Change
 from retrainer.core.evaluation.verdicts import judge
 from retrainer.core.spec.schema import Promote
 
@@ -22,6 +24,11 @@ CHAMPION_AUC = 0.83
 DRIFT_WEEK = 13
 WINDOW_WEEKS = 8
 STALE = 0.03
+CHANGES = {
+    "unchanged data": NO_CHANGE,
+    "growing, new recipe": Change(newer_data=True),
+    "growing, same recipe": Change(newer_data=True, same_recipe=True),
+}
 
 
 def answers(logits: Array) -> Predictions:
@@ -32,9 +39,14 @@ def holdout(truth: Array, new: Array | None = None) -> Holdout:
     return Holdout(truth, np.arange(len(truth)), ("no", "yes"), new)
 
 
-def promotes(truth: Array, challenger: Array, champion: Array, new: Array | None = None) -> bool:
+def promotes(truth: Array, challenger: Array, champion: Array, new: Array | None, change: Change) -> bool:
     verdict = judge(
-        Promote(), "roc_auc", holdout(truth, new), answers(challenger), Rival(1, answers(champion))
+        Promote(),
+        "roc_auc",
+        holdout(truth, new),
+        answers(challenger),
+        Rival(1, answers(champion)),
+        change=change,
     )
     return verdict.outcome == "promoted"
 
@@ -43,11 +55,14 @@ def auc(truth: Array, logits: Array) -> float:
     return point_score("roc_auc", holdout(truth), answers(logits))
 
 
-def steady_year(random: np.random.Generator, lead: float, alike: float) -> Iterator[tuple[bool, bool]]:
+def steady_year(
+    random: np.random.Generator, lead: float, alike: float, change: Change = NO_CHANGE
+) -> Iterator[tuple[bool, bool]]:
     """Each week's decision by the gate and the naive rule, for a challenger that truly leads by `lead`.
 
     Scores are normal in each class, and the models' errors have the correlation `alike`. The gate's holdout
-    is a moving window, and the naive rule gets rows that neither model saw, which flatters it.
+    is a moving window, with new rows only if the data grows, and the naive rule gets rows that neither model
+    saw, which flatters it.
     """
 
     def model(truth: Array, shared: Array, true_auc: float) -> Array:
@@ -62,7 +77,8 @@ def steady_year(random: np.random.Generator, lead: float, alike: float) -> Itera
     for week in range(1, WEEKS + 1):
         window = np.arange(HOLDOUT_ROWS) + week * NEW_HOLDOUT_ROWS
         truth, shared, champion = (each[window] for each in history)
-        gate = promotes(truth, model(truth, shared, CHAMPION_AUC + lead), champion, window >= HOLDOUT_ROWS)
+        new = (window > window[-1] - NEW_HOLDOUT_ROWS) & change.newer_data
+        gate = promotes(truth, model(truth, shared, CHAMPION_AUC + lead), champion, new, change)
         truth, shared, champion = rows(HOLDOUT_ROWS)
         yield gate, auc(truth, model(truth, shared, CHAMPION_AUC + lead)) > auc(truth, champion)
 
@@ -92,7 +108,9 @@ def drifting_year(random: np.random.Generator, turn: float) -> tuple[int, int]:
             challenger = fitted((week_of <= week) & (week_of > week - WINDOW_WEEKS) & ~held)
             judged = held & (week_of <= week)
             ours, theirs = rows[judged] @ challenger, rows[judged] @ champions[rule]
-            if rule == 0 and promotes(truth[judged], ours, theirs, week_of[judged] > since):
+            if rule == 0 and promotes(
+                truth[judged], ours, theirs, week_of[judged] > since, CHANGES["growing, same recipe"]
+            ):
                 champions[rule], since = challenger, week
             elif rule == 1 and auc(truth[judged], ours) > auc(truth[judged], theirs):
                 champions[rule] = challenger
@@ -101,11 +119,12 @@ def drifting_year(random: np.random.Generator, turn: float) -> tuple[int, int]:
     return lags[0], lags[1]
 
 
-def steady(years: int, lead: float, alike: float) -> str:
+def steady(years: int, change: str, lead: float, alike: float) -> str:
     random = np.random.default_rng(0)
-    found = np.array([list(steady_year(random, lead, alike)) for _ in range(years)])
+    found = np.array([list(steady_year(random, lead, alike, CHANGES[change])) for _ in range(years)])
     weeks, ever = found.mean(axis=(0, 1)), found.any(axis=1).mean(axis=0)
-    return f"{lead:+9.2f}  {alike:11}  {weeks[0]:11.2%}  {ever[0]:5.0%}   {weeks[1]:12.1%}  {ever[1]:5.0%}"
+    case = f"{change:20}  {lead:+9.2f}  {alike:11}"
+    return f"{case}  {weeks[0]:11.2%}  {ever[0]:5.0%}   {weeks[1]:12.1%}  {ever[1]:5.0%}"
 
 
 def drifting(years: int, turn: float) -> str:
@@ -120,10 +139,10 @@ def main() -> None:
     parser.add_argument("--years", type=int, default=40)
     years = parser.parse_args().years
     with ProcessPoolExecutor() as pool:
-        calm = [pool.submit(steady, years, lead, alike) for lead in (-0.01, 0, 0.03) for alike in (0.9, 0.7)]
+        calm = [pool.submit(steady, years, *each) for each in product(CHANGES, (-0.01, 0, 0.03), (0.9, 0.7))]
         drifts = [pool.submit(drifting, years, turn) for turn in (45, 90)]
         print(f"Promotions over {years} years of {WEEKS} weeks, with {HOLDOUT_ROWS:,} holdout rows")
-        print("true lead  correlation  gate: weeks  years   naive: weeks  years")
+        print("change                true lead  correlation  gate: weeks  years   naive: weeks  years")
         for each in calm:
             print(each.result(), flush=True)
         print(f"Weeks with a stale champion, of the {WEEKS - DRIFT_WEEK + 1} after a drift")

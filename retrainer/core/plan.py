@@ -116,7 +116,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         if checked := look(request, Run("plan")):
             from retrainer.core.new_rows.review import review
 
-            found = review(workspace.jobs, spec, checked.job, versions)
+            found = review(workspace.jobs, spec, data, checked.job, versions)
             notes += filter(None, [found.notice, *enforce(spec, found)])
     if rival and data and leaks_left_behind(rival.data, data):
         rival = None

@@ -29,7 +29,7 @@ def failure_of(cli, *words):
         ("train.inputs.max_dept=3", "Did you mean 'max_depth'?"),
         ("train={code: absent, command: run}", "does not exist"),
         ("environment.conda_file=absent.yml", "does not exist"),
-        ("budget.max_node_hours=0.01", "could use 0.05 node-hours"),
+        ("budget.max_node_hours=0.01", "could use 0.06667 node-hours"),
     ],
 )
 def test_a_wrong_spec_is_refused_before_anything_is_created(project, cli, change, message):

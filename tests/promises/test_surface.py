@@ -8,6 +8,7 @@ import json
 import re
 import subprocess
 import sys
+from functools import reduce
 
 import pytest
 
@@ -24,6 +25,12 @@ KNOWN = {
     "results": "retrainer.flows.retrain().model.version",
     "commands": "retrainer job submit -f is a value",
     "spec": "spec.promote.when may be not_worse",
+}
+# The defaults that have changed, with their old values. docs/upgrading.md says how to keep each.
+OLD_DEFAULTS = {
+    "data.checks.leaks": "warn",
+    "notify.events": ["promoted", "kept", "failed", "overdue", "abandoned"],
+    "promote.when": "better",
 }
 EXAMPLES = """
 import json, pathlib, sys
@@ -70,7 +77,13 @@ def examples(released):
 def test_all_that_a_release_offered_is_still_offered(surfaces, topic):
     then, now = surfaces
     assert KNOWN[topic] in then[topic]
-    assert sorted(set(then[topic]) - set(now.get(topic, ()))) == []
+    changed = [f"spec.{key} defaults to {json.dumps(old)}" for key, old in OLD_DEFAULTS.items()]
+    assert sorted(set(then[topic]) - set(now.get(topic, ()))) == (changed if topic == "spec" else [])
+
+
+def test_the_manual_names_each_default_that_has_changed():
+    page = (ROOT / "docs/upgrading.md").read_text("utf-8")
+    assert [key for key in OLD_DEFAULTS if f"`{key}" not in page] == []
 
 
 def test_new_parameters_flags_and_keys_are_optional(surfaces):
@@ -80,10 +93,19 @@ def test_new_parameters_flags_and_keys_are_optional(surfaces):
     assert [each for each in now["demands"] if each[0] in known and each not in then["demands"]] == []
 
 
-def test_a_releases_example_specs_mean_what_they_meant(examples):
+def test_a_releases_example_specs_mean_what_they_meant_but_for_those_defaults(examples):
+    def now(file):
+        had = {key: reduce(dict.get, key.split("."), then[file]) for key in OLD_DEFAULTS}
+        kept = [
+            f"{key}={json.dumps(old)}".replace('"', "")
+            for key, old in OLD_DEFAULTS.items()
+            if had[key] == old
+        ]
+        return load_spec(file, kept).model_dump(mode="json")
+
     then = examples["specs"]
     assert then
-    assert differences(then, {file: load_spec(file).model_dump(mode="json") for file in then}) == []
+    assert differences(then, {file: now(file) for file in then}) == []
 
 
 def test_a_releases_metrics_are_still_known(examples, tmp_path):

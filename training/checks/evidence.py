@@ -20,7 +20,7 @@ TRUTH = "truth"
 # For each new row, oldest first: its ids and its time, then a 0 or 1 for each of the summary's anomalies.
 MARKS = "marks"
 # The champion's predictions of those rows, and of its own holdout.
-NEW, HOLDOUT = "new", "holdout"
+NEW, REFERENCE = "new", "reference"
 # A fresh forest's predictions of the new rows, and of the champion's last rows.
 LEARNED_NEW, LEARNED_RECENT = "learned_new", "learned_recent"
 _SUMMARY_FILE = "summary.json"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..scoring.permutation_importance import importance
 from .anomalies import Anomaly, anomalies, compared_columns, drift
-from .evidence import HOLDOUT, LEARNED_NEW, LEARNED_RECENT, MARKS, NEW, TRUTH, Evidence
+from .evidence import LEARNED_NEW, LEARNED_RECENT, MARKS, NEW, REFERENCE, TRUTH, Evidence
 from .learnability import out_of_bag_predictions
 from .new_leaks import new_leaks
 from .parts import numbers_of
@@ -40,7 +40,7 @@ def measure(samples: Samples, columns: Columns, champion: Model, judged: Model) 
     found.tables[MARKS] = samples.marks.assign(**flags)
     try:
         found.tables[NEW] = champion(new).assign(**{TRUTH: new[target]})
-        found.tables[HOLDOUT] = judged(samples.holdout).assign(**{TRUTH: samples.holdout[target]})
+        found.tables[REFERENCE] = judged(samples.holdout).assign(**{TRUTH: samples.holdout[target]})
     except Exception as error:
         # The model is the user's, and may raise anything. That is itself a finding about these rows.
         found.summary["unscored"] = (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

@@ -47,7 +47,7 @@ def refit(
     rival: tuple[str, Lineage] | None,
     run: Run,
 ) -> Refit:
-    """`judged` has been scored by its last job. `rival` is the scoring job and the lineage of a champion that led.
+    """`judged` has been scored by its last job. `rival` is a champion that led, with its scoring job.
 
     Raises JobError if the refit fails or cannot predict.
     """

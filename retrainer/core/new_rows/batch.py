@@ -86,14 +86,14 @@ def batch_from(found: Evidence, *, classes: bool) -> Batch:
     new, recent = scored(evidence.LEARNED_NEW), scored(evidence.LEARNED_RECENT)
     marks = found.tables.get(evidence.MARKS, pd.DataFrame())
     learned = (new, recent) if new and recent else None
-    return Batch(found.summary, marks, scored(evidence.NEW), scored(evidence.HOLDOUT), learned)
+    return Batch(found.summary, marks, scored(evidence.NEW), scored(evidence.REFERENCE), learned)
 
 
-def stretches(rows: Array) -> Iterator[Array]:
+def stretches(rows: Array, most_parts: int = 8) -> Iterator[Array]:
     """All the rows, then overlapping halves, quarters and eighths. Good rows would dilute a bad stretch."""
     yield rows
     for parts in (2, 4, 8):
-        if (length := len(rows) // parts) >= _SHORTEST_STRETCH:
+        if parts <= most_parts and (length := len(rows) // parts) >= _SHORTEST_STRETCH:
             for start in np.linspace(0, len(rows) - length, 2 * parts - 1).astype(int):
                 yield rows[start : start + length]
 

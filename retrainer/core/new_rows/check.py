@@ -54,12 +54,14 @@ def check_new_rows(
         last = next(reversed(history_of(jobs, request)), None)
         if last and (last.status == "cancelled" or (last.failure and last.failure.kind == "quota")):
             raise
-        failure = Finding(check="new_inputs", text=f"The new rows could not be checked. {error.cause}")
+        failure = Finding(
+            check="new_inputs", text=f"The new rows could not be checked. {error.cause}", harmful=True
+        )
         return NewRows(job=last.name if last else job_name(request, 1), findings=(failure,))
     # Only now, since this imports NumPy and pandas.
     from retrainer.core.new_rows.review import review
 
-    found = review(jobs, spec, work.job, versions)
+    found = review(jobs, spec, data, work.job, versions)
     if found.findings and FLAGGED_TAG not in work.job.tags:
         jobs.tag(work.job.name, {FLAGGED_TAG: run.id})
     return found.model_copy(update={"reused": work.reused, "job_seconds": work.job.seconds or 0})

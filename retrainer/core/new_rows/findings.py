@@ -20,7 +20,7 @@ def findings_in(batch: Batch, rows: Array, champion: Dataset, metric: str) -> li
         return []
     if batch.new is None or batch.reference is None:
         text = f"The champion cannot score {batch.describe(rows)}: {batch.summary['unscored'].rstrip('.')}."
-        return [Finding(check="new_inputs", text=text)]
+        return [Finding(check="new_inputs", text=text, harmful=True)]
     broken, found = broken_columns(batch, rows), []
     sound = np.ones(len(batch.marks), bool)
     for each in broken:

@@ -41,11 +41,28 @@ def check_labels(batch: Batch, rows: Array, sound_inputs: Array, champion: Datas
     if evidence := tests.one_value(stuck):
         return Finding(check="new_labels", text=f"In {batch.describe(stuck)}, {evidence}.")
     whole: Test = tests.unknown_classes if champion.task == "classification" else tests.scale
-    for test, chosen in ((whole, rows), (tests.ranking, sound), (tests.noise, sound)):
-        if failed := [each for each in (stretches(chosen) if ordered else [chosen]) if test(each)]:
-            named = next(each for each in (span_of(chosen, failed), *failed) if test(each))
+    # Noise is scattered over a batch. In a short stretch it is one odd day or one odd customer.
+    for test, chosen, parts in ((whole, rows, 8), (tests.ranking, sound, 8), (tests.noise, sound, 2)):
+        if failed := [each for each in stretches(chosen, parts if ordered else 1) if test(each)]:
+            span = span_of(chosen, failed)
+            named = next(each for each in (_narrowed(batch.new, chosen, span), span, *failed) if test(each))
             return Finding(check="new_labels", text=f"In {batch.describe(named)}, {test(named)}.")
     return None
+
+
+def _narrowed(new: Scored, rows: Array, span: Array) -> Array:
+    """The stretch in which the champion errs as it does in the span, and not as it does in the other rows."""
+    predictions, inside = new.predictions, np.isin(rows, span)
+    if inside.all():
+        return span
+    if predictions.probabilities is not None:
+        errors = 1 - predictions.probabilities[rows, new.truth[rows]]
+    else:
+        errors = abs(predictions.predicted - new.truth)[rows]
+        errors = errors > 0 if new.holdout.classes else np.searchsorted(np.sort(errors), errors)
+    sums = np.concatenate([[0], np.cumsum(errors - (errors[inside].mean() + errors[~inside].mean()) / 2)])
+    end = int((sums - np.minimum.accumulate(sums)).argmax())
+    return rows[sums[: end + 1].argmin() : end] if end else span
 
 
 class _Tests:

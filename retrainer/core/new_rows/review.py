@@ -10,7 +10,7 @@ from retrainer.core.new_rows.batch import Batch, batch_from
 from retrainer.core.new_rows.degradation import standing_of
 from retrainer.core.new_rows.findings import findings_in
 from retrainer.core.new_rows.job_tags import FLAGGED_TAG, is_accepted
-from retrainer.core.records import Finding, Job, Lineage, ModelVersion, NewRows, original
+from retrainer.core.records import Dataset, Finding, Job, Lineage, ModelVersion, NewRows, original
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
 from retrainer.training.catalog.metrics import default_metric
@@ -18,7 +18,7 @@ from retrainer.training.checks.evidence import Evidence
 from retrainer.training.common.errors import listed
 
 
-def review(jobs: Jobs, spec: Spec, job: Job, versions: Sequence[ModelVersion]) -> NewRows:
+def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[ModelVersion]) -> NewRows:
     """Changes nothing. The findings leave out those of checks that the spec ignores."""
     version, champion = versions[-1], versions[-1].lineage
     assert champion is not None
@@ -37,7 +37,9 @@ def review(jobs: Jobs, spec: Spec, job: Job, versions: Sequence[ModelVersion]) -
             if not any(each.check == again.check and each.harmful >= again.harmful for each in found):
                 found.append(again)
 
-    known = {*(champion.data.leaks or ()), *(name for each in accepted for name in each.summary["leaks"])}
+    # A leak in all the data has been reported already.
+    known = {*(data.leaks or ()), *(champion.data.leaks or ())}
+    known |= {name for each in accepted for name in each.summary["leaks"]}
     if leaks := [name for name in batch.summary["leaks"] if name not in known]:
         text = (
             f"In some of the rows, {champion.data.preparation.target!r} follows almost exactly from "

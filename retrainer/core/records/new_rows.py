@@ -32,12 +32,12 @@ class Finding(Record):
     Attributes:
         check: The key under `data.checks` that says what to do about it.
         text: The rows and the evidence, in words.
-        harmful: A model that is trained on these rows would likely be worse on sound ones.
+        harmful: For `new_inputs`, a model that is trained on these rows may well be worse on sound ones.
     """
 
     check: Literal["new_labels", "new_inputs", "leaks"]
     text: str
-    harmful: bool = True
+    harmful: bool = False
 
 
 class NewRows(Record):

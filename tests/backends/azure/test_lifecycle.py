@@ -236,7 +236,7 @@ def test_a_block_gives_the_workspace_and_its_secret_is_recorded_nowhere(cloud, a
         patch.setenv("AZUREML_WORKSPACE_NAME", "another")
         assert cloud.run().outcome == "promoted"
         azure.inject(
-            RefusalError(400, "UserError", f"Bad {secret} at https://x/y?sig=abc123&se=1"), "put_job train"
+            RefusalError(400, "UserError", f"Bad {secret} at https://x/y?sig=SiGnAtUrE&se=1"), "put_job train"
         )
         with pytest.raises(RetrainerError, match=r"Bad \*\*\* at https://x/y\?sig=\*\*\*") as failure:
             cloud.run("train.inputs.threshold=1")
@@ -249,7 +249,7 @@ def test_a_block_gives_the_workspace_and_its_secret_is_recorded_nowhere(cloud, a
     recorded += [str(azure.storage.get(container, name)) for name in azure.storage.names(container)]
     recorded += [str(request.body) for _, request, _ in azure.requests]
     recorded += [str(path.read_bytes()) for path in cloud.home.rglob("*") if path.is_file()]
-    assert not any(secret in text or "abc123" in text for text in recorded)
+    assert not any(secret in text or "SiGnAtUrE" in text for text in recorded)
 
 
 def _all_logs(client):

@@ -8,11 +8,12 @@ import pytest
 from benchmarks.gating import answers, steady_year
 from retrainer.core.evaluation.bootstrap import all_scores, confidence_margins
 from retrainer.core.evaluation.gate import Rival, Rule
-from retrainer.core.evaluation.holdout import Holdout, Predictions, new_rows
+from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.core.evaluation.load_predictions import constant_predictions, encode_predictions
 from retrainer.core.evaluation.verdicts import ENDINGS, judge, judge_reported
 from retrainer.core.spec.schema import Promote
 from retrainer.training.catalog.metrics import BY_TASK, GOALS
+from retrainer.training.checks.row_diff import new_rows
 from retrainer.training.fit.validation import score
 
 ROWS = 1000

@@ -22,10 +22,10 @@ def test_no_limit_on_azure_is_under_a_minute(project):
 
 
 def test_jobs_with_no_limit_share_what_the_others_leave_of_the_budget(project):
-    changes = (SWEEP, "sweep.limits.timeout=3600", "budget.max_node_hours=7")
+    changes = (SWEEP, "sweep.limits.timeout=3600", "budget.max_node_hours=8")
     limits = limits_for(project.spec(*changes))
     assert (limits.job, limits.sweep, limits.trial) == (3600, 3600, 3600)
-    assert request(project, "budget.max_node_hours=3").timeout == 3600
+    assert request(project, "budget.max_node_hours=4").timeout == 3600
 
 
 def test_a_run_is_refused_or_its_limits_keep_it_within_its_budget(project):
@@ -42,7 +42,7 @@ def test_a_run_is_refused_or_its_limits_keep_it_within_its_budget(project):
         limits = limits_for(spec)
         assert limits.job >= given.get("train.limits.timeout", 60)
         sweep = min(trials * limits.trial, min(trials, at_once) * (limits.sweep or float("inf")))
-        if (3 * limits.job + sweep) / 3600 <= budget:
+        if (4 * limits.job + sweep) / 3600 <= budget:
             check_budget(spec)
             continue
         refused += 1

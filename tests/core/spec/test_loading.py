@@ -22,7 +22,7 @@ def load(tmp_path):
 def test_three_keys_are_enough_and_paths_are_relative_to_the_file(load, tmp_path):
     spec = load(BASE)
     assert spec.data.path == tmp_path / "data.csv"
-    assert (spec.train.bundled, spec.sweep, spec.promote.when) == (True, None, "better")
+    assert (spec.train.bundled, spec.sweep, spec.promote.when) == (True, None, "auto")
 
 
 @pytest.mark.parametrize(
