@@ -10,7 +10,7 @@ from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 
 from retrainer.core.evaluation.bootstrap import point_score
-from retrainer.core.evaluation.gate import Rival
+from retrainer.core.evaluation.decision import Rival
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
 from retrainer.core.evaluation.recipe import NO_CHANGE, Change
 from retrainer.core.evaluation.verdicts import judge

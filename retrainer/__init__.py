@@ -19,9 +19,17 @@ os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 importer.install()
 
 if TYPE_CHECKING:
-    from retrainer.core.errors import BuildError, JobError, RetrainerError, TransientError, UsageError
+    from retrainer.core.errors import (
+        BuildError,
+        JobError,
+        RetrainerError,
+        RowsStoppedError,
+        TransientError,
+        UsageError,
+    )
     from retrainer.core.records import (
         BatchResult,
+        ChampionOnNewRows,
         Comparison,
         Compute,
         Connection,
@@ -40,6 +48,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BatchResult",
     "BuildError",
+    "ChampionOnNewRows",
     "Comparison",
     "Compute",
     "Connection",
@@ -52,6 +61,7 @@ __all__ = [
     "Judgement",
     "ModelSummary",
     "RetrainerError",
+    "RowsStoppedError",
     "RunResult",
     "Serving",
     "Spec",

@@ -23,6 +23,6 @@ sweep:
   objective: {primary_metric: rmse, goal: minimize}
   limits: {max_total_trials: 8, max_concurrent_trials: 4, timeout: 600}
 
-# The challenger is registered only if it beats the champion on rows that neither trained on.
+# The challenger is compared with the champion on rows that neither trained on.
 promote:
-  when: better
+  when: auto

@@ -30,7 +30,7 @@ from retrainer.cli.output import clean
 from retrainer.core.errors import RetrainerError, explain
 
 app = typer.Typer(
-    help="Retrain a model and keep it fresh, without paying twice or shipping a bad batch.",
+    help="Keep a model fresh, without paying twice or shipping a bad batch.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

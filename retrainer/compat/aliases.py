@@ -155,6 +155,7 @@ _ROWS = {
     "core.gate:FALLBACK_METRIC": "training.catalog.metrics:FALLBACK_METRIC",
     "core.gate:MAX_SLICES": "core.evaluation.comparisons:MAX_SLICES",
     "core.gate:MIN_GROUPS": "core.evaluation.comparisons:MIN_GROUPS",
+    "core.gate:Rival": "core.evaluation.decision:Rival",
     "core.gate:judge": "core.evaluation.verdicts:judge",
     "core.gate:judge_reported": "core.evaluation.verdicts:judge_reported",
     "core.home": "core.system.state_dir",

@@ -17,13 +17,13 @@ from retrainer.core.jobs.budget import check_budget, limits_for, node_seconds
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.requests import (
-    checking_request,
     refit_request,
     scoring_request,
     sweep_request,
     training_request,
 )
 from retrainer.core.new_rows.check import champion_to_check_with, enforce
+from retrainer.core.new_rows.request import checking_request
 from retrainer.core.records import (
     Compute,
     Dataset,

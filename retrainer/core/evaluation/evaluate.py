@@ -170,7 +170,7 @@ def _refitted(
 def _self_reported(
     spec: Spec, challenger: Lineage, champion: ModelVersion | None, rolled_back: int | None, change: Change
 ) -> _Evaluation:
-    from retrainer.core.evaluation.gate import Rival
+    from retrainer.core.evaluation.decision import Rival
     from retrainer.core.evaluation.verdicts import judge_reported
 
     metric, goal = reported_metric(spec, challenger)

@@ -6,7 +6,7 @@ from typing import Any
 from retrainer.core.errors import BuildError, JobError, RetrainerError
 from retrainer.core.evaluation.bootstrap import all_scores
 from retrainer.core.evaluation.comparability import why_incomparable
-from retrainer.core.evaluation.gate import Rival
+from retrainer.core.evaluation.decision import Rival
 from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.core.evaluation.load_predictions import (
     ScoringOutputs,

@@ -1,6 +1,7 @@
 """Builds a verdict: the gate's decision, with its reason in words. Nothing reads those words back."""
 
-from retrainer.core.evaluation.gate import Decision, Rival, Rule, Ruling, decide, decide_self_reported
+from retrainer.core.evaluation.decision import Decision, Rival, Rule, Ruling
+from retrainer.core.evaluation.gate import decide, decide_self_reported
 from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.core.evaluation.recipe import NO_CHANGE, Change
 from retrainer.core.records import Verdict

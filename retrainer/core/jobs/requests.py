@@ -39,9 +39,6 @@ PREDICT_COMMAND = (
     f"python -m {BUNDLED_PACKAGE}.predict --model=${{{{inputs.model}}}} --data=${{{{inputs.data}}}} "
     "--schema=${{inputs.schema}} --output=${{outputs.predictions}} --holdout=${{inputs.holdout}}"
 )
-# In a check job's fingerprint. Raise it with the format in `training.checks.evidence`.
-CHECK_REVISION = 1
-CHECK_COMMAND = f"python -m {BUNDLED_PACKAGE}.check_job --output=${{{{outputs.predictions}}}}"
 PREPARE_COMMAND = (
     f'python -m {BUNDLED_PACKAGE}.prepare_job --data="${{{{inputs.data}}}}" '
     "--options=${{inputs.options}} --output=${{outputs.parts}}"
@@ -97,10 +94,10 @@ def training_request(
         settings=settings,
         assets=assets,
         environment=environment,
-        environment_variables=_variables(spec),
+        environment_variables=variables_of(spec),
         compute=compute,
         data=data,
-        **_placement(spec, alone=False),
+        **placement(spec, alone=False),
     )
 
 
@@ -218,43 +215,7 @@ def scoring_request(
         environment=environment,
         environment_variables=training.environment_variables,
         compute=training.compute,
-        **_placement(spec, alone=True),
-    )
-
-
-def checking_request(
-    spec: Spec, champion: Lineage, data: Dataset, code: str, environment: Environment, compute: Compute
-) -> JobRequest:
-    """Has the champion predict the rows that are new since its data, in its own environment."""
-    then, rule = champion.data, champion.data.preparation.rule
-    assets = {"model": Asset(kind="model", id=champion.source)}
-    assets |= {"judged": Asset(kind="model", id=champion.refit_of)} if champion.refit_of else {}
-    for prefix, each in (("old_", then), ("", data)):
-        for part in ("train", "holdout", "schema"):
-            assets[prefix + part] = Asset(kind=part, id=each.id, uri=each.uri)
-    roles = {
-        "target": then.preparation.target,
-        "task": then.task,
-        "key": rule.columns[0] if rule.by_key else None,
-        # Only where both datasets have read it in the same way.
-        "time": rule.time if data.preparation.rule.time and data.time_is_date == then.time_is_date else None,
-        "dated": then.time_is_date,
-        "since": then.kept_since,
-    }
-    flags = [f"--{name.replace('_', '-')}=${{{{inputs.{name}}}}}" for name in (*assets, "roles")]
-    return JobRequest(
-        pipeline=spec.name,
-        step="check",
-        parts={"model": champion.source, "dataset": data.id, "revision": CHECK_REVISION},
-        settings={"roles": json.dumps(roles)},
-        code=code,
-        command=" ".join([CHECK_COMMAND, *flags]),
-        bundled=True,
-        assets=assets,
-        environment=environment,
-        environment_variables=_variables(spec),
-        compute=compute,
-        **_placement(spec, alone=True),
+        **placement(spec, alone=True),
     )
 
 
@@ -277,17 +238,17 @@ def preparing_request(
         assets=assets,
         environment=environment,
         compute=compute,
-        **_placement(spec, alone=True),
+        **placement(spec, alone=True),
     )
 
 
-def _variables(spec: Spec) -> dict[str, str]:
+def variables_of(spec: Spec) -> dict[str, str]:
     return spec.train.environment_variables | (
         {"CUDA_VISIBLE_DEVICES": ""} if spec.train.device == "cpu" else {}
     )
 
 
-def _placement(spec: Spec, *, alone: bool) -> dict[str, Any]:
+def placement(spec: Spec, *, alone: bool) -> dict[str, Any]:
     """How a job is queued, limited and labelled. One that runs `alone` is one process on one node."""
     limits = limits_for(spec)
     fields = spec.train.model_dump(include={"resources", "queue_settings", "identity"}, exclude_defaults=True)

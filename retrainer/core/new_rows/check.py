@@ -11,8 +11,8 @@ from retrainer.core.jobs.attempts import conditions_of, decide, history_of, subm
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import checking_request
 from retrainer.core.new_rows.job_tags import FLAGGED_TAG
+from retrainer.core.new_rows.request import checking_request
 from retrainer.core.records import Dataset, Finding, Lineage, ModelVersion, NewRows, Run
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace

@@ -53,8 +53,8 @@ train:
 #   limits: {{max_total_trials: 20}}
 
 promote:
-  # A new model is registered only if it clearly beats the champion on the holdout.
-  when: better
+  # On the same data a new model must be clearly better. On newer data it only must not be worse.
+  when: auto
   metric: {metric}
 """
 

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.gating import answers
 from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.gate import Rival
+from retrainer.core.evaluation.decision import Rival
 from retrainer.core.evaluation.holdout import Holdout
 from retrainer.core.evaluation.recipe import Change, change_since
 from retrainer.core.evaluation.verdicts import judge, judge_reported

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from retrainer.core.checks.preflight import check_against_data
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.comparability import why_incomparable
-from retrainer.core.evaluation.gate import Rival
+from retrainer.core.evaluation.decision import Rival
 from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of
 from retrainer.core.evaluation.rollback_guard import undoes_rollback
 from retrainer.core.evaluation.verdicts import judge

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.gating import answers, steady_year
 from retrainer.core.evaluation.bootstrap import all_scores, confidence_margins
-from retrainer.core.evaluation.gate import Rival, Rule
+from retrainer.core.evaluation.decision import Rival, Rule
 from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.core.evaluation.load_predictions import constant_predictions, encode_predictions
 from retrainer.core.evaluation.verdicts import ENDINGS, judge, judge_reported

@@ -10,10 +10,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from retrainer.core.jobs.requests import checking_request
 from retrainer.core.new_rows.batch import batch_from
 from retrainer.core.new_rows.degradation import standing_of
 from retrainer.core.new_rows.findings import findings_in
+from retrainer.core.new_rows.request import checking_request
 from retrainer.core.records import ChampionOnNewRows, Compute, NewRows
 from retrainer.training.check_job import columns_of
 from retrainer.training.checks.evidence import Evidence
