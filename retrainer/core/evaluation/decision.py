@@ -32,6 +32,7 @@ class Rule(Enum):
     REPORTED_BETTER = auto()
     BETTER_ON_NEW_ROWS = auto()
     WORSE_ON_NEW_ROWS = auto()
+    WORSE_ON_OLD_ROWS = auto()
     WORSE_SINCE_DRIFT = auto()
     WORSE_ON_SLICE = auto()
     # With no champion.

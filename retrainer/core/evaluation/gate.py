@@ -103,7 +103,7 @@ def _against_champion(
     overall = pair.compare("The holdout", risk)
     if overall is None:
         return [], Ruling("incomparable", Rule.INCOMPARABLE)
-    found, deciding = [overall], pair
+    found, deciding, better_on_new = [overall], pair, False
     # A file that was only saved again has other bytes, but no new row.
     newer = promote.when == "auto" and change.newer_data and (new is None or new.any() or change.rows_counted)
     routine = newer and change.same_recipe and not overall.shortage and overall.high is not None
@@ -128,6 +128,14 @@ def _against_champion(
             ruling = Ruling("kept", Rule.WORSE_ON_NEW_ROWS, fresh)
         elif not ruling.promotes and on_fresh.promotes:
             ruling, deciding = Ruling("promoted", Rule.BETTER_ON_NEW_ROWS, fresh), recent
+        better_on_new = on_fresh.promotes
+
+    # A few wild new rows are too few for a check, spoil the fit, and widen the interval until it hides that.
+    if newer and recent and new is not None and ruling.promotes and not better_on_new:
+        older = pair.on(~new).compare("Rows that the champion's data had too", risk)
+        if older and is_much_worse(older, pair.metric) and is_worse(older, pair.on(~new)):
+            found.append(older)
+            ruling = Ruling("kept", Rule.WORSE_ON_OLD_ROWS, older)
 
     if (
         drifted is not None

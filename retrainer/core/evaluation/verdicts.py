@@ -30,6 +30,7 @@ ENDINGS = {
     Rule.REPORTED_BETTER: "which is better",
     Rule.BETTER_ON_NEW_ROWS: "and is clearly better on the {found.rows:,} new rows, {scores}",
     Rule.WORSE_ON_NEW_ROWS: "but is clearly worse on the {found.rows:,} new rows, {scores}",
+    Rule.WORSE_ON_OLD_ROWS: "but is clearly worse on the {found.rows:,} older rows, {scores}",
     Rule.WORSE_SINCE_DRIFT: (
         "but is clearly worse on the rows since the drift that the champion won by, {scores}"
     ),

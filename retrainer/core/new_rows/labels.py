@@ -24,7 +24,8 @@ _NOISY = 0.85
 _SCALE_JUMP = 3
 # The share of rows with a class that the champion does not know. A third class is seldom meant.
 _UNKNOWN_OF_TWO, _UNKNOWN_OF_MANY = 0.02, 0.25
-_MIN_ROWS = 20
+# For any test, and for one that counts labels.
+_FEWEST_ROWS, _MIN_ROWS = 5, 20
 
 # Gives the evidence in words, if these rows fail.
 Test = Callable[[Array], str | None]
@@ -32,7 +33,7 @@ Test = Callable[[Array], str | None]
 
 def check_labels(batch: Batch, rows: Array, sound_inputs: Array, champion: Dataset) -> Finding | None:
     """`rows` are the numbers of the new rows to judge. A model cannot rank those with broken inputs."""
-    if batch.new is None or batch.reference is None or len(rows) < _MIN_ROWS:
+    if batch.new is None or batch.reference is None or len(rows) < _FEWEST_ROWS:
         return None
     tests = _Tests(batch, batch.new, batch.reference, champion)
     # In a batch that is sorted by its label, any stretch looks wrong.

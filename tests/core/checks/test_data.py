@@ -133,3 +133,17 @@ def test_many_duplicates_are_estimated(project, monkeypatch):
     monkeypatch.setattr(profiling, "_MAX_HASHES", 2000)
     found = re.search(r"About ([\d,]+) of", warnings(project, pd.concat([customers(4000)] * 2)))
     assert int(found[1].replace(",", "")) == pytest.approx(4000, rel=0.15)
+
+
+def test_parts_of_dates_are_not_drift(project):
+    def prepared(value):
+        project.write_data(
+            customers().assign(mnth=value + np.arange(300) % 2, stock=value + np.arange(300) % 2)
+        )
+        return dataset(project)
+
+    champion = ModelVersion(
+        name="churn", version=1, path=None, created=datetime.now(UTC), lineage=lineage(prepared(1), "m")
+    )
+    (warning,) = [each for each in check_data(project.spec(), prepared(7), [champion]) if "drifted" in each]
+    assert ("'stock'" in warning, "'mnth'" in warning) == (True, False)

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.gating import answers
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.decision import Rival
-from retrainer.core.evaluation.holdout import Holdout
+from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.core.evaluation.recipe import Change, change_since
 from retrainer.core.evaluation.verdicts import judge, judge_reported
 from retrainer.core.jobs.budget import limits_for, worst_case
@@ -56,6 +56,16 @@ def test_floors_slices_and_the_rollback_guard_hold_for_a_routine_retrain():
     assert not promotes(1.5, ROUTINE, floor=0.95)
     assert not promotes(1.5, ROUTINE, rolled_back=2)
     assert not promotes(1.495, ROUTINE, min_class_rows=2000)
+
+
+def test_a_few_wild_new_rows_do_not_hide_that_the_challenger_is_worse_on_all_others():
+    random, new = np.random.default_rng(0), np.arange(500) >= 470
+    sound, noise = random.normal(100, 20, 500), random.normal(size=500)
+    holdout = Holdout(np.where(np.arange(500) >= 498, 100 * sound, sound), np.arange(500), new=new)
+    ours, theirs = Predictions(sound + 40 * noise + 300 * new), Rival(1, Predictions(sound + 5 * noise))
+    for change in (ROUTINE, NEW_RECIPE):
+        found = judge(Promote(), "rmse", holdout, ours, theirs, change=change)
+        assert (found.outcome, "470 older rows" in found.reason) == ("kept", True)
 
 
 def test_suspect_rows_hold_back_even_a_better_challenger_but_only_under_auto():

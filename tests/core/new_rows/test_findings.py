@@ -99,6 +99,7 @@ def shuffled(rows):
         ("churn", NEW.assign(churn=NEW["churn"].where(~RANDOM_THIRD, NEW["churn"].str[0])), "'n', 'y'"),
         ("spend", NEW.assign(spend=NEW["spend"] * 100), "another unit"),
         ("spend", NEW.assign(spend=NEW["spend"] / np.where(LAST_THIRD, 100, 1)), "another unit"),
+        ("spend", NEW.assign(spend=NEW["spend"] * 100)[:8], "another unit"),
         ("spend", partly(shuffled, NEW, RANDOM_THIRD), "partly noise"),
     ],
 )
