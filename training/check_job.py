@@ -43,13 +43,13 @@ def columns_of(
     )
 
 
-def model_in(folder: Path, schema: dict[str, Any]) -> Model:
+def model_in(folder: Path, schema: dict[str, Any], filled: dict[Any, Any]) -> Model:
     """Reads its rows as the gate's scoring job does. It is loaded when it is first asked."""
     load = lru_cache(lambda: Scorer(folder, schema))
 
     def predictions(rows: pd.DataFrame) -> pd.DataFrame:
         with tempfile.TemporaryDirectory() as scratch:
-            rows.to_csv(file := Path(scratch, "rows.csv"), index=False)
+            rows.assign(**filled).to_csv(file := Path(scratch, "rows.csv"), index=False)
             return load().table(load().read(file))
 
     return predictions
@@ -64,15 +64,17 @@ def main() -> None:
     args = parser.parse_args()
     old, now = (json.loads(file.read_bytes()) for file in (args.old_schema, args.schema))
     before, today = Parts([args.old_train, args.old_holdout]), Parts([args.train, args.holdout])
-    # A column that is dropped today is still in the holdout, so the champion can predict those rows.
-    if any(Parts([args.holdout]).has(name) and not today.has(name) for name in old["features"]):
-        today = Parts([args.holdout])
     columns = columns_of(old, now, args.roles, before, today)
-    champion = model_in(args.model, old)
-    judged = model_in(args.judged, old) if args.judged else champion
+    # A feature that is dropped today gets its commonest value, in the new rows and in the old ones alike.
+    absent = [name for name in old["features"] if not today.has(name)]
+    filled = next(before.chunks(absent))[1].mode().iloc[0].to_dict() if absent else {}
+    champion = model_in(args.model, old, filled)
+    judged = model_in(args.judged, old, filled) if args.judged else champion
     samples = draw_samples(before, today, columns)
-    measure(samples, columns, champion, judged).write(args.output)
-    print(f"Checked {samples.count} new rows.")
+    found = measure(samples, columns, champion, judged)
+    found.summary["filled"] = [name for name in absent if name not in old["unused"]]
+    found.write(args.output)
+    print(f"Checked {samples.counts['rows']} new rows.")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import argparse
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from itertools import product
+from itertools import chain, product
 
 from benchmarks.public_data import path_of
 from benchmarks.replay import freshness, safety
@@ -20,9 +20,9 @@ def main() -> None:
             replays = [pool.submit(freshness.replay, *each) for each in product(HISTORIES.values(), SETTINGS)]
             met.append(freshness.report([each.result() for each in replays]))
         if only != "freshness":
-            met.append(
-                safety.report([each for pair in pool.map(safety.run_case, safety.cases()) for each in pair])
-            )
+            results = [*chain(*pool.map(safety.run_case, safety.cases()))]
+            controls = [*chain(*pool.map(safety.run_case, safety.unspoiled(results)))]
+            met.append(safety.report(results, controls))
     sys.exit(not all(met))
 
 

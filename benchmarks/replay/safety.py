@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
@@ -61,7 +61,8 @@ def run_case(case: Case) -> list[Result]:
     rows = history.load()
     number = 9 - np.floor((rows[TIME].max() - rows[TIME]) / PERIOD).astype(int) - 1 - case.period
     before, good, after = rows[number < 0], rows[number == 1], rows[number == 2]
-    bad = pd.concat([before, spoil(rows[number == 0], history, case.how, case.extent)])
+    batch = rows[number == 0]
+    bad = pd.concat([before, spoil(batch, history, case.how, case.extent) if case.how else batch])
     with tempfile.TemporaryDirectory() as scratch:
         project = _Project(Path(scratch), case)
         project.retrain(before)
@@ -123,8 +124,18 @@ class _Project:
         return 1 - float(roc_auc_score(truth, answers["probability_1"]))
 
 
-def report(results: Sequence[Result]) -> bool:
+def unspoiled(results: Sequence[Result]) -> list[Case]:
+    """For each case that got through, the same with nothing spoiled. A sound retrain may also do worse."""
+    return list(dict.fromkeys(_control(each.case) for each in results if each.ours >= HARM))
+
+
+def _control(case: Case) -> Case:
+    return replace(case, how="", extent="")
+
+
+def report(results: Sequence[Result], controls: Sequence[Result]) -> bool:
     """Prints the table and the cases that got through, and says whether the target is met."""
+    sound = {(each.case, each.followed): each.ours for each in controls}
     print(f"Cases in which the model in service has under {HARM - 1:.0%} more loss than before")
     print("spoiling         cases  retrainer  cron job  stopped  kept")
     for how in (*SPOILERS, "all"):
@@ -137,6 +148,7 @@ def report(results: Sequence[Result]) -> bool:
         case, then = each.case, ", then a good batch" * each.followed
         print(
             f"Got through: {case.history}, {case.setting}, period {case.period + 1}, {case.how}, "
-            f"{case.extent}{then}: {each.ours:.2f} times the loss (cron job {each.cron:.2f})"
+            f"{case.extent}{then}: {each.ours:.2f} times the loss (cron job {each.cron:.2f}, "
+            f"nothing spoiled {sound[_control(case), each.followed]:.2f})"
         )
     return ours >= TARGET * len(own)

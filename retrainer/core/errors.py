@@ -55,8 +55,8 @@ class RowsStoppedError(UsageError):
         remedy = "Fix the cause, or set data.checks.new_inputs to warn."
         if job:
             remedy = (
-                "Correct or remove the rows. If they are right, put the name of this check job in the run "
-                f"form's accept_rows, or run: {command} --accept-rows {job}"
+                "Correct the data. If the rows are right, accept them with this command, or with accept_rows "
+                f"on the run form: {command} --accept-rows {job}"
             )
         error = cls(cause, f"No model was trained or replaced. {remedy}")
         error.job = job

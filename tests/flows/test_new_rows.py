@@ -24,10 +24,10 @@ def planned(project):
 
 
 def test_flipped_labels_stay_stopped_until_a_person_accepts_those_rows(anywhere, inbox, cli):
-    def stopped(*pieces):
+    def stopped(*pieces, overrides=()):
         anywhere.write_data(pd.concat([OLD, *pieces]))
         with pytest.raises(RowsStoppedError) as raised:
-            anywhere.run()
+            anywhere.run(*overrides)
         return raised.value
 
     anywhere.write_script(data=CHURN, notify={"webhook": inbox.url, "events": ["degraded", "failed"]})
@@ -42,6 +42,9 @@ def test_flipped_labels_stay_stopped_until_a_person_accepts_those_rows(anywhere,
     good = orders(4000, 110)
     assert "150 of the 4,150 new rows ('day' from 2025-04-11" in stopped(flipped(NEW), good).cause
     assert [len(anywhere.jobs(step)) for step in ("train", "check")] == [1, 2]
+
+    if anywhere.kind == "local":
+        assert "150 of the" in stopped(flipped(NEW), good, overrides=["data.drop=[spend, noise]"]).cause
 
     words = ["--accept-rows", stop.job, "--set", "promote.when=never", "--spec", anywhere.spec_file]
     code, output, _ = cli("run", "--json", *words)

@@ -17,7 +17,8 @@ from ..scoring.predictions import read_as_text
 # CHECK_REVISION in the job's fingerprint follows this, so that no run reads another format.
 FORMAT = 1
 TRUTH = "truth"
-# For each new row, oldest first: its ids and its time, then a 0 or 1 for each of the summary's anomalies.
+# For each new row, oldest first: its ids, its time and whether it is revised, then a 0 or 1 for each of the
+# summary's anomalies, then the number of its value in each of the summary's segments.
 MARKS = "marks"
 # The champion's predictions of those rows, and of its own holdout.
 NEW, REFERENCE = "new", "reference"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
 
 MIN_ROWS = 60
 _ALONE = 0.99
@@ -62,8 +64,9 @@ def _standard(numbers: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
 
 def _strength(column: pd.Series[Any], answers: npt.NDArray[Any], *, classes: bool) -> float:
     """Balanced accuracy, or R², of predicting every other row from the rows between by this column."""
-    groups, values = pd.factorize(column, use_na_sentinel=False)
-    if column.dtype.kind == "f" and len(values) > 20:
+    # A blank is a group too. The argument for that needs pandas 1.5.
+    groups = np.unique(pd.factorize(column)[0], return_inverse=True)[1]
+    if column.dtype.kind == "f" and groups.max() >= 20:
         known = column.notna().to_numpy()
         if not classes and known.mean() > 0.5 and np.ptp(answers[known]):
             ranks = _standard(np.column_stack([column[known].rank(), pd.Series(answers[known]).rank()]))

@@ -19,24 +19,31 @@ from .sampling import Columns, Samples
 Model = Callable[[pd.DataFrame], pd.DataFrame]
 
 _MOST_ANOMALIES = 100
+# A column with few values, such as a region, divides the rows into segments.
+_MOST_SEGMENTS, _SEGMENTED_COLUMNS = 12, 20
 
 
 def measure(samples: Samples, columns: Columns, champion: Model, judged: Model) -> Evidence:
     """`judged` is the champion as it was before a refit, which has not seen its own holdout."""
-    found = Evidence({"rows": samples.count, "clock": samples.clock, "leaks": new_leaks(samples, columns)})
-    if not samples.count:
+    found = Evidence({**samples.counts, "clock": samples.clock, "leaks": new_leaks(samples, columns)})
+    if not len(samples.new):
         return found
     target, old, new = columns.target, samples.old, samples.new
     compared = compared_columns(samples, columns)
     odd = [each for name in compared for each in anomalies(samples, name, columns.types[name])]
     odd = sorted(odd, key=lambda each: each.usual - each.rows.mean())[:_MOST_ANOMALIES]
+    moved = new[samples.marks["revised"] == 0] if samples.counts["appended"] else new
+    few = [name for name in compared if 1 < new[name].nunique() <= _MOST_SEGMENTS][:_SEGMENTED_COLUMNS]
+    segments = {name: pd.factorize(new[name]) for name in few}
     found.summary.update(
         dated=samples.clock in columns.dates,
-        drift={name: drift(old[name], new[name], columns.types[name]) for name in (target, *compared)},
+        drift={name: drift(old[name], moved[name], columns.types[name]) for name in (target, *compared)},
+        segments={name: [str(value)[:60] for value in values] for name, (_, values) in segments.items()},
         longest_run=samples.longest_run,
         recent_scale=None if columns.classes else float(np.mean(abs(numbers_of(samples.recent[target])))),
     )
     flags = {str(number): each.rows.astype(int) for number, each in enumerate(odd)}
+    flags.update({f"segment_{number}": codes for number, (codes, _) in enumerate(segments.values())})
     found.tables[MARKS] = samples.marks.assign(**flags)
     try:
         found.tables[NEW] = champion(new).assign(**{TRUTH: new[target]})

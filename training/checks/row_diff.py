@@ -12,8 +12,8 @@ import pandas as pd
 from ..common.cells import canonical
 from .parts import Parts, numbers_of, seconds_of
 
-# A changed label counts as a new row where this share of the rows around it is new or changed too.
-_DENSE, _NEIGHBOURS = 0.25, 101
+# Old rows are tested again where this share of the rows around them has another label than before.
+_DENSE, _NEIGHBOURS = 0.05, 201
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -83,12 +83,19 @@ def in_order(index: RowIndex, chosen: Any, clock: str | None) -> Any:
     return rows[np.lexsort([place, index.times[clock][rows]] if clock else [place])]
 
 
-def corrections(old: RowIndex, now: RowIndex, new: Any, clock: str | None) -> Any:
-    """Scattered old rows with another label. They were picked by their label, so they test no model."""
-    known = (_copies(now.features, old.features) == 1) & (_copies(now.features, now.features) == 1)
-    order, density = in_order(now, np.ones(len(new), bool), clock), np.zeros(len(new))
-    density[order] = pd.Series(new[order]).rolling(_NEIGHBOURS, center=True, min_periods=1).mean()
-    return new & known & (density < _DENSE)
+def relabelled(old: RowIndex, now: RowIndex, new: Any) -> Any:
+    """Those of the new rows that are old rows with another label."""
+    return new & (_copies(now.features, old.features) == 1) & (_copies(now.features, now.features) == 1)
+
+
+def with_neighbours(changed: Any, order: Any) -> Any:
+    """The stretches of the ordered rows in which many have changed.
+
+    Changed rows alone were picked by their label, as when late cancellations arrive, so they test no model.
+    """
+    density = np.zeros(len(changed))
+    density[order] = pd.Series(changed[order]).rolling(_NEIGHBOURS, center=True, min_periods=1).mean()
+    return density >= _DENSE
 
 
 def longest_run(values: Any) -> tuple[int, int]:

@@ -13,13 +13,14 @@ from .parts import Parts, numbers_of
 from .row_diff import (
     RowIndex,
     clock_of,
-    corrections,
     in_order,
     index_rows,
     is_sorted,
     longest_run,
     new_rows,
+    relabelled,
     row_ids,
+    with_neighbours,
 )
 
 _MOST_ROWS, _MOST_CELLS = 30_000, 3_000_000
@@ -59,9 +60,10 @@ class Samples:
     """Tables of text. Each but `holdout` is in order, oldest first.
 
     Attributes:
-        new: The rows that the champion's data did not have.
-        marks: For each of those, an `id`, a `features_id` that ignores its label, and its `time`.
-        count: How many new rows there are, of which `new` may be a sample.
+        new: The revised rows, then the appended ones. Revised rows are old ones among which labels changed.
+        marks: For each of those, an `id`, a `features_id` that ignores its label, its `time`, and `revised`.
+        counts: How many `rows` are new or relabelled, and how many are `appended` and `revised`. `new` may
+            be a sample of those.
         clock: The column that gives the order. None for the order of the file.
         old: Rows from all of the champion's data.
         recent: The last rows of the champion's data.
@@ -72,7 +74,7 @@ class Samples:
 
     new: pd.DataFrame
     marks: pd.DataFrame
-    count: int
+    counts: dict[str, int]
     clock: str | None
     old: pd.DataFrame
     recent: pd.DataFrame
@@ -87,15 +89,18 @@ def draw_samples(before: Parts, today: Parts, columns: Columns) -> Samples:
     types = {**columns.types, **dict.fromkeys(columns.dates, "date")}
     old, now = (index_rows(each, columns.offered, columns.target, types, clocks) for each in (before, today))
     new = new_rows(now.whole, old.whole)
-    clock = columns.time or clock_of(old, now, new)
-    new &= ~corrections(old, now, new, clock)
+    changed = relabelled(old, now, new)
+    appended = new & ~changed
+    clock = columns.time or clock_of(old, now, appended if appended.any() else new)
+    revised = with_neighbours(changed, in_order(now, ~appended, clock))
     if clock and columns.since is not None:
-        new &= now.times[clock] >= columns.since
+        appended &= now.times[clock] >= columns.since
 
     most, ids = min(_MOST_ROWS, _MOST_CELLS // (len(types) + len(columns.added))), row_ids(now.whole)
     # By their ids, so that a row that one check has left out is left out of the next one too.
-    sampled = new & (ids <= np.sort(ids[new])[:most].max(initial=0))
-    chosen, history = in_order(now, sampled, clock), in_order(old, np.ones(len(old.part), bool), clock)
+    sampled = [each & (ids <= np.sort(ids[each])[:most].max(initial=0)) for each in (revised, appended)]
+    chosen = np.concatenate([in_order(now, each, clock) for each in sampled])
+    history = in_order(old, np.ones(len(old.part), bool), clock)
     recent = history[-min(max(len(chosen), _RECENT_ROWS), len(history) // 2) :]
     held = np.flatnonzero(old.part == len(before.files) - 1)
 
@@ -107,11 +112,12 @@ def draw_samples(before: Parts, today: Parts, columns: Columns) -> Samples:
         "id": ids[chosen],
         "features_id": row_ids(now.features)[chosen],
         "time": now.times[clock][chosen] if clock else np.nan,
+        "revised": revised[chosen].astype(int),
     }
+    kinds = {"rows": appended | changed, "appended": appended, "revised": revised}
+    counts = {kind: int(rows.sum()) for kind, rows in kinds.items()}
     run = _longest_run(old, history, olds[0][columns.target], classes=columns.classes)
-    return Samples(
-        fresh, pd.DataFrame(marks), int(new.sum()), clock, olds[0], olds[1], olds[2], anywhere, run
-    )
+    return Samples(fresh, pd.DataFrame(marks), counts, clock, olds[0], olds[1], olds[2], anywhere, run)
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -43,6 +43,11 @@ class Timeline:
 
     def spans(self, every: str, count: int) -> list[Span]:
         """The last `count` periods. There must be rows before the first."""
+        if not self.dated and every[-1:].isalpha():
+            raise UsageError(
+                f"{self.column!r} holds numbers, so a period cannot be {every} long.",
+                "Give --every a plain number, or declare the column a date in data.types.",
+            )
         length = length_in(every, "--every", self.column, self._kind)
         first, last = self._sorted[[0, -1]] if len(self._sorted) else (0, 0)
         if last - count * length < first:

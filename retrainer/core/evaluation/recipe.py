@@ -12,6 +12,7 @@ from retrainer.core.jobs.requests import sweep_parts
 from retrainer.core.records import Dataset, JobRequest, Lineage
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
+from retrainer.training.common.cells import folded
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ def _recipe(request: JobRequest) -> str:
         # `sweep: auto` takes its candidates and its folds from the size of the data.
         search = {"auto": [sweep.metric, sweep.seed, sweep.max_total_trials]}
         inputs.pop("folds", None)
+    # A column that has turned from numbers into text gives another model for good.
+    columns = request.data.profile.columns if request.data.profile else {}
+    features = {folded(name): columns[name].type for name in request.data.features if name in columns}
     code = request.trainer or [request.code, request.command]
-    return digest(
-        [code, inputs, request.environment_variables, search, preparation.drop, preparation.rule.history]
-    )
+    return digest([code, inputs, request.environment_variables, search, features, preparation.rule.history])

@@ -55,22 +55,40 @@ class Batch:
     def ids(self, column: str = "id") -> Array:
         return np.array([int(cell) for cell in self.marks.get(column, ())], dtype=np.uint64)
 
+    @property
+    def revised(self) -> Array:
+        """Whether each row is an old one, among which labels have changed. The others were appended."""
+        return np.array([cell == "1" for cell in self.marks.get("revised", ())], dtype=bool)
+
+    @property
+    def times(self) -> Array:
+        """NaN where nothing says when a row is from."""
+        return np.array([float(cell or "nan") for cell in self.marks.get("time", ())])
+
+    def segments(self, rows: Array) -> Iterator[tuple[str, Array]]:
+        """Each value of each column with few values, in words, with those of the rows that have it."""
+        for number, (name, values) in enumerate(self.summary["segments"].items()):
+            codes = self.marks[f"segment_{number}"].to_numpy()[rows]
+            for code, value in enumerate(values):
+                if len(chosen := rows[codes == str(code)]) >= _SHORTEST_STRETCH:
+                    yield f"{name!r} is {value!r}", chosen
+
     def describe(self, rows: Array) -> str:
-        """Names some of the rows, given by their numbers."""
-        total, share = self.summary["rows"], self.summary["rows"] / len(self.marks)
-        which = f"the {total:,} new rows"
-        if len(rows) < len(self.marks):
+        """Names some of the appended rows, or some of the revised ones, given by their numbers."""
+        revised = self.revised
+        kin = np.flatnonzero(revised == revised[rows[0]])
+        total = self.summary["revised" if revised[rows[0]] else "appended"]
+        share, partly = total / len(kin), len(rows) < len(kin)
+        which = f"the {total:,} {'old rows among which labels changed' if revised[rows[0]] else 'new rows'}"
+        if partly:
             which = f"{'about ' * (share > 1)}{round(len(rows) * share):,} of {which}"
-        times = pd.to_numeric(self.marks["time"].iloc[rows], errors="coerce").dropna()
-        if len(times):
+        if len(times := self.times[rows][np.isfinite(self.times[rows])]):
             first, last = (
-                describe_time(each, dated=self.summary["dated"]) for each in times.agg(["min", "max"])
+                describe_time(each, dated=self.summary["dated"]) for each in (min(times), max(times))
             )
             return f"{which} ({self.summary['clock']!r} from {first} to {last})"
-        first, last = round(rows[0] * share) + 1, round((rows[-1] + 1) * share)
-        return which + f" (about the new rows {first:,} to {last:,}, in file order)" * (
-            len(rows) < len(self.marks)
-        )
+        start, end = round((rows[0] - kin[0]) * share) + 1, round((rows[-1] + 1 - kin[0]) * share)
+        return which + f" (about numbers {start:,} to {end:,}, in file order)" * partly
 
 
 def batch_from(found: Evidence, *, classes: bool) -> Batch:

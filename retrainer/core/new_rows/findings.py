@@ -9,27 +9,33 @@ from retrainer.core.new_rows.inputs import broken_columns, input_finding
 from retrainer.core.new_rows.labels import check_labels
 from retrainer.core.records import Dataset, Finding
 
-# Changed inputs are harmful if they fill this share of the newest rows, and cost the champion this share of
-# its skill. A model does well enough with odd cells here and there, or with sound rows after them.
-_STILL_BROKEN, _HARM = 0.8, 0.05
+# Changed inputs are harmful only if they cost the champion this share of its skill.
+_HARM = 0.05
+# They must also fill this share of the newest rows, or this share of a stretch that is large beside the data.
+# A model does well enough with odd cells here and there, or after a short outage.
+_STILL_BROKEN, _MOSTLY_BROKEN, _LARGE = 0.8, 0.5, 0.05
 
 
 def findings_in(batch: Batch, rows: Array, champion: Dataset, metric: str) -> list[Finding]:
     """What is wrong with the labels and the inputs of these new rows, given by their numbers."""
     if not len(rows):
         return []
+    revised, rows = rows[batch.revised[rows]], rows[~batch.revised[rows]]
     if batch.new is None or batch.reference is None:
-        text = f"The champion cannot score {batch.describe(rows)}: {batch.summary['unscored'].rstrip('.')}."
+        named = batch.describe(rows if len(rows) else revised)
+        text = f"The champion cannot score {named}: {batch.summary['unscored'].rstrip('.')}."
         return [Finding(check="new_inputs", text=text, harmful=True)]
-    broken, found = broken_columns(batch, rows), []
+    broken, found = broken_columns(batch, rows), list[Finding]()
     sound = np.ones(len(batch.marks), bool)
     for each in broken:
         sound[each.rows] &= not each.matters
-    if labels := check_labels(batch, rows, sound, champion):
-        found.append(labels)
+    found += filter(None, (check_labels(batch, each, sound, champion) for each in (revised, rows)))
     if not sound.all():
         used, newest = usable_metric(metric, batch.new), sound[-max(10, len(rows) // 8) :]
         least = (1 - _HARM) * skill_of(used, batch.reference)
-        harmful = bool((~newest).mean() >= _STILL_BROKEN) and has_fallen(used, batch.new.at(~sound), least)
+        large = _LARGE * champion.rows * (~batch.revised).sum() / batch.summary["appended"]
+        lasting = any(e.matters and len(e.rows) >= max(large, _MOSTLY_BROKEN * len(e.span)) for e in broken)
+        widespread = lasting or (~newest).mean() >= _STILL_BROKEN
+        harmful = bool(widespread) and has_fallen(used, batch.new.at(~sound), least)
         found.append(input_finding(batch, broken, harmful=harmful))
     return found

@@ -21,6 +21,7 @@ _SURE = 3
 _GONE = 0.35
 # The share under which the labels count as noisy, if a fresh model also falls that far.
 _NOISY = 0.85
+_LEAST_BACKWARDS = 0.2
 _SCALE_JUMP = 3
 # The share of rows with a class that the champion does not know. A third class is seldom meant.
 _UNKNOWN_OF_TWO, _UNKNOWN_OF_MANY = 0.02, 0.25
@@ -43,11 +44,18 @@ def check_labels(batch: Batch, rows: Array, sound_inputs: Array, champion: Datas
         return Finding(check="new_labels", text=f"In {batch.describe(stuck)}, {evidence}.")
     whole: Test = tests.unknown_classes if champion.task == "classification" else tests.scale
     # Noise is scattered over a batch. In a short stretch it is one odd day or one odd customer.
-    for test, chosen, parts in ((whole, rows, 8), (tests.ranking, sound, 8), (tests.noise, sound, 2)):
+    scans = [(whole, rows, 8), (tests.ranking, sound, 8), (tests.backwards, rows, 8), (tests.noise, sound, 2)]
+    for test, chosen, parts in scans:
         if failed := [each for each in stretches(chosen, parts if ordered else 1) if test(each)]:
             span = span_of(chosen, failed)
             named = next(each for each in (_narrowed(batch.new, chosen, span), span, *failed) if test(each))
             return Finding(check="new_labels", text=f"In {batch.describe(named)}, {test(named)}.")
+    # As when one region exports its labels the other way round.
+    for segment, chosen in batch.segments(rows):
+        if evidence := tests.backwards(chosen):
+            return Finding(
+                check="new_labels", text=f"Where {segment}, in {batch.describe(chosen)}, {evidence}."
+            )
     return None
 
 
@@ -121,9 +129,17 @@ class _Tests:
     def ranking(self, rows: Array) -> str | None:
         if (found := self._fallen(rows, _GONE)) is None:
             return None
-        backwards = found.value < -_SURE * found.standard_error
-        verb = f"rank {self._target} backwards" if backwards else f"no longer rank {self._target}"
-        return f"the champion's predictions {verb}: {self._compared(found)}"
+        return (
+            self.backwards(rows)
+            or f"the champion's predictions no longer rank {self._target}: {self._compared(found)}"
+        )
+
+    def backwards(self, rows: Array) -> str | None:
+        """Broken inputs may leave a model blind, but they do not turn it round."""
+        found = self._fallen(rows, _GONE)
+        if found is None or found.value > -max(_LEAST_BACKWARDS, _SURE * found.standard_error):
+            return None
+        return f"the champion's predictions rank {self._target} backwards: {self._compared(found)}"
 
     def noise(self, rows: Array) -> str | None:
         learned, usual = self._batch.learned, self._usually_learned

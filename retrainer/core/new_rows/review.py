@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from retrainer.core.evaluation.holdout import Array
 from retrainer.core.new_rows.batch import Batch, batch_from
 from retrainer.core.new_rows.degradation import standing_of
 from retrainer.core.new_rows.findings import findings_in
@@ -32,7 +33,7 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
     for earlier in (each for each in checks if FLAGGED_TAG in each.tags and each.name != job.name):
         if any(each.check == "new_labels" for each in found) or waved.all():
             break
-        its_rows = np.isin(batch.ids("features_id"), _load(jobs, earlier, champion).ids("features_id"))
+        its_rows = _rows_of(_load(jobs, earlier, champion), batch)
         for again in findings_in(batch, np.flatnonzero(its_rows & ~waved), champion.data, metric):
             if not any(each.check == again.check and each.harmful >= again.harmful for each in found):
                 found.append(again)
@@ -47,14 +48,14 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
         )
         found.append(Finding(check="leaks", text=text))
 
-    rows, standing = batch.summary["rows"], None
-    if batch.new and batch.reference:
-        standing = standing_of(
-            batch.new, batch.reference, rows, metric, spec.promote.floor, _passed(versions)
-        )
+    standing, unseen = None, ~batch.revised
+    # With a feature filled in, the score would not be the champion's own.
+    if batch.new and batch.reference and unseen.any() and not batch.summary["filled"]:
+        count, floor = batch.summary["appended"], spec.promote.floor
+        standing = standing_of(batch.new.at(unseen), batch.reference, count, metric, floor, _passed(versions))
     return NewRows(
         job=job.name,
-        rows=rows,
+        rows=batch.summary["rows"],
         accepted=bool(waved.any()) or is_accepted(job, version),
         findings=tuple(each for each in found if getattr(spec.data.checks, each.check) != "ignore"),
         drift=batch.summary.get("drift", {}),
@@ -67,6 +68,14 @@ def _load(jobs: Jobs, job: Job, champion: Lineage) -> Batch:
     with tempfile.TemporaryDirectory() as scratch:
         jobs.download(job.name, "predictions", Path(scratch))
         return batch_from(Evidence.read(Path(scratch)), classes=champion.data.task == "classification")
+
+
+def _rows_of(earlier: Batch, batch: Batch) -> Array:
+    """Which of the batch's rows an earlier one had, whatever their labels were."""
+    if earlier.summary["filled"] == batch.summary["filled"] or not len(earlier.marks):
+        return np.isin(batch.ids("features_id"), earlier.ids("features_id"))
+    # Dropping a column has changed every id.
+    return np.isin(batch.times, earlier.times)
 
 
 def _checks_by_champion(jobs: Jobs, job: Job, versions: Sequence[ModelVersion]) -> list[Job]:

@@ -47,7 +47,7 @@ class NewRows(Record):
         job: The check job. Its name is what `--accept-rows` takes.
         reused: Another run started that job.
         job_seconds: How long the job ran.
-        rows: How many rows are new. None if the job failed.
+        rows: How many rows are new, or have another label than before. None if the job failed.
         accepted: A person has accepted some or all of them.
         findings: What is wrong with the rows that nobody has accepted.
         champion: The champion's score on the new rows, if they allow one.

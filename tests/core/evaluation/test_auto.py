@@ -97,6 +97,7 @@ def test_a_spec_that_asks_for_a_least_gain_still_gets_it():
         ([], ["train.inputs.max_depth=3"], False),
         ([], ["sweep=auto"], False),
         ([], ["data.drop=[plan]"], False),
+        ([], ["data.types.visits=category"], False),
         ([], ["train.environment_variables.SEED=2"], False),
     ],
 )

@@ -32,12 +32,12 @@ NUMBERS = ["usage", "price", "noise"]
 
 
 class Champion:
-    def __init__(self, folder, target, without=()):
+    def __init__(self, folder, target, without=(), rows=OLD):
         self.project, self.target = Project(folder), target
         self._without = [*without, {"churn": "spend", "spend": "churn"}[target]]
         self.metric = {"churn": "roc_auc", "spend": "rmse"}[target]
         self.project.write_spec(data={"path": "data.csv", "target": target})
-        self.data, parts = self._prepared(OLD)
+        self.data, parts = self._prepared(rows)
         rows = pd.read_csv(parts / "train.csv")
         encoder = make_column_transformer(
             (OneHotEncoder(handle_unknown="ignore"), ["plan", "channel"]), ("passthrough", NUMBERS)
@@ -94,6 +94,8 @@ def shuffled(rows):
     [
         ("churn", flipped(NEW), "the 900 new rows ('day' from 2025-05-31 to 2025-07-14)"),
         ("churn", partly(flipped, NEW, LAST_THIRD), "to 2025-07-14), the champion's predictions rank"),
+        ("churn", flipped(NEW).assign(price=np.nan), "backwards"),
+        ("churn", partly(flipped, NEW, NEW["plan"] == "pro"), "backwards"),
         ("churn", shuffled(NEW), "no longer rank 'churn'"),
         ("churn", NEW.assign(churn="no"), "'churn' is always 'no'"),
         ("churn", NEW.assign(churn=NEW["churn"].where(~RANDOM_THIRD, NEW["churn"].str[0])), "'n', 'y'"),
@@ -104,7 +106,7 @@ def shuffled(rows):
     ],
 )
 def test_bad_labels_are_found_and_their_rows_named(request, target, new, said):
-    (found,) = request.getfixturevalue(target).findings(OLD, new)
+    found = request.getfixturevalue(target).findings(OLD, new)[0]
     assert (found.check, said in found.text) == ("new_labels", True), found.text
 
 
@@ -128,9 +130,15 @@ def test_only_rows_that_were_added_or_changed_are_new(churn):
     assert churn.batch(OLD[500:], NEW, OLD[-10:]).summary["rows"] == 910
 
 
-def test_scattered_corrections_pass_and_a_stretch_of_old_labels_that_flipped_does_not(churn):
-    assert churn.findings(partly(flipped, OLD, np.arange(3000) % 20 == 0), NEW[:100]) == []
-    assert "backwards" in churn.findings(OLD[:2700], flipped(OLD[2700:]))[0].text
+def test_labels_that_arrive_late_pass_and_old_labels_that_flipped_do_not(churn, tmp_path):
+    assert "old rows among which labels changed" in churn.findings(OLD[:2700], flipped(OLD[2700:]))[0].text
+    spoiled = (OLD["plan"] == "pro") & (np.arange(3000) % 10 < 8)
+    assert "Where 'plan' is 'pro'" in churn.findings(partly(flipped, OLD, spoiled), NEW[:100])[0].text
+    # The rows around a correction do not dilute the appended ones.
+    corrected = partly(flipped, OLD, np.arange(3000) % 17 == 0)
+    assert [len(churn.findings(corrected, new[:100])) for new in (NEW, flipped(NEW))] == [0, 1]
+    early = OLD.assign(churn=OLD["churn"].mask((np.arange(3000) > 2700) & (np.arange(3000) % 3 > 0), "no"))
+    assert Champion(tmp_path, "churn", rows=early).findings(OLD, NEW) == []
 
 
 def test_with_no_date_rows_are_named_by_their_place(tmp_path):
@@ -145,8 +153,11 @@ def test_a_broken_feed_names_each_column_and_is_not_blamed_on_the_labels(churn):
         assert said in found.text
 
 
-def test_odd_inputs_are_harmful_only_while_the_newest_rows_have_them_and_count_only_if_they_matter(churn):
-    assert [each.harmful for each in churn.findings(OLD, partly(broken_feed, NEW, ~LAST_THIRD))] == [False]
+def test_odd_inputs_are_harmful_while_they_last_or_if_many_and_count_only_if_they_matter(churn):
+    place = np.arange(900)
+    outages = (place < 100, place >= 800, place < 300)
+    found = [churn.findings(OLD, partly(broken_feed, NEW, rows))[0].harmful for rows in outages]
+    assert found == [False, True, True]
     assert churn.findings(OLD, NEW.assign(noise=np.nan)) == []
 
 

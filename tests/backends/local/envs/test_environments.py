@@ -3,13 +3,15 @@ import subprocess
 import zipfile
 from importlib.metadata import version
 
+import pandas as pd
 import pytest
 
 from retrainer.backends.local.envs.resolve import ensure_environment, preview_environment, python_of
-from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.errors import RetrainerError, RowsStoppedError, UsageError
 from retrainer.core.jobs.dependencies import packages_for
 from retrainer.core.records import Packages
-from tests.project import need
+from tests.batches import flipped
+from tests.project import customers, need
 
 
 def wheel(folder, release):
@@ -125,7 +127,7 @@ def test_a_script_trains_and_is_scored_in_a_built_environment_with_another_mlflo
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("prefect_server")
-def test_a_tutorial_script_on_python_3_8_and_mlflow_2_is_registered(project):
+def test_a_tutorial_script_on_python_3_8_and_mlflow_2_is_registered_and_checks_new_rows(project):
     body = """
     import mlflow.sklearn, pandas
     from sklearn.linear_model import LogisticRegression
@@ -137,3 +139,6 @@ def test_a_tutorial_script_on_python_3_8_and_mlflow_2_is_registered(project):
     result = project.run()
     assert (result.outcome, result.metric) == ("promoted", "roc_auc")
     assert project.jobs("score")[0].environment.python.startswith("3.8.")
+    project.write_data(pd.concat([customers(), flipped(customers(300, 1))]))
+    with pytest.raises(RowsStoppedError, match="backwards"):
+        project.run()
