@@ -44,7 +44,8 @@ def rank_correlation(scored: Scored) -> RankCorrelation | None:
         errors.append(math.sqrt(variance * (1 + alike) / (1 - alike)))
     value = float(np.average(values, weights=weights))
     error = np.average(errors, weights=weights) / math.sqrt(max(1, len(errors) - 1))
-    return RankCorrelation(value, float(error * math.sqrt(max(0.1, 1 - value**2))))
+    # A high correlation varies less. A negative one is not trusted so: one row of a rare class can give -1.
+    return RankCorrelation(value, float(error * math.sqrt(max(0.1, 1 - max(0, value) ** 2))))
 
 
 def expected_on(scored: Scored, reference: Scored, usual: float) -> float:
