@@ -170,7 +170,9 @@ def result_of(
     data, new_rows = judgement.data, judgement.data.new_rows
     if new_rows:
         status: Status = "failed" if new_rows.rows is None else "completed"
-        jobs.insert(0, JobSummary(name=new_rows.job, step="check", status=status, reused=new_rows.reused))
+        check = JobSummary(name=new_rows.job, step="check", status=status, reused=new_rows.reused)
+        # Not first, where programs look for the training job.
+        jobs.insert(2 if sweep else 1, check)
     if data.job:
         jobs.insert(0, JobSummary(name=data.job, step="prepare", status="completed", reused=data.reused))
     changes = judgement.training.why or (sweep.why if sweep else ())

@@ -41,7 +41,7 @@ def change_since(
     champion: Lineage | None, jobs: Jobs, spec: Spec, data: Dataset, request: JobRequest
 ) -> Change:
     """`request` is the challenger's sweep, or its training job if there is no sweep."""
-    if champion is None or champion.data.version == data.version:
+    if champion is None or champion.data.version == data.version or data.predates_row_checks:
         return NO_CHANGE
     checked = data.new_rows
     # If the champion's jobs were deleted, nothing shows that the recipe is the same.

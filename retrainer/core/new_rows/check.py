@@ -24,7 +24,7 @@ def champion_to_check_with(spec: Spec, data: Dataset, versions: Sequence[ModelVe
     if champion is None or not spec.checks_new_rows or champion.data.version == data.version:
         return None
     unfit = why_another_target(champion.data, data) or leaks_left_behind(champion.data, data)
-    return None if unfit or is_overtaken(data, versions) else champion
+    return None if unfit or data.predates_row_checks or is_overtaken(data, versions) else champion
 
 
 def check_new_rows(

@@ -164,3 +164,8 @@ class Dataset(Record):
         """Whether the column of `split.time` holds dates."""
         column = self.profile.columns.get(self.preparation.rule.time or "") if self.profile else None
         return column is not None and column.type == "date"
+
+    @property
+    def predates_row_checks(self) -> bool:
+        """Release 0.1.0 prepared it, so it keeps that release's rules: no check job, and `better`."""
+        return self.task is not None and self.leaks is None

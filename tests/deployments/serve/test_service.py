@@ -96,7 +96,8 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
         page.get_by_role("textbox", name="Data path").fill("other rows.csv")
         page.get_by_role("switch", name="Skip sweep").click()
         page.get_by_role("button", name="Add item").click()
-        page.get_by_role("tabpanel", name="Form").get_by_role("textbox").last.fill(
+        # The last box is accept_rows.
+        page.get_by_role("tabpanel", name="Form").get_by_role("textbox").nth(-2).fill(
             "train.inputs.threshold=0.1"
         )
         runs = team.service.runs("manual")

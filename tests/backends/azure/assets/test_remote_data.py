@@ -46,7 +46,7 @@ def test_each_run_takes_the_latest_version_and_never_reads_its_rows(cloud, azure
     second = cloud.run()
     assert (second.outcome, second.data.rows, second.changes) == ("promoted", 400, ("the data changed",))
     read = {request.path.rpartition("/")[2] for _, request, _ in azure.requests if request.method == "GET"}
-    assert (second.jobs[1].step, read & {"june.csv", "train.csv", "holdout.csv"}) == ("check", set())
+    assert (second.jobs[2].step, read & {"june.csv", "train.csv", "holdout.csv"}) == ("check", set())
     azure.requests.clear()
     assert (cloud.run().outcome, azure.writes()) == ("unchanged", [])
     assert make_plan(cloud.workspace, cloud.spec()).max_new_jobs == 0
