@@ -1,6 +1,7 @@
 """Data, environments, models and code: named, versioned and immutable."""
 
 import re
+import uuid
 
 from tests.stand_in import schemas
 from tests.stand_in.web import RefusalError, Reply, found, paged, route
@@ -78,7 +79,7 @@ def put_model(workspace, request, name, version):
 
 @route("POST", "WS/codes/{}/versions/{}/startPendingUpload")
 def start_code_upload(workspace, request, name, version):
-    container = f"{workspace.name}-code{len(workspace.requests)}"
+    container = f"{workspace.name}-code{uuid.uuid4().hex[:12]}"
     workspace.storage.service.create_container(container)
     url = workspace.blob_url(container)
     credential = {"credentialType": "SAS", "sasUri": f"{url}?{workspace.storage.signature(container)}"}
