@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -218,12 +219,10 @@ def anywhere(request, tmp_path):
     if request.param != "live":
         yield request.getfixturevalue({"local": "project", "azure": "cloud"}[request.param])
         return
-    from tests.live import clean_up
-
     made = Project(tmp_path / "project", "azure", f"retrainer-test-{uuid.uuid4().hex[:8]}")
     yield made
     made.kill_processes()
-    clean_up(made)
+    made.workspace.diagnostics.clean_up(made.name)
 
 
 @pytest.fixture
@@ -255,6 +254,14 @@ def shared_data():
     if not folder:
         pytest.skip("RETRAINER_TEST_DATA does not name a folder with the public data sets")
     return Path(folder) / "data"
+
+
+@pytest.fixture
+def recorded(shared_data):
+    """Gives a file of exchanges with the real service, by its name."""
+    from tests.stand_in.recordings import exchanges
+
+    return partial(exchanges, shared_data.with_name("azure-replies"))
 
 
 @pytest.fixture

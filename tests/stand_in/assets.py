@@ -4,7 +4,7 @@ import re
 import uuid
 
 from tests.stand_in import schemas
-from tests.stand_in.web import RefusalError, Reply, found, paged, route
+from tests.stand_in.web import Reply, UserError, found, paged, route
 
 CURATED = {"sklearn-1.5": ["30", "31"], "acpt-pytorch-1.11-cuda11.3": ["9"]}
 _CONTENT = ("dataUri", "dataType", "image", "condaFile", "build", "modelUri", "modelType", "codeUri")
@@ -21,13 +21,13 @@ def _put_version(workspace, request, kind, name, version):
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,254}", name) or (
         len(version) > 30 and not properties["isAnonymous"]
     ):
-        raise RefusalError(400, "UserError", f"{name}:{version} is not a valid name and version.")
+        raise UserError(400, "BadArgument", f"{name}:{version} is not a valid name and version.")
     if any(len(value) > 256 for value in (properties.get("tags") or {}).values()):
-        raise RefusalError(400, "UserError", "A tag is too long.")
+        raise UserError(400, "BadArgument", "A tag is too long.")
     versions = workspace.assets[kind].setdefault(name, {})
     if earlier := versions.get(version):
         if any(earlier["properties"].get(key) != properties.get(key) for key in _CONTENT):
-            raise RefusalError(409, "ConflictError", f"{name}:{version} exists, and a version cannot change.")
+            raise UserError(409, "ConflictError", f"{name}:{version} exists, and a version cannot change.")
         earlier["properties"]["tags"] = properties.get("tags")
         return earlier
     versions[version] = workspace.resource(f"{kind}/{name}/versions/{version}", properties)
@@ -36,11 +36,21 @@ def _put_version(workspace, request, kind, name, version):
 
 @route("PUT", "WS/data/{}/versions/{}")
 def put_data(workspace, request, name, version):
+    kinds = {each["properties"]["dataType"] for each in workspace.assets["data"].get(name, {}).values()}
+    if kinds - {request.body["properties"]["dataType"]}:
+        raise UserError(400, "BadArgument", f"The type of {name} was fixed when it was created.")
     return _put_version(workspace, request, "data", name, version)
 
 
 @route("PUT", "WS/environments/{}/versions/{}")
 def put_environment(workspace, request, name, version):
+    if build := request.body["properties"].get("build"):
+        container, folder = workspace.locate(build["contextUri"])
+        sizes = [
+            each.size for each in workspace.storage.service.get_container_client(container).list_blobs(folder)
+        ]
+        if len(sizes) > 100 or sum(sizes) > 2**20:
+            raise UserError(400, "BadArgument", "The build context is too large.")
     return _put_version(workspace, request, "environments", name, version)
 
 
@@ -59,7 +69,7 @@ def put_component(workspace, request, name, version):
 @route("PUT", "WS/models/{}/versions/{}")
 def put_model(workspace, request, name, version):
     if not version.isdecimal():
-        raise RefusalError(400, "UserError", "A model's version must be a positive integer.")
+        raise UserError(400, "BadArgument", "A model's version must be a positive integer.")
     properties = request.body["properties"]
     if of_job := re.fullmatch(
         r"azureml://jobs/([^/]+)/outputs/artifacts/paths/(.*?)/?", properties["modelUri"]
@@ -71,7 +81,7 @@ def put_model(workspace, request, name, version):
         )
     container, path = workspace.locate(properties["modelUri"])
     if not workspace.storage.names(container, f"{path}/MLmodel"):
-        raise RefusalError(400, "NoMatchingArtifactsFoundFromJob", f"There is no MLmodel in {path}.")
+        raise UserError(400, "NoMatchingArtifactsFoundFromJob", f"There is no MLmodel in {path}.")
     reply = _put_version(workspace, request, "models", name, version)
     properties.update(flavors={}, jobName=of_job and of_job[1])
     return reply

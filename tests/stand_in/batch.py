@@ -1,10 +1,11 @@
 """Batch deployments of a pipeline, whose steps run one after another as command jobs."""
 
 import re
+import uuid
 
 from tests.stand_in.endpoints import add_deployment
 from tests.stand_in.running import Job
-from tests.stand_in.web import RefusalError, found, route
+from tests.stand_in.web import Reply, UserError, found, route
 
 
 def _component(workspace, asset):
@@ -25,11 +26,7 @@ class Pipeline(Job):
         # Azure orders them by what each takes from another.
         steps = _component(self.workspace, body["componentId"])["jobs"]
         for key, step in sorted(steps.items(), key=lambda each: "parent.jobs" in str(each[1]["inputs"])):
-            component, name, outputs = (
-                _component(self.workspace, step["componentId"]),
-                f"{self.name}_{key}",
-                {},
-            )
+            component, name, outputs = _component(self.workspace, step["componentId"]), str(uuid.uuid4()), {}
             for each in component["outputs"]:
                 default = f"azureml://datastores/workspaceblobstore/paths/azureml/{name}/{each}/"
                 given = step.get("outputs", {}).get(each)
@@ -49,11 +46,16 @@ class Pipeline(Job):
                 "environmentId": component["environment"],
                 "environmentVariables": step["environment_variables"],
                 "limits": step["limits"],
+                "identity": {"identityType": step.get("identity", {}).get("identity_type")},
                 "inputs": inputs,
                 "outputs": outputs,
             }
             (child := Job(self.workspace, name, command, self)).run()
             if child.status != "Completed":
+                self.error = child.error and {
+                    "code": "UserError",
+                    "message": "Pipeline has failed child jobs.",
+                }
                 return child.status
         return "Completed"
 
@@ -71,8 +73,9 @@ def invoke(workspace, request, name):
     endpoint, asked = found(workspace.endpoints["batch"], name), request.body["properties"]
     deployment = request.headers["azureml-model-deployment"] or next(iter(endpoint.traffic), "")
     configuration = found(endpoint.deployments, deployment)["properties"]["deploymentConfiguration"]
-    if asked["name"] in workspace.jobs:
-        raise RefusalError(400, "UserError", f"The job {asked['name']} exists.")
+    job = asked["name"] if workspace.honours_batch_names else str(uuid.uuid4())
+    if job in workspace.jobs:
+        raise UserError(400, "BadArgument", f"The job {job} exists.")
     body = {
         "jobType": "Pipeline",
         "componentId": configuration["componentId"]["assetId"],
@@ -83,5 +86,5 @@ def invoke(workspace, request, name):
         "properties": {},
         "tags": {},
     }
-    Pipeline(workspace, asked["name"], body).start()
-    return workspace.resource(f"batchEndpoints/{name}/jobs/{asked['name']}", {"status": "NotStarted"})
+    Pipeline(workspace, job, body).start()
+    return Reply(workspace.resource(f"batchEndpoints/{name}/jobs/{job}", {"status": "Preparing"}), 201)

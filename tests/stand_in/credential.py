@@ -2,6 +2,7 @@
 
 import os
 import time
+from typing import ClassVar
 
 import jwt
 from azure.core.credentials import AccessToken
@@ -16,7 +17,11 @@ def token(seconds=3600, audience=None):
 
 
 class Credential:
+    # The scopes of each token that this process has asked for.
+    asked: ClassVar = []
+
     def get_token(self, *scopes, **options):
+        self.asked.append(scopes)
         # The SDK checks the audience before it sends a pipeline or a Spark job.
         return AccessToken(token(audience=scopes[0].removesuffix("/.default")), int(time.time()) + 3600)
 

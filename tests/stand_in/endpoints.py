@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tests.stand_in import schemas
 from tests.stand_in.compute import advance, operation
-from tests.stand_in.web import RefusalError, Reply, found, paged, route
+from tests.stand_in.web import Reply, UserError, found, paged, route
 
 _ENDPOINT = "WS/(online|batch)Endpoints/{}"
 _ROUTES = {"online": "score", "batch": "jobs"}
@@ -27,7 +27,7 @@ class Endpoint:
             each["properties"]["provisioningState"] not in _SETTLED
             for each in (self.resource, *self.deployments.values())
         ):
-            raise RefusalError(409, "Conflict", "Another operation is under way.")
+            raise UserError(409, "Conflict", "Another operation is under way.")
 
     def close(self):
         for host in self.hosts.values():
@@ -36,7 +36,7 @@ class Endpoint:
 
 def _check_name(name):
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9-]{1,30}[a-zA-Z0-9]", name):
-        raise RefusalError(400, "BadRequest", f"{name} is not a valid name.")
+        raise UserError(400, "BadRequest", f"{name} is not a valid name.")
 
 
 @route("PUT", _ENDPOINT)
@@ -56,26 +56,19 @@ def put_endpoint(workspace, request, kind, name):
         if each["properties"]["provisioningState"] == "Succeeded"
     ]
     if sum(traffic.values()) not in (0, 100) or not set(traffic) <= set(ready):
-        raise RefusalError(
-            400, "BadRequest", f"{traffic} must add up to 100 over deployments that succeeded."
-        )
-    properties = (
-        {"properties": {}}
-        | body
-        | {
-            "provisioningState": "Updating" if earlier else "Creating",
-            "scoringUri": f"{workspace.url}/{workspace.name}/{kind}/{name}/{_ROUTES[kind]}",
-        }
-    )
+        raise UserError(400, "BadRequest", f"{traffic} must add up to 100 over deployments that succeeded.")
+    properties = {"properties": {}} | body | {"provisioningState": "Updating" if earlier else "Creating"}
+    properties["scoringUri"] = earlier.resource["properties"]["scoringUri"] if earlier else None
     fields = {key: request.body.get(key) for key in ("location", "tags", "identity")}
     resource = workspace.resource(f"{kind}Endpoints/{name}", properties, **fields)
     (endpoint := workspace.endpoints[kind].setdefault(name, Endpoint(resource))).resource = resource
 
     def finish():
         properties["provisioningState"], endpoint.traffic = "Succeeded", traffic
+        properties["scoringUri"] = f"{workspace.url}/{workspace.name}/{kind}/{name}/{_ROUTES[kind]}"
         workspace.rollout += [("route", traffic)] if earlier else []
 
-    return operation(workspace, 200 if earlier else 201, resource, finish)
+    return operation(workspace, 200 if earlier else 201, resource, finish, "mfe")
 
 
 @route("GET", _ENDPOINT)
@@ -95,7 +88,7 @@ def delete_endpoint(workspace, request, kind, name):
         return Reply(b"", 204)
     endpoint.check_idle()
     endpoint.resource["properties"]["provisioningState"] = "Deleting"
-    return operation(workspace, 202, None, lambda: workspace.endpoints[kind].pop(name).close())
+    return operation(workspace, 202, None, lambda: workspace.endpoints[kind].pop(name).close(), "mfe")
 
 
 def add_deployment(workspace, request, kind, name, deployment, start):
@@ -115,7 +108,7 @@ def add_deployment(workspace, request, kind, name, deployment, start):
         properties["provisioningState"] = "Failed" if error else "Succeeded"
         return error
 
-    return operation(workspace, 201, endpoint.deployments[deployment], finish)
+    return operation(workspace, 201, endpoint.deployments[deployment], finish, "mfe")
 
 
 @route("GET", f"{_ENDPOINT}/deployments(?:/{{}})?")
@@ -131,7 +124,7 @@ def delete_deployment(workspace, request, kind, name, deployment):
         return Reply(b"", 204)
     endpoint.check_idle()
     if deployment in endpoint.traffic:
-        raise RefusalError(400, "BadRequest", f"{deployment} has traffic, so it cannot be deleted.")
+        raise UserError(400, "BadRequest", f"{deployment} has traffic, so it cannot be deleted.")
     endpoint.deployments[deployment]["properties"]["provisioningState"] = "Deleting"
 
     def finish():
@@ -140,4 +133,4 @@ def delete_deployment(workspace, request, kind, name, deployment):
         if host := endpoint.hosts.pop(deployment, None):
             host.stop()
 
-    return operation(workspace, 202, None, finish)
+    return operation(workspace, 202, None, finish, "mfe")

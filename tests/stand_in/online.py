@@ -6,9 +6,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from tests.stand_in.compute import facts_of, reserved_by_endpoints
 from tests.stand_in.endpoints import add_deployment
-from tests.stand_in.running import variables_in
-from tests.stand_in.web import RefusalError, Reply, found, route
+from tests.stand_in.interpreters import variables_in
+from tests.stand_in.web import RefusalError, Reply, UserError, found, route
 
 
 class Host:
@@ -46,11 +47,16 @@ class Host:
 def put_online_deployment(workspace, request, name, deployment):
     endpoint, body = found(workspace.endpoints["online"], name), request.body["properties"]
     if (body["endpointComputeType"] == "Kubernetes") != bool(endpoint.resource["properties"].get("compute")):
-        raise RefusalError(400, "BadRequest", "The deployment is not of its endpoint's type.")
+        raise UserError(400, "BadRequest", "The deployment is not of its endpoint's type.")
     body.setdefault("scaleSettings", {"scaleType": "Default"})
+    defaults = {"maxQueueWait": "PT0S", "requestTimeout": "PT5S", "maxConcurrentRequestsPerInstance": 1}
+    body["requestSettings"] = defaults | body.get("requestSettings", {})
     folder = workspace.server.folder / workspace.name / f"{deployment}-{len(workspace.rollout)}"
 
     def start():
+        family = facts_of(body.get("instanceType", ""))[0]
+        if family and reserved_by_endpoints(workspace, family) > workspace.cores.get(family, 0):
+            return {"code": "OutOfQuota", "message": "Not enough cores are left for this deployment."}
         if earlier := endpoint.hosts.get(deployment):
             earlier.stop()
         endpoint.hosts[deployment] = host = Host(workspace, folder, body)

@@ -1,11 +1,8 @@
 """Runs a job from what was uploaded, as a process on this machine."""
 
-import hashlib
 import itertools
 import json
-import math
 import os
-import random
 import re
 import shutil
 import signal
@@ -21,12 +18,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import isodate
-import yaml
-from uv import find_uv_bin
 
+from tests.stand_in.access import data_error
 from tests.stand_in.credential import token
-
-_building = threading.Lock()
+from tests.stand_in.interpreters import variables_in
+from tests.stand_in.sampling import points_of
 
 
 class Job:
@@ -41,7 +37,10 @@ class Job:
         self.status, self.cancelled, self.error, self.processes = "Starting", False, None, []
         self.created, self.started, self.ended = time.time(), None, None
         self.compute = body.get("computeId", "").rpartition("/")[2]
-        self.tags = {"hyperparameters": json.dumps(drawn)} if parent else dict(body["tags"])
+        self.tags = {"hyperparameters": json.dumps(drawn)} if drawn else dict(body.get("tags", {}))
+        if space := body.get("searchSpace"):
+            self.tags["_aml_system_generator_config"] = json.dumps({"parameter_space": space})
+        self.restarts = 0
         self.metrics, self.params = {}, {key: str(value) for key, value in self.drawn.items()}
         self.reports = []
         self.artifacts = f"ExperimentRun/dcid.{name}"
@@ -52,8 +51,23 @@ class Job:
     def start(self):
         self.thread.start()
 
+    @property
+    def is_spot(self):
+        target = self.workspace.computes.get(self.compute, {}).get("properties", {}).get("properties", {})
+        tier = (self.parent or self).body.get("queueSettings", {}).get("jobTier")
+        return target.get("vmPriority") == "LowPriority" or tier == "Spot"
+
+    def history(self):
+        """The job as run history has it."""
+        moments = {"createdUtc": self.created, "startTimeUtc": self.started, "endTimeUtc": self.ended}
+        times = {key: at and datetime.fromtimestamp(at, UTC).isoformat() for key, at in moments.items()}
+        error = self.error and {"error": self.error}
+        return {"runId": self.name, "status": self.status, "error": error, **times}
+
     def resource(self):
-        moments = {"StartTimeUtc": self.started, "EndTimeUtc": self.ended}
+        moments = (
+            {"StartTimeUtc": self.started, "EndTimeUtc": self.ended} if self.workspace.lists_times else {}
+        )
         times = {
             key: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S}" for key, at in moments.items() if at
         }
@@ -110,7 +124,7 @@ class Job:
         self.started, self.status = self.created, "Running"
         trial = {
             key: body[key]
-            for key in ("computeId", "inputs", "outputs", "experimentName", "properties")
+            for key in ("computeId", "identity", "inputs", "outputs", "experimentName", "properties")
             if key in body
         }
         trial |= body["trial"] | {
@@ -125,7 +139,7 @@ class Job:
             return "Canceled"
 
         points = itertools.islice(
-            _points(body["searchSpace"], body["samplingAlgorithm"]), limits["maxTotalTrials"]
+            points_of(body["searchSpace"], body["samplingAlgorithm"]), limits["maxTotalTrials"]
         )
         with ThreadPoolExecutor(min(2, limits.get("maxConcurrentTrials", 2))) as pool:
             statuses = list(pool.map(run_trial, itertools.count(), points))
@@ -134,44 +148,39 @@ class Job:
     def _command(self):
         workspace, storage = self.workspace, self.workspace.storage
         artifacts = workspace.container("workspaceartifactstore")
-        self.status = "Queued"
-        while not self._has_node():
-            if self._is_over():
-                return "Canceled"
-            time.sleep(0.02)
-        folder = workspace.server.folder / workspace.name / self.name
-        command, variables = self._set_up(folder)
-        self.started, self.status = time.time(), "CancelRequested" if self.cancelled else "Running"
-        if workspace.doomed:
-            self.error, log, text = workspace.doomed.pop(0)
-            storage.put(artifacts, f"{self.artifacts}/{log}", text.encode())
-            time.sleep(1)
-            return "Failed"
-        ranks = self._ranks(variables)
-        name = "std_log.txt" if len(ranks) == 1 else "std_log_process_0.txt"
-        for rank, own in enumerate(ranks):
-            with (folder / f"log{rank}").open("wb") as log:
-                streams = {"stdout": log, "stderr": log, "start_new_session": True}
-                self.processes.append(
-                    subprocess.Popen(["bash", "-c", command], cwd=folder / "wd", env=own, **streams)
-                )
-        sent, code, stopped, preempted = b"", None, False, False
+        folder, code = workspace.server.folder / workspace.name / self.name, None
+        self._enter("Preparing")
         while code is None:
-            time.sleep(0.05)
-            stopped, preempted = self._is_over(), workspace.preempts(self, folder)
-            codes = [process.poll() for process in self.processes]
-            if stopped or preempted or any(codes) or None not in codes:
-                self._kill()
-                code = next(filter(None, [*codes, *(each.wait() for each in self.processes)]), 0)
-            if (text := (folder / "log0").read_bytes()) != sent:
-                storage.put(artifacts, f"{self.artifacts}/user_logs/{name}", sent := text)
-        if not preempted:
-            storage.put_folder(artifacts, f"{self.artifacts}/outputs", folder / "wd/outputs")
-        for name, output in self.body.get("outputs", {}).items():
-            # A node that is taken back uploads nothing, but what it wrote to a mount is there.
-            if not preempted or output["mode"] == "ReadWriteMount":
-                storage.put_folder(*self._place_of(name, output), folder / "outputs" / name)
-        shutil.rmtree(folder)
+            self._enter("Queued")
+            while not self._has_node():
+                if self._is_over():
+                    return "Canceled"
+                time.sleep(0.02)
+            command, variables = self._set_up(folder)
+            self.started = self.started or time.time()
+            self._enter("Running")
+            if error := data_error(self):
+                self.error = error
+                return "Failed"
+            if workspace.doomed:
+                self.error, log, text = workspace.doomed.pop(0)
+                storage.put(artifacts, f"{self.artifacts}/{log}", text.encode())
+                time.sleep(1)
+                return "Failed"
+            code, stopped, preempted = self._attempt(folder, command, variables)
+            restarts = preempted and workspace.restarts_in_place and not stopped
+            if not preempted:
+                self._enter("Finalizing")
+            if restarts or not preempted:
+                storage.put_folder(artifacts, self._attempts_folder("outputs"), folder / "wd/outputs")
+            for name, output in self.body.get("outputs", {}).items():
+                # A node that is taken back uploads nothing, but what it wrote to a mount is there.
+                if not preempted or output["mode"] == "ReadWriteMount":
+                    storage.put_folder(*self._place_of(name, output), folder / "outputs" / name)
+            text = (folder / "log0").read_bytes()
+            shutil.rmtree(folder)
+            if restarts:
+                code, self.restarts = None, self.restarts + 1
         if preempted:
             self.error = {"code": "UserError", "message": "PreemptionError: the node was preempted."}
         elif code and not stopped:
@@ -180,7 +189,39 @@ class Job:
                 "code": "UserError",
                 "message": f"{message}Please check log file for details. Error: {text[-200:]}",
             }
-        return "Canceled" if stopped else "Failed" if code else "Completed"
+        return "Canceled" if stopped else "Failed" if code or preempted else "Completed"
+
+    def _attempt(self, folder, command, variables):
+        """Its exit code, and whether it was stopped or preempted."""
+        workspace, ranks = self.workspace, self._ranks(variables)
+        name = "std_log.txt" if len(ranks) == 1 else "std_log_process_0.txt"
+        self.processes = []
+        for rank, own in enumerate(ranks):
+            with (folder / f"log{rank}").open("wb") as log:
+                streams = {"stdout": log, "stderr": log, "start_new_session": True}
+                self.processes.append(
+                    subprocess.Popen(["bash", "-c", command], cwd=folder / "wd", env=own, **streams)
+                )
+        sent, code = b"", None
+        while code is None:
+            time.sleep(0.05)
+            stopped, preempted = self._is_over(), workspace.preempts(self, folder)
+            codes = [process.poll() for process in self.processes]
+            if stopped or preempted or any(codes) or None not in codes:
+                self._kill()
+                code = next(filter(None, [*codes, *(each.wait() for each in self.processes)]), 0)
+            if (text := (folder / "log0").read_bytes()) != sent:
+                path = f"{self._attempts_folder('user_logs')}/{name}"
+                workspace.storage.put(workspace.container("workspaceartifactstore"), path, sent := text)
+        return code, stopped, preempted
+
+    def _attempts_folder(self, name):
+        return f"{self.artifacts}/{name}" + (f"/retry_{self.restarts:03}" if self.restarts else "")
+
+    def _enter(self, status):
+        self.status = "CancelRequested" if self.cancelled else status
+        while status in self.workspace.held_in and not self._is_over():
+            time.sleep(0.02)
 
     def _place_of(self, name, output):
         default = f"azureml://datastores/workspaceblobstore/paths/azureml/{self.name}/{name}/"
@@ -242,45 +283,3 @@ class Job:
         }
         # Pasted in with no quoting.
         return re.sub(r"\$\{\{(.*?)\}\}", lambda match: str(values[match[1]]), body["command"]), variables
-
-
-def variables_in(workspace, environment):
-    inherited = ("HOME", "PYTHONPATH", "RETRAINER_TEST_GUARD_LOG", "RETRAINER_TEST_WARM", "DO_NOT_TRACK")
-    return {name: os.environ[name] for name in inherited if name in os.environ} | {
-        "PATH": f"{_interpreter(workspace, environment).parent}{os.pathsep}{os.defpath}",
-        "OMP_NUM_THREADS": "1",
-    }
-
-
-def _interpreter(workspace, environment):
-    """This one, unless the test wants the pip part of the environment's conda file really installed."""
-    if not workspace.builds_environments:
-        return Path(sys.executable)
-    name, _, version = environment.split("/")[-3:]
-    conda = workspace.assets["environments"][name][version]["properties"]["condaFile"]
-    python = workspace.server.folder / hashlib.sha256(conda.encode()).hexdigest() / "bin/python"
-    with _building:
-        if not python.exists():
-            wanted = yaml.safe_load(conda)["dependencies"][-1]["pip"]
-            subprocess.run(
-                [find_uv_bin(), "venv", "-q", "--python", sys.executable, python.parents[1]], check=True
-            )
-            subprocess.run([find_uv_bin(), "pip", "install", "-q", "--python", python, *wanted], check=True)
-    return python
-
-
-def _points(space, sampling):
-    if sampling["samplingAlgorithmType"] == "Grid":
-        choices = itertools.product(*(arguments[0] for _, arguments in space.values()))
-        return (dict(zip(space, point, strict=True)) for point in choices)
-    source = random.Random(sampling.get("seed"))
-
-    def draw(kind, arguments):
-        if kind in ("choice", "randint"):
-            return source.choice(arguments[0]) if kind == "choice" else source.randrange(*arguments)
-        value = (source.uniform if "uniform" in kind else source.gauss)(*arguments[:2])
-        value = math.exp(value) if "log" in kind else value
-        # A float even for a whole step: the less convenient of the two that Azure might give.
-        return float(round(value / arguments[2]) * arguments[2]) if kind[0] == "q" else value
-
-    return ({name: draw(*each) for name, each in space.items()} for _ in itertools.count())

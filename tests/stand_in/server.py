@@ -7,6 +7,7 @@ import ssl
 import threading
 import traceback
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,7 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import jwt
 import trustme
 
-from tests.stand_in import assets, batch, compute, jobs, online, tracking  # noqa: F401
+from tests.stand_in import access, assets, batch, compute, jobs, online, tracking  # noqa: F401
 from tests.stand_in.credential import KEY
 from tests.stand_in.storage import ACCOUNT, QUEUE_ACCOUNT, Queues, Storage
 from tests.stand_in.web import ROUTES, RefusalError, Reply, Request
@@ -84,6 +85,8 @@ class _Handler(BaseHTTPRequestHandler):
             workspace.bugs.append(traceback.format_exc())
             reply = RefusalError(418, "StandInBug").reply
         reply = reply if isinstance(reply, Reply) else Reply(reply)
+        if not isinstance(reply.body, bytes):
+            workspace.replies.append((request, replace(reply, body=json.loads(reply.content))))
         self.send_response(reply.status)
         for name, value in (
             {"content-type": "application/json", "content-length": len(reply.content)} | reply.headers
@@ -96,21 +99,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _action(self, workspace, request):
         """What kind of request this is, whether it writes, and a function that carries it out."""
+        if replies := workspace.recorded.get((request.method, request.path)):
+            return "recorded", request.method != "GET", lambda: replies.pop(0) if replies[1:] else replies[0]
         if request.path.startswith(f"/{ACCOUNT}/"):
-            return (
-                workspace.blob_kind(request),
-                request.method in ("PUT", "DELETE"),
-                lambda: self._pass_on(self.server.storage.port, self.path, request),
-            )
+            writes = request.method in ("PUT", "DELETE")
+            return workspace.blob_kind(request), writes, lambda: self._blob(workspace, request, writes)
         if request.path.startswith(f"/{QUEUE_ACCOUNT}/"):
             return "queue", False, lambda: self._queue(workspace, request)
         for method, pattern, handler, writes in ROUTES:
             if method == request.method and (match := pattern.fullmatch(request.path)):
                 request.body = json.loads(request.body or "{}")
 
-                def act(handler=handler, match=match):
+                def act(handler=handler, match=match, writes=writes):
                     if handler.__name__ not in ("discover", "score_online"):
                         self._authorise(workspace)
+                        access.admit(workspace, handler.__name__, writes=writes)
                     with workspace.lock:
                         return handler(workspace, request, *match.groups())
 
@@ -127,6 +130,15 @@ class _Handler(BaseHTTPRequestHandler):
             raise RefusalError(401, "InvalidAuthenticationToken") from None
         if claims["issued"] < workspace.tokens_from:
             raise RefusalError(401, "ExpiredAuthenticationToken", "The access token has expired.")
+
+    def _blob(self, workspace, request, writes):
+        path, storage = self.path, self.server.storage
+        if self.headers.get("Authorization", "").startswith("Bearer "):
+            self._authorise(workspace)
+            access.admit_to_blobs(workspace, writes=writes)
+            del self.headers["Authorization"]
+            path += f"{'&' if '?' in path else '?'}{storage.account_signature}"
+        return self._pass_on(storage.port, path, request)
 
     def _queue(self, workspace, request):
         """Azurite cannot check our tokens, so a good one is exchanged for a signature."""

@@ -58,8 +58,8 @@ class Queues(_Azurite):
 class Storage(_Azurite):
     def __init__(self, folder):
         super().__init__("blob", ACCOUNT, folder)
-        sas = generate_account_sas(ACCOUNT, self._key, "sco", "rwdlac", _tomorrow())
-        self.service = BlobServiceClient(f"http://127.0.0.1:{self.port}/{ACCOUNT}", sas)
+        self.account_signature = generate_account_sas(ACCOUNT, self._key, "sco", "rwdlac", _tomorrow())
+        self.service = BlobServiceClient(f"http://127.0.0.1:{self.port}/{ACCOUNT}", self.account_signature)
         # By MD5, since most jobs fetch the same hundred files of code.
         self._fetched = {}
 

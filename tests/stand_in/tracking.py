@@ -2,7 +2,7 @@
 
 import re
 
-from tests.stand_in.web import PAGE, RefusalError, Reply, found, route
+from tests.stand_in.web import PAGE, Reply, UserError, found, route
 
 LIMITS = {"metrics": 50, "params": 200, "tags": 50}
 _STATUSES = {"Completed": "FINISHED", "Failed": "FAILED", "Canceled": "KILLED"}
@@ -12,10 +12,11 @@ _API = r"/mlflow/v\d.0WS/api/2.0/mlflow"
 def _log(job, kind, entries):
     kept = getattr(job, kind)
     given = {entry["key"]: entry.get("value", "") for entry in entries}
-    if len(kept | given) > LIMITS[kind] or len(entries) > 250:
-        raise RefusalError(400, "ResourceLimit", f"A run holds at most {LIMITS[kind]} {kind}.")
+    counted = [key for key in kept | given if not key.startswith("_aml_system")]
+    if len(counted) > LIMITS[kind] or len(entries) > 250:
+        raise UserError(400, "ResourceLimit", f"A run holds at most {LIMITS[kind]} {kind}.")
     if kind == "params" and any(kept.get(key, value) != value for key, value in given.items()):
-        raise RefusalError(400, "UserError", "A parameter cannot be changed.")
+        raise UserError(400, "BadArgument", "A parameter cannot be changed.")
     kept.update(given)
     job.reports += entries if kind == "metrics" else []
 
@@ -30,6 +31,11 @@ def get_history(workspace, request):
 def get_experiment(workspace, request):
     name = request.query["experiment_id"]
     return {"experiment": {"experiment_id": name, "name": name, "lifecycle_stage": "active"}}
+
+
+@route("POST", f"{_API}/experiments/search", writes=False)
+def search_experiments(workspace, request):
+    return {"experiments": []}
 
 
 @route("GET", f"{_API}/runs/get")
@@ -60,7 +66,8 @@ def _run(workspace, job):
         "status": _STATUSES.get(job.status, "RUNNING" if job.started else "SCHEDULED"),
         "lifecycle_stage": "active",
         "artifact_uri": f"{root}/experiments/{experiment}/runs/{job.name}/artifacts",
-        **{key: int(at * 1000) for key, at in (("start_time", job.started), ("end_time", job.ended)) if at},
+        # A run's start is when its job was queued.
+        **{key: int(at * 1000) for key, at in (("start_time", job.created), ("end_time", job.ended)) if at},
     }
     data = {
         kind: [{"key": key, "value": value} for key, value in getattr(job, kind).items()] for kind in LIMITS
@@ -96,7 +103,7 @@ def create_artifacts(workspace, request, name):
         for each in request.body["paths"]
     }
     if any(place in storage.names(container, place) for place in places.values()):
-        raise RefusalError(409, "Conflict", "An artifact of that path exists.")
+        raise UserError(409, "Conflict", "An artifact of that path exists.")
     urls = {
         path: f"{workspace.blob_url(container, place)}?{storage.signature(container)}"
         for path, place in places.items()

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 WORKSPACE = (
     r"/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft.MachineLearningServices/workspaces/[^/]+"
 )
+REGION = "/subscriptions/[^/]+/providers/Microsoft.MachineLearningServices/locations/[^/]+"
 PAGE = 2
 ROUTES = []
 
@@ -33,6 +34,8 @@ class Reply:
 
 
 class RefusalError(Exception):
+    """An error of ARM's front door or of storage, whose code says what is wrong."""
+
     def __init__(self, status, code, message="", **headers):
         # In the shapes of both ARM and MLflow.
         mlflow = {400: "INVALID_PARAMETER_VALUE", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}
@@ -40,6 +43,15 @@ class RefusalError(Exception):
         if status in mlflow:
             body |= {"error_code": mlflow[status], "message": message or code}
         self.reply = Reply(body, status, {"x-ms-error-code": code, **headers})
+
+
+class UserError(RefusalError):
+    """An error of Azure ML itself, which always has the same code, and nests the real one."""
+
+    def __init__(self, status, code, message):
+        super().__init__(status, "UserError", message)
+        inner = {"type": "InnerError", "info": {"value": {"code": code, "innerError": None}}}
+        self.reply.body["error"] |= {"details": [], "additionalInfo": [inner]}
 
 
 def route(method, pattern, *, writes=None):
@@ -55,7 +67,7 @@ def route(method, pattern, *, writes=None):
 
 def found(collection, key):
     if key not in collection:
-        raise RefusalError(404, "NotFound", f"{key} was not found.")
+        raise UserError(404, "NotFound", f"{key} was not found.")
     return collection[key]
 
 

@@ -5,8 +5,9 @@ import threading
 from collections import Counter
 from datetime import UTC, datetime
 
+from tests.stand_in.access import BLOB_WRITER, OPERATOR, READER, SCIENTIST
 from tests.stand_in.storage import ACCOUNT
-from tests.stand_in.web import RefusalError, found, route
+from tests.stand_in.web import RefusalError, UserError, found, route
 
 STORES = {"workspaceblobstore": "blobs", "workspaceartifactstore": "artifacts", "lake": "lake"}
 
@@ -19,8 +20,9 @@ class Workspace:
             "resource_group": "group",
             "workspace_name": name,
         }
-        group = f"/subscriptions/sub-{name}/resourceGroups/group"
-        self.id = f"{group}/providers/Microsoft.MachineLearningServices/workspaces/{name}"
+        self.subscription = f"/subscriptions/sub-{name}"
+        self.group = f"{self.subscription}/resourceGroups/group"
+        self.id = f"{self.group}/providers/Microsoft.MachineLearningServices/workspaces/{name}"
         self.tracking_uri = f"{self.url.replace('https', 'azureml')}/mlflow/v1.0{self.id}"
         self.lock = threading.RLock()
         self.assets = {kind: {} for kind in ("data", "environments", "models", "codes", "components")}
@@ -29,12 +31,28 @@ class Workspace:
         # Each change in an endpoint, and each request that a deployment answered.
         self.rollout = []
         self.requests, self.bugs = [], []
+        # Each request that had a JSON answer, with that answer as it was sent.
+        self.replies = []
         self._faults, self._injected = [], Counter()
         # For tests to set.
         self.tokens_from = 0
         # How many times faster than the clock a job's time passes.
         self.hurry = 1
         self.cores = {"standardDSv2Family": 100, "standardNCASv3_T4Family": 8, "standardNCADSA100v4Family": 0}
+        # Families that cannot be deployed on any tier.
+        self.barred = set()
+        self.roles = {SCIENTIST, OPERATOR, READER, BLOB_WRITER}
+        # The datastores that have no credential, and the workspace's user-assigned identity.
+        self.keyless, self.assigned_identity = set(), None
+        # The status with which a private link refuses the caller.
+        self.private_link = None
+        # Where the evidence is mixed, the service can behave either way.
+        self.lists_times = self.refuses_second_put = self.restarts_in_place = False
+        self.honours_batch_names = self.lists_endpoint_sizes = True
+        # No job goes on from one of these statuses.
+        self.held_in = set()
+        # By method and path. See recordings.py.
+        self.recorded = {}
         self.no_nodes = self.search_lags = self.instances_begin_stopped = False
         # The next jobs fail, each with an error, a log's path and its text.
         self.doomed = []
@@ -56,6 +74,8 @@ class Workspace:
         """The container and path of a datastore path, a blob's URL or a data asset."""
         if asset := re.search(r"/data/([^/]+)/versions/([^/]+)$", uri):
             return self.locate(found(found(self.assets["data"], asset[1]), asset[2])["properties"]["dataUri"])
+        if model := re.search(r"/models/([^/]+)/versions/([^/]+)$", uri):
+            return self.locate(self.assets["models"][model[1]][model[2]]["properties"]["modelUri"])
         if stored := re.search(r"datastores/([^/]+)/paths/(.*)", uri):
             return self.container(stored[1]), stored[2]
         return tuple(uri.partition(f"/{ACCOUNT}/")[2].partition("/")[::2])
@@ -110,11 +130,12 @@ class Workspace:
     def blob_kind(self, request):
         """Such as "PUT code", "GET log" or "PUT datasets train.csv"."""
         container, _, path = request.path.removeprefix(f"/{ACCOUNT}/").partition("/")
+        path = path or request.query.get("prefix", "")
         if "-code" in container:
             what = "code metadata" if request.query.get("comp") == "metadata" else "code"
         elif "logs/" in path:
             what = "log"
-        elif own := re.fullmatch(r"retrainer/[^/]+/(\w+)/(?:[^/]+/)?(.*)", path):
+        elif own := re.fullmatch(r"retrainer/[^/]+/(\w+)/(?:[^/]+/)*(.*)", path):
             record = (
                 "records lineage"
                 if b'"holdout":{' in (request.body or b"") and b'"source":"' in request.body
@@ -133,7 +154,11 @@ def get_workspace(workspace, request):
     properties = {
         "discoveryUrl": f"{workspace.url}/discovery/{workspace.name}",
         "mlFlowTrackingUri": workspace.tracking_uri,
+        "storageAccount": f"{workspace.group}/providers/Microsoft.Storage/storageAccounts/lab",
+        "publicNetworkAccess": "Disabled" if workspace.private_link else "Enabled",
     }
+    if workspace.assigned_identity:
+        properties["primaryUserAssignedIdentity"] = workspace.assigned_identity
     return {"id": workspace.id, "name": workspace.name, "location": "westeurope", "properties": properties}
 
 
@@ -150,11 +175,13 @@ def get_datastore(workspace, request, name):
         "endpoint": "local",
         "protocol": "https",
         "containerName": workspace.container(name),
-        "credentials": {"credentialsType": "AccountKey"},
+        "credentials": {"credentialsType": "None" if name in workspace.keyless else "AccountKey"},
     }
     return workspace.resource(f"datastores/{name}", properties)
 
 
 @route("POST", "WS/datastores/{}/listSecrets", writes=False)
 def list_secrets(workspace, request, name):
+    if name in workspace.keyless:
+        raise UserError(400, "BadArgument", "The datastore has no secrets.")
     return {"secretsType": "Sas", "sasToken": workspace.storage.signature(workspace.container(name))}
