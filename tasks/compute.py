@@ -23,7 +23,8 @@ def ensure_compute(connection: Connection, spec: Spec) -> Compute:
     Raises:
         RetrainerError: The target cannot be created, or the quota could never fit the job.
     """
-    compute = workspace_of(connection).resources.ensure_compute(spec)
-    for note in compute.notes:
+    workspace = workspace_of(connection)
+    compute = workspace.resources.ensure_compute(spec)
+    for note in (*compute.notes, *workspace.beyond_limits(spec, compute)):
         emit(Note(note))
     return compute

@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+import httpx
 from prefect import get_client
 from prefect.settings import get_current_settings
 
@@ -11,7 +12,27 @@ from retrainer.core.errors import RetrainerError
 def check_server(remedy: str) -> None:
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
-            host = urlsplit(get_current_settings().api.url or "").netloc.rpartition("@")[2]
             raise RetrainerError(
-                f"The Prefect server at {host} does not answer ({type(error).__name__}).", remedy
+                f"The Prefect server at {_host()} does not answer ({type(error).__name__}).", remedy
             )
+
+
+def describe_server() -> str:
+    """Raises RetrainerError unless a run could use it."""
+    if not get_current_settings().api.url:
+        return "no server is configured, so `run` and `serve` start their own"
+    check_server("Start it, or unset PREFECT_API_URL to use a temporary one.")
+    with get_client(sync_client=True) as client:
+        try:
+            # Its health is public, so only this shows whether the password is right.
+            client.read_flows(limit=1)
+        except httpx.HTTPStatusError as error:
+            raise RetrainerError(
+                f"The Prefect server at {_host()} answers {error.response.status_code}.",
+                "Check PREFECT_API_URL, and PREFECT_API_KEY or PREFECT_API_AUTH_STRING.",
+            ) from None
+    return f"the server at {_host()} answers"
+
+
+def _host() -> str:
+    return urlsplit(get_current_settings().api.url or "").netloc.rpartition("@")[2]

@@ -132,11 +132,12 @@ def _trials(job: Job) -> RenderableType:
     table = Table("trial", "status", Column(Text(sweep["metric"])), "inputs", box=None, pad_edge=False)
     for number, trial in list(enumerate(job.trials))[-SHOWN_TRIALS:]:
         score = "" if trial.score is None else f"{trial.score:.4f}"
-        style = "red" if trial.status == "failed" else "green" if score and trial.score == best else ""
+        status = "preempted" if trial.preempted else trial.status
+        style = "red" if status == "failed" else "green" if score and trial.score == best else ""
         inputs = Text(clean(describe_inputs(trial.inputs)), no_wrap=True, overflow="ellipsis")
-        table.add_row(str(number), trial.status, score, inputs, style=style)
+        table.add_row(str(number), status, score, inputs, style=style)
     ended = sum(trial.status not in ("queued", "running") for trial in job.trials)
-    status = f"{ended} of {sweep['max_total_trials']} trials done" + (
+    progress = f"{ended} of {sweep['max_total_trials']} trials done" + (
         "" if best is None else f", best {best:.4f}"
     )
-    return Group(Text(), Text(status), table)
+    return Group(Text(), Text(progress), table)

@@ -22,6 +22,7 @@ _ROWS = {
     "backends.azure.logged_models": "backends.azure.submission.mlflow3_compat",
     "backends.azure.login": "backends.azure.client.login",
     "backends.azure.offers": "backends.azure.provisioning.quota_and_prices",
+    "backends.azure.offers:Quota": "backends.azure.provisioning.region:Quota",
     "backends.azure.offers:with_offer": "backends.azure.provisioning.quota_and_prices:with_quota_and_price",
     "backends.azure.one_run": "backends.azure.submission.autolog_shim",
     "backends.azure.progress": "backends.azure.monitoring.job_status",

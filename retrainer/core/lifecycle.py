@@ -67,7 +67,11 @@ def sweep(workspace: Workspace, spec: Spec, data: Dataset, training: Work, run: 
     if spec.sweep.early_termination and (run.force or not history_of(jobs, request)):
         warn_of_idle_policy(jobs, request, training.job.name, training.job.run_id)
     work = wait_for_job(jobs, submit_or_attach(jobs, request, run), run)
-    if failed := [trial.name for trial in work.job.trials if trial.status == "failed"]:
+    if failed := [
+        trial.name for trial in work.job.trials if trial.status == "failed" and not trial.preempted
+    ]:
         count = f"{len(failed)} of {len(work.job.trials)}"
         emit(Note(f"{count} trials failed. See: retrainer job logs {failed[0]}"))
+    if lost := sum(trial.preempted for trial in work.job.trials):
+        emit(Note(f"{lost} of {len(work.job.trials)} trials lost their node, so they have no score."))
     return work

@@ -4,16 +4,17 @@ import math
 from itertools import takewhile
 from typing import Literal, get_args
 
+from retrainer.core.backends import BACKENDS
 from retrainer.core.checks.data import check_data
 from retrainer.core.checks.leaks import leaks_left_behind
 from retrainer.core.checks.preflight import check_against_data, check_files
-from retrainer.core.deploying.planning import StandingCost, endpoint_steps, standing_cost
+from retrainer.core.deploying.planning import StandingCost, endpoint_steps, quota_notes, standing_cost
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.challenger import choose_challenger
 from retrainer.core.evaluation.comparability import why_incomparable
 from retrainer.core.formatting import describe_compute, describe_data, describe_environment
 from retrainer.core.jobs.attempts import conditions_of, cost_warning, decide, history_of, reasons_for_new_job
-from retrainer.core.jobs.budget import check_budget, limits_for, node_seconds
+from retrainer.core.jobs.budget import batch_seconds, check_budget, limits_for, node_seconds
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.requests import (
@@ -68,6 +69,8 @@ class Plan(Record):
     notes: tuple[str, ...]
     # Of the online endpoint, beside any run.
     standing_cost: StandingCost | None = None
+    # Of each run that scores through the batch endpoint. None where that starts no job.
+    max_batch_node_hours: float | None = None
 
 
 def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
@@ -79,7 +82,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     versions = workspace.models.versions(spec.name)
     champion = versions[-1] if versions else None
     data = resources.preview_data(spec, champion)
-    notes = list(compute.notes)
+    notes = [*compute.notes, *workspace.beyond_limits(spec, compute), *quota_notes(workspace, spec)]
     if data:
         notes += [*check_data(spec, data, versions), *check_against_data(spec, data)]
     if compute.spot and spec.budget.max_node_hours is None:
@@ -159,7 +162,11 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         for title, action, name, why in endpoint_steps(workspace, spec, champion)
     ]
     plan = _costed(spec, compute, champion, steps, notes)
-    return plan.model_copy(update={"standing_cost": standing_cost(workspace, spec)})
+    scores_in_jobs = spec.deploy.batch and not BACKENDS[spec.workspace].embedded
+    batch = batch_seconds(spec) / 3600 if scores_in_jobs else None
+    return plan.model_copy(
+        update={"standing_cost": standing_cost(workspace, spec), "max_batch_node_hours": batch}
+    )
 
 
 def _resource_steps(

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from retrainer.core.data.listing import Listing
 from retrainer.core.deploying.endpoints import BatchEndpoints, OnlineEndpoints
+from retrainer.core.doctor.diagnostics import Diagnostics
 from retrainer.core.records import (
     Code,
     Compute,
@@ -90,8 +91,8 @@ class Jobs(Protocol):
 
     def get(self, name: str) -> Job | None: ...
 
-    def list(self, pipeline: str | None = None) -> Sequence[JobEntry]:
-        """Oldest first."""
+    def list(self, pipeline: str | None = None, *, timed: bool = False) -> Sequence[JobEntry]:
+        """Oldest first. Unless `timed`, an entry may lack its start and its end."""
 
     def latest(self, pipeline: str, step: Step, *, other_than: str) -> Job | None:
         """The newest job of that step whose name does not start with `other_than`."""
@@ -158,8 +159,14 @@ class Workspace(Protocol):
     @property
     def batch(self) -> BatchEndpoints: ...
 
+    @property
+    def diagnostics(self) -> Diagnostics: ...
+
     def check(self, spec: Spec) -> None:
         """The spec suits this kind of workspace, and the login works. Changes nothing."""
+
+    def beyond_limits(self, spec: Spec, compute: Compute) -> list[str]:
+        """A sentence for each of the service's documented limits that the spec goes beyond."""
 
     def connect(self, spec: Spec) -> Connection:
         """Check that the workspace can carry the spec out, and make it ready. Reading needs no call to this.

@@ -128,6 +128,8 @@ def local_state(released, receiver, tmp_path_factory):
 def azure_state(released, receiver, stand_in, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("azure") / "my projét", "azure", NAME)
     workspace = stand_in.new_workspace()
+    # The release took a job's times from its properties, so only there can its answers be compared.
+    workspace.lists_times = True
     workspace.storage.put(workspace.container("lake"), "customers.csv", ROWS.to_csv(index=False).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REQUESTS_CA_BUNDLE", str(stand_in.certificate))

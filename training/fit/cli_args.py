@@ -34,12 +34,12 @@ def parse_arguments(
     )
     parser.add_argument("--metric", choices=GOALS, help="what to report while training, beside the loss")
     parser.add_argument(
-        "--candidate",
-        type=unpack_inputs,
-        default={},
-        help="inputs as name=value,name=value; they override others",
+        "--candidate", default="", help="inputs as name=value,name=value; they override others"
     )
+    parser.add_argument("--candidates", type=Path, help="a JSON file in which to look --candidate up")
     options, rest = parser.parse_known_args(given)
+    named = json.loads(options.candidates.read_bytes()) if options.candidates else {}
+    options.candidate = unpack_inputs(named.get(options.candidate, options.candidate))
     inputs = {}
     words = iter(rest)
     for word in words:

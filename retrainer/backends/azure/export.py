@@ -1,5 +1,6 @@
 """Writes a spec as plain Azure ML files. It needs no login."""
 
+import json
 import shutil
 import tempfile
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.environment_definitions import definition_for, with_decoder
 from retrainer.backends.azure.preflight import check_offline
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run, run_notices
+from retrainer.backends.azure.submission.candidate_names import TABLE_INPUT, candidates_by_name
 from retrainer.backends.azure.submission.job_yaml import (
     CREATABLE,
     Document,
@@ -29,8 +31,9 @@ from retrainer.core.data.preparation import (
 from retrainer.core.data.snapshots import prepare_dataset
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.jobs.requests import sweep_request, training_request, uses_gpu
-from retrainer.core.records import Code, Dataset, Environment
+from retrainer.core.records import Code, Dataset, Environment, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import datastore_path, environment_reference
 from retrainer.core.system.atomic_files import file_digest, replacing
@@ -93,12 +96,27 @@ def _assembled(spec: Spec, scratch: Path) -> Export:
         {"sweep.yml": sweep_request(spec, data, training)} if spec.sweep else {}
     )
     for name, request in requests.items():
-        made.documents[name] = job_document(request, made.include("code", code), sources)
+        inputs = sources | _candidates(request, scratch, made)
+        made.documents[name] = job_document(request, made.include("code", code), inputs)
         keep_to_one_run(made.documents[name], spec.train.code)
     made.notes += run_notices(spec.train.code)
     if compute.type in CREATABLE:
         made.documents["compute.yml"] = compute_document(spec)
+        if not spec.compute.size:
+            made.notes.append(
+                f"compute.yml has the size {compute.size}, which a new subscription may not have. "
+                "To choose another, set compute.size."
+            )
     return made
+
+
+def _candidates(request: JobRequest, scratch: Path, made: Export) -> dict[str, Document]:
+    if not (table := candidates_by_name(request.sweep)):
+        return {}
+    name = f"candidates-{digest(table)}.json"
+    made.copies[name] = scratch / name
+    made.copies[name].write_text(json.dumps(table, indent=2), encoding="utf-8")
+    return {TABLE_INPUT: {"type": "uri_file", "path": name}}
 
 
 def _environment(spec: Spec, gpu: bool, made: Export) -> Environment:

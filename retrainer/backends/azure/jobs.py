@@ -3,15 +3,16 @@
 import re
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from azure.ai.ml.constants import ListViewType
 
-from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.backends.azure.client.blobs import THREADS, Blobs
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.monitoring.artifacts import artifacts_of, read_log
+from retrainer.backends.azure.monitoring.artifacts import outputs_of, read_log
 from retrainer.backends.azure.monitoring.job_status import JobStatusReader, listed_state
 from retrainer.backends.azure.monitoring.status_mapping import status_of
 from retrainer.backends.azure.storage_format import (
@@ -21,13 +22,15 @@ from retrainer.backends.azure.storage_format import (
     marks_of,
     stored_record,
 )
-from retrainer.backends.azure.submission.command_quoting import OUTPUTS
 from retrainer.backends.azure.submission.submit import submit_job
 from retrainer.backends.azure.targets import AzureTargets
+from retrainer.core.doctor.records import SMOKE_PREFIX
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Job, JobEntry, JobRequest, Step
 
 CANCEL_SECONDS = 600
+# Each job's times take a call, so a list has them only for this many of its latest jobs.
+TIMED_JOBS = 100
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,254}")
 
 
@@ -36,6 +39,7 @@ class AzureJobs:
         self._session, self._blobs, self._progress = session, Blobs(session), JobStatusReader(session)
         # Whether each job had ended when it was last seen.
         self._ended: dict[str, bool] = {}
+        self._pipelines: set[str] = set()
 
     def pause(self, waited: float) -> float:
         """About 170 looks in a job's first hour. ARM throttles a subscription's reads."""
@@ -71,16 +75,23 @@ class AzureJobs:
             | {key: value for key, value in found.tags.items() if not key.startswith("_aml")},
         )
 
-    def list(self, pipeline: str | None = None) -> list[JobEntry]:
-        tag = f"{PIPELINE_TAG}={pipeline}" if pipeline else PIPELINE_TAG
+    def list(self, pipeline: str | None = None, *, timed: bool = False) -> list[JobEntry]:
         assert self._session.workspace
+        # Azure filters by a tag's key, never by its value.
         found = self._session.call(
-            "list the jobs", lambda client: [*client.jobs.list(tag=tag, list_view_type=ListViewType.ALL)]
+            "list the jobs", lambda c: [*c.jobs.list(tag=PIPELINE_TAG, list_view_type=ListViewType.ALL)]
         )
-        entries = [_entry(job) for job in found if _is_ours(job)]
-        return sorted(
-            (job for job in entries if pipeline in (None, job.pipeline)), key=lambda job: job.created
-        )
+        ours = sorted((_entry(job) for job in found if _is_ours(job)), key=lambda job: job.created)
+        if pipeline:
+            entries = [job for job in ours if job.pipeline == pipeline]
+        else:
+            # Azure cannot delete a job, so those of a smoke test would stay in the list for ever.
+            entries = [job for job in ours if not (job.pipeline.startswith(SMOKE_PREFIX) and job.finished)]
+        if timed:
+            with ThreadPoolExecutor(THREADS) as pool:
+                latest, history = entries[-TIMED_JOBS:], self._progress.history
+                entries[-TIMED_JOBS:] = pool.map(lambda job: history.timed(job.name, job), latest)
+        return entries
 
     def latest(self, pipeline: str, step: Step, *, other_than: str) -> Job | None:
         names = [j.name for j in self.list(pipeline) if j.step == step and not j.name.startswith(other_than)]
@@ -89,7 +100,8 @@ class AzureJobs:
     def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
         if name not in self._ended and self._fetch(name) is None:
             raise _unknown(name)
-        return read_log(self._blobs, name, offset, finished=self._ended[name])
+        steps = [step.name for step in self._progress.steps(name)] if name in self._pipelines else []
+        return read_log(self._blobs, name, offset, finished=self._ended[name], steps=steps)
 
     def cancel(self, name: str) -> None:
         found = self._fetch(name)
@@ -145,10 +157,10 @@ class AzureJobs:
 
     def outputs(self, name: str, request: JobRequest) -> dict[str, str]:
         named = {each: f"azureml://jobs/{name}/outputs/{each}" for each in request.outputs}
-        return {"default": str(artifacts_of(name) / OUTPUTS / "")} | named
+        return {"default": str(outputs_of(self._blobs, name) / "")} | named
 
     def download(self, name: str, output: str, folder: Path) -> None:
-        self._blobs.download_all(artifacts_of(name) / OUTPUTS / output, folder)
+        self._blobs.download_all(outputs_of(self._blobs, name) / output, folder)
 
     def _fetch(self, name: str) -> Any:
         if not _NAME.fullmatch(name):
@@ -156,6 +168,8 @@ class AzureJobs:
         found = self._session.find(f"read the job {name}", lambda client: client.jobs.get(name))
         if found is not None:
             self._ended[name] = status_of(found.status) not in ("queued", "running")
+            if found.type == "pipeline":
+                self._pipelines.add(name)
         return found
 
     def _is_stopping(self, name: str) -> bool:
@@ -172,7 +186,7 @@ def _entry(job: Any) -> JobEntry:
     return JobEntry(
         **dict(listed_state(job)),
         name=job.name,
-        pipeline=job.experiment_name,
+        pipeline=(job.tags or {}).get(PIPELINE_TAG) or job.experiment_name,
         step=marks_of(job)[STEP_PROPERTY],
         url=_studio_url(job),
     )

@@ -15,11 +15,13 @@ RECORD_PROPERTY = "retrainer.record"
 NAME_PROPERTY = "retrainer.name"
 STEP_PROPERTY = "retrainer.step"
 PIPELINE_TAG = "retrainer.pipeline"
+DEFAULT_SIZE_TAG = "retrainer.default_size"
 
 
 def marks_of(job: Any) -> Mapping[str, str]:
-    """Where a job keeps those. The SDK does not send a Spark job's properties, so its tags stand in."""
-    return (job.tags if job.type == "spark" else job.properties) or {}
+    """Where a job keeps those. The SDK sends no properties for a Spark job or a batch endpoint's job."""
+    in_tags = job.type == "spark" or (job.tags or {}).get(STEP_PROPERTY) == "batch"
+    return (job.tags if in_tags else job.properties) or {}
 
 
 def store_record(blobs: Blobs, pipeline: str, text: str) -> dict[str, str]:

@@ -13,12 +13,14 @@ from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.models import AzureModels
 from retrainer.backends.azure.preflight import check_offline
 from retrainer.backends.azure.resources import AzureResources
+from retrainer.backends.azure.service_limits import spec_beyond_limits
 from retrainer.backends.azure.submission.job_files import azure_request, notices, obstacles
 from retrainer.backends.azure.submission.submit import check_loads
 from retrainer.backends.azure.targets import AzureTargets
+from retrainer.core.doctor.diagnostics import Diagnostics
 from retrainer.core.errors import UsageError
 from retrainer.core.events import Note, emit
-from retrainer.core.records import Connection, JobRequest
+from retrainer.core.records import Compute, Connection, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission
 from retrainer.core.system.state_dir import check_format, claim_home
@@ -57,9 +59,18 @@ class AzureWorkspace:
     def batch(self) -> AzureBatch:
         return AzureBatch(self.session)
 
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        from retrainer.backends.azure.doctor.diagnostics import AzureDiagnostics
+
+        return AzureDiagnostics(self)
+
     def check(self, spec: Spec) -> None:
         check_offline(spec)
         assert self.session.workspace
+
+    def beyond_limits(self, spec: Spec, compute: Compute) -> list[str]:
+        return list(spec_beyond_limits(spec, compute))
 
     def connect(self, spec: Spec) -> Connection:
         self.check(spec)

@@ -69,7 +69,7 @@ class LocalJobs:
             expired=folder.expired_marker.exists(),
         )
 
-    def list(self, pipeline: str | None = None) -> list[Job]:
+    def list(self, pipeline: str | None = None, *, timed: bool = False) -> list[Job]:
         found = (self.get(path.name) for path in self._layout.jobs.glob(f"{pipeline}-*" if pipeline else "*"))
         jobs = [job for job in found if job and pipeline in (None, job.pipeline)]
         return sorted(jobs, key=lambda job: job.created)

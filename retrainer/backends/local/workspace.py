@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from retrainer.backends.local.diagnostics import LocalDiagnostics
 from retrainer.backends.local.endpoints.batch import LocalBatch
 from retrainer.backends.local.endpoints.online import LocalOnline
 from retrainer.backends.local.job_files import local_job, local_request, notices, obstacles
@@ -17,7 +18,7 @@ from retrainer.backends.local.targets import LocalTargets
 from retrainer.core.errors import UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.job_file_submit import code_of
-from retrainer.core.records import Connection, JobRequest
+from retrainer.core.records import Compute, Connection, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission
 from retrainer.core.system.state_dir import check_format
@@ -35,9 +36,13 @@ class LocalWorkspace:
         self.targets = LocalTargets(self.jobs)
         self.online = LocalOnline(self.layout)
         self.batch = LocalBatch(self.layout)
+        self.diagnostics = LocalDiagnostics(self.layout)
 
     def check(self, spec: Spec) -> None:
         """Loading a spec has already refused what cannot run here."""
+
+    def beyond_limits(self, spec: Spec, compute: Compute) -> list[str]:
+        return []
 
     def connect(self, spec: Spec) -> Connection:
         self.layout.create()

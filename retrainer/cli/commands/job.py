@@ -34,7 +34,7 @@ def list_jobs(
     from retrainer.core.jobs import heartbeat
 
     place = open_connection(connection_near(spec, workspace)).jobs
-    jobs = place.list()
+    jobs = place.list(timed=True)
     abandoned = {job.name for job in heartbeat.abandoned_jobs(place, jobs)}
     if as_json:
         print_json([job_record(job, abandoned=job.name in abandoned) for job in jobs])

@@ -76,6 +76,13 @@ def plan(
             f"or {standing.per_month:,.0f} a month at list price"
         )
         say(f"The online endpoint keeps {machines} running, {price}. A rollout doubles that while it lasts.")
+        if standing.quota_cores:
+            say(
+                f"It holds {standing.quota_cores} cores of quota, "
+                f"and {standing.rollout_quota_cores} in a rollout."
+            )
+    if planned.max_batch_node_hours:
+        say(f"Each batch scoring job takes at worst {planned.max_batch_node_hours:.3g} node-hours.")
 
 
 def run(

@@ -12,6 +12,9 @@ from typing import Any, Protocol
 from retrainer.core.records import Compute, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 
+# Azure's own default of 5 s is too short for a large request.
+REQUEST_TIMEOUT_MS = 60_000
+
 
 def version_in(deployment: str) -> int | None:
     """The model's version, for a deployment that `rollout.deployment_name` has named."""
@@ -45,6 +48,23 @@ class Endpoints(Protocol):
         """With its deployments. Harmless if it is gone."""
 
 
+@dataclass(frozen=True)
+class EndpointQuota:
+    """What an online endpoint takes from the quota.
+
+    Attributes:
+        cores: What one deployment holds. A rollout holds two.
+        problem: Why a deployment or a rollout may not start. Empty if both fit.
+        remedy: What to do about that.
+        never_fits: Not even one deployment could start, whatever else is stopped.
+    """
+
+    cores: int
+    problem: str = ""
+    remedy: str = ""
+    never_fits: bool = False
+
+
 class OnlineEndpoints(Endpoints, Protocol):
     def ask(self, name: str, deployment: str, body: Mapping[str, Any]) -> Any:
         """One deployment's answer to a request, whatever its traffic."""
@@ -57,6 +77,9 @@ class OnlineEndpoints(Endpoints, Protocol):
 
     def machine(self, spec: Spec) -> Compute | None:
         """What each instance runs on, where that is paid for by the hour."""
+
+    def quota(self, spec: Spec) -> EndpointQuota | None:
+        """None where there is no quota, or it cannot be read."""
 
 
 @dataclass(frozen=True)

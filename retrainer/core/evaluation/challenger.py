@@ -36,9 +36,10 @@ def sweep_failure(trials: Sequence[Trial], sweep: SweepRequest, *, timed_out: bo
         message = f"it ranks trials by {sweep.metric!r}, but they logged only {listed(logged, 20)}. {hint}"
         return Failure(kind="error", message=message.rstrip(". "))
     if len(failures) == len(trials) > 0:
-        return failures[0].model_copy(
-            update={"message": f"every trial failed. In the first, {failures[0].message}"}
-        )
+        # A preempted trial is the cause only if no trial failed by itself.
+        first = min(failures, key=lambda failure: failure.kind == "lost")
+        which = "the first" if first is failures[0] else "the first that kept its node"
+        return first.model_copy(update={"message": f"every trial failed. In {which}, {first.message}"})
     if timed_out:
         return Failure(kind="timeout", message=f"no trial finished within its timeout of {sweep.timeout:g} s")
     wanted = f"reported a finite {sweep.metric}"

@@ -88,9 +88,7 @@ def score_holdout(
             theirs = encode_predictions(score(defending.judged).predictions, holdout.classes).at(unseen)
             holdout, ours = holdout.at(unseen), ours.at(unseen)
         except (JobError, BuildError) as error:
-            last = scoring[-1].job
-            # Neither says anything about the champion.
-            if last.status == "cancelled" or (last.failure and last.failure.kind == "quota"):
+            if scoring[-1].job.was_prevented:
                 raise
             why = f"it could not score today's holdout ({_last_line(error)})"
     rival = Rival(champion.version if champion else None, theirs, why)

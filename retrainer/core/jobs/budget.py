@@ -48,6 +48,20 @@ def check_budget(spec: Spec) -> None:
         )
 
 
+def batch_seconds(spec: Spec) -> float:
+    """How long a batch job may run on its one node. A run that scores has the whole budget to itself."""
+    assert spec.deploy.batch is not None
+    return min(spec.deploy.batch.timeout, 3600 * (spec.budget.max_node_hours or math.inf))
+
+
+def check_batch_budget(spec: Spec) -> None:
+    if (budget := spec.budget.max_node_hours) is not None and budget * 3600 < SHORTEST_SHARE:
+        raise UsageError(
+            f"budget.max_node_hours is {budget:g}, which leaves a batch job less than {SHORTEST_SHARE} s.",
+            "Nothing was started. Raise the budget.",
+        )
+
+
 def worst_case(spec: Spec, limits: Limits) -> float:
     """The node-hours of a run that reuses nothing. Infinite if a job has no limit."""
     steps = ["train"] if spec.data.target is None else ["train", "score", "score"]

@@ -13,6 +13,10 @@ from retrainer.training.common.errors import ERROR_PREFIX
 
 TAIL_LINES = 20
 SILENCE_SECONDS = 900
+ACCESS_REMEDY = (
+    "Give Storage Blob Data Contributor on that storage to the compute's managed identity, or to your own "
+    "login and set train.identity to {type: user_identity}. `retrainer doctor` says which one a job uses."
+)
 
 
 def wait_for_job(jobs: Jobs, work: Work, run: Run | None = None) -> Work:
@@ -120,7 +124,9 @@ def _error_for(jobs: Jobs, job: Job, request: JobRequest) -> RetrainerError:
         return JobError(
             cause, "Ask for more quota in Azure ML Studio, or choose a smaller size or fewer nodes."
         )
-    failed_trials = [trial for trial in job.trials if trial.status == "failed"]
+    if job.failure.kind == "access":
+        return JobError(cause, ACCESS_REMEDY)
+    failed_trials = [trial for trial in job.trials if trial.status == "failed" and not trial.preempted]
     shown = failed_trials[0].name if failed_trials else job.name
     fix = "Raise the limit" if job.failure.kind == "timeout" else "Fix the cause"
     log = log_tail(jobs, shown)

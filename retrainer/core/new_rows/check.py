@@ -52,7 +52,7 @@ def check_new_rows(
         )
     except JobError as error:
         last = next(reversed(history_of(jobs, request)), None)
-        if last and (last.status == "cancelled" or (last.failure and last.failure.kind == "quota")):
+        if last and last.was_prevented:
             raise
         failure = Finding(
             check="new_inputs", text=f"The new rows could not be checked. {error.cause}", harmful=True

@@ -15,8 +15,8 @@ from retrainer.core.spec.sections.sweep import Distribution, Policy
 from retrainer.training.catalog.candidates import CANDIDATE, unpack_inputs
 from retrainer.training.catalog.metrics import USAGE, Goal
 
-# `job` is a job file that was submitted by itself, outside the lifecycle.
-Step = Literal["prepare", "train", "sweep", "score", "job", "check", "refit"]
+# `job` is a job file that was submitted by itself, outside the lifecycle. `batch` is a batch endpoint's.
+Step = Literal["prepare", "train", "sweep", "score", "job", "check", "refit", "batch"]
 # The steps whose jobs save a model, and those whose jobs only predict with one.
 FITTING_STEPS, PREDICTING_STEPS = ("train", "sweep", "refit"), ("score", "check")
 
@@ -102,7 +102,7 @@ class JobRequest(Record):
 class Failure(Record):
     """Why a job or a trial failed. `error` and `timeout` are its own fault, unlike the other kinds."""
 
-    kind: Literal["error", "timeout", "lost", "disk_full", "quota"]
+    kind: Literal["error", "timeout", "lost", "disk_full", "quota", "access"]
     message: str
     # It was killed, which is what a lack of memory looks like.
     out_of_memory: bool = False
@@ -141,6 +141,11 @@ class Trial(Record):
     stopped_at: int | None = None
     logged: tuple[str, ...] = ()
     outdone: bool = False
+
+    @property
+    def preempted(self) -> bool:
+        """It lost its node, which says nothing of its command or its inputs."""
+        return self.failure is not None and self.failure.kind == "lost"
 
 
 class JobState(Record):
@@ -181,6 +186,13 @@ class JobState(Record):
         """What it logged of its use of the machine."""
         return {name: value for name in USAGE if (value := self.metrics.get(name)) is not None}
 
+    @property
+    def was_prevented(self) -> bool:
+        """It was cancelled, or had no quota or no access, which says nothing of the model or the data."""
+        return self.status == "cancelled" or (
+            self.failure is not None and self.failure.kind in ("quota", "access")
+        )
+
     def logged_instead_of(self, metric: str) -> tuple[str, ...]:
         return () if metric in self.metrics or self.status != "completed" else tuple(self.metrics)[:50]
 
@@ -202,7 +214,7 @@ class JobEntry(JobState):
     Attributes:
         name: The spec's name, the step, the fingerprint and the attempt.
         pipeline: The name of the spec that it belongs to.
-        step: `prepare`, `check`, `train`, `sweep`, `score` or `refit`, or `job` for a job file by itself.
+        step: `prepare`, `check`, `train`, `sweep`, `score`, `refit` or `batch`, or `job` for a job file.
         url: Its page in Azure ML Studio.
     """
 

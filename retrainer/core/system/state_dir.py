@@ -52,15 +52,18 @@ def check_format(home: Path) -> None:
         )
 
 
-def claim_home(home: Path) -> None:
-    """Marks a folder as ours. The marker is written before anything else."""
-    marker = home / MARKER_FILE
-    if (taken := [name for name in _OWNED if (home / name).exists()]) and not marker.exists():
+def check_unclaimed(home: Path) -> None:
+    if (taken := [name for name in _OWNED if (home / name).exists()]) and not (home / MARKER_FILE).exists():
         raise UsageError(
             f"{home} is not a retrainer workspace, but already holds {taken[0]}/.",
             "Set RETRAINER_HOME to a new or empty folder.",
         )
-    if not marker.exists():
+
+
+def claim_home(home: Path) -> None:
+    """Marks a folder as ours. The marker is written before anything else."""
+    check_unclaimed(home)
+    if not (marker := home / MARKER_FILE).exists():
         home.mkdir(parents=True, exist_ok=True)
         if not (home / ".gitignore").exists():
             write_atomically(home / ".gitignore", "*\n")

@@ -46,6 +46,8 @@ def test_a_rollout_a_failed_check_and_a_rollback(cloud, azure, cli):
     assert story(azure) == [("add", "v1"), ("ask", "v1"), ("route", {"v1": 100})]
     (sent,) = azure.endpoints["online"]["churn-online"].deployments.values()
     assert (sent["sku"]["capacity"], sent["properties"]["instanceType"]) == (2, "Standard_DS4_v2")
+    # As long as the local server waits, where Azure by itself would wait 5 s.
+    assert sent["properties"]["requestSettings"]["requestTimeout"] == "PT1M"
     writes = azure.writes()
     assert (roll_out(cloud).online.changed, azure.writes(), client.answer()) == (False, writes, ["no"])
 

@@ -12,7 +12,6 @@ from prefect import get_client
 from retrainer.core.errors import JobError, RetrainerError, UsageError
 from retrainer.core.events import Note, listening
 from retrainer.tasks import AzureWorkspace
-from tests.live import clean_up
 from tests.project import eventually, grid
 from tests.stand_in.web import RefusalError
 
@@ -219,7 +218,7 @@ def test_a_stopped_instance_is_started_only_for_a_job_and_a_live_test_cleans_up(
     azure.requests.clear()
     assert (cloud.run().outcome, azure.writes()) == ("unchanged", [])
 
-    clean_up(cloud)
+    cloud.workspace.diagnostics.clean_up(cloud.name)
     assets = {f"{kind}/{name}" for kind in ("data", "environments", "models") for name in azure.assets[kind]}
     assert azure.archived == assets | {f"jobs/{name}" for name in azure.jobs}
     assert not any(

@@ -33,7 +33,7 @@ class Datasets:
     def ensure_uploaded(self, spec: Spec, champion: ModelVersion | None, pinned: Pinned | None) -> Dataset:
         """For data on this machine, which is prepared here too."""
         version, preparation, task = _wanted(spec, champion, pinned)
-        original = _original(spec, version)
+        original = self._original(spec, version)
         if known := self.stored(spec, version, preparation, task, str(original)):
             return known
         with tempfile.TemporaryDirectory() as snapshot, tempfile.TemporaryDirectory() as parts:
@@ -54,12 +54,18 @@ class Datasets:
     def opaque(self, spec: Spec, pinned: Pinned | None, *, store: bool) -> Dataset:
         path, source = Path(spec.data.path), source_of(spec, pinned)
         version = version_of(source, whole=True)
-        original = _original(spec, version)
+        original = self._original(spec, version)
         reused = self.find(original) is not None
         if store and not reused:
             with tempfile.TemporaryDirectory() as snapshot:
                 self._upload(spec, original, copy_data(source, Path(snapshot), version, whole=True))
         return unread_dataset(version, source=str(original), is_folder=not is_single(path), reused=reused)
+
+    def _original(self, spec: Spec, version: str) -> Reference:
+        """An asset's type is fixed, so a file that becomes a folder, or the reverse, needs another."""
+        name, kind = f"retrainer-{spec.name}-data", "file" if is_single(Path(spec.data.path)) else "folder"
+        first = self.find(Reference(name, version)) or self.find(Reference(name, None))
+        return Reference(name if first is None or first.type == f"uri_{kind}" else f"{name}-{kind}", version)
 
     def _upload(self, spec: Spec, original: Reference, copy: Path) -> None:
         folder = folder_of(spec.name) / f"data/{original.version}"
@@ -111,10 +117,6 @@ def _wanted(
 ) -> tuple[str, Preparation, Task | None]:
     preparation = preparation_for(spec, champion, pinned)
     return version_of(source_of(spec, pinned)), preparation, task_for(spec, champion)
-
-
-def _original(spec: Spec, version: str) -> Reference:
-    return Reference(f"retrainer-{spec.name}-data", version)
 
 
 def _folder(dataset: Dataset) -> DatastorePath:

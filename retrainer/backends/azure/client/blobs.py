@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from operator import methodcaller
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from azure.storage.blob import BlobProperties, ContainerClient
 
 from retrainer.backends.azure.client.errors import ForbiddenError, NotFoundError
 from retrainer.backends.azure.client.session import Session, retry_storage_call
-from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.spec.references import DatastorePath
 
 T = TypeVar("T")
@@ -102,6 +103,15 @@ class Blobs:
 
         self.call(path, "read", fetch)
 
+    def delete_all(self, folder: DatastorePath) -> None:
+        for name in self.under(folder):
+            path = folder / name
+            self.call(path, "delete", methodcaller("delete_blob", path.path))
+
+    def uses_login(self, datastore: str) -> bool:
+        """Whether it is read with the caller's own roles, for lack of a key."""
+        return self._container(DatastorePath(datastore, "")).credential is self._session.credential
+
     def url(self, path: DatastorePath) -> str:
         return f"{self._container(path).url.partition('?')[0]}/{path.path}"
 
@@ -133,22 +143,36 @@ def _record(session: Session, path: DatastorePath) -> bytes:
     return Blobs(session).read_own(path)
 
 
+def datastore(session: Session, name: str, *, secrets: bool = False) -> Datastore:
+    found: Datastore = session.call(
+        f"read the datastore {name}", lambda c: c.datastores.get(name, include_secrets=secrets)
+    )
+    return found
+
+
 @lru_cache(maxsize=32)
 def _container(session: Session, name: str, _period: int) -> ContainerClient:
-    def read(*, secrets: bool) -> Datastore:
-        found: Datastore = session.call(
-            f"read the datastore {name}", lambda c: c.datastores.get(name, include_secrets=secrets)
-        )
-        return found
-
+    """As the SDK does, this uses the login whenever the datastore's secret cannot be had."""
     try:
-        store = read(secrets=True)
-    except ForbiddenError:
-        store = read(secrets=False)
+        return _client_of(session, datastore(session, name, secrets=True))
+    except TransientError as outage:
+        container = _client_of(session, datastore(session, name))
+        try:
+            session.call(f"read {name}", lambda _: container.get_container_properties())
+        except ForbiddenError:
+            # The secret may come back, so the lack of a role is not the cause to report.
+            raise outage from None
+        return container
+    except RetrainerError:
+        return _client_of(session, datastore(session, name))
+
+
+def _client_of(session: Session, store: Datastore) -> ContainerClient:
     container = getattr(store, "container_name", None) or getattr(store, "filesystem", None)
     if container is None:
         raise NotBlobStorageError(
-            f"The datastore {name} is not blob storage or Data Lake Gen2, so a change in it cannot be seen.",
+            f"The datastore {store.name} is not blob storage or Data Lake Gen2, so a change in it cannot be "
+            "seen.",
             "Register the data as an asset, and name that.",
         )
     keys = store.credentials

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from azure.core.credentials import TokenCredential
 
+from retrainer.backends.azure.client import sdk_private
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Connection
 
@@ -80,16 +81,22 @@ def credential_for(login: Login) -> TokenCredential:
 
     if login.credential == "managed_identity":
         return identity.ManagedIdentityCredential(client_id=login.client_id)
+    # azure-identity does not read the SDK's choice of cloud.
+    authority = os.environ.get("AZURE_AUTHORITY_HOST") or sdk_private.authority().rstrip("/")
     if login.credential == "default":
-        return identity.DefaultAzureCredential(managed_identity_client_id=login.client_id)
+        return identity.DefaultAzureCredential(
+            managed_identity_client_id=login.client_id, authority=authority
+        )
     certificate = os.environ.get("AZURE_CLIENT_CERTIFICATE_PATH")
     try:
         if login.tenant_id and login.client_id and login.client_secret:
-            return identity.ClientSecretCredential(login.tenant_id, login.client_id, login.client_secret)
+            return identity.ClientSecretCredential(
+                login.tenant_id, login.client_id, login.client_secret, authority=authority
+            )
         if login.tenant_id and login.client_id and certificate:
             password = os.environ.get("AZURE_CLIENT_CERTIFICATE_PASSWORD")
             return identity.CertificateCredential(
-                login.tenant_id, login.client_id, certificate, password=password
+                login.tenant_id, login.client_id, certificate, password=password, authority=authority
             )
     except ValueError as error:
         raise UsageError(f"The service principal's settings are not valid: {error}") from None

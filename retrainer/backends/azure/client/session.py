@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from azure.ai.ml import MLClient
 from azure.ai.ml.entities import Workspace
-from azure.core.credentials import TokenCredential
 
 from retrainer.backends.azure.client.errors import NotFoundError, TokenRefusedError, translate_error
 from retrainer.backends.azure.client.login import Login, credential_for
+from retrainer.backends.azure.client.token_cache import TokenCache
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.system.retry import retry
 from retrainer.training.common import mlflow_private
@@ -36,8 +36,8 @@ class Session:
         self._client: MLClient | None = None
 
     @cached_property
-    def credential(self) -> TokenCredential:
-        return credential_for(self.login)
+    def credential(self) -> TokenCache:
+        return TokenCache(credential_for(self.login))
 
     def call(self, doing: str, action: Callable[[MLClient], T]) -> T:
         """Runs `action`, and raises only our own errors. It must read a paged list to its end."""
@@ -46,6 +46,7 @@ class Session:
         except TokenRefusedError:
             # A client keeps its token until the time written on it, whatever the service now thinks.
             self._client = None
+            self.credential.clear()
             return self._once(doing, action)
 
     def find(self, doing: str, action: Callable[[MLClient], T]) -> T | None:

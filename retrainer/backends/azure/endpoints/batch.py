@@ -19,10 +19,12 @@ from retrainer.backends.azure.endpoints.base import AzureEndpoints
 from retrainer.backends.azure.endpoints.pipeline import component_document
 from retrainer.backends.azure.provisioning import compute
 from retrainer.backends.azure.storage_format import PIPELINE_TAG
+from retrainer.backends.azure.submission.job_identity import identity_for
 from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, intended_compute
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.errors import UsageError
+from retrainer.core.jobs.budget import batch_seconds
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import ModelVersion
@@ -40,18 +42,18 @@ class AzureBatch(AzureEndpoints):
     def settings(self, spec: Spec) -> Document:
         assert spec.deploy.batch is not None
         return {
-            "compute": intended_compute(_placed(spec)).name,
+            "compute": intended_compute(on_batch_compute(spec)).name,
             "timeout": spec.deploy.batch.timeout,
             "variables": spec.train.environment_variables,
         }
 
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
-        target = compute.ensure(self._session, _placed(spec))
+        target = compute.ensure(self._session, on_batch_compute(spec))
         if target.type not in ("amlcompute", "kubernetes"):
             raise UsageError(
                 f"A batch endpoint needs a cluster, and {target.name} is none.", "Set deploy.batch.compute."
             )
-        component = self._component(spec, deployment, model)
+        component = self._component(spec, deployment, model, target.name)
         # Azure would else reuse a step's result for the same path, whatever its files now hold.
         settings = {
             "default_compute": target.name,
@@ -81,21 +83,24 @@ class AzureBatch(AzureEndpoints):
 
         return Invocations(self._session)
 
-    def _component(self, spec: Spec, deployment: str, model: ModelVersion) -> str:
+    def _component(self, spec: Spec, deployment: str, model: ModelVersion, cluster: str) -> str:
         """Registers the pipeline, and returns its id."""
         assert model.lineage is not None
-        data, code, settings = model.lineage.data, bundled_code(), self.settings(spec)
+        assert spec.deploy.batch is not None
+        data, code, timeout = model.lineage.data, bundled_code(), batch_seconds(spec)
+        # What will be scored is not known yet. It is most likely beside the training data.
+        identity = identity_for(self._session, cluster, map(str, [spec.deploy.batch.input, spec.data.path]))
         reader = environments.ensure(
-            self._session, _placed(spec), with_decoder(trainer_definition())
+            self._session, on_batch_compute(spec), with_decoder(trainer_definition())
         ).reference
         with tempfile.TemporaryDirectory() as folder:
             copy_code(code, Path(folder))
             Path(folder, SCHEMA_FILE).write_bytes(Datasets(self._session).read_part(data, SCHEMA_FILE))
             reading = {"reading": asdict(data.preparation.reading), "target": data.preparation.target}
             Path(folder, READING_FILE).write_text(json.dumps(reading), encoding="utf-8")
-            version = digest([deployment, code.version, reader])
+            version = digest([deployment, code.version, reader, identity, timeout])
             document = component_document(
-                model, version, folder, reader, settings["variables"], settings["timeout"]
+                model, version, folder, reader, spec.train.environment_variables, timeout, identity
             )
             name = document["name"]
 
@@ -129,7 +134,7 @@ class AzureBatch(AzureEndpoints):
         endpoint.defaults = {"deployment_name": next(iter(traffic), None)}
 
 
-def _placed(spec: Spec) -> Spec:
+def on_batch_compute(spec: Spec) -> Spec:
     """The spec as if it trained where batches are scored, and asked nothing of that place."""
     assert spec.deploy.batch is not None
     is_cluster = spec.compute.type in ("amlcompute", "kubernetes", "existing")

@@ -14,21 +14,24 @@ from retrainer.backends.azure.assets.data import Datasets
 from retrainer.backends.azure.assets.remote_data import RemoteData
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
+from retrainer.backends.azure.endpoints.batch_names import BatchNames, created_at, results_of
 from retrainer.backends.azure.endpoints.pipeline import INPUT, OUTPUT
 from retrainer.backends.azure.jobs import AzureJobs
-from retrainer.backends.azure.monitoring.artifacts import read_log
+from retrainer.backends.azure.monitoring.job_status import JobStatusReader
 from retrainer.backends.azure.monitoring.status_mapping import status_of
+from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
 from retrainer.core import events
 from retrainer.core.data.preparation import version_of
 from retrainer.core.data.snapshots import copy_data
 from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.errors import JobError, RetrainerError, TransientError, UsageError
 from retrainer.core.jobs.attempts import MAX_FAILURES
-from retrainer.core.jobs.fingerprint import work_name
-from retrainer.core.jobs.polling import SILENCE_SECONDS, TAIL_LINES
-from retrainer.core.records import ModelVersion
+from retrainer.core.jobs.budget import batch_seconds, check_batch_budget
+from retrainer.core.jobs.fingerprint import job_name
+from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, send_heartbeat
+from retrainer.core.jobs.polling import ACCESS_REMEDY, SILENCE_SECONDS, TAIL_LINES
+from retrainer.core.records import Compute, JobRequest, JobState, ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.core.spec.references import DatastorePath
 from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
 from retrainer.training.prepare.scoring_rows import clean_rows
 from retrainer.training.reader.parts import parts_of
@@ -39,71 +42,68 @@ _UNFINISHED = ("queued", "running")
 
 class Invocations:
     def __init__(self, session: Session) -> None:
-        self._session, self._blobs = session, Blobs(session)
+        self._session, self._blobs, self._names = session, Blobs(session), BatchNames(session)
+        self._jobs, self._progress = AzureJobs(session), JobStatusReader(session)
 
     def score(self, batch: Batch) -> None:
-        spec, deployment, data = batch.spec, batch.deployment, batch.data
-        assert spec.deploy.batch is not None
+        spec, data = batch.spec, batch.data
         uri, version = self._remote(data) if isinstance(data, str) else (None, version_of(data))
-        work = work_name(spec.name, "batch", {"deployment": deployment, "data": version})
-        name, exists = self._attempt(spec, work, force=batch.force)
-        batch.starting(name)
+        request = _request(batch, version)
+        attempt, name = self._attempt(request, force=batch.force)
+        batch.starting(attempt)
         try:
-            if not exists:
-                self._invoke(
-                    spec, deployment, name, uri or self._uploaded(spec, batch.model, Path(data), version)
-                )
-            status = self._wait(name, spec.deploy.batch.timeout)
+            if name is None:
+                check_batch_budget(spec)
+                uri = uri or self._uploaded(spec, batch.model, Path(data), version)
+                name = self._invoke(spec, batch.deployment, attempt, uri)
+            state = self._wait(spec, name, request, to_mark=self._names.was_announced(attempt))
         except KeyboardInterrupt:
-            self.cancel(name)
+            self.cancel(attempt)
             raise
-        if status == "cancelled":
+        if state.status == "cancelled":
             raise JobError(f"Job {name} was cancelled.", "Run again to restart it.")
         log = self._log(name)
-        if status == "failed":
-            tail = "\n".join(log[-TAIL_LINES:])
+        if failure := state.failure:
+            remedy = f"Fix the cause and run again. The whole log: retrainer job logs {name}"
             raise JobError(
-                f"Job {name} failed.", "Fix the cause and run again. Studio has the whole log.", tail
+                f"Job {name} failed: {failure.message}.",
+                ACCESS_REMEDY if failure.kind == "access" else remedy,
+                "\n".join(log[-TAIL_LINES:]),
             )
         for line in log if isinstance(data, str) else ():
             if line.startswith("Note: "):
                 events.emit(events.Note(line.removeprefix("Note: ")))
-        self._blobs.download(_results(spec, name) / PREDICTIONS_FILE, batch.into)
+        self._blobs.download(results_of(attempt) / PREDICTIONS_FILE, batch.into)
 
-    def cancel(self, name: str) -> None:
-        def is_over() -> bool:
-            job = self._find(name)
-            return job is None or job.status == "CancelRequested" or status_of(job.status) not in _UNFINISHED
+    def cancel(self, attempt: str) -> None:
+        if job := self._names.find(attempt):
+            self._names.cancel(job.name)
 
-        if not is_over():
-            self._session.create(
-                f"cancel the job {name}", lambda c: c.jobs.begin_cancel(name, polling=False), exists=is_over
-            )
-
-    def _attempt(self, spec: Spec, work: str, *, force: bool) -> tuple[str, bool]:
-        """The job to wait for, and whether it exists."""
-        history: list[Any] = []
-        while job := self._find(f"{work}-{len(history) + 1}"):
-            history.append(job)
-        if (
-            history
-            and status_of(history[-1].status) in _UNFINISHED
-            and history[-1].status != "CancelRequested"
-        ):
-            _say(f"Job {history[-1].name} is already scoring this.")
-            return history[-1].name, True
-        for job in () if force else reversed(history):
-            if job.status == "Completed" and self._blobs.properties(
-                _results(spec, job.name) / PREDICTIONS_FILE
-            ):
+    def _attempt(self, request: JobRequest, *, force: bool) -> tuple[str, str | None]:
+        """The attempt to wait for, and the name of its job if it has one."""
+        history: dict[str, Any] = {}
+        while job := self._names.find(following := job_name(request, len(history) + 1)):
+            history[following] = job
+        latest = list(reversed(history.items()))
+        for attempt, job in latest[:1]:
+            if status_of(job.status) in _UNFINISHED and job.status != "CancelRequested":
+                _say(f"Job {job.name} is already scoring this.")
+                return attempt, job.name
+        for attempt, job in () if force else latest:
+            if job.status == "Completed" and self._blobs.properties(results_of(attempt) / PREDICTIONS_FILE):
                 _say(f"Job {job.name} has scored this already.")
-                return job.name, True
-        if not force and [job.status for job in history[-MAX_FAILURES:]] == ["Failed"] * MAX_FAILURES:
+                return attempt, job.name
+        failed = [job for _, job in latest[:MAX_FAILURES] if job.status == "Failed"]
+        if (
+            len(failed) == MAX_FAILURES
+            and not force
+            and not self._progress.of(failed[0], request).was_prevented
+        ):
             raise JobError(
                 f"No job was started: scoring this has failed {MAX_FAILURES} times with the same model.",
-                f"See {history[-1].name} in Studio. Fix the cause, or try again with --force.",
+                f"See `retrainer job logs {failed[0].name}`. Fix the cause, or try again with --force.",
             )
-        return f"{work}-{len(history) + 1}", False
+        return following, None
 
     def _remote(self, uri: str) -> tuple[str, str]:
         source = RemoteData(self._session).resolve(uri)
@@ -129,64 +129,111 @@ class Invocations:
             self._blobs.upload_all(folder, parts_of(copy))
         return str(folder / "")
 
-    def _invoke(self, spec: Spec, deployment: str, name: str, uri: str) -> None:
-        def send(client: MLClient) -> None:
-            client.batch_endpoints.invoke(
+    def _invoke(self, spec: Spec, deployment: str, attempt: str, uri: str) -> str:
+        """The name that Azure has given the job."""
+        self._names.announce(attempt)
+
+        def send(client: MLClient) -> str:
+            reply = client.batch_endpoints.invoke(
                 spec.deploy.name_of("batch", spec.name),
                 # Always, since the SDK would else send the last one that this process named.
                 deployment_name=deployment,
                 inputs={INPUT: Input(type="uri_folder", path=uri)},
-                outputs={OUTPUT: Output(type="uri_folder", path=str(_results(spec, name) / ""))},
-                job_name=name,
+                outputs={OUTPUT: Output(type="uri_folder", path=str(results_of(attempt) / ""))},
+                job_name=attempt,
                 experiment_name=spec.name,
             )
+            return str(reply.name)
 
-        self._session.create(f"start the job {name}", send, exists=lambda: self._find(name))
+        try:
+            name = self._session.call(f"start the job {attempt}", send)
+        except RetrainerError:
+            # The request may have been carried out all the same.
+            if not (job := self._names.find(attempt)):
+                raise
+            return str(job.name)
+        kept = None if name == attempt else self._names.settle(attempt, name)
+        return str(kept.name) if kept else name
 
-    def _wait(self, name: str, timeout: float) -> str:
-        began = answered = time.monotonic()
-        status, pause = "", AzureJobs(self._session).pause
+    def _wait(self, spec: Spec, name: str, request: JobRequest, *, to_mark: bool) -> JobState:
+        began = answered = marked = time.monotonic()
+        status = ""
         while True:
             job = None
             # A status call that fails says nothing about the job, and a new job may take a moment to show.
             with suppress(TransientError):
-                job = self._find(name)
+                job = self._names.fetch(name)
             if job:
                 answered, before, status = time.monotonic(), status, status_of(job.status)
+                if to_mark and PIPELINE_TAG not in (job.tags or {}):
+                    self._mark(name, request)
                 if status not in _UNFINISHED:
-                    return status
+                    return self._progress.of(job, request)
                 if status != before:
                     _say(f"Job {name} is {status}.")
-                created = job.creation_context.created_at
-                if (
-                    datetime.now(UTC) - created.replace(tzinfo=created.tzinfo or UTC)
-                ).total_seconds() > timeout:
-                    self.cancel(name)
-                    raise JobError(
-                        f"Job {name} was cancelled after {timeout:g} s.", "Raise deploy.batch.timeout."
-                    )
+                if not before or answered - marked > HEARTBEAT_SECONDS:
+                    send_heartbeat(self._jobs, name)
+                    marked = answered
+                self._hold_to_limits(spec, job)
             elif time.monotonic() - answered > SILENCE_SECONDS:
                 raise TransientError(f"Azure says nothing of the job {name}.", "Run this again.")
-            time.sleep(pause(time.monotonic() - began))
+            time.sleep(self._jobs.pause(time.monotonic() - began))
+
+    def _mark(self, name: str, request: JobRequest) -> None:
+        """Makes it one of the spec's jobs. An endpoint takes no tags, and the last of these lists the job."""
+        with suppress(RetrainerError):
+            record = store_record(self._blobs, request.pipeline, request.model_dump_json())
+            marks = {NAME_PROPERTY: name, STEP_PROPERTY: request.step, PIPELINE_TAG: request.pipeline}
+            self._jobs.tag(name, request.tags | record | marks)
+
+    def _hold_to_limits(self, spec: Spec, job: Any) -> None:
+        assert spec.deploy.batch is not None
+        age, allowed = (datetime.now(UTC) - created_at(job)).total_seconds(), batch_seconds(spec)
+        if age > spec.deploy.batch.timeout:
+            key = "deploy.batch.timeout"
+        elif allowed < spec.deploy.batch.timeout and self._seconds_on_nodes(job.name) > allowed:
+            key = "budget.max_node_hours"
+        else:
+            return
+        self._names.cancel(job.name)
+        limit = spec.deploy.batch.timeout if key.startswith("deploy") else allowed
+        raise JobError(f"Job {job.name} was cancelled after {limit:g} s.", f"Raise {key}.")
+
+    def _seconds_on_nodes(self, name: str) -> float:
+        """Its steps' own times, since Azure calls a pipeline running while they are queued."""
+        try:
+            times = [
+                self._progress.history.of(step.name, finished=status_of(step.status) not in _UNFINISHED)
+                for step in self._progress.steps(name)
+            ]
+        except TransientError:
+            return 0
+        now = datetime.now(UTC)
+        return sum(((each.ended or now) - each.started).total_seconds() for each in times if each.started)
 
     def _log(self, name: str) -> list[str]:
-        """That of each step, with any that failed last."""
         try:
-            steps = self._session.call(
-                f"list the steps of {name}", lambda c: [*filter(None, c.jobs.list(parent_job_name=name))]
-            )
-            steps.sort(key=lambda step: step.status == "Failed")
-            texts = [read_log(self._blobs, str(step.name), -8000, finished=True)[0] for step in steps]
+            return self._jobs.logs(name, -16_000)[0].splitlines()
         except RetrainerError as error:
             return [f"(The log could not be read: {error.cause})"]
-        return "".join(texts).splitlines()
-
-    def _find(self, name: str) -> Any:
-        return self._session.find(f"read the job {name}", lambda client: client.jobs.get(name))
 
 
-def _results(spec: Spec, job: str) -> DatastorePath:
-    return folder_of(spec.name) / f"batch/outputs/{job}"
+def _request(batch: Batch, data: str) -> JobRequest:
+    """What `job list` knows the job by. Its deployment holds the code and the command."""
+    assert batch.model.lineage is not None
+    return JobRequest(
+        pipeline=batch.spec.name,
+        step="batch",
+        parts={"deployment": batch.deployment, "data": data},
+        code="",
+        command="",
+        bundled=True,
+        assets={},
+        environment=batch.model.lineage.environment,
+        compute=Compute(name=batch.deployment, type="existing", max_jobs=1, has_gpu=False),
+        timeout=batch_seconds(batch.spec),
+        tags=batch.spec.tags,
+    )
 
 
 def _say(text: str) -> None:

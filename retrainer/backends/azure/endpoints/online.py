@@ -4,6 +4,7 @@ import io
 import json
 import tempfile
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,16 @@ from retrainer.backends.azure.assets.environment_definitions import serving_defi
 from retrainer.backends.azure.client.errors import redacted
 from retrainer.backends.azure.client.session import Session, silence_sdk
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
+from retrainer.backends.azure.endpoints.capacity import endpoint_quota, reserved_instances
 from retrainer.backends.azure.models import AzureModels
 from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.backends.azure.provisioning.quota_and_prices import with_quota_and_price
-from retrainer.backends.azure.storage_format import PIPELINE_TAG
+from retrainer.backends.azure.provisioning.quota_and_prices import priced
+from retrainer.backends.azure.provisioning.region import Region, read_region
+from retrainer.backends.azure.storage_format import DEFAULT_SIZE_TAG, PIPELINE_TAG
 from retrainer.backends.azure.submission.job_yaml import DEFAULT_SIZE, Document, as_yaml
 from retrainer.core.data.snapshots import copy_code
-from retrainer.core.errors import UsageError
+from retrainer.core.deploying.endpoints import REQUEST_TIMEOUT_MS, EndpointQuota, version_in
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
 from retrainer.core.jobs.dependencies import packages_of_model
@@ -62,6 +66,9 @@ class AzureOnline(AzureEndpoints):
 
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
         assert model.lineage is not None
+        # Anything less is left to Azure, since the count of cores in use may lag behind a deletion.
+        if (quota := self.quota(spec)) and quota.never_fits:
+            raise RetrainerError(quota.problem, quota.remedy)
         with tempfile.TemporaryDirectory() as code:
             copy_code(bundled_code(), Path(code))
             Path(code, SCHEMA_FILE).write_bytes(
@@ -70,14 +77,17 @@ class AzureOnline(AzureEndpoints):
             Path(code, _SCRIPT).write_text(
                 f"from {BUNDLED_PACKAGE}.serving.inference_script import init, run\n"
             )
-            document = self.settings(spec) | {
-                "name": deployment,
-                "endpoint_name": name,
-                "tags": spec.tags | {PIPELINE_TAG: spec.name},
-                "model": model.uri,
-                "environment": self._environment(spec, model),
-                "code_configuration": {"code": code, "scoring_script": _SCRIPT},
-            }
+            document = (
+                self.settings(spec)
+                | self._defaults(spec)
+                | {
+                    "name": deployment,
+                    "endpoint_name": name,
+                    "model": model.uri,
+                    "environment": self._environment(spec, model),
+                    "code_configuration": {"code": code, "scoring_script": _SCRIPT},
+                }
+            )
             self._create_deployment(
                 deployment, lambda: load_online_deployment(io.StringIO(as_yaml(document)))
             )
@@ -111,12 +121,47 @@ class AzureOnline(AzureEndpoints):
     def machine(self, spec: Spec) -> Compute | None:
         if _online(spec).compute:
             return None
-        vm_sizes.check_size(size := self.settings(spec)["instance_type"])
-        # The quota of endpoints is apart from that of jobs, and is not checked.
-        unpriced = Compute(name=size, type="managed", size=size, max_jobs=1, has_gpu=False)
-        return with_quota_and_price(
-            self._session, unpriced, str(self._session.workspace.location), nodes=1, holds_quota=True
-        )
+        size = self._size(spec)
+        return priced(Compute(name=size, type="managed", size=size, max_jobs=1, has_gpu=False), self._region)
+
+    def quota(self, spec: Spec) -> EndpointQuota | None:
+        wanted = _online(spec)
+        if wanted.compute or self._region is None:
+            return None
+        serving = bool(self._listed(spec.deploy.name_of("online", spec.name)))
+        return endpoint_quota(self._region, self._size(spec), wanted.instance_count, serving=serving)
+
+    @cached_property
+    def _region(self) -> Region | None:
+        return read_region(self._session, str(self._session.workspace.location))
+
+    def _size(self, spec: Spec) -> str:
+        """The spec's, or else the default that the endpoint already has, or else one with quota."""
+        wanted = _online(spec)
+        if wanted.instance_type:
+            vm_sizes.check_size(wanted.instance_type)
+            return wanted.instance_type
+        for each in self._listed(spec.deploy.name_of("online", spec.name)):
+            size = str(getattr(each, "instance_type", None))
+            is_default = DEFAULT_SIZE_TAG in (each.tags or {}) or size.lower() == DEFAULT_SIZE.lower()
+            if is_default and version_in(each.name) and each.provisioning_state != "Failed":
+                return size
+        nodes = reserved_instances(DEFAULT_SIZE, wanted.instance_count)
+        # With room for a rollout, if any size has that.
+        fitting = (self._region and self._region.default_size("mir", count) for count in (2 * nodes, nodes))
+        return next((each.name for each in fitting if each), DEFAULT_SIZE)
+
+    def _defaults(self, spec: Spec) -> Document:
+        """What a new deployment gets where the spec is silent. No deployment's name depends on these."""
+        wanted, tags = _online(spec), spec.tags | {PIPELINE_TAG: spec.name}
+        given = wanted.request_settings.model_dump(exclude_none=True) if wanted.request_settings else {}
+        fields: Document = {
+            "tags": tags,
+            "request_settings": {"request_timeout_ms": REQUEST_TIMEOUT_MS} | given,
+        }
+        if wanted.compute or wanted.instance_type:
+            return fields
+        return fields | {"instance_type": self._size(spec), "tags": tags | {DEFAULT_SIZE_TAG: "true"}}
 
     def _environment(self, spec: Spec, model: ModelVersion) -> str:
         if reference := environment_reference(_online(spec).environment or ""):

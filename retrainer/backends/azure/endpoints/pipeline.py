@@ -24,7 +24,13 @@ _SCORE = (
 
 
 def component_document(
-    model: ModelVersion, version: str, code: str, reader: str, variables: Mapping[str, str], timeout: float
+    model: ModelVersion,
+    version: str,
+    code: str,
+    reader: str,
+    variables: Mapping[str, str],
+    timeout: float,
+    identity: Mapping[str, str] | None = None,
 ) -> Document:
     """`reader` names the first step's environment. The second runs where the model was trained."""
     assert model.lineage is not None
@@ -40,6 +46,8 @@ def component_document(
                 **variables,
             },
             "limits": {"timeout": max(60, int(timeout))},
+            # Azure ignores an identity on the pipeline as a whole.
+            **({"identity": dict(identity)} if identity else {}),
         }
 
     read = step(_READ, reader, {"data": _FOLDER}, "rows")

@@ -1,36 +1,42 @@
-"""What a job leaves in storage: its log, its model and its other outputs."""
+"""What a job leaves in storage: its log, its model and its other outputs.
+
+When Azure restarts a job that lost its node, it may put the new log and outputs in a `retry_NNN` subfolder.
+"""
 
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.submission.command_quoting import OUTPUTS
 from retrainer.core.spec.references import DatastorePath
 
-# One process; the first of several; a sweep; the first of ten or more.
-_LOGS = (
-    "user_logs/std_log.txt",
-    "user_logs/std_log_process_0.txt",
-    "azureml-logs/hyperdrive.txt",
-    "user_logs/std_log_process_00.txt",
-)
-_BUILD_LOG = "azureml-logs/20_image_build_log.txt"
+# Of one process, or of the first of several.
+_USER_LOG = re.compile(r"(?:retry_(\d+)/)?std_log(?:_process_0+)?\.txt")
+_SWEEP_LOG, _BUILD_LOG = "hyperdrive.txt", "20_image_build_log.txt"
 
 
 def artifacts_of(job: str) -> DatastorePath:
     return DatastorePath("workspaceartifactstore", f"ExperimentRun/dcid.{job}")
 
 
+def outputs_of(blobs: Blobs, job: str) -> DatastorePath:
+    """The ./outputs folder of the job's last start."""
+    folder = artifacts_of(job)
+    return folder / _last_outputs(f"{OUTPUTS}/{name}" for name in blobs.under(folder / OUTPUTS))
+
+
 def model_folder(blobs: Blobs, job: str) -> str | None:
     """Where in its artifacts a job's model is: under outputs/model, else the last that it logged."""
+    files = blobs.under(artifacts_of(job))
     saved = {
         PurePosixPath(name).parent: blob.last_modified
-        for name, blob in blobs.under(artifacts_of(job)).items()
+        for name, blob in files.items()
         if name.endswith("/MLmodel")
     }
     # MLflow 2 keeps a second MLmodel in a model's metadata folder.
     outermost = [folder for folder in saved if not saved.keys() & set(folder.parents)]
-    placed = [folder for folder in outermost if folder.is_relative_to(f"{OUTPUTS}/model")]
+    placed = [folder for folder in outermost if folder.is_relative_to(f"{_last_outputs(files)}/model")]
     logged = [folder for folder in outermost if not folder.is_relative_to(OUTPUTS)]
     models = placed or logged
 
@@ -44,15 +50,39 @@ def model_folder(blobs: Blobs, job: str) -> str | None:
     return str(found) if found else None
 
 
-def read_log(blobs: Blobs, job: str, offset: int, *, finished: bool) -> tuple[str, int]:
-    """A job that ended before its command began has only the log of its image's build."""
-    for name in (*_LOGS, *([_BUILD_LOG] if finished else [])):
-        path = artifacts_of(job) / name
-        if blob := blobs.properties(path):
-            start = max(0, blob.size + offset) if offset < 0 else offset
-            raw = blobs.read(path, start, blob.size - start) if start < blob.size else b""
-            if not finished:
-                # Leave a line that is still being written for the next call.
-                raw = raw[: max(raw.rfind(b"\n"), raw.rfind(b"\r")) + 1]
-            return raw.decode(errors="replace"), start + len(raw)
-    return "", max(0, offset)
+def read_log(
+    blobs: Blobs, job: str, offset: int, *, finished: bool, steps: Sequence[str] = ()
+) -> tuple[str, int]:
+    """The logs of all its starts, or of a pipeline's steps, read as one file."""
+    files = [file for each in steps or [job] for file in _log_files(blobs, each, finished=finished)]
+    length = sum(size for _, size in files)
+    if not length:
+        return "", max(0, offset)
+    # A restart may also overwrite the log, which then is shorter than what has been read.
+    start = max(0, length + offset) if offset < 0 else offset if offset <= length else 0
+    raw, skip = b"", start
+    for path, size in files:
+        if skip < size:
+            raw += blobs.read(path, skip, size - skip)
+        skip = max(0, skip - size)
+    if not finished:
+        # Leave a line that is still being written for the next call.
+        raw = raw[: max(raw.rfind(b"\n"), raw.rfind(b"\r")) + 1]
+    return raw.decode(errors="replace"), start + len(raw)
+
+
+def _log_files(blobs: Blobs, job: str, *, finished: bool) -> list[tuple[DatastorePath, int]]:
+    """With their sizes. A job that ended before its command began has only the log of its image's build."""
+    files = blobs.under(folder := artifacts_of(job) / "user_logs")
+    starts = {int(match[1] or 0): name for name in files if (match := _USER_LOG.fullmatch(name))}
+    names = [starts[number] for number in sorted(starts)]
+    if not names:
+        files = blobs.under(folder := artifacts_of(job) / "azureml-logs")
+        names = [name for name in (_SWEEP_LOG, *[_BUILD_LOG] * finished) if name in files][:1]
+    return [(folder / name, files[name].size) for name in names]
+
+
+def _last_outputs(artifacts: Iterable[str]) -> str:
+    found = (re.match(rf"{OUTPUTS}/retry_(\d+)(?=/)", name) for name in artifacts)
+    last = max(filter(None, found), key=lambda match: int(match[1]), default=None)
+    return last[0] if last else OUTPUTS

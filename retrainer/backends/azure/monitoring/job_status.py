@@ -6,16 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
-from azure.ai.ml import MLClient
-from azure.ai.ml.exceptions import JobException
 from mlflow.entities import Run
 
 from retrainer.backends.azure.client.blobs import THREADS, Blobs
 from retrainer.backends.azure.client.errors import ForbiddenError
-from retrainer.backends.azure.client.session import Session, silence_sdk
+from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.monitoring.artifacts import model_folder
+from retrainer.backends.azure.monitoring.run_history import RunHistory
 from retrainer.backends.azure.monitoring.status_mapping import (
-    failure_from,
     sampled_inputs,
     status_of,
     timed_out,
@@ -32,12 +30,10 @@ _RUN_STATUSES: dict[str, Status] = {
 }
 _TRIAL = re.compile(r"_(\d+)$")
 _UNFINISHED = ("queued", "running")
-# A trial's reason takes several calls, so it is read only when the whole sweep has failed.
-_UNREAD = Failure(kind="error", message="it failed")
 
 
 def listed_state(job: Any) -> JobState:
-    """What the job's own record says, with no further call."""
+    """What the job's own record says, with no further call. It may lack the times."""
     started, ended = (_moment((job.properties or {}).get(key)) for key in ("StartTimeUtc", "EndTimeUtc"))
     created = job.creation_context.created_at
     return JobState(
@@ -52,18 +48,25 @@ def listed_state(job: Any) -> JobState:
 class JobStatusReader:
     def __init__(self, session: Session) -> None:
         self._session, self._blobs = session, Blobs(session)
+        self.history = RunHistory(session)
         self._experiments: dict[str, str] = {}
         self._has_model: dict[str, bool] = {}
 
     def of(self, job: Any, request: JobRequest) -> JobState:
-        state = listed_state(job)
+        state = self.history.timed(job.name, listed_state(job))
         if request.sweep:
             return self._of_sweep(job, state, request.sweep, request.timeout)
         if not state.finished or (
             state.status == "completed" and request.step not in ("train", "refit", "job")
         ):
             return state
-        state = _with_run(state, self._run(job.name))
+        if request.step == "batch":
+            # A pipeline's own error says only that a step failed.
+            failed = (step.name for step in self.steps(job.name) if status_of(step.status) == "failed")
+            return (
+                state.cut_short(self._failure(next(failed, job.name))) if state.status == "failed" else state
+            )
+        state = _with_metrics(state, self._run(job.name))
         if state.status == "completed":
             return state.model_copy(update={"has_model": self._saved_a_model(job.name)})
         if state.status == "failed":
@@ -78,9 +81,7 @@ class JobStatusReader:
         # The search may lag or fail. A sweep taken for queued would be cancelled, and one taken to have
         # no winner would be paid for again.
         if len(runs) < sweep.max_total_trials if state.finished else waiting:
-            children = self._session.call(
-                f"list the trials of {name}", lambda c: [*filter(None, c.jobs.list(parent_job_name=name))]
-            )
+            children = self._children(name)
             others = [job.properties.get("best_child_run_id"), *(child.name for child in children)]
             runs = dict.fromkeys(filter(None, others)) | runs
             if not state.finished:
@@ -104,7 +105,7 @@ class JobStatusReader:
             if all(each.status == "queued" for each in trials):
                 return state.model_copy(update={"status": "queued", "started": None})
             return state
-        state = _with_run(state, self._run(name))
+        state = _with_metrics(state, self._run(name))
         late = timed_out(state.created, state.ended, sweep.timeout) is not None
         if state.status == "cancelled" and not late:
             return state.cut_short(None)
@@ -112,8 +113,6 @@ class JobStatusReader:
             return state.model_copy(update={"status": "completed"})
         if state.status == "failed" and not trials:
             return state.cut_short(self._failure(name))
-        if trials and trials[0].failure == _UNREAD:
-            trials[0] = trials[0].model_copy(update={"failure": self._failure(trials[0].name)})
         return state.cut_short(sweep_failure(trials, sweep, timed_out=late))
 
     def _searched(self, sweep: str) -> list[Run]:
@@ -139,10 +138,12 @@ class JobStatusReader:
 
     def _trial(self, run: Run, sweep: SweepRequest, timeout: float | None) -> Trial:
         name, status = run.info.run_id, _status(run)
-        state = _with_run(JobState(status=status, created=datetime.now(UTC)), run)
+        state = _with_metrics(JobState(status=status, created=datetime.now(UTC)), run)
+        if state.finished:
+            state = self.history.timed(name, state)
         if status in ("failed", "cancelled"):
             state = state.cut_short(
-                _UNREAD if status == "failed" else timed_out(state.started, state.ended, timeout)
+                self._failure(name) if status == "failed" else timed_out(state.started, state.ended, timeout)
             )
         return Trial(
             name=name,
@@ -166,36 +167,25 @@ class JobStatusReader:
         return self._session.call(f"read the run {name}", lambda _: self._session.mlflow.get_run(name))
 
     def _failure(self, name: str) -> Failure:
-        def report(client: MLClient) -> str:
-            # The SDK's one public way to a job's error. On a job that has ended it returns at once.
-            try:
-                with silence_sdk():
-                    client.jobs.stream(name)
-            except JobException as error:
-                return str(error.message)
-            return ""
+        return self.history.of(name, finished=True).failure
 
-        try:
-            return failure_from(self._session.call(f"read why {name} failed", report))
-        except (UsageError, ForbiddenError):
-            # Every later attempt reads this one, so a reason that is gone must not block them.
-            return Failure(kind="error", message="its reason could not be read")
+    def steps(self, pipeline: str) -> list[Any]:
+        """A pipeline's steps, in the order in which Azure made them."""
+        return sorted(self._children(pipeline), key=lambda step: step.creation_context.created_at)
+
+    def _children(self, name: str) -> list[Any]:
+        return self._session.call(
+            f"list the children of {name}", lambda c: [*filter(None, c.jobs.list(parent_job_name=name))]
+        )
 
 
 def _status(run: Run) -> Status:
     return _RUN_STATUSES.get(run.info.status, "running")
 
 
-def _with_run(state: JobState, run: Run) -> JobState:
-    """The state with its MLflow run's times and metrics."""
-    started, ended = (
-        datetime.fromtimestamp(time / 1000, UTC) if time else None
-        for time in (run.info.start_time, run.info.end_time)
-    )
+def _with_metrics(state: JobState, run: Run) -> JobState:
     metrics = {key: value if math.isfinite(value) else None for key, value in run.data.metrics.items()}
-    return state.model_copy(
-        update={"started": state.started or started, "ended": state.ended or ended, "metrics": metrics}
-    )
+    return state.model_copy(update={"metrics": metrics})
 
 
 def _moment(text: str | None) -> datetime | None:

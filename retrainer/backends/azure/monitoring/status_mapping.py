@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
 
-from retrainer.backends.azure.client.errors import redacted
+from retrainer.backends.azure.client.errors import fields_named, redacted
+from retrainer.backends.azure.submission.candidate_names import candidates_by_name
 from retrainer.core.records import Failure, Status, SweepRequest
 from retrainer.core.spec.sections.base import Scalar
 
@@ -18,6 +18,8 @@ _STATUSES: dict[str, Status] = {
 }
 # Azure's clock for the limit and the times that it reports need not start at the same moment.
 _NEARLY = 0.97
+_LOG_TAIL = re.compile(r"Please check log file|(?<!Native) Error: (?=Traceback)|(?<=\d\.) Error: ")
+_NO_ACCESS = re.compile(r"ScriptExecution\.\w+\.Authentication|NoIdentityOnCompute")
 
 
 def status_of(status: object) -> Status:
@@ -33,20 +35,22 @@ def timed_out(started: datetime | None, ended: datetime | None, timeout: float |
 
 
 def failure_from(report: str) -> Failure:
-    """`report` is the text of the error that streaming a failed job raises."""
+    """`report` holds the JSON of a failed job's error."""
     try:
         error = json.loads(report[report.index("{") :])
-        error = error.get("error") or error
     except ValueError:
-        return Failure(kind="error", message="Azure gave no reason")
-    codes = " ".join(_codes(error)).lower()
+        error = None
     # What follows is the end of the script's log, which is shown apart and must not decide the kind.
-    message = redacted(re.split(r"Please check log file| Error: ", str(error.get("message") or codes))[0])
-    message = message.rstrip(". ") or "Azure gave no reason"
-    if "preempt" in f"{codes} {message}".lower():
+    said = " ".join(dict.fromkeys(_LOG_TAIL.split(each)[0] for each in fields_named("message", error)))
+    codes = " ".join(fields_named("code", error))
+    message, text = redacted(said or codes).rstrip(". ") or "Azure gave no reason", f"{codes} {said}"
+    if "preempt" in text.lower():
         return Failure(kind="lost", message=f"its node was taken back ({message})")
+    if _NO_ACCESS.search(text):
+        who = "it has no identity" if "NoIdentityOnCompute" in text else "storage refused its identity"
+        return Failure(kind="access", message=f"it could not reach its data, since {who} ({message})")
     return Failure(
-        kind="quota" if "quota" in f"{codes} {message}".lower() else "error",
+        kind="quota" if "quota" in text.lower() else "error",
         message=message,
         out_of_memory=bool(re.search(r"(?i)(lack|out) of memory|code 137", message)),
     )
@@ -64,16 +68,10 @@ def sampled_inputs(
     for name, distribution in sweep.search_space.items():
         if name not in drawn:
             continue
-        text = str(drawn[name])
+        text = candidates_by_name(sweep).get(str(drawn[name]), str(drawn[name]))
         if distribution.values:
             inputs[name] = next((value for value in distribution.values if str(value) == text), drawn[name])
         else:
             whole = distribution.upper or (distribution.q and distribution.q.is_integer())
             inputs[name] = round(float(text)) if whole else float(text)
     return inputs
-
-
-def _codes(error: Any) -> list[str]:
-    if not isinstance(error, dict):
-        return []
-    return [str(error.get("code") or ""), *_codes(error.get("inner_error") or error.get("innerError"))]

@@ -11,11 +11,13 @@ from retrainer.backends.azure.client.errors import QUOTA_REMEDY
 from retrainer.backends.azure.client.session import Session, silence_sdk
 from retrainer.backends.azure.preflight import check_fit
 from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.backends.azure.provisioning.quota_and_prices import with_quota_and_price
+from retrainer.backends.azure.provisioning.quota_and_prices import use_of, with_quota_and_price
+from retrainer.backends.azure.provisioning.region import read_region
 from retrainer.backends.azure.submission.job_yaml import (
     CREATABLE,
     as_yaml,
     compute_document,
+    default_cluster_name,
     intended_compute,
 )
 from retrainer.backends.azure.targets import POLL_SECONDS, WAIT_SECONDS, find_target, no_such_target, state_of
@@ -31,13 +33,17 @@ _COMPARED = (
 
 def preview(session: Session, spec: Spec) -> Compute:
     compute, nodes = intended_compute(spec), spec.train.resources.instance_count
-    found = None if compute.type == "serverless" else find_target(session, compute.name)
+    found = existing_target(session, spec)
+    location = str((found.location if found else spec.compute.location) or session.workspace.location)
     if found:
         _refuse_unusable(found)
-        compute = _as_it_is(spec, compute, found)
+        compute = _as_it_is(spec, spec.compute.name or str(found.name), found)
     elif compute.type in CREATABLE:
         session.call("accept the compute section", lambda _: _definition(spec))
-        compute = compute.model_copy(update={"reused": False})
+        region = read_region(session, location) if spec.compute.size is None else None
+        size = region.default_size(use_of(compute), nodes, spot=compute.spot) if region else None
+        chosen = {"name": _names(spec)[0], "size": size.name if size else compute.size}
+        compute = compute.model_copy(update={"reused": False, **chosen})
     elif compute.type != "serverless":
         raise no_such_target(session, compute.name)
     if compute.type in CREATABLE:
@@ -48,10 +54,9 @@ def preview(session: Session, spec: Spec) -> Compute:
                 "Lower it, or use a larger cluster.",
             )
         compute = compute.model_copy(update={"max_jobs": most // nodes})
-    location = (found.location if found else spec.compute.location) or session.workspace.location
     # An instance keeps its cores while it exists.
     holds_quota = found is not None and compute.type == "computeinstance"
-    compute = with_quota_and_price(session, compute, str(location), nodes=nodes, holds_quota=holds_quota)
+    compute = with_quota_and_price(session, compute, location, nodes=nodes, holds_quota=holds_quota)
     check_fit(spec, compute)
     if compute.has_gpu and (trainer := spec.train.bundled_trainer) and not spec.train.can_use_gpu:
         note = f"The {trainer.title} trainer leaves the GPU of {compute.size} idle. A CPU size costs less."
@@ -62,7 +67,7 @@ def preview(session: Session, spec: Spec) -> Compute:
 def ensure(session: Session, spec: Spec) -> Compute:
     compute = preview(session, spec)
     if not compute.reused:
-        wanted = _definition(spec)
+        wanted = _definition(spec, compute)
         session.create(
             f"create the compute {compute.name}",
             lambda client: client.compute.begin_create_or_update(wanted).result(WAIT_SECONDS),
@@ -80,9 +85,22 @@ def ensure(session: Session, spec: Spec) -> Compute:
     return compute
 
 
-def _definition(spec: Spec) -> entities.Compute:
+def existing_target(session: Session, spec: Spec) -> entities.Compute | None:
+    return next(filter(None, (find_target(session, name) for name in _names(spec))), None)
+
+
+def _names(spec: Spec) -> list[str]:
+    """A new cluster whose size is ours to choose is named without one. Release 0.1.0 used DEFAULT_SIZE."""
+    section = spec.compute
+    if section.type == "serverless":
+        return []
+    sizeless = [] if section.name or section.size else [default_cluster_name(section, None)]
+    return [*sizeless, intended_compute(spec).name]
+
+
+def _definition(spec: Spec, chosen: Compute | None = None) -> entities.Compute:
     with silence_sdk():
-        return load_compute(io.StringIO(as_yaml(compute_document(spec))))
+        return load_compute(io.StringIO(as_yaml(compute_document(spec, chosen))))
 
 
 def _refuse_unusable(target: entities.Compute) -> None:
@@ -95,7 +113,7 @@ def _refuse_unusable(target: entities.Compute) -> None:
         )
 
 
-def _as_it_is(spec: Spec, intended: Compute, target: entities.Compute) -> Compute:
+def _as_it_is(spec: Spec, name: str, target: entities.Compute) -> Compute:
     size = getattr(target, "size", None)
     differences = "; ".join(_differences(spec, target))
     note = f"The compute {target.name} is used as it is, though it differs from the spec: {differences}."
@@ -109,7 +127,7 @@ def _as_it_is(spec: Spec, intended: Compute, target: entities.Compute) -> Comput
             "until you run `retrainer compute stop`, whatever the budget."
         )
     return Compute(
-        name=intended.name,
+        name=name,
         type=str(target.type).lower(),
         size=size,
         spot=getattr(target, "tier", None) == "low_priority",

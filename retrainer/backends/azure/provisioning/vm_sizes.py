@@ -6,6 +6,10 @@ from collections.abc import Iterable
 from retrainer.core.errors import UsageError
 
 _RETIRED = re.compile(r"standard_(nc\d+r?(_promo)?|nc\d+r?s_v[23]|nd\d+r?s|nv\d+(_promo)?)")
+# Since July 2026 a new subscription cannot deploy these series, and none gets more quota for them.
+_RESTRICTED = re.compile(r"standard_[def]s?\d+(-\d+)?[a-z]*(_v[1-4])?(_promo)?")
+# With no p among the letters, which stands for an Arm processor.
+_GENERAL_PURPOSE = re.compile(r"standard_[de]s?\d+[a-oq-z]*_v\d+")
 # A size's GPU, and the first CUDA that can drive it.
 _GPUS = (
     ("_gb[23]00_", "Blackwell", (12, 8)),
@@ -19,6 +23,14 @@ _CUDA = re.compile(r"(?:cuda(?:toolkit|-toolkit|-version)?[-_:= ]*|[+/]cu(?=\d{3
 
 def has_gpu(size: str | None) -> bool:
     return (size or "").lower().startswith("standard_n")
+
+
+def is_restricted(size: str) -> bool:
+    return bool(_RESTRICTED.fullmatch(size.lower()))
+
+
+def is_general_purpose(size: str) -> bool:
+    return bool(_GENERAL_PURPOSE.fullmatch(size.lower()))
 
 
 def check_size(size: str | None) -> None:

@@ -1,8 +1,10 @@
 """Turns an Azure ML job file into a request. The file is sent as written, but for what is noted here."""
 
 import copy
+from collections.abc import Iterator
 from pathlib import Path
 
+from retrainer.backends.azure import service_limits
 from retrainer.backends.azure.submission.autolog_shim import run_notices
 from retrainer.backends.azure.submission.job_yaml import Document
 from retrainer.backends.azure.submission.mlflow3_compat import LOST_MODEL, cap_for, logs_models, loses_models
@@ -28,7 +30,16 @@ def obstacles(job: JobFile) -> list[str]:
 
 def notices(job: JobFile) -> list[str]:
     code = job.runs.code
-    return [*_lost_model(job), *run_notices(code if isinstance(code, Path) else None)]
+    return [*_lost_model(job), *run_notices(code if isinstance(code, Path) else None), *_beyond_limits(job)]
+
+
+def _beyond_limits(job: JobFile) -> Iterator[str]:
+    build = job.runs.environment and job.runs.environment.build
+    if build and build.path.is_dir():
+        yield from service_limits.large_context(folder_code(build.path))
+    yield from service_limits.long_tag_keys(job.tags)
+    tier = (getattr(job, "queue_settings", None) or {}).get("job_tier")
+    yield from service_limits.long_timeout(job.timeout, spot=str(tier).lower() == "spot")
 
 
 def _lost_model(job: JobFile) -> list[str]:

@@ -7,13 +7,16 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from retrainer.backends.azure.provisioning import vm_sizes
+from retrainer.backends.azure.submission.candidate_names import with_short_names
 from retrainer.backends.azure.submission.command_quoting import command_for, sent_value
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.jobs.resume import keeps_checkpoints
 from retrainer.core.records import Compute, JobRequest, SweepRequest
 from retrainer.core.spec import Spec
+from retrainer.core.spec.sections.compute import ComputeSection
 from retrainer.core.spec.sections.sweep import Distribution
 
+# For a target or a deployment with no size, where the region cannot be asked. It is part of default names.
 DEFAULT_SIZE = "Standard_DS3_v2"
 DEFAULT_IDLE_SECONDS = 120
 DEFAULT_IDLE_MINUTES = 60
@@ -42,7 +45,7 @@ def intended_compute(spec: Spec) -> Compute:
         spot = spot or spec.train.queue_settings.job_tier == "spot"
     else:
         size = size or (DEFAULT_SIZE if section.type in CREATABLE else None)
-        name = section.name or f"retrainer-c{digest([size, spot, section.max_instances])[:8]}"
+        name = section.name or default_cluster_name(section, size)
     unknown_machines = size is None and section.type != "serverless"
     return Compute(
         name=name,
@@ -54,15 +57,20 @@ def intended_compute(spec: Spec) -> Compute:
     )
 
 
-def compute_document(spec: Spec) -> Document:
-    section, intended = spec.compute, intended_compute(spec)
+def default_cluster_name(section: ComputeSection, size: str | None) -> str:
+    return f"retrainer-c{digest([size, section.tier == 'low_priority', section.max_instances])[:8]}"
+
+
+def compute_document(spec: Spec, chosen: Compute | None = None) -> Document:
+    """`chosen` has the name and the size, where the workspace has decided those."""
+    section, intended = spec.compute, chosen or intended_compute(spec)
     document = section.model_dump(exclude_none=True) | {
         "name": intended.name,
         "size": intended.size,
         "tags": spec.tags | section.tags,
     }
     if section.type == "amlcompute":
-        document["max_instances"] = intended.max_jobs
+        document["max_instances"] = intended_compute(spec).max_jobs
         document.setdefault("tier", "dedicated")
         # The SDK drops a 0, and Azure's default would take its place.
         idle = section.idle_time_before_scale_down
@@ -75,7 +83,8 @@ def compute_document(spec: Spec) -> Document:
 
 
 def job_document(request: JobRequest, code: str | None, sources: Mapping[str, Document]) -> Document:
-    """`sources` holds the type and path of each of the request's assets."""
+    """`sources` holds the type and path of each of the request's assets, and of any table of candidates."""
+    request = with_short_names(request)
     compute, fields = request.compute, request.fields
     command = command_for(request)
     resources = {"instance_count": 1} | fields.get("resources", {})

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import json
 import re
 import subprocess
 import tempfile
@@ -17,6 +18,8 @@ from retrainer.backends.azure.client.session import Session, retry_storage_call,
 from retrainer.backends.azure.monitoring.artifacts import artifacts_of, model_folder
 from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run
+from retrainer.backends.azure.submission.candidate_names import TABLE_INPUT, candidates_by_name
+from retrainer.backends.azure.submission.job_identity import identity_for
 from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, job_document
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.errors import JobError, TransientError, UsageError
@@ -52,6 +55,9 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
     snapshot = str(code) if any(code.iterdir()) else None
     if request.document is None:
         sources = {key: _source(blobs, request.pipeline, asset) for key, asset in request.assets.items()}
+        if table := candidates_by_name(request.sweep):
+            path = str(blobs.keep_record(request.pipeline, json.dumps(table)))
+            sources[TABLE_INPUT] = {"type": "uri_file", "path": path}
         document = job_document(request, snapshot, sources)
     else:
         document = copy.deepcopy(request.document)
@@ -74,6 +80,11 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
     if request.checkpoints:
         folder = folder_of(request.pipeline) / f"checkpoints/{request.checkpoints}"
         document["outputs"]["checkpoints"]["path"] = str(folder / "")
+    if str(document.get("type", "command")).lower() in ("command", "sweep") and not document.get("identity"):
+        places = [*(document.get("inputs") or {}).values(), *(document.get("outputs") or {}).values()]
+        paths = [str(each.get("path")) for each in places if isinstance(each, dict)]
+        if identity := identity_for(session, request.compute.name, paths):
+            document["identity"] = identity
 
     def send(client: MLClient) -> None:
         # Loaded for each try, since submitting changes the object.

@@ -12,6 +12,7 @@ from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held
 from retrainer.core.data.snapshots import copy_code
+from retrainer.core.deploying.endpoints import REQUEST_TIMEOUT_MS
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.code_snapshot import bundled_code
@@ -21,7 +22,7 @@ from retrainer.core.system.atomic_files import replacing
 from retrainer.training.common.files import SCHEMA_FILE
 from retrainer.training.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE
 
-DEFAULT_TIMEOUT_MS = 60_000
+DEFAULT_TIMEOUT_MS = REQUEST_TIMEOUT_MS
 
 
 class LocalOnline:
@@ -110,6 +111,9 @@ class LocalOnline:
 
     def key(self, name: str) -> str:
         return self._folder(name).key_file.read_text(encoding="utf-8").strip()
+
+    def quota(self, spec: Spec) -> None:
+        return None
 
     def machine(self, spec: Spec) -> None:
         return None

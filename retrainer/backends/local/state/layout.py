@@ -9,7 +9,7 @@ from pathlib import Path
 
 from retrainer.core.errors import UsageError, disk_full
 from retrainer.core.records import Asset
-from retrainer.core.system.state_dir import claim_home
+from retrainer.core.system.state_dir import check_unclaimed, claim_home
 from retrainer.training.common.files import HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE, TRAIN_FILE
 
 # Below this, SQLite's errors stop naming the cause.
@@ -67,12 +67,17 @@ class Layout:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def create(self) -> None:
+    def check(self) -> None:
+        """Raises UsageError for a folder that cannot be a state folder."""
         if "?" in str(self.home) or re.search("%[0-9A-Fa-f]{2}", str(self.home)):
             raise UsageError(
                 f"MLflow cannot keep a database at {self.home}, since the path holds ? or a % escape.",
                 "Set RETRAINER_HOME to another folder.",
             )
+        check_unclaimed(self.home)
+
+    def create(self) -> None:
+        self.check()
         self.home.mkdir(parents=True, exist_ok=True)
         if self.is_full():
             raise disk_full(self.home)

@@ -1,8 +1,6 @@
 """Every kind of write that the flow makes meets each fault, and there is still one of everything."""
 
 import pytest
-from azure.core.pipeline.transport import RequestsTransport
-from azure.storage.blob import ExponentialRetry
 from prefect import Task
 
 from retrainer import tasks
@@ -26,12 +24,7 @@ STEPS = [getattr(tasks, name) for name in tasks.__all__ if isinstance(getattr(ta
 
 
 @pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    """Every retry still happens, without its pause."""
-    monkeypatch.setattr(RequestsTransport, "sleep", lambda self, seconds: None)
-    monkeypatch.setattr(ExponentialRetry, "get_backoff_time", lambda self, settings: 0)
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
+def tasks_retry_at_once(no_waiting, monkeypatch):
     for step in STEPS:
         monkeypatch.setattr(step, "retry_delay_seconds", [0.001] * step.retries)
 

@@ -55,6 +55,31 @@ def test_the_kind_of_credential_follows_the_settings(project, monkeypatch, chang
     assert (type(credential_for(found)).__name__, "hunter2" in repr(found)) == (kind, False)
 
 
+@pytest.mark.parametrize(
+    ("variables", "host"),
+    [
+        ({}, "login.microsoftonline.com"),
+        ({"AZUREML_CURRENT_CLOUD": "AzureUSGovernment"}, "login.microsoftonline.us"),
+        ({"AZUREML_CURRENT_CLOUD": "AzureChinaCloud"}, "login.chinacloudapi.cn"),
+        ({"AZURE_AUTHORITY_HOST": "https://127.0.0.1"}, "127.0.0.1"),
+    ],
+)
+@pytest.mark.parametrize(
+    "kind", ["ClientSecretCredential", "CertificateCredential", "DefaultAzureCredential"]
+)
+def test_a_login_goes_to_the_authority_of_its_cloud(project, monkeypatch, variables, host, kind):
+    monkeypatch.delenv(FACTORY_VARIABLE)
+    monkeypatch.setattr(f"azure.identity.{kind}", lambda *_, authority=None, **__: authority)
+    base = {"AZUREML_CURRENT_CLOUD": "AzureCloud", "AZURE_CLIENT_CERTIFICATE_PATH": "key.pem"}
+    for name, value in (base | variables).items():
+        monkeypatch.setenv(name, value)
+    block = {
+        "ClientSecretCredential": {"client_secret": "hunter2"},
+        "CertificateCredential": {"credential": "service_principal"},
+    }.get(kind, {})
+    assert credential_for(login(project, WHERE, tenant_id="t", client_id="c", **block)) == f"https://{host}"
+
+
 def test_a_service_principal_without_its_secret_is_refused(project, monkeypatch):
     monkeypatch.delenv(FACTORY_VARIABLE)
     with pytest.raises(UsageError, match="AZURE_CLIENT_SECRET"):

@@ -1,0 +1,1 @@
+"""What `retrainer doctor` checks and tries on Azure."""

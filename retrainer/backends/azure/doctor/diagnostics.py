@@ -1,0 +1,154 @@
+"""The checks of an Azure workspace."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from retrainer.backends.azure.client.blobs import Blobs, datastore, folder_of
+from retrainer.backends.azure.client.errors import BLOB_ROLE, ForbiddenError, NotFoundError
+from retrainer.backends.azure.doctor.assumptions import probe_assumptions
+from retrainer.backends.azure.doctor.cleanup import clean_up
+from retrainer.backends.azure.doctor.permissions import permissions_at
+from retrainer.backends.azure.endpoints.batch import on_batch_compute
+from retrainer.backends.azure.provisioning import compute
+from retrainer.backends.azure.provisioning.region import read_region
+from retrainer.backends.azure.submission import job_identity
+from retrainer.backends.azure.submission.job_yaml import CREATABLE, intended_compute
+from retrainer.backends.azure.targets import find_target
+from retrainer.core.doctor.records import Assumption, Finding
+from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.formatting import counted, describe_compute
+from retrainer.core.spec import Spec
+from retrainer.core.spec.references import DatastorePath
+from retrainer.training.common.errors import listed
+
+if TYPE_CHECKING:
+    from retrainer.backends.azure.workspace import AzureWorkspace
+
+SCIENTIST, OPERATOR = "AzureML Data Scientist", "AzureML Compute Operator"
+_WORKSPACES = "Microsoft.MachineLearningServices/workspaces"
+_WRITE_BLOBS = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/write"
+_OF_EVERY_RUN = ("jobs/write", "data/versions/write", "environments/versions/write", "models/versions/write")
+
+
+class AzureDiagnostics:
+    def __init__(self, workspace: "AzureWorkspace") -> None:
+        self._workspace, self._session = workspace, workspace.session
+
+    def login(self, spec: Spec) -> str:
+        session, workspace = self._session, self._session.workspace
+        # ARM describes even a workspace whose private link refuses every other call.
+        with suppress(ForbiddenError):
+            datastore(session, job_identity.SYSTEM_DATASTORES[0])
+        return f"{workspace.name} in {workspace.location} accepts the {session.login.credential} credential"
+
+    def roles(self, spec: Spec) -> Finding | str:
+        needed = dict.fromkeys(
+            [*_OF_EVERY_RUN, *(f"{k}Endpoints/write" for k in spec.deploy.kinds)], SCIENTIST
+        )
+        if self._creates_compute(spec):
+            needed["computes/write"] = OPERATOR
+        try:
+            held = permissions_at(self._session, str(self._session.workspace.id))
+        except (ForbiddenError, UsageError) as error:
+            return Finding(detail=error.cause, remedy=f"Make sure that it has {SCIENTIST}.", warns=True)
+        if lacking := [action for action in needed if not held.allow(f"{_WORKSPACES}/{action}")]:
+            roles = " and ".join(dict.fromkeys(needed[action] for action in lacking))
+            raise RetrainerError(
+                f"This identity lacks {', '.join(lacking)} on the workspace.", f"Give it {roles} there."
+            )
+        return "this identity may create all that the spec needs"
+
+    def storage(self, spec: Spec) -> Finding | str:
+        blobs, names = Blobs(self._session), job_identity.SYSTEM_DATASTORES
+        for name in names:
+            blobs.under(DatastorePath(name, f"{folder_of(spec.name).path}/doctor"))
+        if not any(map(blobs.uses_login, names)):
+            return "the workspace's storage can be read, with its own keys"
+        container = getattr(datastore(self._session, names[0]), "container_name", "")
+        scope = f"{self._session.workspace.storage_account}/blobServices/default/containers/{container}"
+        remedy = f"It needs {BLOB_ROLE} on the storage account."
+        try:
+            writable = permissions_at(self._session, scope).allow(_WRITE_BLOBS, data=True)
+        except (ForbiddenError, UsageError):
+            return Finding(
+                detail="your login can read it, but writing was not checked", remedy=remedy, warns=True
+            )
+        if not writable:
+            raise RetrainerError("The storage gives no keys, and this identity may only read it.", remedy)
+        return "the workspace's storage gives no keys, and your login may read and write it"
+
+    def job_storage(self, spec: Spec) -> Finding | str:
+        session, target = self._session, self._target(spec)
+        paths = [str(each) for each in (spec.data.path, spec.split.path) if each]
+        if not (keyless := job_identity.keyless_datastores(session, paths)):
+            return "the datastores hold credentials, which jobs use"
+        cause = f"There is no key in {listed(keyless)}"
+        asked = str((spec.train.identity or {}).get("type", "")).lower().replace("_", "")
+        has_own = job_identity.has_identity(session, target) or (
+            spec.compute.identity is not None and find_target(session, target) is None
+        )
+        if asked != "useridentity" and has_own:
+            return Finding(
+                detail=f"{cause}, so jobs use the managed identity of {target}, whose roles cannot be read.",
+                remedy=f"That identity needs {BLOB_ROLE} on the storage. `doctor --smoke` tries it.",
+                warns=True,
+            )
+        if asked not in ("", "useridentity"):
+            raise RetrainerError(
+                f"{cause}, and {target} has no managed identity, so jobs fail with NoIdentityOnCompute.",
+                "Remove train.identity, so that jobs use your login, or give the compute an identity.",
+            )
+        why = "train.identity says so" if asked else f"{target} has no identity"
+        for name in keyless:
+            try:
+                Blobs(session).properties(DatastorePath(name, folder_of(spec.name).path))
+            except ForbiddenError:
+                raise RetrainerError(
+                    f"{cause} and {why}, so jobs use your login, which may not read {name}.",
+                    f"Give {BLOB_ROLE} on that storage to your login, or to an identity of the compute.",
+                ) from None
+        return f"{cause} and {why}, so jobs use your login"
+
+    def mlflow(self, spec: Spec) -> str:
+        session = self._session
+        session.call("reach MLflow", lambda _: session.mlflow.search_experiments(max_results=1))
+        versions = session.find(f"list the versions of {spec.name}", lambda c: [*c.models.list(spec.name)])
+        return f"the tracking server answers, and the registry has {counted(len(versions or ()), 'version')}"
+
+    def batch(self, spec: Spec) -> Finding:
+        target = compute.preview(self._session, on_batch_compute(spec))
+        if target.type not in ("amlcompute", "kubernetes"):
+            raise UsageError(
+                f"A batch endpoint needs a cluster, and {target.name} is none.", "Set deploy.batch.compute."
+            )
+        return Finding.of(describe_compute(target), list(target.notes))
+
+    def smoke_compute(self, spec: Spec) -> dict[str, Any] | str:
+        target = self._workspace.resources.preview_compute(spec)
+        if target.reused and target.type in ("amlcompute", "kubernetes") and not target.has_gpu:
+            return f"azureml:{target.name}"
+        # With a size, so that it has a price.
+        region = read_region(self._session, str(self._session.workspace.location))
+        size = region and region.default_size("amlcompute", 1)
+        return {"type": "serverless", "size": size.name if size else None}
+
+    def assumptions(self, smoke: Spec) -> list[Assumption]:
+        return probe_assumptions(self._workspace, smoke)
+
+    def clean_up(self, name: str) -> str:
+        clean_up(self._workspace, name)
+        return f"the files of {name} are deleted, and its jobs and assets archived, since Azure deletes none"
+
+    def _target(self, spec: Spec) -> str:
+        """The name of the spec's compute, even if it has too little quota."""
+        found = compute.existing_target(self._session, spec)
+        return str(found.name) if found else intended_compute(spec).name
+
+    def _creates_compute(self, spec: Spec) -> bool:
+        places = [spec, *([on_batch_compute(spec)] if spec.deploy.batch else [])]
+        with suppress(ForbiddenError, NotFoundError):
+            return any(
+                each.compute.type in CREATABLE and compute.existing_target(self._session, each) is None
+                for each in places
+            )
+        return False

@@ -1,0 +1,78 @@
+"""`doctor`."""
+
+import sys
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, WorkspaceName
+from retrainer.cli.output import clean, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from retrainer.core.doctor.records import Check, Diagnosis, SmokeCost
+    from retrainer.core.events import Event
+
+
+def doctor(
+    smoke: Annotated[
+        bool, typer.Option("--smoke", help="Also run the smallest real lifecycle. On Azure that costs money.")
+    ] = False,
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the spec, the data and the workspace. Creates nothing, unless --smoke is given."""
+    from retrainer.core.events import listening
+    from retrainer.deployments.doctor import diagnose, versions
+
+    if not as_json:
+        say(", ".join(f"{name} {version}" for name, version in versions().items()) + "\n")
+    try:
+        with listening(_show_job):
+            found = diagnose(spec, overrides or (), workspace, smoke=smoke, listener=partial(_show, as_json))
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        raise SystemExit(130) from None
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        _summarise(found)
+    raise typer.Exit(0 if found.ok else 1)
+
+
+def _show(as_json: bool, found: "Check | SmokeCost") -> None:
+    from retrainer.core.doctor.records import SmokeCost
+
+    if isinstance(found, SmokeCost):
+        _state_cost(found, sys.stderr if as_json else sys.stdout)
+    elif not as_json:
+        say(f"{found.status:<9}{found.name:<17}{found.detail} {found.remedy or ''}".rstrip())
+
+
+def _state_cost(cost: "SmokeCost", stream: TextIO) -> None:
+    money = "" if cost.max_cost is None else f", or {cost.max_cost:,.2f} {cost.currency} at list price"
+    text = (
+        f"\nThe smoke test {cost.name} runs on {cost.compute}. At worst it takes "
+        f"{cost.max_node_hours:.2g} node-hours{money}, beside building its environment. Ctrl-C stops it.\n"
+    )
+    print(clean(text), file=stream, flush=True)
+
+
+def _show_job(event: "Event") -> None:
+    from retrainer.core.events import JobStarted
+
+    if isinstance(event, JobStarted):
+        print(f"  waiting for {event.job.name}", file=sys.stderr, flush=True)
+
+
+def _summarise(found: "Diagnosis") -> None:
+    if found.assumptions:
+        say()
+        rows = [(each.id, each.status, f"{each.claim}. {each.detail}") for each in found.assumptions]
+        print_table(("assumption", "result", "claim"), rows)
+        say("A smoke test does not reach the other rows of docs/azure-assumptions.md.")
+    failed = [each.name for each in found.checks if each.status == "failed"]
+    failed += [each.id for each in found.assumptions if each.status == "refuted"]
+    say(f"\nNot ready: {', '.join(failed)}." if failed else "\nReady.")

@@ -1,0 +1,1 @@
+"""Checks that a workspace can carry a spec out, and tries the smallest lifecycle on it."""
