@@ -10,7 +10,7 @@ export DO_NOT_TRACK := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 
-.PHONY: setup demo lint test pytest test-fast test-slow test-azure test-live soak bench constraints
+.PHONY: setup demo lint lint-production test pytest test-fast test-slow test-azure test-live soak bench constraints
 
 setup: $(READY)
 
@@ -49,6 +49,12 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The Dockerfile and the workflow for production. Needs micromamba.
+lint-production:
+	test -d .venv/linters || micromamba create --quiet --yes --prefix .venv/linters -c conda-forge actionlint shellcheck hadolint
+	PATH="$$PWD/.venv/linters/bin:$$PATH" actionlint deployments/production/retrainer.yml
+	.venv/linters/bin/hadolint deployments/production/Dockerfile
+
 # Side by side, since installing and a first mypy each use one core.
 test:
 	$(MAKE) --no-print-directory --jobs 2 lint pytest
@@ -66,7 +72,7 @@ test-slow: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup -m 'slow and not soak'
 
 test-azure: $(READY) $(AZURITE) $(FRAMEWORKS)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m azure -k 'not outage and not pinned_packages'
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'azure and not soak'
 
 # Starts real jobs, which cost money. See docs/azure.md.
 test-live: $(READY)
