@@ -68,7 +68,9 @@ class Today:
 
     def variables(self):
         # A variable that changes would restart the process that jobs are forked from.
-        steady = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+        # And the SDK, which sets the second, cannot be imported in a cloud that it does not know yet.
+        unsteady = ("PYTEST_CURRENT_TEST", "AZUREML_CURRENT_CLOUD")
+        steady = {name: value for name, value in os.environ.items() if name not in unsteady}
         return steady | {"PYTHONPATH": python_path()}
 
     def __call__(self, project, *words, exit_code=0):

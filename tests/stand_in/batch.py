@@ -24,7 +24,7 @@ class Pipeline(Job):
             return places[re.fullmatch(r"\$\{\{(.*)\}\}", given["value"])[1]]
 
         # Azure orders them by what each takes from another.
-        steps = _component(self.workspace, body["componentId"])["jobs"]
+        steps = _component(self.workspace, self.component)["jobs"]
         for key, step in sorted(steps.items(), key=lambda each: "parent.jobs" in str(each[1]["inputs"])):
             component, name, outputs = _component(self.workspace, step["componentId"]), str(uuid.uuid4()), {}
             for each in component["outputs"]:
@@ -78,7 +78,6 @@ def invoke(workspace, request, name):
         raise UserError(400, "BadArgument", f"The job {job} exists.")
     body = {
         "jobType": "Pipeline",
-        "componentId": configuration["componentId"]["assetId"],
         "computeId": f"{workspace.id}/computes/{configuration['settings']['default_compute']}",
         "experimentName": asked["properties"]["experimentName"],
         "inputs": {key: each | {"jobInputType": "uri_folder"} for key, each in asked["inputData"].items()},
@@ -86,5 +85,7 @@ def invoke(workspace, request, name):
         "properties": {},
         "tags": {},
     }
-    Pipeline(workspace, job, body).start()
+    pipeline = Pipeline(workspace, job, body)
+    pipeline.component = configuration["componentId"]["assetId"]
+    pipeline.start()
     return Reply(workspace.resource(f"batchEndpoints/{name}/jobs/{job}", {"status": "Preparing"}), 201)

@@ -78,6 +78,7 @@ def put_compute(workspace, request, name):
         raise UserError(400, "BadRequest", "The size of a compute cannot change.")
     fields = {key: request.body.get(key) for key in ("location", "tags", "identity")}
     workspace.computes[name] = workspace.resource(f"computes/{name}", outer, **fields)
+    del workspace.computes[name]["systemData"]
 
     def finish():
         least = cores * inner.get("scaleSettings", {}).get("minNodeCount", 1)

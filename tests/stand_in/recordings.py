@@ -20,8 +20,12 @@ def exchanges(folder, name):
     return json.loads((folder / f"{name}.json").read_bytes())
 
 
-def replay(workspace, recorded):
-    """Each request gets the next reply that was recorded for its path, and at the end the last one again."""
+def replay(workspace, recorded, *, storage=True):
+    """Each request gets the next reply that was recorded for its path, and at the end the last one again.
+
+    A test that reads or writes blobs must leave out `storage`, since the recorded datastores are elsewhere.
+    """
+    recorded = [each for each in recorded if storage or "/datastores" not in each["url"]]
     text = re.sub(_HOSTS, workspace.url, json.dumps(recorded)).replace(_WORKSPACE, workspace.id)
     for each in json.loads(text.replace(_SUBSCRIPTION, workspace.subscription)):
         # Any other address must never be called, so no reply may lead to one.

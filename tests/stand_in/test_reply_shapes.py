@@ -28,7 +28,8 @@ def route_of(method, url):
 
 
 def shape_of(value, path=""):
-    """Each field's path with its type. A null says nothing."""
+    """Each field's path with its type. A null says nothing, and a listing's items are as if read singly."""
+    path = re.sub(r"^\.value\[\]|(?<=\.outputs\.)\w+$", "", path)
     if isinstance(value, dict) and not _FREE.search(path):
         return {field for key, inner in value.items() for field in shape_of(inner, f"{path}.{key}")}
     if isinstance(value, list):
@@ -43,6 +44,8 @@ def service(recorded, shared_data):
     for file in shared_data.with_name("azure-replies").glob("*.json"):
         for each in recorded(file.stem):
             found[route_of(each["method"], each["url"])].append(each)
+    # An endpoint answers with the job that it has started.
+    found["jobs"] += found["POST invoke"]
     return found
 
 
@@ -74,7 +77,7 @@ def test_its_replies_have_the_fields_errors_and_operations_of_the_recordings(clo
             alike = errors if reply.status >= 400 else service[route]
             known = {field for each in alike for field in shape_of(each["reply"])}
             for path, kind in shape_of(reply.body) - known:
-                if path.removeprefix(".value[]") not in sent | _NEWER.get(route, set()):
+                if path not in sent | _NEWER.get(route, set()):
                     problems.add(f"{route}: {path} as {kind}")
             same = [each for each in alike if each["method"] == request.method]
             if reply.status >= 400:
@@ -82,7 +85,7 @@ def test_its_replies_have_the_fields_errors_and_operations_of_the_recordings(clo
             elif same and "Azure-AsyncOperation" in reply.headers:
                 polled = {route_of("GET", each["headers"].get("Azure-AsyncOperation", "")) for each in same}
                 assert route_of("GET", reply.headers["Azure-AsyncOperation"]) in polled, route
-    assert sorted(problems) == []
+    assert not problems, "\n".join(sorted(problems))
 
     for kind in ("onlineEndpoints", "batchEndpoints"):
         first = next(reply.body for request, reply in ours[kind] if request.method == "PUT")

@@ -73,5 +73,6 @@ def test_the_budget_limits_a_jobs_time_on_nodes_and_not_its_queue(cloud, azure, 
     with ThreadPoolExecutor(1) as pool:
         cancelled_in_the_queue = pool.submit(pass_time)
         code, _, errors = score()
-    assert (code, "after 1800 s" in errors, "Raise budget.max_node_hours" in errors) == (1, True, True)
-    assert (cancelled_in_the_queue.result(), pipelines(azure)[0].cancelled) == (False, True)
+    assert (code, "after 1800 s" in errors, "Raise budget.max_node_hours" in errors) == (1, True, True), errors
+    assert not cancelled_in_the_queue.result()
+    eventually(lambda: pipelines(azure)[0].status == "Canceled")

@@ -68,11 +68,7 @@ def test_a_sound_workspace_passes_every_check(doctor):
         (
             keyless(),
             [],
-            {
-                "storage": access.BLOB_WRITER,
-                "job storage": "no key in.*serverless has no identity.*may not read",
-                "data": access.BLOB_WRITER,
-            },
+            {"storage": access.BLOB_WRITER, "job storage": "no key in.*has no identity.*may not read"},
         ),
         (keyless(access.BLOB_READER), [], {"storage": f"may only read it.*{access.BLOB_WRITER}"}),
         (

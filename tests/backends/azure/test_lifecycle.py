@@ -154,7 +154,7 @@ def test_a_token_is_renewed_between_polls_and_failing_that_a_rerun_attaches(clou
         eventually(lambda: any(job.processes for job in [*azure.jobs.values()]))
         azure.tokens_from, before = time.time(), len(azure.requests)
         # One poll is refused, and then the log is read again, which follows only a poll that was answered.
-        eventually(lambda: [kind for kind, *_ in azure.requests[before:]].count("HEAD log") > 3)
+        eventually(lambda: [kind for kind, *_ in azure.requests[before:]].count("GET log") > 6)
         azure.tokens_from = float("inf")
 
     with ThreadPoolExecutor(1) as pool:
@@ -170,7 +170,7 @@ def test_a_token_is_renewed_between_polls_and_failing_that_a_rerun_attaches(clou
 
 def test_a_log_that_cannot_be_read_is_a_warning(cloud, azure):
     cloud.write_script("print('hello'); save(output, 0)")
-    azure.inject(RefusalError(403, "AuthorizationFailure"), "(GET|HEAD) log", times=1000)
+    azure.inject(RefusalError(403, "AuthorizationFailure"), "GET log", times=1000)
     result, notes = run_with_notes(cloud)
     assert result.outcome == "promoted"
     assert [note.split(" cannot be read")[0] for note in notes] == [

@@ -19,9 +19,9 @@ pytestmark = pytest.mark.azure
 def play(azure, recorded):
     """Replays a recording, or the exchanges of it that have these numbers."""
 
-    def start(name, *numbers):
+    def start(name, *numbers, storage=True):
         every = recorded(name)
-        replay(azure, chosen := [every[number] for number in numbers] or every)
+        replay(azure, chosen := [every[number] for number in numbers] or every, storage=storage)
         return chosen
 
     return start
@@ -71,7 +71,7 @@ def test_a_job_or_a_datastore_that_is_absent_is_not_found(cloud, play):
 
 
 def test_a_pipelines_steps_have_guids_and_their_times_are_in_run_history(cloud, play):
-    name = name_of(play("pipeline-job-child-run-download"), "jobs")
+    name = name_of(play("pipeline-job-child-run-download", storage=False), "jobs")
     reader = JobStatusReader(cloud.workspace.session)
     steps = [step.name for step in reader.steps(name)]
     assert steps == ["19980798-4834-4405-9761-1988e4c5988e", "f35cd4f4-3c42-4110-8710-cd69bead38dd"]
@@ -152,7 +152,7 @@ def test_a_batch_job_goes_by_the_name_in_the_reply(cloud, azure, recorded, recor
     invocation = next(each for each in exchanges if each["url"].endswith("/jobs"))
     # The endpoint's own address is never called: the stand-in answers in its place.
     here = f"https://management.azure.com/{azure.name}/jobs"
-    replay(azure, json.loads(json.dumps(exchanges).replace(invocation["url"], here)))
+    replay(azure, json.loads(json.dumps(exchanges).replace(invocation["url"], here)), storage=False)
     name = name_of(exchanges, "batchEndpoints")
     (deployment,) = cloud.workspace.batch.get(name).deployments
     assert deployment.state == "ready"

@@ -39,7 +39,7 @@ def test_the_lifecycle_passes(cloud, azure, cli, profile):
     (first,) = azure.endpoints["online"]["churn-online"].deployments.values()
     azure.cores |= {"standardDSv2Family": 100, "standardDDSv5Family": 100}
     azure.lists_endpoint_sizes = profile is not new_subscription
-    roll_out(cloud, "deploy.online.environment_variables.CHANGED=1")
+    roll_out(cloud, "deploy.online={environment_variables: {CHANGED: '1'}}")
     (second,) = azure.endpoints["online"]["churn-online"].deployments.values()
     size = "Standard_D4ds_v5" if profile is new_subscription else "Standard_DS3_v2"
     assert [each["properties"]["instanceType"] for each in (first, second)] == [size] * 2

@@ -167,6 +167,9 @@ class Invocations:
                 answered, before, status = time.monotonic(), status, status_of(job.status)
                 if to_mark and PIPELINE_TAG not in (job.tags or {}):
                     self._mark(name, request)
+                if status == "cancelled":
+                    # Azure may have been first to end a step at its limit.
+                    self._hold_to_limits(spec, job)
                 if status not in _UNFINISHED:
                     return self._progress.of(job, request)
                 if status != before:

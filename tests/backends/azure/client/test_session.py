@@ -5,8 +5,9 @@ import time
 import pytest
 from azure.core.credentials import AccessToken
 
+from retrainer.backends.azure.client import sdk_private
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
-from retrainer.backends.azure.client.errors import ConflictError, PrivateLinkError
+from retrainer.backends.azure.client.errors import ConflictError, NotFoundError, PrivateLinkError
 from retrainer.backends.azure.client.token_cache import TokenCache
 from retrainer.core.errors import RetrainerError, TransientError
 from tests.stand_in.access import BLOB_WRITER
@@ -20,6 +21,13 @@ def write_and_read(cloud):
     blobs, path = Blobs(cloud.workspace.session), folder_of("churn") / "file"
     blobs.upload(path, b"text")
     return blobs.read(path)
+
+
+def test_the_sdks_private_parts_are_where_they_were(cloud, azure):
+    session = cloud.workspace.session
+    with pytest.raises(NotFoundError):
+        session.call("read", lambda client: sdk_private.run_history(client, "absent"))
+    assert (sdk_private.resource_manager(), sdk_private.authority().rstrip("/")) == (azure.url, azure.url)
 
 
 def test_mlflow_calls_share_a_token_until_it_is_refused(cloud, azure):

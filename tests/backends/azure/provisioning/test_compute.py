@@ -22,6 +22,7 @@ def test_a_cluster_is_created_once_and_its_differences_are_reported_not_mended(c
     made = ensure(
         cloud,
         "{name: cpu, tier: LowPriority, max_instances: 4, idle_time_before_scale_down: 300}",
+        "compute.size=Standard_DS3_v2",
         "tags.cost=ml",
     )
     stored = azure.computes["cpu"]

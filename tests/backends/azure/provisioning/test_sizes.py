@@ -33,7 +33,7 @@ def test_a_new_subscription_gets_a_current_size_and_keeps_it(cloud, azure, compu
 
 def test_the_default_cluster_of_release_0_1_0_stays_in_use(cloud, azure):
     theirs = ensure(cloud, "{size: Standard_DS3_v2, max_instances: 2}")
-    assert theirs.name == intended_compute(cloud.spec("compute.max_instances=2")).name == "retrainer-cNAME"
+    assert theirs.name == intended_compute(cloud.spec("compute.max_instances=2")).name == "retrainer-c46d0574d"
     azure.cores["standardDDSv5Family"] = 48
     found = ensure(cloud, "{max_instances: 2}")
     assert (found.name, found.size, found.notes, len(azure.computes)) == (
