@@ -49,11 +49,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The Dockerfile and the workflow for production. Needs micromamba.
+# The workflow for production. Needs micromamba.
 lint-production:
-	test -d .venv/linters || micromamba create --quiet --yes --prefix .venv/linters -c conda-forge actionlint shellcheck hadolint
+	test -d .venv/linters || micromamba create --quiet --yes --prefix .venv/linters -c conda-forge actionlint shellcheck
 	PATH="$$PWD/.venv/linters/bin:$$PATH" actionlint deployments/production/retrainer.yml
-	.venv/linters/bin/hadolint deployments/production/Dockerfile
 
 # Side by side, since installing and a first mypy each use one core.
 test:

@@ -8,7 +8,7 @@ data:
   target: Churn
   task: classification
 
-compute: {name: cpu-cluster, size: Standard_DS3_v2, min_instances: 0, max_instances: 4}
+compute: {name: cpu-cluster, size: Standard_D4ds_v5, min_instances: 0, max_instances: 4}
 
 sweep:
   search_space:

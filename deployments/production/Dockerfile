@@ -12,8 +12,7 @@ ENV PYTHONUNBUFFERED=1 \
     RETRAINER_HOME=/home/worker/state \
     WORK_POOL=ml-workers
 
-# For a requirement that names a git repository. The base image decides its version.
-# hadolint ignore=DL3008
+# For a requirement that names a git repository.
 RUN apt-get update && apt-get install --yes --no-install-recommends git \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 worker
