@@ -53,7 +53,7 @@ def diagnose(
         if smoke and _failed(found):
             yield Check(name="smoke", status="skipped", detail=f"fix {_failed(found)[0]} first")
         elif smoke:
-            yield from _smoke_test(loaded[0])
+            yield from _smoke_test(loaded[0], listener)
 
     for each in steps():
         found.append(each)
@@ -69,7 +69,7 @@ def diagnose(
     )
 
 
-def _smoke_test(spec: Spec) -> Iterator[Check | SmokeCost | Assumption]:
+def _smoke_test(spec: Spec, listener: Listener) -> Iterator[Check | SmokeCost | Assumption]:
     with tempfile.TemporaryDirectory(prefix="retrainer-smoke-") as scratch:
         folder = Path(scratch).resolve()
         workspace = workspace_of(connection_for(spec).model_copy(update={"home": folder / "state"}))
@@ -79,12 +79,15 @@ def _smoke_test(spec: Spec) -> Iterator[Check | SmokeCost | Assumption]:
             yield failed_check("smoke", error)
             return
         yield cost
+        clean_up = partial(run_check, "clean-up", partial(workspace.diagnostics.clean_up, smoke.name))
         try:
             outcome = run_check("smoke", partial(run_smoke, workspace, smoke))
             assumptions = workspace.diagnostics.assumptions(smoke)
-        finally:
-            # After Ctrl-C too.
-            cleaned = run_check("clean-up", partial(workspace.diagnostics.clean_up, smoke.name))
+        except BaseException:
+            # Such as Ctrl-C, after which there is no report.
+            listener(clean_up())
+            raise
+        cleaned = clean_up()
     yield outcome
     yield cleaned
     yield from assumptions

@@ -15,7 +15,8 @@ ENV PYTHONUNBUFFERED=1 \
 # For a requirement that names a git repository.
 RUN apt-get update && apt-get install --yes --no-install-recommends git \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --create-home --uid 1000 worker
+    && useradd --create-home --uid 1000 worker \
+    && install --directory --owner worker "$RETRAINER_HOME"
 
 # requirements.txt names retrainer. It comes first, so that a change to the spec installs nothing.
 WORKDIR /project

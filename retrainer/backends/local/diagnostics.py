@@ -11,6 +11,7 @@ from retrainer.backends.local.models import LocalModels
 from retrainer.backends.local.state.layout import MIN_FREE_BYTES, Layout
 from retrainer.core.errors import RetrainerError, disk_full
 from retrainer.core.formatting import counted
+from retrainer.core.records import Compute
 from retrainer.core.spec import Spec
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ class LocalDiagnostics:
                     raise RetrainerError(f"{database} is damaged: {verdict}", "Restore it from a backup.")
         versions = counted(len(LocalModels(self._layout).versions(spec.name)), "version")
         return f"the database is sound, with {versions}" if database.exists() else "the first run creates it"
+
+    def quota(self, spec: Spec, compute: Compute) -> list[str]:
+        return []
 
     def batch(self, spec: Spec) -> str:
         return "it scores on this machine"

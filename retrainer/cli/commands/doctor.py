@@ -47,8 +47,13 @@ def _show(as_json: bool, found: "Check | SmokeCost") -> None:
 
     if isinstance(found, SmokeCost):
         _state_cost(found, sys.stderr if as_json else sys.stdout)
-    elif not as_json:
-        say(f"{found.status:<9}{found.name:<17}{found.detail} {found.remedy or ''}".rstrip())
+        return
+    line = f"{found.status:<9}{found.name:<17}{found.detail} {found.remedy or ''}".rstrip()
+    if not as_json:
+        say(line)
+    elif found.name == "clean-up":
+        # After Ctrl-C there is no JSON to say what is left.
+        print(clean(line), file=sys.stderr)
 
 
 def _state_cost(cost: "SmokeCost", stream: TextIO) -> None:

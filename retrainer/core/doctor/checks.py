@@ -70,7 +70,8 @@ def _data(workspace: Workspace, spec: Spec) -> Finding | str:
 def _compute(workspace: Workspace, spec: Spec) -> Finding:
     workspace.check(spec)
     compute = workspace.resources.preview_compute(spec)
-    return Finding.of(describe_compute(compute), [*compute.notes, *workspace.beyond_limits(spec, compute)])
+    notes = [*compute.notes, *workspace.diagnostics.quota(spec, compute)]
+    return Finding.of(describe_compute(compute), notes + workspace.beyond_limits(spec, compute))
 
 
 def _environment(workspace: Workspace, spec: Spec) -> str:

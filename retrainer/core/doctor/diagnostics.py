@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Protocol
 
+from retrainer.core.records import Compute
 from retrainer.core.spec import Spec
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ class Diagnostics(Protocol):
 
     def mlflow(self, spec: Spec) -> "Finding | str":
         """The tracking server and the registry answer."""
+
+    def quota(self, spec: Spec, compute: Compute) -> list[str]:
+        """Warnings about a target that has no size, so that its preview could check no quota."""
 
     def batch(self, spec: Spec) -> "Finding | str":
         """There is something for the spec's batch endpoint to run on."""

@@ -13,6 +13,7 @@ from retrainer.core.records import Record
 # Starts the name of each smoke test's spec.
 SMOKE_PREFIX = "retrainer-smoke-"
 
+_LOG_LINES = 5
 _GUID = re.compile(r"(?i)\b([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
 _MAILBOX = re.compile(r"[\w.+-]+@(?=[\w-]+\.\w)")
 
@@ -84,7 +85,9 @@ class Diagnosis(Record):
 
 def failed_check(name: str, error: Exception) -> Check:
     if expected := explain(error):
-        return Check(name=name, status="failed", detail=expected.cause, remedy=expected.remedy or None)
+        tail = " | ".join(expected.log.splitlines()[-_LOG_LINES:])
+        detail = f"{expected.cause} Its log ends: {tail}" if tail else expected.cause
+        return Check(name=name, status="failed", detail=detail, remedy=expected.remedy or None)
     # Its text may hold anything.
     detail = f"An unexpected {type(error).__name__} was raised."
     return Check(name=name, status="failed", detail=detail, remedy="`retrainer plan` may show more.")

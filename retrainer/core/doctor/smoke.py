@@ -29,15 +29,18 @@ def write_smoke_project(workspace: Workspace, spec: Spec, folder: Path) -> Spec:
     points = [(draws.random(), draws.random()) for _ in range(_ROWS)]
     rows = [f"{x:.4f},{y:.4f},{'above' if x + y > 1 else 'below'}" for x, y in points]
     (folder / "rows.csv").write_text("\n".join(["x,y,side", *rows, ""]), encoding="utf-8")
+    compute, identity = workspace.diagnostics.smoke_compute(spec), spec.train.identity or {}
+    # A managed identity belongs to the spec's own target.
+    keeps_identity = isinstance(compute, str) or "user" in str(identity.get("type")).lower()
     document = {
         "name": f"{SMOKE_PREFIX}{uuid.uuid4().hex[:8]}",
         "workspace": spec.workspace,
         "tags": spec.tags,
         "data": {"path": "rows.csv", "target": "side"},
-        "compute": workspace.diagnostics.smoke_compute(spec),
+        "compute": compute,
         "train": {
             "inputs": {"model": "linear"},
-            "identity": spec.train.identity,
+            "identity": spec.train.identity if keeps_identity else None,
             "limits": {"timeout": _JOB_SECONDS},
         },
         "sweep": {"sampling_algorithm": "grid", "search_space": {"C": {"type": "choice", "values": [10]}}},

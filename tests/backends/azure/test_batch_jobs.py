@@ -73,6 +73,10 @@ def test_the_budget_limits_a_jobs_time_on_nodes_and_not_its_queue(cloud, azure, 
     with ThreadPoolExecutor(1) as pool:
         cancelled_in_the_queue = pool.submit(pass_time)
         code, _, errors = score()
-    assert (code, "after 1800 s" in errors, "Raise budget.max_node_hours" in errors) == (1, True, True), errors
+    assert (code, "after 1800 s" in errors, "Raise budget.max_node_hours" in errors) == (1, True, True), (
+        errors
+    )
     assert not cancelled_in_the_queue.result()
+    # So that a larger budget needs no new deployment.
+    assert steps()[0].body["limits"]["timeout"] != "PT30M"
     eventually(lambda: pipelines(azure)[0].status == "Canceled")

@@ -96,6 +96,7 @@ def test_a_sound_workspace_passes_every_check(doctor):
             ["deploy.online.instance_type=Standard_DS3_v2"],
             {"online endpoint": "restricted size.*Use Standard_D4ds_v5"},
         ),
+        (lambda azure: azure.cores.clear(), [], {"compute": "No size has quota.*Ask for more quota"}),
         (lambda azure: setattr(azure, "private_link", 502), [], {"login": "private link.*virtual network"}),
         (lambda azure: setattr(azure, "private_link", 401), [], {"login": "private link.*virtual network"}),
         (lambda azure: setattr(azure, "tokens_from", float("inf")), [], {"login": "az login"}),
@@ -155,16 +156,30 @@ def test_a_smoke_test_states_its_cost_tries_the_assumptions_and_cleans_up(doctor
 
 
 def test_a_smoke_test_that_fails_still_cleans_up_and_none_starts_after_a_failed_check(doctor, azure):
-    azure.doomed.append(({"code": "UserError", "message": "Image build failed."}, "azureml-logs/x.txt", ""))
+    error = {"code": "UserError", "message": "Image build failed."}
+    azure.doomed.append((error, "azureml-logs/20_image_build_log.txt", "No matching distribution\n"))
     assert "fix data first" in lines(doctor("data.path=absent.csv", smoke=True), "skipped")["smoke"]
     assert azure.writes() == []
-    found = doctor(smoke=True)
-    assert ("Image build failed" in lines(found, "failed")["smoke"], "clean-up" in lines(found, "ok")) == (
-        True,
-        True,
-    )
+    # The cluster does not exist yet, so the smoke test can use neither it nor its identity.
+    own = ("compute={name: cpu, identity: {type: system_assigned}}", "train.identity.type=managed")
+    found = doctor(*own, smoke=True)
+    assert [job.body.get("identity") for job in azure.jobs.values()] == [None]
+    assert re.search("Image build failed.*No matching distribution", lines(found, "failed")["smoke"])
+    assert "clean-up" in lines(found, "ok")
+    assert azure.storage.names(azure.container("workspaceartifactstore"))
     statuses = {each["id"]: each["status"] for each in found["assumptions"]}
-    assert (statuses["J2"], statuses["C1"], statuses["M1"]) == ("confirmed", "untested", "untested")
+    assert (statuses["J2"], statuses["C1"], statuses["M1"]) == ("confirmed", "refuted", "untested")
+    assert not azure.storage.names(azure.container("workspaceblobstore"))
+
+
+def test_after_ctrl_c_a_clean_up_goes_on_past_a_refusal_and_says_so(cloud, azure, cli, monkeypatch):
+    def interrupt(*_):
+        azure.inject(403, "list_jobs", 9)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("retrainer.core.lifecycle.train", interrupt)
+    code, output, _ = cli("doctor", "--smoke", "--spec", cloud.spec_file)
+    assert (code, bool(re.search("failed +clean-up +Some of .* is left", output))) == (130, True)
     assert not azure.storage.names(azure.container("workspaceblobstore"))
 
 

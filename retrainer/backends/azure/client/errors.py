@@ -70,8 +70,8 @@ def translate_error(
     )
     detail = redacted(_message(failed or error), secrets)
     status, codes = _status(failed)
-    # First, since this has come as 401, 403 and 502.
-    if status and _PRIVATE_LINK.search(detail):
+    # First, since each of these statuses usually means something else.
+    if status in (401, 403, 502) and _PRIVATE_LINK.search(detail):
         return PrivateLinkError(
             f"The workspace's private link keeps this machine out, so it cannot {doing}: {detail}",
             PRIVATE_LINK_REMEDY,

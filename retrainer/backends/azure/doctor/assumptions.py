@@ -5,7 +5,6 @@ Each probe reads through the SDK, and not through the code that relies on the as
 
 from collections.abc import Callable
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from azure.ai.ml import MLClient
@@ -13,11 +12,12 @@ from azure.ai.ml.entities import Model
 
 from retrainer.backends.azure.client import sdk_private
 from retrainer.backends.azure.client.blobs import Blobs
-from retrainer.backends.azure.monitoring.artifacts import artifacts_of
+from retrainer.backends.azure.client.errors import NotFoundError
+from retrainer.backends.azure.doctor.cleanup import recent_jobs_of
+from retrainer.backends.azure.monitoring.artifacts import BUILD_LOG, artifacts_of
 from retrainer.backends.azure.provisioning.region import read_region
 from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG
 from retrainer.backends.azure.submission.submit import submit_job
-from retrainer.backends.azure.targets import RECENT_JOBS
 from retrainer.core.doctor.records import Assumption, failed_check
 from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec
@@ -38,9 +38,8 @@ class _Probes:
 
     def second_put(self) -> bool:
         before = self._job("train")
-        try:
-            submit_job(self._session, before.name, self._workspace.jobs.request(before.name))
-        except UsageError:
+        request = self._workspace.jobs.request(before.name)
+        if self._is_refused(lambda: submit_job(self._session, before.name, request)):
             return True
         after = self._session.call("read the job", lambda client: client.jobs.get(before.name))
         return (after.status, _created(after)) == (before.status, _created(before))
@@ -67,7 +66,8 @@ class _Probes:
         return all(any(n.startswith(start) and n.endswith(end) for n in names) for start, end in places)
 
     def reads_artifacts(self) -> bool:
-        return bool(self._job("score"))
+        job = self._workspace.jobs.get(self._job("score", completed=False).name)
+        return not (job and job.failure and job.failure.kind == "access") and bool(self._job("score"))
 
     def metrics(self) -> bool:
         name = self._job("train").name
@@ -84,7 +84,13 @@ class _Probes:
         return any('C"' in run.data.tags.get("hyperparameters", "") or "C" in run.data.params for run in runs)
 
     def image_builds(self) -> bool:
-        return bool(self._job("train"))
+        job = self._job("train", completed=False)
+        logs = Blobs(self._session).under(artifacts_of(job.name))
+        if any(name.startswith("user_logs/") for name in logs):
+            return True
+        return not (job.status == "Failed" and f"azureml-logs/{BUILD_LOG}" in logs) and bool(
+            self._job("train")
+        )
 
     def quota_by_family(self) -> bool:
         if (region := read_region(self._session, str(self._session.workspace.location))) is None:
@@ -97,7 +103,9 @@ class _Probes:
         return any("mir" in size.uses for size in region.sizes)
 
     def registers_from_job(self) -> bool:
-        return bool(self._model())
+        # Registering is all that follows scoring.
+        self._job("score")
+        return bool(self._session.find("read the model", lambda client: client.models.get(self._name, "1")))
 
     def fixed_version(self) -> bool:
         before, other = self._model(), self._job("train").name
@@ -110,19 +118,22 @@ class _Probes:
                 Model(name=self._name, version="1", type="mlflow_model", path=path)
             )
 
-        try:
-            self._session.call("overwrite a version", overwrite)
-        except UsageError:
+        if self._is_refused(lambda: self._session.call("overwrite a version", overwrite)):
             return True
         return bool(self._model().path == before.path)
 
     @cached_property
     def _jobs(self) -> list[Any]:
-        """Without the filter by tag, which is itself an assumption."""
-        recent = self._session.call(
-            "list the jobs", lambda c: [*islice(filter(None, c.jobs.list()), RECENT_JOBS)]
-        )
-        return [job for job in recent if job.name.startswith(f"{self._name}-")]
+        return recent_jobs_of(self._session, self._name)
+
+    def _is_refused(self, send: Callable[[], object]) -> bool:
+        try:
+            send()
+        except NotFoundError:
+            raise
+        except UsageError:
+            return True
+        return False
 
     def _job(self, step: str, *, completed: bool = True) -> Any:
         for job in self._jobs:

@@ -3,16 +3,25 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.errors import NotFoundError
+from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.monitoring.artifacts import artifacts_of
+from retrainer.backends.azure.targets import RECENT_JOBS
 from retrainer.core.errors import RetrainerError
 
 if TYPE_CHECKING:
     from retrainer.backends.azure.workspace import AzureWorkspace
+
+
+def recent_jobs_of(session: Session, name: str) -> list[Any]:
+    """Without the filter by tag, which is itself an assumption."""
+    recent = session.call("list the jobs", lambda c: [*islice(filter(None, c.jobs.list()), RECENT_JOBS)])
+    return [job for job in recent if job.name.startswith(f"{name}-")]
 
 
 def clean_up(workspace: "AzureWorkspace", name: str) -> None:
@@ -31,10 +40,13 @@ def clean_up(workspace: "AzureWorkspace", name: str) -> None:
 
     def delete_files(job: str) -> None:
         found = jobs.get(job)
-        for each in (job, *(trial.name for trial in (found.trials if found else ()))):
-            Blobs(session).delete_all(artifacts_of(each))
+        # The report of a failure points to its log.
+        if found and found.status != "failed":
+            for each in (job, *(trial.name for trial in found.trials)):
+                Blobs(session).delete_all(artifacts_of(each))
 
-    names = [entry.name for entry in jobs.list(name)]
+    names: list[str] = []
+    attempt(lambda: names.extend(job.name for job in recent_jobs_of(session, name)))
     for step in (jobs.cancel, delete_files, partial(archive, "jobs")):
         for job in names:
             attempt(partial(step, job))

@@ -4,12 +4,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from retrainer.backends.azure.client.blobs import Blobs, datastore, folder_of
-from retrainer.backends.azure.client.errors import BLOB_ROLE, ForbiddenError, NotFoundError
+from retrainer.backends.azure.client.errors import BLOB_ROLE, QUOTA_REMEDY, ForbiddenError, NotFoundError
 from retrainer.backends.azure.doctor.assumptions import probe_assumptions
 from retrainer.backends.azure.doctor.cleanup import clean_up
 from retrainer.backends.azure.doctor.permissions import permissions_at
 from retrainer.backends.azure.endpoints.batch import on_batch_compute
 from retrainer.backends.azure.provisioning import compute
+from retrainer.backends.azure.provisioning.quota_and_prices import UNCHECKED
 from retrainer.backends.azure.provisioning.region import read_region
 from retrainer.backends.azure.submission import job_identity
 from retrainer.backends.azure.submission.job_yaml import CREATABLE, intended_compute
@@ -17,6 +18,7 @@ from retrainer.backends.azure.targets import find_target
 from retrainer.core.doctor.records import Assumption, Finding
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.formatting import counted, describe_compute
+from retrainer.core.records import Compute
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath
 from retrainer.training.common.errors import listed
@@ -90,7 +92,7 @@ class AzureDiagnostics:
         if asked != "useridentity" and has_own:
             return Finding(
                 detail=f"{cause}, so jobs use the managed identity of {target}, whose roles cannot be read.",
-                remedy=f"That identity needs {BLOB_ROLE} on the storage. `doctor --smoke` tries it.",
+                remedy=f"That identity needs {BLOB_ROLE} on the storage.",
                 warns=True,
             )
         if asked not in ("", "useridentity"):
@@ -114,6 +116,18 @@ class AzureDiagnostics:
         session.call("reach MLflow", lambda _: session.mlflow.search_experiments(max_results=1))
         versions = session.find(f"list the versions of {spec.name}", lambda c: [*c.models.list(spec.name)])
         return f"the tracking server answers, and the registry has {counted(len(versions or ()), 'version')}"
+
+    def quota(self, spec: Spec, compute: Compute) -> list[str]:
+        if compute.size or compute.type != "serverless":
+            return []
+        if (region := read_region(self._session, str(self._session.workspace.location))) is None:
+            return [UNCHECKED]
+        nodes = spec.train.resources.instance_count
+        if region.sizes and not any(
+            region.has_quota(each, nodes, spot=compute.spot) for each in region.sizes
+        ):
+            raise RetrainerError(f"No size has quota for a job in {region.location}.", QUOTA_REMEDY)
+        return []
 
     def batch(self, spec: Spec) -> Finding:
         target = compute.preview(self._session, on_batch_compute(spec))

@@ -24,7 +24,6 @@ from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, inte
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.errors import UsageError
-from retrainer.core.jobs.budget import batch_seconds
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import ModelVersion
@@ -87,7 +86,7 @@ class AzureBatch(AzureEndpoints):
         """Registers the pipeline, and returns its id."""
         assert model.lineage is not None
         assert spec.deploy.batch is not None
-        data, code, timeout = model.lineage.data, bundled_code(), batch_seconds(spec)
+        data, code, timeout = model.lineage.data, bundled_code(), spec.deploy.batch.timeout
         # What will be scored is not known yet. It is most likely beside the training data.
         identity = identity_for(self._session, cluster, map(str, [spec.deploy.batch.input, spec.data.path]))
         reader = environments.ensure(

@@ -52,6 +52,11 @@ class AzureOnline(AzureEndpoints):
     def ensure(self, spec: Spec, name: str) -> Endpoint:
         if found := self._find(name):
             _compare(found, _online(spec))
+        # That size gives a deployment the same name as no size does.
+        for each in self._listed(name) if found and _online(spec).instance_type == DEFAULT_SIZE else ():
+            if DEFAULT_SIZE_TAG in (each.tags or {}) and each.instance_type.lower() != DEFAULT_SIZE.lower():
+                until = "the next version, or any other change to deploy.online"
+                emit(Note(f"{each.name} stays on {each.instance_type} until {until}."))
         return super().ensure(spec, name)
 
     def settings(self, spec: Spec) -> Document:
@@ -141,10 +146,13 @@ class AzureOnline(AzureEndpoints):
         if wanted.instance_type:
             vm_sizes.check_size(wanted.instance_type)
             return wanted.instance_type
-        for each in self._listed(spec.deploy.name_of("online", spec.name)):
+        endpoint = self._find(name := spec.deploy.name_of("online", spec.name))
+        for each in self._listed(name):
             size = str(getattr(each, "instance_type", None))
             is_default = DEFAULT_SIZE_TAG in (each.tags or {}) or size.lower() == DEFAULT_SIZE.lower()
-            if is_default and version_in(each.name) and each.provisioning_state != "Failed":
+            # One that Azure calls failed may still be answering, and is then repaired where it is.
+            in_use = each.provisioning_state != "Failed" or self._traffic(endpoint).get(each.name)
+            if is_default and version_in(each.name) and in_use:
                 return size
         nodes = reserved_instances(DEFAULT_SIZE, wanted.instance_count)
         # With room for a rollout, if any size has that.

@@ -13,7 +13,7 @@ from retrainer.core.spec.references import DatastorePath
 
 # Of one process, or of the first of several.
 _USER_LOG = re.compile(r"(?:retry_(\d+)/)?std_log(?:_process_0+)?\.txt")
-_SWEEP_LOG, _BUILD_LOG = "hyperdrive.txt", "20_image_build_log.txt"
+_SWEEP_LOG, BUILD_LOG = "hyperdrive.txt", "20_image_build_log.txt"
 
 
 def artifacts_of(job: str) -> DatastorePath:
@@ -78,7 +78,7 @@ def _log_files(blobs: Blobs, job: str, *, finished: bool) -> list[tuple[Datastor
     names = [starts[number] for number in sorted(starts)]
     if not names:
         files = blobs.under(folder := artifacts_of(job) / "azureml-logs")
-        names = [name for name in (_SWEEP_LOG, *[_BUILD_LOG] * finished) if name in files][:1]
+        names = [name for name in (_SWEEP_LOG, *[BUILD_LOG] * finished) if name in files][:1]
     return [(folder / name, files[name].size) for name in names]
 
 

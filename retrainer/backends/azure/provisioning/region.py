@@ -66,6 +66,9 @@ class Region:
         """None if the region names this use for no size at all."""
         return use in size.uses if any(use in each.uses for each in self.sizes) else None
 
+    def has_quota(self, size: Size, nodes: int, *, spot: bool) -> bool:
+        return all(each.limit >= size.cores * nodes for each in self.quotas(size, spot=spot))
+
     def default_size(self, use: Use, nodes: int, *, spot: bool = False) -> Size | None:
         """The cheapest small CPU size with quota for that many nodes, of a current series if there is one."""
 
@@ -76,7 +79,7 @@ class Region:
                 and vm_sizes.is_general_purpose(size.name)
                 and self.offers(size, use) is not False
                 and (size.takes_spot or not spot)
-                and all(each.limit >= size.cores * nodes for each in self.quotas(size, spot=spot))
+                and self.has_quota(size, nodes, spot=spot)
             )
 
         def rank(size: Size) -> tuple[object, ...]:

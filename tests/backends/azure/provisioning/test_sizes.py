@@ -9,6 +9,7 @@ from retrainer.backends.azure.provisioning.vm_sizes import is_restricted
 from retrainer.backends.azure.submission.job_yaml import intended_compute
 from retrainer.core.errors import RetrainerError
 from retrainer.core.plan import make_plan
+from tests.endpoints import roll_out, train
 from tests.stand_in.access import READER
 from tests.stand_in.profiles import new_subscription
 
@@ -33,7 +34,9 @@ def test_a_new_subscription_gets_a_current_size_and_keeps_it(cloud, azure, compu
 
 def test_the_default_cluster_of_release_0_1_0_stays_in_use(cloud, azure):
     theirs = ensure(cloud, "{size: Standard_DS3_v2, max_instances: 2}")
-    assert theirs.name == intended_compute(cloud.spec("compute.max_instances=2")).name == "retrainer-c46d0574d"
+    assert (
+        theirs.name == intended_compute(cloud.spec("compute.max_instances=2")).name == "retrainer-c46d0574d"
+    )
     azure.cores["standardDDSv5Family"] = 48
     found = ensure(cloud, "{max_instances: 2}")
     assert (found.name, found.size, found.notes, len(azure.computes)) == (
@@ -118,3 +121,20 @@ def test_without_reader_the_documented_size_is_sent_unchecked(cloud, azure):
         None,
     )
     assert "Reader on the subscription" in planned.notes[0]
+
+
+def test_a_serving_deployment_keeps_its_size_when_it_is_repaired(cloud, azure, cli, prefect_server):
+    train(cloud, 1, online=True)
+    roll_out(cloud)
+    deployments = azure.endpoints["online"]["churn-online"].deployments
+    (name,) = deployments
+    deployments[name]["properties"]["provisioningState"] = "Failed"
+    azure.cores["standardDDSv5Family"] = 48
+    assert roll_out(cloud).online.changed
+    assert deployments[name]["properties"]["instanceType"] == "Standard_DS3_v2"
+
+    deployments[name]["properties"]["instanceType"] = "Standard_D4ds_v5"
+    errors = cli("deploy", "--set=deploy.online={instance_type: Standard_DS3_v2}", "--spec", cloud.spec_file)[
+        2
+    ]
+    assert f"{name} stays on Standard_D4ds_v5 until the next version" in errors
