@@ -13,6 +13,7 @@ from retrainer.core.jobs.heartbeat import cancel_jobs_of
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.triggers import Schedule
 from retrainer.core.workspace import Workspace
+from retrainer.flows.monitoring import monitor_unattended
 from retrainer.flows.scoring import score_batch_unattended
 from retrainer.flows.unattended import retrain_unattended
 from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL
@@ -32,6 +33,8 @@ class FlowKind:
     schedule_of: Callable[[Spec], Schedule]
     # Given the spec's name, a cancelled run and the time of its cancel. Returns the jobs to report.
     stop_jobs: Callable[[Workspace, str, FlowRun, datetime], list[str]]
+    # Whether a spec has such a deployment.
+    is_wanted: Callable[[Spec], bool] = lambda spec: True
 
 
 def _stop_training(workspace: Workspace, name: str, run: FlowRun, since: datetime) -> list[str]:
@@ -61,4 +64,16 @@ SCORING = FlowKind(
     "deploy.batch",
     lambda spec: spec.deploy.batch or Schedule(),
     _stop_scoring,
+    lambda spec: bool(spec.deploy.batch and spec.deploy.batch.input),
 )
+MONITORING = FlowKind(
+    monitor_unattended,
+    "Monitors",
+    notifications.MONITORING,
+    ".monitor",
+    "monitor",
+    lambda spec: spec.monitor or Schedule(),
+    _stop_training,
+    lambda spec: spec.monitor is not None,
+)
+FLOW_KINDS = (RETRAINING, SCORING, MONITORING)

@@ -14,7 +14,7 @@ from retrainer.core.errors import UsageError
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.report.summary import escape_markdown
 from retrainer.core.spec import Spec
-from retrainer.deployments.flow_kinds import RETRAINING, SCORING, FlowKind
+from retrainer.deployments.flow_kinds import FLOW_KINDS, RETRAINING, FlowKind
 from retrainer.flows.unattended import NAME_VARIABLE, SPEC_VARIABLE, WORKSPACE_VARIABLE
 
 HEARTBEAT_SECONDS = 30
@@ -72,13 +72,14 @@ def register(
 
 
 def flow_kinds_of(client: SyncPrefectClient, spec: Spec) -> list[FlowKind]:
-    """Scoring stays among them once deployed, so that a schedule that has left the spec is removed."""
-    if not (spec.deploy.batch and spec.deploy.batch.input):
-        try:
-            client.read_deployment_by_name(f"{SCORING.flow.name}/{spec.name}")
-        except ObjectNotFound:
-            return [RETRAINING]
-    return [RETRAINING, SCORING]
+    """A flow stays among them once deployed, so that a schedule that has left the spec is removed."""
+
+    def is_deployed(kind: FlowKind) -> bool:
+        with suppress(ObjectNotFound):
+            return bool(client.read_deployment_by_name(f"{kind.flow.name}/{spec.name}"))
+        return False
+
+    return [kind for kind in FLOW_KINDS if kind.is_wanted(spec) or is_deployed(kind)]
 
 
 def describe_triggers(spec: Spec, flow_kind: FlowKind = RETRAINING) -> str:

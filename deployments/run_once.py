@@ -28,9 +28,16 @@ def run_once(
     workspace: str | None,
     accept_rows: str = "",
 ) -> RunResult:
+    with from_a_command(home):
+        return retrain(str(spec), list(overrides), force, workspace, accept_rows)
+
+
+@contextmanager
+def from_a_command(home: Path) -> Iterator[None]:
+    """Gives the flows that are called inside the block a server, and keeps Prefect off the terminal."""
     with _quiet_console(), _server(home):
         try:
-            return retrain(str(spec), list(overrides), force, workspace, accept_rows)
+            yield
         except httpx.HTTPError as error:
             raise RetrainerError(
                 f"The Prefect server failed during the run ({type(error).__name__}).",

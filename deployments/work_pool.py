@@ -28,7 +28,7 @@ def deploy_to_pool(
 ) -> UUID:
     """Deploy a spec to a Prefect work pool. Its workers need retrainer, and the spec at the same path.
 
-    Batch scoring, where the spec has an input for it, is deployed too.
+    Monitoring is deployed too if the spec asks for it, and so is batch scoring if the spec has an input.
 
     Args:
         spec: The spec file.

@@ -1,6 +1,7 @@
 """The Prefect flows."""
 
+from retrainer.flows.monitoring import monitor
 from retrainer.flows.retraining import retrain
 from retrainer.flows.scoring import score_batch
 
-__all__ = ["retrain", "score_batch"]
+__all__ = ["monitor", "retrain", "score_batch"]

@@ -4,6 +4,7 @@ from typing import cast
 
 from prefect.states import Completed
 
+from retrainer.core.report.tables import headline
 from retrainer.core.result import RunResult
 
 
@@ -13,4 +14,5 @@ def final_state(result: RunResult) -> RunResult:
     Prefect takes a returned state for the run's own, and hands its data to the caller.
     """
     name = "Completed" if result.outcome in ("promoted", "unchanged") else result.outcome.capitalize()
-    return cast(RunResult, Completed(name=name, message=result.reason, data=result))
+    said = f"{headline(result.model.name, result)} " if result.outcome == "promoted" and result.model else ""
+    return cast(RunResult, Completed(name=name, message=said + result.reason, data=result))

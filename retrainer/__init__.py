@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         UsageError,
     )
     from retrainer.core.records import (
+        Alarm,
         BatchResult,
         ChampionOnNewRows,
         Comparison,
@@ -37,15 +38,20 @@ if TYPE_CHECKING:
         Deployed,
         Environment,
         Judgement,
+        Measurement,
+        MonitorResult,
+        OddColumn,
+        Period,
         Serving,
         Work,
     )
     from retrainer.core.result import DataSummary, JobSummary, ModelSummary, RunResult, TrialSummary
     from retrainer.core.spec import Spec, load_spec
     from retrainer.deployments.work_pool import deploy_to_pool
-    from retrainer.flows import retrain, score_batch
+    from retrainer.flows import monitor, retrain, score_batch
 
 __all__ = [
+    "Alarm",
     "BatchResult",
     "BuildError",
     "ChampionOnNewRows",
@@ -59,7 +65,11 @@ __all__ = [
     "JobError",
     "JobSummary",
     "Judgement",
+    "Measurement",
     "ModelSummary",
+    "MonitorResult",
+    "OddColumn",
+    "Period",
     "RetrainerError",
     "RowsStoppedError",
     "RunResult",
@@ -72,6 +82,7 @@ __all__ = [
     "__version__",
     "deploy_to_pool",
     "load_spec",
+    "monitor",
     "retrain",
     "score_batch",
 ]

@@ -11,6 +11,7 @@ from retrainer.tasks.endpoints import deploy, score_rows
 from retrainer.tasks.environment import build_environment
 from retrainer.tasks.evaluation import gate
 from retrainer.tasks.model import register_model
+from retrainer.tasks.monitoring import judge_health, measure_predictions
 from retrainer.tasks.runtime.run_guard import guard_run
 from retrainer.tasks.sweep import run_sweep
 from retrainer.tasks.training import submit_training
@@ -23,6 +24,8 @@ __all__ = [
     "ensure_compute",
     "gate",
     "guard_run",
+    "judge_health",
+    "measure_predictions",
     "register_data",
     "register_model",
     "run_sweep",

@@ -6,6 +6,7 @@ from retrainer.core.checks import cache
 from retrainer.core.data.pinned_files import SettledFiles, pin_files
 from retrainer.core.formatting import describe_data
 from retrainer.core.lifecycle import prepare_and_check
+from retrainer.core.monitoring.measurement import has_degraded_alarm
 from retrainer.core.new_rows.job_tags import claim_degraded_notification
 from retrainer.core.notifications import degraded_notification
 from retrainer.core.records import Connection, Dataset, NewRows
@@ -48,7 +49,9 @@ def register_data(
     with open_run(connection, spec, force) as (workspace, run):
 
         def notify_if_degraded(found: NewRows) -> None:
-            if found.notice and claim_degraded_notification(workspace.jobs, found.job, run):
+            if not found.notice or has_degraded_alarm(workspace, spec):
+                return
+            if claim_degraded_notification(workspace.jobs, found.job, run):
                 send_notification(
                     degraded_notification(spec.name, found), spec.notify, run.id, flow_run_url()
                 )

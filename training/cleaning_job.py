@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 from .common.errors import exit_code_of
-from .common.files import READING_FILE, ROWS_FILE, SCHEMA_FILE
+from .common.files import BASELINE_FILE, READING_FILE, ROWS_FILE, SCHEMA_FILE
 from .dataset.read_options import Reading
+from .monitoring.baseline import Baseline
+from .monitoring.inputs import input_warnings
 from .prepare.scoring_rows import clean_rows
 
 
@@ -23,9 +25,9 @@ def main() -> None:
     files = [path for path in args.data.rglob("*") if path.is_file()]
     source = files[0] if len(files) == 1 else args.data
     args.output.mkdir(parents=True, exist_ok=True)
-    for note in clean_rows(
-        source, args.output / ROWS_FILE, Reading(**given["reading"]), given["target"], schema
-    ):
+    rows = args.output / ROWS_FILE
+    notes = clean_rows(source, rows, Reading(**given["reading"]), given["target"], schema)
+    for note in notes + input_warnings(rows, Baseline(**json.loads(Path(BASELINE_FILE).read_bytes()))):
         print(f"Note: {note}")
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from .common.errors import exit_code_of
+from .common.files import LOGGING_FILE
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
+from .scoring.prediction_log import Logging, log_file
 from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE, read_as_text
 from .scoring.scorer import Scorer
 
@@ -35,11 +37,17 @@ def main() -> None:
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--holdout", type=json.loads, help="its target, task and slices, as JSON")
     parser.add_argument("--stream", action="store_true", help="hold only some of the rows at a time")
+    parser.add_argument("--log", type=Path, help="with --stream, the folder for the prediction log")
     args = parser.parse_args()
     scorer = Scorer(args.model, json.loads(args.schema.read_text(encoding="utf-8")))
     args.output.mkdir(parents=True, exist_ok=True)
     if args.stream:
         _stream(scorer, args.data, args.output / PREDICTIONS_FILE)
+        if args.log and (logging := Logging.read(Path(LOGGING_FILE))):
+            try:
+                log_file(logging, args.data, args.output / PREDICTIONS_FILE, args.log)
+            except OSError as error:
+                print(f"Note: The predictions could not be logged: {error.strerror}.")
         return
     predictions = scorer.table(rows := scorer.read(args.data))
     predictions.to_csv(args.output / PREDICTIONS_FILE, index=False)

@@ -9,6 +9,7 @@ from prefect.states import Cancelled
 
 from retrainer.deployments.serve.resume_policy import after_restart
 from retrainer.deployments.serve.served_spec import ServedSpec
+from retrainer.tasks.runtime.cancellation import log_stopped_job
 from retrainer.tasks.runtime.resume_flow_run import SHUTDOWN_MESSAGE
 
 # A request to create a job may still land after its flow has been killed.
@@ -53,3 +54,4 @@ class Cancellations:
             time.sleep(pause)
             for name in served.flow_kind.stop_jobs(served.workspace, served.name, run, since):
                 served.say(f"job {name} is stopped.")
+                log_stopped_job(served.runs.client, run.id, name)

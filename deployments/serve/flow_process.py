@@ -11,11 +11,12 @@ from uuid import UUID
 from prefect import get_client
 from prefect.exceptions import Abort, Pause
 
-from retrainer.deployments.flow_kinds import RETRAINING, SCORING
+from retrainer.deployments.flow_kinds import FLOW_KINDS, RETRAINING
 from retrainer.tasks.runtime.prefect_private import execute_flow_run
 
 if __name__ == "__main__":
     with get_client(sync_client=True) as client:
         run = client.read_flow_run(UUID(sys.argv[1]))
     with suppress(Abort, Pause):
-        execute_flow_run((SCORING if sys.argv[2:] == [SCORING.flow.name] else RETRAINING).flow, run)
+        kind = next((each for each in FLOW_KINDS if sys.argv[2:] == [each.flow.name]), RETRAINING)
+        execute_flow_run(kind.flow, run)

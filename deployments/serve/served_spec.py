@@ -13,13 +13,15 @@ from prefect.utilities.urls import url_for
 from retrainer.core.errors import UsageError
 from retrainer.core.events import Output, emit
 from retrainer.core.notifications import Notification
+from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec, load_spec
 from retrainer.core.system.state_dir import connection_for, service_folder
 from retrainer.core.workspace import Workspace
-from retrainer.deployments.flow_kinds import RETRAINING, FlowKind
+from retrainer.deployments.flow_kinds import MONITORING, RETRAINING, SCORING, FlowKind
 from retrainer.deployments.serve.flow_runs import FlowRuns
 from retrainer.deployments.serve.state_file import ServiceState
 from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.artifacts import publish_manual_change
 from retrainer.tasks.runtime.send_notifications import send_notification
 
 
@@ -44,6 +46,7 @@ class ServedSpec:
         self.memory = ServiceState(service_folder(self.home) / f"{self.title}.json")
         self._client, self._register = client, partial(register, client, flow_kind=flow_kind)
         self._deployment = self._register(spec)
+        self._champion: ModelVersion | None = None
 
     @property
     def workspace(self) -> Workspace:
@@ -76,11 +79,18 @@ class ServedSpec:
         if spec.name != self.name:
             raise UsageError(f"{spec.file} now names {spec.name}.", "Restart the service to serve that.")
         if spec != self.spec:
-            scores = [bool(each.deploy.batch and each.deploy.batch.input) for each in (self.spec, spec)]
-            if scores == [False, True] and self.flow_kind is RETRAINING:
-                self.say("restart the service if it is not yet serving batch scoring.")
+            for kind, what in ((SCORING, "batch scoring"), (MONITORING, "monitoring")):
+                if kind.is_wanted(spec) and not kind.is_wanted(self.spec) and self.flow_kind is RETRAINING:
+                    self.say(f"restart the service if it is not yet serving {what}.")
             self._deployment, self.spec = self._register(spec), spec
             self.say("the spec has changed, and is served as it now is.")
+
+    def follow_champion(self) -> None:
+        """A rollback may be made from anywhere, and with no server to tell."""
+        champion = next(reversed(self.workspace.models.versions(self.name)), None)
+        if champion and champion != self._champion:
+            publish_manual_change(self._client, self.spec, champion)
+            self._champion = champion
 
     def say(self, text: str) -> None:
         emit(Output(f"{self.title}: {text}"))

@@ -18,6 +18,7 @@ from prefect.settings import get_current_settings
 from retrainer.core.backends import BACKENDS
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.events import Note, emit
+from retrainer.core.report.links import Addresses, links_of
 from retrainer.core.spec import Spec
 from retrainer.core.system.state_dir import (
     check_format,
@@ -35,6 +36,7 @@ from retrainer.deployments.serve.reconciler import Reconciler
 from retrainer.deployments.serve.runner import Runner
 from retrainer.deployments.serve.served_spec import Register, ServedSpec
 from retrainer.deployments.servers.external import check_server
+from retrainer.deployments.servers.pages import pages_server
 from retrainer.deployments.servers.persistent import DEFAULT_PORT, persistent_server
 from retrainer.deployments.servers.prefect_server import Server
 from retrainer.deployments.work_pool import register_in_pool
@@ -44,6 +46,8 @@ from retrainer.tasks.runtime.prefect_private import drain_events
 NEAR_SECONDS: float = 2
 FAR_SECONDS = 5
 STOP_SECONDS = 8
+# From the Prefect server's port to that of the histories and reports. MLflow's UIs lie between.
+_PAGES_OFFSET = 10
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class Link:
     name: str
     url: str
     remark: str = ""
+    # Where a person should start, if `url` is for programs.
+    page: str = ""
 
 
 @contextmanager
@@ -96,8 +102,9 @@ def serving(
         links += [
             Link(each.title, each.page, describe_triggers(each.spec, each.flow_kind)) for each in served
         ]
-        if server and mlflow_ui:
-            links += _mlflow_uis(stack, periodic, specs, urlsplit(server.url).port or 0)
+        first_port = (urlsplit(server.url).port or 0) if server else DEFAULT_PORT
+        uis = _mlflow_uis(stack, periodic, specs, first_port) if server and mlflow_ui else {}
+        links += [*uis.values(), *_pages(stack, served, uis, first_port + _PAGES_OFFSET)]
         stack.callback(_stop, periodic, _start(periodic, served, pooled=bool(pool)))
         yield links
 
@@ -143,9 +150,11 @@ def _revive(server: Server) -> None:
             raise
 
 
-def _mlflow_uis(stack: ExitStack, periodic: PeriodicWork, specs: Sequence[Spec], port: int) -> list[Link]:
+def _mlflow_uis(
+    stack: ExitStack, periodic: PeriodicWork, specs: Sequence[Spec], port: int
+) -> dict[Path, Link]:
     homes = {home_beside(spec.file): spec for spec in reversed(specs) if BACKENDS[spec.workspace].embedded}
-    links = []
+    links = {}
     for number, (home, spec) in enumerate(reversed(homes.items()), 1):
         from retrainer.backends import open_workspace
         from retrainer.deployments.servers.mlflow_ui import MlflowUi
@@ -154,8 +163,17 @@ def _mlflow_uis(stack: ExitStack, periodic: PeriodicWork, specs: Sequence[Spec],
         ui = MlflowUi(home, port + number, service_folder(home) / "mlflow.ui.log")
         stack.callback(ui.stop)
         periodic.repeat("show MLflow", ui.check, 5)
-        links.append(Link("MLflow", ui.url, f"It shows {home}." * (len(homes) > 1)))
+        links[home] = Link("MLflow", ui.url, f"It shows {home}." * (len(homes) > 1), ui.runs_page(spec.name))
     return links
+
+
+def _pages(stack: ExitStack, served: Sequence[ServedSpec], uis: Mapping[Path, Link], port: int) -> list[Link]:
+    models = [each for each in served if each.flow_kind is RETRAINING]
+    url = stack.enter_context(pages_server([partial(getattr, each, "spec") for each in models], port))
+    for each in models:
+        ui = uis.get(each.home) if BACKENDS[each.spec.workspace].embedded else None
+        Addresses(pages=url, mlflow=ui.url if ui else "").save(each.home, each.name)
+    return [Link(f"{each.name}.history", links_of(each.home, each.name, None).history) for each in models]
 
 
 def _start(periodic: PeriodicWork, served: Sequence[ServedSpec], *, pooled: bool) -> list[Runner]:
@@ -177,6 +195,8 @@ def _start(periodic: PeriodicWork, served: Sequence[ServedSpec], *, pooled: bool
         periodic.repeat(f"check when {name} last ran", partial(alerts.report_overdue, each), 5 * tick)
         seconds = BACKENDS[each.spec.workspace].job_list_interval
         periodic.repeat(f"check the jobs of {name}", partial(alerts.report_abandoned, each), seconds)
+        pause = 2 * tick if BACKENDS[each.spec.workspace].embedded else seconds
+        periodic.repeat(f"follow the champion of {name}", each.follow_champion, pause)
     return runners
 
 

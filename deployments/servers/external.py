@@ -7,6 +7,8 @@ from prefect import get_client
 from prefect.settings import get_current_settings
 
 from retrainer.core.errors import RetrainerError
+from retrainer.core.records import ModelVersion
+from retrainer.core.spec import Spec
 
 
 def check_server(remedy: str) -> None:
@@ -32,6 +34,19 @@ def describe_server() -> str:
                 "Check PREFECT_API_URL, and PREFECT_API_KEY or PREFECT_API_AUTH_STRING.",
             ) from None
     return f"the server at {_host()} answers"
+
+
+def tell_of_manual_change(spec: Spec, champion: ModelVersion) -> None:
+    """Does nothing if no server is configured."""
+    if not get_current_settings().api.url:
+        return
+    from retrainer.tasks.runtime.artifacts import publish_manual_change
+
+    try:
+        with get_client(sync_client=True) as client:
+            publish_manual_change(client, spec, champion)
+    except httpx.HTTPError as error:
+        raise RetrainerError(f"The Prefect server at {_host()} failed ({type(error).__name__}).") from None
 
 
 def _host() -> str:

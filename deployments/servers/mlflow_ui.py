@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from retrainer.backends.local.mlflow_store.database import uri_of
+from retrainer.backends.local.mlflow_store.tracker import Tracker
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.errors import RetrainerError
 from retrainer.deployments.servers.child_process import ChildProcess
@@ -15,6 +16,7 @@ class MlflowUi:
     def __init__(self, home: Path, preferred_port: int, log: Path) -> None:
         """The workspace must have been connected to, or MLflow would make its database unsafely."""
         layout, port = Layout(home), _free_port(preferred_port)
+        self._layout = layout
         self.url = f"http://127.0.0.1:{port}"
         argv = ["mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
         argv += [f"--backend-store-uri={uri_of(layout.database)}", "--no-serve-artifacts"]
@@ -23,6 +25,11 @@ class MlflowUi:
         # Its job runners are half a dozen processes, for features that a training run does not use.
         env |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         self._process = ChildProcess(argv, env, log)
+
+    def runs_page(self, experiment: str) -> str:
+        """The UI's first page is about traces, which a training run has none of."""
+        number = Tracker(self._layout).experiment(experiment)
+        return f"{self.url}/#/experiments/{number}/runs"
 
     def check(self) -> None:
         if self._process.exit_code is not None:

@@ -22,6 +22,7 @@ from retrainer.cli.commands import (
     job,
     job_submit,
     model,
+    monitor,
     predict,
     run,
     serve,
@@ -48,6 +49,8 @@ for command in (
     serve.serve,
     deploy.deploy,
     predict.predict,
+    monitor.monitor,
+    monitor.history,
     export.export,
     collect_garbage,
 ):

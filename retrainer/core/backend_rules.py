@@ -33,6 +33,8 @@ def unsupported_locally(spec: "Spec") -> Refusals:
         yield "this data is in Azure. Set workspace to azure, or download it.", "data", "path"
     if spec.deploy.batch and isinstance(spec.deploy.batch.input, str):
         yield "this data is in Azure. Set workspace to azure, or download it.", "deploy", "batch", "input"
+    if spec.monitor and isinstance(spec.monitor.labels, str):
+        yield "this data is in Azure. Set workspace to azure, or download it.", "monitor", "labels"
     if train.launches_pytorch:
         if mistake := train.distribution_mistake():
             yield mistake[0], "train", *mistake[1:]

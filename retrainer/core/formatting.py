@@ -125,6 +125,21 @@ def describe_split(rule: SplitRule) -> str:
     )
 
 
+def describe_holdout(data: Dataset) -> str:
+    """Which rows were held out, and when they are from."""
+    if data.task is None:
+        return "none"
+    rule = describe_split(data.preparation.rule)
+    ends = {"after": data.trained_until, "up to": data.refit_until}
+    span = [
+        f"{word} {describe_time(t, dated=data.time_is_date)}" for word, t in ends.items() if t is not None
+    ]
+    if span:
+        return f"{rule}: {counted(data.holdout_rows, 'row')} {', '.join(span)}"
+    read = f" of the data as it was on {data.taken:%Y-%m-%d}" if data.taken else ""
+    return f"{rule}: {counted(data.holdout_rows, 'row')}{read}"
+
+
 def describe_scores(verdict: Verdict) -> str:
     kind = "self-reported" if verdict.self_reported else "holdout"
     sides = {"challenger": verdict.challenger, "champion": verdict.champion}

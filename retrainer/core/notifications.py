@@ -5,18 +5,19 @@ from datetime import datetime
 from typing import Any
 
 from retrainer.core.jobs.heartbeat import last_heartbeat
-from retrainer.core.records import Job, NewRows
+from retrainer.core.records import Alarm, Job, MonitorResult, NewRows
 from retrainer.core.report.tables import headline
 from retrainer.core.result import RunResult
 from retrainer.core.spec.sections.notify import Kind
 
 # What a run that failed was doing.
-RETRAINING, SCORING = "Retraining", "Batch scoring with"
+RETRAINING, SCORING, MONITORING = "Retraining", "Batch scoring with", "Monitoring"
 DATA_EVENT = "retrainer.data.arrived"
 _EVENTS: dict[Kind, str] = {
     "promoted": "retrainer.model.promoted",
     "kept": "retrainer.model.kept",
     "degraded": "retrainer.model.degraded",
+    "suspect_inputs": "retrainer.model.suspect_inputs",
     "failed": "retrainer.run.failed",
     "overdue": "retrainer.run.overdue",
     "abandoned": "retrainer.job.abandoned",
@@ -58,6 +59,33 @@ def degraded_notification(name: str, found: NewRows) -> Notification:
     facts = found.champion.model_dump(exclude={"degraded"}) | {"job": found.job}
     message = " ".join([found.notice, *(each.text for each in found.findings)])
     return Notification("degraded", name, f"The champion of {name} has degraded.", message, found.job, facts)
+
+
+def alarm_notification(name: str, alarm: Alarm, result: MonitorResult) -> Notification:
+    period = next(e for e in result.periods if (e.start, e.version) == (alarm.period, alarm.version))
+    facts: dict[str, Any] = {
+        "version": alarm.version,
+        "period": str(alarm.period),
+        "report": str(result.report),
+    }
+    if alarm.kind == "degraded":
+        subject = f"The champion of {name} has degraded."
+        # The same keys as when a run's check finds it.
+        facts |= period.model_dump(include={"metric", "score", "expected"}) | {
+            "rows": period.scored_rows,
+            "job": None,
+        }
+    else:
+        subject, facts["columns"] = f"The inputs of {name} seem broken.", list(alarm.columns)
+    return Notification(alarm.kind, name, subject, alarm.message, alarm_key(alarm, result), facts)
+
+
+def alarm_key(alarm: Alarm, result: MonitorResult) -> str:
+    """Names an episode, also to a run that repeats one that crashed."""
+    number = next(
+        n for n, each in enumerate(result.alarms) if (each.kind, each.raised) == (alarm.kind, alarm.raised)
+    )
+    return f"alarm {number} {alarm.kind} {alarm.version} {alarm.period}"
 
 
 def failure_notification(name: str, cause: str, key: str, doing: str = RETRAINING) -> Notification:

@@ -71,6 +71,8 @@ class Plan(Record):
     standing_cost: StandingCost | None = None
     # Of each run that scores through the batch endpoint. None where that starts no job.
     max_batch_node_hours: float | None = None
+    # Of each run of `monitor`. None without that, or without a time limit.
+    max_monitor_node_hours: float | None = None
 
 
 def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
@@ -164,8 +166,13 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     plan = _costed(spec, compute, champion, steps, notes)
     scores_in_jobs = spec.deploy.batch and not BACKENDS[spec.workspace].embedded
     batch = batch_seconds(spec) / 3600 if scores_in_jobs else None
+    watch = limits_for(spec).job if spec.monitor else None
     return plan.model_copy(
-        update={"standing_cost": standing_cost(workspace, spec), "max_batch_node_hours": batch}
+        update={
+            "standing_cost": standing_cost(workspace, spec),
+            "max_batch_node_hours": batch,
+            "max_monitor_node_hours": watch / 3600 if watch else None,
+        }
     )
 
 

@@ -175,7 +175,8 @@ def result_of(
         jobs.insert(2 if sweep else 1, check)
     if data.job:
         jobs.insert(0, JobSummary(name=data.job, step="prepare", status="completed", reused=data.reused))
-    changes = judgement.training.why or (sweep.why if sweep else ())
+    cause = sweep if sweep and not judgement.training.why else judgement.training
+    changes, since = cause.why, f", compared with job {cause.compared_with}" if cause.compared_with else ""
     undecided = promotion.outcome in ("inconclusive", "incomparable")
     by_hand = f" To register it anyway: retrainer model promote {judgement.challenger.source}" * undecided
     notices = [new_rows.notice] if new_rows and new_rows.notice else []
@@ -189,7 +190,9 @@ def result_of(
     notices += () if days is None or promotion.outcome == "promoted" else _age_notices(spec, days)
     return RunResult(
         outcome=promotion.outcome,
-        reason=(f"Trained because {'; '.join(changes)}. " if changes else "") + promotion.reason + by_hand,
+        reason=(f"Trained because {'; '.join(changes)}{since}. " if changes else "")
+        + promotion.reason
+        + by_hand,
         comparisons=verdict.comparisons,
         self_reported=verdict.self_reported,
         changes=changes,

@@ -15,6 +15,20 @@ class LifecycleStep(StrEnum):
     DEPLOY = "deploy"
 
 
+# What a line in Prefect's log calls the result of each step.
+SUBJECTS: dict[str, str] = {
+    LifecycleStep.CONNECT: "Workspace",
+    LifecycleStep.REGISTER_DATA: "Data",
+    LifecycleStep.BUILD_ENVIRONMENT: "Environment",
+    LifecycleStep.ENSURE_COMPUTE: "Compute",
+    LifecycleStep.SUBMIT_TRAINING: "Training job",
+    LifecycleStep.RUN_SWEEP: "Sweep",
+    LifecycleStep.GATE: "Gate",
+    LifecycleStep.REGISTER_MODEL: "Registry",
+    LifecycleStep.DEPLOY: "Endpoints",
+}
+
+
 def steps_of_a_run(*, deploys: bool = False) -> list[LifecycleStep]:
     """Only a spec with an endpoint has a step that deploys."""
     return [step for step in LifecycleStep if deploys or step is not LifecycleStep.DEPLOY]

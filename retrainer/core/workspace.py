@@ -11,6 +11,7 @@ from typing import Protocol
 from retrainer.core.data.listing import Listing
 from retrainer.core.deploying.endpoints import BatchEndpoints, OnlineEndpoints
 from retrainer.core.doctor.diagnostics import Diagnostics
+from retrainer.core.monitoring.store import MonitorStore
 from retrainer.core.records import (
     Code,
     Compute,
@@ -95,7 +96,7 @@ class Jobs(Protocol):
         """Oldest first. Unless `timed`, an entry may lack its start and its end."""
 
     def latest(self, pipeline: str, step: Step, *, other_than: str) -> Job | None:
-        """The newest job of that step whose name does not start with `other_than`."""
+        """The newest job of that step that was not cancelled, nor named with the prefix `other_than`."""
 
     def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
         """A job's or trial's log from `offset`, and the next offset. A negative one counts from the end."""
@@ -111,6 +112,9 @@ class Jobs(Protocol):
 
     def attach(self, run_id: str, folder: Path, place: str) -> None:
         """Add files to an MLflow run's artifacts, under a `place` that is new."""
+
+    def annotate(self, run_id: str, metrics: Mapping[str, float], description: str) -> None:
+        """Log metrics to an MLflow run, and set its description, which is Markdown."""
 
     def tag(self, name: str, tags: Mapping[str, str]) -> None: ...
 
@@ -158,6 +162,9 @@ class Workspace(Protocol):
 
     @property
     def batch(self) -> BatchEndpoints: ...
+
+    @property
+    def monitoring(self) -> MonitorStore: ...
 
     @property
     def diagnostics(self) -> Diagnostics: ...

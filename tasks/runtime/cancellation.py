@@ -1,11 +1,15 @@
 """Makes a user's cancel reach the job. Prefect stops only the flow, and in the same way at a redeploy."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from uuid import UUID
 
 import httpx
 from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import LogCreate
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import PrefectException, TerminationSignal
 from prefect.runtime import flow_run
@@ -22,13 +26,25 @@ def is_cancelled() -> bool:
     return _cancelled_run() is not None
 
 
+def log_stopped_job(client: SyncPrefectClient, run: UUID, job: str) -> None:
+    """Straight to the server, since a cancelled run's process may end before its log is sent."""
+    text = f"The run was cancelled, and its job {job} has stopped."
+    line = LogCreate(
+        name="retrainer", level=logging.INFO, message=text, timestamp=datetime.now(UTC), flow_run_id=run
+    )
+    with suppress(httpx.HTTPError):
+        client.create_logs([line])
+
+
 @contextmanager
 def cancel_jobs_on_cancel(spec: Spec) -> Iterator[None]:
     """Cancels the run's jobs if a user cancels the run inside the block. A redeploy leaves them running."""
 
     def cancel(awaited: str | None) -> None:
         jobs = workspace_of(connection_for(spec)).jobs
-        cancel_jobs_of(jobs, spec.name, str(flow_run.id), awaited, datetime.now(UTC))
+        for name in cancel_jobs_of(jobs, spec.name, str(flow_run.id), awaited, datetime.now(UTC)):
+            with get_client(sync_client=True) as client:
+                log_stopped_job(client, UUID(str(flow_run.id)), name)
 
     with on_cancel(cancel):
         yield

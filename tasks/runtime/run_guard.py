@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 from prefect.runtime import flow_run
 
-from retrainer.core.errors import explain
+from retrainer.core.errors import RowsStoppedError, explain
 from retrainer.core.events import listening
 from retrainer.core.notifications import RETRAINING, failure_notification
 from retrainer.core.records import Connection, Run
+from retrainer.core.report.runs import record_failure
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.notify import Notify
-from retrainer.core.system.state_dir import connection_for
+from retrainer.core.system.state_dir import connection_for, home_beside
 from retrainer.core.workspace import Workspace
 from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.runtime.cancellation import cancel_jobs_on_cancel, is_cancelled
@@ -33,11 +34,24 @@ def guard_run(spec: Spec) -> Iterator[None]:
     """
     with (
         notify_on_failure(spec.name, spec.notify),
+        _recording_failure(spec),
         flush_task_runs(),
         workspace_of(connection_for(spec)).in_use(),
         cancel_jobs_on_cancel(spec),
     ):
         yield
+
+
+@contextmanager
+def _recording_failure(spec: Spec) -> Iterator[None]:
+    """For the model's history, which lists every run."""
+    try:
+        yield
+    except Exception as error:
+        expected, stopped = explain(error), isinstance(error, RowsStoppedError)
+        reason = expected.cause if expected else f"{type(error).__name__}."
+        record_failure(home_beside(spec.file), spec.name, reason, stopped=stopped)
+        raise
 
 
 @contextmanager

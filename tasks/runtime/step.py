@@ -14,6 +14,7 @@ from prefect.settings import get_current_settings
 
 from retrainer.core.errors import TransientError, explained
 from retrainer.core.events import Event, JobStarted, Note, Output, StepChanged, emit, listening
+from retrainer.core.steps import SUBJECTS
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -93,4 +94,4 @@ def log_to_prefect(event: Event) -> None:
     elif isinstance(event, JobStarted) and event.job.url:
         logger.info("Job %s in Studio: %s", event.job.name, event.job.url)
     elif isinstance(event, StepChanged) and event.detail:
-        logger.info("%s", event.detail)
+        logger.info("%s: %s", SUBJECTS.get(event.step, event.step.capitalize()), event.detail)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from tests.stand_in.collector import Collector
 from tests.stand_in.compute import facts_of, reserved_by_endpoints
 from tests.stand_in.endpoints import add_deployment
 from tests.stand_in.interpreters import variables_in
@@ -13,7 +14,8 @@ from tests.stand_in.web import RefusalError, Reply, UserError, found, route
 
 
 class Host:
-    def __init__(self, workspace, folder, body):
+    def __init__(self, workspace, folder, body, collector):
+        self.collector = collector
         code = workspace.fetch(body["codeConfiguration"]["codeId"], folder / "code")
         workspace.fetch(body["model"], folder / "model/files")
         workspace.tampers(folder)
@@ -21,6 +23,7 @@ class Host:
         variables = (
             variables_in(workspace, body["environmentId"])
             | body.get("environmentVariables", {})
+            | (collector.variables if collector else {})
             | {
                 "AML_APP_ROOT": str(code),
                 "AZUREML_ENTRY_SCRIPT": body["codeConfiguration"]["scoringScript"],
@@ -41,6 +44,8 @@ class Host:
     def stop(self):
         self._process.kill()
         self._process.communicate()
+        if self.collector:
+            self.collector.stop()
 
 
 @route("PUT", "WS/onlineEndpoints/{}/deployments/{}")
@@ -59,7 +64,9 @@ def put_online_deployment(workspace, request, name, deployment):
             return {"code": "OutOfQuota", "message": "Not enough cores are left for this deployment."}
         if earlier := endpoint.hosts.get(deployment):
             earlier.stop()
-        endpoint.hosts[deployment] = host = Host(workspace, folder, body)
+        collections = body.get("dataCollector", {}).get("collections")
+        collector = collections and Collector(workspace, name, deployment, collections)
+        endpoint.hosts[deployment] = host = Host(workspace, folder, body, collector)
         return None if host.ready else {"code": "ResourceNotReady", "message": "User container has crashed."}
 
     return add_deployment(workspace, request, "online", name, deployment, start)

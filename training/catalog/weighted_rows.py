@@ -7,7 +7,8 @@ bucket, and a bootstrap is thousands of weightings, so one formula serves both.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,18 @@ from .metrics import METRICS, metric_named
 
 Array = npt.NDArray[Any]
 
+RESAMPLES, BUCKETS = 2000, 400
 # With several weightings, probabilities are ranked in this many steps.
 _STEPS = 100
 # Keeps the loss finite for a class that the model rules out, or has never seen.
 _LEAST_PROBABILITY = 1e-15
+
+
+@lru_cache(maxsize=4)
+def bootstrap_weights(buckets: int) -> Array:
+    """The plain weighting, and then one for each resample."""
+    drawn = np.random.RandomState(0).multinomial(buckets, np.full(buckets, 1 / buckets), RESAMPLES)
+    return np.vstack([np.ones(buckets), drawn])
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,16 @@ class WeightedRows:
             and (self.probabilities is not None or not metric.needs_probabilities)
         }
         return {name: score for name, score in scores.items() if np.isfinite(score)}
+
+    def with_best_constant(self) -> WeightedRows:
+        """The same rows, predicted by their own mean, or by their commonest class and the classes' shares."""
+        count = len(self.truth)
+        if not self.classes:
+            return replace(self, predicted=np.full(count, self.truth.mean()))
+        shares = np.bincount(self.truth, minlength=self.classes) / count
+        return replace(
+            self, predicted=np.full(count, shares.argmax()), probabilities=np.tile(shares, (count, 1))
+        )
 
     def mean(self, values: Array) -> Array:
         """The mean of one value for each row."""

@@ -14,7 +14,7 @@ from .parts import numbers_of, seconds_of
 from .sampling import Columns, Samples
 
 # A column of numbers with no more values than this holds codes.
-_MOST_CODES = 20
+MOST_CODES = 20
 _CATEGORIES = 30
 _STUCK_ROWS = 200
 # Odd cells are worth reporting if, somewhere among the new rows, they are this much more common than usual.
@@ -78,13 +78,9 @@ def anomalies(samples: Samples, name: str, kind: str) -> Iterator[Anomaly]:
             yield Anomaly(name, oddity, share, rows)
 
 
-def _odd_cells(cells: pd.Series[str], known: pd.Series[str], kind: str) -> dict[str, Any]:
-    blank = (cells == "").to_numpy()
-    if kind != "number":
-        return {"blank": blank, "codes": ~blank & ~cells.isin(known).to_numpy()}
-    numbers, seen = numbers_of(cells), numbers_of(known)
-    seen = seen[~np.isnan(seen)]
-    if len(np.unique(seen)) <= _MOST_CODES:
+def odd_numbers(numbers: Any, blank: Any, seen: Any, *, codes: bool) -> dict[str, Any]:
+    """For each kind of odd cell, the rows that have one. `seen` holds usual numbers, or their quantiles."""
+    if codes:
         return {"blank": blank, "codes": ~blank & ~np.isin(numbers, seen)}
     low, high = np.quantile(seen, [0.01, 0.99])
     margin, smallest = high - low, np.quantile(abs(seen[seen != 0]), 0.01)
@@ -93,8 +89,19 @@ def _odd_cells(cells: pd.Series[str], known: pd.Series[str], kind: str) -> dict[
         "codes": ~blank & np.isnan(numbers),
         "high": numbers > high + margin,
         "low": (numbers < low - margin) | ((numbers != 0) & (abs(numbers) < smallest / 2)),
-        "stuck": ~blank & (_run_lengths(numbers) >= max(_STUCK_ROWS, 3 * _run_lengths(seen).max())),
     }
+
+
+def _odd_cells(cells: pd.Series[str], known: pd.Series[str], kind: str) -> dict[str, Any]:
+    blank = (cells == "").to_numpy()
+    if kind != "number":
+        return {"blank": blank, "codes": ~blank & ~cells.isin(known).to_numpy()}
+    numbers, seen = numbers_of(cells), numbers_of(known)
+    seen = seen[~np.isnan(seen)]
+    if len(np.unique(seen)) <= MOST_CODES:
+        return odd_numbers(numbers, blank, seen, codes=True)
+    stuck = ~blank & (_run_lengths(numbers) >= max(_STUCK_ROWS, 3 * _run_lengths(seen).max()))
+    return {**odd_numbers(numbers, blank, seen, codes=False), "stuck": stuck}
 
 
 def _run_lengths(numbers: Any) -> Any:

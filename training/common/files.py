@@ -14,3 +14,6 @@ SUMMARY_FILE = "summary.json"
 # Beside a model that scores a file: how its data was read, and the file as plain CSV.
 READING_FILE = "reading.json"
 ROWS_FILE = "rows.csv"
+# Also beside it: what its training data looked like, and with `monitor` what to log.
+BASELINE_FILE = "baseline.json"
+LOGGING_FILE = "logging.json"

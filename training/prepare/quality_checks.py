@@ -81,17 +81,21 @@ def profile_of(profiler: Profiler, sample: pd.DataFrame, compared: Sequence[str]
             entry |= {"convention": column.convention, "assumed": column.assumed}
         if name in described and column.type != "date":
             values = sample[name].dropna() if column.type == "number" else sample[name][sample[name] != ""]
-            entry["sampled"] = len(values)
-            if column.type != "number":
-                shares = values.map({v: _hashed(v) for v in values.unique()}).value_counts(normalize=True)
-                entry["shares"] = shares.sort_index().nlargest(_CATEGORIES).round(4).to_dict()
-            elif len(values):
-                entry["quantiles"] = np.quantile(values, _QUANTILES, method="inverted_cdf").tolist()
+            entry |= distribution_of(values, numeric=column.type == "number")
         columns[name] = entry
     return {"columns": columns, "checkpoints": profiler.checkpoints}
 
 
-def _hashed(category: str) -> str:
+def distribution_of(values: pd.Series[Any], *, numeric: bool) -> dict[str, Any]:
+    """Of cells that are not blank: their quantiles, or the shares of the commonest categories."""
+    if numeric:
+        quantiles = np.quantile(values, _QUANTILES, method="inverted_cdf").tolist() if len(values) else None
+        return {"sampled": len(values)} | ({"quantiles": quantiles} if quantiles else {})
+    shares = values.map({v: category_hash(v) for v in values.unique()}).value_counts(normalize=True)
+    return {"sampled": len(values), "shares": shares.sort_index().nlargest(_CATEGORIES).round(4).to_dict()}
+
+
+def category_hash(category: str) -> str:
     return hashlib.sha256(folded(category).encode()).hexdigest()[:8]
 
 

@@ -24,7 +24,7 @@ def clean_rows(
         schema.get("verbatim", ()), "text"
     )
     needed = {name_key(name) for name in schema["features"] if name not in schema.get("unused", ())}
-    reading = replace(_layout(source, trained, target, needed), types=types, decimal=None, date_order=None)
+    reading = replace(layout_of(source, trained, target, needed), types=types, decimal=None, date_order=None)
     purpose = Purpose(
         scoring=True,
         conventions={name_key(name): each for name, each in schema.get("conventions", {}).items()},
@@ -41,7 +41,7 @@ def clean_rows(
         return table.notes
 
 
-def _layout(source: Path, trained: Reading, target: str, needed: set[str]) -> Reading:
+def layout_of(source: Path, trained: Reading, target: str, needed: set[str]) -> Reading:
     """It may be laid out plainly, or as the training file was. With no header, it may lack the target."""
     footer = 0 if trained.footer_rows == 0 else None
     plain = Reading(

@@ -24,10 +24,14 @@ def predictions_of(model: Any, rows: Any, *, probabilities: bool = True) -> pd.D
             "Its predict method must return one value for each row.",
         )
     table = {PREDICTION: answers.reshape(-1)}
-    if probabilities and hasattr(model, "predict_proba") and hasattr(model, "classes_"):
+    if probabilities and gives_probabilities(model):
         rated = np.asarray(model.predict_proba(rows))
         table.update({f"{PROBABILITY}{label}": rated[:, i] for i, label in enumerate(model.classes_)})
     return pd.DataFrame(table)
+
+
+def gives_probabilities(model: Any) -> bool:
+    return hasattr(model, "predict_proba") and hasattr(model, "classes_")
 
 
 def read_as_text(path: Path, columns: list[str] | None = None) -> pd.DataFrame:

@@ -22,15 +22,15 @@ class Scorer:
     def __init__(self, folder: Path, schema: dict[str, Any]) -> None:
         """`schema` holds the `features` that the model was offered, and which were `text` or `verbatim`."""
         self._pyfunc = mlflow.pyfunc.load_model(str(folder))
-        self._native = _native(self._pyfunc, folder)
-        self.columns = _columns_used(self._native, self._pyfunc.metadata) or schema["features"]
+        self.native = _native(self._pyfunc, folder)
+        self.columns = _columns_used(self.native, self._pyfunc.metadata) or schema["features"]
         self.verbatim = set(schema.get("verbatim", ()))
         self.text = set(schema["text"]) - self.verbatim
         self.booleans = {name for name, kind in schema.get("types", {}).items() if kind == "boolean"}
 
     def table(self, rows: pd.DataFrame, *, probabilities: bool = True) -> pd.DataFrame:
-        if self._native is not None:
-            return predictions_of(self._native, rows, probabilities=probabilities)
+        if self.native is not None:
+            return predictions_of(self.native, rows, probabilities=probabilities)
         return predictions_of(self._pyfunc, _fit_signature(rows, self._pyfunc.metadata))
 
     def read(self, data: Path) -> pd.DataFrame:

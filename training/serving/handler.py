@@ -18,10 +18,13 @@ from ..common.errors import InputError, listed
 from ..scoring.predictions import PREDICTION
 from ..scoring.scorer import Scorer
 from .ipc import error_response
+from .request_log import RequestLog
 from .request_parsing import Body, body_of
 
 
-def handle_request(scorer: Scorer, raw: bytes, content_type: str) -> tuple[int, bytes]:
+def handle_request(
+    scorer: Scorer, raw: bytes, content_type: str, log: RequestLog | None = None
+) -> tuple[int, bytes]:
     """A status and JSON. It never raises."""
     try:
         body = body_of(raw, content_type.partition(";")[0].strip().lower())
@@ -34,7 +37,10 @@ def handle_request(scorer: Scorer, raw: bytes, content_type: str) -> tuple[int, 
         answers = columns[PREDICTION]
         if body.probabilities:
             answers = [dict(zip(columns, row)) for row in zip(*columns.values())]
-        return 200, json.dumps(answers if body.bare else {"predictions": answers}, default=str).encode()
+        content = json.dumps(answers if body.bare else {"predictions": answers}, default=str).encode()
+        if log and body.log:
+            log.add(body.rows, rows, table)
+        return 200, content
     except InputError as error:
         return 400, error_response(400, str(error))
     except UserWarning as warning:

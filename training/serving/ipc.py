@@ -10,6 +10,8 @@ SCORE_ROUTE = "/score"
 RELOAD_ROUTE = "/reload"
 # Azure ML's header for going round the traffic rules.
 DEPLOYMENT_HEADER = "azureml-model-deployment"
+# What Azure's data collector calls the prediction log.
+COLLECTION = "predictions"
 # To a worker: the lengths of a content type and a body. From one: a status, and the length of a body.
 HEADER = struct.Struct("<II")
 

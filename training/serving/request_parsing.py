@@ -27,6 +27,8 @@ class Body:
     probabilities: bool = False
     # The columns that some records have and others lack.
     patchy: frozenset[str] = frozenset()
+    # False for a test request, which the prediction log leaves out.
+    log: bool = True
 
 
 def body_of(raw: bytes, media_type: str) -> Body:
@@ -44,13 +46,16 @@ def body_of(raw: bytes, media_type: str) -> Body:
     if len(keys) != 1:
         raise InputError(f"The body must be an object with exactly one of {listed(_KEYS)}.", _EXAMPLE)
     params = document.get("params") or {}
-    if params not in ({}, {"probabilities": True}, {"probabilities": False}):
-        raise InputError('params may hold only "probabilities", as true or false.')
+    if not isinstance(params, dict) or not all(
+        name in ("probabilities", "log") and value in (True, False) for name, value in params.items()
+    ):
+        raise InputError('params may hold only "probabilities" and "log", as true or false.')
     try:
         rows = _rows(keys[0], document[keys[0]])
     except (MlflowException, ValueError, TypeError, KeyError, AttributeError, IndexError) as error:
         raise InputError(f"{keys[0]} is not a table: {str(error)[:300]}", _EXAMPLE) from None
-    return Body(rows, keys[0] == AZURE_KEY, bool(params.get("probabilities")), _patchy(document[keys[0]]))
+    probabilities, log = bool(params.get("probabilities")), bool(params.get("log", True))
+    return Body(rows, keys[0] == AZURE_KEY, probabilities, _patchy(document[keys[0]]), log)
 
 
 def _patchy(given: Any) -> frozenset[str]:

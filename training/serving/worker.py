@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-from ..common.files import SCHEMA_FILE
+from ..common.files import LOGGING_FILE, SCHEMA_FILE
 from .ipc import HEADER
 
 
@@ -17,10 +17,14 @@ def main() -> None:
     asked, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    from ..scoring.prediction_log import HourlyFiles, Logging
     from ..scoring.scorer import Scorer
     from .handler import handle_request
+    from .request_log import RequestLog
 
     scorer = Scorer(Path(sys.argv[1]), json.loads(Path(SCHEMA_FILE).read_bytes()))
+    logging = Logging.read(Path(LOGGING_FILE))
+    log = RequestLog(logging, scorer, HourlyFiles(logging).append) if logging else None
     # Or a large request would set off collections that go through every library's objects.
     gc.freeze()
     status, content = 200, b""
@@ -30,7 +34,7 @@ def main() -> None:
         if len(header := asked.read(HEADER.size)) < HEADER.size:
             return
         content_type, body = map(asked.read, HEADER.unpack(header))
-        status, content = handle_request(scorer, body, content_type.decode())
+        status, content = handle_request(scorer, body, content_type.decode(), log)
 
 
 if __name__ == "__main__":

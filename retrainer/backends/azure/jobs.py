@@ -27,6 +27,7 @@ from retrainer.backends.azure.targets import AzureTargets
 from retrainer.core.doctor.records import SMOKE_PREFIX
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Job, JobEntry, JobRequest, Step
+from retrainer.core.registry.run_annotation import annotate_run
 
 CANCEL_SECONDS = 600
 # Each job's times take a call, so a list has them only for this many of its latest jobs.
@@ -94,7 +95,8 @@ class AzureJobs:
         return entries
 
     def latest(self, pipeline: str, step: Step, *, other_than: str) -> Job | None:
-        names = [j.name for j in self.list(pipeline) if j.step == step and not j.name.startswith(other_than)]
+        same = (job for job in self.list(pipeline) if job.step == step and job.status != "cancelled")
+        names = [job.name for job in same if not job.name.startswith(other_than)]
         return self.get(names[-1]) if names else None
 
     def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
@@ -145,6 +147,12 @@ class AzureJobs:
         self._session.call(
             f"add files to the run {run_id}",
             lambda _: self._session.artifacts_of(run_id).log_artifacts(str(folder), place),
+        )
+
+    def annotate(self, run_id: str, metrics: Mapping[str, float], description: str) -> None:
+        self._session.call(
+            f"describe the run {run_id}",
+            lambda _: annotate_run(self._session.mlflow, run_id, metrics, description),
         )
 
     def tag(self, name: str, tags: Mapping[str, str]) -> None:

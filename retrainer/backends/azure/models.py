@@ -18,7 +18,7 @@ from retrainer.core.backend_rules import MAX_AZURE_TAG_LENGTH
 from retrainer.core.errors import ChampionChangedError, JobError, RetrainerError, TransientError
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Lineage, ModelVersion, version_from
-from retrainer.core.registry.lineage_tags import lineage_tags
+from retrainer.core.registry.lineage_tags import lineage_tags, version_description
 from retrainer.core.spec.references import Reference
 from retrainer.core.system.atomic_files import publish
 from retrainer.core.system.state_dir import claim_home
@@ -84,6 +84,7 @@ class AzureModels:
                 name=name,
                 version=str(number),
                 type="mlflow_model",
+                description=version_description(lineage),
                 # This form makes Azure link the version with its job.
                 path=f"azureml://jobs/{lineage.source}/outputs/artifacts/paths/{folder}/",
                 tags={key: value[:MAX_AZURE_TAG_LENGTH] for key, value in lineage_tags(lineage).items()},

@@ -31,6 +31,12 @@ from retrainer.training.common.files import LABELS_FILE, SCHEMA_FILE
 from retrainer.training.reader.parts import Pinned
 
 
+def reader_environment(session: Session, spec: Spec) -> Environment:
+    """Ours, since the spec's environment need not hold what reading a table takes."""
+    plain = spec.model_copy(update={"environment": EnvironmentSection()})
+    return environments.ensure(session, plain, with_decoder(trainer_definition()))
+
+
 class AzureResources:
     def __init__(self, session: Session) -> None:
         self._session, self._datasets = session, Datasets(session)
@@ -42,11 +48,7 @@ class AzureResources:
             return self._datasets.ensure_uploaded(spec, champion, run.pinned)
 
         def place() -> tuple[Environment, Compute]:
-            # Ours, since the spec's environment need not hold what reading a table takes.
-            plain = spec.model_copy(update={"environment": EnvironmentSection()})
-            return environments.ensure(
-                self._session, plain, with_decoder(trainer_definition())
-            ), self.ensure_compute(spec)
+            return reader_environment(self._session, spec), self.ensure_compute(spec)
 
         return RemoteData(self._session).ensure(spec, champion, run, place)
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.core.errors import UsageError
-from retrainer.core.spec.references import datastore_path
+from retrainer.core.spec.references import DatastorePath, datastore_path
 
 # Covers these properties, the assets' names, and the files under retrainer/ in the workspace's storage.
 FORMAT = 1
@@ -37,3 +37,7 @@ def stored_record(blobs: Blobs, owner: str, properties: Mapping[str, str]) -> by
     path = datastore_path(properties[RECORD_PROPERTY])
     assert path is not None
     return blobs.record(path)
+
+
+def prediction_log_of(pipeline: str) -> DatastorePath:
+    return folder_of(pipeline) / "monitor/predictions"

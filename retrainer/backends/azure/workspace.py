@@ -20,6 +20,7 @@ from retrainer.backends.azure.targets import AzureTargets
 from retrainer.core.doctor.diagnostics import Diagnostics
 from retrainer.core.errors import UsageError
 from retrainer.core.events import Note, emit
+from retrainer.core.monitoring.store import MonitorStore
 from retrainer.core.records import Compute, Connection, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission
@@ -58,6 +59,12 @@ class AzureWorkspace:
     @cached_property
     def batch(self) -> AzureBatch:
         return AzureBatch(self.session)
+
+    @cached_property
+    def monitoring(self) -> MonitorStore:
+        from retrainer.backends.azure.monitor_store import AzureMonitorStore
+
+        return AzureMonitorStore(self.session)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:

@@ -1,6 +1,7 @@
 """Scores a file on this machine with a registered model, in its environment and in bounded memory."""
 
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -19,7 +20,10 @@ from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
 from retrainer.core.jobs.dependencies import packages_of_model
+from retrainer.core.monitoring.logged_columns import write_logging
+from retrainer.core.monitoring.scored_files import Watch, warn_of_inputs
 from retrainer.core.records import ModelVersion
+from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 from retrainer.training.common.errors import ERROR_PREFIX
 from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
@@ -28,7 +32,13 @@ from retrainer.training.scoring.predictions import PREDICTIONS_FILE
 
 
 def predict(
-    owner: Workspace, layout: Layout, model: ModelVersion, data: Path, into: Path, variables: dict[str, str]
+    owner: Workspace,
+    layout: Layout,
+    model: ModelVersion,
+    data: Path,
+    into: Path,
+    variables: dict[str, str],
+    spec: Spec | None = None,
 ) -> None:
     """`owner` holds the model, and may be another workspace."""
     lineage = model.lineage
@@ -43,11 +53,18 @@ def predict(
             "Load it with MLflow. `retrainer model list --json` gives its path.",
         )
     fetched = model.model_copy(update={"path": owner.models.fetch(model)})
-    score_file(layout, fetched, owner.resources.schema(lineage.data), data, into, variables)
+    watch = Watch(spec, owner.jobs, owner.monitoring) if spec else None
+    score_file(layout, fetched, owner.resources.schema(lineage.data), data, into, variables, watch)
 
 
 def score_file(
-    layout: Layout, model: ModelVersion, schema: str, data: Path, into: Path, variables: dict[str, str]
+    layout: Layout,
+    model: ModelVersion,
+    schema: str,
+    data: Path,
+    into: Path,
+    variables: dict[str, str],
+    watch: Watch | None = None,
 ) -> None:
     """Writes one row for each row of `data`, in its order. The model's files are on this machine."""
     assert model.lineage is not None
@@ -59,6 +76,9 @@ def score_file(
             data, scratch / ROWS_FILE, preparation.reading, preparation.target, json.loads(schema)
         ):
             emit(Note(note))
+        if watch:
+            warn_of_inputs(watch.jobs, watch.spec, model, scratch / ROWS_FILE)
+            write_logging(watch.spec, model, scratch)
         environment = (
             ensure_environment(layout, packages_of_model(model.path, trained_in))
             if trained_in.reference
@@ -68,7 +88,14 @@ def score_file(
         copy_code(bundled_code(), scratch)
         flags = [f"--model={model.path}", f"--data={ROWS_FILE}", f"--schema={SCHEMA_FILE}", "--output=."]
         done = subprocess.run(
-            [python_of(layout, environment), "-m", f"{BUNDLED_PACKAGE}.predict", *flags, "--stream"],
+            [
+                python_of(layout, environment),
+                "-m",
+                f"{BUNDLED_PACKAGE}.predict",
+                *flags,
+                "--stream",
+                "--log=log",
+            ],
             cwd=scratch,
             env=activation_env(layout, environment, scratch / "bin") | variables,
             capture_output=True,
@@ -85,8 +112,10 @@ def score_file(
                 "Check that the file's columns hold what they held in training.",
                 "\n".join(lines[-20:]),
             )
-        for warning in _warnings(lines):
+        for warning in [*_warnings(lines), *re.findall("(?m)^Note: (.+)", done.stdout)]:
             emit(Note(warning))
+        if watch:
+            watch.keep_log(scratch / "log")
         shutil.move(scratch / PREDICTIONS_FILE, into)
 
 

@@ -81,7 +81,8 @@ class LocalJobs:
             if not path.name.startswith(other_than) and JobFolder(path).request_file.exists()
         ]
         found = (self.get(each.path.name) for each in sorted(folders, key=JobFolder.created, reverse=True))
-        return next((job for job in found if job and (job.pipeline, job.step) == (pipeline, step)), None)
+        same = (job for job in found if job and (job.pipeline, job.step) == (pipeline, step))
+        return next((job for job in same if job.status != "cancelled"), None)
 
     def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
         log = self._folder(name).log
@@ -126,6 +127,10 @@ class LocalJobs:
 
     def attach(self, run_id: str, folder: Path, place: str) -> None:
         with_mlflow(Tracker(self._layout).attach, run_id, folder, place, withheld=self._layout.withheld_env)
+
+    def annotate(self, run_id: str, metrics: Mapping[str, float], description: str) -> None:
+        annotate = Tracker(self._layout).annotate
+        with_mlflow(annotate, run_id, metrics, description, withheld=self._layout.withheld_env)
 
     def tag(self, name: str, tags: Mapping[str, str]) -> None:
         folder = self._folder(name)

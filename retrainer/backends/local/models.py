@@ -23,7 +23,7 @@ from retrainer.backends.local.state.model_folder import (
 from retrainer.core.errors import ChampionChangedError, RetrainerError, UsageError
 from retrainer.core.formatting import counted
 from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
-from retrainer.core.registry.lineage_tags import ENTRY_TAG, SOURCE_TAG, lineage_tags
+from retrainer.core.registry.lineage_tags import ENTRY_TAG, SOURCE_TAG, lineage_tags, version_description
 from retrainer.core.system.atomic_files import publish
 
 if TYPE_CHECKING:
@@ -140,7 +140,8 @@ class LocalModels:
 
     def _add_version(self, client: "MlflowClient", name: str, folder: ModelFolder, lineage: Lineage) -> int:
         tags = {key: value[:_MAX_TAG_LENGTH] for key, value in lineage_tags(lineage).items()}
-        return int(client.create_model_version(name, folder.path.as_uri(), lineage.run_id, tags).version)
+        source, said = folder.path.as_uri(), version_description(lineage)
+        return int(client.create_model_version(name, source, lineage.run_id, tags, description=said).version)
 
     def _record(self, name: str, version: Entry) -> ModelVersion:
         folder = self._layout.models / _folder_name(version.tags)

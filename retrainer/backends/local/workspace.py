@@ -11,6 +11,7 @@ from retrainer.backends.local.job_files import local_job, local_request, notices
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.mlflow_store.database import ensure_store
 from retrainer.backends.local.models import LocalModels
+from retrainer.backends.local.monitor_store import LocalMonitorStore
 from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
@@ -36,6 +37,7 @@ class LocalWorkspace:
         self.targets = LocalTargets(self.jobs)
         self.online = LocalOnline(self.layout)
         self.batch = LocalBatch(self.layout)
+        self.monitoring = LocalMonitorStore(self.layout)
         self.diagnostics = LocalDiagnostics(self.layout)
 
     def check(self, spec: Spec) -> None:

@@ -6,7 +6,7 @@ import typer
 
 from retrainer.cli.commands.deploy import describe, update_running_endpoints
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
-from retrainer.cli.output import command_line, local_time, print_json, print_table, say
+from retrainer.cli.output import command_line, local_time, note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from retrainer.core.records import ModelVersion
@@ -102,7 +102,18 @@ def restore(spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_j
 def _announce(
     place: "Workspace", spec: "Spec", version: "ModelVersion", added: bool, *, as_json: bool
 ) -> None:
-    """And moves the endpoints."""
+    """And brings the endpoints and the pages up to date."""
+    try:
+        _move_endpoints(place, spec, version, added, as_json=as_json)
+    finally:
+        # Last, since a rollback is in a hurry.
+        if added:
+            _update_pages(place, spec, version)
+
+
+def _move_endpoints(
+    place: "Workspace", spec: "Spec", version: "ModelVersion", added: bool, *, as_json: bool
+) -> None:
     lineage = version.lineage
     if as_json:
         moved = update_running_endpoints(place, spec, version)
@@ -117,6 +128,21 @@ def _announce(
         say(f"{version.name} version {version.version} is now the champion, with the model of {origin}.")
     if moved := update_running_endpoints(place, spec, version):
         describe(moved)
+
+
+def _update_pages(place: "Workspace", spec: "Spec", champion: "ModelVersion") -> None:
+    """Without a configured server, `serve` tells its own when it next looks."""
+    from retrainer.core.errors import RetrainerError, explained
+    from retrainer.core.report.history import write_history
+    from retrainer.core.system.state_dir import home_beside
+    from retrainer.deployments.servers.external import tell_of_manual_change
+
+    try:
+        with explained():
+            write_history(place, home_beside(spec.file), spec)
+            tell_of_manual_change(spec, champion)
+    except RetrainerError as error:
+        note(f"The pages may still name the old champion. {error.cause}")
 
 
 def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:

@@ -113,7 +113,7 @@ def _scored_here(
     with here.in_use(), tempfile.TemporaryDirectory() as scratch:
         table, variables = Path(scratch, "predictions.csv"), spec.train.environment_variables
         layout = Layout(connection.home, connection.withheld_env)
-        batch_predict.predict(place, layout, versions[-1], data, table, variables)
+        batch_predict.predict(place, layout, versions[-1], data, table, variables, spec)
         yield table, versions[-1]
 
 

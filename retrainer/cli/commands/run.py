@@ -83,6 +83,8 @@ def plan(
             )
     if planned.max_batch_node_hours:
         say(f"Each batch scoring job takes at worst {planned.max_batch_node_hours:.3g} node-hours.")
+    if planned.max_monitor_node_hours:
+        say(f"Each monitor job takes at worst {planned.max_monitor_node_hours:.3g} node-hours.")
 
 
 def run(

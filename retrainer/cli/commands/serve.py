@@ -83,7 +83,7 @@ def _print_links(links: "list[Link]", *, as_json: bool) -> None:
         sys.stdout.flush()
         return
     width = max(len(link.name) for link in links)
-    rows = [f"  {link.name:<{width}}  {link.url}  {link.remark}".rstrip() for link in links]
+    rows = [f"  {link.name:<{width}}  {link.page or link.url}  {link.remark}".rstrip() for link in links]
     say("\n".join(["Serving. Ctrl-C stops this, and leaves jobs running.", "", *rows, ""]))
 
 

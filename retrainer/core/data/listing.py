@@ -17,6 +17,8 @@ class Stamp(NamedTuple):
     version: str
     # By the file system's clock. Unknown in Azure.
     changed: float = 0
+    # In Azure, by the storage's clock. It only puts files in order.
+    written: float = 0
 
 
 Listing = Mapping[str, Stamp]

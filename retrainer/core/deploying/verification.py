@@ -35,6 +35,8 @@ class Sample:
     rows: Sequence[Sequence[object]]
     expected: Sequence[Mapping[str, str]]
     labels: bool
+    # The deployment keeps a prediction log, in which these rows have no place.
+    unlogged: bool = False
 
 
 def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sample:
@@ -56,6 +58,7 @@ def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sa
         ],
         [dict(zip(predictions.columns, each, strict=True)) for each in predictions[: len(rows)].to_numpy()],
         labels=model.data.task == "classification",
+        unlogged=spec.monitor is not None,
     )
 
 
@@ -63,7 +66,8 @@ def verify_deployment(
     endpoints: OnlineEndpoints, name: str, deployment: str, sample: Sample, tolerance: float
 ) -> None:
     """Raises unless it answers as the gate's job did. No error that this raises is worth a retry."""
-    body = {"input_data": {"columns": sample.columns, "data": sample.rows}, "params": {"probabilities": True}}
+    params = {"probabilities": True} | ({"log": False} if sample.unlogged else {})
+    body = {"input_data": {"columns": sample.columns, "data": sample.rows}, "params": params}
     try:
         answers = retry(lambda: endpoints.ask(name, deployment, body), RETRY_DELAYS)
     except RetrainerError as error:

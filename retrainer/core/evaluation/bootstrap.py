@@ -5,17 +5,13 @@ is a row of weights on the buckets' sums. Its cost does not grow with the holdou
 """
 
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 from scipy.special import stdtrit
 
-from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
+from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.training.catalog.metrics import GOALS
-from retrainer.training.catalog.weighted_rows import WeightedRows
-
-RESAMPLES = 2000
-_BUCKETS = 400
+from retrainer.training.catalog.weighted_rows import BUCKETS, RESAMPLES, WeightedRows, bootstrap_weights
 
 
 def point_score(metric: str, holdout: Holdout, predictions: Predictions) -> float:
@@ -33,9 +29,9 @@ def confidence_margins(
 ) -> tuple[float, float]:
     """How far below and above the measured gain the true one may lie, each with a chance of `risk` beyond."""
     groups = np.unique(holdout.groups, return_inverse=True)[1]
-    count = min(int(groups.max()) + 1, _BUCKETS)
+    count = min(int(groups.max()) + 1, BUCKETS)
     ours, theirs = (
-        replace(_rows(holdout, each), buckets=groups % count, weights=_weights(count)).scores(metric)
+        replace(_rows(holdout, each), buckets=groups % count, weights=bootstrap_weights(count)).scores(metric)
         for each in (challenger, rival)
     )
     gains = (ours - theirs) * (1 if GOALS[metric] == "maximize" else -1)
@@ -61,12 +57,6 @@ def beats_chance(metric: str, holdout: Holdout, predictions: Predictions, risk: 
         1 + np.sum(~(sign * np.array(shuffled) < sign * point_score(metric, holdout, predictions) - 1e-12))
         <= risk * 400
     )
-
-
-@lru_cache(maxsize=4)
-def _weights(count: int) -> Array:
-    drawn = np.random.RandomState(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    return np.vstack([np.ones(count), drawn])
 
 
 def _rows(holdout: Holdout, predictions: Predictions) -> WeightedRows:

@@ -2,17 +2,20 @@
 
 import math
 
-import numpy as np
-
 from retrainer.core.evaluation.bootstrap import point_score
 from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.training.catalog.metrics import Metric
+from retrainer.training.catalog.weighted_rows import WeightedRows
 
 
 def skill(metric: Metric, holdout: Holdout, score: float, lenience: float = 0) -> float:
     """With `lenience`, as if the score were that much better. NaN if a constant is perfect on these rows."""
-    chance, perfect = point_score(metric.name, holdout, constant_for(holdout)), int(metric.goal == "maximize")
-    if chance == perfect:
+    return skill_over(metric, point_score(metric.name, holdout, constant_for(holdout)), score, lenience)
+
+
+def skill_over(metric: Metric, chance: float, score: float, lenience: float = 0) -> float:
+    """`chance` is the constant's score."""
+    if chance == (perfect := int(metric.goal == "maximize")):
         return math.nan
     shortfall = max(0, abs(perfect - score) - lenience) / abs(perfect - chance)
     # So that it is R² for RMSE.
@@ -20,8 +23,5 @@ def skill(metric: Metric, holdout: Holdout, score: float, lenience: float = 0) -
 
 
 def constant_for(holdout: Holdout) -> Predictions:
-    truth, classes = holdout.truth, len(holdout.classes)
-    if not classes:
-        return Predictions(np.full(len(truth), truth.mean()))
-    shares = np.bincount(truth, minlength=classes) / len(truth)
-    return Predictions(np.full(len(truth), shares.argmax()), np.tile(shares, (len(truth), 1)))
+    rows = WeightedRows(holdout.truth, holdout.truth, None, len(holdout.classes)).with_best_constant()
+    return Predictions(rows.predicted, rows.probabilities)

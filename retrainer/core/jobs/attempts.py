@@ -87,14 +87,19 @@ def history_of(jobs: Jobs, request: JobRequest) -> list[Job]:
 
 def reasons_for_new_job(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, ...]:
     """Why the work needs a new job."""
-    if decision.why or request.step in ("score", "check", "refit", "job"):
-        return (decision.why,) if decision.why else ()
+    return _reasons(jobs, request, decision.why)[0]
+
+
+def _reasons(jobs: Jobs, request: JobRequest, why: str) -> tuple[tuple[str, ...], str]:
+    """With the name of the job that they are changes from, if they are."""
+    if why or request.step in ("score", "check", "refit", "job", "monitor"):
+        return (why,) if why else (), ""
     last = jobs.latest(request.pipeline, request.step, other_than=job_name(request, 0).removesuffix("0"))
     if last is None:
-        return ("this is the first sweep" if request.sweep else "this is the first run",)
+        return ("this is the first sweep" if request.sweep else "this is the first run",), ""
     before, after = last.code_files, request.code_files
     files = sorted(name for name in before | after if before.get(name) != after.get(name))
-    return tuple(differences(last.parts, request.parts, files))
+    return tuple(differences(last.parts, request.parts, files)), last.name
 
 
 def cost_warning(history: Sequence[Job], decision: Decision, request: JobRequest) -> str | None:
@@ -126,11 +131,14 @@ def submit_or_attach(jobs: Jobs, request: JobRequest, run: Run) -> Work:
         jobs.cancel(history[-1].name)
     if note := cost_warning(history, decision, request):
         emit(Note(note))
-    why: tuple[str, ...] = ()
+    why, compared_with = tuple[str, ...](), ""
     if decision.action == "create":
         # When this run retries its own job, the reason is still the one that it began with.
         others = [job for job in history if job.tags.get(FLOW_RUN_TAG) != run.id]
-        why = reasons_for_new_job(jobs, request, decide(others, conditions, run))
+        # A cancel explains nothing: the reason is still the one that the cancelled job had.
+        was_cancelled = others and others[-1].status == "cancelled" and not run.force
+        said = "" if was_cancelled else decide(others, conditions, run).why
+        why, compared_with = _reasons(jobs, request, said)
         tags = request.tags | {FLOW_RUN_TAG: run.id, CONDITIONS_TAG: conditions}
         own = [job for job in history if job not in others]
         allowed = within_budget(request, own).model_copy(update={"tags": tags})
@@ -143,7 +151,8 @@ def submit_or_attach(jobs: Jobs, request: JobRequest, run: Run) -> Work:
         job = history[decision.attempt - 1]
     if job is None:
         raise TransientError(f"Job {name} was created but cannot be found.", "Run this again.")
-    return Work(request=request, job=job, reused=job.tags.get(FLOW_RUN_TAG) != run.id, why=why)
+    reused = job.tags.get(FLOW_RUN_TAG) != run.id
+    return Work(request=request, job=job, reused=reused, why=why, compared_with=compared_with)
 
 
 def create_job(jobs: Jobs, name: str, request: JobRequest) -> Job | None:

@@ -1,6 +1,6 @@
-"""A check job's outputs as arrays, and the stretches of new rows that each check goes through."""
+"""A check job's outputs as arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,12 +11,10 @@ from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
 from retrainer.core.evaluation.load_predictions import encode_labels, encode_predictions, sorted_classes
 from retrainer.core.formatting import describe_time
 from retrainer.training.checks import evidence
+from retrainer.training.checks.broken_columns import SHORTEST_STRETCH
 from retrainer.training.checks.evidence import TRUTH, Evidence
 from retrainer.training.common.cells import canonical_label
 from retrainer.training.scoring.predictions import PREDICTION, PROBABILITY
-
-# A stretch has at least this many rows, unless it is the whole batch.
-_SHORTEST_STRETCH = 60
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Batch:
         for number, (name, values) in enumerate(self.summary["segments"].items()):
             codes = self.marks[f"segment_{number}"].to_numpy()[rows]
             for code, value in enumerate(values):
-                if len(chosen := rows[codes == str(code)]) >= _SHORTEST_STRETCH:
+                if len(chosen := rows[codes == str(code)]) >= SHORTEST_STRETCH:
                     yield f"{name!r} is {value!r}", chosen
 
     def describe(self, rows: Array) -> str:
@@ -105,21 +103,6 @@ def batch_from(found: Evidence, *, classes: bool) -> Batch:
     marks = found.tables.get(evidence.MARKS, pd.DataFrame())
     learned = (new, recent) if new and recent else None
     return Batch(found.summary, marks, scored(evidence.NEW), scored(evidence.REFERENCE), learned)
-
-
-def stretches(rows: Array, most_parts: int = 8) -> Iterator[Array]:
-    """All the rows, then overlapping halves, quarters and eighths. Good rows would dilute a bad stretch."""
-    yield rows
-    for parts in (2, 4, 8):
-        if parts <= most_parts and (length := len(rows) // parts) >= _SHORTEST_STRETCH:
-            for start in np.linspace(0, len(rows) - length, 2 * parts - 1).astype(int):
-                yield rows[start : start + length]
-
-
-def span_of(rows: Array, found: Sequence[Array]) -> Array:
-    """The rows from the first to the last of the shortest stretches in which something was found."""
-    shortest = [each for each in found if len(each) == min(map(len, found))]
-    return np.asarray(rows[(rows >= shortest[0][0]) & (rows <= shortest[-1][-1])])
 
 
 def _labels(table: pd.DataFrame) -> set[str]:

@@ -49,8 +49,7 @@ def standing_of(
         scores, skills = zip(*periods, strict=True)
         expected, usual, source = statistics.median(scores), statistics.median(skills), "from earlier periods"
         spread = statistics.stdev(skills)
-    least = usual - max(_LEAST_FALL, min(_ALLOWANCE * usual, 3 * spread))
-    fallen = gain(score, expected, metric.goal) < 0 and has_fallen(metric, new, least)
+    fallen = gain(score, expected, metric.goal) < 0 and has_fallen(metric, new, least_skill(usual, spread))
     low = floor is not None and metric.name == asked and gain(score, floor, metric.goal) < 0
     why = [f"where {expected:.4f} was expected {source}"] * fallen
     why += [f"which misses promote.floor ({floor:g})"] if low else []
@@ -61,6 +60,11 @@ def standing_of(
         shown if math.isfinite(shown) and len(new.truth) >= _MIN_ROWS else None,
         f"{notice}{', and '.join(why)}." if why else "",
     )
+
+
+def least_skill(usual: float, spread: float) -> float:
+    """What a healthy model may fall to. `spread` is that of earlier periods, and infinite without any."""
+    return usual - max(_LEAST_FALL, min(_ALLOWANCE * usual, 3 * spread))
 
 
 def usable_metric(asked: str, scored: Scored) -> Metric:
@@ -74,11 +78,11 @@ def skill_of(metric: Metric, scored: Scored, lenience: float = 0) -> float:
     )
 
 
-def has_fallen(metric: Metric, scored: Scored, least_skill: float) -> bool:
+def has_fallen(metric: Metric, scored: Scored, least: float) -> bool:
     """Whether the skill on these rows is surely below the least, which must itself be above a constant's."""
-    if len(scored.truth) < _MIN_ROWS or not skill_of(metric, scored) < least_skill > 0:
+    if len(scored.truth) < _MIN_ROWS or not skill_of(metric, scored) < least > 0:
         return False
     _, above = confidence_margins(
         metric.name, scored.holdout, scored.predictions, constant_for(scored.holdout), _RISK
     )
-    return skill_of(metric, scored, above) < least_skill
+    return skill_of(metric, scored, above) < least

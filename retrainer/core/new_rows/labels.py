@@ -9,9 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from retrainer.core.evaluation.holdout import Array
-from retrainer.core.new_rows.batch import Batch, Scored, span_of, stretches
+from retrainer.core.new_rows.batch import Batch, Scored
 from retrainer.core.new_rows.rank_correlation import RankCorrelation, expected_on, rank_correlation
 from retrainer.core.records import Dataset, Finding
+from retrainer.training.checks.broken_columns import span_of, stretches
 from retrainer.training.checks.row_diff import is_sorted, longest_run
 from retrainer.training.common.errors import listed
 

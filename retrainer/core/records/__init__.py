@@ -31,6 +31,7 @@ from retrainer.core.records.jobs import (
     Work,
 )
 from retrainer.core.records.models import Lineage, ModelVersion, original, version_from, version_judged_as
+from retrainer.core.records.monitoring import Alarm, Health, Measurement, MonitorResult, OddColumn, Period
 from retrainer.core.records.new_rows import ChampionOnNewRows, Finding, NewRows
 from retrainer.core.records.resources import Asset, Code, Compute, Environment, Packages, Target
 from retrainer.core.records.runs import Connection, Resumption, Run
@@ -41,6 +42,7 @@ __all__ = [
     "FALLBACK_TAG",
     "FITTING_STEPS",
     "PREDICTING_STEPS",
+    "Alarm",
     "Asset",
     "BatchResult",
     "ChampionOnNewRows",
@@ -56,16 +58,21 @@ __all__ = [
     "Environment",
     "Failure",
     "Finding",
+    "Health",
     "Job",
     "JobEntry",
     "JobRequest",
     "JobState",
     "Judgement",
     "Lineage",
+    "Measurement",
     "ModelVersion",
+    "MonitorResult",
     "NewRows",
+    "OddColumn",
     "Outcome",
     "Packages",
+    "Period",
     "PlotData",
     "Preparation",
     "Profile",

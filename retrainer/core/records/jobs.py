@@ -16,9 +16,9 @@ from retrainer.training.catalog.candidates import CANDIDATE, unpack_inputs
 from retrainer.training.catalog.metrics import USAGE, Goal
 
 # `job` is a job file that was submitted by itself, outside the lifecycle. `batch` is a batch endpoint's.
-Step = Literal["prepare", "train", "sweep", "score", "job", "check", "refit", "batch"]
-# The steps whose jobs save a model, and those whose jobs only predict with one.
-FITTING_STEPS, PREDICTING_STEPS = ("train", "sweep", "refit"), ("score", "check")
+Step = Literal["prepare", "train", "sweep", "score", "job", "check", "refit", "batch", "monitor"]
+# The steps whose jobs save a model, and those whose jobs only predict or measure.
+FITTING_STEPS, PREDICTING_STEPS = ("train", "sweep", "refit"), ("score", "check", "monitor")
 
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -214,7 +214,7 @@ class JobEntry(JobState):
     Attributes:
         name: The spec's name, the step, the fingerprint and the attempt.
         pipeline: The name of the spec that it belongs to.
-        step: `prepare`, `check`, `train`, `sweep`, `score`, `refit` or `batch`, or `job` for a job file.
+        step: `prepare`, `check`, `train`, `sweep`, `score`, `refit`, `batch`, `monitor` or `job`.
         url: Its page in Azure ML Studio.
     """
 
@@ -252,12 +252,14 @@ class Work(Record):
         job: The job, with its `name`, `status`, `metrics`, `run_id` and `trials`.
         reused: Another run started the job.
         why: Why this run started the job, if it did.
+        compared_with: The earlier job that `why` speaks of changes from, if it does.
     """
 
     request: JobRequest
     job: Job
     reused: bool
     why: tuple[str, ...] = ()
+    compared_with: str = ""
 
     @property
     def compute(self) -> Compute:

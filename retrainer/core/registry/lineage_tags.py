@@ -2,11 +2,21 @@
 
 import json
 
-from retrainer.core.formatting import describe_rows_seen
+from retrainer.core.formatting import describe_origin, describe_rows_seen, describe_score
 from retrainer.core.records import Lineage
 
 SOURCE_TAG = "retrainer.source"
 ENTRY_TAG = "retrainer.entry"
+# Begins a version's tag, and a run's metric, that holds a score on the holdout.
+HOLDOUT_PREFIX = "retrainer.holdout."
+
+
+def version_description(lineage: Lineage) -> str:
+    """One line, for the registry's list of versions."""
+    facts = [describe_score(lineage) + " on the holdout" * bool(lineage.holdout)]
+    facts += [f"trained on {describe_rows_seen(lineage)}"] if lineage.data.task else []
+    origin = describe_origin(lineage)
+    return f"{(origin if lineage.restores else f'promoted {origin}').capitalize()}: {', '.join(facts)}."
 
 
 def lineage_tags(lineage: Lineage) -> dict[str, str]:
@@ -30,5 +40,5 @@ def lineage_tags(lineage: Lineage) -> dict[str, str]:
         "retrainer.metric": lineage.metric,
         "retrainer.validation": json.dumps(lineage.validation),
         "retrainer.flow_run": lineage.flow_run,
-        **{f"retrainer.holdout.{metric}": repr(score) for metric, score in lineage.holdout.items()},
+        **{HOLDOUT_PREFIX + metric: repr(score) for metric, score in lineage.holdout.items()},
     }

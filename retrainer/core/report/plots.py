@@ -1,9 +1,10 @@
 """Draws a report's plots as SVG."""
 
 import io
+import textwrap
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -25,17 +26,20 @@ _STYLE = {
 # matplotlib's settings are shared by all threads.
 _DRAWING = threading.Lock()
 _COMPARISONS = 12
+# Only a label of a paragraph's length is shortened.
+_LINES = 8
 
 
 def plots_of(judgement: Judgement, result: RunResult) -> dict[str, bytes]:
     shown, verdict = judgement.exhibits, judgement.verdict
-    intervals = min(_COMPARISONS, sum(each.low is not None for each in verdict.comparisons))
+    intervals = [each.label for each in verdict.comparisons if each.low is not None][:_COMPARISONS]
+    matrix, bars = max(3.2, _height(shown.classes, 14, 0.15)), max(3.2, _height(shown.importance, 24, 0.15))
     wanted: dict[str, tuple[object, Callable[[Axes], None], tuple[float, float]]] = {
-        "gain": (intervals, lambda axes: _gains(axes, verdict), (9, 0.9 + 0.3 * intervals)),
+        "gain": (intervals, lambda axes: _gains(axes, verdict), (9, _height(intervals, 40, 0.3))),
         "roc": (shown.roc, lambda axes: _roc(axes, shown), (4.4, 3.2)),
-        "confusion": (shown.confusion, lambda axes: _confusion(axes, shown), (4.4, 3.2)),
+        "confusion": (shown.confusion, lambda axes: _confusion(axes, shown), (matrix + 1.2, matrix)),
         "residuals": (shown.residuals, lambda axes: _residuals(axes, shown), (4.4, 3.2)),
-        "importance": (shown.importance, lambda axes: _importance(axes, shown), (4.4, 3.2)),
+        "importance": (shown.importance, lambda axes: _importance(axes, shown), (4.4, bars)),
         "trials": (result.trials, lambda axes: _trials(axes, result, judgement), (4.4, 3.2)),
     }
     return {name: svg_of(draw, size) for name, (material, draw, size) in wanted.items() if material}
@@ -47,14 +51,22 @@ def svg_of(draw: Callable[[Axes], None], size: tuple[float, float]) -> bytes:
         warnings.simplefilter("ignore", UserWarning)
         figure, svg = Figure(figsize=size, layout="tight"), io.BytesIO()
         draw(figure.add_subplot())
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        # The picture grows until every label is inside it.
+        metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(svg, format="svg", metadata=metadata, bbox_inches="tight")
     return svg.getvalue()
 
 
 def _label(text: str, most: int = 24) -> str:
-    """XML has no place for a control character."""
+    """In lines of up to `most` letters. XML has no place for a control character."""
     plain = "".join(each if each.isprintable() else " " for each in text)
-    return plain if len(plain) <= most else f"{plain[: most - 1]}…"
+    return textwrap.fill(plain, most, max_lines=_LINES, placeholder="…")
+
+
+def _height(labels: Iterable[str], most: int, line: float) -> float:
+    """The inches that a column of labels needs, with the same room for each."""
+    lines = [_label(each, most).count("\n") + 1 for each in labels]
+    return 0.9 + len(lines) * (line + 0.14 * (max(lines, default=1) - 1))
 
 
 def _gains(axes: Axes, verdict: Verdict) -> None:
@@ -90,7 +102,7 @@ def _confusion(axes: Axes, shown: PlotData) -> None:
         [place + 0.5 for place in range(len(shares))],
         [_label(name, 14) for name in shown.classes],
     )
-    axes.set_xticks(middles, labels, rotation=45 if sum(map(len, labels)) > 30 else 0)
+    axes.set_xticks(middles, labels, rotation=90 if sum(map(len, labels)) > 30 else 0)
     axes.set_yticks(middles, labels)
     axes.invert_yaxis()
     axes.set(title="The challenger's answers", xlabel="Predicted", ylabel="True")
@@ -109,7 +121,7 @@ def _importance(axes: Axes, shown: PlotData) -> None:
     axes.set_yticks(places, [_label(name) for name in shown.importance])
     axes.invert_yaxis()
     axes.locator_params(axis="x", nbins=4)
-    axes.set(title="Feature importance", xlabel=f"Rise when shuffled: {shown.importance_measure}")
+    axes.set(title="Feature importance", xlabel=_label(f"Rise when shuffled: {shown.importance_measure}", 40))
 
 
 def _trials(axes: Axes, result: RunResult, judgement: Judgement) -> None:

@@ -1,8 +1,10 @@
 """A run's result in Markdown, in which the user's text stays text."""
 
 import re
+from collections.abc import Mapping
 
 from retrainer.core.formatting import describe_inputs
+from retrainer.core.report.links import Links
 from retrainer.core.result import RunResult
 
 _WARNINGS = 20
@@ -18,8 +20,23 @@ def escape_markdown(text: object) -> str:
     )
 
 
-def summary_of(headline: str, result: RunResult) -> str:
-    lines = [f"### {escape_markdown(headline)}", "", escape_markdown(result.reason), ""]
+def link_line(pages: Mapping[str, str | None]) -> str:
+    """A link for each of these titles that has an address."""
+    safe = {title: url for title, url in pages.items() if url and re.fullmatch(r"https?://[^\s<>]+", url)}
+    return " · ".join(f"[{escape_markdown(title)}](<{url}>)" for title, url in safe.items())
+
+
+def pages_of(links: Links, result: RunResult) -> dict[str, str]:
+    pages = {"Report": links.report(result.report), "History": links.history}
+    if result.model:
+        where = "Azure ML Studio" if links.studio else "MLflow"
+        pages[f"Version {result.model.version} in {where}"] = links.version(result.model.version)
+    return pages
+
+
+def summary_of(headline: str, result: RunResult, links: Links | None = None) -> str:
+    pages = link_line(pages_of(links, result)) if links else ""
+    lines = [f"### {escape_markdown(headline)}", "", pages, "", escape_markdown(result.reason), ""]
     if result.comparisons:
         lines += [
             f"| {escape_markdown(result.metric)} | Rows | Challenger | Rival | Gain | Interval |",
@@ -38,7 +55,8 @@ def summary_of(headline: str, result: RunResult) -> str:
     facts += [
         f"Best of {len(result.trials)} trials: {describe_inputs(t.inputs)}" for t in result.trials if t.best
     ]
-    facts += [*result.data.warnings[:_WARNINGS], f"The whole report: {result.report}"]
+    facts += result.data.warnings[:_WARNINGS]
+    facts += [] if links and links.history else [f"The whole report: {result.report}"]
     lines += ["", *(f"- {escape_markdown(fact)}" for fact in facts)]
     for job in result.jobs:
         if job.url and re.fullmatch(r"https://[^\s<>]+", job.url):

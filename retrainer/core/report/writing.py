@@ -2,7 +2,6 @@
 
 import base64
 import shlex
-import uuid
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,14 +10,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from retrainer.core import formatting
 from retrainer.core.records import ModelVersion, Promotion
+from retrainer.core.report.links import links_of, reports_folder
+from retrainer.core.report.runs import RESULT_FILE, new_run_folder
 from retrainer.core.report.tables import column_changes, costs, headline
 from retrainer.core.result import RunResult, result_of
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import write_atomically
 
 PLOTS_FOLDER = "plots"
-_REPORTS = "reports"
-_RESULT_FILE = "result.json"
 
 
 def write_report(
@@ -36,7 +35,7 @@ def write_report(
     the champion's files are on this machine.
     """
     now = datetime.now(UTC)
-    folder = home / _REPORTS / spec.name / f"{now:%Y%m%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:6]}"
+    folder = new_run_folder(home, spec.name, now)
     result = result_of(spec, promotion, versions, model_files, folder / "report.html", now)
     judgement = promotion.judgement
     plots = {}
@@ -60,9 +59,10 @@ def write_report(
         costs=costs(judgement, seconds),
         store=shlex.quote(f"sqlite:///{home / 'mlflow.db'}"),
         flow_run=flow_run,
+        links=links_of(home, spec.name, result),
     )
     write_atomically(result.report, page)
-    write_atomically(folder / _RESULT_FILE, result.model_dump_json(indent=2))
+    write_atomically(folder / RESULT_FILE, result.model_dump_json(indent=2))
     return result
 
 
@@ -72,5 +72,5 @@ def template(name: str) -> Template:
 
 
 def latest_result(home: Path, name: str) -> RunResult | None:
-    results = sorted((home / _REPORTS / name).glob(f"*/{_RESULT_FILE}"))
+    results = sorted(reports_folder(home, name).glob(f"*/{RESULT_FILE}"))
     return RunResult.model_validate_json(results[-1].read_bytes()) if results else None

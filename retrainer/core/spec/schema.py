@@ -13,6 +13,7 @@ from retrainer.core.spec.sections.base import LocalPath, Section, Text, Texts, n
 from retrainer.core.spec.sections.compute import ComputeChoice, ComputeSection
 from retrainer.core.spec.sections.data import Data, Split, local_paths
 from retrainer.core.spec.sections.deploy import Deploy
+from retrainer.core.spec.sections.monitor import Monitor
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.spec.sections.sweep import Sweep
 from retrainer.core.spec.sections.train import QueueSettings as QueueSettings
@@ -116,6 +117,8 @@ class Spec(Section):
     Each key in docs/spec.md is an attribute, as in `spec.train.inputs`.
     """
 
+    switches = ("monitor",)
+
     name: str
     workspace: BackendName = DEFAULT_BACKEND
     azure: Azure = Azure()
@@ -130,6 +133,7 @@ class Spec(Section):
     notify: Notify = Notify()
     budget: Budget = Budget()
     deploy: Deploy = Deploy()
+    monitor: Monitor | None = None
     tags: dict[str, Text] = Field(default_factory=dict)
 
     _file: Path = Path("retrainer.yaml")
@@ -189,7 +193,8 @@ class Spec(Section):
     @property
     def not_code(self) -> list[Path]:
         """The data holds the holdout, and a change in the rest must not cause a retrain."""
-        return [*self.data_paths, self.file, *(self.deploy.batch.local_paths if self.deploy.batch else ())]
+        others = (path for each in (self.deploy.batch, self.monitor) if each for path in each.local_paths)
+        return [*self.data_paths, self.file, *others]
 
     @field_validator("name")
     @classmethod
@@ -249,6 +254,8 @@ class Spec(Section):
             )
         if self.deploy.kinds:
             raise problem("an endpoint takes rows of a table, so this needs data.target.", "deploy")
+        if self.monitor:
+            raise problem("predictions are joined to their labels, so this needs data.target.", "monitor")
         if self.split.model_fields_set or self.promote.slices:
             raise problem(
                 "data with no target is neither split nor sliced. Name the target.", "data", "target"

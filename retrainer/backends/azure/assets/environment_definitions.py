@@ -32,6 +32,7 @@ READER_PINS = ("defusedxml==0.7.1", "openpyxl==3.1.5", "pyarrow==25.0.1")
 DECODER_PIN = "chardet==7.8.0"
 PLUGIN = "azureml-mlflow==1.62.0.post6"
 INFERENCE_SERVER = "azureml-inference-server-http<2"
+DATA_COLLECTOR = "azureml-ai-monitoring>=1,<2"
 
 
 @dataclass(frozen=True)
@@ -102,9 +103,10 @@ def with_decoder(definition: EnvironmentDefinition) -> EnvironmentDefinition:
     return replace(definition, packages=definition.packages.model_copy(update={"support": support}))
 
 
-def serving_definition(needed: Packages) -> EnvironmentDefinition:
+def serving_definition(needed: Packages, *, collects: bool = False) -> EnvironmentDefinition:
     """For an online deployment of a model that has these needs."""
-    update = {"python": needed.python or f"={PYTHON}", "support": (*needed.support, INFERENCE_SERVER)}
+    support = (*needed.support, INFERENCE_SERVER, *[DATA_COLLECTOR] * collects)
+    update = {"python": needed.python or f"={PYTHON}", "support": support}
     _check_installable(needed)
     return EnvironmentDefinition(needed.model_copy(update=update), CPU_IMAGE)
 

@@ -157,7 +157,10 @@ class RemoteData:
             )
             if found:
                 seen = {blob.name: [blob.size, blob.etag.strip('"')] for blob in found.values()}
-                files = {name: Stamp(digest([blob.name, seen[blob.name]])) for name, blob in found.items()}
+                files = {
+                    name: Stamp(digest([blob.name, seen[blob.name]]), written=blob.last_modified.timestamp())
+                    for name, blob in found.items()
+                }
                 uri = str(place if file else place / "")
                 return Source(uri, file is None, digest([place.datastore, seen]), files=files)
         raise NoDataError(

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 from operator import methodcaller
 from pathlib import Path
@@ -105,7 +106,10 @@ class Blobs:
 
     def delete_all(self, folder: DatastorePath) -> None:
         for name in self.under(folder):
-            path = folder / name
+            self.delete(folder / name)
+
+    def delete(self, path: DatastorePath) -> None:
+        with suppress(NotFoundError):
             self.call(path, "delete", methodcaller("delete_blob", path.path))
 
     def uses_login(self, datastore: str) -> bool:

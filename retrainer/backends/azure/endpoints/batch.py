@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from azure.ai.ml import MLClient, load_component
 from azure.ai.ml.entities import BatchEndpoint, PipelineComponentBatchDeployment
 
-from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.data import Datasets
-from retrainer.backends.azure.assets.environment_definitions import trainer_definition, with_decoder
 from retrainer.backends.azure.client.session import silence_sdk
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
 from retrainer.backends.azure.endpoints.pipeline import component_document
+from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.provisioning import compute
+from retrainer.backends.azure.resources import reader_environment
 from retrainer.backends.azure.storage_format import PIPELINE_TAG
 from retrainer.backends.azure.submission.job_identity import identity_for
 from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, intended_compute
@@ -26,12 +26,13 @@ from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.compute import ComputeSection
 from retrainer.core.spec.sections.train import Train
-from retrainer.training.common.files import READING_FILE, SCHEMA_FILE
+from retrainer.training.common.files import BASELINE_FILE, READING_FILE, SCHEMA_FILE
 
 if TYPE_CHECKING:
     from retrainer.backends.azure.endpoints.batch_jobs import Invocations
@@ -44,7 +45,7 @@ class AzureBatch(AzureEndpoints):
             "compute": intended_compute(on_batch_compute(spec)).name,
             "timeout": spec.deploy.batch.timeout,
             "variables": spec.train.environment_variables,
-        }
+        } | logging_settings(spec)
 
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
         target = compute.ensure(self._session, on_batch_compute(spec))
@@ -89,17 +90,28 @@ class AzureBatch(AzureEndpoints):
         data, code, timeout = model.lineage.data, bundled_code(), spec.deploy.batch.timeout
         # What will be scored is not known yet. It is most likely beside the training data.
         identity = identity_for(self._session, cluster, map(str, [spec.deploy.batch.input, spec.data.path]))
-        reader = environments.ensure(
-            self._session, on_batch_compute(spec), with_decoder(trainer_definition())
-        ).reference
+        reader = reader_environment(self._session, spec).reference
+        # Only now, since it imports pandas.
+        from retrainer.core.monitoring.baseline import baseline_of
+
+        baseline = baseline_of(AzureJobs(self._session), spec, model)
         with tempfile.TemporaryDirectory() as folder:
             copy_code(code, Path(folder))
             Path(folder, SCHEMA_FILE).write_bytes(Datasets(self._session).read_part(data, SCHEMA_FILE))
             reading = {"reading": asdict(data.preparation.reading), "target": data.preparation.target}
             Path(folder, READING_FILE).write_text(json.dumps(reading), encoding="utf-8")
+            Path(folder, BASELINE_FILE).write_text(json.dumps(asdict(baseline)), encoding="utf-8")
+            write_logging(spec, model, Path(folder))
             version = digest([deployment, code.version, reader, identity, timeout])
             document = component_document(
-                model, version, folder, reader, spec.train.environment_variables, timeout, identity
+                model,
+                version,
+                folder,
+                reader,
+                spec.train.environment_variables,
+                timeout,
+                identity,
+                logs=bool(spec.monitor),
             )
             name = document["name"]
 

@@ -15,11 +15,17 @@ from retrainer.backends.azure.assets.remote_data import RemoteData
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.endpoints.batch_names import BatchNames, created_at, results_of
-from retrainer.backends.azure.endpoints.pipeline import INPUT, OUTPUT
+from retrainer.backends.azure.endpoints.pipeline import INPUT, LOG, OUTPUT
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.monitoring.job_status import JobStatusReader
 from retrainer.backends.azure.monitoring.status_mapping import status_of
-from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
+from retrainer.backends.azure.storage_format import (
+    NAME_PROPERTY,
+    PIPELINE_TAG,
+    STEP_PROPERTY,
+    prediction_log_of,
+    store_record,
+)
 from retrainer.core import events
 from retrainer.core.data.preparation import version_of
 from retrainer.core.data.snapshots import copy_data
@@ -30,6 +36,7 @@ from retrainer.core.jobs.budget import batch_seconds, check_batch_budget
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, send_heartbeat
 from retrainer.core.jobs.polling import ACCESS_REMEDY, SILENCE_SECONDS, TAIL_LINES
+from retrainer.core.monitoring.scored_files import warn_of_inputs
 from retrainer.core.records import Compute, JobRequest, JobState, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
@@ -126,12 +133,16 @@ class Invocations:
                 copy, Path(scratch, ROWS_FILE), preparation.reading, preparation.target, schema
             ):
                 events.emit(events.Note(note))
+            warn_of_inputs(self._jobs, spec, model, Path(scratch, ROWS_FILE))
             self._blobs.upload_all(folder, parts_of(copy))
         return str(folder / "")
 
     def _invoke(self, spec: Spec, deployment: str, attempt: str, uri: str) -> str:
         """The name that Azure has given the job."""
         self._names.announce(attempt)
+        outputs = {OUTPUT: results_of(attempt)}
+        if spec.monitor:
+            outputs[LOG] = prediction_log_of(spec.name) / f"{deployment}-{attempt}"
 
         def send(client: MLClient) -> str:
             reply = client.batch_endpoints.invoke(
@@ -139,7 +150,9 @@ class Invocations:
                 # Always, since the SDK would else send the last one that this process named.
                 deployment_name=deployment,
                 inputs={INPUT: Input(type="uri_folder", path=uri)},
-                outputs={OUTPUT: Output(type="uri_folder", path=str(results_of(attempt) / ""))},
+                outputs={
+                    name: Output(type="uri_folder", path=str(path / "")) for name, path in outputs.items()
+                },
                 job_name=attempt,
                 experiment_name=spec.name,
             )

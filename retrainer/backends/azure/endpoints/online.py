@@ -29,12 +29,14 @@ from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
 from retrainer.core.jobs.dependencies import packages_of_model
+from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
 from retrainer.core.records import Compute, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.deploy import Online
 from retrainer.training.common.files import SCHEMA_FILE
+from retrainer.training.serving.ipc import COLLECTION
 
 _OF_AN_ENDPOINT = {"compute", "auth_mode", "public_network_access", "identity"}
 _OF_A_DEPLOYMENT = {
@@ -60,6 +62,9 @@ class AzureOnline(AzureEndpoints):
         return super().ensure(spec, name)
 
     def settings(self, spec: Spec) -> Document:
+        return self._fields(spec) | logging_settings(spec)
+
+    def _fields(self, spec: Spec) -> Document:
         wanted = _online(spec)
         variables = spec.train.environment_variables | wanted.environment_variables
         return {
@@ -67,6 +72,9 @@ class AzureOnline(AzureEndpoints):
             **({} if wanted.compute else {"instance_type": DEFAULT_SIZE}),
             **wanted.model_dump(include=_OF_A_DEPLOYMENT, exclude_none=True),
             "environment_variables": {"MLFLOW_DISABLE_TELEMETRY": "true"} | variables,
+            **(
+                {"data_collector": {"collections": {COLLECTION: {"enabled": "True"}}}} if spec.monitor else {}
+            ),
         }
 
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
@@ -82,8 +90,9 @@ class AzureOnline(AzureEndpoints):
             Path(code, _SCRIPT).write_text(
                 f"from {BUNDLED_PACKAGE}.serving.inference_script import init, run\n"
             )
+            write_logging(spec, model, Path(code))
             document = (
-                self.settings(spec)
+                self._fields(spec)
                 | self._defaults(spec)
                 | {
                     "name": deployment,
@@ -176,7 +185,8 @@ class AzureOnline(AzureEndpoints):
             return environments.resolve(self._session, reference)[0].reference
         assert model.lineage is not None
         definition = serving_definition(
-            packages_of_model(self._models.fetch(model), model.lineage.environment)
+            packages_of_model(self._models.fetch(model), model.lineage.environment),
+            collects=bool(spec.monitor),
         )
         named = spec.model_copy(
             update={"environment": EnvironmentSection(name=f"retrainer-{spec.name}-serving")}

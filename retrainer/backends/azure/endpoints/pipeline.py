@@ -13,6 +13,7 @@ from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
 
 INPUT = "data"
 OUTPUT = "predictions"
+LOG = "log"
 _FOLDER = {"type": "uri_folder"}
 _READ = (
     f'python -m {BUNDLED_PACKAGE}.cleaning_job --data="${{{{inputs.data}}}}" --output="${{{{outputs.rows}}}}"'
@@ -31,15 +32,17 @@ def component_document(
     variables: Mapping[str, str],
     timeout: float,
     identity: Mapping[str, str] | None = None,
+    *,
+    logs: bool = False,
 ) -> Document:
     """`reader` names the first step's environment. The second runs where the model was trained."""
     assert model.lineage is not None
 
-    def step(command: str, environment: str, inputs: Document, output: str) -> Document:
+    def step(command: str, environment: str, inputs: Document, *outputs: str) -> Document:
         component = {"type": "command", "code": code, "command": command, "environment": environment}
         return {
             "type": "command",
-            "component": component | {"inputs": inputs, "outputs": {output: _FOLDER}},
+            "component": component | {"inputs": inputs, "outputs": dict.fromkeys(outputs, _FOLDER)},
             "environment_variables": {
                 "PYTHONUNBUFFERED": "1",
                 "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -51,18 +54,19 @@ def component_document(
         }
 
     read = step(_READ, reader, {"data": _FOLDER}, "rows")
+    written = [OUTPUT, LOG] if logs else [OUTPUT]
     score = step(
-        _SCORE,
+        _SCORE + f' --log="${{{{outputs.{LOG}}}}}"' * logs,
         model.lineage.environment.reference,
         {"rows": _FOLDER, "model": {"type": "mlflow_model"}},
-        OUTPUT,
+        *written,
     )
     return {
         "type": "pipeline",
         "name": f"retrainer_{re.sub('[^a-z0-9]', '_', model.name.lower())}_batch",
         "version": version,
         "inputs": {INPUT: _FOLDER},
-        "outputs": {OUTPUT: _FOLDER},
+        "outputs": dict.fromkeys(written, _FOLDER),
         "jobs": {
             "read": read | {"inputs": {"data": f"${{{{parent.inputs.{INPUT}}}}}"}},
             "score": score
@@ -71,7 +75,7 @@ def component_document(
                     "rows": "${{parent.jobs.read.outputs.rows}}",
                     "model": {"type": "mlflow_model", "path": model.uri},
                 },
-                "outputs": {OUTPUT: f"${{{{parent.outputs.{OUTPUT}}}}}"},
+                "outputs": {name: f"${{{{parent.outputs.{name}}}}}" for name in written},
             },
         },
     }

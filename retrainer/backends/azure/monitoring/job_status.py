@@ -21,6 +21,7 @@ from retrainer.backends.azure.monitoring.status_mapping import (
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.challenger import sweep_failure, winner
 from retrainer.core.records import Failure, JobRequest, JobState, Status, SweepRequest, Trial
+from retrainer.core.registry.lineage_tags import HOLDOUT_PREFIX
 
 _RUN_STATUSES: dict[str, Status] = {
     "SCHEDULED": "queued",
@@ -184,7 +185,12 @@ def _status(run: Run) -> Status:
 
 
 def _with_metrics(state: JobState, run: Run) -> JobState:
-    metrics = {key: value if math.isfinite(value) else None for key, value in run.data.metrics.items()}
+    metrics = {
+        key: value if math.isfinite(value) else None
+        for key, value in run.data.metrics.items()
+        # The gate's, which the job did not log.
+        if not key.startswith(HOLDOUT_PREFIX)
+    }
     return state.model_copy(update={"metrics": metrics})
 
 

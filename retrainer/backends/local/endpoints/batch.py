@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Mapping
 
 from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFolder, State
+from retrainer.backends.local.jobs import LocalJobs
+from retrainer.backends.local.monitor_store import LocalMonitorStore
 from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.deploying.endpoints import Batch
@@ -58,13 +60,16 @@ class LocalBatch:
 
     def score(self, batch: Batch) -> None:
         from retrainer.backends.local.batch_predict import score_file
+        from retrainer.core.monitoring.scored_files import Watch
 
         model, data = batch.model, batch.data
         if isinstance(data, str):
             raise UsageError(f"{data} is in Azure.", "Download it, or use --workspace azure.")
         assert model.lineage is not None
         schema = self._resources.schema(model.lineage.data)
-        score_file(self._layout, model, schema, data, batch.into, batch.spec.train.environment_variables)
+        spec, layout = batch.spec, self._layout
+        watch = Watch(spec, LocalJobs(layout), LocalMonitorStore(layout))
+        score_file(layout, model, schema, data, batch.into, spec.train.environment_variables, watch)
 
     def cancel(self, job: str) -> None:
         """Scoring here ends with the flow that asked for it."""

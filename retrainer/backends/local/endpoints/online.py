@@ -16,6 +16,7 @@ from retrainer.core.deploying.endpoints import REQUEST_TIMEOUT_MS
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import replacing
@@ -72,7 +73,7 @@ class LocalOnline:
             "variables": spec.train.environment_variables | wanted.environment_variables,
             "instances": wanted.instance_count,
             "timeout": (timeout or DEFAULT_TIMEOUT_MS) / 1000,
-        }
+        } | logging_settings(spec)
 
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
         folder, resources, lineage = self._folder(name), LocalResources(self._layout), model.lineage
@@ -82,9 +83,9 @@ class LocalOnline:
         shutil.rmtree(files := folder.deployment(deployment), ignore_errors=True)
         copy_code(bundled_code(), files)
         (files / SCHEMA_FILE).write_text(resources.schema(lineage.data), encoding="utf-8")
-        held = DeploymentState(
-            version=model.version, entry=lineage.entry, environment=environment, **self.settings(spec)
-        )
+        write_logging(spec, model, files, self._layout.prediction_log(spec.name))
+        own = {"version": model.version, "entry": lineage.entry, "environment": environment}
+        held = DeploymentState.model_validate(own | self.settings(spec))
         folder.hold(deployment, held)
         if deployment not in self._reload(folder):
             raise RetrainerError("Its model could not be loaded.")

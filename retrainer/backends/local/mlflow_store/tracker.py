@@ -12,6 +12,7 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
 from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import JobRequest, JobState, Status, Trial
+from retrainer.core.registry.run_annotation import annotate_run
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.system.proxies import no_proxy_with_loopback
 from retrainer.training.common.mlflow_private import STORED_INFINITY
@@ -76,7 +77,7 @@ class Tracker:
             tags["retrainer.data_version"] = request.parts["data"]
         if parent:
             tags["mlflow.parentRunId"] = parent
-        info = self._client.create_run(self._experiment(request.pipeline), tags=tags, run_name=name).info
+        info = self._client.create_run(self.experiment(request.pipeline), tags=tags, run_name=name).info
         self._experiments[info.run_id] = info.experiment_id
         return str(info.run_id)
 
@@ -146,6 +147,9 @@ class Tracker:
     def attach(self, run_id: str, folder: Path, place: str) -> None:
         self._client.log_artifacts(run_id, str(folder), place)
 
+    def annotate(self, run_id: str, metrics: Mapping[str, float], description: str) -> None:
+        annotate_run(self._client, run_id, metrics, description)
+
     def close_abandoned(self, state: JobState) -> None:
         if state.run_id:
             self.finish_run(state.run_id, state.status, {})
@@ -163,11 +167,14 @@ class Tracker:
         uris = [*(model.artifact_location for model in latest_first), info.artifact_uri]
         return [path_of(uri) for uri in uris]
 
-    def _experiment(self, name: str) -> str:
+    def experiment(self, name: str) -> str:
+        """Its id. It is made if it is missing."""
         with locked(self._layout.lock("experiments")):
             experiment = self._client.get_experiment_by_name(name)
             if experiment is None:
-                return self._client.create_experiment(name, (self._layout.artifacts / name).as_uri())
+                # Without the tag, MLflow's UI takes it for an experiment of traces, and hides its runs.
+                kind = {"mlflow.experimentKind": "custom_model_development"}
+                return self._client.create_experiment(name, (self._layout.artifacts / name).as_uri(), kind)
             if experiment.lifecycle_stage != "active":
                 self._client.restore_experiment(experiment.experiment_id)
             return str(experiment.experiment_id)

@@ -40,6 +40,12 @@ class Layout:
     def lock(self, name: str) -> Path:
         return self.home / "locks" / f"{name}.lock"
 
+    def prediction_log(self, name: str) -> Path:
+        return self.home / "monitor" / name / "predictions"
+
+    def findings(self, name: str) -> Path:
+        return self.home / "monitor" / name / "findings.json"
+
     def job(self, name: str) -> Path | None:
         """A job's or a trial's folder. None for text that cannot be such a name."""
         if not _JOB_NAME.fullmatch(name):
@@ -51,6 +57,7 @@ class Layout:
 
     def asset(self, asset: Asset) -> Path:
         if asset.kind in ("file", "folder"):
+            # An id that is a whole path names a file that is read where it is.
             return self.data / asset.id
         if asset.kind != "model":
             return self.datasets / asset.id / _DATASET_FILES[asset.kind]

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from retrainer.core.spec.sections.base import Section, Texts, nearest, problem
 
-Kind = Literal["promoted", "kept", "degraded", "failed", "overdue", "abandoned"]
+Kind = Literal["promoted", "kept", "degraded", "suspect_inputs", "failed", "overdue", "abandoned"]
 
 
 class Notify(Section):

@@ -1,0 +1,68 @@
+"""Serves each model's history and reports on loopback. Nothing can be changed through it."""
+
+import socket
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
+
+import uvicorn
+from prefect.settings import get_current_settings
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from retrainer.core.errors import RetrainerError, explained
+from retrainer.core.report.history import history_page
+from retrainer.core.report.links import HISTORY_FILE, reports_folder
+from retrainer.core.spec import Spec
+from retrainer.core.system.state_dir import connection_for, home_beside
+from retrainer.deployments.servers.guards import for_this_machine, with_password
+from retrainer.tasks.blocks import workspace_of
+
+
+@contextmanager
+def pages_server(specs: Sequence[Callable[[], Spec]], preferred_port: int) -> Iterator[str]:
+    """Yields its address. Each of `specs` gives a spec as it is now."""
+    routes: list[BaseRoute] = [Route("/", RedirectResponse(f"/{specs[0]().name}/{HISTORY_FILE}"))]
+    for current in specs:
+        name = current().name
+        (folder := reports_folder(home_beside(current().file), name)).mkdir(parents=True, exist_ok=True)
+        routes.append(Route(f"/{name}/{HISTORY_FILE}", partial(_history, current)))
+        routes.append(Mount(f"/{name}", StaticFiles(directory=folder)))
+    settings, app = get_current_settings(), Starlette(routes=routes)
+    login = settings.server.api.auth_string or settings.api.auth_string
+    guarded = for_this_machine(with_password(app, login.get_secret_value()) if login else app)
+    config = uvicorn.Config(
+        guarded, log_config=None, access_log=False, lifespan="off", ws="none", loop="asyncio"
+    )
+    server = uvicorn.Server(config)
+    with _listening(preferred_port) as listener:
+        # A workspace may be opened by a block, for which a request needs this thread's Prefect settings.
+        thread = threading.Thread(target=copy_context().run, args=(server.run, [listener]), daemon=True)
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join(2)
+
+
+def _history(current: Callable[[], Spec], _request: Request) -> Response:
+    """Made for each request, so that it is never out of date."""
+    try:
+        with explained():
+            connection = connection_for(spec := current())
+            return HTMLResponse(history_page(workspace_of(connection), connection.home, spec))
+    except RetrainerError as error:
+        return PlainTextResponse(error.summary, 503)
+
+
+def _listening(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError):
+        return socket.create_server(("127.0.0.1", 0))

@@ -1,0 +1,98 @@
+"""The prediction log in the workspace's storage, and what monitoring has found in it."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from azure.storage.blob import BlobProperties
+
+from retrainer.backends.azure.assets.remote_data import NoDataError, RemoteData
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
+from retrainer.backends.azure.client.errors import NotFoundError
+from retrainer.backends.azure.client.session import Session
+from retrainer.backends.azure.resources import reader_environment
+from retrainer.backends.azure.storage_format import prediction_log_of
+from retrainer.core.monitoring.store import Files, label_files, version_in
+from retrainer.core.records import Asset, Environment
+from retrainer.core.spec import Spec
+from retrainer.core.spec.references import DatastorePath
+from retrainer.core.system.atomic_files import file_digest
+
+
+class AzureMonitorStore:
+    def __init__(self, session: Session) -> None:
+        self._session, self._blobs = session, Blobs(session)
+
+    def add(self, spec: Spec, file: Path) -> None:
+        self._blobs.upload(prediction_log_of(spec.name) / file.name, file)
+
+    def remove_expired(self, spec: Spec) -> None:
+        assert spec.monitor is not None
+        oldest = datetime.now(UTC) - timedelta(seconds=spec.monitor.retain_seconds)
+        for folder in _places(spec).values():
+            for name, blob in self._ours(folder).items():
+                if blob.last_modified < oldest:
+                    self._blobs.delete(folder / name)
+
+    def log(self, spec: Spec) -> dict[str, Files]:
+        return {
+            place: Files(
+                Asset(kind="folder", id=str(folder / "")), {n: str(b.etag) for n, b in found.items()}
+            )
+            for place, folder in _places(spec).items()
+            if (found := self._ours(folder))
+        }
+
+    def labels(self, spec: Spec, path: Path | str) -> Files | None:
+        if isinstance(path, Path):
+            return self._uploaded(spec, path)
+        try:
+            source = RemoteData(self._session).resolve(path)
+        except NoDataError:
+            return None
+        files = sorted(source.files.items(), key=lambda each: each[1].written)
+        return Files(source.asset, {name: stamp.version for name, stamp in files} or {"": source.version})
+
+    def keep_options(self, spec: Spec, text: str) -> Asset:
+        return Asset(kind="file", id=str(self._blobs.keep_record(spec.name, text)))
+
+    def environment(self, spec: Spec) -> Environment:
+        return reader_environment(self._session, spec)
+
+    def read_findings(self, name: str) -> bytes | None:
+        try:
+            return self._blobs.read(_findings_of(name))
+        except NotFoundError:
+            return None
+
+    def write_findings(self, name: str, text: str) -> None:
+        path = _findings_of(name)
+        self._blobs.call(
+            path, "write", lambda container: container.upload_blob(path.path, text.encode(), overwrite=True)
+        )
+
+    def _uploaded(self, spec: Spec, path: Path) -> Files | None:
+        """Each file is sent once, and its copy is deleted when the file changes or goes."""
+        folder = folder_of(spec.name) / "monitor/labels"
+        files = {f"{file_digest(file)[:16]}/{file.name}": file for file in label_files(path).values()}
+        there = self._blobs.under(folder)
+        self._blobs.upload_all(folder, {name: file for name, file in files.items() if name not in there})
+        for name in there.keys() - files.keys():
+            self._blobs.delete(folder / name)
+        return Files(Asset(kind="folder", id=str(folder / "")), dict.fromkeys(files, "")) if files else None
+
+    def _ours(self, folder: DatastorePath) -> dict[str, BlobProperties]:
+        """Another deployment of the same endpoint may collect data of its own."""
+        return {name: blob for name, blob in self._blobs.under(folder).items() if version_in(name)}
+
+
+def _places(spec: Spec) -> dict[str, DatastorePath]:
+    places = {"files": prediction_log_of(spec.name)}
+    if spec.deploy.online:
+        # Azure's default, to which a deployment may write with no role of its own.
+        endpoint = spec.deploy.name_of("online", spec.name)
+        places["collected"] = DatastorePath("workspaceblobstore", f"modelDataCollector/{endpoint}")
+    return places
+
+
+def _findings_of(name: str) -> DatastorePath:
+    return folder_of(name) / "monitor/findings.json"

@@ -1,0 +1,74 @@
+"""`monitor` and `history`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
+from retrainer.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from retrainer.core.records import MonitorResult
+
+_SHOWN_PERIODS = 8
+
+
+def monitor(
+    force: Annotated[bool, typer.Option("--force", help="Start a job even if nothing has changed.")] = False,
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score what was served against the labels that have arrived."""
+    from retrainer.cli.display import PlainLines
+    from retrainer.core.events import listening
+    from retrainer.core.monitoring.measurement import monitored_versions
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    loaded = load_spec(spec, workspace=workspace)
+    connection = connection_for(loaded)
+    # The flow checks this too, but only after Prefect has started.
+    monitored_versions(open_connection(connection), loaded)
+    from retrainer.deployments.run_once import from_a_command
+    from retrainer.flows import monitor as flow
+
+    with listening(PlainLines()), from_a_command(connection.home):
+        result = flow(str(loaded.file), force, workspace)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        _summarise(result)
+
+
+def history(spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False) -> None:
+    """Write the page of a model over time, and print its path."""
+    from retrainer.core.report.history import write_history
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    loaded = load_spec(spec, workspace=workspace)
+    connection = connection_for(loaded)
+    page = write_history(open_connection(connection), connection.home, loaded)
+    if as_json:
+        print_json({"report": str(page)})
+    else:
+        say(str(page))
+
+
+def _summarise(result: "MonitorResult") -> None:
+    def number(value: float | None) -> str:
+        return "" if value is None else f"{value:.4f}"
+
+    say(f"\n{result.status}: {result.reason}\n")
+    rows = [
+        (
+            *(str(each.start), str(each.version), f"{each.predicted_rows:,}", f"{each.labelled_share:.0%}"),
+            *(number(each.score), number(each.expected), each.status),
+        )
+        for each in result.periods[-_SHOWN_PERIODS:]
+    ]
+    if rows:
+        print_table(("from", "version", "predictions", "labelled", result.metric, "expected", "status"), rows)
+        say()
+    say(f"The model's history: {result.report}")

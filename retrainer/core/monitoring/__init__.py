@@ -1,0 +1,1 @@
+"""Watches the champion in service: its inputs, its live score, and the alarms that follow from those."""

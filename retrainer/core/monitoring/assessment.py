@@ -1,0 +1,110 @@
+"""Puts today's measurement together with what earlier runs of `monitor` found."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from retrainer.core.evaluation.holdout import Holdout
+from retrainer.core.evaluation.load_predictions import encode_labels, sorted_classes
+from retrainer.core.evaluation.skill import skill
+from retrainer.core.monitoring import alarms
+from retrainer.core.monitoring.health import Expectation, judge_periods
+from retrainer.core.monitoring.measurement import monitored_versions
+from retrainer.core.monitoring.store import latest_findings
+from retrainer.core.records import Health, Lineage, Measurement, MonitorResult, Period
+from retrainer.core.spec import Spec
+from retrainer.core.workspace import Resources, Workspace
+from retrainer.training.catalog.metrics import metric_named
+
+
+def assess(workspace: Workspace, spec: Spec, found: Measurement, report: Path) -> MonitorResult:
+    """Changes nothing. The alarms that are new were `raised` when the result `ended`."""
+    versions, now = monitored_versions(workspace, spec), datetime.now(UTC)
+    champion, before = versions[-1], latest_findings(workspace.monitoring, spec.name)
+    periods = merged(before.periods if before else (), found)
+    holdouts = {
+        each.version: expected
+        for each in versions
+        if each.lineage and any(period.version == each.version for period in periods)
+        if (expected := expectation_of(workspace.resources, each.lineage))
+    }
+    metric = champion.lineage.metric if champion.lineage else ""
+    floor = spec.promote.floor if all(each.metric == metric for each in periods) else None
+    periods = judge_periods(periods, holdouts, floor)
+    status, reason = _status(periods, champion.version, found)
+    scored = None if found.labels_problem else next((e for e in periods[::-1] if e.score is not None), None)
+    inputs = alarms.newest_inputs(periods, champion.version)
+    notes = [*found.notes, *filter(None, [found.labels_problem])]
+    if periods and (now.date() - periods[-1].end) >= periods[-1].end - periods[-1].start:
+        notes.append(f"No prediction has been logged for the time since {periods[-1].end}.")
+    return MonitorResult(
+        status=status,
+        reason=reason,
+        champion=champion.version,
+        metric=scored.metric if scored else metric,
+        score=scored and scored.score,
+        expected=scored and scored.expected,
+        predicted_rows=sum(each.predicted_rows for each in found.periods),
+        labelled_rows=sum(each.labelled_rows for each in found.periods),
+        columns=tuple(each.name for each in inputs.columns) if inputs else (),
+        periods=tuple(periods),
+        alarms=alarms.update_alarms(before.alarms if before else (), periods, champion.version, now),
+        notes=tuple(each for each in notes if each != reason),
+        ended=now,
+        report=report,
+    )
+
+
+def merged(earlier: Sequence[Period], found: Measurement) -> list[Period]:
+    """A period stays as it was last measured whole, once its rows begin to leave the log."""
+    today = {(each.start, each.end, each.version): each for each in found.periods}
+    first = min((each.start for each in found.periods), default=None)
+    for old in earlier:
+        new = today.get(key := (old.start, old.end, old.version))
+        if new is None:
+            # Any other was cut in another way, before `monitor.period` or `monitor.time` changed.
+            if first is None or old.end <= first or (old.start == first and old.version < _oldest(found)):
+                today[key] = old
+        elif old.start == first and old.predicted_rows > new.predicted_rows and old.score is not None:
+            today[key] = old
+        elif found.labels_problem:
+            today[key] = old.model_copy(update={"columns": new.columns, "drift": new.drift})
+    return list(today.values())
+
+
+def expectation_of(resources: Resources, model: Lineage) -> Expectation | None:
+    """None for a model that never met the gate."""
+    if (score := model.score) is None:
+        return None
+    classes = sorted_classes(model.data.labels)
+    truth = encode_labels(pd.Series(resources.holdout_labels(model.data)), classes)
+    found = skill(metric_named(model.metric), Holdout(truth, np.arange(len(truth)), classes), score)
+    return Expectation(model.metric, score, found) if math.isfinite(found) else None
+
+
+def _oldest(found: Measurement) -> int:
+    return min(each.version for each in found.periods)
+
+
+def _status(periods: Sequence[Period], champion: int, found: Measurement) -> tuple[Health, str]:
+    if not found.periods:
+        return "no_data", "The log holds no prediction. `predict` and the endpoints add to it."
+    inputs, own = alarms.newest_inputs(periods, champion), alarms.newest_score(periods, champion)
+    is_degraded = own is not None and own.status == "degraded" and not found.labels_problem
+    # A column that the model hardly uses must not hide that it has degraded.
+    if inputs and inputs.columns and (inputs.status == "suspect_inputs" or not is_degraded):
+        return "suspect_inputs", alarms.describe_inputs(inputs)
+    if found.labels_problem:
+        return "no_data", found.labels_problem
+    if own:
+        return own.status, f"{'The champion has degraded. ' * is_degraded}{alarms.describe_score(own)}"
+    waiting = f"Version {champion} has no live score yet."
+    last = next((each for each in reversed(periods) if each.score is not None), None)
+    if last is None:
+        labelled = any(each.labelled_rows for each in found.periods)
+        return "no_data", f"{waiting} {'Its labelled rows allow none, as with one class.' * labelled}".strip()
+    return "ok" if last.status == "ok" else "no_data", f"{waiting} {alarms.describe_score(last)}"

@@ -1,0 +1,63 @@
+"""What a model's served rows are compared with, from its lineage and the gate's scoring job."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from retrainer.core.checks.data import is_of_the_calendar
+from retrainer.core.evaluation.load_predictions import sorted_classes
+from retrainer.core.monitoring.logged_columns import key_of
+from retrainer.core.records import ColumnProfile, Lineage, ModelVersion
+from retrainer.core.spec import Spec
+from retrainer.core.workspace import Jobs
+from retrainer.training.monitoring.baseline import Baseline
+from retrainer.training.monitoring.inputs import distribution_in
+from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
+from retrainer.training.scoring.predictions import PREDICTION, PREDICTIONS_FILE, read_as_text
+
+
+def baseline_of(jobs: Jobs, spec: Spec, model: ModelVersion) -> Baseline:
+    assert model.lineage is not None
+    data, key = model.lineage.data, key_of(spec, model.lineage.data)
+    rule, importance = data.preparation.rule, _importance(jobs, model.lineage)
+    # Served rows differ from the training data in these by their nature.
+    moving = {*data.unused, *key, rule.time, *(rule.columns if rule.by_key else ())}
+    columns = {
+        name: column.model_dump(mode="json", include={"type", "respelled", "quantiles", "shares"})
+        | {"blank": column.missing / data.rows, "importance": importance.get(name)}
+        for name, column in (data.profile.columns if data.profile else {}).items()
+        if name in data.features and name not in moving and not is_of_the_calendar(name, column)
+    }
+    classes = sorted_classes(data.labels) if data.task == "classification" else []
+    return Baseline(model.version, columns, classes, model.lineage.metric, key)
+
+
+def usual_predictions(jobs: Jobs, model: Lineage) -> ColumnProfile | None:
+    """The distribution of its predictions of the holdout."""
+    with _scoring_outputs(jobs, model) as folder:
+        if not (file := folder / PREDICTIONS_FILE).exists():
+            return None
+        cells = read_as_text(file, [PREDICTION])[PREDICTION]
+    return ColumnProfile(**distribution_in(cells, numeric=model.data.task == "regression"))
+
+
+def _importance(jobs: Jobs, model: Lineage) -> dict[str, float]:
+    """The share by which shuffling each column raised the loss."""
+    with _scoring_outputs(jobs, model) as folder:
+        if not (file := folder / IMPORTANCE_FILE).exists():
+            return {}
+        found = json.loads(file.read_bytes())
+    return {name: rise / max(found["loss"], 1e-12) for name, rise in found["rises"].items()}
+
+
+@contextmanager
+def _scoring_outputs(jobs: Jobs, model: Lineage) -> Iterator[Path]:
+    """Empty for a model that was promoted by hand, and never met the gate."""
+    found = filter(None, map(jobs.get, model.jobs[1:]))
+    job = next((e for e in found if (e.step, e.status, e.expired) == ("score", "completed", False)), None)
+    with tempfile.TemporaryDirectory() as scratch:
+        if job:
+            jobs.download(job.name, "predictions", Path(scratch))
+        yield Path(scratch)

@@ -1,0 +1,45 @@
+"""Which columns of a model's rows are logged, and which of them are the key."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from retrainer.core.records import Dataset, ModelVersion
+from retrainer.core.spec import Spec
+from retrainer.training.common.cells import name_key
+from retrainer.training.common.files import LOGGING_FILE
+
+
+def key_of(spec: Spec, data: Dataset) -> tuple[str, ...]:
+    """The spec's, or else the split's key, or else its time. Empty without `monitor`."""
+    if spec.monitor is None:
+        return ()
+    rule = data.preparation.rule
+    default = rule.columns[:1] if rule.by_key else tuple(filter(None, [rule.time]))
+    return tuple(as_in(data, name) for name in spec.monitor.key) or default
+
+
+def as_in(data: Dataset, name: str) -> str:
+    """The name as the training data spells it, if that has such a column."""
+    alike = (each for each in data.columns if name_key(each) == name_key(name))
+    return name if name in data.columns else next(alike, name)
+
+
+def logging_settings(spec: Spec) -> dict[str, object]:
+    """What of `monitor` shapes a deployment. Empty without it, so that other deployments keep their names."""
+    monitor = spec.monitor
+    return {"logging": [monitor.key, monitor.time, monitor.retain]} if monitor else {}
+
+
+def write_logging(spec: Spec, model: ModelVersion, code: Path, log_folder: Path | None = None) -> None:
+    """Tells the code in that folder what to log, if the spec asks for a log."""
+    if spec.monitor is None or model.lineage is None:
+        return
+    from retrainer.training.scoring.prediction_log import Logging
+
+    data, clock = model.lineage.data, spec.monitor.time
+    key = key_of(spec, data)
+    used = [name for name in data.features if name not in data.unused]
+    columns = list(dict.fromkeys([*key, *([as_in(data, clock)] if clock else []), *used]))
+    logging = Logging(model.version, columns, key, str(log_folder or ""), spec.monitor.retain_seconds)
+    (code / LOGGING_FILE).write_text(json.dumps(asdict(logging)), encoding="utf-8")

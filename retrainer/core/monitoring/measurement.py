@@ -1,0 +1,182 @@
+"""Has a job join the prediction log with its labels, and turns the job's summary into periods."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+from retrainer.core.checks.data import drift
+from retrainer.core.errors import UsageError
+from retrainer.core.formatting import counted
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
+from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.requests import placement
+from retrainer.core.monitoring.logged_columns import as_in, key_of
+from retrainer.core.monitoring.store import latest_findings, version_in
+from retrainer.core.records import (
+    Asset,
+    ColumnProfile,
+    JobRequest,
+    Lineage,
+    Measurement,
+    ModelVersion,
+    Period,
+    Run,
+)
+from retrainer.core.spec import Spec
+from retrainer.core.workspace import Workspace
+from retrainer.training.common.errors import listed
+from retrainer.training.common.files import SUMMARY_FILE
+
+# In a monitor job's fingerprint. Raise it when the same log would give another summary.
+REVISION = 1
+_COMMAND = f"python -m {BUNDLED_PACKAGE}.monitor_job --output=${{{{outputs.predictions}}}}"
+
+
+def monitored_versions(workspace: Workspace, spec: Spec) -> list[ModelVersion]:
+    """Raises unless there is something to monitor."""
+    if spec.monitor is None:
+        raise UsageError(f"{spec.file.name} does not ask for monitoring.", "Add `monitor: true` to it.")
+    if not (versions := workspace.models.versions(spec.name)):
+        raise UsageError(f"{spec.name} has no registered model yet.", "Train one with `retrainer run`.")
+    return versions
+
+
+def has_degraded_alarm(workspace: Workspace, spec: Spec) -> bool:
+    """Whether monitoring has told people of this champion's degradation, and that is still going on."""
+    if not (findings := spec.monitor and latest_findings(workspace.monitoring, spec.name)):
+        return False
+    champion = workspace.models.versions(spec.name)[-1].version
+    return any(
+        (each.kind, each.version, each.ended) == ("degraded", champion, None) for each in findings.alarms
+    )
+
+
+def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
+    """The same log and labels need no second job."""
+    known = {each.version: each for each in monitored_versions(workspace, spec) if each.lineage}
+    assert spec.monitor is not None
+    store, jobs = workspace.monitoring, workspace.jobs
+    store.remove_expired(spec)
+    log = store.log(spec)
+    files = [
+        (place, name) for place, each in log.items() for name in each.stamps if version_in(name) in known
+    ]
+    if not files:
+        return Measurement()
+    # Only now, since it imports pandas.
+    from retrainer.core.monitoring.baseline import baseline_of, usual_predictions
+
+    served = [known[number] for number in sorted({version_in(name) or 0 for _, name in files})]
+    lineages = {each.version: each.lineage for each in served if each.lineage}
+    data, labels = lineages[max(lineages)].data, store.labels(spec, spec.monitor.labels or spec.data.path)
+    options = {
+        "log": files,
+        "labels": list(labels.stamps) if labels else [],
+        "baselines": [asdict(baseline_of(jobs, spec, each)) for each in served],
+        "target": data.preparation.target,
+        "reading": asdict(data.preparation.reading),
+        "period": spec.monitor.period,
+        "time": spec.monitor.time and as_in(data, spec.monitor.time),
+    }
+    inputs = log | ({"labels": labels} if labels else {})
+    assets = {name: each.asset for name, each in inputs.items()}
+    assets |= {part: Asset(kind=part, id=data.id, uri=data.uri) for part in ("schema", "holdout")}
+    assets["options"] = store.keep_options(spec, json.dumps(options))
+    workspace.resources.ensure_code(code := bundled_code())
+    stamps = {name: dict(each.stamps) for name, each in inputs.items()}
+    request = JobRequest(
+        pipeline=spec.name,
+        step="monitor",
+        parts={"files": digest(stamps), "options": digest(options), "dataset": data.id, "revision": REVISION},
+        code=code.version,
+        command=" ".join([_COMMAND, *(f"--{name}=${{{{inputs.{name}}}}}" for name in assets)]),
+        bundled=True,
+        assets=assets,
+        environment=store.environment(spec),
+        compute=workspace.resources.ensure_compute(spec),
+        **placement(spec, alone=True),
+    )
+    job = wait_for_job(jobs, submit_or_attach(jobs, request, run), run).job
+    with tempfile.TemporaryDirectory() as scratch:
+        jobs.download(job.name, "predictions", Path(scratch))
+        summary = json.loads(Path(scratch, SUMMARY_FILE).read_bytes())
+    usual = {version: usual_predictions(jobs, lineage) for version, lineage in lineages.items()}
+    return Measurement(
+        periods=tuple(
+            period_from(each, spec.monitor.period, lineages[each["version"]], usual[each["version"]])
+            for each in summary["periods"]
+        ),
+        labels_problem=summary["labels_problem"],
+        notes=_notes(spec, summary, listed(key_of(spec, data))),
+        job=job.name,
+    )
+
+
+def period_from(found: Mapping[str, Any], length: str, model: Lineage, usual: ColumnProfile | None) -> Period:
+    """From what `training.monitoring.periods` has measured."""
+    start, live = (
+        date.fromisoformat(found["start"]),
+        dict(found["live"] or {"metric": model.metric, "rows": 0}),
+    )
+    later = start + timedelta(days={"day": 1, "week": 7, "month": 31}[length])
+    trained = model.data.profile.columns if model.data.profile else {}
+    drifts = {name: _drift(trained[name], each) for name, each in found["inputs"].items()}
+    return Period(
+        start=start,
+        end=later.replace(day=1) if length == "month" else later,
+        version=found["version"],
+        predicted_rows=found["predicted_rows"],
+        labelled_rows=found["labelled_rows"],
+        labelled_share=found["labelled_rows"] / found["predicted_rows"],
+        scored_rows=live.pop("rows"),
+        **live,
+        columns=found["broken"],
+        drift={name: value for name, value in drifts.items() if value is not None},
+        prediction_drift=_drift(usual, found["predictions"]),
+    )
+
+
+def _drift(usual: ColumnProfile | None, measured: Mapping[str, Any]) -> float | None:
+    return (
+        round(drift(usual, ColumnProfile(**measured)), 4)
+        if usual and usual.sampled and measured["sampled"]
+        else None
+    )
+
+
+def _notes(spec: Spec, summary: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    assert spec.monitor is not None
+    predicted, labelled, keyless, foreign = (
+        sum(period[name] for period in summary["periods"])
+        for name in ("predicted_rows", "labelled_rows", "keyless_rows", "foreign_labels")
+    )
+    labels, clock = summary["labels"], spec.monitor.time
+    undated, damaged, notes = summary.get("undated"), summary.get("damaged"), []
+    if key and keyless:
+        notes.append(
+            f"{keyless:,} of {predicted:,} predictions were made without the key {key}, so they can get no "
+            "label. Send the key with each row."
+        )
+    if labels and predicted > keyless and not labelled:
+        notes.append(
+            f"None of the {counted(labels, 'label')} has the {key} of a logged prediction. The labels may "
+            "not have arrived yet, or the key may be spelled in another way."
+        )
+    if not (labels or summary["labels_problem"]):
+        notes.append(f"There is no label at {spec.monitor.labels or spec.data.path} yet.")
+    if foreign:
+        notes.append(
+            f"{counted(foreign, 'label')} named a class that the model does not know. Such rows are left "
+            "out, and a period with over 5% of them gets no score."
+        )
+    if undated:
+        notes.append(f"{counted(undated, 'prediction')} had no date in {clock!r}, and so no period.")
+    if damaged:
+        notes.append(f"Left out as damaged: {damaged:,} of the log's files or lines.")
+    return tuple(notes)

@@ -1,0 +1,47 @@
+"""Checks and logs a file that is scored. A failure of either must not cost anyone their predictions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from retrainer.core.errors import RetrainerError
+from retrainer.core.events import Note, emit
+from retrainer.core.monitoring.baseline import baseline_of
+from retrainer.core.monitoring.store import MonitorStore
+from retrainer.core.records import ModelVersion
+from retrainer.core.spec import Spec
+from retrainer.core.workspace import Jobs
+from retrainer.training.monitoring.inputs import input_warnings
+
+
+@dataclass(frozen=True)
+class Watch:
+    """A spec, and the parts of the workspace that holds its model."""
+
+    spec: Spec
+    jobs: Jobs
+    store: MonitorStore
+
+    def keep_log(self, folder: Path) -> None:
+        """`folder` holds what `training.predict` has logged."""
+        if self.spec.monitor:
+            with _noting("The predictions could not be logged"):
+                for file in folder.glob("v*"):
+                    self.store.add(self.spec, file)
+                self.store.remove_expired(self.spec)
+
+
+def warn_of_inputs(jobs: Jobs, spec: Spec, model: ModelVersion, rows: Path) -> None:
+    """`rows` is a clean CSV file."""
+    with _noting("The rows could not be compared with the training data"):
+        for warning in input_warnings(rows, baseline_of(jobs, spec, model)):
+            emit(Note(warning))
+
+
+@contextmanager
+def _noting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (RetrainerError, OSError) as error:
+        emit(Note(f"{what}: {error.cause if isinstance(error, RetrainerError) else error.strerror}"))

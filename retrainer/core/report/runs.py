@@ -1,0 +1,52 @@
+"""Every run that has ended on this machine, as its folder among the reports has it."""
+
+import uuid
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from retrainer.core.records import Record
+from retrainer.core.report.links import reports_folder
+from retrainer.core.result import RunResult
+from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.state_dir import MARKER_FILE
+
+RESULT_FILE, _FAILURE_FILE = "result.json", "failure.json"
+
+
+class FailedRun(Record):
+    """A run that reached no verdict, and so has no report. `stopped` is by a check of its new rows."""
+
+    format: int = 1
+    outcome: Literal["failed", "stopped"]
+    reason: str
+    ended: datetime
+
+
+def new_run_folder(home: Path, name: str, now: datetime) -> Path:
+    return reports_folder(home, name) / f"{now:%Y%m%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:6]}"
+
+
+def record_failure(home: Path, name: str, reason: str, *, stopped: bool) -> None:
+    """Only in a state folder that exists, and only if the disk has room."""
+    failure = FailedRun(outcome="stopped" if stopped else "failed", reason=reason, ended=datetime.now(UTC))
+    with suppress(OSError):
+        if (home / MARKER_FILE).exists():
+            (folder := new_run_folder(home, name, failure.ended)).mkdir(parents=True)
+            write_atomically(folder / _FAILURE_FILE, failure.model_dump_json())
+
+
+def runs_of(home: Path, name: str) -> list[RunResult | FailedRun]:
+    """Oldest first. One that cannot be read is left out."""
+    found: list[RunResult | FailedRun] = []
+    for file in sorted(reports_folder(home, name).glob("*/*.json")):
+        with suppress(ValidationError):
+            found.append(
+                (FailedRun if file.name == _FAILURE_FILE else RunResult).model_validate_json(
+                    file.read_bytes()
+                )
+            )
+    return found

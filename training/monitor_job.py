@@ -1,0 +1,73 @@
+"""Joins the prediction log with its labels, where both are stored. It writes only a summary."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .common.errors import InputError, exit_code_of, listed
+from .common.files import SUMMARY_FILE
+from .dataset.read_options import Reading
+from .monitoring.baseline import Baseline
+from .monitoring.keys import names_one_row
+from .monitoring.labels import NO_LABELS, Labels, read_labels
+from .monitoring.log_reader import SortedLog
+from .monitoring.periods import measure_period
+
+
+def labels_for(given: dict[str, Any], champion: Baseline, args: argparse.Namespace) -> Labels:
+    schema = json.loads(args.schema.read_bytes())
+    if not champion.key:
+        raise InputError(
+            "No key joins a prediction to its label.", "Set monitor.key to a column that names a row."
+        )
+    if not names_one_row(args.holdout, champion.key, schema["features"]):
+        raise InputError(
+            f"Several rows of the training data share a value of {listed(champion.key)}, so it cannot join a "
+            "prediction to its label.",
+            "Set monitor.key to a column that names one row, or to a list such as [customer, month].",
+        )
+    # For a single file the name is empty.
+    files = [args.labels / name for name in given["labels"]]
+    reading, classes = Reading(**given["reading"]), bool(champion.classes)
+    return read_labels(files, reading, schema, given["target"], champion.key, classes=classes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag in ("--options", "--schema", "--holdout", "--output"):
+        parser.add_argument(flag, type=Path, required=True)
+    for flag in ("--files", "--collected", "--labels"):
+        parser.add_argument(flag, type=Path)
+    args = parser.parse_args()
+    # The files are those that the flow listed. More may have arrived since.
+    given = json.loads(args.options.read_bytes())
+    baselines = {each["version"]: Baseline(**each) for each in given["baselines"]}
+    try:
+        labels, problem = labels_for(given, baselines[max(baselines)], args), ""
+    except InputError as error:
+        # The inputs can still be judged.
+        labels, problem = NO_LABELS, f"{error.cause} {error.remedy}".strip()
+    with tempfile.TemporaryDirectory() as scratch:
+        log = SortedLog(Path(scratch), given["period"], given["time"])
+        for place, name in given["log"]:
+            log.add(getattr(args, place) / name)
+        periods: list[dict[str, Any]] = [
+            {"start": start, "version": version}
+            | measure_period(partial(log.chunks, start, version), baselines[version], labels)
+            for start, version in sorted(log.groups)
+            if version in baselines
+        ]
+    summary = {"periods": periods, "labels": len(labels.keys), "labels_problem": problem, **log.problems}
+    args.output.mkdir(parents=True, exist_ok=True)
+    (args.output / SUMMARY_FILE).write_text(json.dumps(summary), encoding="utf-8")
+    print(f"Measured {sum(each['predicted_rows'] for each in periods)} predictions.")
+
+
+if __name__ == "__main__":
+    sys.exit(exit_code_of(main))

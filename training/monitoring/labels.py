@@ -1,0 +1,108 @@
+"""Reads the labels that have arrived. Of several for one key, the last one counts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..checks.parts import numbers_of
+from ..common.cells import canonical_label, folded, name_key
+from ..common.errors import InputError, listed
+from ..dataset.read_options import Purpose, Reading
+from ..prepare.scoring_rows import layout_of
+from ..reader.table import open_table
+from .keys import NO_KEY, hashed_keys, last_of_each
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`keys` are sorted. With `classes`, each value is a place among those."""
+
+    keys: Any
+    values: Any
+    classes: Sequence[str] = ()
+
+    def of(self, keys: Any) -> Any:
+        """Each key's value, or NaN."""
+        if not len(self.keys):
+            return np.full(len(keys), np.nan)
+        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.values[places], np.nan)
+
+    def as_classes_of_model(self, values: Any, classes: Sequence[str]) -> Any:
+        """Each value as its place among the model's classes, or -1."""
+        return places_among(self.classes, classes)[values.astype(int)]
+
+
+NO_LABELS = Labels(np.zeros(0, np.uint64), np.zeros(0))
+
+
+def places_among(labels: Sequence[str], classes: Sequence[str]) -> Any:
+    """-1 for a label that is none of the classes, even in another case."""
+    alike = {folded(name): place for place, name in enumerate(classes)}
+    exact = {name: place for place, name in enumerate(classes)}
+    spelled = map(canonical_label, labels)
+    return np.array([exact.get(each, alike.get(folded(each), -1)) for each in spelled], dtype=np.int64)
+
+
+def read_labels(
+    files: Sequence[Path],
+    trained: Reading,
+    schema: dict[str, Any],
+    target: str,
+    key: Sequence[str],
+    *,
+    classes: bool,
+) -> Labels:
+    """`files` are oldest first. Each is laid out plainly, or as the training data was."""
+    keys, values, names = [NO_LABELS.keys], [NO_LABELS.values], dict[str, int]()
+    wanted = {name_key(name): name for name in (*key, target)}
+    types: dict[str, Any] = {
+        name: "category" if kind == "text" else kind for name, kind in schema["types"].items() if name in key
+    }
+    purpose = Purpose(
+        exact=[target], fallbacks={"number": schema.get("decimal"), "date": schema.get("date_order")}
+    )
+    for file in files:
+        reading = layout_of(file, trained, target, set(wanted))
+        with open_table(file, replace(reading, types=dict(trained.types) | types), purpose) as table:
+            own = {wanted[name_key(name)]: name for name in table.columns if name_key(name) in wanted}
+            if absent := [name for name in wanted.values() if name not in own]:
+                raise InputError(
+                    f"The labels in {file.name} have no column {listed(absent)}.",
+                    f"Each file needs the key {listed(key)} and the target {target!r}.",
+                )
+            if unsettled := next(
+                filter(None, (table.columns[name].unsettled for name in own.values())), None
+            ):
+                raise InputError(unsettled.cause, "Write numbers as 1234.5, and dates as 2024-01-31.")
+            for batch in table.batches(own.values()):
+                rows = pd.DataFrame(
+                    {n: batch.cells[there].spread().to_numpy(False) for n, there in own.items()}
+                )
+                rows = rows[rows[target] != ""]
+                keys.append(hashed_keys(rows, key))
+                values.append(_codes(rows[target], names) if classes else _numbers(rows[target], file))
+    every, value = np.concatenate(keys), np.concatenate(values)
+    rows = last_of_each(every)
+    rows = rows[every[rows] != NO_KEY]
+    rows = rows[np.argsort(every[rows])]
+    return Labels(every[rows], value[rows], list(names))
+
+
+def _codes(cells: pd.Series[str], names: dict[str, int]) -> Any:
+    places = {cell: names.setdefault(cell, len(names)) for cell in cells.unique()}
+    return cells.map(places).to_numpy(dtype=np.float64)
+
+
+def _numbers(cells: pd.Series[str], file: Path) -> Any:
+    if np.isnan(numbers := numbers_of(cells)).any():
+        raise InputError(
+            f"The labels in {file.name} are not all numbers.", "Correct them, or leave them blank."
+        )
+    return numbers
