@@ -80,7 +80,7 @@ def unattended(work: Callable[[FlowRun], R]) -> R:
         message = f"The Prefect server failed during the run ({type(error).__name__})."
         return cast(R, Crashed(name=INTERRUPTED, message=message, data=error))
     except RetrainerError as error:
-        get_run_logger().error("%s", error)
+        get_run_logger().error("%s", error, exc_info=error)
         if isinstance(error, TransientError):
             return cast(R, Crashed(name=INTERRUPTED, message=error.summary, data=error))
         return cast(R, Failed(message=error.summary, data=error))

@@ -41,7 +41,10 @@ def misses_its_holdout(found: Replay, week: Period) -> bool:
 
 
 def report(replays: Sequence[Replay]) -> bool:
-    print("| History | Split | Clean weeks | Alarm, weekly | Alarm, daily | Interval rival | Drift rival | ", end="")
+    print(
+        "| History | Split | Clean weeks | Alarm, weekly | Alarm, daily | Interval rival | Drift rival | ",
+        end="",
+    )
     print("Broken feeds named | Stale: weeks degraded, and the first |\n" + "|---" * 9 + "|")
     met = True
     for found in replays:
@@ -53,7 +56,11 @@ def report(replays: Sequence[Replay]) -> bool:
         )
         shares = [sum(map(bool, each)) / len(whole) for each in (weekly, daily, *rivals)]
         named = sum(column in [each.name for each in week.columns] for _, column, week in found.broken)
-        stale = [n for n, kinds in enumerate(alarmed_weeks(found, [[w] for w in found.stale]), 1) if "degraded" in kinds]
+        stale = [
+            n
+            for n, kinds in enumerate(alarmed_weeks(found, [[w] for w in found.stale]), 1)
+            if "degraded" in kinds
+        ]
         print(
             f"| {found.history} | {found.setting} | {len(whole)} | {' | '.join(f'{s:.1%}' for s in shares)} "
             f"| {named} of {len(found.broken)} | {len(stale)}{f', week {stale[0]}' if stale else ''} |"

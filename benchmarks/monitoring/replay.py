@@ -55,7 +55,7 @@ def replay(name: str, setting: str) -> Replay:
         workspace = LocalWorkspace(folder / ".retrainer")
         for number, week in list(enumerate(weeks))[FIRST_WEEKS:]:
             if is_first_week := (number - FIRST_WEEKS) % RETRAIN_WEEKS == 0:
-                spec = _retrain(workspace, history, pd.concat(weeks[:number]), setting)
+                spec = retrain(workspace, history, pd.concat(weeks[:number]), setting)
                 champion = workspace.models.versions(name)[-1]
                 served.append(_serving(workspace, spec, champion))
                 assert champion.lineage is not None
@@ -69,7 +69,7 @@ def replay(name: str, setting: str) -> Replay:
     return found
 
 
-def _retrain(workspace: LocalWorkspace, history: History, rows: pd.DataFrame, setting: str) -> Spec:
+def retrain(workspace: LocalWorkspace, history: History, rows: pd.DataFrame, setting: str) -> Spec:
     file = write_project(workspace.layout.home.parent, history, rows, setting)
     checks = "data.checks={new_labels: ignore, new_inputs: ignore, leaks: ignore}"
     spec, run = load_spec(file, [checks, "promote.when=always", f"monitor.key={TIME}"]), Run(str(len(rows)))

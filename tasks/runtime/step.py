@@ -15,11 +15,14 @@ from prefect.settings import get_current_settings
 from retrainer.core.errors import TransientError, explained
 from retrainer.core.events import Event, JobStarted, Note, Output, StepChanged, emit, listening
 from retrainer.core.steps import SUBJECTS
+from retrainer.tasks.runtime import log_failures_once
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 RETRY_DELAYS: list[float] = [1, 4, 15]
+
+log_failures_once.install()
 
 
 def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]], Task[P, R]]:

@@ -43,13 +43,16 @@ class BrokenColumn:
         return self.importance >= MATTERS
 
 
-def broken_column(anomaly: dict[str, Any], odd: Any, rows: Any) -> BrokenColumn | None:
-    """`anomaly` has the `column`, its `importance`, the `kind` of odd cell, and its `usual` share."""
+def broken_column(anomaly: dict[str, Any], odd: Any, rows: Any, least: float = 0) -> BrokenColumn | None:
+    """`anomaly` has the `column`, its `importance`, the `kind` of odd cell, and its `usual` share.
+
+    Odd cells must also fill the share `least` of a stretch.
+    """
     usual = anomaly["usual"]
 
     def fails(stretch: Any) -> bool:
         margin = max(EXCESS, 4 * math.sqrt(usual * (1 - usual) / max(1, len(stretch))))
-        return bool(odd[stretch].sum() >= max(_MIN_ROWS, (usual + margin) * len(stretch)))
+        return bool(odd[stretch].sum() >= max(_MIN_ROWS, max(usual + margin, least) * len(stretch)))
 
     if not (failed := list(filter(fails, stretches(rows)))):
         return None

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks.anomalies import EXCESS, MOST_CODES, odd_numbers
-from ..checks.broken_columns import broken_column, by_importance, describe_columns
+from ..checks.broken_columns import MATTERS, broken_column, by_importance, describe_columns
 from ..checks.parts import Parts, numbers_of
 from ..common.cells import name_key
 from ..common.errors import listed
@@ -20,6 +20,7 @@ from .baseline import Baseline
 _MOST_ROWS, _MOST_CELLS = 10_000, 500_000
 # A profile lists only the commonest categories. Unless those fill this share, a new one says nothing.
 _WELL_KNOWN = 0.8
+_NEARLY_ALL = 0.8
 
 
 def input_warnings(rows: Path, baseline: Baseline) -> list[str]:
@@ -57,7 +58,7 @@ def broken_in(sample: pd.DataFrame, baseline: Baseline) -> list[dict[str, Any]]:
             # A sorted file has all of its usual blanks in one stretch.
             if odd.mean() >= usual + EXCESS / 8:
                 anomaly = {"column": name, "kind": kind, "usual": usual, "importance": column["importance"]}
-                found.append(broken_column(anomaly, odd, rows))
+                found.append(broken_column(anomaly, odd, rows, _least_share(kind, column)))
     return [
         {
             "name": e.name,
@@ -74,6 +75,19 @@ def distribution_in(cells: pd.Series[str], *, numeric: bool) -> dict[str, Any]:
     """As in a dataset's profile, so that the two can be compared."""
     values = pd.Series(numbers_of(cells)).dropna() if numeric else cells[cells != ""]
     return {"type": "number" if numeric else "text", "missing": 0, **distribution_of(values, numeric=numeric)}
+
+
+def _least_share(kind: str, column: dict[str, Any]) -> float:
+    """A new unit changes every number but 0, while a spike in prices or a storm changes only some.
+
+    A column that the model hardly uses is likewise worth a word only if nearly all of it has changed.
+    """
+    filled = 1 - column["blank"]
+    if column["importance"] is not None and column["importance"] < MATTERS:
+        return float(_NEARLY_ALL * filled)
+    if kind in ("high", "low"):
+        return float(_NEARLY_ALL * filled * np.mean(np.array(column["quantiles"]) != 0))
+    return 0
 
 
 def _odd_cells(cells: pd.Series[str], column: dict[str, Any]) -> Iterator[tuple[str, Any, float]]:

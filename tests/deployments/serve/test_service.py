@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import re
 import shutil
 import signal
 import socket
 from contextlib import suppress
 from types import SimpleNamespace
+from urllib.parse import urljoin
 
 import httpx
 import psutil
@@ -127,6 +129,20 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
             page.get_by_role("tab", name=tab).click()
             for text in texts:
                 expect(page.get_by_text(text).first).to_be_attached(timeout=60_000)
+
+        def follow(link, text):
+            # Wherever the page would open it.
+            page.goto(urljoin(page.url, page.get_by_role("link", name=link).first.get_attribute("href")))
+            expect(page.get_by_text(text).first).to_be_visible(timeout=60_000)
+
+        page.get_by_text("Promoted: version 1 of manual").first.click()
+        follow(re.compile("^Report$"), "The two models")
+        follow("The model's history", "manual: version 1 is the champion")
+        follow("Version 1", "Promoted by the gate")
+        follow(re.compile("manual-train-"), "is the new champion")
+        follow("Run in Prefect", run.name)
+        page.goto(team.service.links["MLflow"])
+        expect(page.get_by_text(re.compile("manual-train-")).first).to_be_visible(timeout=60_000)
     (version,) = team.manual.versions()
     assert (version.lineage.data.rows, version.lineage.inputs) == (240, {"threshold": 0.1})
     assert team.manual.jobs("sweep") == []
@@ -147,7 +163,7 @@ def test_mlflow_shows_the_workspace_and_a_stop_leaves_nothing(team):
     service = team.service
 
     def experiments():
-        url = f"{service.links['MLflow']}/api/2.0/mlflow/experiments/search?max_results=9"
+        url = f"{service.links['MLflow'].partition('/#')[0]}/api/2.0/mlflow/experiments/search?max_results=9"
         with suppress(httpx.TransportError):
             return {each["name"] for each in httpx.get(url, timeout=60).json()["experiments"]}
 

@@ -52,7 +52,8 @@ class Forks:
 
 def forks_for(request: JobRequest, job: JobFolder, layout: Layout) -> Forks | None:
     """Does once what each fork would do first. None if the command must start cold."""
-    if not is_enabled():
+    # A monitor job needs none of the loaded libraries, which would double its memory.
+    if not is_enabled() or request.step == "monitor":
         return None
     code = layout.code / request.code
     obstacle, words = (

@@ -1,0 +1,28 @@
+"""The server of histories and reports."""
+
+import httpx
+from prefect.settings import PREFECT_API_AUTH_STRING, temporary_settings
+
+from retrainer.deployments.servers.pages import pages_server
+
+
+def test_it_gives_only_reports_and_only_to_this_machine_with_prefects_password(project):
+    project.workspace.connect(project.spec())
+    with (
+        temporary_settings({PREFECT_API_AUTH_STRING: "admin:sé:cret"}),
+        pages_server([project.spec], 0) as url,
+        httpx.Client(base_url=url, auth=("admin", "sé:cret"), trust_env=False) as client,
+    ):
+        (folder := project.home / "reports/churn/run").mkdir()
+        (folder / "report.html").write_text("A report")
+        assert "churn has no champion yet" in client.get("/", follow_redirects=True).text
+        assert client.get(page := "/churn/run/report.html").text == "A report"
+        refused = [
+            client.get(page, auth=None),
+            client.get(page, auth=("admin", "wrong")),
+            client.get(page, headers={"host": "rebound.invalid"}),
+            client.get(page, headers={"origin": "http://other.invalid"}),
+            client.put(page, content="Changed"),
+            client.get("/churn/%2e%2e/%2e%2e/mlflow.db"),
+        ]
+        assert [each.status_code for each in refused] == [401, 401, 403, 403, 405, 404]
