@@ -44,7 +44,5 @@ def report() -> bool:
                 workspace.online.delete(name)
     plain, logged = (statistics.quantiles(each, n=100) for each in seconds.values())
     median, tail = (logged[place] / plain[place] for place in (49, 98))
-    print(
-        f"Latency with the log over that without: {median:.2f} at the median, {tail:.2f} at the 99th percentile."
-    )
+    print(f"Latency with the log over without: median {median:.2f}, 99th percentile {tail:.2f}.")
     return median <= TARGET

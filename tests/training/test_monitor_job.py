@@ -79,7 +79,10 @@ class Job:
             "log": [["files", file.name] for file in sorted(self.log.glob("v*"), key=os.path.getmtime)],
             "labels": sorted(file.name for file in self.labels.iterdir()),
             "baselines": list(map(asdict, baselines)),
-            **{"target": "y", "reading": {}, "period": "week", "time": clock},
+            "target": "y",
+            "reading": {},
+            "period": "week",
+            "time": clock,
         }
         (self.folder / "options").write_text(json.dumps(options))
         (self.folder / "schema").write_text(json.dumps({"features": FEATURES, "types": {}}))

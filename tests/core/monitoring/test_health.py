@@ -17,7 +17,10 @@ def week(number, score, version=1, rows=1000, broken="", matters=True, **more):
     start = date(2026, 1, 5) + timedelta(weeks=number)
     fields = {"metric": "roc_auc", "chance": 0.5, "error": 0.3 / rows**0.5, "labelled_share": 1} | more
     return Period(
-        **{"start": start, "end": start + timedelta(weeks=1), "version": version, "score": score},
+        start=start,
+        end=start + timedelta(weeks=1),
+        version=version,
+        score=score,
         **dict.fromkeys(("predicted_rows", "labelled_rows", "scored_rows"), rows),
         columns=[OddColumn(name=name, kind="blank", share=1, usual=0, matters=matters) for name in broken],
         **fields,

@@ -16,7 +16,8 @@ def test_it_gives_only_reports_and_only_to_this_machine_with_prefects_password(p
         (folder := project.home / "reports/churn/run").mkdir()
         (folder / "report.html").write_text("A report")
         assert "churn has no champion yet" in client.get("/", follow_redirects=True).text
-        assert client.get(page := "/churn/run/report.html").text == "A report"
+        page = "/churn/run/report.html"
+        assert client.get(page).text == "A report"
         refused = [
             client.get(page, auth=None),
             client.get(page, auth=("admin", "wrong")),
