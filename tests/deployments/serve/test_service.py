@@ -180,7 +180,8 @@ def test_a_configured_server_is_used_and_ctrl_c_is_a_clean_stop(project, deploy)
     service = project.start("serve", "--json")
     printed = "".join(itertools.takewhile(lambda line: line != "}\n", service.stdout)) + "}"
     links = {link["name"]: link["url"] for link in json.loads(printed)["links"]}
-    assert (list(links), links["churn"].endswith(str(deployment.id))) == (["Prefect", "churn"], True)
+    assert list(links) == ["Prefect", "churn", "churn.history"]
+    assert links["churn"].endswith(str(deployment.id))
     assert psutil.Process(service.pid).children() == []
     service.send_signal(signal.SIGINT)
     assert (service.communicate(timeout=60), service.returncode) == (("", ""), 0)
