@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import LogFilter
 from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import ObjectNotFound
@@ -76,6 +77,9 @@ class Deployed:
 
     def state(self, run):
         return self.client.read_flow_run(run.id).state
+
+    def log_of(self, run):
+        return [line.message for line in self.client.read_logs(LogFilter(flow_run_id={"any_": [run.id]}))]
 
     def carry_out(self, run):
         """In this process, which has its imports already."""

@@ -136,6 +136,8 @@ def test_with_split_time_the_refit_is_shipped_and_the_next_challenger_meets_the_
 
     anywhere.write_data(pd.concat([OLD, NEW]))
     second = anywhere.run("promote.refit=false")
+    page = second.report.read_text()
+    assert all(f"rows after {each}" in page for each in ("2025-03-31, up to 2025-04-10", "2025-04-08"))
     assert (second.outcome, second.champion_on_new_rows.rows) == ("promoted", 150)
     assert anywhere.workspace.jobs.get(second.jobs[-1].name).parts["model"] == first.source
     assert json.loads((second.model.path / "seen.json").read_text())[2] == "2025-04-08"

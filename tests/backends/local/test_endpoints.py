@@ -55,7 +55,9 @@ def test_a_promotion_and_a_rollback_under_load_lose_no_request(project, cli):
 
 def test_bad_requests_are_refused_and_the_server_stays_up(project, cli):
     spec = ("--spec", project.spec_file)
-    project.write_spec(train={"inputs": {"model": "linear"}}, deploy={"online": {"max_body_mb": 1}})
+    project.write_spec(
+        train={"inputs": {"model": "linear"}}, deploy={"online": {"max_body_mb": 1}}, monitor=True
+    )
     assert project.run().deployed.online.changed
     client, split = Client(project, cli), BODY["input_data"]
     assert client.url.startswith("http://127.0.0.1:")
@@ -92,6 +94,9 @@ def test_bad_requests_are_refused_and_the_server_stays_up(project, cli):
     processes = [server_of(project), *server_of(project).children()]
     os.kill(processes[0].pid, signal.SIGKILL)
     eventually(lambda: all(is_gone(each.pid) for each in processes))
+    # The five answered requests, and no refused one.
+    log = [line for file in project.home.glob("monitor/churn/predictions/*") for line in file.open()]
+    assert sum(len(json.loads(line)["data"]) for line in log if line.strip()) == 5
     assert (Client(project, cli).served, client.answer()) == (client.served, ["yes"])
 
     assert "churn-online is down" in cli("deploy", "--stop", *spec)[1]

@@ -1,6 +1,7 @@
 import pytest
 
-from retrainer.core.jobs.attempts import CONDITIONS_TAG, FLOW_RUN_TAG, conditions_of, decide
+from retrainer.core.jobs.attempts import CONDITIONS_TAG, FLOW_RUN_TAG, conditions_of, decide, submit_or_attach
+from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Failure, Run
 from tests.records import job, request
 
@@ -45,3 +46,17 @@ def test_force_takes_one_new_attempt_and_its_retries_attach():
 @pytest.mark.parametrize("change", ["train.limits.timeout=60", "compute.max_instances=1"])
 def test_changing_a_timeout_or_the_compute_resets_the_count(project, change):
     assert conditions_of(request(project, change)) != conditions_of(request(project))
+
+
+def test_a_cancelled_job_is_never_what_a_new_one_is_compared_with(project, warm_jobs):
+    project.write_script("threshold == 2 and wait_for('never'); save(output, threshold)")
+    jobs = project.workspace.jobs
+
+    def submit(threshold, run):
+        return submit_or_attach(jobs, request(project, f"train.inputs.threshold={threshold}"), Run(run))
+
+    first = wait_for_job(jobs, submit(1, "first"), Run("first")).job
+    for run in ("cancelled", "again"):
+        work = submit(2, run)
+        assert (work.why, work.compared_with) == (("input threshold changed from 1 to 2",), first.name)
+        jobs.cancel(work.job.name)

@@ -43,6 +43,7 @@ def test_a_redeploy_leaves_the_job_and_a_cancel_stops_it(anywhere, deploy, warm_
     here.tend_until(lambda: here.state(run).is_cancelled() and all(map(is_gone, family)), 30)
     assert (len(family), [job.status for job in anywhere.jobs()]) == (2, ["cancelled"])
     assert anywhere.versions() == with_word(marked(here.mark), "flow_process") == []
+    assert f"The run was cancelled, and its job {anywhere.jobs()[0].name} has stopped." in here.log_of(run)
 
 
 def begun_elsewhere(here):
