@@ -1,7 +1,7 @@
 """Makes an expected failure one entry in Prefect's log.
 
-Prefect logs an error with its traceback for the task and again for the flow, and then twice more as their
-states. Any error that is not ours is left as Prefect logs it.
+A step logs its own error. Prefect would repeat it with a traceback for the task and for the flow, and twice
+more as their states. Any error that is not ours is left as Prefect logs it.
 """
 
 import logging

@@ -12,7 +12,7 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run, task_run
 from prefect.settings import get_current_settings
 
-from retrainer.core.errors import TransientError, explained
+from retrainer.core.errors import RetrainerError, TransientError, explained
 from retrainer.core.events import Event, JobStarted, Note, Output, StepChanged, emit, listening
 from retrainer.core.steps import SUBJECTS
 from retrainer.tasks.runtime import log_failures_once
@@ -43,6 +43,8 @@ def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]]
                 except BaseException as error:
                     again = isinstance(error, TransientError) and task_run.run_count <= len(RETRY_DELAYS)
                     emit(StepChanged(name, "failed", f"{error.args[0]} Trying again." if again else ""))
+                    if isinstance(error, RetrainerError) and not again:
+                        get_run_logger().exception("%s", error)
                     raise
                 finally:
                     seconds[name] = seconds.get(name, 0) + time.monotonic() - began

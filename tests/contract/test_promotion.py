@@ -33,10 +33,10 @@ def test_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere, cli):
     assert (artifact.description[:5], "| 0.5000 | 0.5000 |" in artifact.data) == ("Kept:", True)
     place = f"report/{useless.report.parent.name}"
     if anywhere.kind == "local":
-        plots = anywhere.mlflow.list_artifacts(jobs.get(useless.source).run_id, place)
+        files = [each.path for each in anywhere.mlflow.list_artifacts(jobs.get(useless.source).run_id, place)]
     else:
-        plots = Blobs(anywhere.workspace.session).under(artifacts_of(useless.source) / place)
-    assert len(plots) == 3
+        files = Blobs(anywhere.workspace.session).under(artifacts_of(useless.source) / place)
+    assert sorted(name.rpartition(".")[2] for name in files) == ["html", "svg", "svg", "svg"]
 
     sweep = wait_for_job(
         jobs, submit_or_attach(jobs, request(anywhere, f"sweep={json.dumps(grid(0, 1))}"), Run("test"))

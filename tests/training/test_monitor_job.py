@@ -224,6 +224,7 @@ def test_a_log_that_cannot_be_written_fails_no_request_and_is_reported_once(caps
         (lambda rows: rows[:9].assign(price=np.nan), ""),
         (lambda rows: rows.sort_values("gaps"), ""),
         (lambda rows: rows.assign(price=rows.price / 100), "'price' is far below its usual range in 100%"),
+        (lambda rows: rows.assign(usage=rows.usage * 100), "'usage' is far outside its usual range"),
         (lambda rows: rows.assign(price=0), "'price' is 0 in 100%"),
         (lambda rows: rows.assign(code=rows.code + 2), "'code' has values that the champion never saw"),
         (lambda rows: rows.assign(usage=rows.usage.where(rows.index < 1800)), "'usage' is blank in 100%"),

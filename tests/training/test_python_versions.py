@@ -12,7 +12,7 @@ TRAINING = ROOT / "training"
 OLDEST = {
     **dict.fromkeys(["predict", "check_job", "checks", "common", "scoring", "serving"], 8),
     **dict.fromkeys(["train", "catalog", "dataset", "fit", "frameworks", "portable"], 10),
-    **dict.fromkeys(["prepare_job", "cleaning_job", "prepare", "reader"], 11),
+    **dict.fromkeys(["prepare_job", "cleaning_job", "monitor_job", "monitoring", "prepare", "reader"], 11),
 }
 
 

@@ -22,6 +22,7 @@ _KINDS = {
     "codes": "has values that the champion never saw",
     "high": "is far above its usual range",
     "low": "is far below its usual range",
+    "outside": "is far outside its usual range",
     "stuck": "has one and the same value",
     "zero": "is 0",
 }

@@ -1,1 +1,4 @@
-"""Measures what a model was given in service, and how well it did. Runs in retrainer's own environment."""
+"""Measures what a model was given in service, and how well it did.
+
+Runs in retrainer's own environment, on Python 3.11.
+"""

@@ -85,7 +85,7 @@ def _least_share(kind: str, column: dict[str, Any]) -> float:
     filled = 1 - column["blank"]
     if column["importance"] is not None and column["importance"] < MATTERS:
         return float(_NEARLY_ALL * filled)
-    if kind in ("high", "low"):
+    if kind in ("high", "low", "outside"):
         return float(_NEARLY_ALL * filled * np.mean(np.array(column["quantiles"]) != 0))
     return 0
 
@@ -110,7 +110,11 @@ def _odd_cells(cells: pd.Series[str], column: dict[str, Any]) -> Iterator[tuple[
         yield "codes", odd["codes"], rare / len(quantiles) * filled
         return
     # An endpoint leaves a number such as 1.234,50 to the model.
-    for kind in ("high", "low") if column["respelled"] else ("high", "low", "codes"):
-        yield kind, odd[kind], 0
+    if not column["respelled"]:
+        yield "codes", odd["codes"], 0
+    # Together, since a new unit sends a column with both signs out at both ends.
+    outside = odd["high"] | odd["low"]
+    sides = (kind for kind in ("high", "low") if odd[kind].sum() >= _NEARLY_ALL * outside.sum())
+    yield next(sides, "outside"), outside, 0
     if 0 not in values:
         yield "zero", numbers == 0, 0

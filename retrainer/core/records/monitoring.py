@@ -16,7 +16,7 @@ class OddColumn(Record):
 
     Attributes:
         name: The column.
-        kind: What is odd about its cells: `blank`, `codes`, `high`, `low` or `zero`.
+        kind: What is odd about its cells: `blank`, `codes`, `high`, `low`, `outside` (both) or `zero`.
         share: The share of such cells, from the first of them to the last.
         usual: Their share in the training data.
         matters: The model relies on the column.
