@@ -66,6 +66,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.integration)
         if lane and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(lane))
+    # Those take longest, so the others should fill the gaps that they leave.
+    items.sort(key=lambda item: not item.get_closest_marker("xdist_group"))
 
 
 def pytest_unconfigure():

@@ -13,6 +13,7 @@ CHURN = {"path": "data.csv", "target": "churn", "drop": ["spend"]}
 
 
 @pytest.mark.usefixtures("warm_jobs")
+@pytest.mark.slow
 def test_a_backtest_replays_the_checks_and_the_gate_apart_from_the_workspace_and_resumes(
     project, cli, monkeypatch
 ):

@@ -27,6 +27,7 @@ def imported_by(project, *words):
 
 
 @pytest.mark.usefixtures("prefect_server", "warm_jobs")
+@pytest.mark.slow
 def test_commands_import_only_what_they_need(project):
     space = {"C": {"type": "choice", "values": [1, 2]}}
     project.write_spec(train={"inputs": {"model": "linear"}}, sweep={"search_space": space})

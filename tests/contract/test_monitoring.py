@@ -28,6 +28,7 @@ def write_labels(folder, name, rows, age):
     os.utime(folder / name, (1e9 - age, 1e9 - age))
 
 
+@pytest.mark.slow
 def test_predictions_of_every_kind_meet_their_labels_and_a_broken_feed_is_named(anywhere, cli, inbox):
     project, spec, labels = anywhere, ("--spec", anywhere.spec_file), anywhere.folder / "labels"
     project.write_data(keyed(1000, 0))

@@ -11,6 +11,7 @@ from tests.project import eventually, is_gone
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
 
+@pytest.mark.slow
 def test_a_flow_killed_just_after_submit_is_resumed(project, warm_jobs):
     starts, go = project.write_held_script()
     first = project.start("run")

@@ -23,6 +23,7 @@ def planned(project):
     return [each.step for each in plan.steps[3:] if each.action == "create"]
 
 
+@pytest.mark.slow
 def test_flipped_labels_stay_stopped_until_a_person_accepts_those_rows(anywhere, inbox, cli):
     def stopped(*pieces, overrides=()):
         anywhere.write_data(pd.concat([OLD, *pieces]))

@@ -10,6 +10,7 @@ import shutil
 import signal
 import uuid
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -405,6 +406,20 @@ def test_serve_takes_over_the_stored_deployments_and_a_waiting_run(stored, today
         )
     assert differences(stored.links, links, values=False) == []
     assert differences(stored.service_files, service_files(stored.project)) == []
+
+
+@only_local
+def test_a_stored_champion_can_be_monitored_and_has_a_history(stored, today):
+    project, rows = stored.project, customers(200, 1).assign(ticket=range(200))
+    rows.to_csv(project.folder / "served.csv", index=False)
+    project.change_spec(monitor={"key": "ticket", "labels": "served.csv"})
+    try:
+        answers = [each["prediction"] for each in today(project, "predict", "served.csv")]
+        found = today(project, "monitor")
+    finally:
+        project.change_spec(monitor=None)
+    assert (len(answers), found["status"], found["labelled_rows"]) == (200, "ok", 200)
+    assert "version 3 is the champion" in Path(today(project, "history")["report"]).read_text()
 
 
 def test_a_rollback_still_keeps_the_rejected_recipe_out_after_new_rows(stored, today, receiver):

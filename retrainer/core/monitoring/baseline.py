@@ -49,7 +49,9 @@ def _importance(jobs: Jobs, model: Lineage) -> dict[str, float]:
         if not (file := folder / IMPORTANCE_FILE).exists():
             return {}
         found = json.loads(file.read_bytes())
-    return {name: rise / max(found["loss"], 1e-12) for name, rise in found["rises"].items()}
+    # Release 0.1.0 did not keep the loss.
+    loss = found.get("loss", sum(max(rise, 0) for rise in found["rises"].values()))
+    return {name: rise / max(loss, 1e-12) for name, rise in found["rises"].items()}
 
 
 @contextmanager

@@ -138,6 +138,7 @@ def test_an_exception_holds_only_within_its_own_role():
     assert [Permissions(held).allow(write) for held in [(scientist,), (scientist, operator)]] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_smoke_test_states_its_cost_tries_the_assumptions_and_cleans_up(doctor, azure, cli, cloud):
     new_subscription(azure)
     azure.lists_endpoint_sizes = False

@@ -87,6 +87,7 @@ class Crash(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_a_rollout_that_dies_after_each_request_for_a_change_is_mended(cloud, azure, cli, monkeypatch):
     from retrainer.backends.azure.endpoints.base import AzureEndpoints
 
@@ -144,6 +145,7 @@ def test_a_rollback_in_mid_rollout_and_a_failed_deployment_that_still_answers(cl
     assert (story(azure), standing(azure)) == ([("add", "v3"), ("ask", "v3")], {"v3": 100})
 
 
+@pytest.mark.slow
 def test_a_kubernetes_endpoint_and_a_deployment_of_somebody_else(cloud, azure, cli):
     spec = ("--spec", cloud.spec_file)
     attached = {"computeType": "Kubernetes", "provisioningState": "Succeeded", "properties": {}}
@@ -173,6 +175,7 @@ def test_a_kubernetes_endpoint_and_a_deployment_of_somebody_else(cloud, azure, c
     assert (list(endpoint.deployments), endpoint.traffic) == (["blue"], {})
 
 
+@pytest.mark.slow
 def test_a_batch_endpoint_follows_the_champion_and_scores_a_file_once(cloud, azure, cli):
     def started():
         return [name for name, job in azure.jobs.items() if job.body["jobType"] == "Pipeline"]

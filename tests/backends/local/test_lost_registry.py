@@ -10,6 +10,7 @@ from retrainer.core.registry.manual_promotion import roll_back
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
 
 
+@pytest.mark.slow
 def test_a_registry_that_lost_its_versions_stops_the_run_until_they_are_restored(project, cli):
     def restore():
         return [

@@ -123,6 +123,7 @@ def test_without_reader_the_documented_size_is_sent_unchecked(cloud, azure):
     assert "Reader on the subscription" in planned.notes[0]
 
 
+@pytest.mark.slow
 def test_a_serving_deployment_keeps_its_size_when_it_is_repaired(cloud, azure, cli, prefect_server):
     train(cloud, 1, online=True)
     roll_out(cloud)

@@ -97,6 +97,7 @@ def test_a_failed_build_shows_its_log_and_is_not_cached(project, tmp_path):
 
 
 @pytest.mark.integration
+@pytest.mark.slow
 def test_conda_packages_are_really_installed(project, tmp_path):
     need(shutil.which("micromamba") or shutil.which("conda"), "micromamba or conda")
     packages = Packages(python="=3.11", conda=("zstd",), pip=(wheel(tmp_path / "wheels", "1.0"), "tiny-lib"))

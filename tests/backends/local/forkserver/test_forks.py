@@ -105,6 +105,7 @@ OBSERVANT = """
 
 
 @pytest.mark.integration
+@pytest.mark.slow
 def test_a_forked_script_starts_and_ends_as_a_fresh_process_does(project, cli, monkeypatch):
     file = write_sweep(project, OBSERVANT, [1, 2, 3], {"max_concurrent_trials": 2})
     (project.folder / "src/beside.py").write_text("file = open('outputs/beside.txt', 'w')")

@@ -68,6 +68,7 @@ def pid_of(project, job):
     return json.loads((project.home / "jobs" / job.name / "process.json").read_text())["pid"]
 
 
+@pytest.mark.slow
 def test_a_killed_job_resumes_and_ends_with_the_weights_of_an_undisturbed_one(project):
     inputs = {"epochs": 150, "patience": 0, "learning_rate": 0.00002}
     project.write_spec(train={"trainer": "pytorch", "inputs": inputs})
@@ -87,6 +88,7 @@ def test_a_killed_job_resumes_and_ends_with_the_weights_of_an_undisturbed_one(pr
     assert learned(resumed) == learned(undisturbed)
 
 
+@pytest.mark.slow
 def test_two_processes_keep_equal_weights_and_match_one(project):
     # Without dropout, whose masks differ by rank. The last batch has one row, so a rank gets none.
     inputs = {"epochs": 6, "dropout": 0, "batch_size": 19}
