@@ -75,7 +75,7 @@ test-azure: $(READY) $(AZURITE) $(FRAMEWORKS)
 
 # Starts real jobs, which cost money. See docs/azure.md.
 test-live: $(READY)
-	RETRAINER_TEST_LIVE=1 $(BIN)/pytest --numprocesses 2 --timeout 7200 tests/contract
+	RETRAINER_TEST_LIVE=1 $(BIN)/pytest --numprocesses 2 --timeout 7200 -m 'not soak' tests/contract
 
 soak: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 2 -m soak
