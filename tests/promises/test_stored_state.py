@@ -417,7 +417,7 @@ def test_a_stored_champion_can_be_monitored_and_has_a_history(stored, today):
         answers = [each["prediction"] for each in today(project, "predict", "served.csv")]
         found = today(project, "monitor")
     finally:
-        project.change_spec(monitor=None)
+        project.change_spec(monitor=False)
     assert (len(answers), found["status"], found["labelled_rows"]) == (200, "ok", 200)
     assert "version 3 is the champion" in Path(today(project, "history")["report"]).read_text()
 
