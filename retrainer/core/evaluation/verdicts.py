@@ -63,7 +63,7 @@ def judge(
         sentences = [f"{ending}."]
     else:
         whose = f"version {rival.version}" if rival.version else "a constant"
-        against = "" if decision.rival is None else f" against {decision.rival:.4f} for {whose}"
+        against = "" if decision.rival is None else f" against {decision.rival:z.4f} for {whose}"
         scored = f"The challenger scores {decision.metric} {decision.challenger:.4f} on the holdout"
         sentences = [f"{scored}{against}, {ending}."]
         if decision.metric != metric:
