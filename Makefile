@@ -81,11 +81,11 @@ soak: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 2 -m soak
 
 # One at a time. A missed target fails the whole, but only once the others have run.
-BENCHMARKS := speed serving registering replay monitoring gating batching stopping tuning
+BENCHMARKS := speed serving registering replay monitoring thresholds gating batching stopping tuning
 bench:
 	$(MAKE) --no-print-directory --keep-going --jobs 1 $(BENCHMARKS:%=bench-%)
 
-bench-replay bench-monitoring bench-gating bench-batching bench-stopping bench-tuning: THREADS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+bench-replay bench-monitoring bench-thresholds bench-gating bench-batching bench-stopping bench-tuning: THREADS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 bench-tuning: $(BASELINES)
 bench-%: $(READY) $(FRAMEWORKS)
 	$(THREADS) $(BIN)/python -m benchmarks.$*

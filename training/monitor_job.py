@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from .common.errors import InputError, exit_code_of, listed
 from .common.files import SUMMARY_FILE
 from .dataset.read_options import Reading
 from .monitoring.baseline import Baseline
-from .monitoring.keys import names_one_row
+from .monitoring.keys import TrainedRows, names_one_row
 from .monitoring.labels import NO_LABELS, Labels, read_labels
 from .monitoring.log_reader import SortedLog
 from .monitoring.periods import measure_period
@@ -35,7 +35,9 @@ def labels_for(given: dict[str, Any], champion: Baseline, args: argparse.Namespa
     # For a single file the name is empty.
     files = [args.labels / name for name in given["labels"]]
     reading, classes = Reading(**given["reading"]), bool(champion.classes)
-    return read_labels(files, reading, schema, given["target"], champion.key, classes=classes)
+    return read_labels(
+        files, reading, schema, given["target"], champion.key, classes=classes, weight=given.get("weight")
+    )
 
 
 def main() -> None:
@@ -44,6 +46,7 @@ def main() -> None:
         parser.add_argument(flag, type=Path, required=True)
     for flag in ("--files", "--collected", "--labels"):
         parser.add_argument(flag, type=Path)
+    parser.add_argument("--trained", type=Path, action="append", default=[], help="a version's training rows")
     args = parser.parse_args()
     # The files are those that the flow listed. More may have arrived since.
     given = json.loads(args.options.read_bytes())
@@ -53,13 +56,17 @@ def main() -> None:
     except InputError as error:
         # The inputs can still be judged.
         labels, problem = NO_LABELS, f"{error.cause} {error.remedy}".strip()
+    parts = dict(zip(given.get("trained", ()), args.trained, strict=True))
+    trained = cache(lambda version: TrainedRows.of(parts.get(version), baselines[version]))
     with tempfile.TemporaryDirectory() as scratch:
         log = SortedLog(Path(scratch), given["period"], given["time"])
         for place, name in given["log"]:
             log.add(getattr(args, place) / name)
         periods: list[dict[str, Any]] = [
             {"start": start, "version": version}
-            | measure_period(partial(log.chunks, start, version), baselines[version], labels)
+            | measure_period(
+                partial(log.chunks, start, version), baselines[version], labels, trained(version)
+            )
             for start, version in sorted(log.groups)
             if version in baselines
         ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from .common.errors import exit_code_of
-from .common.files import LOGGING_FILE
+from .common.files import LOGGING_FILE, THRESHOLD_FILE
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
 from .scoring.prediction_log import Logging, log_file
 from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE, read_as_text
@@ -52,6 +52,8 @@ def main() -> None:
     predictions = scorer.table(rows := scorer.read(args.data))
     predictions.to_csv(args.output / PREDICTIONS_FILE, index=False)
     print(f"Scored {len(predictions)} rows.")
+    if scorer.threshold is not None:
+        (args.output / THRESHOLD_FILE).write_text(json.dumps(scorer.threshold), encoding="utf-8")
     if args.holdout:
         target, slices = args.holdout["target"], args.holdout["slices"]
         cells = read_as_text(args.data, [target, *slices])

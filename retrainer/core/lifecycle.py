@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from retrainer.core.checks.data import check_data
 from retrainer.core.checks.preflight import check_against_data
 from retrainer.core.checks.sweep import warn_of_idle_policy
+from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.evaluation.challenger import require_metric, require_model
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import history_of, submit_or_attach
@@ -33,6 +34,7 @@ def prepare_and_check(
     if accepted_job:
         accept_rows(workspace.jobs, spec.name, accepted_job, champion, run)
     data = workspace.resources.ensure_data(spec, champion, run).model_copy(update={"taken": taken})
+    data = with_stakes(spec, data, champion)
     # Those that cost nothing come first.
     warnings, advice = check_data(spec, data, versions), check_against_data(spec, data)
     if new_rows := check_new_rows(workspace, spec, data, versions, run):

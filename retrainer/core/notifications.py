@@ -82,8 +82,8 @@ def alarm_notification(name: str, alarm: Alarm, result: MonitorResult) -> Notifi
 
 def alarm_key(alarm: Alarm, result: MonitorResult) -> str:
     """Names an episode, also to a run that repeats one that crashed."""
-    number = next(
-        n for n, each in enumerate(result.alarms) if (each.kind, each.raised) == (alarm.kind, alarm.raised)
+    number = [(e.kind, e.raised, e.period) for e in result.alarms].index(
+        (alarm.kind, alarm.raised, alarm.period)
     )
     return f"alarm {number} {alarm.kind} {alarm.version} {alarm.period}"
 

@@ -8,6 +8,7 @@ from retrainer.core.backends import BACKENDS
 from retrainer.core.checks.data import check_data
 from retrainer.core.checks.leaks import leaks_left_behind
 from retrainer.core.checks.preflight import check_against_data, check_files
+from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.deploying.planning import StandingCost, endpoint_steps, quota_notes, standing_cost
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.challenger import choose_challenger
@@ -86,6 +87,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     data = resources.preview_data(spec, champion)
     notes = [*compute.notes, *workspace.beyond_limits(spec, compute), *quota_notes(workspace, spec)]
     if data:
+        data = with_stakes(spec, data, champion)
         notes += [*check_data(spec, data, versions), *check_against_data(spec, data)]
     if compute.spot and spec.budget.max_node_hours is None:
         notes.append(
@@ -159,6 +161,11 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
                 look(scoring_request(spec, request, challenger.refitted_in(done.job), data, "", environment))
             else:
                 steps += refitting[1:]
+    if spec.promote.function:
+        why = (
+            "the function scores the models, unless a job has done so with the same function and predictions"
+        )
+        steps.append(PlannedStep(step="score", action="create", why=why))
     steps += [
         PlannedStep(step=title, action=action, name=name, why=why)
         for title, action, name, why in endpoint_steps(workspace, spec, champion)

@@ -119,6 +119,8 @@ class RunResult(Record):
         notices: What the model's owner should know, whatever the outcome.
         report: The HTML report.
         ended: When the outcome was reached.
+        threshold: The probability from which the challenger calls a row positive, if it holds one.
+        positive: The positive class, if the data has one.
         deployed: The endpoints. None for a spec with none.
     """
 
@@ -141,6 +143,8 @@ class RunResult(Record):
     report: Path
     ended: datetime
     deployed: Deployed | None = None
+    threshold: float | None = None
+    positive: str | None = None
 
 
 def result_of(
@@ -210,6 +214,8 @@ def result_of(
         notices=tuple(notices),
         report=report,
         ended=ended,
+        threshold=judgement.challenger.threshold,
+        positive=data.positive,
     )
 
 

@@ -13,6 +13,7 @@ from retrainer.core.deploying.endpoints import BatchEndpoints, OnlineEndpoints
 from retrainer.core.doctor.diagnostics import Diagnostics
 from retrainer.core.monitoring.store import MonitorStore
 from retrainer.core.records import (
+    Asset,
     Code,
     Compute,
     Connection,
@@ -54,6 +55,9 @@ class Resources(Protocol):
 
     def holdout_labels(self, dataset: Dataset) -> list[str]:
         """The holdout's target, in the order of its rows."""
+
+    def keep_options(self, spec: Spec, text: str) -> Asset:
+        """Stores JSON that is too long for a job's command."""
 
     def ensure_code(self, code: Code) -> None:
         """Raises TransientError if the files no longer match `code.version`."""

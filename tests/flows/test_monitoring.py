@@ -87,6 +87,17 @@ def test_bad_input_gets_a_message_and_old_predictions_are_removed(project, predi
     )
 
 
+def test_rows_that_the_model_was_trained_on_give_no_live_score(project, predict):
+    project.write_script(monitor=True)
+    trained = project.run().data
+    predict(rows(300, 0))
+    found = monitor(project.spec_file)
+    assert (found.predicted_rows, found.labelled_rows) == (300, trained.holdout_rows)
+    assert found.notes == (
+        f"{trained.train_rows} predictions got no label, since the model was trained on those rows.",
+    )
+
+
 def test_degradation_is_told_once_and_starts_one_run(project, predict, inbox):
     degrade(project, predict, notify={"webhook": inbox.url, "events": ["degraded"]})
     # The run's own check finds the degradation too.

@@ -167,6 +167,13 @@ def test_labels_that_cannot_be_used_give_no_score(job, spoil, problem):
     assert (problem in found["labels_problem"], bool(found["labels_problem"])) == (True, bool(problem))
 
 
+def test_a_file_of_labels_with_no_rows_is_passed_over(job):
+    job.serve(rows := served(100))
+    job.label(rows)
+    job.label(rows[:0], "b.csv")
+    assert job.run()["periods"][0]["labelled_rows"] == 100
+
+
 def test_a_key_that_many_rows_share_is_refused_until_it_has_a_second_column(job):
     job.holdout = rows = served(200).assign(id=lambda rows: rows.index % 20)
     job.serve(rows)

@@ -31,6 +31,9 @@ class Metric:
         weighs_rows_equally: A rare class hardly moves it, so the gate needs few rows of such a class.
         best_constant: What a first model must beat. `usual` is the mean, or the commonest class.
         second_opinion: The metric on which a first model may beat that constant instead.
+        needs_positive: It speaks of the positive class, so a verdict names that class.
+        threshold_by: For a metric of decisions, what the threshold is chosen for.
+        is_own: It is a user's function, so nothing is known of its scale.
     """
 
     name: str
@@ -39,12 +42,15 @@ class Metric:
     formula: Callable[[WeightedRows], Any]
     needs_probabilities: bool = False
     weighs_rows_equally: bool = False
-    best_constant: Literal["usual", "median", "positive"] = "usual"
+    best_constant: Literal["usual", "median", "positive", "negative", "best_class"] = "usual"
     second_opinion: str | None = None
+    needs_positive: bool = False
+    threshold_by: Literal["cost", "f1", "balanced_accuracy"] | None = None
+    is_own: bool = False
 
 
 def _roc_auc(rows: WeightedRows) -> Any:
-    return rows.mean_over_classes(rows.area_under_roc, rows.positive_classes)
+    return rows.mean_over_classes(rows.area_under_roc, rows.ranked_classes)
 
 
 def _log_loss(rows: WeightedRows) -> Any:
@@ -65,6 +71,31 @@ def _f1(rows: WeightedRows) -> Any:
     return rows.mean_over_classes(lambda label: f1[:, label], rows.positive_classes)
 
 
+def _precision(rows: WeightedRows) -> Any:
+    # As in scikit-learn, it is 0 for a class that is never predicted.
+    flagged = rows.predicted_counts
+    precision = rows.true_positives / (flagged + (flagged == 0))
+    return rows.mean_over_classes(lambda label: precision[:, label], rows.positive_classes)
+
+
+def _recall(rows: WeightedRows) -> Any:
+    recall = rows.true_positives / rows.actual_counts
+    return rows.mean_over_classes(lambda label: recall[:, label], rows.positive_classes)
+
+
+def _average_precision(rows: WeightedRows) -> Any:
+    return rows.mean_over_classes(rows.average_precision, rows.positive_classes)
+
+
+def _brier(rows: WeightedRows) -> Any:
+    # With two classes, each one's error is the other's over again.
+    return rows.mean(rows.squared_error_of_probabilities) / (2 if rows.classes == 2 else 1)
+
+
+def _cost(rows: WeightedRows) -> Any:
+    return rows.mean(rows.cost_of_each)
+
+
 def _rmse(rows: WeightedRows) -> Any:
     return rows.mean((rows.predicted - rows.truth) ** 2) ** 0.5
 
@@ -77,6 +108,21 @@ def _r2(rows: WeightedRows) -> Any:
     centred = rows.truth - rows.truth.mean()
     variance = rows.mean(centred**2) - rows.mean(centred) ** 2
     return 1 - rows.mean((rows.predicted - rows.truth) ** 2) / variance
+
+
+def _of_decisions(
+    name: str, formula: Callable[[WeightedRows], Any], constant: Literal["negative", "positive"]
+) -> Metric:
+    """Precision alone is best when hardly a row is flagged, and recall when all are. F1 weighs the two."""
+    return Metric(
+        name,
+        "classification",
+        "maximize",
+        formula,
+        best_constant=constant,
+        needs_positive=True,
+        threshold_by="f1",
+    )
 
 
 METRICS = {
@@ -94,8 +140,37 @@ METRICS = {
             second_opinion="accuracy",
         ),
         Metric("accuracy", "classification", "maximize", _accuracy, weighs_rows_equally=True),
-        Metric("balanced_accuracy", "classification", "maximize", _balanced_accuracy),
-        Metric("f1", "classification", "maximize", _f1, best_constant="positive"),
+        Metric(
+            "balanced_accuracy",
+            "classification",
+            "maximize",
+            _balanced_accuracy,
+            threshold_by="balanced_accuracy",
+        ),
+        _of_decisions("f1", _f1, "positive"),
+        _of_decisions("precision", _precision, "positive"),
+        # Flagging every row has perfect recall, so that constant would keep every model out.
+        _of_decisions("recall", _recall, "negative"),
+        Metric(
+            "average_precision",
+            "classification",
+            "maximize",
+            _average_precision,
+            needs_probabilities=True,
+            needs_positive=True,
+        ),
+        Metric(
+            "brier", "classification", "minimize", _brier, needs_probabilities=True, weighs_rows_equally=True
+        ),
+        Metric(
+            "cost",
+            "classification",
+            "minimize",
+            _cost,
+            best_constant="best_class",
+            needs_positive=True,
+            threshold_by="cost",
+        ),
         Metric("rmse", "regression", "minimize", _rmse),
         Metric("mae", "regression", "minimize", _mae, best_constant="median"),
         Metric("r2", "regression", "maximize", _r2),
@@ -108,6 +183,8 @@ BY_TASK = {
 }
 # Stands in for a metric that needs probabilities, when a model gives none.
 FALLBACK_METRIC = "balanced_accuracy"
+# What a bundled trainer logs its threshold as.
+THRESHOLD = "threshold"
 # What a bundled trainer logs about the machine that it used.
 USAGE = ("peak_memory_mb", "cpu_cores_used", "cpu_cores", "gpu_percent", "peak_gpu_memory_mb")
 # Set for a trial, as JSON: the sweep's metric, its goal, and the best score of the trials before.

@@ -6,7 +6,7 @@ bucket, and a bootstrap is thousands of weightings, so one formula serves both.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .metrics import METRICS, metric_named
+from .metrics import METRICS, Metric, metric_named
 
 Array = npt.NDArray[Any]
 
@@ -43,6 +43,9 @@ class WeightedRows:
         classes: How many classes there are. 0 for regression.
         buckets: Each row's bucket.
         weights: A row for each weighting, with a column for each bucket.
+        positive: The position of the positive class. If none is named, that is the last of two.
+        costs: Those of a false negative and of a false positive.
+        row_weights: How much each row counts, if not all alike.
     """
 
     truth: Array
@@ -51,11 +54,14 @@ class WeightedRows:
     classes: int = 0
     buckets: Array | int = 0
     weights: Array = field(default_factory=lambda: np.ones((1, 1)))
+    positive: int | None = None
+    costs: Sequence[float] | None = None
+    row_weights: Array | None = None
 
-    def scores(self, metric: str) -> Array:
+    def scores(self, metric: str | Metric) -> Array:
         """The metric under each weighting. Raises InputError for an unknown metric."""
         with np.errstate(all="ignore"):
-            return np.asarray(metric_named(metric).formula(self))
+            return np.asarray((metric_named(metric) if isinstance(metric, str) else metric).formula(self))
 
     def all_scores(self, only: Iterable[str] | None = None) -> dict[str, float]:
         """Every metric that these predictions allow, or `only` some. Undefined ones are left out."""
@@ -72,15 +78,37 @@ class WeightedRows:
         }
         return {name: score for name, score in scores.items() if np.isfinite(score)}
 
-    def with_best_constant(self) -> WeightedRows:
-        """The same rows, predicted by their own mean, or by their commonest class and the classes' shares."""
-        count = len(self.truth)
-        if not self.classes:
-            return replace(self, predicted=np.full(count, self.truth.mean()))
-        shares = np.bincount(self.truth, minlength=self.classes) / count
-        return replace(
-            self, predicted=np.full(count, shares.argmax()), probabilities=np.tile(shares, (count, 1))
-        )
+    def with_best_constant(self, metric: Metric | None = None) -> WeightedRows:
+        """The same rows, predicted by their own mean, or by their commonest class and the classes' shares.
+
+        Where the metric asks for it, the class is the one that scores best.
+        """
+        count, plain = len(self.truth), replace(self, buckets=0, weights=np.ones((1, 1)))
+        with np.errstate(all="ignore"):
+            if not self.classes:
+                return replace(self, predicted=np.full(count, plain.mean(self.truth)[0]))
+            shares = plain.actual_counts[0] / plain.actual_counts.sum()
+        label = int(shares.argmax())
+        plain = replace(plain, probabilities=np.tile(shares, (count, 1)))
+        if metric and metric.best_constant == "best_class":
+            tried = [
+                replace(plain, predicted=np.full(count, each)).scores(metric)[0]
+                for each in range(self.classes)
+            ]
+            merits = np.array(tried) * (1 if metric.goal == "maximize" else -1)
+            label = int(np.nanargmax(merits)) if np.isfinite(merits).any() else label
+        return replace(self, predicted=np.full(count, label), probabilities=plain.probabilities)
+
+    def perfect(self) -> WeightedRows:
+        """The same rows, each predicted rightly."""
+        rated = np.eye(self.classes)[self.truth] if self.classes else None
+        return replace(self, predicted=self.truth, probabilities=rated)
+
+    def resampled(self, groups: Array) -> WeightedRows:
+        """With the weightings of a bootstrap that draws whole groups."""
+        places = np.unique(groups, return_inverse=True)[1]
+        count = min(int(places.max()) + 1, BUCKETS)
+        return replace(self, buckets=places % count, weights=bootstrap_weights(count))
 
     def mean(self, values: Array) -> Array:
         """The mean of one value for each row."""
@@ -89,6 +117,8 @@ class WeightedRows:
     def sums(self, values: Array | None, kinds: Array | int = 0, width: int = 1) -> Array:
         """For each of `width` kinds of row, the sum of the values, or with None the count of rows."""
         cells = np.broadcast_to(self.buckets * width + kinds, len(self.truth))
+        if self.row_weights is not None:
+            values = self.row_weights if values is None else values * self.row_weights
         table = np.bincount(cells, values, self.weights.shape[1] * width)
         return np.asarray(self.weights @ table.reshape(-1, width))
 
@@ -97,10 +127,30 @@ class WeightedRows:
         return np.unique(self.truth)
 
     @property
-    def positive_classes(self) -> Array:
+    def ranked_classes(self) -> Array:
         """Of two classes, the last. Of more, each in its turn."""
         present = self.present_classes
         return present[-1:] if len(present) == 2 else present
+
+    @property
+    def positive_classes(self) -> Array:
+        return self.ranked_classes if self.positive is None else np.array([self.positive])
+
+    @property
+    def cost_of_each(self) -> Array:
+        """One value for each row, which is NaN without costs."""
+        if self.costs is None:
+            return np.full(len(self.truth), np.nan)
+        positive = self.classes - 1 if self.positive is None else self.positive
+        actual, flagged = self.truth == positive, self.predicted == positive
+        return np.asarray(self.costs[0] * (actual & ~flagged) + self.costs[1] * (flagged & ~actual), float)
+
+    @property
+    def squared_error_of_probabilities(self) -> Array:
+        """One value for each row, summed over the classes."""
+        assert self.probabilities is not None
+        of_truth = self.probabilities[np.arange(len(self.truth)), self.truth]
+        return np.asarray((self.probabilities**2).sum(axis=1) - 2 * of_truth + 1)
 
     @property
     def true_positives(self) -> Array:
@@ -130,14 +180,28 @@ class WeightedRows:
 
     def area_under_roc(self, label: int) -> Array:
         """The area for one class against the rest."""
+        yes, no = self._by_rank(label)
+        return np.asarray(
+            (yes * (no.cumsum(axis=1) - no / 2)).sum(axis=1) / (yes.sum(axis=1) * no.sum(axis=1))
+        )
+
+    def average_precision(self, label: int) -> Array:
+        """For one class against the rest."""
+        yes, no = (each[:, ::-1] for each in self._by_rank(label, finer_at_the_top=True))
+        precision = np.nan_to_num(yes.cumsum(axis=1) / (yes + no).cumsum(axis=1))
+        return np.asarray((yes * precision).sum(axis=1) / yes.sum(axis=1))
+
+    def _by_rank(self, label: int, *, finer_at_the_top: bool = False) -> tuple[Array, Array]:
+        """The rows of the class and the other rows, counted at each step of its rising probability."""
         assert self.probabilities is not None
         column = self.probabilities[:, label]
         if len(self.weights) == 1:
             steps = np.unique(column, return_inverse=True)[1]
+        elif finer_at_the_top:
+            # A rare class has nearly all of its precision in the first hundredth of the rows.
+            above = len(column) - np.searchsorted(np.sort(column), column)
+            steps = (_STEPS * (1 - np.log(above) / np.log(len(column) + 1))).astype(int)
         else:
             steps = np.searchsorted(np.sort(column), column) * _STEPS // len(column)
-        sides = (self.truth == label, self.truth != label)
-        yes, no = (self.sums(side, steps, int(steps.max()) + 1) for side in sides)
-        return np.asarray(
-            (yes * (no.cumsum(axis=1) - no / 2)).sum(axis=1) / (yes.sum(axis=1) * no.sum(axis=1))
-        )
+        width = int(steps.max()) + 1
+        return self.sums(self.truth == label, steps, width), self.sums(self.truth != label, steps, width)

@@ -22,6 +22,10 @@ class InputError(Exception):
         return f"{self.cause} {self.remedy}".strip()
 
 
+class NoRowsError(InputError):
+    """A table has a header at most."""
+
+
 def suggest(word: str, known: Iterable[str], noun: str) -> str:
     """A remedy that names the nearest known word, or lists them."""
     names = list(known)

@@ -9,6 +9,8 @@ LABELS_FILE = "labels.json"
 MARKS_FILE = "marks.bin"
 # With a holdout file: the group of each training row, as one such double.
 TRAINED_FILE = "trained.bin"
+# With data.weight: each held-out row's weight, as one such double.
+WEIGHTS_FILE = "weights.bin"
 SCHEMA_FILE = "schema.json"
 SUMMARY_FILE = "summary.json"
 # Beside a model that scores a file: how its data was read, and the file as plain CSV.
@@ -17,3 +19,7 @@ ROWS_FILE = "rows.csv"
 # Also beside it: what its training data looked like, and with `monitor` what to log.
 BASELINE_FILE = "baseline.json"
 LOGGING_FILE = "logging.json"
+# Beside a model's predictions of the holdout: its threshold, if it has one.
+THRESHOLD_FILE = "threshold.json"
+# Beside its predictions of a file: the columns that are to be copied to the output.
+KEPT_FILE = "kept.csv"

@@ -38,6 +38,7 @@ class Options:
     # The version of a holdout file.
     holdout: str | None = None
     history: str | None = None
+    weight: str | None = None
 
     @property
     def reading(self) -> Reading:
@@ -69,6 +70,7 @@ class Roles:
     # Dropped, but left in the training part for validation.
     hidden: tuple[str, ...] = ()
     history: str | None = None
+    weight: str | None = None
 
 
 def find_column(wanted: str, names: Iterable[str], key: str) -> str:
@@ -99,6 +101,12 @@ def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hin
     key = find_column(options.key, names, "split.key") if options.key else None
     time = find_column(options.time, names, "split.time") if options.time else None
     drop = {find_column(name, names, "data.drop") for name in options.drop}
+    weight = find_column(options.weight, names, "data.weight") if options.weight else None
+    if weight in (target, *filter(None, [key, time])):
+        raise InputError(
+            f"The weight {weight!r} cannot also be the target or decide the split.", "Copy the column."
+        )
+    drop |= {weight} if weight else set()
     for name in options.reading.types:
         find_column(name, names, "data.types")
     if target in drop or target in (key, time):
@@ -115,13 +123,13 @@ def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hin
         if (
             key is None
             and not same
-            and (found := hints().key) not in (target, time)
+            and (found := hints().key) not in (target, time, weight)
             and set(features) - {found}
         ):
             key = found
     if not set(features) - {key}:
         raise InputError("The data has no column to learn from.", "Check its delimiter, and data.drop.")
-    hidden = tuple(sorted(drop & {key, time})) if options.keep_key else ()
+    hidden = tuple(sorted(drop & ({key, time, weight} if options.keep_key else {weight})))
     identity = tuple(sorted(same or set(features) - set(hints().unsteady) or features))
     return Roles(
         target,
@@ -133,4 +141,5 @@ def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hin
         options.window,
         hidden,
         options.history,
+        weight,
     )

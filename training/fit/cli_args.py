@@ -8,7 +8,7 @@ from typing import Any
 
 from ..catalog.candidates import typed as typed
 from ..catalog.candidates import unpack_inputs
-from ..catalog.metrics import GOALS
+from ..catalog.objective import Objective, unpack_objective
 from ..common.errors import InputError
 
 
@@ -32,7 +32,15 @@ def parse_arguments(
     parser.add_argument(
         "--checkpoints", type=Path, help="a folder to keep checkpoints in, and to resume from"
     )
-    parser.add_argument("--metric", choices=GOALS, help="what to report while training, beside the loss")
+    parser.add_argument("--weight-column", dest="weight", help="a column of row weights; not a feature")
+    parser.add_argument(
+        "--owner-objective",
+        dest="objective",
+        type=unpack_objective,
+        default=Objective(),
+        help="the positive class, costs and threshold, as retrainer packs them",
+    )
+    parser.add_argument("--metric", help="what to report while training, beside the loss")
     parser.add_argument(
         "--candidate", default="", help="inputs as name=value,name=value; they override others"
     )

@@ -26,6 +26,7 @@ class Examples:
     # 0 for regression.
     classes: int
     validation: Matrix
+    weights: Matrix | None = None
 
 
 class Learner(Protocol):
@@ -60,10 +61,12 @@ class Method:
     report_every: int = 1
 
 
-def mean_loss(outputs: Matrix, targets: Matrix, classes: int) -> float:
+def mean_loss(outputs: Matrix, targets: Matrix, classes: int, weights: Matrix | None = None) -> float:
     """Log loss, or squared error."""
     outputs = outputs.astype(np.float64)
     with np.errstate(all="ignore"):
         if not classes:
-            return float(np.mean((outputs[:, 0] - targets) ** 2))
-        return float(np.mean(logsumexp(outputs, axis=1) - outputs[np.arange(len(targets)), targets]))
+            losses = (outputs[:, 0] - targets) ** 2
+        else:
+            losses = logsumexp(outputs, axis=1) - outputs[np.arange(len(targets)), targets]
+        return float(np.mean(losses) if weights is None else (losses * weights).sum() / weights.sum())

@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from ..catalog.metrics import BY_TASK, default_metric
+from ..catalog.metrics import default_metric
+from ..catalog.objective import Objective
 from ..common.errors import InputError
 from ..scoring.predictions import predictions_of
 from .checkpoints import Arrays, Checkpoint, Checkpoints
@@ -22,7 +23,6 @@ from .learner import Examples, Matrix, Method, mean_loss
 from .main import Fitted, Training, is_outdone, mean_over_folds
 from .saving import portable
 from .sklearn_estimators import positions
-from .validation import score
 
 # A constant's loss is 1 for regression, and under 7 for a thousand classes.
 DIVERGED = 100
@@ -95,13 +95,19 @@ class _Fit:
             labels, targets = np.unique(rows.labels, return_inverse=True)
             self.classes, self._head = len(labels), partial(answers.Classifier, labels=labels)
         else:
-            known = rows.labels[chosen]
-            centre, scale = known.mean(), known.std() or 1.0
+            known, weights = rows.labels[chosen], rows.weights_of(chosen)
+            centre = np.average(known, weights=weights)
+            scale = np.sqrt(np.average((known - centre) ** 2, weights=weights)) or 1.0
             targets = ((rows.labels - centre) / scale).astype(np.float32)
             self.classes, self._head = 0, partial(answers.Regressor, centre=centre, scale=scale)
-        self.truth = targets[~chosen]
+        self.truth, self.weights = targets[~chosen], rows.weights_of(~chosen)
         examples = Examples(
-            features[chosen], len(categories), targets[chosen], self.classes, features[~chosen]
+            features[chosen],
+            len(categories),
+            targets[chosen],
+            self.classes,
+            features[~chosen],
+            rows.weights_of(chosen),
         )
         self.learner = method.learner(examples, training.settings, training.team)
 
@@ -144,7 +150,7 @@ class _Loop:
             progress.rates.append(progress.next_rate(method, training.settings["learning_rate"]))
             loss = self._step(fit)
             outputs = fit.learner.outputs()
-            validation_loss = mean_loss(outputs, fit.truth, fit.classes)
+            validation_loss = mean_loss(outputs, fit.truth, fit.classes, fit.weights)
             if not math.isfinite(validation_loss):
                 raise self._diverged("validation", validation_loss)
             if validation_loss < progress.best_loss:
@@ -196,8 +202,9 @@ class _Loop:
         training, progress, rows = self._training, self.progress, self._training.rows
         classes = predictions.shape[1] - 1
         primary = training.options.metric or default_metric(rows.task, classes)
-        wanted = {primary, "log_loss" if classes else "rmse"} & set(BY_TASK[rows.task])
-        scores = score(rows.task, rows.labels[training.validation], predictions, wanted)
+        scores = training.scores_of(
+            predictions, training.validation, {primary, "log_loss" if classes else "rmse"}
+        )
         metrics = scores | {"train_loss": loss, "learning_rate": progress.rates[-1]}
         progress.reports.append((progress.step, metrics))
         training.log.report(progress.step, metrics)
@@ -217,6 +224,8 @@ def _identity(training: Training) -> str:
     """Trials share a folder, and a person may name one twice. Each must find only its own checkpoints."""
     rows = training.rows
     given = [training.trainer.name, training.settings, rows.task, rows.target, rows.columns, rows.conventions]
+    if (objective := training.options.objective) != Objective() or training.options.weight:
+        given += [objective.packed(), training.options.weight]
     digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode() + training.validation.tobytes())
     digest.update(pd.util.hash_pandas_object(rows.frame, index=False).to_numpy().tobytes())
     return digest.hexdigest()[:16]

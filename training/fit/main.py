@@ -6,7 +6,7 @@ import argparse
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from importlib import import_module
@@ -16,8 +16,10 @@ import numpy as np
 import numpy.typing as npt
 
 from ..catalog.hyperparameters import SKLEARN, settings_from
-from ..catalog.metrics import BAR_VARIABLE
+from ..catalog.metrics import BAR_VARIABLE, THRESHOLD
+from ..catalog.objective import Objective
 from ..catalog.trainers import TRAINERS, Trainer, TrainerName, check_names, not_taken
+from ..common.cells import canonical_label
 from ..common.errors import InputError, listed
 from ..scoring.predictions import predictions_of
 from .cli_args import parse_arguments
@@ -25,6 +27,7 @@ from .mlflow_logger import RunLog, run_log
 from .process_group import ProcessGroup
 from .resource_usage import measuring
 from .saving import save_model
+from .threshold import with_threshold
 from .training_rows import Rows, load_rows
 from .validation import score
 
@@ -62,7 +65,15 @@ class Training:
         """`rows` is what the model is given for that fold, if not its raw rows."""
         chosen = self.folds[fold]
         predictions = predictions_of(model, self.rows.frame[chosen] if rows is None else rows)
-        return score(self.rows.task, self.rows.labels[chosen], predictions)
+        return self.scores_of(predictions, chosen)
+
+    def scores_of(
+        self, predictions: Any, chosen: npt.NDArray[np.bool_], only: Collection[str] | None = None
+    ) -> dict[str, float]:
+        rows = self.rows
+        return score(
+            rows.task, rows.labels[chosen], predictions, only, self.options.objective, rows.weights_of(chosen)
+        )
 
 
 def mean_over_folds(folds: Sequence[dict[str, float]]) -> dict[str, float]:
@@ -131,8 +142,16 @@ def train(name: TrainerName, description: str | None) -> None:
             return
         if team.leads:
             metadata = {"task": rows.task, "target": rows.target, "columns": rows.columns, "trainer": name}
-            save_model(fitted.model, options.output, metadata, fitted.needs)
+            save_model(_deciding(fitted, options.objective), options.output, metadata, fitted.needs)
         print("Saved the model.")
+
+
+def _deciding(fitted: Fitted, objective: Objective) -> Any:
+    """The model with its threshold, which is the mean of those that the folds chose."""
+    if THRESHOLD not in fitted.scores:
+        return fitted.model
+    (positive,) = (each for each in fitted.model.classes_ if canonical_label(str(each)) == objective.positive)
+    return with_threshold(fitted.model, fitted.scores[THRESHOLD], positive)
 
 
 def _framework(trainer: Trainer) -> Framework:

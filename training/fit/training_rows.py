@@ -16,6 +16,7 @@ from ..dataset.column_roles import check_usable, find_column
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.split_hash import fold_rows, newest_rows, row_positions, validation_rows
 from ..dataset.target import Labels, Task, typed_labels
+from ..dataset.weights import check_some_weight, weights_of
 from ..scoring.predictions import read_as_text
 from .saving import portable
 
@@ -33,8 +34,13 @@ class Rows:
     conventions: dict[str, Any]
     notes: list[str]
     time: str | None
+    # With a mean of 1, so that their unit changes no model's regularisation.
+    weights: npt.NDArray[np.float64] | None = None
     # What has been worked out from these rows, by what was asked.
     known: dict[Any, Any] = field(default_factory=dict)
+
+    def weights_of(self, chosen: npt.NDArray[np.bool_]) -> npt.NDArray[np.float64] | None:
+        return None if self.weights is None else self.weights[chosen]
 
     def raw_rows(self, chosen: npt.NDArray[np.bool_]) -> Any:
         """A model's first step. A column with no value in the chosen rows would stop gradient boosting."""
@@ -94,7 +100,15 @@ def keep_rows(options: argparse.Namespace) -> Rows:
 
 
 def _asked(options: argparse.Namespace) -> tuple[Any, ...]:
-    return options.data, options.schema, options.target, options.task, options.key, options.time
+    return (
+        options.data,
+        options.schema,
+        options.target,
+        options.task,
+        options.key,
+        options.time,
+        options.weight,
+    )
 
 
 def load_rows(options: argparse.Namespace) -> Rows:
@@ -108,6 +122,11 @@ def load_rows(options: argparse.Namespace) -> Rows:
     target = find_column(options.target, frame.columns, "--target")
     key = find_column(options.key, frame.columns, "--key") if options.key else None
     time = find_column(options.time, frame.columns, "--time") if options.time else None
+    weight, weights = options.weight and find_column(options.weight, frame.columns, "--weight-column"), None
+    if weight:
+        weights = weights_of(frame[weight], weight)
+        check_some_weight(weights.sum(), weight, "rows")
+        weights = weights / weights.mean()
     labels, counts = Labels(target, schema["types"][target]), frame[target].value_counts()
     labels.add(counts.index, counts)
     task = options.task or labels.inferred_task()
@@ -117,7 +136,7 @@ def load_rows(options: argparse.Namespace) -> Rows:
     columns = {
         name: "text" if name in schema["verbatim"] else kinds.get(schema["types"][name], "category")
         for name in schema["features"]
-        if name != key and name not in schema["unused"]
+        if name not in (key, weight) and name not in schema["unused"]
     }
     check_usable(columns)
     conventions = {"blanks": tuple(schema["na_values"])} | {
@@ -133,6 +152,7 @@ def load_rows(options: argparse.Namespace) -> Rows:
         conventions,
         notes,
         time,
+        weights,
     )
 
 

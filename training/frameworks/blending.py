@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from ..fit.learner import Matrix
 from ..fit.main import Training
 from ..fit.sklearn_estimators import share_of
+from ..fit.training_rows import Rows
 from .sklearn_cv import Member, targets_of
 
 # Weights come in steps of one part in this many, which leaves them little room to overfit.
@@ -53,12 +54,15 @@ def weighted(members: list[Member], training: Training) -> list[Member]:
     classes, targets = targets_of(training.rows)
     truth = np.concatenate([targets[fold] for fold in training.folds])
     answers = np.stack([np.concatenate(member.answers) for member in members])
+    weights = training.rows.weights
+    counts = None if weights is None else np.concatenate([weights[fold] for fold in training.folds])
     if len(classes):
         answers = answers[:, np.arange(len(truth)), truth]
 
     def loss(parts: Matrix) -> float:
         mean = np.tensordot(parts / parts.sum(), answers, 1)
-        return float(-np.log(mean + 1e-9).mean() if len(classes) else ((mean[:, 0] - truth) ** 2).mean())
+        losses = -np.log(mean + 1e-9) if len(classes) else (mean[:, 0] - truth) ** 2
+        return float(np.average(losses, weights=counts))
 
     parts = np.zeros(len(members))
     for _ in range(_PARTS):
@@ -77,9 +81,21 @@ def scores_of(members: Sequence[Member], training: Training) -> list[dict[str, f
     ]
 
 
-def mean_of(built: Sequence[tuple[Any, Any]], members: Sequence[Member], classes: bool) -> Any:
+def mean_of(built: Sequence[tuple[Any, Any]], members: Sequence[Member], rows: Rows) -> Any:
     """`built` holds each member's encoder and estimator."""
-    named = [(f"member{number}", make_pipeline(*steps)) for number, steps in enumerate(built)]
+    classes, named = rows.task == "classification", []
+    for number, steps in enumerate(built):
+        member = make_pipeline(*steps)
+        if rows.weights is not None:
+            from sklearn.frozen import FrozenEstimator
+
+            # Fitted here, since a vote cannot pass weights on to a pipeline.
+            cells, weighted = (
+                rows.cells(np.ones(len(rows.labels), bool)),
+                f"{member.steps[-1][0]}__sample_weight",
+            )
+            member = FrozenEstimator(member.fit(cells, targets_of(rows)[1], **{weighted: rows.weights}))
+        named.append((f"member{number}", member))
     weights = [member.weight for member in members]
     return (
         VotingClassifier(named, voting="soft", weights=weights)

@@ -48,6 +48,14 @@ def untrained(examples: Examples, settings: dict[str, Any]) -> Any:
     return portable("network").Network(offsets, [each.astype(np.float32) for each in weights])
 
 
+def training_rows(network: Any, examples: Examples) -> list[Any]:
+    """The codes, the numbers, the targets and, if there are any, the weights."""
+    weights = (
+        [] if examples.weights is None else [(examples.weights / examples.weights.mean()).astype(np.float32)]
+    )
+    return [*network.split(examples.features), examples.targets, *weights]
+
+
 def batch_size(examples: Examples, settings: dict[str, Any]) -> int:
     """For all ranks together. By default about 32 batches an epoch, of 32 to 1,024 rows."""
     rows = len(examples.targets)

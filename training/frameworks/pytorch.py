@@ -58,10 +58,13 @@ def dropout(values: Any, share: float) -> Any:
     return values * kept.mul_(2**16 / (2**16 - cut)).to(values.dtype)
 
 
-def summed_loss(outputs: Any, targets: Any) -> Any:
+def summed_loss(outputs: Any, targets: Any, weights: Any = None) -> Any:
+    reduction = "sum" if weights is None else "none"
     if targets.is_floating_point():
-        return functional.mse_loss(outputs.float()[:, 0], targets, reduction="sum")
-    return functional.cross_entropy(outputs.float(), targets, reduction="sum")
+        loss = functional.mse_loss(outputs.float()[:, 0], targets, reduction=reduction)
+    else:
+        loss = functional.cross_entropy(outputs.float(), targets, reduction=reduction)
+    return loss if weights is None else (loss * weights).sum()
 
 
 def half_precision(team: ProcessGroup, settings: dict[str, Any]) -> Any:
@@ -79,7 +82,7 @@ class Learner:
         self._device = device = torch.device("cpu" if team.gpu is None else f"cuda:{team.gpu}")
         self._batch = networks.batch_size(examples, settings)
         self._kept = networks.untrained(examples, settings)
-        self._rows = self._on_device(*self._kept.split(examples.features), examples.targets)
+        self._rows = self._on_device(*networks.training_rows(self._kept, examples))
         own = np.array_split(examples.validation, team.size)[team.rank]
         self._validation = self._on_device(*self._kept.split(own))
         self.network = self._forward = TabularNetwork(self._kept.weights, settings["dropout"]).to(device)
@@ -103,9 +106,9 @@ class Learner:
         total = torch.zeros((), device=self._device)
         for batch in order.split(self._batch):
             own = batch if team.size == 1 else batch[team.rank :: team.size]
-            codes, numbers, targets = (each.index_select(0, own) for each in self._rows)
+            codes, numbers, *truth = (each.index_select(0, own) for each in self._rows)
             with self._precision:
-                loss = summed_loss(self._forward(codes, numbers), targets)
+                loss = summed_loss(self._forward(codes, numbers), *truth)
             self._optimiser.zero_grad()
             # DDP averages over ranks. This makes that the mean over the whole batch, as in one process.
             self._scaler.scale(loss * (team.size / len(batch))).backward()

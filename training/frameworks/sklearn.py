@@ -56,10 +56,11 @@ def _refitted(rows: Rows, members: list[Member]) -> Any:
         for member in members
     ]
     encoder, estimator = (
-        built[0] if len(built) == 1 else ("passthrough", blending.mean_of(built, members, classes))
+        built[0] if len(built) == 1 else ("passthrough", blending.mean_of(built, members, rows))
     )
     if classes and rows.labels.dtype.kind == "f":
         estimator = portable("raw_rows").AnyLabels(estimator)
+    weighted = {"model__sample_weight": rows.weights} if rows.weights is not None and len(built) == 1 else {}
     return Pipeline([("rows", raw_rows), ("encode", encoder), ("model", estimator)]).fit(
-        rows.frame, rows.labels
+        rows.frame, rows.labels, **weighted
     )

@@ -106,11 +106,13 @@ def _member(task: str, classes: int, inputs: dict[str, Any], folds: list[_Fold])
         rare_class = bool(classes) and np.unique(fold.targets, return_counts=True)[1].min() < 2
         encoder, model = sklearn_estimators.build(task, inputs, fold.kinds, rare_class=rare_class)
         features, held = fold.encoded(encoder)
-        extras = {}
+        weights = fold.rows.weights
+        extras = {} if weights is None else {"sample_weight": weights[~fold.held]}
         # scikit-learn has this from 1.7 on. Without it, a model stops on a split of its own.
         if stops := bool(patience and inputs["early_stopping"]) and has_fit_parameter(model, "X_val"):
             known = np.isin(fold.held_targets, fold.targets) | (classes == 0)
-            extras = {"X_val": held[known], "y_val": fold.held_targets[known]}
+            extras |= {"X_val": held[known], "y_val": fold.held_targets[known]}
+            extras |= {} if weights is None else {"sample_weight_val": weights[fold.held][known]}
         fitted.append((model.fit(features, fold.targets, **extras), held))
     if stops:
         rounds = _best_round([model.validation_score_ for model, _ in fitted])

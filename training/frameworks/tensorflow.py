@@ -73,10 +73,9 @@ class Learner:
         self._seed, self._classes = settings["random_state"], examples.classes
         self._batch = networks.batch_size(examples, settings)
         self._kept = networks.untrained(examples, settings)
-        codes, numbers = self._kept.split(examples.features)
-        self._rows = [tf.identity(each) for each in (codes, numbers, examples.targets)]
+        self._rows = [tf.identity(each) for each in networks.training_rows(self._kept, examples)]
         self._validation = self._kept.split(examples.validation)
-        self._model = _model(self._kept, numbers.shape[1], settings)
+        self._model = _model(self._kept, self._rows[1].shape[1], settings)
         self._optimiser = keras.optimizers.AdamW(weight_decay=settings["weight_decay"], epsilon=1e-8)
         self._optimiser.build(self._model.trainable_variables)
         self._epoch, self._answer = (
@@ -119,7 +118,9 @@ class Learner:
 
     def _epoch_graph(self, order: Any, *rows: Any) -> Any:
         def step(start: Any, total: Any) -> tuple[Any, Any]:
-            codes, numbers, targets = (tf.gather(each, order[start : start + self._batch]) for each in rows)
+            codes, numbers, targets, *counts = (
+                tf.gather(each, order[start : start + self._batch]) for each in rows
+            )
             with tf.GradientTape() as tape:
                 outputs = self._forward(codes, numbers, training=True)
                 losses = (
@@ -127,6 +128,7 @@ class Learner:
                     if self._classes
                     else tf.square(outputs[:, 0] - targets)
                 )
+                losses = losses * counts[0] if counts else losses
                 mean = tf.reduce_mean(losses)
             weights = self._model.trainable_variables
             self._optimiser.apply(

@@ -58,10 +58,14 @@ def _obstacle() -> str | None:
 class Learner:
     def __init__(self, examples: Examples, settings: dict[str, Any], team: ProcessGroup) -> None:
         self._targets, self._classes, self._kept_rounds = examples.targets, examples.classes, 0
+        self._weights = examples.weights
         kinds = ["c" if index < examples.categories else "q" for index in range(examples.features.shape[1])]
         self._matrices = [
-            xgboost.DMatrix(rows, labels, feature_types=kinds, enable_categorical=True)
-            for rows, labels in ((examples.features, examples.targets), (examples.validation, None))
+            xgboost.DMatrix(rows, labels, weight=weights, feature_types=kinds, enable_categorical=True)
+            for rows, labels, weights in (
+                (examples.features, examples.targets, examples.weights),
+                (examples.validation, None, None),
+            )
             if len(rows)
         ]
         objectives: dict[int, dict[str, Any]] = {
@@ -80,7 +84,7 @@ class Learner:
 
     def train(self, step: int, rate: float) -> float:
         self._booster.update(self._matrices[0], step)
-        return mean_loss(self._outputs(self._matrices[0]), self._targets, self._classes)
+        return mean_loss(self._outputs(self._matrices[0]), self._targets, self._classes, self._weights)
 
     def outputs(self) -> Matrix:
         return self._outputs(self._matrices[1])

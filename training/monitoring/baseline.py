@@ -17,6 +17,9 @@ class Baseline:
         classes: The labels that the model knows, in order. Empty for regression.
         metric: The metric that the gate judged it by.
         key: The columns that join a prediction to its label. Empty if predictions are not logged.
+        positive: The positive class, if it has one.
+        costs: Those of a false negative and of a false positive.
+        function: The fields of an `OwnMetric`, if the metric is a user's function.
     """
 
     version: int
@@ -24,3 +27,6 @@ class Baseline:
     classes: Sequence[str]
     metric: str
     key: Sequence[str] = ()
+    positive: str | None = None
+    costs: Sequence[float] | None = None
+    function: dict[str, Any] | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks.parts import Parts
+from .baseline import Baseline
 
 NO_KEY = 0
 # A few keys may repeat in sound data, such as the hour in which the clocks go back.
@@ -20,8 +22,7 @@ def hashed_keys(rows: pd.DataFrame, key: Sequence[str]) -> Any:
     """A 64-bit hash for each row, or NO_KEY where a cell of the key is blank or absent."""
     if not key or not set(key) <= set(rows.columns):
         return np.full(len(rows), NO_KEY, np.uint64)
-    cells = pd.DataFrame({number: _plain(rows[name]) for number, name in enumerate(key)})
-    hashes = pd.util.hash_pandas_object(cells, index=False, categorize=False).to_numpy()
+    hashes, cells = _hashed(rows, key)
     return np.where((cells == "").any(axis="columns"), np.uint64(NO_KEY), hashes)
 
 
@@ -33,6 +34,34 @@ def names_one_row(holdout: Path, key: Sequence[str], features: Sequence[str]) ->
     rows = next(parts.chunks(list(dict.fromkeys([*key, *filter(parts.has, features)]))))[1].drop_duplicates()
     keys = pd.Series(hashed_keys(rows, key))
     return not keys[keys != NO_KEY].duplicated().mean() > _MOST_REPEATS
+
+
+@dataclass(frozen=True)
+class TrainedRows:
+    """The rows that a model was trained on, on which its score would flatter it.
+
+    A row must agree in its features too, since a customer's key comes back each month with a new label.
+    """
+
+    columns: Sequence[str] = ()
+    hashes: Any = ()
+
+    @classmethod
+    def of(cls, file: Path | None, model: Baseline) -> TrainedRows:
+        if file is None or not model.key or not all(map((parts := Parts([file])).has, model.key)):
+            return cls()
+        columns = list(dict.fromkeys([*model.key, *filter(parts.has, model.columns)]))
+        return cls(columns, np.concatenate([_hashed(rows, columns)[0] for _, rows in parts.chunks(columns)]))
+
+    def among(self, rows: pd.DataFrame) -> Any:
+        if not self.columns or not set(self.columns) <= set(rows.columns):
+            return np.zeros(len(rows), bool)
+        return np.isin(_hashed(rows, self.columns)[0], self.hashes)
+
+
+def _hashed(rows: pd.DataFrame, columns: Sequence[str]) -> tuple[Any, pd.DataFrame]:
+    cells = pd.DataFrame({number: _plain(rows[name]) for number, name in enumerate(columns)})
+    return pd.util.hash_pandas_object(cells, index=False, categorize=False).to_numpy(), cells
 
 
 def last_of_each(keys: Any) -> Any:

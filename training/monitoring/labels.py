@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ import pandas as pd
 
 from ..checks.parts import numbers_of
 from ..common.cells import canonical_label, folded, name_key
-from ..common.errors import InputError, listed
+from ..common.errors import InputError, NoRowsError, listed
 from ..dataset.read_options import Purpose, Reading
+from ..dataset.weights import weights_of
 from ..prepare.scoring_rows import layout_of
 from ..reader.table import open_table
 from .keys import NO_KEY, hashed_keys, last_of_each
@@ -26,6 +28,11 @@ class Labels:
     keys: Any
     values: Any
     classes: Sequence[str] = ()
+    weights: Any = None
+
+    def weights_of(self, keys: Any) -> Any:
+        """For keys that have a label. None without `data.weight`."""
+        return None if self.weights is None else self.weights[np.searchsorted(self.keys, keys)]
 
     def of(self, keys: Any) -> Any:
         """Each key's value, or NaN."""
@@ -58,10 +65,14 @@ def read_labels(
     key: Sequence[str],
     *,
     classes: bool,
+    weight: str | None = None,
 ) -> Labels:
     """`files` are oldest first. Each is laid out plainly, or as the training data was."""
     keys, values, names = [NO_LABELS.keys], [NO_LABELS.values], dict[str, int]()
-    wanted = {name_key(name): name for name in (*key, target)}
+    weights, wanted = (
+        [np.zeros(0)],
+        {name_key(name): name for name in (*key, target, *filter(None, [weight]))},
+    )
     types: dict[str, Any] = {
         name: "category" if kind == "text" else kind for name, kind in schema["types"].items() if name in key
     }
@@ -70,12 +81,17 @@ def read_labels(
     )
     for file in files:
         reading = layout_of(file, trained, target, set(wanted))
-        with open_table(file, replace(reading, types=dict(trained.types) | types), purpose) as table:
+        # A daily export has no rows on a day with no outcome.
+        with (
+            suppress(NoRowsError),
+            open_table(file, replace(reading, types=dict(trained.types) | types), purpose) as table,
+        ):
             own = {wanted[name_key(name)]: name for name in table.columns if name_key(name) in wanted}
             if absent := [name for name in wanted.values() if name not in own]:
                 raise InputError(
                     f"The labels in {file.name} have no column {listed(absent)}.",
-                    f"Each file needs the key {listed(key)} and the target {target!r}.",
+                    f"Each file needs the key {listed(key)} and the target {target!r}."
+                    + f" It also needs the weight {weight!r}." * bool(weight),
                 )
             if unsettled := next(
                 filter(None, (table.columns[name].unsettled for name in own.values())), None
@@ -87,12 +103,13 @@ def read_labels(
                 )
                 rows = rows[rows[target] != ""]
                 keys.append(hashed_keys(rows, key))
+                weights += [weights_of(rows[weight], weight)] if weight else []
                 values.append(_codes(rows[target], names) if classes else _numbers(rows[target], file))
     every, value = np.concatenate(keys), np.concatenate(values)
     rows = last_of_each(every)
     rows = rows[every[rows] != NO_KEY]
     rows = rows[np.argsort(every[rows])]
-    return Labels(every[rows], value[rows], list(names))
+    return Labels(every[rows], value[rows], list(names), np.concatenate(weights)[rows] if weight else None)
 
 
 def _codes(cells: pd.Series[str], names: dict[str, int]) -> Any:

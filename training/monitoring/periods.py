@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ..catalog.metrics import metric_named
+from ..catalog.own_metric import MetricFunction
 from ..catalog.weighted_rows import WeightedRows
 from ..checks.parts import numbers_of
+from ..common.errors import InputError
 from ..scoring.prediction_log import OWN, TIME
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .baseline import Baseline
 from .inputs import broken_in, distribution_in, sample_of
-from .keys import NO_KEY, hashed_keys, last_of_each
+from .keys import NO_KEY, TrainedRows, hashed_keys, last_of_each
 from .labels import Labels, places_among
 from .live_score import live_score
 
@@ -24,7 +26,10 @@ _MOST_FOREIGN = 0.05
 
 
 def measure_period(
-    chunks: Callable[[], Iterable[pd.DataFrame]], baseline: Baseline, labels: Labels
+    chunks: Callable[[], Iterable[pd.DataFrame]],
+    baseline: Baseline,
+    labels: Labels,
+    trained: TrainedRows | None = None,
 ) -> dict[str, Any]:
     """A key that was scored more than once counts once, with its latest prediction."""
     keys, times, answers = map(
@@ -37,6 +42,11 @@ def measure_period(
     keys, answers = keys[counted], answers[counted]
 
     truth, classes = labels.of(keys), len(baseline.classes)
+    seen = np.zeros(len(keys), bool)
+    if trained and trained.columns:
+        seen = np.concatenate([trained.among(each) for each in _only(chunks(), counted)])
+    truth[seen] = np.nan
+    weights = labels.weights_of(keys[~np.isnan(truth)])
     truth, answers = truth[~np.isnan(truth)], answers[~np.isnan(truth)]
     usable = np.isfinite(answers[:, 0])
     foreign = 0
@@ -45,12 +55,22 @@ def measure_period(
         foreign = int((truth < 0).sum())
         usable &= (truth >= 0) & (foreign <= _MOST_FOREIGN * len(truth))
     compared = {name: each for name, each in baseline.columns.items() if name in sample.columns}
+    live, problem = None, ""
+    try:
+        if usable.any():
+            live = _score(
+                truth[usable], answers[usable], None if weights is None else weights[usable], baseline
+            )
+    except InputError as error:
+        problem = error.cause
     return {
+        "problem": problem,
         "predicted_rows": len(keys),
         "labelled_rows": len(truth),
         "keyless_rows": int((keys == NO_KEY).sum()),
+        "trained_rows": int(seen.sum()),
         "foreign_labels": foreign,
-        "live": _score(truth[usable], answers[usable], baseline) if usable.any() else None,
+        "live": live,
         "broken": broken_in(sample, baseline),
         "inputs": {
             n: distribution_in(sample[n], numeric=each["type"] == "number") for n, each in compared.items()
@@ -59,17 +79,28 @@ def measure_period(
     }
 
 
-def _score(truth: Any, answers: Any, baseline: Baseline) -> dict[str, Any] | None:
-    classes, rated = len(baseline.classes), np.isfinite(answers).all(axis=1)
-    if not classes:
-        return live_score(WeightedRows(truth, answers[:, 0]), baseline.metric)
-    if not (rated.any() and metric_named(baseline.metric).needs_probabilities):
-        return live_score(WeightedRows(truth, answers[:, 0].astype(int), None, classes), baseline.metric)
-    # An endpoint that is killed may leave its last rows without probabilities.
-    truth, answers = truth[rated], answers[rated]
-    return live_score(
-        WeightedRows(truth, answers[:, 0].astype(int), answers[:, 1:], classes), baseline.metric
-    )
+def _score(truth: Any, answers: Any, weights: Any, baseline: Baseline) -> dict[str, Any] | None:
+    classes, rated = baseline.classes, np.isfinite(answers).all(axis=1)
+    function = baseline.function and MetricFunction(**baseline.function)
+    metric = function.metric(classes) if function else metric_named(baseline.metric)
+    rows = WeightedRows(truth, answers[:, 0], row_weights=weights)
+    if classes:
+        with_rates = rated.any() and (metric.needs_probabilities or metric.is_own)
+        # An endpoint that is killed may leave its last rows without probabilities.
+        kept = rated if with_rates else slice(None)
+        rows = WeightedRows(
+            truth[kept],
+            answers[kept, 0].astype(int),
+            answers[kept, 1:] if with_rates else None,
+            len(classes),
+            positive=classes.index(baseline.positive) if baseline.positive in classes else None,
+            costs=baseline.costs,
+            row_weights=None if weights is None else weights[kept],
+        )
+    if function:
+        # For its error, which the metric's formula keeps quiet about.
+        function.score(rows, classes)
+    return live_score(rows, metric)
 
 
 def _arrays(rows: pd.DataFrame, baseline: Baseline) -> tuple[Any, Any, Any]:

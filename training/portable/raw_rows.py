@@ -167,9 +167,9 @@ class AnyLabels(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any) -> AnyLabels:
+    def fit(self, X: Any, y: Any, **weights: Any) -> AnyLabels:
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self.estimator_ = clone(self.estimator).fit(X, codes)
+        self.estimator_ = clone(self.estimator).fit(X, codes, **weights)
         return self
 
     def predict(self, X: Any) -> Any:

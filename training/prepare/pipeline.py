@@ -21,10 +21,12 @@ from ..common.files import (
     SUMMARY_FILE,
     TRAIN_FILE,
     TRAINED_FILE,
+    WEIGHTS_FILE,
 )
 from ..dataset.column_roles import Roles
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.target import Labels, Task
+from ..dataset.weights import check_some_weight, weights_of
 from ..reader.arrays import quantities
 from ..reader.parts import Source
 from ..reader.table import Batch, Table, column_names, open_table
@@ -44,6 +46,7 @@ class _Parts:
         # The labels are apart, so that judging needs no other cell of the holdout.
         names = [TRAIN_FILE, HOLDOUT_FILE, LABELS_FILE, MARKS_FILE, *([TRAINED_FILE] if by_file else [])]
         names += [REFIT_FILE] if roles.time else []
+        names += [WEIGHTS_FILE] if roles.weight else []
         self._files = {name: stack.enter_context((output / name).open("wb")) for name in names}
         # The holdout keeps dropped columns, since the champion may have been trained on them.
         self._columns = {
@@ -55,6 +58,7 @@ class _Parts:
         self._roles = roles
         self.trained, self.held = (Labels(roles.target, table.columns[roles.target].type) for _ in range(2))
         self.total, self.latest, self.newest, self.too_old = 0.0, -math.inf, -math.inf, 0
+        self.weight_of = {"the rows to train on": 0.0, "the held-out rows": 0.0}
         for name, columns in self._columns.items():
             write_header(self._files[name], columns)
         self._files[LABELS_FILE].write(b"[")
@@ -71,6 +75,12 @@ class _Parts:
             files[MARKS_FILE].write(
                 np.column_stack([groups, rows, sides.times[sides.held]]).astype("<f8").tobytes()
             )
+        if weight := self._roles.weight:
+            cells = batch.cells[weight]
+            weights = weights_of(cells.spread().to_numpy(False), weight)
+            files[WEIGHTS_FILE].write(weights[sides.held].astype("<f8").tobytes())
+            for part, chosen in zip(self.weight_of, (sides.trained, sides.held), strict=True):
+                self.weight_of[part] += float(weights[chosen].sum())
         if TRAINED_FILE in files:
             files[TRAINED_FILE].write(sides.groups[sides.trained].astype("<f8").tobytes())
         for name, counted, chosen in (
@@ -100,6 +110,8 @@ def prepare(
     if holdout:
         _check_same_columns(source, holdout, reading, roles)
     with open_table(source, reading, purpose, scratch=output) as table, ExitStack() as stack:
+        if roles.weight and (doubt := table.columns[roles.weight].unsettled):
+            raise doubt
         examination = TargetAnalysis(table, roles.target, roles.drop, roles.key)
         splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
         parts = _Parts(stack, output, table, roles, by_file=holdout is not None)
@@ -112,6 +124,9 @@ def prepare(
         found["profile"]["witnesses"] = auditor.record()
 
     labels, trained, held, names = examination.labels, parts.trained, parts.held, list(table.columns)
+    if roles.weight and trained.rows and held.rows:
+        for part, total in parts.weight_of.items():
+            check_some_weight(total, roles.weight, part)
     shared = labels.rows - trained.rows - held.rows - parts.too_old
     if shared and roles.time:
         found["notes"].append(f"{roles.time!r} is blank in {shared:,} of the rows, so they were left out.")
@@ -151,7 +166,7 @@ def prepare(
 
 def _check_same_columns(source: Source, holdout: Path, reading: Reading, roles: Roles) -> None:
     own, other = ({folded(name): name for name in column_names(path, reading)} for path in (source, holdout))
-    dropped = set(map(folded, roles.drop)) - set(map(folded, roles.hashed))
+    dropped = set(map(folded, roles.drop)) - set(map(folded, [*roles.hashed, roles.weight or ""]))
     if odd := [
         name for key, name in (own | other).items() if (key in own) != (key in other) and key not in dropped
     ]:

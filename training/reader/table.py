@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..common.cells import folded, name_key
-from ..common.errors import InputError, listed
+from ..common.errors import InputError, NoRowsError, listed
 from ..dataset.read_options import Purpose, Reading
 from .arrays import Cells, Mask
 from .column_types.column_stats import BlankMarkers, ColumnStats
@@ -67,7 +67,7 @@ class Table:
             visit_parts(purpose.extra, reading, self._notes, self._survey)
         self._names.finish(path_of(source), self._notes)
         if not own_rows:
-            raise InputError(f"{path_of(source).name} has no rows.", _FINISHED)
+            raise NoRowsError(f"{path_of(source).name} has no rows.", _FINISHED)
         surveys = {name: self._surveys.get(name, ColumnStats()) for name in self._names.all}
         commas = set(self.formats) == {"text with commas"}
         self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, self._notes, commas=commas)

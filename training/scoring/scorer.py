@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,14 @@ class Scorer:
         self.verbatim = set(schema.get("verbatim", ()))
         self.text = set(schema["text"]) - self.verbatim
         self.booleans = {name for name, kind in schema.get("types", {}).items() if kind == "boolean"}
+
+    @property
+    def threshold(self) -> float | None:
+        """That of scikit-learn's FixedThresholdClassifier or TunedThresholdClassifierCV, if it is one."""
+        last = getattr(self.native, "steps", [("", self.native)])[-1][1]
+        fixed = type(last).__name__ == "FixedThresholdClassifier"
+        found = last.threshold if fixed else getattr(last, "best_threshold_", None)
+        return float(found) if isinstance(found, Real) else None
 
     def table(self, rows: pd.DataFrame, *, probabilities: bool = True) -> pd.DataFrame:
         if self.native is not None:

@@ -21,10 +21,12 @@ from retrainer.backends.azure.submission.job_yaml import (
 )
 from retrainer.core.checks.data import check_data
 from retrainer.core.checks.preflight import check_against_data, check_spec
+from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.data.preparation import (
     options_for,
     preparation_for,
     preparation_of,
+    task_for,
     unread_dataset,
     version_of,
 )
@@ -155,25 +157,33 @@ def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, dict[str, D
         }
     if isinstance(path := spec.data.path, Path):
         data = prepare_dataset(
-            path, scratch, version_of(path), preparation_for(spec, None), spec.data.task, spec.split.path
+            path,
+            scratch,
+            version_of(path),
+            preparation_for(spec, None),
+            task_for(spec, None),
+            spec.split.path,
         )
+        data = with_stakes(spec, data)
         made.notes += [*check_data(spec, data, ()), *check_against_data(spec, data)]
         files = {"data": TRAIN_FILE} | ({"schema": SCHEMA_FILE} if spec.train.bundled else {})
         made.copies |= {f"data-{data.id}/{name}": scratch / name for name in files.values()}
         return data, {key: {"type": "uri_file", "path": f"data-{data.id}/{n}"} for key, n in files.items()}
     uri = str(spec.data.path)
     made.notes.append(f"The exported jobs read all of {uri} as one file: nothing is held out or dropped.")
-    task = spec.data.task
+    task = task_for(spec, None)
     if task is None and (spec.train.bundled or (spec.sweep and not spec.sweep.objective.primary_metric)):
         raise UsageError("Without a login, the task cannot be told from data in Azure.", "Set data.task.")
     # Enough of a dataset to write a command with. An unknown count of classes selects log loss.
     names = [
         spec.data.target,
-        *filter(None, [spec.split.key, spec.split.time]),
+        *filter(None, [spec.split.key, spec.split.time, spec.data.weight]),
         *spec.data.drop,
         *spec.data.types,
         "\0",
     ]
     unread = unread_dataset("", preparation_of(names, options_for(spec, None)), task or "classification")
     is_folder = datastore_path(uri) is not None and uri.endswith("/")
-    return unread, {"data": {"type": "uri_folder" if is_folder else "uri_file", "path": uri}}
+    return with_stakes(spec, unread), {
+        "data": {"type": "uri_folder" if is_folder else "uri_file", "path": uri}
+    }

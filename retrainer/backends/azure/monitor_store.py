@@ -52,9 +52,6 @@ class AzureMonitorStore:
         files = sorted(source.files.items(), key=lambda each: each[1].written)
         return Files(source.asset, {name: stamp.version for name, stamp in files} or {"": source.version})
 
-    def keep_options(self, spec: Spec, text: str) -> Asset:
-        return Asset(kind="file", id=str(self._blobs.keep_record(spec.name, text)))
-
     def environment(self, spec: Spec) -> Environment:
         return reader_environment(self._session, spec)
 

@@ -12,6 +12,7 @@ from retrainer.backends.azure.assets.environment_definitions import (
     with_decoder,
 )
 from retrainer.backends.azure.assets.remote_data import RemoteData
+from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.provisioning import compute, vm_sizes
 from retrainer.backends.azure.provisioning.spot_fallback import with_fallback
@@ -23,7 +24,7 @@ from retrainer.core.data.preparation import unread_dataset
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.dependencies import packages_for
 from retrainer.core.jobs.requests import uses_gpu
-from retrainer.core.records import Code, Compute, Dataset, Environment, ModelVersion, Run
+from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
@@ -73,6 +74,9 @@ class AzureResources:
 
     def holdout_labels(self, dataset: Dataset) -> list[str]:
         return list(json.loads(self._datasets.read_part(dataset, LABELS_FILE)))
+
+    def keep_options(self, spec: Spec, text: str) -> Asset:
+        return Asset(kind="file", id=str(Blobs(self._session).keep_record(spec.name, text)))
 
     def ensure_code(self, code: Code) -> None:
         stage_code(code)

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from retrainer.backends.local.envs import resolve
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.monitoring.store import Files, label_files
 from retrainer.core.records import Asset, Environment, Packages
 from retrainer.core.spec import Spec
-from retrainer.core.system.atomic_files import publish, replacing, write_atomically
+from retrainer.core.system.atomic_files import replacing, write_atomically
 
 
 class LocalMonitorStore:
@@ -40,13 +39,6 @@ class LocalMonitorStore:
         name, file = next(iter(files.items()))
         root = file.parents[name.count("/")] if name else file
         return Files(Asset(kind="folder" if name else "file", id=str(root)), _stamps(files))
-
-    def keep_options(self, spec: Spec, text: str) -> Asset:
-        asset = Asset(kind="file", id=f"{digest(text)}/options.json")
-        with self._layout.staged() as folder:
-            (folder / "options.json").write_text(text, encoding="utf-8")
-            publish(folder, self._layout.asset(asset).parent)
-        return asset
 
     def environment(self, spec: Spec) -> Environment:
         return resolve.ensure_environment(self._layout, Packages())

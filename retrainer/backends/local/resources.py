@@ -11,6 +11,7 @@ from retrainer.core.data.listing import Listing, local_listing
 from retrainer.core.data.preparation import preparation_for, source_of, task_for
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.events import Note, emit
+from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import publish
@@ -48,6 +49,13 @@ class LocalResources:
 
     def holdout_labels(self, dataset: Dataset) -> list[str]:
         return data.holdout_labels(self._layout, dataset)
+
+    def keep_options(self, spec: Spec, text: str) -> Asset:
+        asset = Asset(kind="file", id=f"{digest(text)}/options.json")
+        with self._layout.staged() as folder:
+            (folder / "options.json").write_text(text, encoding="utf-8")
+            publish(folder, self._layout.asset(asset).parent)
+        return asset
 
     def ensure_code(self, code: Code) -> None:
         if (self._layout.code / code.version).exists():

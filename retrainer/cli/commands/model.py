@@ -166,6 +166,8 @@ def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
         "inputs": lineage.inputs,
         "metric": lineage.metric,
         "score": lineage.score,
+        "positive": lineage.data.positive,
+        "threshold": lineage.threshold,
         "by_hand": lineage.by_hand,
         "restores": lineage.restores,
         "refit_of": lineage.refit_of,

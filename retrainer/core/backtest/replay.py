@@ -12,18 +12,20 @@ from retrainer.core.backtest.periods import Span, Timeline
 from retrainer.core.backtest.report import write_backtest_report
 from retrainer.core.backtest.results import POLICIES, Backtest, Period, summarise
 from retrainer.core.checks.preflight import check_against_data
+from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.data.preparation import version_of
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.challenger import choose_challenger
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.jobs.objective import built_in_metric, own_metric
 from retrainer.core.records import Judgement, Lineage, NewRows, Record, Run
 from retrainer.core.registry.promotion import apply_verdict
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import write_atomically
 from retrainer.core.workspace import Workspace
-from retrainer.training.catalog.metrics import FALLBACK_METRIC, default_metric
+from retrainer.training.catalog.metrics import FALLBACK_METRIC
 from retrainer.training.common.errors import InputError
 from retrainer.training.dataset.read_options import Purpose
 from retrainer.training.reader.table import open_table
@@ -78,10 +80,12 @@ def backtest(
     """`workspace` is a scratch one, whose state folder is `home`. Periods that were done before are kept."""
     target = str(spec.data.target)
     source, asked = Path(spec.data.path), spec.model_dump(mode="json", include=_DECIDING)
+    asked |= {"function": own.source} if (own := own_metric(spec)) else {}
     identity = digest(
         [FORMAT, version("retrainer"), asked, version_of(source), code_for(spec).version, time, every, count]
     )
-    spec = spec.model_copy(update={"name": f"{spec.name[:80]}-{identity[:8]}"})
+    unattended = spec.promote.model_copy(update={"approval": False})
+    spec = spec.model_copy(update={"name": f"{spec.name[:80]}-{identity[:8]}", "promote": unattended})
     purpose = Purpose(exact=[target, *filter(None, [spec.split.key])])
     with open_table(source, spec.data.reading, purpose) as table, ExitStack() as stack:
         timeline = Timeline(table, time, target)
@@ -159,7 +163,7 @@ class _Replay:
             return found | {"unscored": "The period has no rows."}
         cron = policies.cron_job(spec, timeline.column, timeline.window_of(span))
         try:
-            data = workspace.resources.ensure_data(cron, champion, run)
+            data = with_stakes(cron, workspace.resources.ensure_data(cron, champion, run), champion)
         except (UsageError, InputError) as error:
             return found | {"unscored": error.cause}
         # A mistake in the spec, such as a metric of another task, would stop every period.
@@ -168,7 +172,7 @@ class _Replay:
         shipped = choose_challenger(data, training, None)
         models = [champion and champion.lineage, shipped, first := self.progress.first_model or shipped]
         scores = [policies.scores_on(workspace, cron, training, m, data, run) if m else {} for m in models]
-        metric = self.progress.metric or spec.promote.metric or default_metric(data.task, data.classes)
+        metric = self.progress.metric or built_in_metric(spec, data)
         if not self.progress.metric and metric not in scores[1] and FALLBACK_METRIC in scores[1]:
             metric = FALLBACK_METRIC
         self._save(first_model=first, metric=metric)

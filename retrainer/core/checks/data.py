@@ -30,7 +30,8 @@ def check_data(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> l
         flags = " ".join(f"--set data.checks.{check}=warn" for check, _ in stops)
         raise UsageError(
             " ".join(text for _, text in stops),
-            f"No model was trained or replaced. If this is meant, run with {flags}",
+            "No model was trained or replaced. If this is meant, add this to the command, or to Overrides on "
+            f"the run form: {flags}",
         )
     warnings = [text for check, text in found if actions[check] == "warn"]
     return [*data.notes, *(data.unused_notes if spec.train.bundled else ()), *warnings]

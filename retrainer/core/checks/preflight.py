@@ -1,21 +1,27 @@
 """Checks that need more than the spec's text, made before anything is paid for."""
 
 import re
+from collections.abc import Iterator
 
 from retrainer.core.checks.sweep import idle_policy, sweep_warnings
 from retrainer.core.checks.trainer_inputs import check_inputs, check_inputs_for
 from retrainer.core.data.preparation import check_paths, preparation_for
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.budget import check_budget
+from retrainer.core.jobs.code_snapshot import python_text
 from retrainer.core.jobs.dependencies import packages_for
+from retrainer.core.jobs.objective import own_metric, threshold_for
 from retrainer.core.jobs.placeholders import placeholders
 from retrainer.core.jobs.requests import sweep_for
 from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
-from retrainer.training.catalog.metrics import BY_TASK
+from retrainer.training.catalog.metrics import BY_TASK, GOALS
 from retrainer.training.common.errors import listed, suggest
 from retrainer.training.dataset.column_roles import check_usable, find_column
 from retrainer.training.reader.parts import Pinned
+
+# A target with no more whole numbers than this is usually taken for classes.
+_FEW_VALUES = 20
 
 
 def check_spec(spec: Spec, pinned: Pinned | None = None) -> None:
@@ -38,6 +44,7 @@ def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
                 f"The job is given {path} itself, so it would train on the rows that judge it.",
                 "Give it ${{inputs.data}}, the training part.",
             )
+    own_metric(spec)
     check_inputs(spec)
 
 
@@ -45,22 +52,22 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     """The metrics and inputs suit the task. Returns warnings."""
     if data.task is None:
         return []
-    metrics = BY_TASK[data.task]
+    metrics = [*BY_TASK[data.task], *([str(spec.promote.metric_name)] if spec.promote.function else [])]
     for name in spec.promote.slices:
         find_column(name, data.columns, "promote.slices")
-    named = {"promote.metric": spec.promote.metric}
+    named = {"promote.metric": spec.promote.metric_name}
     if spec.sweep and spec.train.bundled:
         named["sweep.objective.primary_metric"] = spec.sweep.objective.primary_metric
     for key, metric in named.items():
         if metric is not None and metric not in metrics:
             raise UsageError(
                 f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
-                suggest(metric, metrics, "metrics"),
+                "Check data.task." if metric in GOALS else suggest(metric, metrics, "metrics"),
             )
     if spec.train.bundled:
         rule = data.preparation.rule
         check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
-    warnings = []
+    warnings = list(_objective_warnings(spec, data))
     if data.preparation.rule.by_key and not spec.split.key:
         warnings.append(
             f"{data.preparation.rule.columns[0]!r} looks like an identifier, so its rows stay together and "
@@ -77,3 +84,21 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
         if (trainer := spec.train.bundled_trainer) and not trainer.iterative:
             warnings += filter(None, [idle_policy(sweep, f"the {trainer.title} trainer", 1)])
     return [*warnings, *check_inputs_for(spec, data.task)]
+
+
+def _objective_warnings(spec: Spec, data: Dataset) -> Iterator[str]:
+    metric, target = spec.promote.metric, data.preparation.target
+    if spec.data.task is None and metric in BY_TASK["regression"] and 0 < data.classes <= _FEW_VALUES:
+        yield (
+            f"{target!r} has only {data.classes} values, but promote.metric is {metric}, so the task is "
+            "regression. Set data.task to say so."
+        )
+    if spec.train.bundled:
+        return
+    if weight := data.preparation.weight:
+        yield f"The script's data holds {weight!r}. It should use those as weights, and not as a feature."
+    if threshold_for(spec, data) and "ThresholdClassifier" not in python_text(spec.train.code):
+        yield (
+            "The model is judged by its own decisions, and a script must choose their threshold itself. "
+            "scikit-learn's TunedThresholdClassifierCV does that."
+        )

@@ -12,6 +12,7 @@ from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import file_digest
+from retrainer.training.catalog.metrics import BY_TASK
 from retrainer.training.common.cells import folded
 from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, assign_roles
 from retrainer.training.reader.parts import (
@@ -48,6 +49,7 @@ def options_for(spec: Spec, champion: ModelVersion | None, holdout: str | None =
         window=spec.split.window,
         holdout=holdout,
         history=spec.data.history,
+        weight=spec.data.weight,
     )
 
 
@@ -98,6 +100,7 @@ def preparation_of(names: Sequence[str], options: Options, hints: Callable[[], H
         columns=tuple(options.columns),
         drop=roles.drop,
         hidden=roles.hidden,
+        weight=roles.weight,
         na_values=tuple(options.na_values),
         settings=dict(options.settings),
         rule=SplitRule(
@@ -127,6 +130,7 @@ def roles_of(preparation: Preparation) -> Roles:
         rule.window,
         preparation.hidden,
         rule.history,
+        preparation.weight,
     )
 
 
@@ -169,6 +173,9 @@ def dataset_from(
 
 def task_for(spec: Spec, champion: ModelVersion | None) -> Task | None:
     """The spec's task, else the champion's, so that new rows cannot flip it. None asks for inference."""
+    if spec.data.task is None and spec.promote.metric in BY_TASK["regression"]:
+        # Ratings from 1 to 5 would otherwise be taken for classes.
+        return "regression"
     if spec.data.task is None and champion and champion.lineage:
         earlier = champion.lineage.data
         if folded(earlier.preparation.target) == folded(spec.data.target or ""):

@@ -37,6 +37,7 @@ class Sample:
     labels: bool
     # The deployment keeps a prediction log, in which these rows have no place.
     unlogged: bool = False
+    threshold: float | None = None
 
 
 def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sample:
@@ -59,6 +60,7 @@ def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sa
         [dict(zip(predictions.columns, each, strict=True)) for each in predictions[: len(rows)].to_numpy()],
         labels=model.data.task == "classification",
         unlogged=spec.monitor is not None,
+        threshold=model.threshold,
     )
 
 
@@ -90,6 +92,8 @@ def disagreements(sample: Sample, answers: Sequence[Any], tolerance: float) -> I
         probabilities = sorted(_number(cell) for name, cell in expected.items() if name != PREDICTION)
         # Another processor may round a tie the other way.
         tied = len(probabilities) > 1 and probabilities[-1] - probabilities[-2] <= 2 * tolerance
+        if sample.threshold is not None:
+            tied = any(abs(each - sample.threshold) <= tolerance for each in probabilities)
         for name, cell in expected.items():
             found = given.get(name) if isinstance(given, dict) else None
             if name == PREDICTION and sample.labels:

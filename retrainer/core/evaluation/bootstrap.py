@@ -4,40 +4,35 @@ Every metric is a function of sums over rows. So groups are dealt into at most 4
 is a row of weights on the buckets' sums. Its cost does not grow with the holdout.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import stdtrit
 
 from retrainer.core.evaluation.holdout import Holdout, Predictions
-from retrainer.training.catalog.metrics import GOALS
-from retrainer.training.catalog.weighted_rows import BUCKETS, RESAMPLES, WeightedRows, bootstrap_weights
 
 
 def point_score(metric: str, holdout: Holdout, predictions: Predictions) -> float:
     """The metric on the holdout itself. NaN where it is undefined."""
-    return float(_rows(holdout, predictions).scores(metric)[0])
+    return float(holdout.beside(predictions).scores(holdout.metric(metric))[0])
 
 
 def all_scores(holdout: Holdout, predictions: Predictions) -> dict[str, float]:
     """Every metric that these predictions allow."""
-    return _rows(holdout, predictions).all_scores()
+    return holdout.beside(predictions).all_scores()
 
 
 def confidence_margins(
     metric: str, holdout: Holdout, challenger: Predictions, rival: Predictions, risk: float
 ) -> tuple[float, float]:
     """How far below and above the measured gain the true one may lie, each with a chance of `risk` beyond."""
-    groups = np.unique(holdout.groups, return_inverse=True)[1]
-    count = min(int(groups.max()) + 1, BUCKETS)
-    ours, theirs = (
-        replace(_rows(holdout, each), buckets=groups % count, weights=bootstrap_weights(count)).scores(metric)
-        for each in (challenger, rival)
+    used, rows = (
+        holdout.metric(metric),
+        [holdout.beside(each).resampled(holdout.groups) for each in (challenger, rival)],
     )
-    gains = (ours - theirs) * (1 if GOALS[metric] == "maximize" else -1)
+    count = rows[0].weights.shape[1]
+    gains = (rows[0].scores(used) - rows[1].scores(used)) * (1 if used.goal == "maximize" else -1)
     # The first row of weights is the holdout itself.
     errors = (gains[1:] - gains[0])[np.isfinite(gains[1:] - gains[0])]
-    if count < 3 or len(errors) < 0.95 * RESAMPLES:
+    if count < 3 or len(errors) < 0.95 * max(1, len(gains) - 1):
         return np.inf, np.inf
     low, high = np.quantile(errors, [risk, 1 - risk])
     # With few groups, percentiles alone are too narrow.
@@ -49,7 +44,7 @@ def beats_chance(metric: str, holdout: Holdout, predictions: Predictions, risk: 
     """A permutation test on one row of each group. It holds on the few rows where a bootstrap does not."""
     rows, random = np.unique(holdout.groups, return_index=True)[1][:2000], np.random.RandomState(0)
     holdout, predictions = holdout.at(rows), predictions.at(rows)
-    sign = 1 if GOALS[metric] == "maximize" else -1
+    sign = 1 if holdout.metric(metric).goal == "maximize" else -1
     shuffled = [
         point_score(metric, holdout, predictions.at(random.permutation(len(rows)))) for _ in range(399)
     ]
@@ -57,7 +52,3 @@ def beats_chance(metric: str, holdout: Holdout, predictions: Predictions, risk: 
         1 + np.sum(~(sign * np.array(shuffled) < sign * point_score(metric, holdout, predictions) - 1e-12))
         <= risk * 400
     )
-
-
-def _rows(holdout: Holdout, predictions: Predictions) -> WeightedRows:
-    return WeightedRows(holdout.truth, predictions.predicted, predictions.probabilities, len(holdout.classes))

@@ -113,7 +113,12 @@ def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Line
             name: value
             for name, value in job.metrics.items()
             # A bundled trainer also logs its schedule and its use of the machine.
-            if value is not None and (name in GOALS or not request.bundled)
+            if value is not None
+            and (
+                name in GOALS
+                or not request.bundled
+                or (sweep and sweep.request.sweep and name == sweep.request.sweep.metric)
+            )
         },
         tags=request.tags,
     )

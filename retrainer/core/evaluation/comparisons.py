@@ -16,6 +16,16 @@ MIN_GROUPS = 10
 MAX_SLICES = 50
 
 
+def slice_rows(holdout: Holdout) -> dict[str, Array]:
+    """For each common value of each column in promote.slices, the rows that have it."""
+    rows = {}
+    for name, cells in holdout.slices.items():
+        values, counts = np.unique(cells, return_counts=True)
+        for value in sorted(values[np.argsort(-counts, kind="stable")[:MAX_SLICES]]):
+            rows[f"{name} is {value or 'blank'}"] = cells == value
+    return rows
+
+
 @dataclass(frozen=True)
 class PairedPredictions:
     """Two models' predictions of the same rows. `min_class_rows` is the spec's."""
@@ -56,11 +66,7 @@ class PairedPredictions:
 
     def compare_slices(self, risk: float) -> list[Comparison]:
         """One comparison for each common value of each column in promote.slices."""
-        rows = {}
-        for name, cells in self.holdout.slices.items():
-            values, counts = np.unique(cells, return_counts=True)
-            for value in sorted(values[np.argsort(-counts, kind="stable")[:MAX_SLICES]]):
-                rows[f"{name} is {value or 'blank'}"] = cells == value
+        rows = slice_rows(self.holdout)
         # Among many slices one would look worse by chance, so they share the risk.
         found = (self.on(chosen).compare(label, risk / len(rows)) for label, chosen in rows.items())
         return [each for each in found if each]

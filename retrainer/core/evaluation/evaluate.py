@@ -8,6 +8,7 @@ from retrainer.core.evaluation.challenger import choose_challenger, reported_met
 from retrainer.core.evaluation.comparability import is_overtaken, why_incomparable
 from retrainer.core.evaluation.recipe import Change, change_since
 from retrainer.core.evaluation.rollback_guard import undoes_rollback, with_trainers
+from retrainer.core.jobs.objective import own_metric
 from retrainer.core.records import (
     Dataset,
     Judgement,
@@ -47,9 +48,11 @@ def evaluate_challenger(
     champion = rival = versions[-1] if versions else None
     if (earlier := version_judged_as(challenger.source, versions)) and earlier.lineage:
         found = _Evaluation(_already_registered(earlier, versions[-1], sweep, run), earlier.lineage)
+        if (function := own_metric(spec)) and function != earlier.lineage.function:
+            found = _scored_again(workspace, spec, training, found, challenger, run)
     elif newer := is_overtaken(data, versions):
         reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
-        metric = spec.promote.metric or challenger.metric
+        metric = spec.promote.metric_name or challenger.metric
         found = _Evaluation(Verdict(outcome="kept", reason=reason, metric=metric), challenger)
     else:
         known = with_trainers(workspace.jobs, versions)
@@ -104,13 +107,14 @@ def _on_holdout(
     holdout, rival, defending = scored.holdout, scored.rival, scored.defending
     verdict = judge(
         spec.promote,
-        spec.promote.metric or challenger.metric,
+        spec.promote.metric_name or challenger.metric,
         holdout,
         scored.challenger,
         rival,
         left_out=challenger.data.holdout_rows - len(holdout.truth),
         rolled_back=rolled_back,
         change=change,
+        threshold=scored.threshold,
     )
     drifted_from = defending.drifted_from if defending else None
     if defending and verdict.on_new_rows:
@@ -119,6 +123,9 @@ def _on_holdout(
         "drifted_from": drifted_from,
         "metric": verdict.metric,
         "holdout": scored.scores,
+        "threshold": scored.threshold,
+        "function": own_metric(spec),
+        "skill": scored.skill,
         "jobs": (*challenger.jobs, scored.jobs[0].job.name),
     }
     models = {"challenger": scored.challenger}
@@ -129,6 +136,22 @@ def _on_holdout(
     if defending and defending.refit_of and verdict.champion is not None:
         return found.adding("The champion's score is that of its model before the refit.")
     return found
+
+
+def _scored_again(
+    workspace: Workspace, spec: Spec, training: Work, found: _Evaluation, challenger: Lineage, run: Run
+) -> _Evaluation:
+    """A registered model's score on a function that has been edited since."""
+    from retrainer.core.evaluation.holdout_scoring import score_holdout
+
+    scored = score_holdout(workspace, spec, challenger.data, training.request, challenger, None, run)
+    metric = str(spec.promote.metric_name)
+    score = scored.scores[metric]
+    champion = score if found.verdict.champion == found.verdict.challenger else None
+    said = f"With the function as it is now, that model scores {metric} {score:.4f} on the holdout."
+    return replace(found, scoring=scored.jobs).adding(
+        said, metric=metric, challenger=score, champion=champion
+    )
 
 
 def _refitted(
@@ -147,7 +170,7 @@ def _refitted(
         return won.adding("It is not refitted, since an earlier release prepared this version of the data.")
     behind = any(each.gain < 0 for each in won.verdict.comparisons[:1]) and not won.verdict.on_new_rows
     rival = (
-        (won.scoring[-1].job.name, champion) if champion and behind and spec.promote.when == "auto" else None
+        (won.scoring[1].job.name, champion) if champion and behind and spec.promote.when == "auto" else None
     )
     done = refit(workspace, spec, judged, training, sweep, rival, run)
     won = replace(won, scoring=(*won.scoring, done.scoring), refit=done.work)

@@ -40,7 +40,7 @@ def decide(
     change: Change = NO_CHANGE,
 ) -> Decision:
     """Judges predictions of the holdout. `rolled_back` is a rejected version with the challenger's recipe."""
-    asked, theirs = metric_named(metric), rival.predictions
+    asked, theirs = holdout.metric(metric), rival.predictions
     labels_only = any(each and each.probabilities is None for each in (challenger, theirs))
     used = metric_named(FALLBACK_METRIC) if asked.needs_probabilities and labels_only else asked
     if not math.isfinite(ours := point_score(used.name, holdout, challenger)):
@@ -103,6 +103,9 @@ def _against_champion(
     overall = pair.compare("The holdout", risk)
     if overall is None:
         return [], Ruling("incomparable", Rule.INCOMPARABLE)
+    if pair.metric.is_own and promote.min_improvement is None:
+        # Its scale is unknown, as that of a loss is.
+        promote = promote.model_copy(update={"min_improvement": DEFAULT_MIN_IMPROVEMENT * abs(overall.rival)})
     found, deciding, better_on_new = [overall], pair, False
     # A file that was only saved again has other bytes, but no new row.
     newer = promote.when == "auto" and change.newer_data and (new is None or new.any() or change.rows_counted)
@@ -111,7 +114,8 @@ def _against_champion(
     def is_worse(found: Comparison, rows: PairedPredictions) -> bool:
         if not routine:
             return _is_clearly_worse(found)
-        return is_much_worse(found, rows.metric) and (not change.refits or _has_lost_skill(found, rows))
+        strict = not change.refits or rows.metric.is_own
+        return is_much_worse(found, rows.metric) and (strict or _has_lost_skill(found, rows))
 
     if routine and is_worse(overall, pair):
         ruling = Ruling("kept", Rule.CLEARLY_WORSE, overall)
@@ -159,7 +163,7 @@ def _against_constant(promote: Promote, pair: PairedPredictions) -> tuple[list[C
         return [], Ruling("kept", Rule.CONSTANT_UNSCORED)
 
     def is_clear(each: Comparison, metric: str) -> bool:
-        if each.shortage:
+        if each.shortage and not pair.metric.is_own:
             return each.gain > _ROUNDING and beats_chance(metric, pair.holdout, pair.challenger, risk)
         return each.low is not None and each.low > 0
 
@@ -232,7 +236,7 @@ def _is_clearly_worse(found: Comparison) -> bool:
 
 def is_much_worse(found: Comparison, metric: Metric) -> bool:
     """Two fits of one recipe differ by a little, and on enough rows even that is clear."""
-    loss = found.rival if metric.goal == "minimize" else 1 - found.rival
+    loss = abs(found.rival) if metric.goal == "minimize" or metric.is_own else 1 - found.rival
     return _is_clearly_worse(found) and found.high is not None and found.high < -MUCH_WORSE * loss
 
 

@@ -6,6 +6,9 @@ from typing import Any, Self
 
 import numpy.typing as npt
 
+from retrainer.training.catalog.metrics import Metric, metric_named
+from retrainer.training.catalog.weighted_rows import WeightedRows
+
 Array = npt.NDArray[Any]
 
 
@@ -36,6 +39,27 @@ class Holdout:
     drifted: Array | None = None
     # The cells of each column in promote.slices.
     slices: Mapping[str, Array] = field(default_factory=dict)
+    # These three are as in `WeightedRows`.
+    positive: int | None = None
+    costs: tuple[float, float] | None = None
+    weights: Array | None = None
+    # The user's function, once a job has scored the models with it.
+    own: Metric | None = None
+
+    def metric(self, name: str) -> Metric:
+        return self.own if self.own and self.own.name == name else metric_named(name)
+
+    def beside(self, predictions: Predictions) -> WeightedRows:
+        """What a metric's formula takes."""
+        return WeightedRows(
+            self.truth,
+            predictions.predicted,
+            predictions.probabilities,
+            len(self.classes),
+            positive=self.positive,
+            costs=self.costs,
+            row_weights=self.weights,
+        )
 
     def at(self, rows: Array) -> Self:
         return replace(
@@ -44,5 +68,6 @@ class Holdout:
             groups=self.groups[rows],
             new=None if self.new is None else self.new[rows],
             drifted=None if self.drifted is None else self.drifted[rows],
+            weights=None if self.weights is None else self.weights[rows],
             slices={name: cells[rows] for name, cells in self.slices.items()},
         )

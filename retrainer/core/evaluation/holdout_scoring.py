@@ -1,10 +1,13 @@
 """Has the challenger and the champion predict the same holdout, each in a job in its own environment."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from retrainer.core.errors import BuildError, JobError, RetrainerError
-from retrainer.core.evaluation.bootstrap import all_scores
+from retrainer.core.evaluation.bootstrap import all_scores, point_score
+from retrainer.core.evaluation.challenger import gain
 from retrainer.core.evaluation.comparability import why_incomparable
 from retrainer.core.evaluation.decision import Rival
 from retrainer.core.evaluation.holdout import Holdout, Predictions
@@ -15,13 +18,16 @@ from retrainer.core.evaluation.load_predictions import (
     holdout_of,
     load_scoring_outputs,
 )
+from retrainer.core.evaluation.own_metric import score_with_function
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.jobs.objective import built_in_metric, own_metric
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import scoring_request
 from retrainer.core.records import Dataset, JobRequest, Lineage, ModelVersion, Run, Work
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
+from retrainer.training.catalog.metrics import Metric
 from retrainer.training.common.errors import ERROR_PREFIX
 
 
@@ -37,6 +43,8 @@ class ScoredHoldout:
         importance: The challenger's permutation importance, as its job wrote it.
         jobs: The scoring jobs, the challenger's first.
         defending: The champion's lineage, if this holdout is a fair test of it.
+        threshold: The one that the challenger holds, if any.
+        skill: The challenger's, on a function of the user's own.
     """
 
     holdout: Holdout
@@ -46,6 +54,8 @@ class ScoredHoldout:
     importance: dict[str, Any]
     jobs: tuple[Work, ...]
     defending: Lineage | None
+    threshold: float | None
+    skill: float | None
 
 
 def score_holdout(
@@ -78,9 +88,7 @@ def score_holdout(
     holdout = replace(holdout, slices=outputs.slices)
     ours = encode_predictions(outputs.predictions, holdout.classes)
     scores = all_scores(holdout, ours)
-    theirs = (
-        None if champion else constant_predictions(data, holdout, spec.promote.metric or challenger.metric)
-    )
+    theirs = None if champion else constant_predictions(data, holdout, built_in_metric(spec, data))
     if defending and not unseen.any():
         why = "it was trained on every row of the holdout, or on later ones"
     elif defending:
@@ -91,8 +99,32 @@ def score_holdout(
             if scoring[-1].job.was_prevented:
                 raise
             why = f"it could not score today's holdout ({_last_line(error)})"
+    skill = None
+    if function := own_metric(spec):
+        rivals = [] if theirs is None else [theirs] if champion else _constants(holdout, theirs)
+        own = score_with_function(workspace, spec, training, function, holdout, [ours, *rivals], run)
+        holdout, scores, skill = (
+            replace(holdout, own=own.metric),
+            scores | {function.name: own.score},
+            own.skill,
+        )
+        theirs = max(rivals, key=partial(_merit, holdout, own.metric), default=None)
+        scoring.append(own.work)
     rival = Rival(champion.version if champion else None, theirs, why)
-    return ScoredHoldout(holdout, ours, rival, scores, outputs.importance, tuple(scoring), defending)
+    skill = skill if skill is None or math.isfinite(skill) else None
+    return ScoredHoldout(
+        holdout, ours, rival, scores, outputs.importance, tuple(scoring), defending, outputs.threshold, skill
+    )
+
+
+def _constants(holdout: Holdout, usual: Predictions) -> list[Predictions]:
+    """Of two classes, either may be the better one to give every row."""
+    return [usual, replace(usual, predicted=1 - usual.predicted)] if len(holdout.classes) == 2 else [usual]
+
+
+def _merit(holdout: Holdout, metric: Metric, predictions: Predictions) -> float:
+    found = gain(point_score(metric.name, holdout, predictions), 0, metric.goal)
+    return found if math.isfinite(found) else -math.inf
 
 
 def predict_holdout(

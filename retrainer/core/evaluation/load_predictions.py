@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from retrainer.core.data.positive_class import sorted_classes as sorted_classes
 from retrainer.core.errors import JobError
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
+from retrainer.core.evaluation.skill import constant_for
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace import Jobs, Resources
-from retrainer.training.catalog.metrics import metric_named
 from retrainer.training.checks.row_diff import new_rows
-from retrainer.training.common.cells import canonical_label, folded, is_number
+from retrainer.training.common.cells import canonical_label, folded
 from retrainer.training.common.errors import listed
-from retrainer.training.common.files import MARKS_FILE, TRAINED_FILE
+from retrainer.training.common.files import MARKS_FILE, THRESHOLD_FILE, TRAINED_FILE, WEIGHTS_FILE
 from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
 from retrainer.training.scoring.predictions import (
     PREDICTION,
@@ -36,6 +37,7 @@ class ScoringOutputs:
     predictions: pd.DataFrame
     slices: dict[str, Array]
     importance: dict[str, Any]
+    threshold: float | None = None
 
 
 def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs:
@@ -46,6 +48,9 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
         measured = (
             json.loads((folder / IMPORTANCE_FILE).read_bytes()) if (folder / IMPORTANCE_FILE).exists() else {}
         )
+        cut = (
+            json.loads((folder / THRESHOLD_FILE).read_bytes()) if (folder / THRESHOLD_FILE).exists() else None
+        )
     if model.data.task == "classification":
         answered = {*map(canonical_label, predictions[PREDICTION].unique()), *_rated(predictions)}
         if foreign := sorted(answered - model.data.labels.keys()):
@@ -55,7 +60,7 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
                 "Nothing was registered. Fit the model on the target's own labels, or decode them inside it.",
             )
     return ScoringOutputs(
-        predictions, {name: slices[name].to_numpy(dtype=str) for name in slices.columns}, measured
+        predictions, {name: slices[name].to_numpy(dtype=str) for name in slices.columns}, measured, cut
     )
 
 
@@ -70,7 +75,10 @@ def holdout_of(
     """With the rows that the champion did not train on. `labels` are more classes that a model knows."""
     truth, marks = pd.Series(resources.holdout_labels(data)), _marks(resources, data)
     classes = sorted_classes([*data.labels, *labels, *(champion.labels if champion else ())])
-    holdout = Holdout(encode_labels(truth, classes), groups=marks[:, 0], classes=classes)
+    weights = np.frombuffer(resources.part(data, WEIGHTS_FILE), "<f8") if data.preparation.weight else None
+    holdout = with_stakes_of(
+        data, Holdout(encode_labels(truth, classes), marks[:, 0], classes, weights=weights)
+    )
     unseen, rule = np.ones(len(truth), dtype=bool), data.preparation.rule
     # The first revision kept no marks.
     if champion is None or champion.preparation.revision < 2:
@@ -88,8 +96,12 @@ def holdout_of(
     return replace(holdout, new=since(champion), drifted=since(drifted_from)), unseen
 
 
-def sorted_classes(labels: Iterable[str]) -> list[str]:
-    return sorted(set(labels), key=lambda label: (float(label) if is_number(label) else 0, label))
+def with_stakes_of(data: Dataset, holdout: Holdout) -> Holdout:
+    """The same rows, with the dataset's positive class and costs."""
+    classes = holdout.classes
+    return replace(
+        holdout, positive=classes.index(data.positive) if data.positive in classes else None, costs=data.costs
+    )
 
 
 def _identity(data: Dataset) -> set[str]:
@@ -108,13 +120,28 @@ def encode_predictions(predictions: pd.DataFrame, classes: Sequence[str]) -> Pre
 
 def constant_predictions(data: Dataset, holdout: Holdout, metric: str) -> Predictions:
     """The training part's mean or its classes' shares, unless another constant does better on the metric."""
-    rows, best = len(holdout.truth), metric_named(metric).best_constant
+    rows, best = len(holdout.truth), (used := holdout.metric(metric)).best_constant
     if not holdout.classes:
+        if holdout.weights is not None:
+            return constant_for(holdout)
         return Predictions(np.full(rows, np.median(holdout.truth) if best == "median" else data.train_mean))
-    counts = np.array([data.train_labels.get(label, 0) for label in holdout.classes]) + 0.5
-    label = (
-        holdout.truth.max() if best == "positive" and len(np.unique(holdout.truth)) == 2 else counts.argmax()
-    )
+    if holdout.weights is None:
+        counts = np.array([data.train_labels.get(label, 0) for label in holdout.classes]) + 0.5
+    else:
+        # The training part's counts are not weighted.
+        counts = (
+            np.bincount(holdout.truth, holdout.weights / holdout.weights.mean(), len(holdout.classes)) + 0.5
+        )
+    label = counts.argmax()
+    if best == "best_class":
+        label = constant_for(holdout, used).predicted[0]
+    elif (
+        best == "positive"
+        and len(positives := holdout.beside(Predictions(holdout.truth)).positive_classes) == 1
+    ):
+        label = positives[0]
+    elif best == "negative" and holdout.positive is not None:
+        label = np.where(np.arange(len(counts)) == holdout.positive, 0, counts).argmax()
     return Predictions(np.full(rows, label), np.tile(counts / counts.sum(), (rows, 1)))
 
 

@@ -65,9 +65,12 @@ def _recipe(request: JobRequest) -> str:
     if sweep and sweep.packed:
         # `sweep: auto` takes its candidates and its folds from the size of the data.
         search = {"auto": [sweep.metric, sweep.seed, sweep.max_total_trials]}
+    objective = request.parts.get("objective")
+    if objective or (sweep and sweep.packed):
         inputs.pop("folds", None)
     # A column that has turned from numbers into text gives another model for good.
     columns = request.data.profile.columns if request.data.profile else {}
     features = {folded(name): columns[name].type for name in request.data.features if name in columns}
     code = request.trainer or [request.code, request.command]
-    return digest([code, inputs, request.environment_variables, search, features, preparation.rule.history])
+    asked = [preparation.rule.history, preparation.weight, objective]
+    return digest([code, inputs, request.environment_variables, search, features, *asked])

@@ -16,7 +16,7 @@ from retrainer.core.jobs.requests import refit_request
 from retrainer.core.records import Comparison, Lineage, Run, Work
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
-from retrainer.training.catalog.metrics import metric_named
+from retrainer.training.catalog.metrics import FALLBACK_METRIC, default_metric, metric_named
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,13 @@ def refit(
     def predictions(job: str, lineage: Lineage) -> Predictions:
         return encode_predictions(load_scoring_outputs(jobs, job, lineage).predictions, holdout.classes)
 
-    ours, metric = predictions(scoring.job.name, model), metric_named(judged.metric)
+    ours = predictions(scoring.job.name, model)
+    # A function of the user's own would need one more job.
+    name = judged.metric if judged.function is None else default_metric(data.task, data.classes)
+    metric = metric_named(name)
+    metric = (
+        metric_named(FALLBACK_METRIC) if metric.needs_probabilities and ours.probabilities is None else metric
+    )
 
     def loss_to(job: str, lineage: Lineage) -> Comparison | None:
         pair = PairedPredictions(
@@ -75,5 +81,6 @@ def refit(
             )
         return found if is_much_worse(found, metric) else None
 
-    model = model.model_copy(update={"jobs": (*model.jobs, scoring.job.name)})
+    threshold = load_scoring_outputs(jobs, scoring.job.name, model).threshold
+    model = model.model_copy(update={"jobs": (*model.jobs, scoring.job.name), "threshold": threshold})
     return Refit(model, work, scoring, loss_to(judged.jobs[-1], judged), loss_to(*rival) if rival else None)

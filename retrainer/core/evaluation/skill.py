@@ -5,23 +5,28 @@ import math
 from retrainer.core.evaluation.bootstrap import point_score
 from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.training.catalog.metrics import Metric
-from retrainer.training.catalog.weighted_rows import WeightedRows
 
 
 def skill(metric: Metric, holdout: Holdout, score: float, lenience: float = 0) -> float:
     """With `lenience`, as if the score were that much better. NaN if a constant is perfect on these rows."""
-    return skill_over(metric, point_score(metric.name, holdout, constant_for(holdout)), score, lenience)
+    return skill_over(
+        metric, point_score(metric.name, holdout, constant_for(holdout, metric)), score, lenience
+    )
 
 
 def skill_over(metric: Metric, chance: float, score: float, lenience: float = 0) -> float:
     """`chance` is the constant's score."""
-    if chance == (perfect := int(metric.goal == "maximize")):
-        return math.nan
-    shortfall = max(0, abs(perfect - score) - lenience) / abs(perfect - chance)
     # So that it is R² for RMSE.
-    return 1 - shortfall ** (2 if metric.task == "regression" and metric.goal == "minimize" else 1)
+    power = 2 if metric.task == "regression" and metric.goal == "minimize" else 1
+    return skill_between(chance, int(metric.goal == "maximize"), score, lenience, power)
 
 
-def constant_for(holdout: Holdout) -> Predictions:
-    rows = WeightedRows(holdout.truth, holdout.truth, None, len(holdout.classes)).with_best_constant()
+def skill_between(chance: float, perfect: float, score: float, lenience: float = 0, power: int = 1) -> float:
+    if chance == perfect:
+        return math.nan
+    return 1 - (max(0, abs(perfect - score) - lenience) / abs(perfect - chance)) ** power
+
+
+def constant_for(holdout: Holdout, metric: Metric | None = None) -> Predictions:
+    rows = holdout.beside(Predictions(holdout.truth)).with_best_constant(metric)
     return Predictions(rows.predicted, rows.probabilities)

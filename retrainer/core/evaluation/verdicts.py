@@ -1,5 +1,7 @@
 """Builds a verdict: the gate's decision, with its reason in words. Nothing reads those words back."""
 
+import re
+
 from retrainer.core.evaluation.decision import Decision, Rival, Rule, Ruling
 from retrainer.core.evaluation.gate import decide, decide_self_reported
 from retrainer.core.evaluation.holdout import Holdout, Predictions
@@ -54,6 +56,7 @@ def judge(
     left_out: int = 0,
     rolled_back: int | None = None,
     change: Change = NO_CHANGE,
+    threshold: float | None = None,
 ) -> Verdict:
     """The verdict on predictions of the holdout, from which `left_out` rows have been taken."""
     decision = decide(promote, metric, holdout, challenger, rival, rolled_back, change)
@@ -71,6 +74,17 @@ def judge(
             sentences.append(
                 f"The {who} gives no probabilities, so {decision.metric} stands in for {metric}."
             )
+    used = holdout.metric(decision.metric)
+    if holdout.positive is not None and (used.needs_positive or used.is_own or threshold is not None):
+        cut = (
+            "" if threshold is None else f", which the challenger gives from a probability of {threshold:.3g}"
+        )
+        sentences.append(f"The positive class is {holdout.classes[holdout.positive]!r}{cut}.")
+    if promote.when == "never":
+        otherwise = decide(
+            free := _unforbidden(promote), metric, holdout, challenger, rival, rolled_back, change
+        )
+        sentences.append(_what_if(otherwise, _ending(otherwise, free, metric, rival.version, why)))
     if left_out:
         sentences.append(
             f"{left_out:,} of the holdout's rows were left out, since the champion may have trained on them."
@@ -94,7 +108,30 @@ def judge_reported(
     ending = _ending(decision, promote, metric, rival.version, rival.incomparable or f"it logged no {metric}")
     against = "" if theirs is None else f" against {theirs:.4f} for version {rival.version}"
     sentence = f"The challenger's self-reported {metric} is {ours:.4f}{against}, {ending}."
-    return _verdict(decision, rival, [sentence], self_reported=True)
+    sentences = [sentence]
+    if promote.when == "never":
+        free, why = _unforbidden(promote), rival.incomparable or f"it logged no {metric}"
+        otherwise = decide_self_reported(free, metric, goal, ours, rival, theirs, rolled_back, change)
+        sentences.append(_what_if(otherwise, _ending(otherwise, free, metric, rival.version, why)))
+    return _verdict(decision, rival, sentences, self_reported=True)
+
+
+def _unforbidden(promote: Promote) -> Promote:
+    """The section as it would be without `when`."""
+    return promote.model_copy(update={"when": "auto" if promote.min_improvement is None else "better"})
+
+
+def _what_if(decision: Decision, ending: str) -> str:
+    done = "promoted it" if decision.outcome == "promoted" else "turned it down"
+    undone = f"it is trained as version {decision.rolled_back} was, which was rolled back"
+    why = (
+        undone
+        if decision.rolled_back
+        else ending.replace("which", "its score", 1)
+        if ending.startswith("which")
+        else ending
+    )
+    return f"Otherwise the gate would have {done}: {re.sub('^(and|but|so) ', '', why)}."
 
 
 def _verdict(decision: Decision, rival: Rival, sentences: list[str], *, self_reported: bool) -> Verdict:

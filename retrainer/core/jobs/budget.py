@@ -65,6 +65,7 @@ def check_batch_budget(spec: Spec) -> None:
 def worst_case(spec: Spec, limits: Limits) -> float:
     """The node-hours of a run that reuses nothing. Infinite if a job has no limit."""
     steps = ["train"] if spec.data.target is None else ["train", "score", "score"]
+    steps += ["score"] if spec.promote.function else []
     steps += ["sweep"] if spec.sweep else []
     steps += ["check"] if spec.checks_new_rows else []
     steps += ["refit", "score"] if spec.refits else []

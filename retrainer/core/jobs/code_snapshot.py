@@ -1,6 +1,7 @@
 """Chooses and hashes the files that make up a job's code."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -35,7 +36,19 @@ def code_for(spec: Spec) -> Code:
         return bundled_code()
     if spec.train.code is None:
         return hash_code({})
-    return folder_code(spec.train.code, leave_out=spec.not_code)
+    metric = spec.metric_file
+    # Editing the metric must not retrain, unless the script uses it.
+    apart = metric and not re.search(
+        rf"(?m)^\s*(from|import)\b.*\b{re.escape(metric.stem)}\b", _imports(spec)
+    )
+    return folder_code(spec.train.code, leave_out=[*spec.not_code, *([metric] if metric and apart else [])])
+
+
+def _imports(spec: Spec) -> str:
+    """Without those of libraries' own modules, such as sklearn.metrics."""
+    return re.sub(
+        r"(?m)^\s*(from|import)\s+(sklearn|keras|tensorflow|mlflow)\b.*", "", python_text(spec.train.code)
+    )
 
 
 def bundled_code() -> Code:

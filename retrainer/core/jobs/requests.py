@@ -9,6 +9,7 @@ from retrainer.core.errors import UsageError
 from retrainer.core.jobs.budget import limits_for
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
 from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.jobs.objective import objective_for
 from retrainer.core.jobs.placeholders import CHECKPOINTS
 from retrainer.core.records import (
     Asset,
@@ -35,6 +36,7 @@ from retrainer.training.dataset.read_options import Reading
 TRAINER_REVISION = 2
 # Marks a scoring job that reads numbers to their last digit. One without it used pandas' default parser.
 EXACT_SETTING = "exact_numbers"
+OBJECTIVE_SETTING = "owner_objective"
 PREDICT_COMMAND = (
     f"python -m {BUNDLED_PACKAGE}.predict --model=${{{{inputs.model}}}} --data=${{{{inputs.data}}}} "
     "--schema=${{inputs.schema}} --output=${{outputs.predictions}} --holdout=${{inputs.holdout}}"
@@ -50,13 +52,16 @@ def training_request(
 ) -> JobRequest:
     train, trainer = spec.train, spec.train.bundled_trainer
     inputs = train.inputs
-    if spec.sweep and spec.sweep.is_auto:
-        # For the training job too, whose score is compared with the trials'.
+    objective = objective_for(spec, data) if trainer else None
+    if (spec.sweep and spec.sweep.is_auto) or (objective and isinstance(objective.threshold, str)):
+        # For the training job too, whose score is compared with the trials'. A threshold needs as many rows.
         inputs = {"folds": folds_for(data)} | inputs
     if train.device == "gpu" and not compute.has_gpu:
         raise UsageError(f"train.device is gpu, but {compute.name} has no GPU.", "Set it to auto or cpu.")
     accelerator = "gpu" if uses_gpu(spec, compute) else "cpu"
     settings = _trainer_settings(data) if trainer else {}
+    if objective:
+        settings[OBJECTIVE_SETTING] = objective.packed()
     if trainer and trainer.iterative:
         settings["device"] = accelerator
     assets = {"data": Asset(kind="train", id=data.id, uri=data.uri)}
@@ -76,6 +81,8 @@ def training_request(
         parts["trainer"] = f"{trainer.name}/{TRAINER_REVISION + trainer.revision}"
     else:
         parts |= {"code": code.version, "command": train.command}
+    if objective:
+        parts["objective"] = digest(objective.packed())
     if train.launch:
         parts["distribution"] = train.launch
     parts |= {f"inputs.{name}": value for name, value in inputs.items()}
@@ -272,6 +279,8 @@ def _trainer_settings(data: Dataset) -> dict[str, str]:
         settings["time"] = preparation.rule.time
     if preparation.rule.by_key:
         settings["key"] = preparation.rule.columns[0]
+    if preparation.weight:
+        settings["weight_column"] = preparation.weight
     if not data.id and preparation.reading != Reading():
         # An export of data in Azure, which the trainer reads as it is.
         settings["reading"] = json.dumps(asdict(preparation.reading))

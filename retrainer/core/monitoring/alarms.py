@@ -10,7 +10,7 @@ from retrainer.training.checks.broken_columns import SHORTEST_STRETCH, describe_
 def newest_inputs(periods: Sequence[Period], champion: int) -> Period | None:
     """The champion's newest period, unless that has too few rows to show that its inputs are sound."""
     own = [each for each in periods if each.version == champion]
-    telling = (each for each in reversed(own) if each.columns or each.predicted_rows >= SHORTEST_STRETCH)
+    telling = (each for each in reversed(own) if _tells_of_inputs(each))
     return next(telling, own[-1] if own else None)
 
 
@@ -21,38 +21,65 @@ def newest_score(periods: Sequence[Period], champion: int) -> Period | None:
 
 
 def update_alarms(
-    alarms: Sequence[Alarm], periods: Sequence[Period], champion: int, now: datetime
+    alarms: Sequence[Alarm],
+    periods: Sequence[Period],
+    champion: int,
+    now: datetime,
+    earlier: Sequence[Period] | None = None,
 ) -> tuple[Alarm, ...]:
-    """Ends the episodes that are over, and adds those that have begun. A new one is `raised` at `now`."""
-    inputs, scored = newest_inputs(periods, champion), newest_score(periods, champion)
-    broken = tuple(each.name for each in inputs.columns) if inputs else ()
+    """Ends the episodes that are over, and adds those that have begun. A new one is `raised` at `now`.
 
-    def is_over(alarm: Alarm) -> bool:
-        if alarm.kind == "degraded":
-            return alarm.version != champion or (scored is not None and scored.status == "ok")
-        # A new version is served from the same feed, so only sound rows end this.
-        return inputs is not None and not set(broken) & set(alarm.columns)
+    With the periods as they were `earlier`, it also reports a feed that has broken and recovered since.
+    """
+    scored, telling = newest_score(periods, champion), [each for each in periods if _tells_of_inputs(each)]
+    known = {(each.start, each.version) for each in (periods if earlier is None else earlier) if each.columns}
+    news = (n for n, each in enumerate(telling) if each.columns and (each.start, each.version) not in known)
+    missed = telling[next(news, len(telling)) :]
+    newest = [each for each in telling if each.version == champion][-1:]
+    kept = list(alarms)
+    for inputs in [*missed, *newest]:
+        kept = _follow_inputs(kept, inputs, now)
 
-    kept = [a.model_copy(update={"ended": now}) if not a.ended and is_over(a) else a for a in alarms]
+    def has_recovered(alarm: Alarm) -> bool:
+        over = alarm.version != champion or (scored is not None and scored.status == "ok")
+        return alarm.kind == "degraded" and not alarm.ended and over
+
+    kept = [each.model_copy(update={"ended": now}) if has_recovered(each) else each for each in kept]
     going_on = [each for each in kept if not each.ended]
-    if inputs and set(broken) - {name for each in going_on for name in each.columns}:
-        message = describe_inputs(inputs)
-        kept.append(
-            Alarm(
-                kind="suspect_inputs",
-                version=champion,
-                period=inputs.start,
-                message=message,
-                columns=broken,
-                raised=now,
-            )
-        )
     if scored and scored.status == "degraded" and not any(each.kind == "degraded" for each in going_on):
         message = describe_score(scored)
         kept.append(
             Alarm(kind="degraded", version=champion, period=scored.start, message=message, raised=now)
         )
     return tuple(kept)
+
+
+def _tells_of_inputs(period: Period) -> bool:
+    return bool(period.columns) or period.predicted_rows >= SHORTEST_STRETCH
+
+
+def _follow_inputs(alarms: Sequence[Alarm], inputs: Period, now: datetime) -> list[Alarm]:
+    """A new version is served from the same feed, so only sound rows end an episode."""
+    broken = tuple(each.name for each in inputs.columns)
+
+    def is_over(alarm: Alarm) -> bool:
+        is_open = alarm.kind == "suspect_inputs" and not alarm.ended
+        return is_open and inputs.start >= alarm.period and not set(broken) & set(alarm.columns)
+
+    kept = [each.model_copy(update={"ended": now}) if is_over(each) else each for each in alarms]
+    if set(broken) - {name for each in kept if not each.ended for name in each.columns}:
+        message, version = describe_inputs(inputs), inputs.version
+        kept.append(
+            Alarm(
+                kind="suspect_inputs",
+                version=version,
+                period=inputs.start,
+                message=message,
+                columns=broken,
+                raised=now,
+            )
+        )
+    return kept
 
 
 def wants_retraining(alarms: Sequence[Alarm], periods: Sequence[Period], champion: int) -> Alarm | None:

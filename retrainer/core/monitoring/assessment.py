@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
-from retrainer.core.evaluation.holdout import Holdout
-from retrainer.core.evaluation.load_predictions import encode_labels, sorted_classes
+from retrainer.core.evaluation.load_predictions import holdout_of
 from retrainer.core.evaluation.skill import skill
 from retrainer.core.monitoring import alarms
 from retrainer.core.monitoring.health import Expectation, judge_periods
 from retrainer.core.monitoring.measurement import monitored_versions
 from retrainer.core.monitoring.store import latest_findings
-from retrainer.core.records import Health, Lineage, Measurement, MonitorResult, Period
+from retrainer.core.records import Health, Lineage, Measurement, MonitorResult, Period, original
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Resources, Workspace
 from retrainer.training.catalog.metrics import metric_named
@@ -33,8 +29,10 @@ def assess(workspace: Workspace, spec: Spec, found: Measurement, report: Path) -
         if (expected := expectation_of(workspace.resources, each.lineage))
     }
     metric = champion.lineage.metric if champion.lineage else ""
-    floor = spec.promote.floor if all(each.metric == metric for each in periods) else None
-    periods = judge_periods(periods, holdouts, floor)
+    floors = {} if spec.promote.floor is None else {spec.promote.metric_name or metric: spec.promote.floor}
+    periods = judge_periods(
+        periods, holdouts, floors, {v.version: original(v, versions).version for v in versions}
+    )
     status, reason = _status(periods, champion.version, found)
     scored = None if found.labels_problem else next((e for e in periods[::-1] if e.score is not None), None)
     inputs = alarms.newest_inputs(periods, champion.version)
@@ -52,7 +50,9 @@ def assess(workspace: Workspace, spec: Spec, found: Measurement, report: Path) -
         labelled_rows=sum(each.labelled_rows for each in found.periods),
         columns=tuple(each.name for each in inputs.columns) if inputs else (),
         periods=tuple(periods),
-        alarms=alarms.update_alarms(before.alarms if before else (), periods, champion.version, now),
+        alarms=alarms.update_alarms(
+            before.alarms if before else (), periods, champion.version, now, before.periods if before else ()
+        ),
         notes=tuple(each for each in notes if each != reason),
         ended=now,
         report=report,
@@ -66,10 +66,10 @@ def merged(earlier: Sequence[Period], found: Measurement) -> list[Period]:
     for old in earlier:
         new = today.get(key := (old.start, old.end, old.version))
         if new is None:
-            # Any other was cut in another way, before `monitor.period` or `monitor.time` changed.
-            if first is None or old.end <= first or (old.start == first and old.version < _oldest(found)):
+            # After a change of `monitor.period` or `monitor.time`, its rows are in other periods.
+            if first is None or old.cut == found.periods[0].cut or old.end <= first:
                 today[key] = old
-        elif old.start == first and old.predicted_rows > new.predicted_rows and old.score is not None:
+        elif old.cut == new.cut and old.predicted_rows > new.predicted_rows and old.score is not None:
             today[key] = old
         elif found.labels_problem:
             today[key] = old.model_copy(update={"columns": new.columns, "drift": new.drift})
@@ -80,14 +80,10 @@ def expectation_of(resources: Resources, model: Lineage) -> Expectation | None:
     """None for a model that never met the gate."""
     if (score := model.score) is None:
         return None
-    classes = sorted_classes(model.data.labels)
-    truth = encode_labels(pd.Series(resources.holdout_labels(model.data)), classes)
-    found = skill(metric_named(model.metric), Holdout(truth, np.arange(len(truth)), classes), score)
-    return Expectation(model.metric, score, found) if math.isfinite(found) else None
-
-
-def _oldest(found: Measurement) -> int:
-    return min(each.version for each in found.periods)
+    found = model.skill
+    if found is None and not model.function:
+        found = skill(metric_named(model.metric), holdout_of(resources, model.data, None)[0], score)
+    return Expectation(model.metric, score, found) if found is not None and math.isfinite(found) else None
 
 
 def _status(periods: Sequence[Period], champion: int, found: Measurement) -> tuple[Health, str]:
@@ -107,4 +103,7 @@ def _status(periods: Sequence[Period], champion: int, found: Measurement) -> tup
     if last is None:
         labelled = any(each.labelled_rows for each in found.periods)
         return "no_data", f"{waiting} {'Its labelled rows allow none, as with one class.' * labelled}".strip()
-    return "ok" if last.status == "ok" else "no_data", f"{waiting} {alarms.describe_score(last)}"
+    waiting = (
+        f"Version {champion} has too few labelled rows to judge by." if last.version == champion else waiting
+    )
+    return "no_data", f"{waiting} {alarms.describe_score(last)}"

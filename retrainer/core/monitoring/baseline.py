@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 from retrainer.core.checks.data import is_of_the_calendar
@@ -31,7 +32,10 @@ def baseline_of(jobs: Jobs, spec: Spec, model: ModelVersion) -> Baseline:
         if name in data.features and name not in moving and not is_of_the_calendar(name, column)
     }
     classes = sorted_classes(data.labels) if data.task == "classification" else []
-    return Baseline(model.version, columns, classes, model.lineage.metric, key)
+    function = asdict(model.lineage.function) if model.lineage.function else None
+    return Baseline(
+        model.version, columns, classes, model.lineage.metric, key, data.positive, data.costs, function
+    )
 
 
 def usual_predictions(jobs: Jobs, model: Lineage) -> ColumnProfile | None:

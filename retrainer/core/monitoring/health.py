@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from retrainer.core.evaluation.challenger import gain
-from retrainer.core.evaluation.skill import skill_over
+from retrainer.core.evaluation.skill import skill_between, skill_over
 from retrainer.core.new_rows.degradation import least_skill
 from retrainer.core.records import Health, Period
 from retrainer.training.catalog.metrics import metric_named
@@ -18,6 +18,8 @@ from retrainer.training.catalog.metrics import metric_named
 _FRESH_PERIODS = 4
 _FEWEST_PERIODS, _MOST_PERIODS = 3, 12
 _MIN_ROWS = 20
+# Periods that were hardly better than a constant are no yardstick for any model.
+_LEAST_SKILL = 0.1
 _RISK, _TUNED_FOR_ROWS = 0.05, 100
 
 
@@ -32,20 +34,27 @@ class Expectation:
 
 
 def judge_periods(
-    periods: Sequence[Period], holdouts: Mapping[int, Expectation], floor: float | None = None
+    periods: Sequence[Period],
+    holdouts: Mapping[int, Expectation],
+    floors: Mapping[str, float] | None = None,
+    originals: Mapping[int, int] | None = None,
 ) -> list[Period]:
-    """`holdouts` has what each version's holdout leads one to expect."""
+    """`holdouts` has what each version's holdout leads one to expect, and `floors` is by metric.
+
+    `originals` has, for a version that restores another, that other one.
+    """
     judged: list[Period] = []
     fresh: list[Period] = []
     degraded: dict[int, bool] = {}
     for period in sorted(periods, key=lambda each: (each.start, each.version)):
-        usual = _from_periods(period, fresh) or holdouts.get(period.version)
+        usual = _from_periods(period, fresh, originals or {}) or holdouts.get(period.version)
         usual = usual if usual and usual.metric == period.metric else None
-        status: Health = "no_data" if period.score is None else "ok"
+        status: Health = "no_data" if period.score is None or period.scored_rows < _MIN_ROWS else "ok"
+        floor = (floors or {}).get(period.metric)
         if has_broken_inputs(period):
             # Its score says nothing of the model.
             status = "suspect_inputs"
-        elif period.score is not None:
+        elif status == "ok":
             was = degraded.get(period.version, False)
             degraded[period.version] = now = _is_degraded(period, usual, floor, was=was)
             status = "degraded" if now else status
@@ -71,18 +80,23 @@ def standard_errors(rows: int) -> float:
     return math.sqrt((1 + 1 / ratio) * math.log((1 + ratio) / _RISK**2))
 
 
-def _from_periods(period: Period, fresh: Sequence[Period]) -> Expectation | None:
-    """A version that was poor from its start is no yardstick for itself. For its successor it is."""
+def _from_periods(
+    period: Period, fresh: Sequence[Period], originals: Mapping[int, int]
+) -> Expectation | None:
+    """A model that was poor from its start is no yardstick for itself. For its successor it is."""
+    model = originals.get(period.version, period.version)
     earlier = [
         each
         for each in fresh
         if each.start < period.start
         and each.metric == period.metric
-        and (each.status == "ok" or each.version != period.version)
+        and (each.status == "ok" or originals.get(each.version, each.version) != model)
     ][-_MOST_PERIODS:]
     if len(earlier) < _FEWEST_PERIODS:
         return None
     skills, scores = [_skill(each) for each in earlier], [each.score or 0 for each in earlier]
+    if statistics.median(skills) < _LEAST_SKILL:
+        return None
     return Expectation(
         period.metric, statistics.median(scores), statistics.median(skills), statistics.stdev(skills)
     )
@@ -92,7 +106,8 @@ def _is_degraded(period: Period, usual: Expectation | None, floor: float | None,
     """It takes evidence to enter the state and evidence to leave it, so that an episode does not flicker."""
     if period.score is None or period.error is None or not math.isfinite(_skill(period)):
         return was
-    goal, margin = metric_named(period.metric).goal, period.error * standard_errors(period.scored_rows)
+    goal = period.goal or metric_named(period.metric).goal
+    margin = period.error * standard_errors(period.scored_rows)
     above_floor = math.inf if floor is None else gain(period.score, floor, goal)
     if above_floor < (0 if was else -margin):
         return True
@@ -107,4 +122,9 @@ def _is_degraded(period: Period, usual: Expectation | None, floor: float | None,
 def _skill(period: Period, lenience: float = 0) -> float:
     if period.score is None or period.chance is None or period.scored_rows < _MIN_ROWS:
         return math.nan
+    if period.goal:
+        known = period.perfect is not None
+        return (
+            skill_between(period.chance, period.perfect or 0, period.score, lenience) if known else math.nan
+        )
     return skill_over(metric_named(period.metric), period.chance, period.score, lenience)

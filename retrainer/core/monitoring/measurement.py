@@ -34,7 +34,8 @@ from retrainer.training.common.errors import listed
 from retrainer.training.common.files import SUMMARY_FILE
 
 # In a monitor job's fingerprint. Raise it when the same log would give another summary.
-REVISION = 1
+REVISION = 2
+_MOST_UNMATCHED = 0.1
 _COMMAND = f"python -m {BUNDLED_PACKAGE}.monitor_job --output=${{{{outputs.predictions}}}}"
 
 
@@ -75,11 +76,15 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
     served = [known[number] for number in sorted({version_in(name) or 0 for _, name in files})]
     lineages = {each.version: each.lineage for each in served if each.lineage}
     data, labels = lineages[max(lineages)].data, store.labels(spec, spec.monitor.labels or spec.data.path)
+    # If the labels are the training data's own, every row that a version was trained on has one.
+    trained = {} if spec.monitor.labels else lineages
     options = {
         "log": files,
         "labels": list(labels.stamps) if labels else [],
         "baselines": [asdict(baseline_of(jobs, spec, each)) for each in served],
         "target": data.preparation.target,
+        "trained": list(trained),
+        "weight": data.preparation.weight,
         "reading": asdict(data.preparation.reading),
         "period": spec.monitor.period,
         "time": spec.monitor.time and as_in(data, spec.monitor.time),
@@ -87,7 +92,13 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
     inputs = log | ({"labels": labels} if labels else {})
     assets = {name: each.asset for name, each in inputs.items()}
     assets |= {part: Asset(kind=part, id=data.id, uri=data.uri) for part in ("schema", "holdout")}
-    assets["options"] = store.keep_options(spec, json.dumps(options))
+    assets |= {
+        f"trained_{version}": Asset(
+            kind="refit" if each.refit_of else "train", id=each.data.id, uri=each.data.uri
+        )
+        for version, each in trained.items()
+    }
+    assets["options"] = workspace.resources.keep_options(spec, json.dumps(options))
     workspace.resources.ensure_code(code := bundled_code())
     stamps = {name: dict(each.stamps) for name, each in inputs.items()}
     request = JobRequest(
@@ -95,7 +106,9 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
         step="monitor",
         parts={"files": digest(stamps), "options": digest(options), "dataset": data.id, "revision": REVISION},
         code=code.version,
-        command=" ".join([_COMMAND, *(f"--{name}=${{{{inputs.{name}}}}}" for name in assets)]),
+        command=" ".join(
+            [_COMMAND, *(f"--{name.partition('_')[0]}=${{{{inputs.{name}}}}}" for name in assets)]
+        ),
         bundled=True,
         assets=assets,
         environment=store.environment(spec),
@@ -107,9 +120,12 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
         jobs.download(job.name, "predictions", Path(scratch))
         summary = json.loads(Path(scratch, SUMMARY_FILE).read_bytes())
     usual = {version: usual_predictions(jobs, lineage) for version, lineage in lineages.items()}
+    cut = {"cut": f"{spec.monitor.period} {spec.monitor.time or ''}".strip()}
     return Measurement(
         periods=tuple(
-            period_from(each, spec.monitor.period, lineages[each["version"]], usual[each["version"]])
+            period_from(
+                each, spec.monitor.period, lineages[each["version"]], usual[each["version"]]
+            ).model_copy(update=cut)
             for each in summary["periods"]
         ),
         labels_problem=summary["labels_problem"],
@@ -152,9 +168,9 @@ def _drift(usual: ColumnProfile | None, measured: Mapping[str, Any]) -> float | 
 
 def _notes(spec: Spec, summary: Mapping[str, Any], key: str) -> tuple[str, ...]:
     assert spec.monitor is not None
-    predicted, labelled, keyless, foreign = (
+    predicted, labelled, keyless, foreign, trained = (
         sum(period[name] for period in summary["periods"])
-        for name in ("predicted_rows", "labelled_rows", "keyless_rows", "foreign_labels")
+        for name in ("predicted_rows", "labelled_rows", "keyless_rows", "foreign_labels", "trained_rows")
     )
     labels, clock = summary["labels"], spec.monitor.time
     undated, damaged, notes = summary.get("undated"), summary.get("damaged"), []
@@ -163,10 +179,19 @@ def _notes(spec: Spec, summary: Mapping[str, Any], key: str) -> tuple[str, ...]:
             f"{keyless:,} of {predicted:,} predictions were made without the key {key}, so they can get no "
             "label. Send the key with each row."
         )
-    if labels and predicted > keyless and not labelled:
+    if labels and predicted > keyless + trained and not labelled:
         notes.append(
             f"None of the {counted(labels, 'label')} has the {key} of a logged prediction. The labels may "
             "not have arrived yet, or the key may be spelled in another way."
+        )
+    elif spec.monitor.labels and labelled and labels - labelled > _MOST_UNMATCHED * labels:
+        notes.append(
+            f"{labels - labelled:,} of {labels:,} labels have a {key} that no logged prediction has. Those "
+            "predictions may have left the log, or the key may be spelled in another way."
+        )
+    if trained:
+        notes.append(
+            f"{counted(trained, 'prediction')} got no label, since the model was trained on those rows."
         )
     if not (labels or summary["labels_problem"]):
         notes.append(f"There is no label at {spec.monitor.labels or spec.data.path} yet.")
@@ -175,6 +200,8 @@ def _notes(spec: Spec, summary: Mapping[str, Any], key: str) -> tuple[str, ...]:
             f"{counted(foreign, 'label')} named a class that the model does not know. Such rows are left "
             "out, and a period with over 5% of them gets no score."
         )
+    if problem := next((each["problem"] for each in reversed(summary["periods"]) if each["problem"]), None):
+        notes.append(f"{problem} A period in which it does so has no score.")
     if undated:
         notes.append(f"{counted(undated, 'prediction')} had no date in {clock!r}, and so no period.")
     if damaged:

@@ -36,9 +36,6 @@ class MonitorStore(Protocol):
     def labels(self, spec: Spec, path: Path | str) -> Files | None:
         """Where a job can read them. None while there are none."""
 
-    def keep_options(self, spec: Spec, text: str) -> Asset:
-        """Stores JSON that is too long for a command."""
-
     def environment(self, spec: Spec) -> Environment:
         """Ours, since the spec's environment need not hold what reading a table takes."""
 

@@ -8,8 +8,14 @@ import numpy as np
 import pandas as pd
 
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
-from retrainer.core.evaluation.load_predictions import encode_labels, encode_predictions, sorted_classes
+from retrainer.core.evaluation.load_predictions import (
+    encode_labels,
+    encode_predictions,
+    sorted_classes,
+    with_stakes_of,
+)
 from retrainer.core.formatting import describe_time
+from retrainer.core.records import Dataset
 from retrainer.training.checks import evidence
 from retrainer.training.checks.broken_columns import SHORTEST_STRETCH
 from retrainer.training.checks.evidence import TRUTH, Evidence
@@ -89,7 +95,8 @@ class Batch:
         return which + f" (about numbers {start:,} to {end:,}, in file order)" * partly
 
 
-def batch_from(found: Evidence, *, classes: bool) -> Batch:
+def batch_from(found: Evidence, *, classes: bool, stakes: Dataset | None = None) -> Batch:
+    """`stakes` has the positive class and the costs."""
     tables = {name: table for name, table in found.tables.items() if TRUTH in table}
     labels = sorted_classes(label for table in tables.values() for label in _labels(table)) if classes else []
 
@@ -97,7 +104,9 @@ def batch_from(found: Evidence, *, classes: bool) -> Batch:
         if (table := tables.get(name)) is None or "unscored" in found.summary:
             return None
         holdout = Holdout(encode_labels(table[TRUTH], labels), np.arange(len(table)), labels)
-        return Scored(holdout, encode_predictions(table, labels))
+        return Scored(
+            with_stakes_of(stakes, holdout) if stakes else holdout, encode_predictions(table, labels)
+        )
 
     new, recent = scored(evidence.LEARNED_NEW), scored(evidence.LEARNED_RECENT)
     marks = found.tables.get(evidence.MARKS, pd.DataFrame())

@@ -83,6 +83,6 @@ def has_fallen(metric: Metric, scored: Scored, least: float) -> bool:
     if len(scored.truth) < _MIN_ROWS or not skill_of(metric, scored) < least > 0:
         return False
     _, above = confidence_margins(
-        metric.name, scored.holdout, scored.predictions, constant_for(scored.holdout), _RISK
+        metric.name, scored.holdout, scored.predictions, constant_for(scored.holdout, metric), _RISK
     )
     return skill_of(metric, scored, above) < least

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from retrainer.core.evaluation.holdout import Array
+from retrainer.core.jobs.objective import built_in_metric
 from retrainer.core.new_rows.batch import Batch, batch_from
 from retrainer.core.new_rows.degradation import standing_of
 from retrainer.core.new_rows.findings import findings_in
@@ -14,7 +15,6 @@ from retrainer.core.new_rows.job_tags import FLAGGED_TAG, is_accepted
 from retrainer.core.records import Dataset, Finding, Job, Lineage, ModelVersion, NewRows, original
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
-from retrainer.training.catalog.metrics import default_metric
 from retrainer.training.checks.evidence import Evidence
 from retrainer.training.common.errors import listed
 
@@ -23,17 +23,17 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
     """Changes nothing. The findings leave out those of checks that the spec ignores."""
     version, champion = versions[-1], versions[-1].lineage
     assert champion is not None
-    metric = spec.promote.metric or default_metric(champion.data.task, champion.data.classes)
-    batch, checks = _load(jobs, job, champion), _checks_by_champion(jobs, job, versions)
+    metric = built_in_metric(spec, champion.data)
+    batch, checks = _load(jobs, job, champion, data), _checks_by_champion(jobs, job, versions)
 
-    accepted = [_load(jobs, each, champion) for each in checks if is_accepted(each, version)]
+    accepted = [_load(jobs, each, champion, data) for each in checks if is_accepted(each, version)]
     waved = np.isin(batch.ids(), np.concatenate([np.zeros(0, np.uint64), *(each.ids() for each in accepted)]))
     found = findings_in(batch, np.flatnonzero(~waved), champion.data, metric)
     # An earlier bad batch is tested by itself again, however many good rows have followed it.
     for earlier in (each for each in checks if FLAGGED_TAG in each.tags and each.name != job.name):
         if any(each.check == "new_labels" for each in found) or waved.all():
             break
-        its_rows = _rows_of(_load(jobs, earlier, champion), batch)
+        its_rows = _rows_of(_load(jobs, earlier, champion, data), batch)
         for again in findings_in(batch, np.flatnonzero(its_rows & ~waved), champion.data, metric):
             if not any(each.check == again.check and each.harmful >= again.harmful for each in found):
                 found.append(again)
@@ -51,7 +51,9 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
     standing, unseen = None, ~batch.revised
     # With a feature filled in, the score would not be the champion's own.
     if batch.new and batch.reference and unseen.any() and not batch.summary["filled"]:
-        count, floor = batch.summary["appended"], spec.promote.floor
+        # These rows are scored with no weights and by no function, so the floor would be on another scale.
+        alike = not (spec.promote.function or data.preparation.weight)
+        count, floor = batch.summary["appended"], spec.promote.floor if alike else None
         standing = standing_of(batch.new.at(unseen), batch.reference, count, metric, floor, _passed(versions))
     return NewRows(
         job=job.name,
@@ -64,10 +66,12 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
     )
 
 
-def _load(jobs: Jobs, job: Job, champion: Lineage) -> Batch:
+def _load(jobs: Jobs, job: Job, champion: Lineage, data: Dataset) -> Batch:
     with tempfile.TemporaryDirectory() as scratch:
         jobs.download(job.name, "predictions", Path(scratch))
-        return batch_from(Evidence.read(Path(scratch)), classes=champion.data.task == "classification")
+        return batch_from(
+            Evidence.read(Path(scratch)), classes=champion.data.task == "classification", stakes=data
+        )
 
 
 def _rows_of(earlier: Batch, batch: Batch) -> Array:

@@ -46,6 +46,7 @@ class Preparation(Record):
     settings: dict[str, Any] = Field(default_factory=dict)
     # Dropped, but left in the training part for validation.
     hidden: tuple[str, ...] = ()
+    weight: str | None = None
 
     @property
     def reading(self) -> Reading:
@@ -125,6 +126,10 @@ class Dataset(Record):
         uri: On Azure, the folder of its parts.
         job: For data that lives in Azure, the job that prepared it.
         job_seconds: How long that job ran.
+        positive: The class that precision, recall, F1 and costs speak of. With None they speak of the last of
+            two classes, or of each of several in its turn.
+        positive_named: The spec named that class.
+        costs: Those of a false negative and of a false positive, as one run's spec gave them.
     """
 
     id: str
@@ -158,6 +163,9 @@ class Dataset(Record):
     uri: str = ""
     job: str = ""
     job_seconds: float = 0
+    positive: str | None = None
+    positive_named: bool = False
+    costs: tuple[float, float] | None = None
 
     @property
     def time_is_date(self) -> bool:

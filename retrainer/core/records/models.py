@@ -12,6 +12,8 @@ from retrainer.core.records.data import Dataset
 from retrainer.core.records.jobs import Job
 from retrainer.core.records.resources import Environment
 from retrainer.core.spec.sections.base import Scalar
+from retrainer.training.catalog.metrics import GOALS, Goal
+from retrainer.training.catalog.objective import OwnMetric
 
 
 class Lineage(Record):
@@ -38,6 +40,9 @@ class Lineage(Record):
         restores: For a model that is registered again, the version that first held it.
         replaces: For such a model, the version that it replaces.
         refit_of: For a model that was fitted on the holdout too, the job or trial whose model was judged.
+        threshold: The probability from which it calls a row positive, if it holds one.
+        function: The user's function, as it was when `metric` was measured with it.
+        skill: Its score on the holdout, from 0 for a constant to 1 for a perfect model. None if not kept.
     """
 
     source: str
@@ -59,6 +64,14 @@ class Lineage(Record):
     restores: int | None = None
     replaces: int | None = None
     refit_of: str | None = None
+    threshold: float | None = None
+    function: OwnMetric | None = None
+    skill: float | None = None
+
+    @property
+    def goal(self) -> Goal | None:
+        """Whether more of `metric` is better. None for a metric that only its job knows."""
+        return self.function.goal if self.function else GOALS.get(self.metric)
 
     @property
     def judged(self) -> Self:

@@ -48,10 +48,13 @@ class Period(Record):
         expected_from: `holdout`, or `periods` for the first periods of this and earlier versions.
         scored_rows: How many rows the score comes from.
         chance: The score of the best constant prediction of those rows.
+        perfect: The score of perfect predictions, for a function of the user's own.
+        goal: Whether more of such a function is better.
         error: The standard error of the lead over that constant.
         columns: The columns that seem broken, the most important first.
         drift: For each input, its distance from 0 to 1 from the training data.
         prediction_drift: The same for the predictions, from those of the holdout.
+        cut: The spec's `monitor.period` and `monitor.time` when it was measured.
     """
 
     start: date
@@ -69,10 +72,13 @@ class Period(Record):
     expected_from: Literal["holdout", "periods"] = "holdout"
     scored_rows: int = 0
     chance: float | None = None
+    perfect: float | None = None
+    goal: Literal["maximize", "minimize"] | None = None
     error: float | None = None
     columns: tuple[OddColumn, ...] = ()
     drift: dict[str, float] = Field(default_factory=dict)
     prediction_drift: float | None = None
+    cut: str = ""
 
 
 class Measurement(Record):

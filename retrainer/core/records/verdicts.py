@@ -72,6 +72,15 @@ class PlotData(Record):
     residuals: tuple[list[float], list[float]] | None = None
     importance: dict[str, float] = Field(default_factory=dict)
     importance_measure: str = ""
+    # The class that the curves are for. Empty where they are for all classes, pooled.
+    positive: str = ""
+    # The thresholds that were tried, and at each the challenger's cost, or its precision and recall.
+    thresholds: list[float] = Field(default_factory=list)
+    by_threshold: dict[str, list[float]] = Field(default_factory=dict)
+    # For each model: the mean probability of each tenth of the rows, and the share that was positive.
+    calibration: dict[str, tuple[list[float], list[float]]] = Field(default_factory=dict)
+    # The rows that only the challenger gets right, those that only the champion does, and all rows.
+    changed: tuple[int, int, int] | None = None
 
 
 class Judgement(Record):

@@ -38,6 +38,8 @@ def lineage_tags(lineage: Lineage) -> dict[str, str]:
         "retrainer.packages": json.dumps({"python": environment.python, **environment.resolved}),
         "retrainer.inputs": json.dumps(lineage.inputs),
         "retrainer.metric": lineage.metric,
+        **({"retrainer.positive": lineage.data.positive} if lineage.data.positive else {}),
+        **({} if lineage.threshold is None else {"retrainer.threshold": repr(lineage.threshold)}),
         "retrainer.validation": json.dumps(lineage.validation),
         "retrainer.flow_run": lineage.flow_run,
         **{HOLDOUT_PREFIX + metric: repr(score) for metric, score in lineage.holdout.items()},

@@ -3,12 +3,14 @@
 import uuid
 from collections.abc import Sequence
 
+from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.bootstrap import all_scores
 from retrainer.core.evaluation.challenger import best_trial, choose_challenger
 from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import history_of, submit_or_attach
+from retrainer.core.jobs.objective import built_in_metric
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import refitting_request, scoring_request
 from retrainer.core.records import Lineage, ModelVersion, Run, Work, original, version_judged_as
@@ -97,7 +99,8 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
         raise UsageError(f"{name} has no model: it did not complete with one, or gc removed it.", _JOBS)
     if job.step == "refit":
         return _lineage_of(workspace, spec, job.parts["refit_of"]).refitted_in(job)
-    lineage = choose_challenger(request.data, Work(request=request, job=job, reused=True), None)
+    data = with_stakes(spec, request.data) if request.data.task else request.data
+    lineage = choose_challenger(data, Work(request=request, job=job, reused=True), None)
     if trial and request.sweep:
         own = {"source": trial.name, "run_id": trial.run_id, "inputs": request.inputs | trial.inputs}
         lineage = lineage.model_copy(update=own | {"validation": {request.sweep.metric: trial.score}})
@@ -111,9 +114,10 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
             for each in history_of(workspace.jobs, asked)
             if each.status == "completed" and not each.expired
         ][-1:]:
-            holdout = holdout_of(workspace.resources, request.data, None)[0]
-            predictions = load_scoring_outputs(workspace.jobs, scoring.name, lineage).predictions
-            scores = all_scores(holdout, encode_predictions(predictions, holdout.classes))
-    metric = spec.promote.metric or reported
+            holdout = holdout_of(workspace.resources, data, None)[0]
+            outputs = load_scoring_outputs(workspace.jobs, scoring.name, lineage)
+            scores = all_scores(holdout, encode_predictions(outputs.predictions, holdout.classes))
+            lineage = lineage.model_copy(update={"threshold": outputs.threshold})
+    metric = built_in_metric(spec, data) if data.task else spec.promote.metric or reported
     metric = FALLBACK_METRIC if metric not in scores and FALLBACK_METRIC in scores else metric
     return lineage.model_copy(update={"by_hand": True, "holdout": scores, "metric": metric})

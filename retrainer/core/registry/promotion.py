@@ -35,7 +35,9 @@ def _act(workspace: Workspace, spec: Spec, judgement: Judgement, run: Run) -> Pr
             reason=reason,
             champion=workspace.models.versions(spec.name)[-1],
         )
-    if version_from(challenger.source, workspace.models.versions(spec.name)) and not judgement.scoring:
+    if version_from(challenger.source, workspace.models.versions(spec.name)) and (
+        verdict.outcome == "unchanged" or not judgement.scoring
+    ):
         # Registered earlier. Adding it again completes a registration that a crash cut short.
         workspace.models.add(spec.name, challenger, after=after)
     elif _was_turned_down_before(workspace, spec, judgement, run):

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from retrainer.core.records import ModelVersion, MonitorResult, Period
 from retrainer.core.report.plots import svg_of
-from retrainer.training.catalog.metrics import GOALS
 
 _LIVE, _HOLDOUT = "#1f6feb", "#59636e"
 _ALARMS = {"degraded": ("#cf222e", "Alarm: degraded"), "suspect_inputs": ("#bf8700", "Alarm: suspect inputs")}
@@ -21,6 +20,7 @@ def chart_of(versions: Sequence[ModelVersion], findings: MonitorResult | None, n
     metric = next((each.lineage.metric for each in reversed(versions) if each.lineage), None)
     if metric is None:
         return None
+    goal = next(each.lineage.goal for each in reversed(versions) if each.lineage)
     periods = findings.periods if findings else ()
     starts = [_since(each, periods) for each in versions]
     is_replay = bool(periods) and starts[-1] < versions[-1].created
@@ -44,9 +44,7 @@ def chart_of(versions: Sequence[ModelVersion], findings: MonitorResult | None, n
             axes.axvspan(*map(_x, span), color=colour, alpha=0.25, linewidth=0, label=label)
         locator = dates.AutoDateLocator()
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-        better = {"maximize": " (higher is better)", "minimize": " (lower is better)"}.get(
-            GOALS.get(metric, ""), ""
-        )
+        better = {"maximize": " (higher is better)", "minimize": " (lower is better)"}.get(goal or "", "")
         axes.set_ylabel(metric + better)
         axes.margins(x=0.02, y=0.12)
         axes.grid(axis="y", color="#d1d9e0", linewidth=0.5)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from retrainer.core.evaluation.bootstrap import point_score
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
 from retrainer.core.records import PlotData
 
@@ -38,12 +39,54 @@ def plot_data_of(
     ]
     # With more than two classes, every class against the rest, pooled.
     labels = shown[-1:] if len(shown) == 2 else shown
+    if holdout.positive in shown and len(shown) > 1:
+        labels = np.array([holdout.positive])
+        found |= _of_decisions(holdout, models)
+    found["positive"] = holdout.classes[labels[0]] if len(labels) == 1 else ""
+    if len(models) == 2:
+        ours, theirs = (each.predicted == truth for each in models.values())
+        found["changed"] = int((ours & ~theirs).sum()), int((theirs & ~ours).sum()), len(truth)
     found["roc"] = {
         name: _curve((truth[:, None] == labels).ravel(), each.probabilities[:, labels].ravel())
         for name, each in models.items()
         if each.probabilities is not None and len(shown) > 1
     }
     return PlotData(**found, importance_measure=measure)
+
+
+def _of_decisions(holdout: Holdout, models: Mapping[str, Predictions]) -> dict[str, Any]:
+    rated = {
+        name: each.probabilities[:, holdout.positive]
+        for name, each in models.items()
+        if each.probabilities is not None
+    }
+    actual = holdout.truth == holdout.positive
+    found: dict[str, Any] = {
+        "calibration": {name: _calibration(actual, each, holdout.weights) for name, each in rated.items()}
+    }
+    if (
+        (ours := rated.get(next(iter(models)))) is not None
+        and holdout.positive is not None
+        and len(holdout.classes) == 2
+    ):
+        cuts = np.linspace(0, 1, 101)[1:-1]
+        decided = [Predictions(np.where(ours >= cut, holdout.positive, 1 - holdout.positive)) for cut in cuts]
+        names = ["cost"] if holdout.costs else ["precision", "recall"]
+        found["thresholds"] = cuts.tolist()
+        found["by_threshold"] = {
+            name: [point_score(name, holdout, each) for each in decided] for name in names
+        }
+    return found
+
+
+def _calibration(actual: Array, rated: Array, weights: Array | None) -> tuple[list[float], list[float]]:
+    weights = np.ones(len(rated)) if weights is None else weights
+    tenths = np.searchsorted(np.sort(rated), rated) * 10 // len(rated)
+    total = np.bincount(tenths, weights)
+    said, were = (
+        np.bincount(tenths, each * weights)[total > 0] / total[total > 0] for each in (rated, actual)
+    )
+    return said.round(4).tolist(), were.round(4).tolist()
 
 
 def _curve(positive: Array, probabilities: Array) -> tuple[list[float], list[float]]:

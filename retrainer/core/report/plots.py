@@ -38,6 +38,8 @@ def plots_of(judgement: Judgement, result: RunResult) -> dict[str, bytes]:
         "gain": (intervals, lambda axes: _gains(axes, verdict), (9, _height(intervals, 40, 0.3))),
         "roc": (shown.roc, lambda axes: _roc(axes, shown), (4.4, 3.2)),
         "confusion": (shown.confusion, lambda axes: _confusion(axes, shown), (matrix + 1.2, matrix)),
+        "threshold": (shown.by_threshold, lambda axes: _by_threshold(axes, judgement), (4.4, 3.2)),
+        "calibration": (shown.calibration, lambda axes: _calibration(axes, shown), (4.4, 3.2)),
         "residuals": (shown.residuals, lambda axes: _residuals(axes, shown), (4.4, 3.2)),
         "importance": (shown.importance, lambda axes: _importance(axes, shown), (4.4, bars)),
         "trials": (result.trials, lambda axes: _trials(axes, result, judgement), (4.4, 3.2)),
@@ -86,8 +88,32 @@ def _roc(axes: Axes, shown: PlotData) -> None:
     axes.plot([0, 1], [0, 1], ":", color=_THEIRS, linewidth=0.8)
     for (name, curve), colour in zip(shown.roc.items(), (_OURS, _THEIRS), strict=False):
         axes.plot(*curve, color=colour, label=name, zorder=3 if colour == _OURS else 2)
-    subject = f"for {_label(shown.classes[-1])}" if len(shown.classes) == 2 else "for all classes, pooled"
+    subject = f"for {_label(shown.positive)}" if shown.positive else "for all classes, pooled"
     axes.set(title=f"ROC {subject}", xlabel="False positive rate", ylabel="True positive rate")
+    axes.legend(loc="lower right", frameon=False)
+
+
+def _by_threshold(axes: Axes, judgement: Judgement) -> None:
+    shown, held = judgement.exhibits, judgement.challenger.threshold
+    for (name, scores), colour in zip(shown.by_threshold.items(), (_OURS, _THEIRS), strict=False):
+        axes.plot(shown.thresholds, scores, color=colour, label=name)
+    cut = 0.5 if held is None else held
+    axes.axvline(cut, color="black", linestyle=":", linewidth=1, label=f"its threshold, {cut:.3g}")
+    subject = "Cost per row" if "cost" in shown.by_threshold else "Precision and recall"
+    axes.set(
+        title=f"{subject} on the holdout",
+        xlabel=_label(f"Threshold for {shown.positive}", 40),
+        ylim=(0, None),
+    )
+    axes.legend(frameon=False)
+
+
+def _calibration(axes: Axes, shown: PlotData) -> None:
+    axes.plot([0, 1], [0, 1], ":", color=_THEIRS, linewidth=0.8)
+    for (name, curve), colour in zip(shown.calibration.items(), (_OURS, _THEIRS), strict=False):
+        axes.plot(*curve, ".-", color=colour, label=name, zorder=3 if colour == _OURS else 2)
+    title = f"Calibration for {_label(shown.positive)}"
+    axes.set(title=title, xlabel="Predicted probability", ylabel="Share that was positive")
     axes.legend(loc="lower right", frameon=False)
 
 

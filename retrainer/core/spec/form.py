@@ -1,6 +1,7 @@
 """What the run form in Prefect's UI may change. Whoever fills it in may not choose what is executed."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,13 +11,16 @@ from retrainer.core.spec.schema import Spec
 from retrainer.training.common.errors import listed
 
 OPEN_KEYS = ("train.inputs", "train.limits", "sweep", "data", "split", "promote", "tags")
+# A remedy is written for the command line, and may be pasted as it is.
+_FLAG = re.compile(r"(?:^|\s)--set[ =]\s*")
 
 
 def spec_from_form(
     file: Path, workspace: str | None, data_path: str, skip_sweep: bool, overrides: Sequence[str]
 ) -> Spec:
     # The form leaves a blank line for an item that was added and never filled.
-    changes = [change for change in overrides if change and change.strip()]
+    given = (each for change in overrides for each in _FLAG.split(change or ""))
+    changes = [change for change in given if change.strip()]
     for change in changes:
         key = change.partition("=")[0].strip()
         if not any(f"{key}.".startswith(f"{allowed}.") for allowed in OPEN_KEYS):
@@ -31,6 +35,10 @@ def spec_from_form(
     except UsageError as error:
         cause = error.cause.replace("On the command line", "In the form").replace("--set ", "the override ")
         raise UsageError(cause, error.remedy.replace("--set ", "")) from None
+    if spec.promote.function and spec.promote.function != load_spec(file, (), workspace).promote.function:
+        raise UsageError("The form cannot choose a function to run.", "Change promote.metric in the spec.")
+    if not spec.promote.approval and changes and load_spec(file, (), workspace).promote.approval:
+        raise UsageError("The form cannot switch approval off.", "Change promote.approval in the spec.")
     return _without_sweep(spec) if skip_sweep else spec
 
 

@@ -9,23 +9,27 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from retrainer.core.backends import BACKENDS, DEFAULT_BACKEND, BackendName
 from retrainer.core.jobs.placeholders import CHECKPOINTS, placeholders
 from retrainer.core.spec.references import environment_reference
-from retrainer.core.spec.sections.base import LocalPath, Section, Text, Texts, nearest, problem
+from retrainer.core.spec.sections.base import LocalPath, Section, Text, nearest, problem
 from retrainer.core.spec.sections.compute import ComputeChoice, ComputeSection
 from retrainer.core.spec.sections.data import Data, Split, local_paths
 from retrainer.core.spec.sections.deploy import Deploy
 from retrainer.core.spec.sections.monitor import Monitor
 from retrainer.core.spec.sections.notify import Notify
-from retrainer.core.spec.sections.sweep import Sweep
+from retrainer.core.spec.sections.promote import Promote as Promote
+from retrainer.core.spec.sections.sweep import Objective, Sweep
 from retrainer.core.spec.sections.train import QueueSettings as QueueSettings
 from retrainer.core.spec.sections.train import Resources as Resources
 from retrainer.core.spec.sections.train import Train as Train
 from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
 from retrainer.core.spec.sections.triggers import Triggers
-from retrainer.training.catalog.metrics import GOALS, Goal
+from retrainer.training.catalog.metrics import GOALS
 from retrainer.training.catalog.trainers import not_taken
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 NAME_RULE = "use up to 100 letters, digits, - and _, starting with a letter or a digit."
+
+# The metrics of the gate that a bundled trainer's sweep also ranks by, unless it names another.
+_RANKS_TRIALS = ("cost", "average_precision", "brier")
 
 
 class Azure(Section):
@@ -76,34 +80,6 @@ class EnvironmentSection(Section):
             )
         if sum(map(bool, (self.reference, self.build, self.image or self.declares_packages))) > 1:
             raise problem("give one of: a name, build, or an image and its packages.")
-        return self
-
-
-class Promote(Section):
-    when: Literal["auto", "better", "not_worse", "always", "never"] = "auto"
-    refit: bool = True
-    metric: str | None = None
-    goal: Goal | None = None
-    min_improvement: float | None = Field(None, ge=0)
-    confidence: float = Field(0.985, ge=0.5, lt=1)
-    min_class_rows: int = Field(5, ge=0)
-    tolerance: float = Field(0, ge=0)
-    floor: float | None = None
-    slices: Texts = ()
-    warn_after_days: float | None = Field(None, ge=0)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_least_gain_asks_for_better(cls, given: Any) -> Any:
-        asks = isinstance(given, dict) and given.get("min_improvement") is not None
-        return {"when": "better", **given} if asks else given
-
-    @model_validator(mode="after")
-    def _can_be_judged(self) -> Self:
-        if self.when == "not_worse" and self.floor is None:
-            raise problem("not_worse needs promote.floor, the worst score that may be registered.", "when")
-        if self.goal and GOALS.get(self.metric or "", self.goal) != self.goal:
-            raise problem(f"{self.metric} is a metric to {GOALS[self.metric or '']}.", "goal")
         return self
 
 
@@ -163,9 +139,24 @@ class Spec(Section):
         if sweep and idle:
             space = {name: each for name, each in sweep.search_space.items() if name not in idle}
             sweep = sweep.model_copy(update={"search_space": space}) if space else None
+        if sweep and trainer:
+            sweep = sweep.model_copy(update={"objective": self._objective_of(sweep)})
         spec = self.model_copy(update={"train": train, "sweep": sweep})
         spec._unsearched, spec._undistributed = tuple(idle), train.model_dump() != self.train.model_dump()
         return spec
+
+    def _objective_of(self, sweep: Sweep) -> Objective:
+        named, promote = sweep.objective.primary_metric, self.promote
+        if promote.function and named == promote.metric:
+            return Objective(primary_metric=promote.metric_name, goal=sweep.objective.goal or promote.goal)
+        if named is None and promote.metric_name in _RANKS_TRIALS:
+            return sweep.objective.model_copy(update={"primary_metric": promote.metric_name})
+        return sweep.objective
+
+    @property
+    def metric_file(self) -> Path | None:
+        """The file that holds the spec's own metric, if it has one."""
+        return self.file.parent / self.promote.function[0] if self.promote.function else None
 
     @property
     def checks_new_rows(self) -> bool:
@@ -243,8 +234,20 @@ class Spec(Section):
     def _fits_the_data(self) -> Self:
         metric, objective = self.promote.metric, self.sweep.objective.primary_metric if self.sweep else None
         if self.data.target is not None:
-            if metric is not None and metric not in GOALS:
-                raise problem(f"unknown metric. {nearest(metric, GOALS)}", "promote", "metric")
+            if metric is not None and metric not in GOALS and not self.promote.function:
+                hint = (
+                    "Write your own as metrics.py:profit."
+                    if re.search("[.:]", metric)
+                    else nearest(metric, GOALS)
+                )
+                raise problem(f"unknown metric. {hint}", "promote", "metric")
+            if "cost" in (metric, objective if self.train.bundled else None) and not self.promote.costs:
+                raise problem("the metric cost needs false_negative and false_positive.", "promote", "costs")
+            if self.promote.threshold and not self.train.bundled:
+                message = (
+                    "a script's model holds its own threshold. Use scikit-learn's FixedThresholdClassifier."
+                )
+                raise problem(message, "promote", "threshold")
             if self.split.path and isinstance(self.split.path, Path) != self.data.is_local:
                 raise problem("keep it where data.path is: on this machine, or in Azure.", "split", "path")
             return self
@@ -256,6 +259,8 @@ class Spec(Section):
             raise problem("an endpoint takes rows of a table, so this needs data.target.", "deploy")
         if self.monitor:
             raise problem("predictions are joined to their labels, so this needs data.target.", "monitor")
+        if self.promote.function or self.promote.costs or self.promote.threshold:
+            raise problem("this judges predictions of a holdout, so it needs data.target.", "promote")
         if self.split.model_fields_set or self.promote.slices:
             raise problem(
                 "data with no target is neither split nor sliced. Name the target.", "data", "target"

@@ -27,8 +27,9 @@ def week(number, score, version=1, rows=1000, broken="", matters=True, **more):
     )
 
 
-def statuses(*periods, holdouts=HOLDOUTS, floor=None):
-    return "".join(each.status[0] for each in judge_periods(periods, holdouts, floor))
+def statuses(*periods, holdouts=HOLDOUTS, floor=None, originals=None):
+    judged = judge_periods(periods, holdouts, floor and {"roc_auc": floor}, originals)
+    return "".join(each.status[0] for each in judged)
 
 
 def weeks(*scores, **more):
@@ -52,6 +53,16 @@ def test_a_slow_decline_does_not_lower_the_bar_and_a_steady_model_gets_a_closer_
 
 def test_what_no_retraining_improves_becomes_what_is_expected():
     assert statuses(*weeks(0.7, 0.7, 0.7, 0.7), week(4, 0.7, version=2)) == "ddddo"
+
+
+def test_but_not_for_the_same_model_restored_nor_if_it_is_hardly_better_than_chance():
+    assert statuses(*weeks(0.7, 0.7, 0.7), week(4, 0.7, version=2), originals={2: 1}) == "dddd"
+    assert statuses(*weeks(0.51, 0.51, 0.51), week(4, 0.53, version=2)) == "dddd"
+
+
+def test_a_few_labels_are_no_verdict_and_another_metric_leaves_the_floor_in_force():
+    assert statuses(week(0, 0.0, rows=19)) == "n"
+    assert statuses(week(0, 0.8, metric="accuracy"), week(1, 0.85), floor=0.9) == "od"
 
 
 def test_a_loss_that_rises_with_the_season_is_no_alarm():
@@ -98,9 +109,14 @@ def watch(*periods):
         ),
         # Neither a new version nor a few rows on Monday morning end an episode of broken inputs.
         (
-            [week(0, None, broken="a"), week(1, None, rows=5), week(2, None, 2, broken="a")],
+            [
+                week(0, None, broken="a"),
+                week(1, None, rows=5),
+                week(2, None, 2, rows=5),
+                week(3, None, 2, broken="a"),
+            ],
             [("s", "a", True)],
-            "nnn",
+            "nnnn",
         ),
     ],
 )
@@ -108,9 +124,18 @@ def test_each_episode_is_one_alarm_and_only_degradation_wants_a_run(periods, ala
     assert watch(*periods) == (alarms, wanted)
 
 
+def test_a_feed_that_broke_and_recovered_between_two_looks_is_reported_once():
+    judged = judge_periods([week(0, None), week(1, None, broken="a"), week(2, None)], HOLDOUTS)
+    alarms = update_alarms((), judged, 1, datetime.now(UTC), judged[:1])
+    assert [(each.period, each.ended is None) for each in alarms] == [(judged[1].start, False)]
+    assert update_alarms(alarms, judged, 1, datetime.now(UTC), judged) == alarms
+
+
 def test_periods_outlast_the_log_and_unreadable_labels_erase_no_score():
     before = weeks(0.91, 0.92, 0.93)
     today = Measurement(periods=[week(1, 0.5, rows=30), week(2, 0.94)])
     assert sorted(each.score for each in merged(before, today)) == [0.91, 0.92, 0.94]
+    assert len(merged(before, Measurement(periods=[week(-9, None, rows=1)]))) == 4
+    assert len(merged(before, Measurement(periods=[week(-9, None, cut="week day")]))) == 1
     unread = Measurement(periods=weeks(None, None, None), labels_problem="No key.")
     assert merged(before, unread) == merged(before, Measurement()) == before

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -14,6 +16,18 @@ def reference(name, rows, weights):
         rows.probabilities,
         rows.classes == 2,
     )
+    if name == "cost":
+        matrix = metrics.confusion_matrix(
+            truth == rows.positive, predicted == rows.positive, sample_weight=weights
+        )
+        return (80 * matrix[1, 0] + 15 * matrix[0, 1]) / matrix.sum()
+    positive, each = rows.positive, np.eye(rows.classes)[truth] if rows.classes else None
+    labels = {"average": "macro", "labels": [positive] if positive is not None else [1] if binary else None}
+    if name == "average_precision":
+        columns = labels["labels"] or slice(None)
+        return metrics.average_precision_score(
+            each[:, columns], probabilities[:, columns], sample_weight=weights
+        )
     function, given, options = {
         "roc_auc": (
             metrics.roc_auc_score,
@@ -23,7 +37,10 @@ def reference(name, rows, weights):
         "log_loss": (metrics.log_loss, probabilities, {}),
         "accuracy": (metrics.accuracy_score, predicted, {}),
         "balanced_accuracy": (metrics.balanced_accuracy_score, predicted, {}),
-        "f1": (metrics.f1_score, predicted, {"average": "binary" if binary else "macro"}),
+        "f1": (metrics.f1_score, predicted, labels),
+        "precision": (metrics.precision_score, predicted, labels),
+        "recall": (metrics.recall_score, predicted, labels),
+        "brier": (metrics.brier_score_loss, probabilities, {}),
         "rmse": (metrics.root_mean_squared_error, predicted, {}),
         "mae": (metrics.mean_absolute_error, predicted, {}),
         "r2": (metrics.r2_score, predicted, {}),
@@ -32,7 +49,7 @@ def reference(name, rows, weights):
 
 
 @pytest.mark.parametrize("name", METRICS)
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 def test_each_formula_gives_scikit_learns_score_under_any_weights(name, seed):
     random = np.random.default_rng(seed)
     buckets, weights = random.integers(0, 9, 80), random.integers(1, 4, (2, 9))
@@ -45,7 +62,13 @@ def test_each_formula_gives_scikit_learns_score_under_any_weights(name, seed):
         probabilities = counts / counts.sum(axis=1, keepdims=True)
         truth = random.integers(0, classes, 80)
         rows = WeightedRows(truth, counts.argmax(axis=1), probabilities, classes, buckets, weights)
-    assert rows.scores(name) == pytest.approx([reference(name, rows, each[buckets]) for each in weights])
+        rows = replace(rows, costs=(80, 15), positive=0 if seed % 4 > 1 or name == "cost" else None)
+    counted = random.lognormal(size=80) * (np.arange(80) > 3) if seed > 3 else None
+    rows, each_row = replace(rows, row_weights=counted), 1 if counted is None else counted
+    expected = [reference(name, rows, each[buckets] * each_row) for each in weights]
+    assert [replace(rows, weights=each[None]).scores(name)[0] for each in weights] == pytest.approx(expected)
+    # Several weightings at once rank the rows in steps.
+    assert rows.scores(name) == pytest.approx(expected, abs=0.01 if name == "average_precision" else 1e-9)
 
 
 def test_an_unknown_metric_is_refused_and_the_nearest_is_named():

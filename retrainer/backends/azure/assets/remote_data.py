@@ -208,7 +208,8 @@ class RemoteData:
 
 def _parts(spec: Spec, champion: ModelVersion | None, source: Source) -> dict[str, Any]:
     options = asdict(options_for(spec, champion, source.holdout_version))
-    if options["history"] is None:
-        # Format 1 of the fingerprint has no such key.
-        del options["history"]
+    for key in ("history", "weight"):
+        if options[key] is None:
+            # Format 1 of the fingerprint has no such key.
+            del options[key]
     return {"data": source.version, "preparation": digest([REVISION, SCHEME, options])}

@@ -92,6 +92,8 @@ class Data(DataReading):
     task: Literal["classification", "regression"] | None = None
     drop: Texts = ()
     history: Text | None = None
+    positive: Text | None = None
+    weight: Text | None = None
     checks: Checks = Checks()
 
     @field_validator("history")
