@@ -13,6 +13,7 @@ from retrainer.core.jobs.heartbeat import cancel_jobs_of
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.triggers import Schedule
 from retrainer.core.workspace import Workspace
+from retrainer.flows.decisions import decide_unattended
 from retrainer.flows.monitoring import monitor_unattended
 from retrainer.flows.scoring import score_batch_unattended
 from retrainer.flows.unattended import retrain_unattended
@@ -76,4 +77,13 @@ MONITORING = FlowKind(
     _stop_training,
     lambda spec: spec.monitor is not None,
 )
-FLOW_KINDS = (RETRAINING, SCORING, MONITORING)
+DECIDING = FlowKind(
+    decide_unattended,
+    "Approves, rejects or rolls back",
+    notifications.DECIDING,
+    ".decide",
+    "promote",
+    lambda spec: Schedule(),
+    _stop_training,
+)
+FLOW_KINDS = (RETRAINING, SCORING, MONITORING, DECIDING)

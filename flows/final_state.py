@@ -13,6 +13,10 @@ def final_state(result: RunResult) -> RunResult:
 
     Prefect takes a returned state for the run's own, and hands its data to the caller.
     """
-    name = "Completed" if result.outcome in ("promoted", "unchanged") else result.outcome.capitalize()
+    name = (
+        "Completed"
+        if result.outcome in ("promoted", "unchanged")
+        else result.outcome.title().replace("_", "")
+    )
     said = f"{headline(result.model.name, result)} " if result.outcome == "promoted" and result.model else ""
     return cast(RunResult, Completed(name=name, message=said + result.reason, data=result))

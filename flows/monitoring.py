@@ -17,7 +17,8 @@ from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.retraining import retrain
 from retrainer.flows.unattended import retrain_unattended, served_spec, unattended
 from retrainer.tasks import judge_health, measure_predictions
-from retrainer.tasks.monitoring import connect_to_monitor, retrain_once
+from retrainer.tasks.connection import connect_without_data
+from retrainer.tasks.monitoring import retrain_once
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
 from retrainer.tasks.runtime.run_guard import notify_on_failure
 
@@ -73,7 +74,7 @@ def monitor_unattended(force: bool = False) -> MonitorResult:
 
 def _watch(spec: Spec, force: bool, start_retraining: Callable[[str], str]) -> MonitorResult:
     with notify_on_failure(spec.name, spec.notify, MONITORING), flush_task_runs():
-        connection = connect_to_monitor(spec)
+        connection = connect_without_data(spec)
         result = judge_health(connection, spec, measure_predictions(connection, spec, force))
         if spec.monitor and spec.monitor.retrain:
             result = retrain_once(connection, spec, result, start_retraining)

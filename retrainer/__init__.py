@@ -29,12 +29,14 @@ if TYPE_CHECKING:
     )
     from retrainer.core.records import (
         Alarm,
+        Approval,
         BatchResult,
         ChampionOnNewRows,
         Comparison,
         Compute,
         Connection,
         Dataset,
+        Decided,
         Deployed,
         Environment,
         Judgement,
@@ -48,10 +50,11 @@ if TYPE_CHECKING:
     from retrainer.core.result import DataSummary, JobSummary, ModelSummary, RunResult, TrialSummary
     from retrainer.core.spec import Spec, load_spec
     from retrainer.deployments.work_pool import deploy_to_pool
-    from retrainer.flows import monitor, retrain, score_batch
+    from retrainer.flows import decide, monitor, retrain, score_batch
 
 __all__ = [
     "Alarm",
+    "Approval",
     "BatchResult",
     "BuildError",
     "ChampionOnNewRows",
@@ -60,6 +63,7 @@ __all__ = [
     "Connection",
     "DataSummary",
     "Dataset",
+    "Decided",
     "Deployed",
     "Environment",
     "JobError",
@@ -80,6 +84,7 @@ __all__ = [
     "UsageError",
     "Work",
     "__version__",
+    "decide",
     "deploy_to_pool",
     "load_spec",
     "monitor",

@@ -30,3 +30,9 @@ def connect(spec: Spec, settled: SettledFiles | None = None) -> Connection:
     check_spec(spec, pin_files(spec, settled))
     connection = workspace_of(connection_for(spec)).connect(spec)
     return connection.model_copy(update={"resumption": start_or_resume(spec)})
+
+
+@step(LifecycleStep.CONNECT, describe_connection)
+def connect_without_data(spec: Spec) -> Connection:
+    """For a flow that trains nothing, and so can do without the training data."""
+    return workspace_of(connection_for(spec)).connect(spec)

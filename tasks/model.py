@@ -8,6 +8,7 @@ from retrainer.core.notifications import result_notification
 from retrainer.core.records import Connection, Judgement, ModelVersion
 from retrainer.core.registry.promotion import apply_verdict
 from retrainer.core.report import write_report
+from retrainer.core.report.links import links_of
 from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
 from retrainer.core.steps import LifecycleStep
@@ -21,7 +22,7 @@ from retrainer.tasks.runtime.step import flow_run_url, step, step_seconds
 def _describe(result: RunResult) -> str:
     if result.outcome == "promoted" and result.model:
         return f"{result.model.name} version {result.model.version}"
-    return "nothing to register"
+    return "it awaits approval" if result.outcome == "awaiting_approval" else "nothing to register"
 
 
 @step(LifecycleStep.REGISTER_MODEL, _describe)
@@ -29,7 +30,8 @@ def register_model(connection: Connection, spec: Spec, judgement: Judgement) -> 
     """Register the challenger if it won, write the report, and send the `promoted` or `kept` notification.
 
     Calling it again adds no second version. If another run has registered a model since the verdict, the
-    challenger is first judged again, against that one.
+    challenger is first judged again, against that one. With `promote.approval`, a challenger that won is not
+    registered: it waits for `decide`, and the notification is `awaiting_approval`.
 
     Args:
         connection: The result of `connect`.
@@ -47,7 +49,8 @@ def register_model(connection: Connection, spec: Spec, judgement: Judgement) -> 
         for notice in result.notices:
             emit(Note(notice))
         publish_report(workspace, spec, promotion.judgement, result)
-    if notification := result_notification(spec.name, result, run.id):
+    report = links_of(connection.home, spec.name, result).report(result.report)
+    if not promotion.repeated and (notification := result_notification(spec.name, result, run.id, report)):
         send_notification(notification, spec.notify, run.id, page)
     return result
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from retrainer.core.events import Note, emit
-from retrainer.core.formatting import counted, describe_connection
+from retrainer.core.formatting import counted
 from retrainer.core.monitoring.measurement import measure
 from retrainer.core.monitoring.store import save_findings
 from retrainer.core.notifications import alarm_key, alarm_notification
@@ -11,19 +11,10 @@ from retrainer.core.records import Connection, Measurement, MonitorResult
 from retrainer.core.report.history import history_file, write_history
 from retrainer.core.report.links import links_of
 from retrainer.core.spec import Spec
-from retrainer.core.steps import LifecycleStep
-from retrainer.core.system.state_dir import connection_for
-from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.runtime.artifacts import publish_health
 from retrainer.tasks.runtime.run_guard import open_run
 from retrainer.tasks.runtime.send_notifications import send_notification
 from retrainer.tasks.runtime.step import flow_run_url, step
-
-
-@step(LifecycleStep.CONNECT, describe_connection)
-def connect_to_monitor(spec: Spec) -> Connection:
-    """Unlike `connect`, this reads no training data, which monitoring can do without."""
-    return workspace_of(connection_for(spec)).connect(spec)
 
 
 @step(

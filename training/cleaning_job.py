@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 from .common.errors import exit_code_of
-from .common.files import BASELINE_FILE, READING_FILE, ROWS_FILE, SCHEMA_FILE
+from .common.files import BASELINE_FILE, KEPT_FILE, READING_FILE, ROWS_FILE, SCHEMA_FILE
 from .dataset.read_options import Reading
 from .monitoring.baseline import Baseline
 from .monitoring.inputs import input_warnings
-from .prepare.scoring_rows import clean_rows
+from .prepare.scoring_rows import clean_rows, keep_columns
 
 
 def main() -> None:
@@ -27,6 +27,10 @@ def main() -> None:
     args.output.mkdir(parents=True, exist_ok=True)
     rows = args.output / ROWS_FILE
     notes = clean_rows(source, rows, Reading(**given["reading"]), given["target"], schema)
+    if names := given.get("keep"):
+        keep_columns(
+            source, args.output / KEPT_FILE, Reading(**given["reading"]), given["target"], schema, names
+        )
     for note in notes + input_warnings(rows, Baseline(**json.loads(Path(BASELINE_FILE).read_bytes()))):
         print(f"Note: {note}")
 

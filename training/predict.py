@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
+import shutil
 import sys
 from pathlib import Path
 
 import pandas as pd
 
 from .common.errors import exit_code_of
-from .common.files import LOGGING_FILE, THRESHOLD_FILE
+from .common.files import KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
 from .scoring.prediction_log import Logging, log_file
 from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE, read_as_text
@@ -43,6 +44,8 @@ def main() -> None:
     args.output.mkdir(parents=True, exist_ok=True)
     if args.stream:
         _stream(scorer, args.data, args.output / PREDICTIONS_FILE)
+        if (kept := args.data.with_name(KEPT_FILE)).exists():
+            shutil.copyfile(kept, args.output / KEPT_FILE)
         if args.log and (logging := Logging.read(Path(LOGGING_FILE))):
             try:
                 log_file(logging, args.data, args.output / PREDICTIONS_FILE, args.log)

@@ -17,7 +17,7 @@ from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec, load_spec
 from retrainer.core.system.state_dir import connection_for, service_folder
 from retrainer.core.workspace import Workspace
-from retrainer.deployments.flow_kinds import MONITORING, RETRAINING, SCORING, FlowKind
+from retrainer.deployments.flow_kinds import DECIDING, MONITORING, RETRAINING, SCORING, FlowKind
 from retrainer.deployments.serve.flow_runs import FlowRuns
 from retrainer.deployments.serve.state_file import ServiceState
 from retrainer.tasks.blocks import workspace_of
@@ -87,6 +87,14 @@ class ServedSpec:
 
     def follow_champion(self) -> None:
         """A rollback may be made from anywhere, and with no server to tell."""
+        if (chosen := self.workspace.models.chosen_by_hand(self.name)) and self._champion:
+            # A run of its own, which also moves the endpoints.
+            deciding = self._client.read_deployment_by_name(f"{DECIDING.flow.name}/{self.name}")
+            self._client.create_flow_run_from_deployment(
+                deciding.id,
+                parameters={"action": "roll back", "version": chosen},
+                idempotency_key=f"{deciding.id} alias {chosen} after {self._champion.version}",
+            )
         champion = next(reversed(self.workspace.models.versions(self.name)), None)
         if champion and champion != self._champion:
             publish_manual_change(self._client, self.spec, champion)

@@ -27,7 +27,7 @@ from retrainer.core.system.state_dir import (
     home_beside,
     service_folder,
 )
-from retrainer.deployments.flow_kinds import RETRAINING
+from retrainer.deployments.flow_kinds import DECIDING, RETRAINING
 from retrainer.deployments.registration import describe_triggers, flow_kinds_of, register
 from retrainer.deployments.serve import alerts, event_grid
 from retrainer.deployments.serve.data_watcher import Watcher
@@ -100,11 +100,16 @@ def serving(
             links.append(Link("API", f"{server.url}/api", "PREFECT_API_URL for other programs."))
             periodic.repeat("restart the Prefect server", partial(_revive, server), 0.5)
         links += [
-            Link(each.title, each.page, describe_triggers(each.spec, each.flow_kind)) for each in served
+            Link(each.title, each.page, describe_triggers(each.spec, each.flow_kind))
+            for each in served
+            if each.flow_kind is not DECIDING
         ]
         first_port = (urlsplit(server.url).port or 0) if server else DEFAULT_PORT
         uis = _mlflow_uis(stack, periodic, specs, first_port) if server and mlflow_ui else {}
         links += [*uis.values(), *_pages(stack, served, uis, first_port + _PAGES_OFFSET)]
+        links += [
+            Link(e.title, e.page, "Approve, reject or roll back.") for e in served if e.flow_kind is DECIDING
+        ]
         stack.callback(_stop, periodic, _start(periodic, served, pooled=bool(pool)))
         yield links
 

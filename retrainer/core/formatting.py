@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from retrainer.core.backends import BACKENDS
 from retrainer.core.evaluation.challenger import winner
 from retrainer.core.records import (
+    Approval,
     Compute,
     Connection,
     Dataset,
@@ -105,12 +106,18 @@ def describe_rows_seen(lineage: Lineage) -> str:
 
 
 def describe_origin(lineage: Lineage) -> str:
+    if lineage.restores:
+        return f"restores version {lineage.restores}" + f" ({lineage.note})" * bool(lineage.note)
+    if origin := lineage.release:
+        return f"by release of {origin.name} version {origin.version}"
+    approved = f", and {describe_approval(lineage.approval)}" if lineage.approval else ""
+    return "by hand" if lineage.by_hand else f"by the gate{approved}"
+
+
+def describe_approval(approval: Approval) -> str:
+    why = f" ({approval.reason})" * bool(approval.reason)
     return (
-        f"restores version {lineage.restores}"
-        if lineage.restores
-        else "by hand"
-        if lineage.by_hand
-        else "by the gate"
+        f"{'approved' if approval.approved else 'rejected'} by {approval.by} on {approval.at:%Y-%m-%d}{why}"
     )
 
 

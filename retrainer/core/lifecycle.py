@@ -16,6 +16,7 @@ from retrainer.core.jobs.requests import sweep_for, sweep_request, training_requ
 from retrainer.core.new_rows.check import check_new_rows, enforce
 from retrainer.core.new_rows.job_tags import accept_rows
 from retrainer.core.records import Compute, Dataset, Environment, NewRows, Run, Work
+from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
 from retrainer.core.sweeps.auto import champions_inputs
 from retrainer.core.workspace import Workspace
@@ -29,6 +30,7 @@ def prepare_and_check(
     on_checked: Callable[[NewRows], None] = lambda found: None,
 ) -> Dataset:
     """Raises UsageError if a check stops the run. `on_checked` hears of the new rows even then."""
+    follow_alias(workspace, spec.name)
     versions = workspace.models.versions(spec.name)
     champion, taken = versions[-1] if versions else None, datetime.now(UTC)
     if accepted_job:

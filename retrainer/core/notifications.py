@@ -5,17 +5,19 @@ from datetime import datetime
 from typing import Any
 
 from retrainer.core.jobs.heartbeat import last_heartbeat
-from retrainer.core.records import Alarm, Job, MonitorResult, NewRows
+from retrainer.core.records import Alarm, Job, ModelVersion, MonitorResult, NewRows
 from retrainer.core.report.tables import headline
 from retrainer.core.result import RunResult
 from retrainer.core.spec.sections.notify import Kind
 
 # What a run that failed was doing.
 RETRAINING, SCORING, MONITORING = "Retraining", "Batch scoring with", "Monitoring"
+DECIDING = "Deciding on"
 DATA_EVENT = "retrainer.data.arrived"
 _EVENTS: dict[Kind, str] = {
     "promoted": "retrainer.model.promoted",
     "kept": "retrainer.model.kept",
+    "awaiting_approval": "retrainer.model.awaiting_approval",
     "degraded": "retrainer.model.degraded",
     "suspect_inputs": "retrainer.model.suspect_inputs",
     "failed": "retrainer.run.failed",
@@ -44,14 +46,30 @@ def resource_of(name: str) -> str:
     return f"retrainer.spec.{name}"
 
 
-def result_notification(name: str, result: RunResult, run: str) -> Notification | None:
+def result_notification(name: str, result: RunResult, run: str, report: str = "") -> Notification | None:
+    """`report` is the address of the run's report, if it is being served."""
     if result.outcome == "unchanged":
         return None
     facts = result.model_dump(mode="json", include={"outcome", "metric", "challenger", "champion", "report"})
     facts |= {"version": result.model and result.model.version, "data_version": result.data.version}
     kind: Kind = "promoted" if result.outcome == "promoted" else "kept"
     message = " ".join([result.reason, *result.notices])
+    if result.outcome == "awaiting_approval":
+        kind, message = "awaiting_approval", f"{message} The report: {report or result.report.as_uri()}"
+        facts["source"] = result.source
     return Notification(kind, name, headline(name, result), message, f"{run} {result.source}", facts)
+
+
+def approval_notification(version: ModelVersion, message: str) -> Notification:
+    """With the keys of any other promotion."""
+    assert version.lineage is not None
+    lineage, name = version.lineage, version.name
+    facts = {"outcome": "promoted", "metric": lineage.metric, "challenger": lineage.score, "champion": None}
+    facts |= {"report": None, "data_version": lineage.data.version}
+    subject = f"Promoted: version {version.version} of {name} is the new champion."
+    return Notification(
+        "promoted", name, subject, message, lineage.entry, facts | {"version": version.version}
+    )
 
 
 def degraded_notification(name: str, found: NewRows) -> Notification:

@@ -101,7 +101,7 @@ class RunResult(Record):
     """The result of `retrain` and `register_model`, and the output of `retrainer run --json`.
 
     Attributes:
-        outcome: `promoted`, `kept`, `inconclusive`, `incomparable` or `unchanged`.
+        outcome: `promoted`, `kept`, `inconclusive`, `incomparable`, `unchanged` or `awaiting_approval`.
         reason: Why, in words for people.
         changes: What had changed, so that the run trained.
         model: The champion after the run, if there is one.

@@ -28,6 +28,7 @@ from retrainer.core.records import (
     Step,
     Target,
 )
+from retrainer.core.registry.candidates import Approvals
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission
 
@@ -58,6 +59,12 @@ class Resources(Protocol):
 
     def keep_options(self, spec: Spec, text: str) -> Asset:
         """Stores JSON that is too long for a job's command."""
+
+    def receive(self, spec: Spec, dataset: Dataset, parts: Path) -> Dataset:
+        """Store the few parts that come with a released model. Returns the dataset as it is known here."""
+
+    def environment_of(self, spec: Spec, model: Path, trained_in: Environment) -> Environment:
+        """One in which a model from another workspace loads."""
 
     def ensure_code(self, code: Code) -> None:
         """Raises TransientError if the files no longer match `code.version`."""
@@ -144,6 +151,12 @@ class Models(Protocol):
         Raises ChampionChangedError unless the latest version is still `after`.
         """
 
+    def receive(self, name: str, source: str, files: Path) -> None:
+        """Store a released model's files, where `add` finds them for a lineage with that `source`."""
+
+    def chosen_by_hand(self, name: str) -> int | None:
+        """The earlier version that a person has made the champion in the registry's own UI, if any."""
+
     def fetch(self, version: ModelVersion) -> Path:
         """The version's files on this machine."""
 
@@ -169,6 +182,9 @@ class Workspace(Protocol):
 
     @property
     def monitoring(self) -> MonitorStore: ...
+
+    @property
+    def approvals(self) -> Approvals: ...
 
     @property
     def diagnostics(self) -> Diagnostics: ...

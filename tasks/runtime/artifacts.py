@@ -15,7 +15,7 @@ from prefect.client.schemas.sorting import ArtifactSort
 
 from retrainer.core.errors import RetrainerError
 from retrainer.core.events import Note, Output, emit
-from retrainer.core.records import Judgement, ModelVersion, MonitorResult
+from retrainer.core.records import Decided, Judgement, ModelVersion, MonitorResult
 from retrainer.core.registry.lineage_tags import HOLDOUT_PREFIX, version_description
 from retrainer.core.report import PLOTS_FOLDER, latest_result
 from retrainer.core.report.history import HEALTH, history_file, write_history
@@ -66,6 +66,15 @@ def publish_health(spec: Spec, result: MonitorResult) -> None:
         )
 
 
+def publish_decision(spec: Spec, decided: Decided) -> None:
+    home, title = home_beside(spec.file), escape_markdown(decided.message)
+    links = links_of(home, spec.name, latest_result(home, spec.name))
+    version = {f"Version {decided.version}": links.version(decided.version)} if decided.version else {}
+    with _noting("The summary could not be sent to Prefect"):
+        text = f"### {title}\n\n{link_line({'History': links.history} | version)}"
+        create_markdown_artifact(text, key=_key(spec, "report"), description=title)
+
+
 def publish_manual_change(client: SyncPrefectClient, spec: Spec, champion: ModelVersion) -> None:
     """After a rollback or a promotion by hand, the latest run's summary would name the wrong champion."""
     if not (champion.lineage and champion.lineage.by_hand):
@@ -78,7 +87,13 @@ def publish_manual_change(client: SyncPrefectClient, spec: Spec, champion: Model
     )
     if latest and latest[0].created and latest[0].created > champion.created:
         return
-    how = "Rolled back" if champion.lineage.restores else "Promoted by hand"
+    how = (
+        "Rolled back"
+        if champion.lineage.restores
+        else "Released"
+        if champion.lineage.release
+        else "Promoted by hand"
+    )
     title = escape_markdown(f"{how}: version {champion.version} of {spec.name} is the champion.")
     links = links_of(home, spec.name, latest_result(home, spec.name))
     pages = link_line(

@@ -121,7 +121,7 @@ def test_under_serve_it_has_a_schedule_and_even_after_a_crash_starts_one_run(
     degrade(project, predict)
     served = deploy(project)
     client, spec = served.client, project.spec()
-    assert flow_kinds_of(client, spec)[-1] is MONITORING
+    assert MONITORING in flow_kinds_of(client, spec)
     deployment = register(client, spec, flow_kind=MONITORING)
     assert deployment.schedules[0].schedule.cron == "0 6 * * *"
     for name, value in flow_variables(spec, None).items():

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..common.cells import name_key
 from ..common.errors import InputError
+from ..dataset.column_roles import find_column
 from ..dataset.read_options import Purpose, Reading
 from ..reader.table import column_names, open_table
+from ..scoring.predictions import PREDICTION, PROBABILITY
 from .part_writer import write_header, write_rows
 
 
@@ -39,6 +42,28 @@ def clean_rows(
         for batch in table.batches():
             write_rows(file, list(batch.cells.values()))
         return table.notes
+
+
+def keep_columns(
+    source: Path, output: Path, trained: Reading, target: str, schema: dict[str, Any], names: Sequence[str]
+) -> None:
+    """Writes those columns of the same rows, with each cell as the file has it."""
+    needed = {name_key(name) for name in schema["features"] if name not in schema.get("unused", ())}
+    reading = layout_of(source, trained, target, needed)
+    present = column_names(source, reading)
+    kept = list(dict.fromkeys(find_column(name, present, "--keep") for name in names))
+    if taken := [name for name in kept if name == PREDICTION or name.startswith(PROBABILITY)]:
+        raise InputError(
+            f"The predictions have a column {taken[0]!r} of their own.", "Rename it in the data."
+        )
+    reading = replace(reading, types=dict.fromkeys(kept, "text"))
+    with (
+        open_table(source, reading, Purpose(scoring=True), scratch=output.parent) as table,
+        output.open("wb") as file,
+    ):
+        write_header(file, kept)
+        for batch in table.batches(kept):
+            write_rows(file, [batch.cells[name] for name in kept])
 
 
 def layout_of(source: Path, trained: Reading, target: str, needed: set[str]) -> Reading:

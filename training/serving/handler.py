@@ -35,7 +35,9 @@ def handle_request(
             table = scorer.table(rows, probabilities=body.probabilities)
         columns = {str(name): [*map(_plain, table[name].tolist())] for name in table.columns}
         answers = columns[PREDICTION]
-        if body.probabilities:
+        if body.index is not None:
+            columns = {"index": body.index, **columns}
+        if body.probabilities or body.index is not None:
             answers = [dict(zip(columns, row)) for row in zip(*columns.values())]
         content = json.dumps(answers if body.bare else {"predictions": answers}, default=str).encode()
         if log and body.log:

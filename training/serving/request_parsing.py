@@ -29,6 +29,8 @@ class Body:
     patchy: frozenset[str] = frozenset()
     # False for a test request, which the prediction log leaves out.
     log: bool = True
+    # The request's own name for each row, if the answer is to repeat it.
+    index: list[Any] | None = None
 
 
 def body_of(raw: bytes, media_type: str) -> Body:
@@ -47,15 +49,21 @@ def body_of(raw: bytes, media_type: str) -> Body:
         raise InputError(f"The body must be an object with exactly one of {listed(_KEYS)}.", _EXAMPLE)
     params = document.get("params") or {}
     if not isinstance(params, dict) or not all(
-        name in ("probabilities", "log") and value in (True, False) for name, value in params.items()
+        name in ("probabilities", "log", "index") and value in (True, False) for name, value in params.items()
     ):
-        raise InputError('params may hold only "probabilities" and "log", as true or false.')
+        raise InputError('params may hold only "probabilities", "index" and "log", as true or false.')
     try:
         rows = _rows(keys[0], document[keys[0]])
     except (MlflowException, ValueError, TypeError, KeyError, AttributeError, IndexError) as error:
         raise InputError(f"{keys[0]} is not a table: {str(error)[:300]}", _EXAMPLE) from None
     probabilities, log = bool(params.get("probabilities")), bool(params.get("log", True))
-    return Body(rows, keys[0] == AZURE_KEY, probabilities, _patchy(document[keys[0]]), log)
+    given = document[keys[0]]
+    index = (
+        given.get("index") if params.get("index") and isinstance(given, dict) and "data" in given else None
+    )
+    if params.get("index") and not isinstance(index, list):
+        raise InputError("params asks for the index, but the table has none.", 'Send "index" beside "data".')
+    return Body(rows, keys[0] == AZURE_KEY, probabilities, _patchy(given), log, index)
 
 
 def _patchy(given: Any) -> frozenset[str]:

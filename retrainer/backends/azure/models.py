@@ -10,7 +10,7 @@ from azure.ai.ml import MLClient
 from azure.ai.ml.constants import ListViewType
 from azure.ai.ml.entities import Model
 
-from retrainer.backends.azure.client.blobs import THREADS, Blobs
+from retrainer.backends.azure.client.blobs import THREADS, Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.monitoring.artifacts import model_folder
 from retrainer.backends.azure.storage_format import RECORD_PROPERTY, store_record, stored_record
@@ -19,9 +19,13 @@ from retrainer.core.errors import ChampionChangedError, JobError, RetrainerError
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Lineage, ModelVersion, version_from
 from retrainer.core.registry.lineage_tags import lineage_tags, version_description
-from retrainer.core.spec.references import Reference
+from retrainer.core.spec.references import DatastorePath, Reference
 from retrainer.core.system.atomic_files import publish
 from retrainer.core.system.state_dir import claim_home
+
+
+def _received(name: str, source: str) -> DatastorePath:
+    return folder_of(name) / f"released/{source}"
 
 
 class AzureModels:
@@ -57,6 +61,13 @@ class AzureModels:
                 return version
         raise ChampionChangedError(f"Another run has registered a version of {name}.")
 
+    def receive(self, name: str, source: str, files: Path) -> None:
+        found = {file.relative_to(files).as_posix(): file for file in files.rglob("*") if file.is_file()}
+        self._blobs.upload_all(_received(name, source), found)
+
+    def chosen_by_hand(self, name: str) -> None:
+        """A workspace's registry has no aliases."""
+
     def fetch(self, version: ModelVersion) -> Path:
         folder = self._copy_of(version)
         if not folder.exists():
@@ -74,8 +85,12 @@ class AzureModels:
         return folder
 
     def _create(self, name: str, number: int, lineage: Lineage) -> None:
-        folder = model_folder(self._blobs, lineage.source)
-        if folder is None:
+        if lineage.release:
+            path = str(_received(name, lineage.source) / "")
+        elif folder := model_folder(self._blobs, lineage.source):
+            # This form makes Azure link the version with its job.
+            path = f"azureml://jobs/{lineage.source}/outputs/artifacts/paths/{folder}/"
+        else:
             raise JobError(f"The model of job {lineage.source} is no longer in the workspace's storage.")
         properties = store_record(self._blobs, name, lineage.model_dump_json())
 
@@ -85,8 +100,7 @@ class AzureModels:
                 version=str(number),
                 type="mlflow_model",
                 description=version_description(lineage),
-                # This form makes Azure link the version with its job.
-                path=f"azureml://jobs/{lineage.source}/outputs/artifacts/paths/{folder}/",
+                path=path,
                 tags={key: value[:MAX_AZURE_TAG_LENGTH] for key, value in lineage_tags(lineage).items()},
                 properties=properties,
             )

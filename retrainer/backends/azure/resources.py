@@ -2,17 +2,19 @@
 
 import json
 from functools import partial
+from pathlib import Path
 
 from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.data import Datasets
 from retrainer.backends.azure.assets.environment_definitions import (
     EnvironmentDefinition,
     definition_for,
+    scoring_definition,
     trainer_definition,
     with_decoder,
 )
 from retrainer.backends.azure.assets.remote_data import RemoteData
-from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.provisioning import compute, vm_sizes
 from retrainer.backends.azure.provisioning.spot_fallback import with_fallback
@@ -22,7 +24,7 @@ from retrainer.backends.azure.submission.submit import stage_code
 from retrainer.core.data.listing import Listing, local_listing
 from retrainer.core.data.preparation import unread_dataset
 from retrainer.core.events import Note, emit
-from retrainer.core.jobs.dependencies import packages_for
+from retrainer.core.jobs.dependencies import packages_for, packages_of_model
 from retrainer.core.jobs.requests import uses_gpu
 from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
 from retrainer.core.spec import Spec
@@ -77,6 +79,22 @@ class AzureResources:
 
     def keep_options(self, spec: Spec, text: str) -> Asset:
         return Asset(kind="file", id=str(Blobs(self._session).keep_record(spec.name, text)))
+
+    def receive(self, spec: Spec, dataset: Dataset, parts: Path) -> Dataset:
+        folder = folder_of(spec.name) / f"datasets/{dataset.id}"
+        Blobs(self._session).upload_all(folder, {file.name: file for file in parts.iterdir()})
+        return dataset.model_copy(update={"uri": str(folder)})
+
+    def environment_of(self, spec: Spec, model: Path, trained_in: Environment) -> Environment:
+        if trained_in.reference.startswith("azureml://registries/"):
+            # Every workspace can name that.
+            return trained_in
+        named = spec.model_copy(
+            update={"environment": EnvironmentSection(name=f"retrainer-{spec.name}-released")}
+        )
+        return environments.ensure(
+            self._session, named, scoring_definition(packages_of_model(model, trained_in))
+        )
 
     def ensure_code(self, code: Code) -> None:
         stage_code(code)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
+from retrainer.backends.azure.approvals import AzureApprovals
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.login import login_for
 from retrainer.backends.azure.client.session import Session, session_for
@@ -65,6 +66,10 @@ class AzureWorkspace:
         from retrainer.backends.azure.monitor_store import AzureMonitorStore
 
         return AzureMonitorStore(self.session)
+
+    @cached_property
+    def approvals(self) -> AzureApprovals:
+        return AzureApprovals(self.session)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:

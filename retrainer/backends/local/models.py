@@ -55,7 +55,7 @@ class LocalModels:
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
         found = entries(self._layout, name)
         version = version_from(lineage.entry, (self._record(name, entry) for entry in found))
-        if version and CHAMPION_ALIAS in found[-1].aliases:
+        if version and CHAMPION_ALIAS in found[-1].aliases and self._is_recorded(found[-1]):
             return version
         return with_mlflow(self._add, name, lineage, after, withheld=self._layout.withheld_env)
 
@@ -93,15 +93,16 @@ class LocalModels:
             if not client.search_registered_models(f"name = '{name}'"):
                 client.create_registered_model(name)
             yield client
+            # The alias first, so that one that lags behind a recorded version was moved by a person.
+            champion = str(max(each.version for each in self._registered(name)))
+            if str(client.get_registered_model(name).aliases.get(CHAMPION_ALIAS)) != champion:
+                client.set_registered_model_alias(name, CHAMPION_ALIAS, champion)
             versions = {each.path: each for each in self.versions(name)}
             for folder in model_folders(self._layout, name):
                 known = versions.get(folder.path)
                 folder.record(
                     Registration(version=known.version, created=known.created) if known else Registration()
                 )
-            champion = str(max(each.version for each in self._registered(name)))
-            if str(client.get_registered_model(name).aliases.get(CHAMPION_ALIAS)) != champion:
-                client.set_registered_model_alias(name, CHAMPION_ALIAS, champion)
 
     def _registered(self, name: str) -> list[ModelVersion]:
         return [self._record(name, entry) for entry in entries(self._layout, name)]
@@ -118,8 +119,28 @@ class LocalModels:
         known = set(map(_folder_name, tags_of_all_versions(self._layout, name)))
         return [each for each in strays if each.path.name not in known]
 
+    def chosen_by_hand(self, name: str) -> int | None:
+        # Read on both sides of the record, since another process may be in the middle of registering.
+        found = entries(self._layout, name)
+        if not found or not _is_ours(found[-1]) or not self._is_recorded(found[-1]):
+            return None
+        again = entries(self._layout, name)
+        earlier = again[:-1] if len(again) == len(found) else []
+        return next((each.version for each in earlier if CHAMPION_ALIAS in each.aliases), None)
+
+    def _is_recorded(self, version: Entry) -> bool:
+        """False between a version's creation and the moving of the alias. Release 0.1.0 recorded none."""
+        stored = ModelFolder(self._layout.models / _folder_name(version.tags)).registration()
+        return not _is_ours(version) or stored is None or stored.version == version.version
+
+    def receive(self, name: str, source: str, files: Path) -> None:
+        with self._layout.staged() as copy:
+            shutil.copytree(files, copy, dirs_exist_ok=True)
+            publish(copy, self._layout.models / source)
+
     def fetch(self, version: ModelVersion) -> Path:
-        assert version.path is not None
+        if version.path is None:
+            raise RetrainerError(f"The files of {version.uri} are elsewhere.", "Load it with MLflow.")
         return version.path
 
     def _create(self, client: "MlflowClient", name: str, lineage: Lineage) -> None:
@@ -145,7 +166,7 @@ class LocalModels:
 
     def _record(self, name: str, version: Entry) -> ModelVersion:
         folder = self._layout.models / _folder_name(version.tags)
-        ours = SOURCE_TAG in version.tags
+        ours = _is_ours(version)
         if ours and not (folder / LINEAGE_FILE).exists():
             raise RetrainerError(
                 f"The files of {name} version {version.version} are missing from {folder}.",
@@ -156,11 +177,20 @@ class LocalModels:
         return ModelVersion(
             name=name,
             version=version.version,
-            path=folder if ours else path_of(version.source),
+            path=folder
+            if ours
+            else path_of(version.source)
+            if version.source.startswith(("file:", "/"))
+            else None,
             created=(stored and stored.created) or datetime.fromtimestamp(version.created_ms / 1000, UTC),
             lineage=ModelFolder(folder).lineage() if ours else None,
             uri=f"models:/{name}/{version.version}",
         )
+
+
+def _is_ours(version: Entry) -> bool:
+    """MLflow's Promote button copies a version with its tags, and names the original as the source."""
+    return SOURCE_TAG in version.tags and not version.source.startswith("models:")
 
 
 def _folder_name(tags: dict[str, str]) -> str:

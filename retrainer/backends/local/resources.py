@@ -1,5 +1,6 @@
 """The local workspace's data, code, environments and compute."""
 
+import shutil
 from pathlib import Path
 
 from retrainer.backends.local import data
@@ -11,6 +12,7 @@ from retrainer.core.data.listing import Listing, local_listing
 from retrainer.core.data.preparation import preparation_for, source_of, task_for
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.events import Note, emit
+from retrainer.core.jobs.dependencies import packages_of_model
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
 from retrainer.core.spec import Spec
@@ -56,6 +58,17 @@ class LocalResources:
             (folder / "options.json").write_text(text, encoding="utf-8")
             publish(folder, self._layout.asset(asset).parent)
         return asset
+
+    def receive(self, spec: Spec, dataset: Dataset, parts: Path) -> Dataset:
+        with self._layout.staged() as copy:
+            shutil.copytree(parts, copy, dirs_exist_ok=True)
+            publish(copy, self._layout.datasets / dataset.id)
+        return dataset
+
+    def environment_of(self, spec: Spec, model: Path, trained_in: Environment) -> Environment:
+        if trained_in.reference:
+            return resolve.ensure_environment(self._layout, packages_of_model(model, trained_in))
+        return self.restore_environment(trained_in)
 
     def ensure_code(self, code: Code) -> None:
         if (self._layout.code / code.version).exists():

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from retrainer.backends.local.approvals import LocalApprovals
 from retrainer.backends.local.diagnostics import LocalDiagnostics
 from retrainer.backends.local.endpoints.batch import LocalBatch
 from retrainer.backends.local.endpoints.online import LocalOnline
@@ -38,6 +39,7 @@ class LocalWorkspace:
         self.online = LocalOnline(self.layout)
         self.batch = LocalBatch(self.layout)
         self.monitoring = LocalMonitorStore(self.layout)
+        self.approvals = LocalApprovals(self.layout)
         self.diagnostics = LocalDiagnostics(self.layout)
 
     def check(self, spec: Spec) -> None:

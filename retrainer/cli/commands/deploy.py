@@ -37,7 +37,7 @@ def deploy(
     if not loaded.deploy.kinds:
         raise UsageError(f"{spec.name} has no endpoint.", "Add `deploy: {online: true}`, or `{batch: true}`.")
     with place.in_use():
-        deployed = _rolled_out(place, loaded, loaded.deploy.kinds)
+        deployed = rolled_out(place, loaded, loaded.deploy.kinds)
     if as_json:
         record = deployed.model_dump(mode="json")
         if deployed.online:
@@ -56,7 +56,7 @@ def update_running_endpoints(place: "Workspace", spec: "Spec", champion: "ModelV
 
     try:
         kinds = running_endpoints(place, spec)
-        return _rolled_out(place, spec, kinds) if kinds else None
+        return rolled_out(place, spec, kinds) if kinds else None
     except RetrainerError as error:
         raise RetrainerError(
             f"Version {champion.version} is the champion, but an endpoint has not followed. {error.cause}",
@@ -71,7 +71,7 @@ def describe(deployed: "Deployed") -> None:
         say(f"{each.name} {'now' if each.changed else 'still'} serves version {each.version}{where}")
 
 
-def _rolled_out(place: "Workspace", spec: "Spec", kinds: "Sequence[Kind]") -> "Deployed":
+def rolled_out(place: "Workspace", spec: "Spec", kinds: "Sequence[Kind]") -> "Deployed":
     from retrainer.cli.display import PlainLines
     from retrainer.core.deploying import rollout
     from retrainer.core.events import listening

@@ -1,10 +1,13 @@
-"""`model list`, `model promote`, `model rollback` and `model restore`."""
+"""`model list`, `model promote`, `model rollback`, `model restore` and `model release`."""
 
+import uuid
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from retrainer.cli.commands.deploy import describe, update_running_endpoints
+from retrainer.cli.commands.approval import approve, reject
+from retrainer.cli.commands.deploy import describe, rolled_out, update_running_endpoints
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
 from retrainer.cli.output import command_line, local_time, note, print_json, print_table, say
 
@@ -14,6 +17,8 @@ if TYPE_CHECKING:
     from retrainer.core.workspace import Workspace
 
 app = typer.Typer(help="The model's versions.", no_args_is_help=True, rich_markup_mode=None)
+app.command()(approve)
+app.command()(reject)
 
 
 @app.command("list")
@@ -22,11 +27,17 @@ def list_versions(
 ) -> None:
     """List the registered versions, oldest first. The last is the champion."""
     from retrainer.core.formatting import describe_inputs, describe_origin, describe_score
+    from retrainer.core.registry.candidates import candidates, waiting_among
     from retrainer.core.spec import load_spec
     from retrainer.core.system.state_dir import connection_for
 
     loaded = load_spec(spec, workspace=workspace)
-    versions = open_connection(connection_for(loaded)).models.versions(loaded.name)
+    place = open_connection(connection_for(loaded))
+    versions = place.models.versions(loaded.name)
+    if chosen := place.models.chosen_by_hand(loaded.name):
+        note(f"MLflow's alias was moved to version {chosen}. The next use of the model rolls back to it.")
+    if loaded.promote.approval and (waiting := waiting_among(candidates(place.approvals, loaded.name))):
+        note(f"{waiting.name} awaits approval, with {describe_score(waiting.lineage)}.")
     if as_json:
         print_json([_record(version, champion=version is versions[-1]) for version in versions])
         return
@@ -71,7 +82,7 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Register an earlier model again, as a new version. Each rollback steps further back."""
-    from retrainer.core.registry.manual_promotion import roll_back
+    from retrainer.core.registry.rollback import roll_back
     from retrainer.core.spec import load_spec
     from retrainer.core.system.state_dir import connection_for
 
@@ -97,6 +108,43 @@ def restore(spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_j
         say(f"Restored {counted(len(restored), 'version')}, and {champion} is the champion.")
     else:
         say(f"The registry has lost no version of {loaded.name}.")
+
+
+@app.command()
+def release(
+    to: Annotated[Path, typer.Option(metavar="SPEC", help="The spec of the workspace to release to.")],
+    version: Annotated[int | None, typer.Option(metavar="N", help="This version, not the champion.")] = None,
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a version the champion of another spec's workspace, and deploy it if that spec says so."""
+    from retrainer.cli.display import PlainLines
+    from retrainer.core.events import listening
+    from retrainer.core.records import Run
+    from retrainer.core.registry.release import release as copy
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+
+    loaded, other = load_spec(spec, workspace=workspace), load_spec(to)
+    source, target = (open_connection(connection_for(each)) for each in (loaded, other))
+    with source.in_use(), target.in_use():
+        with listening(PlainLines()):
+            champion, added = copy(source, loaded, target, other, version, Run(str(uuid.uuid4())))
+        try:
+            deployed = rolled_out(target, other, other.deploy.kinds) if other.deploy.kinds else None
+        finally:
+            _update_pages(target, other, champion)
+    if as_json:
+        print_json(
+            _record(champion, champion=True)
+            | {"added": added, "deployed": deployed and deployed.model_dump()}
+        )
+        return
+    state = "now" if added else "already"
+    say(f"That model is {state} the champion there, as {other.name} version {champion.version}.")
+    if deployed:
+        describe(deployed)
 
 
 def _announce(
@@ -168,6 +216,10 @@ def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
         "score": lineage.score,
         "positive": lineage.data.positive,
         "threshold": lineage.threshold,
+        "approval": lineage.approval
+        and lineage.approval.model_dump(mode="json", include={"by", "at", "reason"}),
+        "released_from": lineage.release
+        and lineage.release.model_dump(include={"name", "version", "workspace", "source"}),
         "by_hand": lineage.by_hand,
         "restores": lineage.restores,
         "refit_of": lineage.refit_of,

@@ -34,6 +34,10 @@ def predict(
     force: Annotated[
         bool, typer.Option("--force", help="With --batch: start a job even if one has scored this.")
     ] = False,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy this column to the output. May be repeated."),
+    ] = None,
     spec: SpecFile = DEFAULT_SPEC,
     workspace: WorkspaceName = None,
     as_json: AsJson = False,
@@ -56,10 +60,14 @@ def predict(
         check_destination(output, loaded, source)
     if batch:
         scoring = score_through_endpoint(
-            open_connection(connection_for(loaded)), loaded, source, Run(str(uuid.uuid4()), force)
+            open_connection(connection_for(loaded)),
+            loaded,
+            source,
+            Run(str(uuid.uuid4()), force),
+            keep=keep or (),
         )
     else:
-        scoring = _scored_here(loaded, source, version)
+        scoring = _scored_here(loaded, source, version, keep or [])
     with listening(PlainLines()), scoring as (table, model):
         if output:
             rows = save_csv(table, output)
@@ -92,14 +100,17 @@ def _pipe(table: Path) -> None:
 
 @contextmanager
 def _scored_here(
-    spec: "Spec", data: Path | str, version: int | None
+    spec: "Spec", data: Path | str, version: int | None, keep: list[str]
 ) -> "Iterator[tuple[Path, ModelVersion]]":
+    from retrainer.core.data.kept_columns import keeping
+    from retrainer.core.registry.rollback import follow_alias
     from retrainer.core.system.state_dir import connection_for
 
     if isinstance(data, str):
         raise UsageError(f"{data} is in Azure.", "Download it, or add --batch.")
     connection = connection_for(spec)
     place = open_connection(connection)
+    follow_alias(place, spec.name)
     versions = [v for v in place.models.versions(spec.name) if version in (None, v.version)]
     if not versions:
         if version is None:
@@ -113,18 +124,20 @@ def _scored_here(
     with here.in_use(), tempfile.TemporaryDirectory() as scratch:
         table, variables = Path(scratch, "predictions.csv"), spec.train.environment_variables
         layout = Layout(connection.home, connection.withheld_env)
-        batch_predict.predict(place, layout, versions[-1], data, table, variables, spec)
+        with keeping(place.resources, versions[-1], data, keep, table):
+            batch_predict.predict(place, layout, versions[-1], data, table, variables, spec)
         yield table, versions[-1]
 
 
 def _records(table: Path, model: "ModelVersion") -> Iterator[dict[str, object]]:
-    """Labels are text, and all else is a number."""
-    from retrainer.core.data.prediction_csv import rows_of
+    """Kept columns and labels are text, and all else is a number."""
+    from retrainer.core.data.prediction_csv import PREDICTION, rows_of
 
     classes = bool(model.lineage and model.lineage.data.task == "classification")
     names = next(rows := rows_of(table))
+    texts = names.index(PREDICTION) + classes
     for row in rows:
         yield {
-            name: cell if classes and position == 0 else float(cell) if cell else None
+            name: cell if position < texts else float(cell) if cell else None
             for position, (name, cell) in enumerate(zip(names, row, strict=True))
         }

@@ -191,6 +191,9 @@ def summarise(
         steps["get its key"] = next_command("deploy --json")
     if result.outcome == "unchanged":
         steps["retrain anyway"] = next_command("run --force")
+    elif result.outcome == "awaiting_approval":
+        steps["approve it"] = next_command(f"model approve {result.source}")
+        steps["reject it"] = next_command(f"model reject {result.source}")
     elif result.outcome != "promoted":
         steps["register it anyway"] = next_command(f"model promote {result.source}")
     if result.outcome == "promoted" and model and model.version > 1:

@@ -13,6 +13,9 @@ from retrainer.training.common.cells import is_number
 from retrainer.training.common.errors import InputError
 from retrainer.training.reader.parts import parts_present
 
+# As in `training.scoring.predictions`, which imports pandas.
+PREDICTION = "prediction"
+
 
 def check_destination(output: Path, spec: Spec, data: Path | str) -> None:
     if not output.absolute().parent.is_dir():
@@ -34,16 +37,20 @@ def rows_of(table: Path) -> Iterator[list[str]]:
 def write_csv(table: Path, stream: TextIO) -> int:
     """Returns the number of rows."""
     writer, rows = csv.writer(stream, lineterminator="\n"), rows_of(table)
-    writer.writerow(next(rows))
-    count, guarded = 0, False
-    for label, *rest in rows:
-        # A spreadsheet would run a label such as =HYPERLINK(...) as a formula.
-        risky = len(label) > 1 and label[0] in "=+-@" and not is_number(label)
-        writer.writerow([f"'{label}" if risky else label, *rest])
-        count, guarded = count + 1, guarded or risky
+    writer.writerow(map(_as_text, header := next(rows)))
+    # The kept columns and the label. All that follows is a number.
+    texts, count, guarded = header.index(PREDICTION) + 1, 0, False
+    for row in rows:
+        writer.writerow([*(safe := [*map(_as_text, row[:texts])]), *row[texts:]])
+        count, guarded = count + 1, guarded or safe != row[:texts]
     if guarded:
-        emit(Note("Labels that a spreadsheet would run as formulas were written with a ' in front."))
+        emit(Note("Cells that a spreadsheet would run as formulas were written with a ' in front."))
     return count
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell such as =HYPERLINK(...) as a formula."""
+    return f"'{cell}" if len(cell) > 1 and cell[0] in "=+-@" and not is_number(cell) else cell
 
 
 def save_csv(table: Path, output: Path) -> int:

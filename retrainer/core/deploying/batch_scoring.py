@@ -1,10 +1,11 @@
 """Scores a file through the batch endpoint, once that follows the champion."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from retrainer.core.data.kept_columns import keeping
 from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.deploying.rollout import deploy
 from retrainer.core.errors import UsageError
@@ -12,6 +13,8 @@ from retrainer.core.records import ModelVersion, Run
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import asset_reference, datastore_path
 from retrainer.core.workspace import Workspace
+from retrainer.training.common.cells import name_key
+from retrainer.training.common.errors import listed
 
 
 def data_named(given: Path | str) -> Path | str:
@@ -33,14 +36,22 @@ def score_through_endpoint(
     data: Path | str,
     run: Run,
     starting: Callable[[str], None] = lambda _: None,
+    keep: Sequence[str] = (),
 ) -> Iterator[tuple[Path, ModelVersion]]:
     """The table of predictions, which lasts as long as the block, and the version that made it."""
     if spec.deploy.batch is None:
         raise UsageError(f"{spec.file.name} has no batch endpoint.", "Add `deploy: {batch: true}` to it.")
+    known = set(map(name_key, spec.deploy.batch.keep))
+    if isinstance(data, str) and (others := [name for name in keep if name_key(name) not in known]):
+        raise UsageError(
+            f"The data is in Azure, where only the deployment can copy {listed(others)}.",
+            "Add it to deploy.batch.keep.",
+        )
     with workspace.in_use(), tempfile.TemporaryDirectory() as scratch:
         serving = deploy(workspace, spec, run, ["batch"]).batch
         assert serving is not None
         model = next(each for each in workspace.models.versions(spec.name) if each.version == serving.version)
         table = Path(scratch, "predictions.csv")
-        workspace.batch.score(Batch(spec, serving.deployment, model, data, table, run.force, starting))
+        with keeping(workspace.resources, model, data, keep or spec.deploy.batch.keep, table):
+            workspace.batch.score(Batch(spec, serving.deployment, model, data, table, run.force, starting))
         yield table, model

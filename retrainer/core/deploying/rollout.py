@@ -13,6 +13,7 @@ from retrainer.core.errors import ChampionChangedError, RetrainerError, Transien
 from retrainer.core.events import Note, Output, emit
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Deployed, Deployment, Endpoint, ModelVersion, Run, Serving
+from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.deploy import KINDS, Kind
 from retrainer.core.system.state_dir import claim_home, home_beside
@@ -26,6 +27,7 @@ LOOK_SECONDS = 10.0
 
 
 def deploy(workspace: Workspace, spec: Spec, run: Run, kinds: Sequence[Kind] | None = None) -> Deployed:
+    follow_alias(workspace, spec.name)
     served = {}
     for kind in spec.deploy.kinds if kinds is None else kinds:
         with _alone(spec, kind, spec.deploy.name_of(kind, spec.name)):

@@ -4,8 +4,8 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -24,6 +24,8 @@ from retrainer.training.common.files import HOLDOUT_FILE
 from retrainer.training.scoring.predictions import PREDICTION
 
 MOST_ROWS = 50
+# Among the parts of a released model's data.
+SAMPLE_FILE = "sample.json"
 _MOST_BYTES = 200_000
 # A deployment that has just become ready may not be reachable yet.
 RETRY_DELAYS = (2.0, 10.0)
@@ -39,8 +41,16 @@ class Sample:
     unlogged: bool = False
     threshold: float | None = None
 
+    def of_columns(self, names: Collection[str]) -> "Sample":
+        places = [place for place, name in enumerate(self.columns) if name in names]
+        rows = [[row[place] for place in places] for row in self.rows]
+        return replace(self, columns=[self.columns[place] for place in places], rows=rows)
+
 
 def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sample:
+    if model.release:
+        stored = Sample(**json.loads(workspace.resources.part(model.data, SAMPLE_FILE)))
+        return replace(stored, unlogged=spec.monitor is not None)
     head = workspace.resources.head(model.data, HOLDOUT_FILE, _MOST_BYTES)
     names, *rows = csv.reader(io.StringIO(head.decode(errors="ignore"), newline=""))
     # The last may have been cut.

@@ -12,6 +12,8 @@ def why_incomparable(champion: ModelVersion, data: Dataset) -> str | None:
     """Why this holdout cannot judge the champion fairly, if it cannot."""
     if champion.lineage is None:
         return "retrainer did not register it, so the rows that it trained on are unknown"
+    if champion.lineage.release:
+        return "it was released from another workspace, which holds the rows that it trained on"
     then = champion.lineage.data
     if (why := why_another_target(then, data)) or data.task is None:
         return why

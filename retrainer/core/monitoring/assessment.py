@@ -81,7 +81,7 @@ def expectation_of(resources: Resources, model: Lineage) -> Expectation | None:
     if (score := model.score) is None:
         return None
     found = model.skill
-    if found is None and not model.function:
+    if found is None and not (model.function or model.release):
         found = skill(metric_named(model.metric), holdout_of(resources, model.data, None)[0], score)
     return Expectation(model.metric, score, found) if found is not None and math.isfinite(found) else None
 

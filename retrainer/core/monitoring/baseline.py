@@ -22,7 +22,7 @@ from retrainer.training.scoring.predictions import PREDICTION, PREDICTIONS_FILE,
 def baseline_of(jobs: Jobs, spec: Spec, model: ModelVersion) -> Baseline:
     assert model.lineage is not None
     data, key = model.lineage.data, key_of(spec, model.lineage.data)
-    rule, importance = data.preparation.rule, _importance(jobs, model.lineage)
+    rule, importance = data.preparation.rule, importance_of(jobs, model.lineage)
     # Served rows differ from the training data in these by their nature.
     moving = {*data.unused, *key, rule.time, *(rule.columns if rule.by_key else ())}
     columns = {
@@ -40,6 +40,8 @@ def baseline_of(jobs: Jobs, spec: Spec, model: ModelVersion) -> Baseline:
 
 def usual_predictions(jobs: Jobs, model: Lineage) -> ColumnProfile | None:
     """The distribution of its predictions of the holdout."""
+    if model.release:
+        return model.release.predictions
     with _scoring_outputs(jobs, model) as folder:
         if not (file := folder / PREDICTIONS_FILE).exists():
             return None
@@ -47,8 +49,10 @@ def usual_predictions(jobs: Jobs, model: Lineage) -> ColumnProfile | None:
     return ColumnProfile(**distribution_in(cells, numeric=model.data.task == "regression"))
 
 
-def _importance(jobs: Jobs, model: Lineage) -> dict[str, float]:
+def importance_of(jobs: Jobs, model: Lineage) -> dict[str, float]:
     """The share by which shuffling each column raised the loss."""
+    if model.release:
+        return model.release.importance
     with _scoring_outputs(jobs, model) as folder:
         if not (file := folder / IMPORTANCE_FILE).exists():
             return {}

@@ -77,7 +77,7 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
     lineages = {each.version: each.lineage for each in served if each.lineage}
     data, labels = lineages[max(lineages)].data, store.labels(spec, spec.monitor.labels or spec.data.path)
     # If the labels are the training data's own, every row that a version was trained on has one.
-    trained = {} if spec.monitor.labels else lineages
+    trained = {n: each for n, each in lineages.items() if not (spec.monitor.labels or each.release)}
     options = {
         "log": files,
         "labels": list(labels.stamps) if labels else [],

@@ -21,7 +21,12 @@ from retrainer.core.workspace import Workspace
 def champion_to_check_with(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> Lineage | None:
     """None if there is nothing to check, or no champion that could say anything about these rows."""
     champion = versions[-1].lineage if versions else None
-    if champion is None or not spec.checks_new_rows or champion.data.version == data.version:
+    if (
+        champion is None
+        or champion.release
+        or not spec.checks_new_rows
+        or champion.data.version == data.version
+    ):
         return None
     unfit = why_another_target(champion.data, data) or leaks_left_behind(champion.data, data)
     return None if unfit or data.predates_row_checks or is_overtaken(data, versions) else champion

@@ -13,6 +13,7 @@ from retrainer.core.records.data import (
     SplitRule,
     Task,
 )
+from retrainer.core.records.decisions import Action, Candidate, Decided
 from retrainer.core.records.endpoints import BatchResult, Deployed, Deployment, Endpoint, Serving
 from retrainer.core.records.jobs import (
     DISK_FULL,
@@ -30,7 +31,15 @@ from retrainer.core.records.jobs import (
     Trial,
     Work,
 )
-from retrainer.core.records.models import Lineage, ModelVersion, original, version_from, version_judged_as
+from retrainer.core.records.models import (
+    Approval,
+    Lineage,
+    ModelVersion,
+    Release,
+    original,
+    version_from,
+    version_judged_as,
+)
 from retrainer.core.records.monitoring import Alarm, Health, Measurement, MonitorResult, OddColumn, Period
 from retrainer.core.records.new_rows import ChampionOnNewRows, Finding, NewRows
 from retrainer.core.records.resources import Asset, Code, Compute, Environment, Packages, Target
@@ -42,9 +51,12 @@ __all__ = [
     "FALLBACK_TAG",
     "FITTING_STEPS",
     "PREDICTING_STEPS",
+    "Action",
     "Alarm",
+    "Approval",
     "Asset",
     "BatchResult",
+    "Candidate",
     "ChampionOnNewRows",
     "Code",
     "ColumnProfile",
@@ -52,6 +64,7 @@ __all__ = [
     "Compute",
     "Connection",
     "Dataset",
+    "Decided",
     "Deployed",
     "Deployment",
     "Endpoint",
@@ -78,6 +91,7 @@ __all__ = [
     "Profile",
     "Promotion",
     "Record",
+    "Release",
     "Resumption",
     "Run",
     "Serving",

@@ -8,12 +8,51 @@ from typing import Self
 from pydantic import Field
 
 from retrainer.core.records.base import Record
-from retrainer.core.records.data import Dataset
+from retrainer.core.records.data import ColumnProfile, Dataset
 from retrainer.core.records.jobs import Job
 from retrainer.core.records.resources import Environment
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.training.catalog.metrics import GOALS, Goal
 from retrainer.training.catalog.objective import OwnMetric
+
+
+class Approval(Record):
+    """A person's decision on a challenger that passed the gate.
+
+    Attributes:
+        approved: False if they rejected it.
+        by: Who, as they or their login gave it.
+        at: When.
+        reason: Why, if they said.
+        format: The version of this record.
+    """
+
+    format: int = 1
+    approved: bool
+    by: str
+    at: datetime
+    reason: str = ""
+
+
+class Release(Record):
+    """Where a released model came from, with what monitoring would otherwise read from its jobs.
+
+    Attributes:
+        name: The model's name there.
+        version: Its version there.
+        workspace: That workspace, in words.
+        source: The job or trial that saved it there.
+        importance: The share by which shuffling each column raised the loss.
+        predictions: The distribution of its predictions of the holdout.
+    """
+
+    format: int = 1
+    name: str
+    version: int
+    workspace: str
+    source: str
+    importance: dict[str, float] = Field(default_factory=dict)
+    predictions: ColumnProfile | None = None
 
 
 class Lineage(Record):
@@ -43,6 +82,9 @@ class Lineage(Record):
         threshold: The probability from which it calls a row positive, if it holds one.
         function: The user's function, as it was when `metric` was measured with it.
         skill: Its score on the holdout, from 0 for a constant to 1 for a perfect model. None if not kept.
+        approval: With `promote.approval`, who approved it.
+        release: For a model from another workspace, its origin. Its jobs and its data are not here.
+        note: For a rollback, who asked for it and why, if that is known.
     """
 
     source: str
@@ -67,6 +109,9 @@ class Lineage(Record):
     threshold: float | None = None
     function: OwnMetric | None = None
     skill: float | None = None
+    approval: Approval | None = None
+    release: Release | None = None
+    note: str = ""
 
     @property
     def goal(self) -> Goal | None:

@@ -9,7 +9,7 @@ from retrainer.core.records.data import Dataset
 from retrainer.core.records.jobs import Work
 from retrainer.core.records.models import Lineage, ModelVersion
 
-Outcome = Literal["promoted", "kept", "inconclusive", "incomparable", "unchanged"]
+Outcome = Literal["promoted", "kept", "inconclusive", "incomparable", "unchanged", "awaiting_approval"]
 
 
 class Comparison(Record):
@@ -124,9 +124,11 @@ class Promotion(Record):
         outcome: The verdict's, or `unchanged` if another run has already acted on the same one.
         reason: Why, in words.
         champion: The champion afterwards.
+        repeated: An earlier run has told people of this outcome.
     """
 
     judgement: Judgement
     outcome: Outcome
     reason: str
     champion: ModelVersion | None
+    repeated: bool = False

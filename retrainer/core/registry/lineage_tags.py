@@ -16,7 +16,8 @@ def version_description(lineage: Lineage) -> str:
     facts = [describe_score(lineage) + " on the holdout" * bool(lineage.holdout)]
     facts += [f"trained on {describe_rows_seen(lineage)}"] if lineage.data.task else []
     origin = describe_origin(lineage)
-    return f"{(origin if lineage.restores else f'promoted {origin}').capitalize()}: {', '.join(facts)}."
+    how = origin if lineage.restores else f"promoted {origin}"
+    return f"{how[0].upper()}{how[1:]}: {', '.join(facts)}."
 
 
 def lineage_tags(lineage: Lineage) -> dict[str, str]:
@@ -40,6 +41,7 @@ def lineage_tags(lineage: Lineage) -> dict[str, str]:
         "retrainer.metric": lineage.metric,
         **({"retrainer.positive": lineage.data.positive} if lineage.data.positive else {}),
         **({} if lineage.threshold is None else {"retrainer.threshold": repr(lineage.threshold)}),
+        **({"retrainer.approval": lineage.approval.model_dump_json()} if lineage.approval else {}),
         "retrainer.validation": json.dumps(lineage.validation),
         "retrainer.flow_run": lineage.flow_run,
         **{HOLDOUT_PREFIX + metric: repr(score) for metric, score in lineage.holdout.items()},

@@ -1,7 +1,6 @@
-"""A person's own choice of champion: a job's model, or an earlier version."""
+"""A person's own choice of champion: a job's model."""
 
 import uuid
-from collections.abc import Sequence
 
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.errors import UsageError
@@ -13,7 +12,10 @@ from retrainer.core.jobs.attempts import history_of, submit_or_attach
 from retrainer.core.jobs.objective import built_in_metric
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import refitting_request, scoring_request
-from retrainer.core.records import Lineage, ModelVersion, Run, Work, original, version_judged_as
+from retrainer.core.records import Lineage, ModelVersion, Run, Work, version_judged_as
+from retrainer.core.registry.rollback import follow_alias, restore
+from retrainer.core.registry.rollback import predecessor as predecessor
+from retrainer.core.registry.rollback import roll_back as roll_back
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 from retrainer.training.catalog.metrics import FALLBACK_METRIC
@@ -23,9 +25,10 @@ _JOBS = "`retrainer job list` shows the jobs. A trial is called <sweep>_<number>
 
 def promote(workspace: Workspace, spec: Spec, name: str) -> tuple[ModelVersion, bool]:
     """Registers the model of a training job, a trial or a sweep's best trial. False if it is the champion."""
+    follow_alias(workspace, spec.name)
     lineage, versions = _lineage_of(workspace, spec, name), workspace.models.versions(spec.name)
     if earlier := version_judged_as(lineage.source, versions):
-        return _restore(workspace, earlier, versions)
+        return restore(workspace, earlier, versions)
     lineage = _with_model(workspace, lineage)
     return workspace.models.add(spec.name, lineage, after=versions[-1].version if versions else None), True
 
@@ -43,46 +46,6 @@ def _with_model(workspace: Workspace, lineage: Lineage) -> Lineage:
         workspace.jobs, submit_or_attach(workspace.jobs, request, Run(id=str(uuid.uuid4())))
     ).job
     return lineage.model_copy(update={"refitted_by": job.name, "jobs": (*lineage.jobs, job.name)})
-
-
-def roll_back(workspace: Workspace, name: str, to: int | None) -> tuple[ModelVersion, bool]:
-    versions = workspace.models.versions(name)
-    if not versions:
-        raise UsageError(f"{name} has no registered model yet.", "Train one with `retrainer run`.")
-    wanted = (
-        predecessor(versions) if to is None else next((each for each in versions if each.version == to), None)
-    )
-    if wanted is None:
-        cause = (
-            f"{name} has no version {to}."
-            if to is not None
-            else f"No model of {name} came before the champion's."
-        )
-        raise UsageError(cause, "`retrainer model list` shows the versions, and --to picks one.")
-    return _restore(workspace, wanted, versions)
-
-
-def predecessor(versions: Sequence[ModelVersion]) -> ModelVersion | None:
-    """What the champion's model replaced when it first won. So each rollback steps further back."""
-    first = original(versions[-1], versions).version
-    return next((original(each, versions) for each in reversed(versions) if each.version < first), None)
-
-
-def _restore(
-    workspace: Workspace, wanted: ModelVersion, versions: Sequence[ModelVersion]
-) -> tuple[ModelVersion, bool]:
-    wanted, champion = original(wanted, versions), versions[-1]
-    if wanted == original(champion, versions):
-        return champion, False
-    if wanted.lineage is None:
-        raise UsageError(
-            f"retrainer did not register version {wanted.version}, so it cannot register it again.",
-            "Choose another with --to.",
-        )
-    again = {"restores": wanted.version, "replaces": champion.version, "by_hand": True, "flow_run": ""}
-    return workspace.models.add(
-        wanted.name, wanted.lineage.model_copy(update=again), after=champion.version
-    ), True
 
 
 def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:

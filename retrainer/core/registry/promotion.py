@@ -4,6 +4,8 @@ from retrainer.core.errors import ChampionChangedError
 from retrainer.core.evaluation.evaluate import evaluate_challenger
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Judgement, Promotion, Run, version_from
+from retrainer.core.registry.approval import hold_for_approval
+from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 
@@ -12,6 +14,7 @@ JUDGED_TAG = "retrainer.judged"
 
 def apply_verdict(workspace: Workspace, spec: Spec, judgement: Judgement, run: Run) -> Promotion:
     """Registers a challenger that won. If the champion has changed meanwhile, it is first judged again."""
+    follow_alias(workspace, spec.name)
     while True:
         try:
             return _act(workspace, spec, judgement, run)
@@ -25,6 +28,10 @@ def _act(workspace: Workspace, spec: Spec, judgement: Judgement, run: Run) -> Pr
     verdict, challenger, champion = judgement.verdict, judgement.challenger, judgement.champion
     after = champion.version if champion else None
     if verdict.outcome == "promoted":
+        if spec.promote.approval:
+            if isinstance(held := hold_for_approval(workspace, spec.name, judgement, run), Promotion):
+                return held
+            challenger = held
         version = workspace.models.add(spec.name, challenger, after=after)
         if version.lineage and version.lineage.flow_run == run.id:
             return Promotion(judgement=judgement, outcome="promoted", reason=verdict.reason, champion=version)

@@ -8,6 +8,7 @@ from pathlib import Path
 from retrainer.core import formatting
 from retrainer.core.monitoring.store import latest_findings
 from retrainer.core.records import ModelVersion, MonitorResult, original
+from retrainer.core.registry.candidates import candidates, waiting_among
 from retrainer.core.report.links import HISTORY_FILE, links_of, reports_folder
 from retrainer.core.report.runs import FailedRun, runs_of
 from retrainer.core.report.writing import template
@@ -48,6 +49,7 @@ def history_page(workspace: Workspace, home: Path, spec: Spec) -> str:
     last = next((each for each in reversed(runs) if isinstance(each, RunResult)), None)
     status, reason = _health(spec, versions, findings, last)
     chart = chart_of(versions, findings, now)
+    asked = candidates(workspace.approvals, spec.name)
     return template("history.html").render(
         name=spec.name,
         champion=versions[-1] if versions else None,
@@ -62,6 +64,11 @@ def history_page(workspace: Workspace, home: Path, spec: Spec) -> str:
         ],
         chart=chart and base64.b64encode(chart).decode(),
         links=links_of(home, spec.name, last),
+        waiting=waiting_among(asked),
+        rejected=[each for each in asked if each.decision and not each.decision.approved],
+        released={
+            file.parent.name for file in reports_folder(home, spec.name).glob("*-release-*/report.html")
+        },
         formatting=formatting,
         now=now,
     )

@@ -47,6 +47,7 @@ def headline(name: str, result: RunResult) -> str:
         "kept": f"Kept: the challenger did not win, so {stays}.",
         "inconclusive": f"Inconclusive: the challenger's lead is not proven, so {stays}.",
         "incomparable": f"Incomparable: the two models cannot be judged fairly, so {stays}.",
+        "awaiting_approval": f"Awaiting approval: the challenger has passed the gate. For now, {stays}.",
         "unchanged": f"Unchanged: there was nothing new to judge, so {stays}.",
     }[result.outcome]
 

@@ -64,7 +64,9 @@ def test_the_verdict(ours, theirs, promote, outcome, reason):
 def test_a_worse_model_is_never_promoted():
     source = random.Random(0)
     for seed in range(150):
-        metric, when = source.choice(list(BY_TASK["classification"])), source.choice(["better", "not_worse"])
+        # These rows have no costs.
+        metric = source.choice([name for name in BY_TASK["classification"] if name != "cost"])
+        when = source.choice(["better", "not_worse"])
         pair = model(source.uniform(0.8, 1.5), seed), model(source.uniform(0.8, 1.5), seed + 999)
         floor = 9 if GOALS[metric] == "minimize" else 0
         found = verdict(*pair, metric=metric, when=when, floor=floor, confidence=source.uniform(0.5, 1))

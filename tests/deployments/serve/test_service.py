@@ -15,6 +15,7 @@ import psutil
 import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
+from retrainer.core.registry.approval import approve
 from tests.project import Project, customers, eventually, grid, need
 from tests.serving import Service, all_runs
 
@@ -28,10 +29,13 @@ CHROMIUM_FLAGS = [
 @pytest.fixture(scope="module")
 def team(tmp_path_factory, warm_variables, migrated_prefect):
     root = tmp_path_factory.mktemp("team")
-    projects = {name: Project(root / "my projét", name=name) for name in ("manual", "nightly", "watched")}
+    projects = {
+        name: Project(root / "my projét", name=name) for name in ("manual", "nightly", "watched", "approved")
+    }
     sections = {
         "manual": {"sweep": grid(0, 1)},
         "nightly": {},
+        "approved": {"threshold": 1, "promote": {"approval": True}},
         "watched": {
             "data": {"path": "parts", "target": "churn"},
             "triggers": {"new_data": {"poll_seconds": 1, "settle_seconds": 3}},
@@ -45,6 +49,14 @@ def team(tmp_path_factory, warm_variables, migrated_prefect):
     service = Service(list(projects.values()), variables=warm_variables)
     yield SimpleNamespace(service=service, **projects)
     service.kill()
+
+
+def submitted(page):
+    with page.expect_response(lambda response: "create_flow_run" in response.url) as reply:
+        page.get_by_role("button", name="Submit").click()
+    # A busy SQLite answers 503, and a person would click again.
+    assert reply.value.ok or reply.value.status == 503, reply.value.text()
+    return reply.value.ok
 
 
 def ended(runs):
@@ -107,15 +119,7 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
         page.wait_for_timeout(1000)
         page.get_by_role("tab", name="JSON").click()
         expect(page.get_by_text("threshold=0.1")).to_be_visible(timeout=60_000)
-
-        def submitted():
-            with page.expect_response(lambda response: "create_flow_run" in response.url) as reply:
-                page.get_by_role("button", name="Submit").click()
-            # A busy SQLite answers 503, and a person would click again.
-            assert reply.value.ok or reply.value.status == 503, reply.value.text()
-            return reply.value.ok
-
-        eventually(submitted)
+        eventually(lambda: submitted(page))
         # An open page polls and draws, which slows the run.
         page.goto("about:blank")
 
@@ -146,6 +150,52 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
     (version,) = team.manual.versions()
     assert (version.lineage.data.rows, version.lineage.inputs) == (240, {"threshold": 0.1})
     assert team.manual.jobs("sweep") == []
+
+
+@pytest.mark.slow
+def test_an_approval_and_a_rollback_are_clicked_in_the_ui_and_a_moved_alias_is_followed(team):
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(chromium, "Chromium")
+    project, service = team.approved, team.service
+    runs, decisions = service.runs("approved"), service.runs("approved.decide")
+
+    def train(*overrides):
+        count = len(ended(runs))
+        runs.client.create_flow_run_from_deployment(runs.deployment, parameters={"overrides": overrides})
+        return eventually(lambda: ended(runs)[count:], pause=1)[0].state.name
+
+    def click(action, **fields):
+        count = len(ended(decisions))
+        page.goto(service.links["approved.decide"])
+        page.get_by_role("button", name="Run", exact=True).first.click()
+        page.get_by_text("Custom run").click()
+        page.get_by_role("tabpanel", name="Form").get_by_role("button").filter(
+            has_not_text=re.compile("^$")
+        ).first.click()
+        page.get_by_role("option", name=action).click()
+        for name, text in fields.items():
+            page.get_by_role("textbox", name=name.replace("_", " ")).fill(text)
+        # The form passes its values on a moment after the last key.
+        page.wait_for_timeout(1500)
+        eventually(lambda: submitted(page))
+        page.goto("about:blank")
+        return eventually(lambda: ended(decisions)[count:], pause=1)[0].state.name
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
+        page.set_default_timeout(120_000)
+        assert (train(), project.versions()) == ("AwaitingApproval", [])
+        assert click("approve", Your_name="risk team", Reason="as agreed") == "Approved"
+        approval = project.versions()[0].lineage.approval
+        assert (approval.by, approval.reason) == ("risk team", "as agreed")
+        assert train("--set train.inputs.threshold=0") == "AwaitingApproval"
+        approve(project.workspace, "approved", "", "risk team", "")
+        assert click("roll back") == "RolledBack"
+    project.mlflow.set_registered_model_alias("approved", "champion", "2")
+    eventually(lambda: len(ended(decisions)) == 3, pause=1)
+    assert [each.lineage.restores for each in project.versions()] == [None, None, 1, 2]
 
 
 @pytest.mark.slow
@@ -180,7 +230,7 @@ def test_a_configured_server_is_used_and_ctrl_c_is_a_clean_stop(project, deploy)
     service = project.start("serve", "--json")
     printed = "".join(itertools.takewhile(lambda line: line != "}\n", service.stdout)) + "}"
     links = {link["name"]: link["url"] for link in json.loads(printed)["links"]}
-    assert list(links) == ["Prefect", "churn", "churn.history"]
+    assert list(links) == ["Prefect", "churn", "churn.history", "churn.decide"]
     assert links["churn"].endswith(str(deployment.id))
     assert psutil.Process(service.pid).children() == []
     service.send_signal(signal.SIGINT)

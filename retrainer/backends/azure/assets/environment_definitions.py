@@ -111,6 +111,16 @@ def serving_definition(needed: Packages, *, collects: bool = False) -> Environme
     return EnvironmentDefinition(needed.model_copy(update=update), CPU_IMAGE)
 
 
+def scoring_definition(needed: Packages) -> EnvironmentDefinition:
+    """For the jobs of a model that has these needs, and was trained elsewhere."""
+    update = {
+        "python": needed.python or f"={PYTHON}",
+        "support": (*needed.support, PLUGIN.replace("==", ">=")),
+    }
+    _check_installable(needed)
+    return EnvironmentDefinition(needed.model_copy(update=update), CPU_IMAGE)
+
+
 def definition_for(spec: Spec, *, gpu: bool) -> EnvironmentDefinition:
     """For a spec that names no existing environment."""
     section = spec.environment

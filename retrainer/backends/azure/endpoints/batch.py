@@ -45,6 +45,7 @@ class AzureBatch(AzureEndpoints):
             "compute": intended_compute(on_batch_compute(spec)).name,
             "timeout": spec.deploy.batch.timeout,
             "variables": spec.train.environment_variables,
+            **({"keep": spec.deploy.batch.keep} if spec.deploy.batch.keep else {}),
         } | logging_settings(spec)
 
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
@@ -98,7 +99,11 @@ class AzureBatch(AzureEndpoints):
         with tempfile.TemporaryDirectory() as folder:
             copy_code(code, Path(folder))
             Path(folder, SCHEMA_FILE).write_bytes(Datasets(self._session).read_part(data, SCHEMA_FILE))
-            reading = {"reading": asdict(data.preparation.reading), "target": data.preparation.target}
+            reading = {
+                "reading": asdict(data.preparation.reading),
+                "target": data.preparation.target,
+                "keep": spec.deploy.batch.keep,
+            }
             Path(folder, READING_FILE).write_text(json.dumps(reading), encoding="utf-8")
             Path(folder, BASELINE_FILE).write_text(json.dumps(asdict(baseline)), encoding="utf-8")
             write_logging(spec, model, Path(folder))

@@ -39,7 +39,7 @@ from retrainer.core.jobs.polling import ACCESS_REMEDY, SILENCE_SECONDS, TAIL_LIN
 from retrainer.core.monitoring.scored_files import warn_of_inputs
 from retrainer.core.records import Compute, JobRequest, JobState, ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
+from retrainer.training.common.files import KEPT_FILE, ROWS_FILE, SCHEMA_FILE
 from retrainer.training.prepare.scoring_rows import clean_rows
 from retrainer.training.reader.parts import parts_of
 from retrainer.training.scoring.predictions import PREDICTIONS_FILE
@@ -81,6 +81,8 @@ class Invocations:
             if line.startswith("Note: "):
                 events.emit(events.Note(line.removeprefix("Note: ")))
         self._blobs.download(results_of(attempt) / PREDICTIONS_FILE, batch.into)
+        if isinstance(data, str) and spec.deploy.batch and spec.deploy.batch.keep:
+            self._blobs.download(results_of(attempt) / KEPT_FILE, batch.into.with_name(KEPT_FILE))
 
     def cancel(self, attempt: str) -> None:
         if job := self._names.find(attempt):

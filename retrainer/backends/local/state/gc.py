@@ -1,4 +1,4 @@
-"""Reclaims disk. What a registered version, a running job or the latest run needs is never removed."""
+"""Reclaims disk. What a version, a waiting challenger, a running job or the latest run needs stays."""
 
 import shutil
 import uuid
@@ -16,6 +16,7 @@ from retrainer.core.errors import RetrainerError
 from retrainer.core.evaluation.challenger import winner
 from retrainer.core.new_rows.job_tags import ACCEPTED_TAG, FLAGGED_TAG
 from retrainer.core.records import Job, Lineage, Record
+from retrainer.core.registry.candidates import candidates
 from retrainer.core.report import latest_result
 from retrainer.core.system.state_dir import MARKER_FILE
 
@@ -49,6 +50,13 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     yield from (("unfinished write", path) for path in layout.staging.glob("*"))
     # From the folders, not MLflow: a full disk may keep its database from opening.
     lineages = [Lineage.model_validate_json(p.read_bytes()) for p in layout.models.glob(f"*/{LINEAGE_FILE}")]
+    # The newest that was approved too, in case a crash kept it from being registered.
+    newest = (
+        each
+        for folder in layout.approvals.glob("*/")
+        for each in candidates(workspace.approvals, folder.name)[-1:]
+    )
+    lineages += [each.lineage for each in newest if each.decision is None or each.decision.approved]
     jobs = workspace.jobs.list()
     active = {
         job.name for job in jobs if not job.finished or _has_processes(JobFolder(layout.jobs / job.name))

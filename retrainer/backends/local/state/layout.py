@@ -32,6 +32,7 @@ class Layout:
         self.jobs = home / "jobs"
         self.checkpoints = home / "checkpoints"
         self.models = home / "models"
+        self.approvals = home / "approvals"
         self.endpoints = home / "endpoints"
         self.staging = home / "staging"
         self.artifacts = home / "artifacts"

@@ -7,7 +7,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from retrainer.core.spec.references import environment_reference
-from retrainer.core.spec.sections.base import Count, DataPath, LocalPath, Seconds, Section, Text, problem
+from retrainer.core.spec.sections.base import (
+    Count,
+    DataPath,
+    LocalPath,
+    Seconds,
+    Section,
+    Text,
+    Texts,
+    problem,
+)
 from retrainer.core.spec.sections.compute import ComputeChoice
 from retrainer.core.spec.sections.triggers import Schedule
 from retrainer.training.reader.parts import is_pattern, parts_present
@@ -107,6 +116,8 @@ class Batch(Schedule):
     # What its flow scores, and the folder that gets a file for each run.
     input: DataPath | None = None
     output: LocalPath | None = None
+    # The columns that are copied to the output.
+    keep: Texts = ()
 
     @property
     def local_paths(self) -> list[Path]:

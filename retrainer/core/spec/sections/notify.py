@@ -7,7 +7,9 @@ from pydantic import Field, field_validator
 
 from retrainer.core.spec.sections.base import Section, Texts, nearest, problem
 
-Kind = Literal["promoted", "kept", "degraded", "suspect_inputs", "failed", "overdue", "abandoned"]
+Kind = Literal[
+    "promoted", "kept", "awaiting_approval", "degraded", "suspect_inputs", "failed", "overdue", "abandoned"
+]
 
 
 class Notify(Section):

@@ -1,0 +1,71 @@
+"""`model approve` and `model reject`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retrainer.cli.commands.deploy import describe
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
+from retrainer.cli.output import print_json, say
+
+if TYPE_CHECKING:
+    from retrainer.core.records import Action
+
+Challenger = Annotated[
+    str, typer.Argument(metavar="[JOB]", help="The challenger whose report you read.", show_default=False)
+]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
+By = Annotated[str, typer.Option(metavar="NAME", help="Who decides, if not your login.", show_default=False)]
+
+
+def approve(
+    job: Challenger = "",
+    reason: Reason = "",
+    by: By = "",
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Register and deploy the challenger that awaits approval."""
+    _decide("approve", spec, workspace, as_json=as_json, challenger=job, reason=reason, by=by)
+
+
+def reject(
+    job: Challenger = "",
+    reason: Reason = "",
+    by: By = "",
+    spec: SpecFile = DEFAULT_SPEC,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn down the challenger that awaits approval."""
+    _decide("reject", spec, workspace, as_json=as_json, challenger=job, reason=reason, by=by)
+
+
+def _decide(
+    action: "Action",
+    spec: Path,
+    workspace: str | None,
+    *,
+    as_json: bool,
+    challenger: str,
+    reason: str,
+    by: str,
+) -> None:
+    from retrainer.cli.display import PlainLines
+    from retrainer.core.events import listening
+    from retrainer.core.spec import load_spec
+    from retrainer.core.system.state_dir import connection_for
+    from retrainer.deployments.run_once import from_a_command
+    from retrainer.flows import decide
+
+    connection = connection_for(loaded := load_spec(spec, workspace=workspace))
+    with open_connection(connection).in_use(), listening(PlainLines()), from_a_command(connection.home):
+        decided = decide(action, str(loaded.file), reason, by, challenger, None, workspace)
+    if as_json:
+        print_json(decided.model_dump(mode="json"))
+        return
+    say(decided.message)
+    if decided.deployed:
+        describe(decided.deployed)

@@ -1,0 +1,147 @@
+"""Makes a version the champion of another workspace, which needs nothing of this one afterwards.
+
+All that is copied is named by the model, and the version is added last. So a release can be repeated at any
+point.
+"""
+
+import csv
+import json
+import math
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from retrainer.core.deploying.verification import SAMPLE_FILE, sample_for
+from retrainer.core.errors import UsageError
+from retrainer.core.events import Note, emit
+from retrainer.core.formatting import describe_connection
+from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.monitoring.assessment import expectation_of
+from retrainer.core.monitoring.baseline import importance_of, usual_predictions
+from retrainer.core.records import Lineage, ModelVersion, Release, Run, SplitAudit, original, version_from
+from retrainer.core.registry.rollback import follow_alias, restore
+from retrainer.core.report.links import reports_folder
+from retrainer.core.report.runs import runs_of
+from retrainer.core.result import RunResult
+from retrainer.core.spec import Spec
+from retrainer.core.system.atomic_files import file_digest, replacing
+from retrainer.core.system.state_dir import connection_for, home_beside
+from retrainer.core.workspace import Workspace
+from retrainer.training.common.files import HOLDOUT_FILE, SCHEMA_FILE
+
+_REPORT_FILE = "report.html"
+# A registry's own records of a version, and what loading a model leaves behind.
+_NOT_THE_MODEL = shutil.ignore_patterns("retrainer-*.json", "__pycache__")
+
+
+def release(
+    source: Workspace, spec: Spec, target: Workspace, to: Spec, number: int | None, run: Run
+) -> tuple[ModelVersion, bool]:
+    """The target's champion afterwards. False if it was this model already."""
+    version = _chosen(source, spec, number)
+    model = version.lineage
+    assert model is not None
+    if any(
+        (each.created, each.lineage) == (version.created, model) for each in target.models.versions(to.name)
+    ):
+        raise UsageError(f"{to.file.name} has the same name and workspace.", "Give it another of either.")
+    follow_alias(target, to.name)
+    files = source.models.fetch(version)
+    # The model's own file has a random id, so two workspaces that name a job alike give two names here.
+    origin = model.release.source if model.release else model.source
+    name = f"{to.name}-release-{digest([origin, file_digest(files / 'MLmodel')])}-1"
+    versions = target.models.versions(to.name)
+    with tempfile.TemporaryDirectory() as scratch:
+        (parts := Path(scratch, "parts")).mkdir()
+        _copy_report(spec, model, to, name, parts)
+        if earlier := version_from(name, versions):
+            assert earlier.lineage is not None
+            # This completes a registration that a crash cut short.
+            target.models.add(to.name, earlier.lineage, after=None)
+            return restore(target, earlier, versions, "released again")
+        lineage = _travelling(source, spec, version, name, parts, run)
+        environment = target.resources.environment_of(to, files, model.environment)
+        data = target.resources.receive(to, lineage.data, parts)
+        target.models.receive(
+            to.name, name, shutil.copytree(files, Path(scratch, "model"), ignore=_NOT_THE_MODEL)
+        )
+    lineage = lineage.model_copy(
+        update={"data": data, "environment": environment, "tags": model.tags | to.tags}
+    )
+    return target.models.add(to.name, lineage, after=versions[-1].version if versions else None), True
+
+
+def _chosen(workspace: Workspace, spec: Spec, number: int | None) -> ModelVersion:
+    follow_alias(workspace, spec.name)
+    versions = workspace.models.versions(spec.name)
+    if not (found := [each for each in versions if number in (None, each.version)]):
+        what = "registered model yet" if number is None else f"version {number}"
+        raise UsageError(f"{spec.name} has no {what}.", "`retrainer model list` shows the versions.")
+    if (version := original(found[-1], versions)).lineage is None:
+        raise UsageError(
+            f"retrainer did not register version {version.version}, so its environment is unknown.",
+            "Choose another with --version.",
+        )
+    return version
+
+
+def _travelling(
+    workspace: Workspace, spec: Spec, version: ModelVersion, name: str, parts: Path, run: Run
+) -> Lineage:
+    """The lineage less all that points into this workspace. Writes the parts that stand in for its data."""
+    model, skill, data = version.lineage, None, {}
+    assert model is not None
+    if model.data.task:
+        _write_sample(workspace, spec, model, parts, run)
+        expected = expectation_of(workspace.resources, model)
+        skill = expected.skill if expected and math.isfinite(expected.skill) else None
+    if profile := model.data.profile:
+        # Those are hashes of rows.
+        data["profile"] = profile.model_copy(update={"checkpoints": {}, "witnesses": SplitAudit()})
+    origin = Release(
+        name=spec.name,
+        version=version.version,
+        workspace=describe_connection(connection_for(spec)) if spec.workspace != "local" else "local",
+        source=model.release.source if model.release else model.source,
+        importance=importance_of(workspace.jobs, model),
+        predictions=usual_predictions(workspace.jobs, model),
+    )
+    unlinked = {
+        "id": name,
+        "uri": "",
+        "job": "",
+        "new_rows": None,
+        "taken": None,
+        "warnings": (),
+        "notes": (),
+    }
+    gone = {"jobs": (), "run_id": None, "refitted_by": None, "drifted_from": None, "flow_run": ""}
+    own = {"source": name, "release": origin, "skill": skill, "by_hand": True}
+    return model.model_copy(update=gone | own | {"data": model.data.model_copy(update=unlinked | data)})
+
+
+def _write_sample(workspace: Workspace, spec: Spec, model: Lineage, parts: Path, run: Run) -> None:
+    """The held-out rows that a rollout checks, with only the model's inputs, and no label."""
+    (parts / SCHEMA_FILE).write_text(workspace.resources.schema(model.data), encoding="utf-8")
+    sample = sample_for(workspace, spec, model, run).of_columns(model.data.features)
+    (parts / SAMPLE_FILE).write_text(json.dumps(asdict(sample)), encoding="utf-8")
+    # Monitoring reads this to see whether its key names one row.
+    with (parts / HOLDOUT_FILE).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([sample.columns, *sample.rows])
+
+
+def _copy_report(spec: Spec, model: Lineage, to: Spec, name: str, parts: Path) -> None:
+    """Into the target's storage, and among its reports on this machine."""
+    home, judged = home_beside(spec.file), model.judged.source
+    runs = [
+        each for each in runs_of(home, spec.name) if isinstance(each, RunResult) and each.source == judged
+    ]
+    folders = [each.report.parent.name for each in runs if each.outcome != "unchanged"] or [model.source]
+    if not (report := reports_folder(home, spec.name) / folders[-1] / _REPORT_FILE).is_file():
+        emit(Note("The model's report is not on this machine, so the release goes without it."))
+        return
+    shutil.copyfile(report, parts / _REPORT_FILE)
+    (folder := reports_folder(home_beside(to.file), to.name) / name).mkdir(parents=True, exist_ok=True)
+    with replacing(folder / _REPORT_FILE) as draft:
+        shutil.copyfile(report, draft)

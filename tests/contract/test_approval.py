@@ -1,0 +1,106 @@
+"""A winner waits for a person, on each workspace."""
+
+import json
+
+import pytest
+
+from retrainer.core.errors import UsageError
+from retrainer.core.registry import approval
+from retrainer.core.registry.candidates import candidates
+from retrainer.flows import decide, retrain
+from tests.endpoints import Client
+from tests.project import azure_in_soak
+
+pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
+
+
+def challenge(project, threshold):
+    return project.run(f"train.inputs.threshold={threshold}")
+
+
+@pytest.mark.slow
+def test_a_winner_waits_and_approval_registers_and_deploys_it_once(anywhere, cli, inbox, monkeypatch):
+    def model(*words):
+        code, output, errors = cli("model", *words, "--json", "--spec", anywhere.spec_file)
+        return json.loads(output) if code == 0 else errors
+
+    anywhere.write_script(promote={"approval": True}, deploy={"online": True}, notify={"webhook": inbox.url})
+    assert "No challenger of" in model("approve")
+    state = retrain(anywhere.spec_file, return_state=True)
+    waiting = state.result()
+    assert (state.name, state.is_completed(), waiting.outcome) == (
+        "AwaitingApproval",
+        True,
+        "awaiting_approval",
+    )
+    assert (anywhere.run().outcome, anywhere.versions(), waiting.deployed) == ("awaiting_approval", [], None)
+    ((_, sent),) = inbox.received
+    assert (sent["event"], waiting.report.as_uri() in sent["text"]) == (
+        "retrainer.model.awaiting_approval",
+        True,
+    )
+
+    # As if it had died between recording the decision and registering.
+    with monkeypatch.context() as patch:
+        patch.setattr(type(anywhere.workspace.models), "add", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            approval.approve(anywhere.workspace, anywhere.name, "", "risk team", "looks\nright")
+    first, again = model("approve", waiting.source), model("approve", "--reason", "another")
+    assert [
+        (each["version"], each["added"], each["deployed"]["online"]["changed"]) for each in (first, again)
+    ] == [
+        (1, True, True),
+        (1, False, False),
+    ]
+    (listed,) = model("list")
+    assert (listed["approval"]["by"], listed["approval"]["reason"]) == ("risk team", "looks right")
+    assert "was approved by risk team" in model("reject")
+    assert (anywhere.run().outcome, Client(anywhere, cli).answer()) == ("unchanged", ["yes"])
+    assert inbox.events() == ["retrainer.model.awaiting_approval", "retrainer.model.promoted"]
+
+
+@pytest.mark.slow
+@azure_in_soak
+def test_a_stale_or_rejected_challenger_is_never_shipped_and_gc_keeps_what_waits(anywhere, cli):
+    file = anywhere.spec_file
+    anywhere.write_script()
+    challenge(anywhere, 1.5)
+    challenge(anywhere, 1)
+    anywhere.change_spec(promote={"approval": True})
+    older, newer = challenge(anywhere, 0.3), challenge(anywhere, 0)
+    with pytest.raises(UsageError, match=f"A newer challenger, {newer.source}"):
+        decide("approve", file, challenger=older.source)
+    assert decide("roll back", file, "too bold", "ops").version == 3
+    with pytest.raises(UsageError, match="The champion has changed"):
+        decide("approve", file)
+    assert challenge(anywhere, 0).outcome == "awaiting_approval"
+    rejected = decide("reject", file, "<b>not now</b>")
+    assert (rejected.challenger, rejected.approval.approved) == (newer.source, False)
+    again = challenge(anywhere, 0)
+    assert (again.outcome, "rejected by" in again.reason, len(anywhere.versions())) == ("unchanged", True, 3)
+
+    assert challenge(anywhere, 0.3).outcome == "awaiting_approval"
+    assert challenge(anywhere, 5).outcome == "kept"
+    assert anywhere.kind != "local" or cli("gc", "--spec", file)[0] == 0
+    assert (decide("approve", file).version, anywhere.versions()[-1].lineage.source) == (4, older.source)
+    assert len(candidates(anywhere.workspace.approvals, anywhere.name)) == 4
+    page = (anywhere.home / "reports" / anywhere.name / "history.html").read_text()
+    assert all(text in page for text in ("&lt;b&gt;not now", "by ops: too bold", "and approved by"))
+
+
+def test_the_first_of_two_decisions_stands(anywhere):
+    store = anywhere.workspace.approvals
+    with anywhere.workspace.in_use():
+        for text in ("first", "second"):
+            store.create(anywhere.name, "1.job.decided.json", text)
+    assert (store.files(anywhere.name), store.files("other")) == ({"1.job.decided.json": b"first"}, {})
+
+
+def test_under_never_the_verdict_says_what_the_gate_would_have_done(project):
+    project.write_script(promote={"when": "never"})
+    good, useless = challenge(project, 0), challenge(project, 9)
+    assert good.reason.endswith("Otherwise the gate would have promoted it: there was no champion.")
+    assert (good.outcome, "would have turned it down: it has learned nothing" in useless.reason) == (
+        "kept",
+        True,
+    )
