@@ -63,7 +63,7 @@ def test_a_winner_waits_and_approval_registers_and_deploys_it_once(anywhere, cli
 @azure_in_soak
 def test_a_stale_or_rejected_challenger_is_never_shipped_and_gc_keeps_what_waits(anywhere, cli):
     file = anywhere.spec_file
-    anywhere.write_script()
+    anywhere.write_script(promote={"when": "always"})
     challenge(anywhere, 1.5)
     challenge(anywhere, 1)
     anywhere.change_spec(promote={"approval": True})

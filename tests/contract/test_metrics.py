@@ -81,7 +81,7 @@ def test_with_costs_everything_decides_by_one_threshold(anywhere, cli):
     )
     held = write(
         anywhere,
-        {"costs": costs, "threshold": 0.5},
+        {"costs": costs, "threshold": 0.7, "when": "always"},
         monitor={"key": "ticket", "labels": "labels.csv", "period": "month"},
     )
     plain = anywhere.run()
@@ -113,7 +113,7 @@ def test_a_function_of_ones_own_is_run_by_jobs_and_an_edit_judges_again_without_
         each = np.where(answers == "fraud", np.where(rows.churn == "fraud", 5, -1), 0)
         return np.average(each, weights=rows.amount)
 
-    promote = {"metric": "metrics.py:profit", "goal": "maximize", "threshold": 0.4}
+    promote = {"metric": "metrics.py:profit", "goal": "maximize", "threshold": 0.7}
     held = write(anywhere, promote, monitor={"key": "ticket", "labels": "labels.csv", "period": "month"})
     file = anywhere.folder / "metrics.py"
     for factor, said in (("float('nan')", "returned nan"), ("{}['x']", "raised KeyError")):

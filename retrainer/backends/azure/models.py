@@ -86,7 +86,7 @@ class AzureModels:
 
     def _create(self, name: str, number: int, lineage: Lineage) -> None:
         if lineage.release:
-            path = str(_received(name, lineage.source) / "")
+            path = str(_received(name, lineage.source))
         elif folder := model_folder(self._blobs, lineage.source):
             # This form makes Azure link the version with its job.
             path = f"azureml://jobs/{lineage.source}/outputs/artifacts/paths/{folder}/"

@@ -19,7 +19,7 @@ _SUBJECTS = {
     "trainer": "the trainer",
     "task": "the task",
     "sweep": "the sweep",
-    "objective": "what a good model is",
+    "objective": "the metric, the costs or the threshold",
 }
 _KINDS = {"inputs": "input", "packages": "package", "variables": "environment variable"}
 

@@ -23,7 +23,7 @@ _AGAIN = "Nothing was registered. `retrainer run` judges it against today's cham
 
 
 def hold_for_approval(workspace: Workspace, name: str, judgement: Judgement, run: Run) -> Promotion | Lineage:
-    """What became of a winner. If it has been approved, as before a crash, this is the lineage to register."""
+    """What became of a winner. If it was approved before a crash, this is the lineage to register."""
     challenger, champion, store = judgement.challenger, judgement.champion, workspace.approvals
     after, versions = champion.version if champion else None, workspace.models.versions(name)
     if (versions[-1].version if versions else None) != after:
