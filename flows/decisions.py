@@ -61,7 +61,7 @@ def decide(
 @flow(name="decide", persist_result=False)
 def decide_unattended(
     action: Literal["approve", "reject", "roll back"],
-    your_name: str = "",
+    your_name: str,
     reason: str = "",
     challenger: str = "",
     version: int = 0,
@@ -79,10 +79,10 @@ def decide_unattended(
     def work(run: FlowRun) -> Decided:
         # Only Prefect Cloud knows who has started a run.
         known = run.created_by.display_value if run.created_by and run.created_by.type == "USER" else None
-        if not (by := known or your_name.strip()) and action != "roll back":
+        if not (by := known or your_name.strip()):
             raise UsageError("A decision records who made it.", "Nothing was decided. Fill in Your name.")
         spec = served_spec(doing=DECIDING)
-        return _decide(spec, action, by or "the form in Prefect", reason, challenger.strip(), version or None)
+        return _decide(spec, action, by, reason, challenger.strip(), version or None)
 
     return unattended(work)
 

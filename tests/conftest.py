@@ -62,6 +62,9 @@ def pytest_collection_modifyitems(items):
         place = item.callspec.params.get("anywhere") if hasattr(item, "callspec") else None
         needs = {*item.fixturenames, place}
         lane = next((lane for fixture, lane in LANES.items() if fixture in needs), None)
+        if lane == "azure" and item.path.parent.name in ("contract", "flows"):
+            # In one lane, the tests on the stand-in would outlast all the others.
+            lane = "azure-contract"
         if needs & INTEGRATION:
             item.add_marker(pytest.mark.integration)
         if lane and not item.get_closest_marker("xdist_group"):

@@ -92,7 +92,11 @@ class ServedSpec:
             deciding = self._client.read_deployment_by_name(f"{DECIDING.flow.name}/{self.name}")
             self._client.create_flow_run_from_deployment(
                 deciding.id,
-                parameters={"action": "roll back", "version": chosen},
+                parameters={
+                    "action": "roll back",
+                    "your_name": "a move of MLflow's alias",
+                    "version": chosen,
+                },
                 idempotency_key=f"{deciding.id} alias {chosen} after {self._champion.version}",
             )
         champion = next(reversed(self.workspace.models.versions(self.name)), None)

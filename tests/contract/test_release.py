@@ -52,7 +52,7 @@ def production(request, tmp_path):
     made.stop() if request.param == "local" else None
 
 
-ON_AZURE = [pytest.mark.azure, pytest.mark.xdist_group("azure")]
+ON_AZURE = [pytest.mark.azure, pytest.mark.xdist_group("azure-contract")]
 
 
 @pytest.mark.parametrize(

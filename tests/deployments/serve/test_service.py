@@ -171,9 +171,7 @@ def test_an_approval_and_a_rollback_are_clicked_in_the_ui_and_a_moved_alias_is_f
         page.goto(service.links["approved.decide"])
         page.get_by_role("button", name="Run", exact=True).first.click()
         page.get_by_text("Custom run").click()
-        page.get_by_role("tabpanel", name="Form").get_by_role("button").filter(
-            has_not_text=re.compile("^$")
-        ).first.click()
+        page.get_by_role("button", name="Select Action").click()
         page.get_by_role("option", name=action).click()
         for name, text in fields.items():
             page.get_by_role("textbox", name=name.replace("_", " ")).fill(text)
@@ -192,7 +190,7 @@ def test_an_approval_and_a_rollback_are_clicked_in_the_ui_and_a_moved_alias_is_f
         assert (approval.by, approval.reason) == ("risk team", "as agreed")
         assert train("--set train.inputs.threshold=0") == "AwaitingApproval"
         approve(project.workspace, "approved", "", "risk team", "")
-        assert click("roll back") == "RolledBack"
+        assert click("roll back", Your_name="on call") == "RolledBack"
     project.mlflow.set_registered_model_alias("approved", "champion", "2")
     eventually(lambda: len(ended(decisions)) == 3, pause=1)
     assert [each.lineage.restores for each in project.versions()] == [None, None, 1, 2]
