@@ -125,6 +125,8 @@ _ROWS = {
     "core.auto_sweep": "core.sweeps.auto",
     "core.auto_sweep:compiled": "core.sweeps.auto:compile_auto_sweep",
     "core.bootstrap": "core.evaluation.bootstrap",
+    "core.bootstrap:BUCKETS": "training.catalog.weighted_rows:BUCKETS",
+    "core.bootstrap:RESAMPLES": "training.catalog.weighted_rows:RESAMPLES",
     "core.bootstrap:exact": "core.evaluation.bootstrap:point_score",
     "core.bootstrap:margins": "core.evaluation.bootstrap:confidence_margins",
     "core.challenger": "core.evaluation.challenger",

@@ -51,7 +51,8 @@ def test_a_wrong_spec_is_refused_before_anything_is_created(project, cli, change
         (customers().assign(usage=[f"{n + 1},500" for n in range(300)]), "tags={}", "may group thousands"),
         (customers(), "train.inputs.max_depth=abc", "'max_depth' parameter"),
         (customers(), "data.task=regression", "not numbers"),
-        (customers(), "promote.metric=rmse", "metrics for classification"),
+        (customers(), "promote.metric=rmse", "A metric such as rmse needs numbers"),
+        (customers().assign(churn=lambda rows: rows.usage), "promote.metric=f1", "metrics for regression"),
         (customers(), "sweep.search_space.C={type: randint, upper: 3}", "would change nothing"),
     ],
 )

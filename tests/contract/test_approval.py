@@ -88,6 +88,22 @@ def test_a_stale_or_rejected_challenger_is_never_shipped_and_gc_keeps_what_waits
     assert all(text in page for text in ("&lt;b&gt;not now", "by ops: too bold", "and approved by"))
 
 
+def test_a_challenger_that_the_gate_has_since_turned_down_waits_no_longer(project):
+    project.write_script(promote={"approval": True})
+    assert [project.run(*each).outcome for each in ([], ["promote.floor=0.999"])] == [
+        "awaiting_approval",
+        "kept",
+    ]
+    with pytest.raises(UsageError, match="again, and turned it down"):
+        decide("approve", project.spec_file)
+    for metric in ("f1", "accuracy"):
+        assert project.run(f"promote.metric={metric}").outcome == "awaiting_approval"
+    assert (decide("approve", project.spec_file).added, project.versions()[0].lineage.metric) == (
+        True,
+        "accuracy",
+    )
+
+
 def test_the_first_of_two_decisions_stands(anywhere):
     store = anywhere.workspace.approvals
     with anywhere.workspace.in_use():

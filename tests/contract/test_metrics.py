@@ -70,6 +70,15 @@ def test_f1_is_that_of_the_rare_class_and_the_verdict_names_it(project, cli):
 
 
 @pytest.mark.slow
+def test_a_refit_keeps_the_threshold_that_was_judged(project):
+    project.write_data(payments(3000, 0).assign(day=np.arange(3000) // 30))
+    project.write_spec(split={"time": "day"}, train={"inputs": {"model": "linear"}}, promote={"metric": "f1"})
+    result = project.run()
+    judged = project.workspace.jobs.get(result.source).metrics["threshold"]
+    assert (project.versions()[0].lineage.refit_of, result.threshold) == (result.source, judged)
+
+
+@pytest.mark.slow
 def test_with_costs_everything_decides_by_one_threshold(anywhere, cli):
     def cost(rows, answers):
         each = np.where(rows.churn == answers, 0, np.where(rows.churn == "fraud", 80, 15))

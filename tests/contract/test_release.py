@@ -119,7 +119,11 @@ def test_a_release_survives_a_kill_and_then_stands_alone(origin, production, tmp
 
     # Only the sample that a rollout checks has come along.
     there = stored_text(production)
-    assert sum(key.encode() in there for key in keyed(600, 0).customer_id) == 50
+    assert not any(key.encode() in there for key in keyed(600, 0).customer_id)
+    assert (
+        sum(f"{row.usage},{row.visits},{row.plan}".encode() in there for row in keyed(600, 0).itertuples())
+        == 50
+    )
     shutil.rmtree(source.folder)
     if origin == "azure":
         for name in ("models", "environments", "data"):

@@ -73,7 +73,8 @@ class Labels:
             return InputError(
                 f"The target {name!r} holds values that are not numbers: "
                 f"{listed(self.strays or self.counts, 3)}.",
-                "Correct them, add them to data.na_values, or check data.target and data.task.",
+                "Correct them, add them to data.na_values, or check data.target and data.task. "
+                "A metric such as rmse needs numbers too.",
             )
         if task == "classification" and distinct > min(MAX_CLASSES, self.rows / 2):
             classes = f"over {MAX_CLASSES}" if distinct > MAX_CLASSES else distinct

@@ -87,10 +87,10 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
 
 
 def _objective_warnings(spec: Spec, data: Dataset) -> Iterator[str]:
-    metric, target = spec.promote.metric, data.preparation.target
-    if spec.data.task is None and metric in BY_TASK["regression"] and 0 < data.classes <= _FEW_VALUES:
+    metric, target = spec.regression_metric, data.preparation.target
+    if spec.data.task is None and metric and 0 < data.classes <= _FEW_VALUES:
         yield (
-            f"{target!r} has only {data.classes} values, but promote.metric is {metric}, so the task is "
+            f"{target!r} has only {data.classes} values, but the metric is {metric}, so the task is "
             "regression. Set data.task to say so."
         )
     if spec.train.bundled:

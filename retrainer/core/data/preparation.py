@@ -12,7 +12,6 @@ from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import file_digest
-from retrainer.training.catalog.metrics import BY_TASK
 from retrainer.training.common.cells import folded
 from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, assign_roles
 from retrainer.training.reader.parts import (
@@ -173,7 +172,7 @@ def dataset_from(
 
 def task_for(spec: Spec, champion: ModelVersion | None) -> Task | None:
     """The spec's task, else the champion's, so that new rows cannot flip it. None asks for inference."""
-    if spec.data.task is None and spec.promote.metric in BY_TASK["regression"]:
+    if spec.data.task is None and spec.regression_metric:
         # Ratings from 1 to 5 would otherwise be taken for classes.
         return "regression"
     if spec.data.task is None and champion and champion.lineage:

@@ -36,19 +36,17 @@ def code_for(spec: Spec) -> Code:
         return bundled_code()
     if spec.train.code is None:
         return hash_code({})
-    metric = spec.metric_file
     # Editing the metric must not retrain, unless the script uses it.
-    apart = metric and not re.search(
-        rf"(?m)^\s*(from|import)\b.*\b{re.escape(metric.stem)}\b", _imports(spec)
-    )
-    return folder_code(spec.train.code, leave_out=[*spec.not_code, *([metric] if metric and apart else [])])
+    apart = [spec.metric_file] if spec.metric_file and not _uses(spec, spec.metric_file.stem) else []
+    return folder_code(spec.train.code, leave_out=[*spec.not_code, *apart])
 
 
-def _imports(spec: Spec) -> str:
-    """Without those of libraries' own modules, such as sklearn.metrics."""
-    return re.sub(
-        r"(?m)^\s*(from|import)\s+(sklearn|keras|tensorflow|mlflow)\b.*", "", python_text(spec.train.code)
+def _uses(spec: Spec, module: str) -> bool:
+    """Whether the command or an import names it. Libraries have modules called `metrics` too."""
+    imports = re.findall(
+        r"(?m)^\s*(?:from|import)\s+(?!sklearn|keras|tensorflow|mlflow)(\S.*)", python_text(spec.train.code)
     )
+    return any(re.search(rf"\b{re.escape(module)}\b", each) for each in (str(spec.train.command), *imports))
 
 
 def bundled_code() -> Code:

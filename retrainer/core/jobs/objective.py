@@ -9,6 +9,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import read_text
 from retrainer.training.catalog.metrics import METRICS, default_metric
 from retrainer.training.catalog.objective import Objective, OwnMetric
+from retrainer.training.common.cells import is_number
 
 # It is kept with each version, and may go on a job's command line.
 _MOST_SOURCE = 32_000
@@ -44,6 +45,9 @@ def built_in_metric(spec: Spec, data: Dataset) -> str:
 def threshold_for(spec: Spec, data: Dataset) -> str | float | None:
     """The metric that a threshold should be chosen for, or the spec's own. None leaves the likelier class."""
     if data.positive is None or len(data.labels) > 2 or spec.promote.threshold == 0.5:
+        return None
+    # scikit-learn takes labels such as 0.5 and 1.5 for quantities.
+    if all(map(is_number, data.labels)) and any(float(label) % 1 for label in data.labels):
         return None
     if spec.promote.threshold or data.costs:
         return spec.promote.threshold or "cost"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from retrainer.core.errors import UsageError
@@ -28,6 +28,7 @@ from retrainer.core.spec.sections.sweep import Sweep
 from retrainer.core.sweeps.auto import compile_auto_sweep, folds_for, with_warm_start
 from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
 from retrainer.training.catalog.metrics import GOALS, default_metric
+from retrainer.training.catalog.objective import unpack_objective
 from retrainer.training.dataset.column_roles import find_column
 from retrainer.training.dataset.read_options import Reading
 
@@ -186,7 +187,11 @@ def refit_request(judged: Lineage, training: Work, sweep: Work | None) -> JobReq
     if sweep and (trial := next((each for each in sweep.job.trials if each.name == judged.source), None)):
         request = refitting_request(sweep.request, trial.inputs, request.environment)
     rows = Asset(kind="refit", id=judged.data.id, uri=judged.data.uri)
-    changes = {"assets": request.assets | {"data": rows}, "timeout": training.request.timeout}
+    changes: dict[str, Any] = {"assets": request.assets | {"data": rows}, "timeout": training.request.timeout}
+    if judged.threshold is not None and (word := request.settings.get(OBJECTIVE_SETTING)):
+        # The refit's own validation rows are the holdout.
+        objective = replace(unpack_objective(word), threshold=judged.threshold)
+        changes["settings"] = request.settings | {OBJECTIVE_SETTING: objective.packed()}
     return request.model_copy(
         update=changes | {"step": "refit", "parts": request.parts | {"refit_of": judged.source}}
     )

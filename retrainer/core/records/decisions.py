@@ -19,6 +19,8 @@ class Candidate(Record):
     champion: int | None
     asked: datetime
     decision: Approval | None = None
+    # The gate has judged the challenger before this one again, and turned it down.
+    withdrawn: bool = False
 
     @property
     def name(self) -> str:

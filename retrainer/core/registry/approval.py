@@ -15,7 +15,7 @@ from retrainer.core.records import (
     Run,
     version_from,
 )
-from retrainer.core.registry.candidates import candidates, record_candidate, record_decision
+from retrainer.core.registry.candidates import candidates, record_candidate, record_decision, waiting_among
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.workspace import Workspace
 
@@ -35,7 +35,11 @@ def hold_for_approval(workspace: Workspace, name: str, judgement: Judgement, run
             return Promotion(judgement=judgement, outcome="unchanged", reason=reason, champion=champion)
     asked = Candidate(lineage=challenger, champion=after, asked=datetime.now(UTC))
     last = earlier[-1] if earlier else None
-    if last and (last.lineage.source, last.champion) == (challenger.source, after):
+    if (
+        last
+        and not last.withdrawn
+        and (_as_judged(last.lineage), last.champion) == (_as_judged(challenger), after)
+    ):
         asked = last
     else:
         # Numbered, since a spec that is changed back brings an earlier challenger forward again.
@@ -50,6 +54,18 @@ def hold_for_approval(workspace: Workspace, name: str, judgement: Judgement, run
         champion=champion,
         repeated=asked.lineage.flow_run != run.id,
     )
+
+
+def _as_judged(model: Lineage) -> tuple[object, ...]:
+    return model.source, model.metric, model.function, model.holdout
+
+
+def withdraw(workspace: Workspace, name: str, challenger: Lineage) -> None:
+    """For a challenger that the gate has turned down. Does nothing unless it was waiting."""
+    found = candidates(workspace.approvals, name)
+    if (waiting := waiting_among(found)) and waiting.name == challenger.judged.source:
+        changes = {"number": len(found) + 1, "withdrawn": True, "asked": datetime.now(UTC)}
+        record_candidate(workspace.approvals, name, waiting.model_copy(update=changes))
 
 
 def approve(workspace: Workspace, name: str, challenger: str, by: str, reason: str) -> Decided:
@@ -77,7 +93,7 @@ def approve(workspace: Workspace, name: str, challenger: str, by: str, reason: s
     now = "the champion" if champion == version.version else f"which version {champion} has replaced"
     return Decided(
         action="approve",
-        message=f"{candidate.name} was {describe_approval(decision)}. "
+        message=f"{'Nothing new awaits approval. ' * bool(earlier)}{candidate.name} was {describe_approval(decision)}. "
         f"It is version {version.version} of {name}, {now}.",
         version=champion,
         added=earlier is None,
@@ -109,6 +125,11 @@ def _newest(workspace: Workspace, name: str, wanted: str) -> Candidate:
             f"No challenger of {name} awaits approval.", "Set promote.approval, and run the spec."
         )
     *older, newest = found
+    if newest.withdrawn:
+        raise UsageError(
+            f"Nothing awaits approval: a later run judged {newest.name} again, and turned it down.",
+            "See that run's report.",
+        )
     if wanted in ("", newest.name):
         if (
             not wanted

@@ -33,7 +33,7 @@ def candidates(store: Approvals, name: str) -> list[Candidate]:
 
 def waiting_among(found: Sequence[Candidate]) -> Candidate | None:
     """Only the newest can wait: it has taken the place of those before it."""
-    return found[-1] if found and found[-1].decision is None else None
+    return found[-1] if found and not (found[-1].decision or found[-1].withdrawn) else None
 
 
 def record_candidate(store: Approvals, name: str, candidate: Candidate) -> Candidate:

@@ -9,7 +9,7 @@ from retrainer.core.evaluation.challenger import best_trial, choose_challenger
 from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import history_of, submit_or_attach
-from retrainer.core.jobs.objective import built_in_metric
+from retrainer.core.jobs.objective import built_in_metric, own_metric
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import refitting_request, scoring_request
 from retrainer.core.records import Lineage, ModelVersion, Run, Work, version_judged_as
@@ -83,4 +83,7 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
             lineage = lineage.model_copy(update={"threshold": outputs.threshold})
     metric = built_in_metric(spec, data) if data.task else spec.promote.metric or reported
     metric = FALLBACK_METRIC if metric not in scores and FALLBACK_METRIC in scores else metric
-    return lineage.model_copy(update={"by_hand": True, "holdout": scores, "metric": metric})
+    # With no score on it, but monitoring goes by it.
+    function = own_metric(spec)
+    named = {"metric": function.name if function else metric, "function": function}
+    return lineage.model_copy(update={"by_hand": True, "holdout": scores} | named)

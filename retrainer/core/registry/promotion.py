@@ -4,7 +4,7 @@ from retrainer.core.errors import ChampionChangedError
 from retrainer.core.evaluation.evaluate import evaluate_challenger
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Judgement, Promotion, Run, version_from
-from retrainer.core.registry.approval import hold_for_approval
+from retrainer.core.registry.approval import hold_for_approval, withdraw
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
@@ -42,6 +42,8 @@ def _act(workspace: Workspace, spec: Spec, judgement: Judgement, run: Run) -> Pr
             reason=reason,
             champion=workspace.models.versions(spec.name)[-1],
         )
+    if spec.promote.approval and verdict.outcome != "unchanged":
+        withdraw(workspace, spec.name, challenger)
     if version_from(challenger.source, workspace.models.versions(spec.name)) and (
         verdict.outcome == "unchanged" or not judgement.scoring
     ):

@@ -124,7 +124,10 @@ def _travelling(
 def _write_sample(workspace: Workspace, spec: Spec, model: Lineage, parts: Path, run: Run) -> None:
     """The held-out rows that a rollout checks, with only the model's inputs, and no label."""
     (parts / SCHEMA_FILE).write_text(workspace.resources.schema(model.data), encoding="utf-8")
-    sample = sample_for(workspace, spec, model, run).of_columns(model.data.features)
+    rule = model.data.preparation.rule
+    # A script's model may take any column that it was offered, identifiers too.
+    unused = {*model.data.unused, *(rule.columns if rule.by_key else ())} if model.trainer else set()
+    sample = sample_for(workspace, spec, model, run).of_columns(set(model.data.features) - unused)
     (parts / SAMPLE_FILE).write_text(json.dumps(asdict(sample)), encoding="utf-8")
     # Monitoring reads this to see whether its key names one row.
     with (parts / HOLDOUT_FILE).open("w", encoding="utf-8", newline="") as file:

@@ -22,7 +22,7 @@ from retrainer.core.spec.sections.train import Resources as Resources
 from retrainer.core.spec.sections.train import Train as Train
 from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
 from retrainer.core.spec.sections.triggers import Triggers
-from retrainer.training.catalog.metrics import GOALS
+from retrainer.training.catalog.metrics import BY_TASK, GOALS
 from retrainer.training.catalog.trainers import not_taken
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
@@ -152,6 +152,12 @@ class Spec(Section):
         if named is None and promote.metric_name in _RANKS_TRIALS:
             return sweep.objective.model_copy(update={"primary_metric": promote.metric_name})
         return sweep.objective
+
+    @property
+    def regression_metric(self) -> str | None:
+        """The metric of the gate, or else of a bundled trainer's sweep, if it is one for regression."""
+        ranking = self.sweep.objective.primary_metric if self.sweep and self.train.bundled else None
+        return metric if (metric := self.promote.metric_name or ranking) in BY_TASK["regression"] else None
 
     @property
     def metric_file(self) -> Path | None:

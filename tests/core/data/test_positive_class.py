@@ -82,6 +82,7 @@ def test_the_metrics_file_is_no_part_of_the_code_unless_the_script_imports_it(pr
         project.write_script(body, promote=promote)
         (project.folder / "src/metrics.py").write_text("def profit(y_true, y_pred): return 1")
         assert ("metrics.py" in code_for(project.spec()).files) == included
+    assert "train.py" in code_for(project.spec("promote.metric=src/train.py:profit")).files
 
 
 def test_the_form_takes_a_remedy_as_it_is_shown_but_no_function_and_keeps_approval_on(project):

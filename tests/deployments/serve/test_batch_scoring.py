@@ -5,7 +5,7 @@ import pytest
 from prefect.states import Cancelling
 
 from retrainer.core.jobs.code_snapshot import code_for
-from retrainer.deployments.flow_kinds import RETRAINING, SCORING
+from retrainer.deployments.flow_kinds import DECIDING, RETRAINING, SCORING
 from retrainer.deployments.registration import flow_kinds_of, register
 from retrainer.deployments.serve.reconciler import Reconciler
 from retrainer.deployments.serve.runner import Runner
@@ -52,7 +52,7 @@ def test_scoring_has_its_own_schedule_and_writes_a_file_for_each_run(project, sc
     assert list(code_for(project.spec()).files) == ["train.py"]
 
     project.change_spec(deploy={})
-    assert flow_kinds_of(client, project.spec()) == [RETRAINING, SCORING]
+    assert flow_kinds_of(client, project.spec()) == [RETRAINING, SCORING, DECIDING]
     served.refresh()
     assert not served.deployment.schedules
 

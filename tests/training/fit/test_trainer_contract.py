@@ -113,7 +113,8 @@ def test_only_numbers_or_only_categories_predict_three_classes_and_a_rare_one(tr
 def test_it_logs_every_metric_its_inputs_and_its_use_of_the_machine(train, logged, kind):
     fit(train, kind, customers(), "churn", "--random_state=3")
     run, _ = logged()
-    assert {*BY_TASK["classification"], *USAGE} <= set(run.metrics)
+    # It was given no costs.
+    assert {*BY_TASK["classification"], *USAGE} - {"cost"} <= set(run.metrics)
     assert (run.params["random_state"], run.params["trainer"]) == (
         "3",
         kind if kind in TRAINERS else "sklearn",

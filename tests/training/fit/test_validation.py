@@ -20,6 +20,12 @@ def test_scores_agree_with_scikit_learn_however_labels_are_spelled(classes):
             "accuracy": metrics.accuracy_score(truth, predicted),
             "balanced_accuracy": metrics.balanced_accuracy_score(truth, predicted),
             "f1": metrics.f1_score(truth, predicted, average="binary" if binary else "macro"),
+            "precision": metrics.precision_score(truth, predicted, average="binary" if binary else "macro"),
+            "recall": metrics.recall_score(truth, predicted, average="binary" if binary else "macro"),
+            "average_precision": metrics.average_precision_score(
+                truth, probabilities[:, 1] if binary else probabilities
+            ),
+            "brier": metrics.brier_score_loss(truth, probabilities),
             "log_loss": metrics.log_loss(truth, probabilities),
             "roc_auc": metrics.roc_auc_score(
                 truth, probabilities[:, 1] if binary else probabilities, multi_class="ovr"
