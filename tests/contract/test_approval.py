@@ -89,7 +89,7 @@ def test_a_stale_or_rejected_challenger_is_never_shipped_and_gc_keeps_what_waits
 
 
 def test_a_challenger_that_the_gate_has_since_turned_down_waits_no_longer(project):
-    project.write_script(promote={"approval": True})
+    project.write_script(promote={"approval": True, "metric": "accuracy"})
     assert [project.run(*each).outcome for each in ([], ["promote.floor=0.999"])] == [
         "awaiting_approval",
         "kept",

@@ -90,10 +90,11 @@ def approve(workspace: Workspace, name: str, challenger: str, by: str, reason: s
     except ChampionChangedError:
         raise stale from None
     champion = max(champion or 0, version.version)
+    repeat = "Nothing new awaits approval. " if earlier else ""
     now = "the champion" if champion == version.version else f"which version {champion} has replaced"
     return Decided(
         action="approve",
-        message=f"{'Nothing new awaits approval. ' * bool(earlier)}{candidate.name} was {describe_approval(decision)}. "
+        message=f"{repeat}{candidate.name} was {describe_approval(decision)}. "
         f"It is version {version.version} of {name}, {now}.",
         version=champion,
         added=earlier is None,
