@@ -18,11 +18,21 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import isodate
+import psutil
 
+from tests.project import eventually, is_gone
 from tests.stand_in.access import data_error
 from tests.stand_in.credential import token
 from tests.stand_in.interpreters import variables_in
 from tests.stand_in.sampling import points_of
+
+
+def _wait_until_left(folder):
+    """The shell's children, and a warm fork, outlive it by a moment in which they may still write there."""
+    inside = [
+        each for each in psutil.process_iter(["cwd"]) if Path(each.info["cwd"] or "/").is_relative_to(folder)
+    ]
+    eventually(lambda: all(is_gone(each.pid) for each in inside), 30)
 
 
 class Job:
@@ -210,6 +220,8 @@ class Job:
             if stopped or preempted or any(codes) or None not in codes:
                 self._kill()
                 code = next(filter(None, [*codes, *(each.wait() for each in self.processes)]), 0)
+                if stopped or preempted:
+                    _wait_until_left(folder)
             if (text := (folder / "log0").read_bytes()) != sent:
                 path = f"{self._attempts_folder('user_logs')}/{name}"
                 workspace.storage.put(workspace.container("workspaceartifactstore"), path, sent := text)
