@@ -15,7 +15,7 @@ import socket
 import subprocess
 import sys
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 VARIABLE = "RETRAINER_TEST_WARM"
@@ -66,12 +66,19 @@ def _attend(client):
     streams = socket.recv_fds(client, 1, 3)[1]
     with client.makefile("rb") as lines:
         asked = json.loads(lines.readline())
+    # In this order, whoever has killed the client finds this process in the folder, or no work begins.
+    os.chdir(asked["folder"])
+    if select.select([client], [], [], 0)[0]:
+        return
     if (worker := os.fork()) == 0:
         client.close()
         _become(streams, **asked)
     while not (ended := os.waitpid(worker, os.WNOHANG))[0]:
         if select.select([client], [], [], 0.01)[0]:
-            os.killpg(worker, signal.SIGKILL)
+            os.kill(worker, signal.SIGKILL)
+            # It may not have made its own group yet.
+            with suppress(ProcessLookupError):
+                os.killpg(worker, signal.SIGKILL)
     client.send(bytes([os.waitstatus_to_exitcode(ended[1]) % 256]))
 
 
