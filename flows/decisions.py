@@ -2,7 +2,7 @@
 
 import getpass
 from pathlib import Path
-from typing import Literal, cast
+from typing import cast
 
 from prefect import flow
 from prefect.client.schemas.objects import FlowRun
@@ -60,7 +60,7 @@ def decide(
 
 @flow(name="decide", persist_result=False)
 def decide_unattended(
-    action: Literal["approve", "reject", "roll back"],
+    action: Action,
     your_name: str,
     reason: str = "",
     challenger: str = "",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal, DecimalException
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -42,6 +43,10 @@ def canonical(cell: str) -> str:
 def canonical_label(cell: str) -> str:
     """One spelling per number or boolean. Other labels, `None` among them, stay as they are."""
     return cell.lower() if is_boolean(cell) else _canonical_number(cell)
+
+
+def sorted_classes(labels: Iterable[str]) -> list[str]:
+    return sorted(set(labels), key=lambda label: (float(label) if is_number(label) else 0, label))
 
 
 def _canonical_number(cell: str) -> str:

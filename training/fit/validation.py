@@ -13,7 +13,7 @@ from ..catalog.metrics import THRESHOLD
 from ..catalog.objective import Objective
 from ..catalog.own_metric import MetricFunction
 from ..catalog.weighted_rows import WeightedRows
-from ..common.cells import canonical_label, is_number
+from ..common.cells import canonical_label, sorted_classes
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .threshold import best_threshold
 
@@ -62,10 +62,7 @@ def _classified(
         for name in predictions.columns
         if name.startswith(PROBABILITY)
     }
-    classes = sorted(
-        {*actual, *predicted, *columns, *filter(None, [positive])},
-        key=lambda label: (float(label) if is_number(label) else 0, label),
-    )
+    classes = sorted_classes([*actual, *predicted, *columns, *filter(None, [positive])])
     probabilities = None
     if columns and all(np.isfinite(column).all() for column in columns.values()):
         probabilities = np.column_stack([columns.get(label, np.zeros(len(actual))) for label in classes])

@@ -1,19 +1,15 @@
 """Settles which class is the positive one, and what its errors cost."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.training.common.cells import BOOLEANS, canonical_label, folded, is_number
+from retrainer.training.common.cells import BOOLEANS, canonical_label, folded, is_number, sorted_classes
 from retrainer.training.common.errors import listed, suggest
 
 # The second of each says that something is so.
 _PAIRS = [("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("negative", "positive"), ("neg", "pos")]
-
-
-def sorted_classes(labels: Iterable[str]) -> list[str]:
-    return sorted(set(labels), key=lambda label: (float(label) if is_number(label) else 0, label))
 
 
 def with_stakes(spec: Spec, data: Dataset, champion: ModelVersion | None = None) -> Dataset:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from retrainer.core.data.positive_class import sorted_classes as sorted_classes
 from retrainer.core.errors import JobError
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
 from retrainer.core.evaluation.skill import constant_for
@@ -18,6 +17,7 @@ from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace import Jobs, Resources
 from retrainer.training.checks.row_diff import new_rows
 from retrainer.training.common.cells import canonical_label, folded
+from retrainer.training.common.cells import sorted_classes as sorted_classes
 from retrainer.training.common.errors import listed
 from retrainer.training.common.files import MARKS_FILE, THRESHOLD_FILE, TRAINED_FILE, WEIGHTS_FILE
 from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE

@@ -63,7 +63,8 @@ def refit(
     def predictions(job: str, lineage: Lineage) -> Predictions:
         return encode_predictions(load_scoring_outputs(jobs, job, lineage).predictions, holdout.classes)
 
-    ours = predictions(scoring.job.name, model)
+    outputs = load_scoring_outputs(jobs, scoring.job.name, model)
+    ours = encode_predictions(outputs.predictions, holdout.classes)
     # A function of the user's own would need one more job.
     name = judged.metric if judged.function is None else default_metric(data.task, data.classes)
     metric = metric_named(name)
@@ -81,6 +82,5 @@ def refit(
             )
         return found if is_much_worse(found, metric) else None
 
-    threshold = load_scoring_outputs(jobs, scoring.job.name, model).threshold
-    model = model.model_copy(update={"jobs": (*model.jobs, scoring.job.name), "threshold": threshold})
+    model = model.model_copy(update={"jobs": (*model.jobs, scoring.job.name), "threshold": outputs.threshold})
     return Refit(model, work, scoring, loss_to(judged.jobs[-1], judged), loss_to(*rival) if rival else None)

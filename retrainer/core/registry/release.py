@@ -6,7 +6,6 @@ point.
 
 import csv
 import json
-import math
 import shutil
 import tempfile
 from dataclasses import asdict
@@ -95,7 +94,7 @@ def _travelling(
     if model.data.task:
         _write_sample(workspace, spec, model, parts, run)
         expected = expectation_of(workspace.resources, model)
-        skill = expected.skill if expected and math.isfinite(expected.skill) else None
+        skill = expected.skill if expected else None
     if profile := model.data.profile:
         # Those are hashes of rows.
         data["profile"] = profile.model_copy(update={"checkpoints": {}, "witnesses": SplitAudit()})

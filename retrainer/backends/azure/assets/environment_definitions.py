@@ -105,18 +105,16 @@ def with_decoder(definition: EnvironmentDefinition) -> EnvironmentDefinition:
 
 def serving_definition(needed: Packages, *, collects: bool = False) -> EnvironmentDefinition:
     """For an online deployment of a model that has these needs."""
-    support = (*needed.support, INFERENCE_SERVER, *[DATA_COLLECTOR] * collects)
-    update = {"python": needed.python or f"={PYTHON}", "support": support}
-    _check_installable(needed)
-    return EnvironmentDefinition(needed.model_copy(update=update), CPU_IMAGE)
+    return _with_support(needed, INFERENCE_SERVER, *[DATA_COLLECTOR] * collects)
 
 
 def scoring_definition(needed: Packages) -> EnvironmentDefinition:
     """For the jobs of a model that has these needs, and was trained elsewhere."""
-    update = {
-        "python": needed.python or f"={PYTHON}",
-        "support": (*needed.support, PLUGIN.replace("==", ">=")),
-    }
+    return _with_support(needed, PLUGIN.replace("==", ">="))
+
+
+def _with_support(needed: Packages, *support: str) -> EnvironmentDefinition:
+    update = {"python": needed.python or f"={PYTHON}", "support": (*needed.support, *support)}
     _check_installable(needed)
     return EnvironmentDefinition(needed.model_copy(update=update), CPU_IMAGE)
 
