@@ -24,10 +24,10 @@ $(READY): pyproject.toml constraints.txt
 
 # The tested versions, in their CPU builds where there are any. pip, since a mirror may have one of PyTorch.
 CPU := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),-cpu)
-TREES_AND_KERAS := xgboost$(CPU)==3.2.0 tensorflow$(CPU)==2.22.0 keras==3.16.0
+LIBRARIES := xgboost$(CPU)==3.2.0 tensorflow$(CPU)==2.22.0 keras==3.16.0 lightgbm==4.7.0 catboost==1.2.10 statsmodels==0.15.0
 $(FRAMEWORKS): | $(READY)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt $(TREES_AND_KERAS) \
-		|| $(BIN)/python -m pip install --quiet --constraint constraints.txt $(TREES_AND_KERAS)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt $(LIBRARIES) \
+		|| $(BIN)/python -m pip install --quiet --constraint constraints.txt $(LIBRARIES)
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt torch==2.13.0
 	@# Compiles only what is used, and once, where each test worker would do so at the same time.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import torch._dynamo'
@@ -81,7 +81,7 @@ soak: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 2 -m soak
 
 # One at a time. A missed target fails the whole, but only once the others have run.
-BENCHMARKS := speed serving registering replay monitoring thresholds gating batching stopping tuning
+BENCHMARKS := speed serving registering sql replay monitoring thresholds gating batching stopping tuning
 bench:
 	$(MAKE) --no-print-directory --keep-going --jobs 1 $(BENCHMARKS:%=bench-%)
 

@@ -23,7 +23,7 @@ REGISTER = """
 import sys
 import mlflow, retrainer.flows
 from retrainer.backends import open_workspace
-from retrainer.core.home import connection_for
+from retrainer.core.system.state_dir import connection_for
 from retrainer.core.records import Run
 from retrainer.core.spec import load_spec
 import time

@@ -22,7 +22,7 @@ from retrainer.core.errors import RetrainerError
 from retrainer.core.spec import Spec, load_spec
 from retrainer.core.system.state_dir import connection_for
 from retrainer.deployments.servers.external import describe_server
-from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.blocks import read_secret, workspace_of
 
 _PACKAGES = ("retrainer", "prefect", "mlflow", "azure-ai-ml", "azure-identity", "azureml-mlflow")
 
@@ -48,7 +48,7 @@ def diagnose(
     def steps() -> Iterator[Check | SmokeCost | Assumption]:
         yield run_check("spec", load)
         for spec in loaded:
-            yield from workspace_checks(spec, partial(workspace_of, connection_for(spec)))
+            yield from workspace_checks(spec, partial(workspace_of, connection_for(spec)), read_secret)
         yield run_check("prefect", describe_server)
         if smoke and _failed(found):
             yield Check(name="smoke", status="skipped", detail=f"fix {_failed(found)[0]} first")

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         TransientError,
         UsageError,
     )
+    from retrainer.core.jobs.job_file_result import JobResult
     from retrainer.core.records import (
         Alarm,
         Approval,
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     )
     from retrainer.core.result import DataSummary, JobSummary, ModelSummary, RunResult, TrialSummary
     from retrainer.core.spec import Spec, load_spec
+    from retrainer.deployments.submit_job import submit
     from retrainer.deployments.work_pool import deploy_to_pool
     from retrainer.flows import decide, monitor, retrain, score_batch
 
@@ -67,6 +69,7 @@ __all__ = [
     "Deployed",
     "Environment",
     "JobError",
+    "JobResult",
     "JobSummary",
     "Judgement",
     "Measurement",
@@ -90,10 +93,20 @@ __all__ = [
     "monitor",
     "retrain",
     "score_batch",
+    "submit",
 ]
 
 # The lightest first, so that a name never costs the imports of a later module.
-_SOURCES = ("core.errors", "core.spec", "core.records", "core.result", "flows", "deployments.work_pool")
+_SOURCES = (
+    "core.errors",
+    "core.spec",
+    "core.records",
+    "core.result",
+    "core.jobs.job_file_result",
+    "flows",
+    "deployments.work_pool",
+    "deployments.submit_job",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from retrainer.core.checks import cache
 from retrainer.core.data.pinned_files import SettledFiles, pin_files
+from retrainer.core.data.sql.snapshot import with_snapshot
 from retrainer.core.formatting import describe_data
 from retrainer.core.lifecycle import prepare_and_check
 from retrainer.core.monitoring.measurement import has_degraded_alarm
@@ -12,6 +13,7 @@ from retrainer.core.notifications import degraded_notification
 from retrainer.core.records import Connection, Dataset, NewRows
 from retrainer.core.spec import Spec
 from retrainer.core.steps import LifecycleStep
+from retrainer.tasks.blocks import read_secret
 from retrainer.tasks.runtime.run_guard import open_run
 from retrainer.tasks.runtime.send_notifications import send_notification
 from retrainer.tasks.runtime.step import flow_run_url, step
@@ -43,10 +45,11 @@ def register_data(
 
     Raises:
         UsageError: The data cannot be read, or one of `data.checks` stops the run.
+        TransientError: The database of `data.sql` cannot be reached, or broke off the query.
     """
     if kept := connection.resumption.data:
         return kept
-    with open_run(connection, spec, force) as (workspace, run):
+    with open_run(connection, spec, force) as (workspace, run), with_snapshot(spec, read_secret) as taken:
 
         def notify_if_degraded(found: NewRows) -> None:
             if not found.notice or has_degraded_alarm(workspace, spec):
@@ -57,6 +60,6 @@ def register_data(
                 )
 
         pinned = replace(run, pinned=pin_files(spec, settled))
-        data = prepare_and_check(workspace, spec, pinned, accept_rows.strip(), notify_if_degraded)
+        data = prepare_and_check(workspace, taken, pinned, accept_rows.strip(), notify_if_degraded)
     cache.save_cache(spec)
     return data

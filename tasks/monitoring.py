@@ -1,7 +1,9 @@
 """Steps: measure the logged predictions, judge them, and raise the alarms that follow."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
+from retrainer.core.data.sql.snapshot import with_snapshot
 from retrainer.core.events import Note, emit
 from retrainer.core.formatting import counted
 from retrainer.core.monitoring.measurement import measure
@@ -11,6 +13,7 @@ from retrainer.core.records import Connection, Measurement, MonitorResult
 from retrainer.core.report.history import history_file, write_history
 from retrainer.core.report.links import links_of
 from retrainer.core.spec import Spec
+from retrainer.tasks.blocks import read_secret
 from retrainer.tasks.runtime.artifacts import publish_health
 from retrainer.tasks.runtime.run_guard import open_run
 from retrainer.tasks.runtime.send_notifications import send_notification
@@ -36,7 +39,9 @@ def measure_predictions(connection: Connection, spec: Spec, force: bool = False)
         UsageError: The spec has no `monitor`, or there is no champion yet.
         JobError: The job failed.
     """
-    with open_run(connection, spec, force) as (workspace, run):
+    with open_run(connection, spec, force) as (workspace, run), ExitStack() as stack:
+        if spec.monitor and not spec.monitor.labels:
+            spec = stack.enter_context(with_snapshot(spec, read_secret))
         return measure(workspace, spec, run)
 
 

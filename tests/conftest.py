@@ -28,7 +28,7 @@ GUARD_LOG = SCRATCH / "outside.log"
 # The tests that need one of these fixtures share a worker. The first that applies counts.
 LANES = {"team": "serve", "azure": "azure", "stand_in": "azure", "prefect_server": "prefect"}
 # A test that needs one of these starts a server, a job or a framework, so `make test-fast` leaves it out.
-INTEGRATION = {*LANES, "anywhere", "warm_variables", "train", "shared_data", "release_source"}
+INTEGRATION = {*LANES, "anywhere", "warm_variables", "train", "shared_data", "release_source", "warehouse"}
 os.environ.update(
     DO_NOT_TRACK="1",
     MLFLOW_DISABLE_TELEMETRY="true",
@@ -242,6 +242,29 @@ def deploy(prefect_server, monkeypatch):
         yield lambda project: made.append(Deployed(project, client, monkeypatch)) or made[-1]
         for each in made:
             each.remove()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    from tests import postgres
+
+    need(postgres.programs(), "a PostgreSQL server's programs")
+    with postgres.server() as url:
+        yield url
+
+
+@pytest.fixture
+def warehouse(postgres_server, monkeypatch):
+    """The URL of a new database, which WAREHOUSE_URL holds too. Its table `customers` has 300 rows."""
+    from tests.postgres import execute
+    from tests.project import customers
+
+    execute(postgres_server, f"create database {(name := f'db{uuid.uuid4().hex}')}")
+    url = f"{postgres_server.rpartition('/')[0]}/{name}"
+    execute(url, "create table customers (usage numeric, visits int, plan text, churn text)")
+    execute(url, "insert into customers values (%s, %s, %s, %s)", customers().to_numpy().tolist())
+    monkeypatch.setenv("WAREHOUSE_URL", url)
+    return url
 
 
 @pytest.fixture

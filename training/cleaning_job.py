@@ -23,7 +23,7 @@ def main() -> None:
     given, schema = (json.loads(Path(name).read_bytes()) for name in (READING_FILE, SCHEMA_FILE))
     # A file that was uploaded alone is read whatever its name.
     files = [path for path in args.data.rglob("*") if path.is_file()]
-    source = files[0] if len(files) == 1 else args.data
+    source = files[0] if files == list(args.data.iterdir())[:1] else args.data
     args.output.mkdir(parents=True, exist_ok=True)
     rows = args.output / ROWS_FILE
     notes = clean_rows(source, rows, Reading(**given["reading"]), given["target"], schema)

@@ -18,6 +18,7 @@ from .monitoring.keys import TrainedRows, names_one_row
 from .monitoring.labels import NO_LABELS, Labels, read_labels
 from .monitoring.log_reader import SortedLog
 from .monitoring.periods import measure_period
+from .reader.parts import Pinned
 
 
 def labels_for(given: dict[str, Any], champion: Baseline, args: argparse.Namespace) -> Labels:
@@ -33,7 +34,7 @@ def labels_for(given: dict[str, Any], champion: Baseline, args: argparse.Namespa
             "Set monitor.key to a column that names one row, or to a list such as [customer, month].",
         )
     # For a single file the name is empty.
-    files = [args.labels / name for name in given["labels"]]
+    files = [Pinned(args.labels, frozenset([name])) if name else args.labels for name in given["labels"]]
     reading, classes = Reading(**given["reading"]), bool(champion.classes)
     return read_labels(
         files, reading, schema, given["target"], champion.key, classes=classes, weight=given.get("weight")

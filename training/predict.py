@@ -6,16 +6,21 @@ import argparse
 import json
 import shutil
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
-from .common.errors import exit_code_of
-from .common.files import KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
+from .common.errors import InputError, exit_code_of, listed
+from .common.files import CLASSES_FILE, KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
+from .scoring.class_answers import likeliest_order
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
 from .scoring.prediction_log import Logging, log_file
 from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE, read_as_text
 from .scoring.scorer import Scorer
+from .scoring.script_model import explained
 
 
 def predict(model_folder: Path, data: Path, schema: dict[str, list[str]]) -> pd.DataFrame:
@@ -32,15 +37,29 @@ def _stream(scorer: Scorer, data: Path, output: Path) -> None:
     print(f"Scored {count} rows.")
 
 
+@contextmanager
+def _explaining(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        # The model is the user's, and may raise anything.
+        print(*traceback.format_tb(error.__traceback__)[-2:], sep="", end="", flush=True)
+        raise explained(error, doing) from None
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--model", "--data", "--schema", "--output"):
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--holdout", type=json.loads, help="its target, task and slices, as JSON")
+    parser.add_argument("--classes", type=json.loads, default={}, help="for a script's classifier, as JSON")
     parser.add_argument("--stream", action="store_true", help="hold only some of the rows at a time")
     parser.add_argument("--log", type=Path, help="with --stream, the folder for the prediction log")
     args = parser.parse_args()
-    scorer = Scorer(args.model, json.loads(args.schema.read_text(encoding="utf-8")))
+    with _explaining("be loaded"):
+        scorer = Scorer(args.model, {**json.loads(args.schema.read_text(encoding="utf-8")), **args.classes})
     args.output.mkdir(parents=True, exist_ok=True)
     if args.stream:
         _stream(scorer, args.data, args.output / PREDICTIONS_FILE)
@@ -52,7 +71,15 @@ def main() -> None:
             except OSError as error:
                 print(f"Note: The predictions could not be logged: {error.strerror}.")
         return
-    predictions = scorer.table(rows := scorer.read(args.data))
+    with _explaining("score the holdout"):
+        predictions = scorer.table(rows := scorer.read(args.data))
+    if (script := scorer.script) and script.is_coded:
+        if args.holdout and not args.classes.get("settled"):
+            truth = read_as_text(args.data, [args.holdout["target"]]).iloc[:, 0].tolist()
+            script.classes = likeliest_order(predictions, truth, script.classes)
+            predictions = scorer.table(rows)
+        print(f"The model does not name its classes. From 0 up, they are {listed(script.classes)}.")
+        (args.output / CLASSES_FILE).write_text(json.dumps(script.classes), encoding="utf-8")
     predictions.to_csv(args.output / PREDICTIONS_FILE, index=False)
     print(f"Scored {len(predictions)} rows.")
     if scorer.threshold is not None:

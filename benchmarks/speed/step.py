@@ -50,7 +50,7 @@ def main(step: str) -> None:
             assert resources.ensure_data(spec, None, run).reused
 
         def plain() -> None:
-            with open(spec.data.path, "rb") as file:
+            with open(spec.data.local, "rb") as file:
                 hashlib.file_digest(file, "sha256")
 
         ratio = statistics.median(_seconds(ours) / _seconds(plain) for _ in range(5))

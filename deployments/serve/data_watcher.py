@@ -3,17 +3,20 @@
 import math
 import threading
 import time
+from pathlib import Path
 from uuid import UUID
 
 from retrainer.core.data.debounce import Debouncer
 from retrainer.core.data.listing import Listing
 from retrainer.core.data.pinned_files import SettledFiles
+from retrainer.core.data.sql.snapshot import query_listing
 from retrainer.core.formatting import counted
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.notifications import DATA_EVENT, resource_of
 from retrainer.core.spec.sections.triggers import NewData
 from retrainer.deployments.serve.flow_runs import UNDER_WAY
 from retrainer.deployments.serve.served_spec import ServedSpec
+from retrainer.tasks.blocks import read_secret
 from retrainer.tasks.runtime.data_arrival import NEW_DATA_TAG, record_arrival
 
 # An event can come before the write that it announces, so looking goes on for this long after one.
@@ -45,7 +48,9 @@ class Watcher:
         spec, settings = served.spec, served.spec.triggers.new_data
         if settings is None:
             return
-        if (watched := (settings, spec.data.path, spec.split.path, served.deployment.id)) != self._watched:
+        if (
+            watched := (settings, spec.data.path, spec.data.sql, spec.split.path, served.deployment.id)
+        ) != self._watched:
             self._watched, self._settling = watched, Debouncer(settings.settle_seconds, settings.longest_wait)
             self.wake()
         if self._woken.is_set():
@@ -55,7 +60,11 @@ class Watcher:
             return
         self._looked = now
         try:
-            listing = served.workspace.resources.listing(spec)
+            listing = (
+                query_listing(spec, read_secret)
+                if spec.data.sql
+                else served.workspace.resources.listing(spec)
+            )
         except Exception:
             # With polling off, nothing else would make up for this look.
             self._alert_until = now + ALERT_SECONDS
@@ -84,11 +93,12 @@ class Watcher:
         served, cut = self._served, SettledFiles.of(files, self._settling.unsettled(now))
         versions = {name: stamp.version for name, stamp in files.items()}
         key = f"new-data {digest([str(served.deployment.id), versions])}"
-        if served.spec.data.is_local:
+        if isinstance(served.spec.data.path, Path):
             record_arrival(served.spec, key, cut)
         run = served.runs.client.create_flow_run_from_deployment(
             served.deployment.id, tags=[NEW_DATA_TAG], idempotency_key=key
         )
         if run.state and not run.state.is_final():
             how = "keeps changing" if self._settling.unsettled(now) else "has settled"
-            served.say(f"new data {how} ({counted(len(cut.files), 'file')}).")
+            where = "in the database" if served.spec.data.sql else counted(len(cut.files), "file")
+            served.say(f"new data {how} ({where}).")

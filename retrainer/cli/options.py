@@ -8,7 +8,10 @@ import typer
 from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from retrainer.core.records import Connection
+    from retrainer.core.spec import Spec
     from retrainer.core.workspace import Workspace
 
 DEFAULT_SPEC = Path("retrainer.yaml")
@@ -40,21 +43,22 @@ def open_connection(connection: "Connection") -> "Workspace":
     return open_workspace(connection)
 
 
+def with_rows(spec: "Spec") -> "AbstractContextManager[Spec]":
+    """The spec, with the rows of its query in a file. Imports Prefect only to read a block."""
+    from retrainer.core.data.sql.snapshot import with_snapshot
+
+    return with_snapshot(spec, read_secret)
+
+
+def read_secret(name: str) -> str:
+    from retrainer.tasks import blocks
+
+    return blocks.read_secret(name)
+
+
 def connection_near(spec: Path, workspace: str | None) -> "Connection":
-    """For commands that need no spec. A spec that is broken must not keep anyone from cancelling a job."""
-    from retrainer.core.backends import backend_named
-    from retrainer.core.records import Connection
-    from retrainer.core.spec.loading import load_workspace_settings
-    from retrainer.core.system.state_dir import home_beside
+    from retrainer.core.system import state_dir
 
     if spec != DEFAULT_SPEC and not spec.is_file():
         raise UsageError(f"There is no spec at {spec.absolute()}.", "Check --spec.")
-    named, azure = load_workspace_settings(spec)
-    return Connection.model_validate(
-        {
-            "workspace": backend_named(named if workspace is None else workspace).name,
-            "home": home_beside(spec),
-            "azure": azure,
-            "folder": spec.absolute().parent,
-        }
-    )
+    return state_dir.connection_near(spec, workspace)

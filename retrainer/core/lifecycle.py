@@ -4,10 +4,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from retrainer.core.checks.data import check_data
+from retrainer.core.checks.features import check_features
 from retrainer.core.checks.preflight import check_against_data
 from retrainer.core.checks.sweep import warn_of_idle_policy
 from retrainer.core.data.positive_class import with_stakes
-from retrainer.core.evaluation.challenger import require_metric, require_model
+from retrainer.core.evaluation.challenger import choose_challenger, require_metric, require_model
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import history_of, submit_or_attach
 from retrainer.core.jobs.code_snapshot import code_for
@@ -54,6 +55,7 @@ def train(
     code = code_for(spec)
     request = training_request(spec, data, code, environment, compute)
     workspace.resources.ensure_code(code)
+    check_features(workspace.jobs, spec, request, run)
     work = wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run), run)
     if spec.sweep:
         require_metric(work.job, sweep_for(spec.sweep, data).metric)
@@ -68,8 +70,10 @@ def sweep(workspace: Workspace, spec: Spec, data: Dataset, training: Work, run: 
     jobs = workspace.jobs
     warm = champions_inputs(workspace, spec.name, training.request) if spec.sweep.is_auto else None
     request = sweep_request(spec, data, training.request, warm)
-    if spec.sweep.early_termination and (run.force or not history_of(jobs, request)):
+    if run.force or not history_of(jobs, request):
         warn_of_idle_policy(jobs, request, training.job.name, training.job.run_id)
+        if spec.scores_before_sweep:
+            _try_model(workspace, spec, data, training, run)
     work = wait_for_job(jobs, submit_or_attach(jobs, request, run), run)
     if failed := [
         trial.name for trial in work.job.trials if trial.status == "failed" and not trial.preempted
@@ -79,3 +83,14 @@ def sweep(workspace: Workspace, spec: Spec, data: Dataset, training: Work, run: 
     if lost := sum(trial.preempted for trial in work.job.trials):
         emit(Note(f"{lost} of {len(work.job.trials)} trials lost their node, so they have no score."))
     return work
+
+
+def _try_model(workspace: Workspace, spec: Spec, data: Dataset, training: Work, run: Run) -> None:
+    """Trials run the same script, so if the gate cannot score this model, it could score none of theirs."""
+    # Only now, since these import pandas.
+    from retrainer.core.evaluation.holdout_scoring import predict_holdout
+    from retrainer.core.evaluation.load_predictions import load_scoring_outputs
+
+    model = choose_challenger(data, training, None)
+    scoring = predict_holdout(workspace, spec, training.request, model, data, run)
+    load_scoring_outputs(workspace.jobs, scoring.job.name, model)

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from retrainer.core.backends import BACKENDS
 from retrainer.core.checks.data import check_data
+from retrainer.core.checks.features import features_request
 from retrainer.core.checks.leaks import leaks_left_behind
 from retrainer.core.checks.preflight import check_against_data, check_files
 from retrainer.core.data.positive_class import with_stakes
@@ -43,6 +44,7 @@ from retrainer.core.workspace import Workspace
 
 _WHY = {
     "check": "the champion has not seen this data",
+    "features": "the feature function has not met this data",
     "score": "this holdout is new to the model",
     "refit": "only if the challenger wins",
 }
@@ -138,12 +140,19 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     if data is None or environment is None:
         unknown = "the environment is not built yet" if data else "the data is not prepared yet"
         scores = 0 if spec.data.target is None else 2 if rival else 1
-        names = ["train", *(["sweep"] if spec.sweep else []), *["score"] * scores]
+        names = ["features"] * bool(spec.data.features) + ["train"] + ["score"] * spec.scores_before_sweep
+        names += ["sweep"] * bool(spec.sweep) + ["score"] * scores
         steps += [PlannedStep(step=name, action="create", why=unknown) for name in names] + refitting
     else:
         request = training_request(spec, data, code_for(spec), environment, compute)
-        training = look(request)
-        sweep = look(sweep_request(spec, data, request)) if spec.sweep else None
+        if (trying := features_request(spec, request)) and (force or not history_of(workspace.jobs, request)):
+            look(trying)
+        training, searching = look(request), sweep_request(spec, data, request) if spec.sweep else None
+        if searching and spec.scores_before_sweep and (force or not history_of(workspace.jobs, searching)):
+            steps.append(
+                PlannedStep(step="score", action="create", why="the model is tried before any trial")
+            )
+        sweep = look(searching) if searching else None
         challenger = (
             choose_challenger(data, training, sweep) if training and (sweep or not spec.sweep) else None
         )

@@ -30,7 +30,7 @@ def record_arrival(spec: Spec, key: str, cut: SettledFiles) -> None:
 def settled_files_for(run: FlowRun, spec: Spec) -> SettledFiles | None:
     """A person's run takes the data as it is."""
     settings = spec.triggers.new_data
-    if not (settings and spec.data.is_local and {NEW_DATA_TAG, SCHEDULED_TAG} & set(run.tags)):
+    if not (settings and isinstance(spec.data.path, Path) and {NEW_DATA_TAG, SCHEDULED_TAG} & set(run.tags)):
         return None
     known, latest = None, latest_result(home_beside(spec.file), spec.name)
     # A run that has ended since may have trained on more.

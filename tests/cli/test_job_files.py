@@ -14,6 +14,7 @@ import pytest
 
 from retrainer.backends.local.state.gc import collect
 from tests.job_files import LOGGING, submitted, write_job, write_sweep
+from tests.project import grid
 
 pytestmark = pytest.mark.usefixtures("warm_jobs")
 
@@ -209,3 +210,46 @@ def test_a_choice_of_flags_is_pasted_and_a_distribution_inside_a_choice_is_refus
     nested = {"name": "a", "rate": {"min_value": 0, "max_value": 1, "type": "uniform"}}
     code, refused, _ = submitted(cli, project, write_sweep(project, "", [nested]))
     assert (code, "distribution inside a choice" in refused["error"]) == (2, True)
+
+
+def test_a_dry_run_of_a_pipeline_names_its_obstacle_and_succeeds(project, cli):
+    code, shown, _ = submitted(cli, project, write_job(project, type="pipeline", jobs={}), "--dry-run")
+
+    assert (code, shown["type"], "only on Azure" in shown["obstacles"][0]) == (0, "pipeline", True)
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "said"),
+    [
+        (
+            "python main.py ${{inputs.x}}",
+            "",
+            "searches x, but the command reads ${{inputs.x}}, which is fixed",
+        ),
+        ("python main.py 7", "", "searches x, but the command never passes it"),
+        ("python main.py ${{ search_space.x }}", "", None),
+        ("python main.py 7", "os.environ['AZUREML_SWEEP_x']", None),
+    ],
+)
+def test_a_searched_name_that_does_not_reach_the_command_is_warned_of(project, cli, command, script, said):
+    file = write_sweep(project, script, [1, 2], trial={"code": "src", "command": command}, inputs={"x": 7})
+
+    code, _, errors = submitted(cli, project, file, "--dry-run")
+
+    assert (code, said in errors if said else "searches" not in errors) == (0, True)
+
+
+def test_an_input_keeps_its_value_in_a_sweep_of_its_name_as_on_azure(project, cli):
+    trial = {"code": "src", "command": "python main.py ${{inputs.x}}"}
+    file = write_sweep(project, "log('accuracy', x)", [50, 200], trial=trial, inputs={"x": 100})
+
+    assert [each["score"] for each in submitted(cli, project, file)[1]["trials"]] == [100, 100]
+
+
+def test_a_spec_that_searches_what_its_command_never_takes_is_warned_of(project, cli):
+    sweep = grid(0, 1)
+    project.write_script(sweep=sweep | {"search_space": {"depth": {"type": "choice", "values": [1, 2]}}})
+
+    code, _, errors = cli("plan", "--spec", project.spec_file)
+
+    assert (code, "searches depth, but the command never passes it" in " ".join(errors.split())) == (0, True)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.cells import is_boolean, is_number
+from ..common.cells import typed_classes
 from ..common.errors import InputError
 from .metrics import Metric
 from .objective import OwnMetric
@@ -50,7 +50,7 @@ class MetricFunction(OwnMetric):
         return self._caller(classes)(rows, np.arange(len(rows.truth)))
 
     def _caller(self, classes: Sequence[str]) -> Callable[[WeightedRows, Array], float]:
-        function, labels = self._function(), _typed(classes)
+        function, labels = self._function(), np.array(typed_classes(classes))
         takes = inspect.signature(function).parameters
 
         def call(rows: WeightedRows, chosen: Array) -> float:
@@ -102,13 +102,3 @@ class MetricFunction(OwnMetric):
             f"The metric {self.name} {what.rstrip('.')}.",
             "It must take y_true and y_pred, and return a finite number.",
         )
-
-
-def _typed(classes: Sequence[str]) -> Array:
-    """The labels as a model gives them."""
-    if all(map(is_boolean, classes)):
-        return np.array([each.lower() == "true" for each in classes])
-    if not all(map(is_number, classes)):
-        return np.array(classes)
-    numbers = np.array(classes, dtype=float)
-    return numbers if (numbers % 1).any() else numbers.astype(np.int64)

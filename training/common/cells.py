@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, DecimalException
+from typing import Any
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
@@ -47,6 +48,16 @@ def canonical_label(cell: str) -> str:
 
 def sorted_classes(labels: Iterable[str]) -> list[str]:
     return sorted(set(labels), key=lambda label: (float(label) if is_number(label) else 0, label))
+
+
+def typed_classes(classes: Sequence[str]) -> list[Any]:
+    """The labels as a model gives them."""
+    if all(map(is_boolean, classes)):
+        return [each.lower() == "true" for each in classes]
+    if not all(map(is_number, classes)):
+        return list(classes)
+    numbers = [float(each) for each in classes]
+    return numbers if any(each % 1 for each in numbers) else [int(Decimal(each)) for each in classes]
 
 
 def _canonical_number(cell: str) -> str:

@@ -13,6 +13,8 @@ TRAINED_FILE = "trained.bin"
 WEIGHTS_FILE = "weights.bin"
 SCHEMA_FILE = "schema.json"
 SUMMARY_FILE = "summary.json"
+# Beside the bundled code: the user's feature function, with the modules that it imports.
+FEATURES_FOLDER = "retrainer_features"
 # Beside a model that scores a file: how its data was read, and the file as plain CSV.
 READING_FILE = "reading.json"
 ROWS_FILE = "rows.csv"
@@ -21,5 +23,7 @@ BASELINE_FILE = "baseline.json"
 LOGGING_FILE = "logging.json"
 # Beside a model's predictions of the holdout: its threshold, if it has one.
 THRESHOLD_FILE = "threshold.json"
+# Also beside them: the class of each of its codes or columns, if the model does not name its classes.
+CLASSES_FILE = "classes.json"
 # Beside its predictions of a file: the columns that are to be copied to the output.
 KEPT_FILE = "kept.csv"

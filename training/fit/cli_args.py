@@ -40,6 +40,7 @@ def parse_arguments(
         default=Objective(),
         help="the positive class, costs and threshold, as retrainer packs them",
     )
+    parser.add_argument("--feature-function", help="the spec's data.features, as retrainer has copied it")
     parser.add_argument("--metric", help="what to report while training, beside the loss")
     parser.add_argument(
         "--candidate", default="", help="inputs as name=value,name=value; they override others"

@@ -142,7 +142,12 @@ def train(name: TrainerName, description: str | None) -> None:
             return
         if team.leads:
             metadata = {"task": rows.task, "target": rows.target, "columns": rows.columns, "trainer": name}
-            save_model(_deciding(fitted, options.objective), options.output, metadata, fitted.needs)
+            model, needs, packages = _deciding(fitted, options.objective), fitted.needs, {}
+            if rows.features:
+                function, step = rows.features
+                model.steps.insert(0, ("features", step))
+                needs, packages = (*needs, *function.requirements()), {function.package: function.files}
+            save_model(model, options.output, metadata, needs, packages)
         print("Saved the model.")
 
 

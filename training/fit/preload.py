@@ -22,7 +22,8 @@ def preload(trainer: str, argv: Sequence[str]) -> None:
     options, inputs = parse_arguments(None, argv)
     import_module(".main", __package__)
     import_module(".loop" if TRAINERS[trainer].iterative else f"..frameworks.{trainer}", __package__)
-    if options.schema is None or options.data.stat().st_size > _MOST_BYTES:
+    # A feature function may start a thread.
+    if options.feature_function or options.schema is None or options.data.stat().st_size > _MOST_BYTES:
         return
     rows = keep_rows(options)
     folds = rows.folds(settings_from(SKLEARN, inputs)["folds"])

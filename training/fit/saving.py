@@ -6,7 +6,7 @@ import importlib.util
 import logging
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -34,24 +34,32 @@ def portable(module: str) -> ModuleType:
     return importlib.import_module(f"{_package()}.{module}")
 
 
-def save_model(model: Any, folder: Path, metadata: dict[str, Any], needs: Sequence[str] = ()) -> None:
-    """`needs` holds the requirements that this model has beyond the usual ones."""
+def save_model(
+    model: Any,
+    folder: Path,
+    metadata: dict[str, Any],
+    needs: Sequence[str] = (),
+    packages: Mapping[str, Mapping[str, bytes]] | None = None,
+) -> None:
+    """`needs` holds more requirements than the usual ones, and `packages` more code to carry."""
     # Its warning is about loading strangers' pickles.
     logging.getLogger("mlflow.sklearn").setLevel(logging.ERROR)
+    carried = {
+        _package(): {file.name: file.read_bytes() for file in _PORTABLE.glob("*.py")},
+        **(packages or {}),
+    }
+    usual = [f"{name}=={importlib.metadata.version(name)}" for name in _REQUIREMENTS]
     with tempfile.TemporaryDirectory() as scratch:
-        code = Path(scratch, _package())
-        code.mkdir()
-        for source in _PORTABLE.glob("*.py"):
-            (code / source.name).write_bytes(source.read_bytes())
+        for package, files in carried.items():
+            for name, content in {**files, "__init__.py": b""}.items():
+                (copy := Path(scratch, package, name)).parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(content)
         # No signature: an integer one refuses a blank, and a double one refuses whole numbers.
         mlflow.sklearn.save_model(
             model,
             str(folder),
-            code_paths=[str(code)],
+            code_paths=[str(Path(scratch, package)) for package in carried],
             serialization_format="cloudpickle",
-            pip_requirements=[
-                *(f"{name}=={importlib.metadata.version(name)}" for name in _REQUIREMENTS),
-                *needs,
-            ],
+            pip_requirements=list(dict.fromkeys([*usual, *needs])),
             metadata=metadata,
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from ..dataset.read_options import Purpose, Reading
 from ..dataset.split_hash import fold_rows, newest_rows, row_positions, validation_rows
 from ..dataset.target import Labels, Task, typed_labels
 from ..dataset.weights import check_some_weight, weights_of
+from ..own_features.derivation import derive
+from ..own_features.function import Function, conventions_of
+from ..portable.cells import AS_TRAINED
 from ..scoring.predictions import read_as_text
 from .saving import portable
 
@@ -36,6 +39,8 @@ class Rows:
     time: str | None
     # With a mean of 1, so that their unit changes no model's regularisation.
     weights: npt.NDArray[np.float64] | None = None
+    # With a feature function, which has made the columns: the function, and the model's first step.
+    features: tuple[Function, Any] | None = None
     # What has been worked out from these rows, by what was asked.
     known: dict[Any, Any] = field(default_factory=dict)
 
@@ -108,6 +113,7 @@ def _asked(options: argparse.Namespace) -> tuple[Any, ...]:
         options.key,
         options.time,
         options.weight,
+        options.feature_function,
     )
 
 
@@ -119,6 +125,7 @@ def load_rows(options: argparse.Namespace) -> Rows:
         frame, schema = read_as_text(options.data), json.loads(options.schema.read_bytes())
     else:
         frame, schema, notes = _read_raw(options)
+    frame.attrs[AS_TRAINED] = True
     target = find_column(options.target, frame.columns, "--target")
     key = find_column(options.key, frame.columns, "--key") if options.key else None
     time = find_column(options.time, frame.columns, "--time") if options.time else None
@@ -138,21 +145,28 @@ def load_rows(options: argparse.Namespace) -> Rows:
         for name in schema["features"]
         if name not in (key, weight) and name not in schema["unused"]
     }
+    typed = typed_labels(frame[target], labels.type, task)
+    rows = Rows(frame, target, key, task, typed, columns, conventions_of(schema), notes, time, weights)
+    if options.feature_function:
+        offered = [name for name in schema["features"] if name != weight]
+        return _derived(rows, Function(options.feature_function, target), schema | {"features": offered})
     check_usable(columns)
-    conventions = {"blanks": tuple(schema["na_values"])} | {
-        k: schema[k] for k in ("decimal", "date_order", "conventions")
-    }
-    return Rows(
-        frame,
-        target,
-        key,
-        task,
-        typed_labels(frame[target], labels.type, task),
-        columns,
-        conventions,
-        notes,
-        time,
-        weights,
+    return rows
+
+
+def _derived(rows: Rows, function: Function, schema: dict[str, Any]) -> Rows:
+    """The function may change or drop any column, so validation goes by copies of the raw ones."""
+    raw, found = rows.frame, derive(function, rows.frame, schema, rows.key)
+    groups = row_positions(raw, [rows.key] if rows.key else list(rows.columns) or schema["features"])
+    apart = {"\0group": groups.astype(str)} | ({"\0time": raw[rows.time].to_numpy()} if rows.time else {})
+    return replace(
+        rows,
+        frame=found.frame.assign(**apart),
+        key="\0group",
+        time=rows.time and "\0time",
+        columns=found.columns,
+        conventions={},
+        features=(function, found.step),
     )
 
 

@@ -17,6 +17,7 @@ from ..common.errors import InputError, NoRowsError, listed
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.weights import weights_of
 from ..prepare.scoring_rows import layout_of
+from ..reader.parts import Source, parts_of
 from ..reader.table import open_table
 from .keys import NO_KEY, hashed_keys, last_of_each
 
@@ -58,7 +59,7 @@ def places_among(labels: Sequence[str], classes: Sequence[str]) -> Any:
 
 
 def read_labels(
-    files: Sequence[Path],
+    files: Sequence[Source],
     trained: Reading,
     schema: dict[str, Any],
     target: str,
@@ -79,12 +80,13 @@ def read_labels(
     purpose = Purpose(
         exact=[target], fallbacks={"number": schema.get("decimal"), "date": schema.get("date_order")}
     )
-    for file in files:
-        reading = layout_of(file, trained, target, set(wanted))
+    for source in files:
+        file = next(iter(parts_of(source).values()))
+        reading = layout_of(source, trained, target, set(wanted))
         # A daily export has no rows on a day with no outcome.
         with (
             suppress(NoRowsError),
-            open_table(file, replace(reading, types=dict(trained.types) | types), purpose) as table,
+            open_table(source, replace(reading, types=dict(trained.types) | types), purpose) as table,
         ):
             own = {wanted[name_key(name)]: name for name in table.columns if name_key(name) in wanted}
             if absent := [name for name in wanted.values() if name not in own]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -83,6 +83,15 @@ def date_of_number(number: float) -> datetime | None:
     except (ValueError, OverflowError):
         pass
     return None
+
+
+def moment_of(value: Any, order: str | None) -> datetime | None:
+    """Of a cell in a column of dates, whatever its type. `order` settles a date such as 01/02/2024."""
+    try:
+        return date_of_number(float(value))
+    except (TypeError, ValueError):
+        found = parse_date(" ".join(str(value).split()))
+        return found.under(order) if found else None
 
 
 def _built(parts: dict[str, str], month: str, day: str) -> datetime | None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import unicodedata
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from decimal import Decimal, DecimalException
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -15,33 +15,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 
-from .dates import EPOCH, date_of_number, parse_date
-from .markers import AMONG_VALUES, MARKERS
+from .cells import AS_TRAINED, distinct, seconds_in, spelling, text_of, widened, with_fields, zone_warning
+from .dates import EPOCH, moment_of, parse_date
+from .markers import AMONG_VALUES
 from .numerals import GROUPED, parse_number
 
 DATE_PARTS = ("days", "month", "day", "weekday", "hour")
-# All that pandas.read_csv blanks, so that a row scores the same however it was read.
-_BLANKS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"})
+_ZONES_SEEN = 1000
 # Trees work in 32-bit floats.
 _LARGEST = float(np.finfo(np.float32).max)
-
-
-def _text(value: object) -> str:
-    return unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").replace("\r\n", "\n").strip()
-
-
-def _spelling(value: object) -> str:
-    """One text per value. pandas types each batch afresh, so 7 may come as 7, 7.0 or "007"."""
-    text = _text(value)
-    lowered = text.lower()
-    if lowered in _BLANKS or text in MARKERS:
-        return ""
-    if lowered in ("true", "false", "yes", "no"):
-        return lowered
-    try:
-        return str(Decimal(text).normalize() + 0)
-    except DecimalException:
-        return text
 
 
 def _folded(name: object) -> str:
@@ -53,7 +35,7 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     A column is a number, a date, a category, or text: a category in which NA and 007 are themselves.
     A cell such as 1,234 or 01/02/2024 is settled by its column's `conventions`, else by `decimal` or
-    `date_order`.
+    `date_order`. `zones` says, for each column of times, whether they had a zone in training.
     """
 
     def __init__(
@@ -63,12 +45,14 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         decimal: str | None = None,
         date_order: str | None = None,
         conventions: dict[str, str] | None = None,
+        zones: dict[str, bool] | None = None,
     ) -> None:
         self.columns = columns
         self.blanks = blanks
         self.decimal = decimal
         self.date_order = date_order
         self.conventions = conventions
+        self.zones = zones
 
     def output_kinds(self) -> list[str]:
         """number or category, for each column that `transform` gives."""
@@ -80,24 +64,40 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
-        rows = self._named(X)
+        cleaned: list[Any] = []
+        for name, kind, column in self._picked(X):
+            if kind == "date":
+                cleaned.extend(self._dates(name, column, _date_parts, len(DATE_PARTS)).T)
+            else:
+                cleaned.append(
+                    self._numbers(name, column) if kind == "number" else self._categories(column, kind)
+                )
+        return pd.DataFrame(dict(enumerate(cleaned)))
+
+    def _picked(self, X: Any) -> Iterator[tuple[str, str, pd.Series[Any]]]:
+        """Each of the model's columns with its kind and its cells."""
+        rows = with_fields(self._named(X), self.columns)
         by_folded = {_folded(name): name for name in rows.columns}
         if missing := [name for name in self.columns if _folded(name) not in by_folded]:
             raise ValueError(f"The model needs columns that the rows lack: {missing}")
-        cleaned: list[Any] = []
         for name, kind in self.columns.items():
             column = rows[name if name in rows.columns else by_folded[_folded(name)]]
-            own = (self.conventions or {}).get(name)
-            if kind == "date":
-                parse = partial(_date_parts, order=own or self.date_order)
-                cleaned.extend(self._parsed(column, parse, "dates", len(DATE_PARTS)).T)
-            else:
-                cleaned.append(
-                    self._numbers(column, own or self.decimal)
-                    if kind == "number"
-                    else self._categories(column, kind)
-                )
-        return pd.DataFrame(dict(enumerate(cleaned)))
+            if (zoned := (self.zones or {}).get(name)) is not None and not rows.attrs.get(AS_TRAINED):
+                moments = (parse_date(text_of(value)) for value in distinct(column)[1][:_ZONES_SEEN])
+                if any(each and each.zoned != zoned for each in moments):
+                    warnings.warn(zone_warning(name, trained_with_zone=zoned), stacklevel=1)
+            yield name, kind, column
+
+    def _dates(
+        self, name: str, column: pd.Series[Any], parts: Callable[[datetime], list[float]], width: int
+    ) -> Any:
+        order = (self.conventions or {}).get(name) or self.date_order
+
+        def parse(value: Any) -> list[float] | None:
+            moment = moment_of(value, order)
+            return parts(moment) if moment else None
+
+        return self._parsed(column, parse, "dates", width)
 
     def _named(self, X: Any) -> pd.DataFrame:
         if isinstance(X, dict) and not any(pd.api.types.is_list_like(value) for value in X.values()):
@@ -108,16 +108,17 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return rows
 
     def _categories(self, column: pd.Series[Any], kind: str) -> Any:
-        codes, values = pd.factorize(column.astype(object))
-        spell = _text if kind == "text" else _spelling
+        codes, values = distinct(column)
+        spell = text_of if kind == "text" else spelling
         blanks = {spell(marker) for marker in self.blanks}
         spellings = ["" if text in blanks else text for text in map(spell, values)]
         # factorize gives a blank the code -1, which picks the last entry.
         return np.array([*spellings, ""], dtype=object)[codes]
 
-    def _numbers(self, column: pd.Series[Any], decimal: str | None) -> Any:
+    def _numbers(self, name: str, column: pd.Series[Any]) -> Any:
+        decimal = (self.conventions or {}).get(name) or self.decimal
         if pd.api.types.is_numeric_dtype(column):
-            numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
+            numbers = widened(column).to_numpy(dtype=np.float64, na_value=np.nan)
         else:
             numbers = self._parsed(column, partial(_number, decimal=decimal), "numbers", 1)[:, 0]
         marked = np.isin(numbers, [_number(marker, ".") or [math.nan] for marker in self.blanks])
@@ -126,12 +127,12 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _parsed(
         self, column: pd.Series[Any], parse: Callable[[Any], list[float] | None], noun: str, width: int
     ) -> Any:
-        codes, values = pd.factorize(column.astype(object))
-        blanks = set(map(_spelling, self.blanks))
-        parsed = [None if blanks and _spelling(value) in blanks else parse(value) for value in values]
+        codes, values = distinct(column)
+        blanks = set(map(spelling, self.blanks))
+        parsed = [None if blanks and spelling(value) in blanks else parse(value) for value in values]
         failed = (value for value, found in zip(values, parsed, strict=True) if found is None)
         if words := [
-            v for v in failed if _spelling(v) not in {"", *blanks} and _text(v).lower() not in AMONG_VALUES
+            v for v in failed if spelling(v) not in {"", *blanks} and text_of(v).lower() not in AMONG_VALUES
         ]:
             warnings.warn(
                 f"Column {column.name!r} should hold {noun}, so {words[:3]} count as blank.", stacklevel=1
@@ -144,19 +145,14 @@ def _number(value: Any, decimal: str | None) -> list[float] | None:
     with suppress(TypeError, ValueError):
         if not (grouped and "." in value):
             return [float(value)]
-    number = parse_number(_text(value))
+    if (seconds := seconds_in(value)) is not None:
+        return [seconds]
+    number = parse_number(text_of(value))
     plain = number.spelled("," if grouped else decimal) if number else None
     return [float(plain)] if plain else None
 
 
-def _date_parts(value: Any, order: str | None) -> list[float] | None:
-    try:
-        moment = date_of_number(float(value))
-    except (TypeError, ValueError):
-        found = parse_date(_text(value))
-        moment = found.under(order) if found else None
-    if moment is None:
-        return None
+def _date_parts(moment: datetime) -> list[float]:
     days = (moment - EPOCH).total_seconds() / 86_400
     return [days, moment.month, moment.day, moment.weekday(), moment.hour + moment.minute / 60]
 

@@ -93,6 +93,16 @@ def schema_of(
         "text": [name for name in features if columns[name].has_words],
         # Declared as text, so NA and None are values.
         "verbatim": [name for name in features if columns[name].declared == "text"],
+        # Where `pandas.read_csv` gives a script integers.
+        "integers": [
+            name
+            for name in features
+            if name in whole and columns[name].type == "number" and not profiler.measures[name].missing
+        ],
+        "lists": [name for name in features if columns[name].has_lists],
+        # For each column of dates, how much of the time of day is written, and whether it had a zone.
+        "clocks": {name: columns[name].clock for name in features if columns[name].type == "date"},
+        "zones": {name: True in columns[name].zones for name in features if columns[name].zones},
         "na_values": list(reading.na_values),
         "conventions": {
             name: GROUPED if convention == "," and name in whole else convention

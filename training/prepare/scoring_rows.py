@@ -11,6 +11,8 @@ from ..common.cells import name_key
 from ..common.errors import InputError
 from ..dataset.column_roles import find_column
 from ..dataset.read_options import Purpose, Reading
+from ..portable.cells import zone_warning
+from ..reader.parts import Source
 from ..reader.table import column_names, open_table
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .part_writer import write_header, write_rows
@@ -41,7 +43,12 @@ def clean_rows(
         write_header(file, [spelled.pop(name_key(name), name) for name in table.columns])
         for batch in table.batches():
             write_rows(file, list(batch.cells.values()))
-        return table.notes
+        zones = {name_key(name): zoned for name, zoned in schema.get("zones", {}).items()}
+        return table.notes + [
+            zone_warning(name, trained_with_zone=zones[key])
+            for name, column in table.columns.items()
+            if (key := name_key(name)) in needed and key in zones and column.zones - {zones[key]}
+        ]
 
 
 def keep_columns(
@@ -66,7 +73,7 @@ def keep_columns(
             write_rows(file, [batch.cells[name] for name in kept])
 
 
-def layout_of(source: Path, trained: Reading, target: str, needed: set[str]) -> Reading:
+def layout_of(source: Source, trained: Reading, target: str, needed: set[str]) -> Reading:
     """It may be laid out plainly, or as the training file was. With no header, it may lack the target."""
     footer = 0 if trained.footer_rows == 0 else None
     plain = Reading(

@@ -16,14 +16,17 @@ PREDICTION = "prediction"
 PROBABILITY = "probability_"
 
 
-def predictions_of(model: Any, rows: Any, *, probabilities: bool = True) -> pd.DataFrame:
-    answers = np.asarray(model.predict(rows))
-    if answers.shape not in ((len(rows),), (len(rows), 1)):
+def one_for_each_row(answers: Any, rows: int) -> Any:
+    if answers.shape not in ((rows,), (rows, 1)):
         raise InputError(
-            f"The model answered {len(rows)} rows with an array of shape {answers.shape}.",
-            "Its predict method must return one value for each row.",
+            f"The model answered {rows} rows with an array of shape {answers.shape}.",
+            "Its predict method must return one value for each row, or one probability for each class.",
         )
-    table = {PREDICTION: answers.reshape(-1)}
+    return answers.reshape(-1)
+
+
+def predictions_of(model: Any, rows: Any, *, probabilities: bool = True) -> pd.DataFrame:
+    table = {PREDICTION: one_for_each_row(np.asarray(model.predict(rows)), len(rows))}
     if probabilities and gives_probabilities(model):
         rated = np.asarray(model.predict_proba(rows))
         table.update({f"{PROBABILITY}{label}": rated[:, i] for i, label in enumerate(model.classes_)})

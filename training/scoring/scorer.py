@@ -10,11 +10,12 @@ from typing import Any
 
 import mlflow.pyfunc
 import pandas as pd
-from mlflow.models import Model
 
 from ..common.cells import folded
 from ..common.errors import InputError, listed
-from .predictions import predictions_of
+from ..portable.cells import AS_TRAINED
+from .predictions import gives_probabilities, predictions_of
+from .script_model import ScriptModel, is_estimator
 
 CHUNK_CELLS = 400_000
 
@@ -22,9 +23,12 @@ CHUNK_CELLS = 400_000
 class Scorer:
     def __init__(self, folder: Path, schema: dict[str, Any]) -> None:
         """`schema` holds the `features` that the model was offered, and which were `text` or `verbatim`."""
-        self._pyfunc = mlflow.pyfunc.load_model(str(folder))
-        self.native = _native(self._pyfunc, folder)
-        self.columns = _columns_used(self.native, self._pyfunc.metadata) or schema["features"]
+        pyfunc = mlflow.pyfunc.load_model(str(folder))
+        raw = _raw_model(pyfunc, folder)
+        self.schema, self.native = schema, raw if is_estimator(raw) else None
+        bundled = {"task", "target", "columns"} <= set(getattr(pyfunc.metadata, "metadata", None) or ())
+        self.script = None if bundled and self.native is not None else ScriptModel(pyfunc, raw, schema)
+        self.columns = self.script.columns if self.script else [str(name) for name in raw.feature_names_in_]
         self.verbatim = set(schema.get("verbatim", ()))
         self.text = set(schema["text"]) - self.verbatim
         self.booleans = {name for name, kind in schema.get("types", {}).items() if kind == "boolean"}
@@ -37,10 +41,15 @@ class Scorer:
         found = last.threshold if fixed else getattr(last, "best_threshold_", None)
         return float(found) if isinstance(found, Real) else None
 
+    @property
+    def gives_probabilities(self) -> bool:
+        return gives_probabilities(self.native) or bool(self.script and self.script.is_coded)
+
     def table(self, rows: pd.DataFrame, *, probabilities: bool = True) -> pd.DataFrame:
-        if self.native is not None:
-            return predictions_of(self.native, rows, probabilities=probabilities)
-        return predictions_of(self._pyfunc, _fit_signature(rows, self._pyfunc.metadata))
+        if self.script:
+            return self.script.table(rows, probabilities=probabilities)
+        rows.attrs[AS_TRAINED] = True
+        return predictions_of(self.native, rows, probabilities=probabilities)
 
     def read(self, data: Path) -> pd.DataFrame:
         """The model's columns of a clean CSV file."""
@@ -71,23 +80,15 @@ class Scorer:
         return list(found.values()), len(header), options
 
 
-def _native(pyfunc: Any, folder: Path) -> Any:
-    """The scikit-learn style estimator inside, which gives probabilities and enforces no signature."""
+def _raw_model(pyfunc: Any, folder: Path) -> Any:
+    """The library's own object inside MLflow's. None for a PythonModel."""
     if not hasattr(pyfunc, "get_raw_model"):
         # An older MLflow.
         return mlflow.sklearn.load_model(str(folder)) if "sklearn" in pyfunc.metadata.flavors else None
     try:
-        model = pyfunc.get_raw_model()
+        return pyfunc.get_raw_model()
     except NotImplementedError:
         return None
-    return model if hasattr(model, "predict") and hasattr(model, "get_params") else None
-
-
-def _columns_used(native: Any, saved: Model) -> list[str]:
-    if (names := getattr(native, "feature_names_in_", None)) is not None:
-        return [str(name) for name in names]
-    inputs = saved.get_input_schema()
-    return [str(name) for name in inputs.input_names()] if inputs and inputs.has_input_names() else []
 
 
 def _match(wanted: list[str], present: list[str]) -> dict[str, str]:
@@ -98,18 +99,3 @@ def _match(wanted: list[str], present: list[str]) -> dict[str, str]:
             "Supply them. A model must take raw rows, so any preprocessing belongs inside it.",
         )
     return {name: name if name in present else by_folded[folded(name)] for name in wanted}
-
-
-def _fit_signature(rows: pd.DataFrame, saved: Model) -> Any:
-    """MLflow refuses whole numbers for a double, and `1.0` for an integer. Convert where nothing is lost."""
-    inputs = saved.get_input_schema()
-    if inputs is None:
-        return rows
-    if inputs.is_tensor_spec():
-        return rows if inputs.has_input_names() else rows.to_numpy(dtype=inputs.numpy_types()[0])
-    for name, dtype in zip(rows.columns, inputs.numpy_types()):
-        column = rows[name]
-        numeric = column.dtype.kind in "iuf"
-        if numeric and (dtype.kind == "f" or (dtype.kind == "i" and (column % 1 == 0).all())):
-            rows = rows.astype({name: dtype})
-    return rows

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ..scoring.prediction_log import OWN, Logging
-from ..scoring.predictions import PREDICTION, gives_probabilities
+from ..scoring.predictions import PREDICTION
 from ..scoring.scorer import Scorer
 
 _DELAY_SECONDS = 0.5
@@ -48,7 +48,7 @@ class RequestLog:
             can_be_joined = logging.key and all(name in columns for name in logging.key)
             with self._lock:
                 self._write(rows)
-                if can_be_joined and answers.shape[1] == 1 and gives_probabilities(self._scorer.native):
+                if can_be_joined and answers.shape[1] == 1 and self._scorer.gives_probabilities:
                     self._waiting.append((typed, rows))
                     if len(self._waiting) == 1:
                         threading.Timer(_DELAY_SECONDS, self._add_probabilities).start()

@@ -147,6 +147,7 @@ def _environment(spec: Spec, gpu: bool, made: Export) -> Environment:
 def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, dict[str, Document]]:
     if spec.data.target is None:
         whole = spec.data.path
+        assert whole is not None
         is_folder = not is_single(whole) if isinstance(whole, Path) else whole.endswith("/")
         if isinstance(whole, Path):
             root = f"data-{version_of(whole, whole=True)}"

@@ -14,6 +14,7 @@ from retrainer.backends.azure.client.blobs import THREADS, Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.monitoring.artifacts import model_folder
 from retrainer.backends.azure.storage_format import RECORD_PROPERTY, store_record, stored_record
+from retrainer.backends.azure.submission.model_modules import copy_with_modules
 from retrainer.core.backend_rules import MAX_AZURE_TAG_LENGTH
 from retrainer.core.errors import ChampionChangedError, JobError, RetrainerError, TransientError
 from retrainer.core.jobs.fingerprint import digest
@@ -88,8 +89,9 @@ class AzureModels:
         if lineage.release:
             path = str(_received(name, lineage.source))
         elif folder := model_folder(self._blobs, lineage.source):
-            # This form makes Azure link the version with its job.
-            path = f"azureml://jobs/{lineage.source}/outputs/artifacts/paths/{folder}/"
+            copy = copy_with_modules(self._blobs, name, lineage.source, folder)
+            # The second form makes Azure link the version with its job.
+            path = str(copy) if copy else f"azureml://jobs/{lineage.source}/outputs/artifacts/paths/{folder}/"
         else:
             raise JobError(f"The model of job {lineage.source} is no longer in the workspace's storage.")
         properties = store_record(self._blobs, name, lineage.model_dump_json())

@@ -1,5 +1,6 @@
 """The prediction log in the workspace's storage, and what monitoring has found in it."""
 
+import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from retrainer.backends.azure.client.errors import NotFoundError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.resources import reader_environment
 from retrainer.backends.azure.storage_format import prediction_log_of
+from retrainer.core.data.preparation import version_of
+from retrainer.core.data.snapshots import copy_data
 from retrainer.core.monitoring.store import Files, label_files, version_in
 from retrainer.core.records import Asset, Environment
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath
-from retrainer.core.system.atomic_files import file_digest
+from retrainer.training.reader.table_formats import newest_commit
 
 
 class AzureMonitorStore:
@@ -70,9 +73,13 @@ class AzureMonitorStore:
     def _uploaded(self, spec: Spec, path: Path) -> Files | None:
         """Each file is sent once, and its copy is deleted when the file changes or goes."""
         folder = folder_of(spec.name) / "monitor/labels"
-        files = {f"{file_digest(file)[:16]}/{file.name}": file for file in label_files(path).values()}
         there = self._blobs.under(folder)
-        self._blobs.upload_all(folder, {name: file for name, file in files.items() if name not in there})
+        with tempfile.TemporaryDirectory() as scratch:
+            if newest_commit(found := label_files(path)):
+                found = label_files(copy_data(path, Path(scratch), version_of(path)))
+            # With their folders, which may name columns.
+            files = {f"{version_of(file)}/{name or file.name}": file for name, file in found.items()}
+            self._blobs.upload_all(folder, {name: file for name, file in files.items() if name not in there})
         for name in there.keys() - files.keys():
             self._blobs.delete(folder / name)
         return Files(Asset(kind="folder", id=str(folder / "")), dict.fromkeys(files, "")) if files else None

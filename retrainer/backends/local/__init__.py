@@ -23,7 +23,10 @@ def review_job_file(file: "Submission") -> tuple[list[str], list[str]]:
     _require_posix()
     from retrainer.backends.local.job_files import local_job, notices, obstacles
 
-    job = local_job(file)
+    try:
+        job = local_job(file)
+    except UsageError as error:
+        return [], [error.summary]
     return notices(job), obstacles(job)
 
 

@@ -84,7 +84,7 @@ def score_file(
             if trained_in.reference
             else restore_environment(layout, trained_in)
         )
-        (scratch / SCHEMA_FILE).write_text(schema, encoding="utf-8")
+        (scratch / SCHEMA_FILE).write_text(model.lineage.scoring_schema(schema), encoding="utf-8")
         copy_code(bundled_code(), scratch)
         flags = [f"--model={model.path}", f"--data={ROWS_FILE}", f"--schema={SCHEMA_FILE}", "--output=."]
         done = subprocess.run(

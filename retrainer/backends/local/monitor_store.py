@@ -6,6 +6,7 @@ from pathlib import Path
 
 from retrainer.backends.local.envs import resolve
 from retrainer.backends.local.state.layout import Layout
+from retrainer.core.data.sql.snapshot import snapshot_version
 from retrainer.core.monitoring.store import Files, label_files
 from retrainer.core.records import Asset, Environment, Packages
 from retrainer.core.spec import Spec
@@ -56,5 +57,5 @@ def _stamps(files: dict[str, Path]) -> dict[str, str]:
     found = {}
     for name, file in files.items():
         with suppress(FileNotFoundError):
-            found[name] = f"{(stat := file.stat()).st_size} {stat.st_mtime_ns}"
+            found[name] = snapshot_version(file) or f"{(stat := file.stat()).st_size} {stat.st_mtime_ns}"
     return found

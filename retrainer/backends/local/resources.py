@@ -32,9 +32,9 @@ class LocalResources:
 
     def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
         if spec.data.target is None:
-            return data.opaque_data(self._layout, Path(spec.data.path), store=False)
+            return data.opaque_data(self._layout, spec.data.local, store=False)
         preparation, task = preparation_for(spec, champion), task_for(spec, champion)
-        return data.preview_data(self._layout, Path(spec.data.path), preparation, task, spec.split.path)
+        return data.preview_data(self._layout, spec.data.local, preparation, task, spec.split.path)
 
     def listing(self, spec: Spec) -> Listing:
         return local_listing(spec)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, open_connection
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, open_connection, with_rows
 from retrainer.cli.output import clean, note, print_json, print_table, say
 from retrainer.core.errors import UsageError
 
@@ -40,8 +40,8 @@ def backtest(
     home = replay.scratch_home(connection.home)
     place, progress = open_connection(connection.model_copy(update={"home": home})), _Progress(periods)
     try:
-        with listening(progress.event):
-            result = replay.backtest(place, home, loaded, column, every, periods, progress.period)
+        with listening(progress.event), with_rows(loaded) as taken:
+            result = replay.backtest(place, home, taken, column, every, periods, progress.period)
     except KeyboardInterrupt:
         print("Interrupted. Run this again to go on: finished periods and jobs are kept.", file=sys.stderr)
         raise SystemExit(130) from None

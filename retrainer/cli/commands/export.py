@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, with_rows
 from retrainer.cli.output import note, print_json, say
 
 
@@ -20,7 +20,8 @@ def export(
     from retrainer.backends.azure import export as exporting
     from retrainer.core.spec import load_spec
 
-    made = exporting.export(load_spec(spec, overrides or (), "azure"), folder, replace=force)
+    with with_rows(load_spec(spec, overrides or (), "azure")) as loaded:
+        made = exporting.export(loaded, folder, replace=force)
     for text in made.notes:
         note(text)
     if as_json:

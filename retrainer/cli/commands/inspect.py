@@ -1,13 +1,17 @@
 """`inspect`."""
 
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, ReadingOverrides
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, ReadingOverrides, with_rows
 from retrainer.cli.output import note, print_json, print_table, say
 from retrainer.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from retrainer.core.spec import Spec
 
 
 def inspect(
@@ -25,14 +29,15 @@ def inspect(
     """Show how a file is read."""
     from retrainer.core.data.inspection import inspect_data
     from retrainer.core.formatting import counted
-    from retrainer.core.spec.loading import load_reading
+    from retrainer.core.spec.loading import load_reading, load_spec
 
-    if data is None:
-        spec = spec or DEFAULT_SPEC
-        data = _data_of(spec)
-    elif spec is None and DEFAULT_SPEC.is_file():
-        spec = _spec_about(data)
-    found = inspect_data(data, load_reading(spec, overrides or ()).reading)
+    with ExitStack() as stack:
+        if data is None:
+            spec = spec or DEFAULT_SPEC
+            data = _data_of(stack.enter_context(with_rows(load_spec(spec))))
+        elif spec is None and DEFAULT_SPEC.is_file():
+            spec = _spec_about(data)
+        found = inspect_data(data, load_reading(spec, overrides or ()).reading)
     for text in found.notes:
         note(text)
     if as_json:
@@ -48,10 +53,8 @@ def inspect(
     )
 
 
-def _data_of(spec: Path) -> Path:
-    from retrainer.core.spec import load_spec
-
-    path = load_spec(spec).data.path
+def _data_of(spec: "Spec") -> Path:
+    path = spec.data.path
     if not isinstance(path, Path):
         raise UsageError(
             "This spec's data is in Azure, and stays there.", "Inspect a copy of one file, with --spec."
@@ -66,7 +69,7 @@ def _spec_about(data: Path) -> Path | None:
 
     try:
         own = load_spec(DEFAULT_SPEC).data
-        paths = [Path(own.path), *own.local_paths]
+        paths = [Path(own.path), *own.local_paths] if own.path else []
     except (UsageError, InputError):
         note(f"{DEFAULT_SPEC} has a mistake, so it was not used. `retrainer plan` shows it.")
         return None

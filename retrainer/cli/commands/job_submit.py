@@ -18,9 +18,7 @@ from retrainer.cli.output import clean, command_line, note, print_json, say
 
 if TYPE_CHECKING:
     from retrainer.core.events import Event
-    from retrainer.core.records import Work
     from retrainer.core.spec.job_files.loading import Submission
-    from retrainer.core.workspace import Jobs
 
 
 def submit(
@@ -41,13 +39,14 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Run an Azure ML job file as written, and follow its log."""
-    from retrainer.core.checks.sweep import sweep_warnings
+    from retrainer.cli.commands.job import job_record
     from retrainer.core.events import listening
-    from retrainer.core.jobs.job_file_submit import submit_job_file, sweep_of
+    from retrainer.core.jobs.job_file_result import follow, result_of, warnings_about
+    from retrainer.core.jobs.job_file_submit import submit_job_file
     from retrainer.core.spec.job_files.loading import load_job_file
 
     loaded, connection = load_job_file(file, overrides or ()), connection_near(spec, workspace)
-    for text in sweep_warnings(sweep) if loaded.job and (sweep := sweep_of(loaded.job)) else ():
+    for text in warnings_about(loaded):
         note(text)
     if dry_run:
         _show(loaded, connection.workspace, as_json=as_json)
@@ -62,11 +61,11 @@ def submit(
         print(clean(f"Job {job.name} {state}".strip()), file=sys.stderr, flush=True)
         if not no_wait:
             with listening(lambda event: _relay(event, to_errors=as_json)):
-                work = _followed(place.jobs, work)
+                work = follow(place.jobs, work)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         raise SystemExit(130) from None
-    result = _result(place.jobs, work)
+    result = job_record(work.job) | result_of(place.jobs, work).model_dump(mode="json")
     if as_json:
         print_json(result)
     elif work.job.finished:
@@ -98,34 +97,6 @@ def _relay(event: "Event", *, to_errors: bool) -> None:
         note(event.text)
     elif isinstance(event, Output):
         print(clean(event.text).removesuffix("\n"), file=stream, flush=True)
-
-
-def _followed(jobs: "Jobs", work: "Work") -> "Work":
-    from retrainer.core.checks.sweep import warn_of_idle_policy
-    from retrainer.core.evaluation.challenger import winner
-    from retrainer.core.jobs.polling import Log, wait_for_job
-
-    if work.job.status == "completed":
-        Log(jobs, work.job.name).relay()
-    work = wait_for_job(jobs, work)
-    if work.request.sweep and (best := winner(work.job.trials, work.request.sweep)):
-        warn_of_idle_policy(jobs, work.request, best.name, best.run_id)
-    return work
-
-
-def _result(jobs: "Jobs", work: "Work") -> dict[str, Any]:
-    from retrainer.cli.commands.job import job_record
-    from retrainer.core.evaluation.challenger import winner
-    from retrainer.core.result import trials_of
-
-    job, sweep = work.job, work.request.sweep
-    best = winner(job.trials, sweep) if sweep else None
-    return job_record(job) | {
-        "reused": work.reused,
-        "metrics": {sweep.metric: best.score} if sweep and best else job.metrics,
-        "outputs": jobs.outputs((best or job).name, work.request) if job.status == "completed" else {},
-        "trials": [trial.model_dump(mode="json") for trial in trials_of(work)],
-    }
 
 
 def _summarise(result: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ from retrainer.cli.options import (
     SpecFile,
     WorkspaceName,
     open_connection,
+    with_rows,
 )
 from retrainer.cli.output import command_line, note, print_json, print_table, program, say
 from retrainer.core.errors import RowsStoppedError
@@ -36,8 +37,8 @@ def plan(
     from retrainer.core.spec import load_spec
     from retrainer.core.system.state_dir import connection_for
 
-    loaded = load_spec(spec, overrides or (), workspace)
-    planned = make_plan(open_connection(connection_for(loaded)), loaded, force=force)
+    with with_rows(load_spec(spec, overrides or (), workspace)) as loaded:
+        planned = make_plan(open_connection(connection_for(loaded)), loaded, force=force)
     for text in planned.notes:
         note(text)
     if as_json:

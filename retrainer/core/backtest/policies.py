@@ -32,7 +32,18 @@ def reading_from(spec: Spec, file: Path) -> Spec:
     """The spec, on a plain CSV file of some of its rows."""
     kept = {
         key: getattr(spec.data, key)
-        for key in ("target", "task", "drop", "types", "na_values", "history", "positive", "weight")
+        for key in (
+            "target",
+            "task",
+            "drop",
+            "types",
+            "na_values",
+            "history",
+            "positive",
+            "weight",
+            "features",
+            "sql",
+        )
     }
     return spec.with_data(Data.model_construct(path=file, checks=spec.data.checks, **kept, **_PLAIN))
 

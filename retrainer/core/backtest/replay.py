@@ -79,7 +79,10 @@ def backtest(
 ) -> Backtest:
     """`workspace` is a scratch one, whose state folder is `home`. Periods that were done before are kept."""
     target = str(spec.data.target)
-    source, asked = Path(spec.data.path), spec.model_dump(mode="json", include=_DECIDING)
+    source, asked = spec.data.local, spec.model_dump(mode="json", include=_DECIDING)
+    if spec.data.sql:
+        # Each snapshot is in a new folder.
+        del asked["data"]["path"]
     asked |= {"function": own.source} if (own := own_metric(spec)) else {}
     identity = digest(
         [FORMAT, version("retrainer"), asked, version_of(source), code_for(spec).version, time, every, count]

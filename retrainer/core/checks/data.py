@@ -34,7 +34,11 @@ def check_data(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> l
             f"the run form: {flags}",
         )
     warnings = [text for check, text in found if actions[check] == "warn"]
-    return [*data.notes, *(data.unused_notes if spec.train.bundled else ()), *warnings]
+    return [
+        *data.notes,
+        *(data.unused_notes if spec.train.bundled and not spec.data.features else ()),
+        *warnings,
+    ]
 
 
 def _findings(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> list[tuple[str, str]]:

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
-from retrainer.core.checks.sweep import idle_policy, sweep_warnings
+from retrainer.core.checks.sweep import idle_policy, sweep_warnings, unreached_warnings
 from retrainer.core.checks.trainer_inputs import check_inputs, check_inputs_for
 from retrainer.core.data.preparation import check_paths, preparation_for
+from retrainer.core.data.sql.snapshot import check_sql
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.budget import check_budget
 from retrainer.core.jobs.code_snapshot import python_text
 from retrainer.core.jobs.dependencies import packages_for
+from retrainer.core.jobs.feature_code import feature_files
 from retrainer.core.jobs.objective import own_metric, threshold_for
 from retrainer.core.jobs.placeholders import placeholders
 from retrainer.core.jobs.requests import sweep_for
@@ -32,7 +35,8 @@ def check_spec(spec: Spec, pinned: Pinned | None = None) -> None:
 def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
     """The files exist, the columns are in the data, and the trainer knows the inputs."""
     check_paths(spec)
-    if spec.data.is_local and spec.data.target is not None:
+    check_sql(spec)
+    if isinstance(spec.data.path, Path) and spec.data.target is not None:
         preparation_for(spec, None, pinned)
     packages_for(spec)
     if spec.train.code and not spec.train.code.exists():
@@ -45,6 +49,7 @@ def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
                 "Give it ${{inputs.data}}, the training part.",
             )
     own_metric(spec)
+    feature_files(spec)
     check_inputs(spec)
 
 
@@ -64,7 +69,7 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
                 f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
                 "Check data.task." if metric in GOALS else suggest(metric, metrics, "metrics"),
             )
-    if spec.train.bundled:
+    if spec.train.bundled and not spec.data.features:
         rule = data.preparation.rule
         check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
     warnings = list(_objective_warnings(spec, data))
@@ -81,6 +86,9 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     if spec.sweep:
         sweep = sweep_for(spec.sweep, data)
         warnings += sweep_warnings(sweep)
+        if command := spec.train.command:
+            as_searched = re.sub(r"(\$\{\{\s*)inputs\.", r"\1search_space.", command)
+            warnings += unreached_warnings(sweep.search_space, as_searched, spec.train.code, "inputs")
         if (trainer := spec.train.bundled_trainer) and not trainer.iterative:
             warnings += filter(None, [idle_policy(sweep, f"the {trainer.title} trainer", 1)])
     return [*warnings, *check_inputs_for(spec, data.task)]

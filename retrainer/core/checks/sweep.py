@@ -1,11 +1,16 @@
 """Warnings about a sweep that is valid, but will not do what was meant."""
 
 import math
+import re
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from retrainer.core.errors import RetrainerError
 from retrainer.core.events import Note, emit
 from retrainer.core.formatting import counted
+from retrainer.core.jobs.code_snapshot import python_text
+from retrainer.core.jobs.placeholders import placeholders
 from retrainer.core.records import JobRequest, SweepRequest
 from retrainer.core.sweeps.early_termination import first_interval
 from retrainer.core.workspace import Jobs
@@ -25,6 +30,23 @@ def sweep_warnings(sweep: SweepRequest) -> list[str]:
                 f"{math.exp(high):.3g}. For {low:g} to {high:g}, "
                 f"write {math.log(low):.3g} and {math.log(high):.3g}."
             )
+    return found
+
+
+def unreached_warnings(names: Iterable[str], command: str, code: Path | None, prefix: str) -> list[str]:
+    """For each name that the command does not take as `search_space.NAME`. `prefix` is for the remedy."""
+    used, found = placeholders(command), []
+    for name in (each for each in names if f"search_space.{each}" not in used):
+        # Each trial also gets its values in variables.
+        if re.search(rf"AZUREML_SWEEP_(?:{re.escape(name)}\b|\W)", f"{command} {python_text(code)}"):
+            continue
+        fixed = (
+            f"reads ${{{{inputs.{name}}}}}, which is fixed" if f"inputs.{name}" in used else "never passes it"
+        )
+        found.append(
+            f"The sweep searches {name}, but the command {fixed}, so it makes no difference to any trial. "
+            f"Write ${{{{{prefix}.{name}}}}} in the command."
+        )
     return found
 
 

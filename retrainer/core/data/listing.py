@@ -44,4 +44,4 @@ def join_listings(data: Listing, holdout: Listing | None) -> Listing:
 
 def local_listing(spec: Spec) -> Listing:
     holdout = local_files(Path(spec.split.path), whole=False) if spec.split.path else None
-    return join_listings(local_files(Path(spec.data.path), whole=spec.data.target is None), holdout)
+    return join_listings(local_files(spec.data.local, whole=spec.data.target is None), holdout)

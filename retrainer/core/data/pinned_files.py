@@ -33,7 +33,7 @@ def wait_until_settled(spec: Spec, settings: NewData, known: SettledFiles | None
     """`known` is what a watcher found. This waits, as the watcher does, for a file that has changed since."""
 
     def look() -> Listing:
-        files = local_files(Path(spec.data.path), whole=spec.data.target is None)
+        files = local_files(spec.data.local, whole=spec.data.target is None)
         return {name: files[name] for name in files if known and name in known.files} or files
 
     def is_still(name: str) -> bool:

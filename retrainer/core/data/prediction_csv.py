@@ -62,8 +62,8 @@ def save_csv(table: Path, output: Path) -> int:
         return write_csv(table, stream)
 
 
-def _files(*sources: Path | str) -> Iterator[Path]:
-    for source in sources:
+def _files(*sources: Path | str | None) -> Iterator[Path]:
+    for source in filter(None, sources):
         try:
             yield from parts_present(Path(source)).values()
         except InputError:

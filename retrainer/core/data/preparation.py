@@ -1,12 +1,13 @@
 """Decides how a spec's data is read and split."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from retrainer.core.checks.cache import cached_check
+from retrainer.core.data.sql.snapshot import snapshot_version
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
@@ -23,6 +24,7 @@ from retrainer.training.reader.parts import (
     parts_of,
     path_of,
 )
+from retrainer.training.reader.table_formats import delta_version, partition_values
 
 # Raise it when the same file and options must give different parts. Every model then retrains.
 REVISION = 2
@@ -62,7 +64,7 @@ def check_paths(spec: Spec) -> None:
 
 def source_of(spec: Spec, pinned: Pinned | None) -> Source:
     """What to read for a spec whose data is on this machine."""
-    return pinned or Path(spec.data.path)
+    return pinned or spec.data.local
 
 
 def preparation_for(spec: Spec, champion: ModelVersion | None, pinned: Pinned | None = None) -> Preparation:
@@ -145,11 +147,24 @@ def unread_dataset(
 
 
 def version_of(source: Source, *, whole: bool = False) -> str:
-    """A hash of the data's bytes. With `whole`, of every file in it that is not hidden."""
+    """A hash of the data's bytes. With `whole`, of every file in it that is not hidden.
+
+    A query's snapshot has the hash of its rows, and a Delta table its own version.
+    """
     if is_single(path := path_of(source)):
-        return file_digest(path, length_of(source, path.name))[:16]
+        return snapshot_version(path) or file_digest(path, length_of(source, path.name))[:16]
     parts = parts_of(source, whole=whole)
-    return digest({name: file_digest(part, length_of(source, name)) for name, part in parts.items()})
+    stamps = {name: file_digest(part, length_of(source, name)) for name, part in parts.items()}
+    return digest(stamps) if whole else version_of_table(stamps, stamps)
+
+
+def version_of_table(names: Collection[str], stamps: object) -> str:
+    """`names` are a table's parts, and `stamps` changes whenever one of them does."""
+    if (commit := delta_version(next(iter(names)))) is not None:
+        # The hash tells a table from one that was deleted and made again.
+        return f"delta{commit}-{digest(stamps)[:10]}"
+    # A dataset that release 0.1.0 prepared from these same files lacks the folders' columns.
+    return digest(["partitioned", stamps] if any(map(partition_values, names)) else stamps)
 
 
 def dataset_id(version: str, preparation: Preparation) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 
 from retrainer.core.checks.data import check_data
 from retrainer.core.checks.preflight import check_against_data, check_files
+from retrainer.core.data.sql.snapshot import with_snapshot
 from retrainer.core.doctor.records import Check, Finding, run_check
 from retrainer.core.errors import RetrainerError
 from retrainer.core.formatting import describe_compute, describe_data, describe_environment
@@ -25,14 +26,16 @@ def spec_finding(spec: Spec) -> Finding:
     return Finding.of(f"{spec.name}, on the {spec.workspace} workspace", unset)
 
 
-def workspace_checks(spec: Spec, open_workspace: Callable[[], Workspace]) -> Iterator[Check]:
+def workspace_checks(
+    spec: Spec, open_workspace: Callable[[], Workspace], read_block: Callable[[str], str]
+) -> Iterator[Check]:
     yield (login := run_check("login", lambda: open_workspace().diagnostics.login(spec)))
     looks: dict[str, Callable[[Workspace], Finding | str]] = {
         "roles": lambda workspace: workspace.diagnostics.roles(spec),
         "storage": lambda workspace: workspace.diagnostics.storage(spec),
         "job storage": lambda workspace: workspace.diagnostics.job_storage(spec),
         "mlflow": lambda workspace: workspace.diagnostics.mlflow(spec),
-        "data": lambda workspace: _data(workspace, spec),
+        "data": lambda workspace: _data(workspace, spec, read_block),
         "compute": lambda workspace: _compute(workspace, spec),
         "environment": lambda workspace: _environment(workspace, spec),
     }
@@ -56,10 +59,11 @@ def _skipped(name: str, cause: Check) -> Check:
     return Check(name=name, status="skipped", detail=f"fix {cause.name} first")
 
 
-def _data(workspace: Workspace, spec: Spec) -> Finding | str:
+def _data(workspace: Workspace, spec: Spec, read_block: Callable[[str], str]) -> Finding | str:
     check_files(spec)
     versions = workspace.models.versions(spec.name)
-    data = workspace.resources.preview_data(spec, versions[-1] if versions else None)
+    with with_snapshot(spec, read_block) as taken:
+        data = workspace.resources.preview_data(taken, versions[-1] if versions else None)
     if data is None:
         return "its files can be listed; only a job can read them"
     return Finding.of(

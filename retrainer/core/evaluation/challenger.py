@@ -106,6 +106,7 @@ def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Line
         # A reused job may have run an earlier release's copy of the trainer.
         code=job.code,
         trainer=request.trainer,
+        features=request.parts.get("features"),
         environment=job.environment,
         inputs=request.inputs,
         metric=default_metric(data.task, data.classes),

@@ -124,6 +124,7 @@ def _on_holdout(
         "metric": verdict.metric,
         "holdout": scored.scores,
         "threshold": scored.threshold,
+        "classes": scored.classes,
         "function": own_metric(spec),
         "skill": scored.skill,
         "jobs": (*challenger.jobs, scored.jobs[0].job.name),

@@ -45,6 +45,7 @@ class ScoredHoldout:
         defending: The champion's lineage, if this holdout is a fair test of it.
         threshold: The one that the challenger holds, if any.
         skill: The challenger's, on a function of the user's own.
+        classes: The class of each of the challenger's codes, if it does not name its classes.
     """
 
     holdout: Holdout
@@ -56,6 +57,7 @@ class ScoredHoldout:
     defending: Lineage | None
     threshold: float | None
     skill: float | None
+    classes: tuple[str, ...] | None
 
 
 def score_holdout(
@@ -113,7 +115,16 @@ def score_holdout(
     rival = Rival(champion.version if champion else None, theirs, why)
     skill = skill if skill is None or math.isfinite(skill) else None
     return ScoredHoldout(
-        holdout, ours, rival, scores, outputs.importance, tuple(scoring), defending, outputs.threshold, skill
+        holdout,
+        ours,
+        rival,
+        scores,
+        outputs.importance,
+        tuple(scoring),
+        defending,
+        outputs.threshold,
+        skill,
+        outputs.classes,
     )
 
 

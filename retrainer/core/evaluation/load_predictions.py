@@ -19,7 +19,13 @@ from retrainer.training.checks.row_diff import new_rows
 from retrainer.training.common.cells import canonical_label, folded
 from retrainer.training.common.cells import sorted_classes as sorted_classes
 from retrainer.training.common.errors import listed
-from retrainer.training.common.files import MARKS_FILE, THRESHOLD_FILE, TRAINED_FILE, WEIGHTS_FILE
+from retrainer.training.common.files import (
+    CLASSES_FILE,
+    MARKS_FILE,
+    THRESHOLD_FILE,
+    TRAINED_FILE,
+    WEIGHTS_FILE,
+)
 from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
 from retrainer.training.scoring.predictions import (
     PREDICTION,
@@ -38,6 +44,7 @@ class ScoringOutputs:
     slices: dict[str, Array]
     importance: dict[str, Any]
     threshold: float | None = None
+    classes: tuple[str, ...] | None = None
 
 
 def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs:
@@ -45,11 +52,9 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
         jobs.download(job, "predictions", folder := Path(scratch))
         predictions = read_as_text(folder / PREDICTIONS_FILE)
         slices = read_as_text(folder / SLICES_FILE) if (folder / SLICES_FILE).exists() else pd.DataFrame()
-        measured = (
-            json.loads((folder / IMPORTANCE_FILE).read_bytes()) if (folder / IMPORTANCE_FILE).exists() else {}
-        )
-        cut = (
-            json.loads((folder / THRESHOLD_FILE).read_bytes()) if (folder / THRESHOLD_FILE).exists() else None
+        measured, cut, classes = (
+            json.loads((folder / name).read_bytes()) if (folder / name).exists() else None
+            for name in (IMPORTANCE_FILE, THRESHOLD_FILE, CLASSES_FILE)
         )
     if model.data.task == "classification":
         answered = {*map(canonical_label, predictions[PREDICTION].unique()), *_rated(predictions)}
@@ -60,7 +65,11 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
                 "Nothing was registered. Fit the model on the target's own labels, or decode them inside it.",
             )
     return ScoringOutputs(
-        predictions, {name: slices[name].to_numpy(dtype=str) for name in slices.columns}, measured, cut
+        predictions,
+        {name: slices[name].to_numpy(dtype=str) for name in slices.columns},
+        measured or {},
+        cut,
+        tuple(classes) if classes else None,
     )
 
 

@@ -72,5 +72,5 @@ def _recipe(request: JobRequest) -> str:
     columns = request.data.profile.columns if request.data.profile else {}
     features = {folded(name): columns[name].type for name in request.data.features if name in columns}
     code = request.trainer or [request.code, request.command]
-    asked = [preparation.rule.history, preparation.weight, objective]
+    asked = [preparation.rule.history, preparation.weight, objective, request.parts.get("features")]
     return digest([code, inputs, request.environment_variables, search, features, *asked])

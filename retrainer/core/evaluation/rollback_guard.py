@@ -28,6 +28,7 @@ def undoes_rollback(
     def has_recipe_of(model: Lineage) -> bool:
         return (
             _same_code(challenger, model)
+            and challenger.features == model.features
             and challenger.inputs == model.inputs
             and same_packages(challenger.environment, model.environment, default_environment)
         )

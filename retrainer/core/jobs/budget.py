@@ -67,6 +67,8 @@ def worst_case(spec: Spec, limits: Limits) -> float:
     steps = ["train"] if spec.data.target is None else ["train", "score", "score"]
     steps += ["score"] if spec.promote.function else []
     steps += ["sweep"] if spec.sweep else []
+    steps += ["features"] if spec.data.features else []
+    steps += ["score"] if spec.scores_before_sweep else []
     steps += ["check"] if spec.checks_new_rows else []
     steps += ["refit", "score"] if spec.refits else []
     steps += [] if spec.data.is_local or spec.data.target is None else ["prepare"]

@@ -9,6 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from retrainer import training
 from retrainer.core.errors import UsageError
+from retrainer.core.jobs.feature_code import feature_files
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Code
 from retrainer.core.spec import Spec
@@ -33,7 +34,7 @@ Rules = list[tuple[Path, GitIgnoreSpec]]
 
 def code_for(spec: Spec) -> Code:
     if spec.train.bundled:
-        return bundled_code()
+        return hash_code(bundled_code().files | feature_files(spec)) if spec.data.features else bundled_code()
     if spec.train.code is None:
         return hash_code({})
     # Editing the metric must not retrain, unless the script uses it.

@@ -19,6 +19,7 @@ _SUBJECTS = {
     "trainer": "the trainer",
     "task": "the task",
     "sweep": "the sweep",
+    "features": "the feature function",
     "objective": "the metric, the costs or the threshold",
 }
 _KINDS = {"inputs": "input", "packages": "package", "variables": "environment variable"}

@@ -8,6 +8,7 @@ from typing import Any
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.budget import limits_for
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
+from retrainer.core.jobs.feature_code import feature_entry
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.jobs.objective import objective_for
 from retrainer.core.jobs.placeholders import CHECKPOINTS
@@ -29,6 +30,7 @@ from retrainer.core.sweeps.auto import compile_auto_sweep, folds_for, with_warm_
 from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
 from retrainer.training.catalog.metrics import GOALS, default_metric
 from retrainer.training.catalog.objective import unpack_objective
+from retrainer.training.common.files import FEATURES_FOLDER
 from retrainer.training.dataset.column_roles import find_column
 from retrainer.training.dataset.read_options import Reading
 
@@ -38,6 +40,7 @@ TRAINER_REVISION = 2
 # Marks a scoring job that reads numbers to their last digit. One without it used pandas' default parser.
 EXACT_SETTING = "exact_numbers"
 OBJECTIVE_SETTING = "owner_objective"
+FEATURES_SETTING = "feature_function"
 PREDICT_COMMAND = (
     f"python -m {BUNDLED_PACKAGE}.predict --model=${{{{inputs.model}}}} --data=${{{{inputs.data}}}} "
     "--schema=${{inputs.schema}} --output=${{outputs.predictions}} --holdout=${{inputs.holdout}}"
@@ -63,6 +66,8 @@ def training_request(
     settings = _trainer_settings(data) if trainer else {}
     if objective:
         settings[OBJECTIVE_SETTING] = objective.packed()
+    if spec.data.features:
+        settings[FEATURES_SETTING] = feature_entry(spec)
     if trainer and trainer.iterative:
         settings["device"] = accelerator
     assets = {"data": Asset(kind="train", id=data.id, uri=data.uri)}
@@ -84,6 +89,9 @@ def training_request(
         parts |= {"code": code.version, "command": train.command}
     if objective:
         parts["objective"] = digest(objective.packed())
+    if spec.data.features:
+        own = {name: each for name, each in code.digests.items() if name.startswith(f"{FEATURES_FOLDER}/")}
+        parts["features"] = digest([settings[FEATURES_SETTING], own])
     if train.launch:
         parts["distribution"] = train.launch
     parts |= {f"inputs.{name}": value for name, value in inputs.items()}
@@ -208,6 +216,7 @@ def scoring_request(
 ) -> JobRequest:
     """Has one model predict the holdout, in its own environment."""
     slices = [find_column(name, data.columns, "promote.slices") for name in spec.promote.slices]
+    classes = {"classes": json.dumps(given)} if (given := model.class_settings) else {}
     return JobRequest(
         pipeline=training.pipeline,
         step="score",
@@ -215,9 +224,10 @@ def scoring_request(
         settings={
             "holdout": json.dumps({"target": data.preparation.target, "task": data.task, "slices": slices}),
             EXACT_SETTING: "true",
+            **classes,
         },
         code=code,
-        command=PREDICT_COMMAND,
+        command=PREDICT_COMMAND + " --classes=${{inputs.classes}}" * bool(classes),
         bundled=True,
         assets={
             "model": Asset(kind="model", id=model.source),

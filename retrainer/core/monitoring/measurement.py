@@ -75,7 +75,9 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
 
     served = [known[number] for number in sorted({version_in(name) or 0 for _, name in files})]
     lineages = {each.version: each.lineage for each in served if each.lineage}
-    data, labels = lineages[max(lineages)].data, store.labels(spec, spec.monitor.labels or spec.data.path)
+    source = spec.monitor.labels or spec.data.path
+    assert source is not None
+    data, labels = lineages[max(lineages)].data, store.labels(spec, source)
     # If the labels are the training data's own, every row that a version was trained on has one.
     trained = {n: each for n, each in lineages.items() if not (spec.monitor.labels or each.release)}
     options = {
@@ -194,7 +196,12 @@ def _notes(spec: Spec, summary: Mapping[str, Any], key: str) -> tuple[str, ...]:
             f"{counted(trained, 'prediction')} got no label, since the model was trained on those rows."
         )
     if not (labels or summary["labels_problem"]):
-        notes.append(f"There is no label at {spec.monitor.labels or spec.data.path} yet.")
+        where = (
+            "in the query's rows"
+            if spec.data.sql and not spec.monitor.labels
+            else f"at {spec.monitor.labels or spec.data.path}"
+        )
+        notes.append(f"There is no label {where} yet.")
     if foreign:
         notes.append(
             f"{counted(foreign, 'label')} named a class that the model does not know. Such rows are left "

@@ -30,6 +30,7 @@ def checking_request(
         "time": rule.time if data.preparation.rule.time and data.time_is_date == then.time_is_date else None,
         "dated": then.time_is_date,
         "since": then.kept_since,
+        **champion.class_settings,
     }
     flags = [f"--{name.replace('_', '-')}=${{{{inputs.{name}}}}}" for name in (*assets, "roles")]
     return JobRequest(

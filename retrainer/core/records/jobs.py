@@ -16,9 +16,9 @@ from retrainer.training.catalog.candidates import CANDIDATE, unpack_inputs
 from retrainer.training.catalog.metrics import USAGE, Goal
 
 # `job` is a job file that was submitted by itself, outside the lifecycle. `batch` is a batch endpoint's.
-Step = Literal["prepare", "train", "sweep", "score", "job", "check", "refit", "batch", "monitor"]
+Step = Literal["prepare", "train", "sweep", "score", "job", "check", "refit", "batch", "monitor", "features"]
 # The steps whose jobs save a model, and those whose jobs only predict or measure.
-FITTING_STEPS, PREDICTING_STEPS = ("train", "sweep", "refit"), ("score", "check", "monitor")
+FITTING_STEPS, PREDICTING_STEPS = ("train", "sweep", "refit"), ("score", "check", "monitor", "features")
 
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -214,7 +214,7 @@ class JobEntry(JobState):
     Attributes:
         name: The spec's name, the step, the fingerprint and the attempt.
         pipeline: The name of the spec that it belongs to.
-        step: `prepare`, `check`, `train`, `sweep`, `score`, `refit`, `batch`, `monitor` or `job`.
+        step: `prepare`, `check`, `features`, `train`, `sweep`, `score`, `refit`, `batch`, `monitor` or `job`.
         url: Its page in Azure ML Studio.
     """
 

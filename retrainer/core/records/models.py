@@ -1,9 +1,10 @@
 """Registered models, and where each came from."""
 
+import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -14,6 +15,7 @@ from retrainer.core.records.resources import Environment
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.training.catalog.metrics import GOALS, Goal
 from retrainer.training.catalog.objective import OwnMetric
+from retrainer.training.common.cells import is_boolean, is_number, sorted_classes
 
 
 class Approval(Record):
@@ -85,6 +87,8 @@ class Lineage(Record):
         approval: With `promote.approval`, who approved it.
         release: For a model from another workspace, its origin. Its jobs and its data are not here.
         note: For a rollback, who asked for it and why, if that is known.
+        features: With `data.features`, a hash of the function's code.
+        classes: For a script's model that answers in codes or bare probabilities, the class of each.
     """
 
     source: str
@@ -112,6 +116,27 @@ class Lineage(Record):
     approval: Approval | None = None
     release: Release | None = None
     note: str = ""
+    features: str | None = None
+    classes: tuple[str, ...] | None = None
+
+    @property
+    def class_settings(self) -> dict[str, Any]:
+        """What the scoring code needs to understand a script's classifier. Empty for any other model."""
+        data = self.data
+        if self.trainer != "" or data.task != "classification":
+            return {}
+        usual = sorted_classes(data.labels if self.refit_of else data.train_labels or data.labels)
+        if (
+            len(usual) == 2
+            and data.positive == usual[0]
+            and not (is_number(usual[0]) or is_boolean(usual[0]))
+        ):
+            usual.reverse()
+        return {"classes": list(self.classes or usual), "settled": self.classes is not None}
+
+    def scoring_schema(self, schema: str | bytes) -> str:
+        """Its dataset's schema with those settings, for the code that scores a file or a request."""
+        return json.dumps(json.loads(schema) | self.class_settings)
 
     @property
     def goal(self) -> Goal | None:

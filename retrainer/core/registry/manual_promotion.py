@@ -80,7 +80,7 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
             holdout = holdout_of(workspace.resources, data, None)[0]
             outputs = load_scoring_outputs(workspace.jobs, scoring.name, lineage)
             scores = all_scores(holdout, encode_predictions(outputs.predictions, holdout.classes))
-            lineage = lineage.model_copy(update={"threshold": outputs.threshold})
+            lineage = lineage.model_copy(update={"threshold": outputs.threshold, "classes": outputs.classes})
     metric = built_in_metric(spec, data) if data.task else spec.promote.metric or reported
     metric = FALLBACK_METRIC if metric not in scores and FALLBACK_METRIC in scores else metric
     # With no score on it, but monitoring goes by it.

@@ -29,7 +29,7 @@ def spec_from_form(
                 f"Write key=value, for a key under {listed(OPEN_KEYS)}. Change any other in the spec.",
             )
     if path := data_path.strip():
-        changes.append(f"data.path={json.dumps(path, ensure_ascii=False)}")
+        changes += [f"data.path={json.dumps(path, ensure_ascii=False)}", "data.sql=null"]
     try:
         spec = load_spec(file, changes, workspace, trusted=False)
     except UsageError as error:
@@ -37,6 +37,11 @@ def spec_from_form(
         raise UsageError(cause, error.remedy.replace("--set ", "")) from None
     if spec.promote.function and spec.promote.function != load_spec(file, (), workspace).promote.function:
         raise UsageError("The form cannot choose a function to run.", "Change promote.metric in the spec.")
+    for key in ("sql", "features"):
+        if (asked := getattr(spec.data, key)) and asked != getattr(load_spec(file, (), workspace).data, key):
+            raise UsageError(
+                "The form cannot choose a query or a function to run.", f"Change data.{key} in the spec."
+            )
     if not spec.promote.approval and changes and load_spec(file, (), workspace).promote.approval:
         raise UsageError("The form cannot switch approval off.", "Change promote.approval in the spec.")
     return _without_sweep(spec) if skip_sweep else spec

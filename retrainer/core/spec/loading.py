@@ -18,6 +18,7 @@ from retrainer.core.spec.overrides import override
 from retrainer.core.spec.schema import Azure, Spec
 from retrainer.core.spec.sections.data import DataReading
 from retrainer.core.spec.sections.notify import Notify
+from retrainer.core.spec.sections.sql import Sql
 
 
 def load_spec(
@@ -46,6 +47,11 @@ def load_spec(
         raise UsageError(
             f"There is no spec at {path}.",
             "Write one with `retrainer init DATA --target COLUMN`, or name one with --spec.",
+        )
+    if path.suffix in (".py", ".ipynb"):
+        raise UsageError(
+            f"{path.name} is Python code, not a spec.",
+            "A spec is YAML. It names a script in train.command, and a feature function in data.features.",
         )
     text = read_text(path)
     document = parse(text, path.name)
@@ -101,6 +107,20 @@ def load_workspace_settings(file: Path) -> tuple[str, Azure]:
     known = {key: str(given[key]) for key in Azure.model_fields if isinstance(given, dict) and given.get(key)}
     named = str(sections.get("workspace"))
     return named if named in BACKENDS else DEFAULT_BACKEND, Azure.model_construct(**known)  # type: ignore[arg-type]
+
+
+def load_secret_names(file: Path) -> list[str]:
+    """The environment variables that hold the spec's secrets, as far as that much of it can be read."""
+    data = _salvaged(file).get("data")
+    try:
+        sql = (
+            Sql.model_validate(data.get("sql"), context={"folder": file.parent})
+            if isinstance(data, dict)
+            else None
+        )
+    except ValidationError:
+        sql = None
+    return [*filter(None, [load_notify(file).variable]), *(sql.variables if sql else ())]
 
 
 def load_notify(file: Path) -> Notify:

@@ -172,6 +172,11 @@ class Spec(Section):
         return self.data.target is not None and not ignored
 
     @property
+    def scores_before_sweep(self) -> bool:
+        """Whether the training job's model is scored before any trial, to find out that it can be."""
+        return bool(self.sweep) and not self.train.bundled and self.data.target is not None
+
+    @property
     def refits(self) -> bool:
         """Whether a challenger that wins is fitted again, on the holdout too."""
         return self.split.time is not None and self.promote.refit and self.promote.when != "never"
@@ -254,6 +259,12 @@ class Spec(Section):
                     "a script's model holds its own threshold. Use scikit-learn's FixedThresholdClassifier."
                 )
                 raise problem(message, "promote", "threshold")
+            if self.data.features and not self.train.bundled:
+                raise problem(
+                    "this is for the bundled trainers. A script's model holds its own features.",
+                    "data",
+                    "features",
+                )
             if self.split.path and isinstance(self.split.path, Path) != self.data.is_local:
                 raise problem("keep it where data.path is: on this machine, or in Azure.", "split", "path")
             return self
@@ -317,10 +328,8 @@ class Spec(Section):
                 else nearest(reference, known)
             )
             raise problem(f"nothing fills ${{{{{reference}}}}}. {remedy}", "train", "command")
-        for name in space:
-            if name == "data" or not {f"inputs.{name}", f"search_space.{name}"} & set(used):
-                raise problem(
-                    f"train.command takes no value from it. Use ${{{{inputs.{name}}}}} there, or remove it.",
-                    *("sweep", "search_space", name),
-                )
+        if "data" in space:
+            raise problem(
+                "this input is the training part of data.path. Remove it.", "sweep", "search_space", "data"
+            )
         return self

@@ -4,9 +4,11 @@ import json
 import os
 from pathlib import Path
 
+from retrainer.core.backends import backend_named
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.records import Connection
 from retrainer.core.spec import Spec
+from retrainer.core.spec.loading import load_secret_names, load_workspace_settings
 from retrainer.core.system.atomic_files import write_atomically
 
 FORMAT = 1
@@ -33,8 +35,24 @@ def connection_for(spec: Spec) -> Connection:
         home=home_beside(spec.file),
         azure=spec.azure,
         folder=spec.file.parent,
-        # A script that prints its environment would put the webhook's URL in its log.
-        withheld_env=(spec.notify.variable,) if spec.notify.variable else (),
+        # A script that prints its environment would put the webhook's URL or a password in its log.
+        withheld_env=tuple(
+            filter(None, [spec.notify.variable, *(spec.data.sql.variables if spec.data.sql else ())])
+        ),
+    )
+
+
+def connection_near(spec_file: Path, workspace: str | None) -> Connection:
+    """For work that needs no spec. A spec that is broken must not keep anyone from cancelling a job."""
+    named, azure = load_workspace_settings(spec_file)
+    return Connection.model_validate(
+        {
+            "workspace": backend_named(named if workspace is None else workspace).name,
+            "home": home_beside(spec_file),
+            "azure": azure,
+            "folder": spec_file.absolute().parent,
+            "withheld_env": load_secret_names(spec_file),
+        }
     )
 
 

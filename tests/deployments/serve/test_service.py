@@ -16,6 +16,7 @@ import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from retrainer.core.registry.approval import approve
+from tests.postgres import PASSWORD, execute
 from tests.project import Project, customers, eventually, grid, need
 from tests.serving import Service, all_runs
 
@@ -27,14 +28,18 @@ CHROMIUM_FLAGS = [
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory, warm_variables, migrated_prefect):
+def team(tmp_path_factory, warm_variables, migrated_prefect, postgres_server):
     root = tmp_path_factory.mktemp("team")
     projects = {
-        name: Project(root / "my projét", name=name) for name in ("manual", "nightly", "watched", "approved")
+        name: Project(root / "my projét", name=name)
+        for name in ("manual", "nightly", "watched", "approved", "queried")
     }
     sections = {
         "manual": {"sweep": grid(0, 1)},
         "nightly": {},
+        "queried": {
+            "data": {"sql": {"url": "env:SHOP_URL", "query": "select * from orders"}, "target": "churn"}
+        },
         "approved": {"threshold": 1, "promote": {"approval": True}},
         "watched": {
             "data": {"path": "parts", "target": "churn"},
@@ -46,7 +51,7 @@ def team(tmp_path_factory, warm_variables, migrated_prefect):
         project.write_script(**sections[name])
     (root / "my projét/parts").mkdir()
     migrated_prefect(projects["manual"].home / "prefect")
-    service = Service(list(projects.values()), variables=warm_variables)
+    service = Service(list(projects.values()), variables=warm_variables | {"SHOP_URL": postgres_server})
     yield SimpleNamespace(service=service, **projects)
     service.kill()
 
@@ -74,6 +79,22 @@ def test_twenty_files_arriving_together_are_one_training(team):
     assert run.state.is_completed(), run.state.message
     assert [version.lineage.data.rows for version in team.watched.versions()] == [400]
     assert len(all_runs(runs)) == len(team.watched.jobs("train")) == 1
+
+
+@pytest.mark.slow
+def test_a_new_row_in_postgresql_ends_in_a_new_version(team, postgres_server):
+    runs, insert = team.service.runs("queried"), "insert into orders values (%s, %s, %s, %s)"
+    execute(postgres_server, "create table orders (usage float8, visits int, plan text, churn text)")
+    execute(postgres_server, insert, customers().to_numpy().tolist())
+    team.queried.change_spec(triggers={"new_data": {"poll_seconds": 1, "settle_seconds": 1}})
+    eventually(lambda: ended(runs), pause=1)
+
+    execute(postgres_server, insert, [(1.5, 3, "pro", "yes")])
+
+    eventually(lambda: len(ended(runs)) == 2, pause=1)
+    team.queried.change_spec(triggers={})
+    assert [version.lineage.data.rows for version in team.queried.versions()] == [300, 301]
+    assert PASSWORD not in (team.queried.home / "service/queried.log").read_text()
 
 
 @pytest.mark.slow

@@ -41,6 +41,10 @@ class Column:
     # Cells other than the usual markers may become blank.
     loses_cells: bool = False
     clock: str = ""
+    # For dates: True if some have a zone, and False if some have none.
+    zones: frozenset[bool] = frozenset()
+    # Its cells are lists, written as JSON.
+    has_lists: bool = False
     answers: dict[str, str] = field(default_factory=dict)
 
     def in_part(self, part: int) -> Column:

@@ -83,6 +83,13 @@ def _settle_date(column: Column, survey: ColumnStats, notes: Notes) -> None:
     serial = bool(column.declared and survey.counts["number"])
     timed = "time" in seen or (serial and bool({"decimal.", "open.", "native", "long"} & seen.keys()))
     column.clock = "microseconds" if "fraction" in seen else "seconds" if timed else ""
+    column.zones = frozenset(key == "zone" for key in ("zone", "no zone") if key in seen)
+    if len(column.zones) > 1:
+        notes.add(
+            column.name,
+            "some times have a zone, and those with none are taken as UTC",
+            remedy="If they are local times, add their offset.",
+        )
     column.respelled = serial or "spelled date" in seen or "invalid date" in seen
     if example := seen.get(found or "") or seen.get("spelled date"):
         order = f", {found.replace('_', ' ')}" if found else ""
@@ -93,6 +100,7 @@ def _settle_date(column: Column, survey: ColumnStats, notes: Notes) -> None:
 
 
 def _settle_text(column: Column, survey: ColumnStats, notes: Notes) -> None:
+    column.has_lists = survey.seen.get("word", "").startswith(("[", "{"))
     if column.declared == "text":
         return
     name, counts = column.name, survey.counts

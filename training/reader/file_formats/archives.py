@@ -15,7 +15,7 @@ from typing import IO, Any, Literal
 
 from ...common.errors import InputError
 from ..limits import MAX_RATIO, MAX_WORKBOOK_BYTES, RATIO_APPLIES_FROM, check_unpacked
-from ..parts import is_part
+from ..parts import parts_among
 
 Kind = Literal["text", "workbook", "parquet"]
 
@@ -27,11 +27,11 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _REFUSED = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
     rb"%PDF-": "a PDF document",
-    rb"SQLite format": "an SQLite database",
     rb"(?s).{257}ustar": "a tar archive",
     rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html)": "a web page or an XML document",
     rb"version https://git-lfs": "a Git LFS pointer",
 }
+_DATABASES = {rb"SQLite format": ("an SQLite", "sqlite"), rb"(?s).{8}DUCK.{8}\0": ("a DuckDB", "duckdb")}
 _MAX_DEPTH = 2
 
 
@@ -42,6 +42,20 @@ def contents(name: str, file: IO[bytes], size: int, depth: int = 0) -> Iterator[
     for magic, kind in _REFUSED.items():
         if re.match(magic, start):
             raise InputError(f"{name} is {kind}.", "Save the table as a CSV, xlsx or Parquet file.")
+    for magic, (kind, dialect) in _DATABASES.items():
+        if re.match(magic, start):
+            raise InputError(
+                f"{name} is {kind} database.",
+                f"Query it in the spec's data.sql, with the url {dialect}:///{name}. "
+                "Rows to score must be exported to a file.",
+            )
+    if name.endswith((".py", ".ipynb")):
+        raise InputError(
+            f"{name} is Python code, not a table.",
+            "A feature function goes in data.features, and a training script in train.command.",
+        )
+    if name.endswith(".sql"):
+        raise InputError(f"{name} is a query, not a table.", "Name it in data.sql.query_file.")
     unpacker = next((each for magic, each in _UNPACKERS.items() if re.match(magic, start)), None)
     if not unpacker and not start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         yield name, "parquet" if start.startswith(b"PAR1\x15") else "text", file
@@ -81,7 +95,7 @@ def _members(name: str, file: IO[bytes], size: int, depth: int) -> Iterator[tupl
         if "[Content_Types].xml" in names or "mimetype" in names:
             raise InputError(f"{name} is an office document, but not xlsx.", "Save the table as CSV or xlsx.")
         check_unpacked(name, unpacked, size)
-        members = sorted({member for member in names if not member.endswith("/") and is_part(member)})
+        members = parts_among(name, {member for member in names if not member.endswith("/")})
         if not members:
             raise InputError(f"{name} holds no data file.", "Check that the export finished.")
         for member in members:

@@ -6,14 +6,19 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import IO, Any
 
+import pyarrow as pa
+
+from ...common.cells import folded
 from ...dataset.read_options import Reading
 from ..layout.body import Body
 from ..notes import Notes
 from ..parts import Source, parts_of
 from ..rows import Part
+from ..table_formats import delta_version, partition_values
 from .archives import Kind, contents, unpacking
 from .decoding import decode_text
 from .delimited import Delimited
+from .delta import delta_part
 from .json_records import is_json, json_part
 from .parquet import parquet_part
 from .workbooks import sheet_blocks
@@ -26,10 +31,29 @@ def visit_parts(
 ) -> None:
     """A part can be read only while it is visited. If `visit` returns True, no more are."""
     for file_name, path in parts_of(source).items():
+        if delta_version(path) is not None:
+            visit(delta_part(path, notes))
+            return
         with unpacking(file_name), path.open("rb") as file:
             for name, kind, stream in contents(file_name, file, path.stat().st_size):
-                if visit(_opened(name, kind, stream, reading, notes, scoring)) is True:
+                if visit(_partitioned(_opened(name, kind, stream, reading, notes, scoring))) is True:
                     return
+
+
+def _partitioned(part: Part) -> Part:
+    """With the columns that its folders name, unless the file holds them itself."""
+    own = set(map(folded, part.names))
+    values = {name: cell for name, cell in partition_values(part.name).items() if folded(name) not in own}
+
+    def widened(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        for batch in batches:
+            rows = len(next(iter(batch.values())))
+            # The file's own last column stays last, since a file that is cut short ends in it.
+            yield {name: pa.repeat(cell, rows) for name, cell in values.items()} | batch
+
+    if values and own:
+        part.names, part.batches = [*part.names, *values], widened(part.batches)
+    return part
 
 
 def _opened(name: str, kind: Kind, stream: IO[bytes], reading: Reading, notes: Notes, scoring: bool) -> Part:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -25,27 +25,35 @@ def parquet_part(name: str, file: IO[bytes], notes: Notes) -> Part:
     with _parsing(name):
         source = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         about, fields = source.metadata, _flat(source.schema_arrow.empty_table()).schema
-    check_width(name, len(fields))
     # Parquet rightly stores a constant column in a few bytes, so only the total is limited.
     stored = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
     unpacked = max(stored, 2 * about.num_rows * len(fields))
     check_unpacked(name, unpacked, unpacked)
+    size = max(1, min(batch_rows(len(fields)), 16_384, BATCH_CHARACTERS * about.num_rows // max(1, stored)))
+    return arrow_part(
+        name, "Parquet", source.schema_arrow, source.iter_batches(size, use_threads=False), notes
+    )
+
+
+def arrow_part(name: str, kind: str, schema: Any, stored: Iterable[Any], notes: Notes) -> Part:
+    """`stored` gives Arrow's record batches."""
+    fields = _flat(schema.empty_table()).schema
+    check_width(name, len(fields))
     kept = [i for i, f in enumerate(fields) if not (_INDEX.fullmatch(f.name) and pa.types.is_integer(f.type))]
     if len(kept) < len(fields):
         notes.add(name, "left out an exported index column")
     names = distinct_names(name, [fields[i].name for i in kept], notes)
-    size = max(1, min(batch_rows(len(fields)), 16_384, BATCH_CHARACTERS * about.num_rows // max(1, stored)))
 
     def batches() -> Iterator[dict[str, Any]]:
         total = 0
         with _parsing(name):
-            for batch in source.iter_batches(size, use_threads=False):
+            for batch in filter(len, stored):
                 total += batch.nbytes
                 check_unpacked(name, total, total)
                 table = _flat(pa.Table.from_batches([batch]))
                 yield {title: _text(table[i].combine_chunks()) for title, i in zip(names, kept, strict=True)}
 
-    return Part(name, "Parquet", names, batches())
+    return Part(name, kind, names, batches())
 
 
 @contextmanager

@@ -46,13 +46,13 @@ class Datasets:
         return self.register(spec, dataset.model_copy(update={"source": str(original), "uri": str(folder)}))
 
     def preview_uploaded(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
-        path, (version, preparation, task) = Path(spec.data.path), _wanted(spec, champion, None)
+        path, (version, preparation, task) = spec.data.local, _wanted(spec, champion, None)
         with tempfile.TemporaryDirectory() as parts:
             known = self.stored(spec, version, preparation, task, "")
             return known or prepare_dataset(path, Path(parts), version, preparation, task, spec.split.path)
 
     def opaque(self, spec: Spec, pinned: Pinned | None, *, store: bool) -> Dataset:
-        path, source = Path(spec.data.path), source_of(spec, pinned)
+        path, source = spec.data.local, source_of(spec, pinned)
         version = version_of(source, whole=True)
         original = self._original(spec, version)
         reused = self.find(original) is not None
@@ -63,7 +63,7 @@ class Datasets:
 
     def _original(self, spec: Spec, version: str) -> Reference:
         """An asset's type is fixed, so a file that becomes a folder, or the reverse, needs another."""
-        name, kind = f"retrainer-{spec.name}-data", "file" if is_single(Path(spec.data.path)) else "folder"
+        name, kind = f"retrainer-{spec.name}-data", "file" if is_single(spec.data.local) else "folder"
         first = self.find(Reference(name, version)) or self.find(Reference(name, None))
         return Reference(name if first is None or first.type == f"uri_{kind}" else f"{name}-{kind}", version)
 

@@ -28,8 +28,8 @@ PYTHON = "3.11"
 TRAINER_PINS = ("cloudpickle==3.1.3", "numpy==2.4.6", "pandas==2.3.3", "scikit-learn==1.9.1", "scipy==1.17.1")
 # For reading a table. These are in the trainer's environment, and so in every training job's fingerprint.
 READER_PINS = ("defusedxml==0.7.1", "openpyxl==3.1.5", "pyarrow==25.0.1")
-# Only the jobs that read raw files get this one, so that it changes no such fingerprint.
-DECODER_PIN = "chardet==7.8.0"
+# Only the jobs that read raw files get these, so that they change no such fingerprint.
+DECODER_PINS = ("chardet==7.8.0", "deltalake==1.7.0")
 PLUGIN = "azureml-mlflow==1.62.0.post6"
 INFERENCE_SERVER = "azureml-inference-server-http<2"
 DATA_COLLECTOR = "azureml-ai-monitoring>=1,<2"
@@ -99,7 +99,7 @@ def trainer_definition(
 
 def with_decoder(definition: EnvironmentDefinition) -> EnvironmentDefinition:
     """The same environment for a job that reads files as people saved them, not prepared parts."""
-    support = (*definition.packages.support, DECODER_PIN)
+    support = (*definition.packages.support, *DECODER_PINS)
     return replace(definition, packages=definition.packages.model_copy(update={"support": support}))
 
 

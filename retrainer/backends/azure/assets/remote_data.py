@@ -3,8 +3,11 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
+
+from azure.storage.blob import BlobProperties
 
 from retrainer.backends.azure.assets.data import Datasets
 from retrainer.backends.azure.client.blobs import Blobs, NotBlobStorageError
@@ -13,7 +16,14 @@ from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.submission.submit import parts_of_job, stage_code
 from retrainer.core.data.listing import Listing, Stamp, join_listings
-from retrainer.core.data.preparation import REVISION, dataset_from, options_for, preparation_of, task_for
+from retrainer.core.data.preparation import (
+    REVISION,
+    dataset_from,
+    options_for,
+    preparation_of,
+    task_for,
+    version_of_table,
+)
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import conditions_of, decide, history_of, submit_or_attach
@@ -26,7 +36,8 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, asset_reference, datastore_path
 from retrainer.training.common.files import SUMMARY_FILE
 from retrainer.training.dataset.column_roles import SCHEME, Hints
-from retrainer.training.reader.parts import is_part
+from retrainer.training.reader.parts import parts_among
+from retrainer.training.reader.table_formats import METADATA, may_be_in_a_table, newest_commit, refuse_tables
 
 
 class NoDataError(UsageError):
@@ -108,9 +119,11 @@ class RemoteData:
         return join_listings(data, files(spec.split.path) if spec.split.path else None)
 
     def _has_changed(self, source: Source) -> bool:
-        """A file that joined the data is no change, since the job was told which ones to read."""
+        """A new file or commit is no change, since the job was told which ones to read."""
         if source.holdout and self.resolve(source.holdout.uri).version != source.holdout.version:
             return True
+        if newest_commit(source.files):
+            return False
         return not source.files.items() <= self.resolve(source.uri).files.items()
 
     def _sources(self, spec: Spec) -> Source:
@@ -150,11 +163,7 @@ class RemoteData:
     def _listed(self, path: DatastorePath, whole: bool) -> Source:
         for place in dict.fromkeys((path, replace(path, path=unquote(path.path)))):
             file = self._blobs.properties(place) if place.path and not place.path.endswith("/") else None
-            found = (
-                {"": file}
-                if file
-                else {n: b for n, b in self._blobs.under(place).items() if is_part(n, whole=whole)}
-            )
+            found = {"": file} if file else self._parts_in(place, whole)
             if found:
                 seen = {blob.name: [blob.size, blob.etag.strip('"')] for blob in found.values()}
                 files = {
@@ -162,10 +171,24 @@ class RemoteData:
                     for name, blob in found.items()
                 }
                 uri = str(place if file else place / "")
-                return Source(uri, file is None, digest([place.datastore, seen]), files=files)
+                stamps = [place.datastore, seen]
+                version = digest(stamps) if whole else version_of_table(found, stamps)
+                return Source(uri, file is None, version, files=files)
         raise NoDataError(
             f"There is no data at {path}.", "Check the path. It names a file or a folder, not a pattern."
         )
+
+    def _parts_in(self, folder: DatastorePath, whole: bool) -> dict[str, BlobProperties]:
+        blobs = self._blobs.under(folder)
+        if not whole and (commit := newest_commit(blobs)):
+            return {commit: blobs[commit]}
+        for above in PurePosixPath(folder.path).parents if not whole and may_be_in_a_table(blobs) else ():
+            table = replace(folder, path="/".join(above.parts))
+            names = [
+                f"{each}/{name}" for each, _ in METADATA.values() for name in self._blobs.under(table / each)
+            ]
+            refuse_tables(table, names, around=True)
+        return {name: blobs[name] for name in parts_among(str(folder).rstrip("/"), blobs, whole=whole)}
 
     def _is_here(self, path: DatastorePath) -> bool:
         return path.workspace is None or path.workspace.lower() == self._session.login.workspace_name.lower()

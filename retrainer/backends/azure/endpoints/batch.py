@@ -98,7 +98,9 @@ class AzureBatch(AzureEndpoints):
         baseline = baseline_of(AzureJobs(self._session), spec, model)
         with tempfile.TemporaryDirectory() as folder:
             copy_code(code, Path(folder))
-            Path(folder, SCHEMA_FILE).write_bytes(Datasets(self._session).read_part(data, SCHEMA_FILE))
+            Path(folder, SCHEMA_FILE).write_text(
+                model.lineage.scoring_schema(Datasets(self._session).read_part(data, SCHEMA_FILE))
+            )
             reading = {
                 "reading": asdict(data.preparation.reading),
                 "target": data.preparation.target,

@@ -84,8 +84,10 @@ class AzureOnline(AzureEndpoints):
             raise RetrainerError(quota.problem, quota.remedy)
         with tempfile.TemporaryDirectory() as code:
             copy_code(bundled_code(), Path(code))
-            Path(code, SCHEMA_FILE).write_bytes(
-                Datasets(self._session).read_part(model.lineage.data, SCHEMA_FILE)
+            Path(code, SCHEMA_FILE).write_text(
+                model.lineage.scoring_schema(
+                    Datasets(self._session).read_part(model.lineage.data, SCHEMA_FILE)
+                )
             )
             Path(code, _SCRIPT).write_text(
                 f"from {BUNDLED_PACKAGE}.serving.inference_script import init, run\n"

@@ -21,6 +21,7 @@ from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run
 from retrainer.backends.azure.submission.candidate_names import TABLE_INPUT, candidates_by_name
 from retrainer.backends.azure.submission.job_identity import identity_for
 from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, job_document
+from retrainer.backends.azure.submission.model_modules import copy_with_modules, keep_modules
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.errors import JobError, TransientError, UsageError
 from retrainer.core.records import Asset, Code, JobRequest
@@ -62,6 +63,7 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
     else:
         document = copy.deepcopy(request.document)
         document.get("trial", document).update({"code": snapshot} if snapshot else {})
+    keep_modules(blobs, name, request, code)
     keep_to_one_run(document, None if request.bundled else code)
     document |= {
         "name": name,
@@ -127,7 +129,8 @@ def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:
         folder = model_folder(blobs, asset.id)
         if folder is None:
             raise JobError(f"The model of job {asset.id} is no longer in the workspace's storage.")
-        return {"type": "uri_folder", "path": str(artifacts_of(asset.id) / folder / "")}
+        place = copy_with_modules(blobs, pipeline, asset.id, folder) or artifacts_of(asset.id) / folder
+        return {"type": "uri_folder", "path": str(place / "")}
     paths = {
         # By its name, so that Studio shows which jobs used a version.
         "train": str(training_asset(pipeline, asset.id)),

@@ -82,7 +82,9 @@ class LocalOnline:
         # Its own copy, so that an upgrade of retrainer changes nothing under it.
         shutil.rmtree(files := folder.deployment(deployment), ignore_errors=True)
         copy_code(bundled_code(), files)
-        (files / SCHEMA_FILE).write_text(resources.schema(lineage.data), encoding="utf-8")
+        (files / SCHEMA_FILE).write_text(
+            lineage.scoring_schema(resources.schema(lineage.data)), encoding="utf-8"
+        )
         write_logging(spec, model, files, self._layout.prediction_log(spec.name))
         own = {"version": model.version, "entry": lineage.entry, "environment": environment}
         held = DeploymentState.model_validate(own | self.settings(spec))

@@ -5,7 +5,8 @@ import signal
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Literal
 
 from retrainer.backends.local.forkserver.forks import forks_for
@@ -17,6 +18,7 @@ from retrainer.backends.local.supervision import processes
 from retrainer.backends.local.supervision.outputs import gather_model, keep_outputs
 from retrainer.backends.local.supervision.staging import stage_command
 from retrainer.backends.local.supervision.torchrun import process_count, under_torchrun
+from retrainer.core.jobs.model_modules import add_modules, modules_of
 from retrainer.core.jobs.shell_quoting import shell_script
 from retrainer.core.records import DISK_FULL, FITTING_STEPS, PREDICTING_STEPS, Failure, JobState, Status
 from retrainer.core.spec.sections.base import Scalar
@@ -32,6 +34,11 @@ class Runner:
         self.tracker = Tracker(layout)
         self.distributed = bool(self.request.fields.get("distribution"))
         self.forks = forks_for(self.request, job, layout)
+
+    @cached_property
+    def modules(self) -> dict[str, Path]:
+        """Those that a script imports, which its model must carry."""
+        return modules_of(self.layout.code / self.request.code, self.request.command)
 
 
 class Execution:
@@ -109,6 +116,8 @@ class Execution:
                     list if runner.request.bundled else partial(runner.tracker.logged_models, self._run_id)
                 )
                 has_model = gather_model(folder, logged)
+            if has_model and not runner.request.bundled and runner.modules:
+                add_modules(folder.outputs / "model", runner.modules)
             keep_outputs(folder)
         except OSError as error:
             if runner.layout.is_full():

@@ -52,8 +52,20 @@ class Submission:
 
 def load_job_file(file: str | Path, overrides: Sequence[str] = ()) -> Submission:
     path = Path(os.path.abspath(file))
+    if path.suffix in (".py", ".ipynb"):
+        raise UsageError(
+            f"{path.name} is Python code, not a job file.",
+            "If it builds a job with Azure ML's SDK, pass that job to retrainer.submit(job) there.",
+        )
     document, text = azure_file(path)
     overridden = [_override(document, change, path.parent) for change in overrides]
+    return submission_of(document, path, text, overridden)
+
+
+def submission_of(
+    document: dict[str, Any], path: Path, text: str = "", overridden: Sequence[list[str]] = ()
+) -> Submission:
+    """`path` names the document in messages, and its folder is where the document's paths start."""
     kind = str(document.get("type") or "command").lower()
     if kind in ONLY_ON_AZURE:
         return Submission(path, kind, document, None)
@@ -68,7 +80,7 @@ def load_job_file(file: str | Path, overrides: Sequence[str] = ()) -> Submission
     try:
         job = _MODELS[kind].model_validate(given, context={"folder": path.parent})
     except ValidationError as error:
-        raise validation_error(error.errors(), text, path.name, overridden) from None
+        raise validation_error(error.errors(), text, path.name, list(overridden)) from None
     return Submission(path, kind, document, job)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -22,6 +23,10 @@ from pydantic_core import PydanticCustomError
 from retrainer.core.spec.references import asset_reference, datastore_path
 
 Scalar = bool | int | float | str | None
+_DATABASE = re.compile(
+    r"(?is)(jdbc:|postgres|mysql|mariadb|mssql|oracle|sqlite|duckdb|snowflake|databricks|bigquery|redshift|trino)"
+    r"[\w+:]*://|env:\w+$|\s*(select|with)\s.*\sfrom\s"
+)
 
 
 def problem(message: str, *at: str) -> PydanticCustomError:
@@ -81,6 +86,8 @@ def _data_path(value: Any, info: ValidationInfo) -> Path | str:
                 "write azureml:NAME@latest, azureml:NAME:VERSION or azureml://datastores/NAME/paths/PATH."
             )
         return value
+    if isinstance(value, str) and _DATABASE.match(value):
+        raise problem("this names a database or a query. Give it in data.sql, as url and query.")
     path = _local_path(value, info)
     if not isinstance(path, Path):
         raise problem("expected a path.")

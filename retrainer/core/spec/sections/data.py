@@ -1,12 +1,14 @@
 """The spec's `data` and `split`: where the data is, and how it is read, checked and split."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from retrainer.core.spec.sections.base import DataPath, Section, Text, Texts, problem
+from retrainer.core.spec.sections.sql import Sql
 from retrainer.training.common.cells import folded
 from retrainer.training.dataset.read_options import DateOrder, DecimalMark, DeclaredType, Reading
 from retrainer.training.prepare.time_window import RULE, parse_window
@@ -86,7 +88,9 @@ class DataReading(Section):
 
 
 class Data(DataReading):
-    path: DataPath
+    # None with `sql`, until `core.data.sql.snapshot` has put the query's rows in a file.
+    path: DataPath | None = None
+    sql: Sql | None = None
     # None for opaque data, which a script gets whole.
     target: Text | None = None
     task: Literal["classification", "regression"] | None = None
@@ -94,7 +98,23 @@ class Data(DataReading):
     history: Text | None = None
     positive: Text | None = None
     weight: Text | None = None
+    features: str | None = None
     checks: Checks = Checks()
+
+    @field_validator("features")
+    @classmethod
+    def _names_a_function(cls, given: str) -> str:
+        if not re.fullmatch(r"[^\0]+\.py:[^\W\d]\w*", given):
+            raise problem("write the file and its function, as in features.py:add_features.")
+        return given
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path is None and self.sql is None:
+            raise problem("this key is required, unless data.sql gives a query.", "path")
+        if self.path is not None and self.sql is not None:
+            raise problem("give either path or sql, and set the other to null.", "path")
+        return self
 
     @field_validator("history")
     @classmethod
@@ -105,13 +125,20 @@ class Data(DataReading):
 
     @model_validator(mode="after")
     def _only_a_table_is_read(self) -> Self:
-        if self.target is None and (keys := sorted(self.model_fields_set - {"path"})):
+        if self.target is None and (keys := sorted(self.model_fields_set - {"path", "sql"})):
             raise problem(f"this key is required with {keys[0]}: data with no target is not read.", "target")
         return self
 
     @property
     def is_local(self) -> bool:
-        return isinstance(self.path, Path)
+        """Whether the flow reads the data itself, as it does files on this machine and a query's rows."""
+        return not isinstance(self.path, str)
+
+    @property
+    def local(self) -> Path:
+        """The path of data that the flow reads itself. For a query, a snapshot must have been taken."""
+        assert isinstance(self.path, Path)
+        return self.path
 
     @property
     def local_paths(self) -> list[Path]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from retrainer.core.spec.sections.base import (
     Count,
@@ -99,6 +99,15 @@ class Train(Section):
             return self
         resources = self.resources.model_copy(update={"instance_count": 1})
         return self.model_copy(update={"distribution": None, "resources": resources})
+
+    @field_validator("trainer", mode="before")
+    @classmethod
+    def _is_no_script(cls, given: Any) -> Any:
+        if isinstance(given, str) and ".py" in given:
+            raise problem(
+                "a script goes in train.code and train.command, and a feature function in data.features."
+            )
+        return given
 
     @model_validator(mode="after")
     def _one_way_to_train(self) -> Self:

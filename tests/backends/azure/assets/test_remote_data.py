@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import pytest
 from azure.ai.ml.entities import Data
+from deltalake import write_deltalake
 
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.events import JobStarted, listening
 from retrainer.core.plan import make_plan
+from retrainer.core.records import Run
+from retrainer.training.common.errors import InputError
 from tests.project import customers
 from tests.records import dataset
 
@@ -109,3 +114,24 @@ def test_a_holdout_file_in_azure_is_read_by_the_same_job(cloud, azure):
     store(azure, "test.csv", customers()[240:])
     data = dataset(cloud, f"data.path={LAKE}/train.csv", f"split.path={LAKE}/test.csv")
     assert (data.train_rows, data.holdout_rows, len(azure.jobs)) == (240, 60, 1)
+
+
+def test_a_lake_s_tables_and_partitions_are_read_as_they_are_here(cloud, azure, tmp_path):
+    lake, resources = tmp_path / "lake", cloud.workspace.resources
+    write_deltalake(lake / "delta", customers(500, seed=1))
+    write_deltalake(lake / "delta", customers(), mode="overwrite")
+    customers().to_parquet(lake / "hive", partition_cols=["plan"])
+    for name in ("ice/data/a.parquet", "ice/metadata/v1.metadata.json"):
+        store(azure, name, customers())
+    for file in filter(Path.is_file, lake.rglob("*")):
+        azure.storage.put(azure.container("lake"), file.relative_to(lake).as_posix(), file.read_bytes())
+
+    def prepared(folder):
+        return resources.ensure_data(cloud.spec(f"data.path={LAKE}/{folder}/"), None, Run("test"))
+
+    delta, hive = prepared("delta"), prepared("hive")
+
+    assert (delta.rows, delta.version[:7], hive.rows, "plan" in hive.features) == (300, "delta1-", 300, True)
+    for folder in ("ice", "ice/data"):
+        with pytest.raises(InputError, match="Iceberg"):
+            prepared(folder)

@@ -1,0 +1,48 @@
+"""Runs a job that was built with Azure ML's Python SDK, outside any flow."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from retrainer.backends.azure.submission.sdk_jobs import submission_from
+from retrainer.core.errors import explained
+from retrainer.core.events import Event, Note, Output, listening
+from retrainer.core.jobs.job_file_result import JobResult, follow, result_of, warnings_about
+from retrainer.core.jobs.job_file_submit import submit_job_file
+from retrainer.core.system.state_dir import connection_near
+from retrainer.tasks.blocks import workspace_of
+
+
+def submit(job: Any, workspace: str | None = None, *, wait: bool = True, force: bool = False) -> JobResult:
+    """Run a command or a sweep of Azure ML's SDK, as `retrainer job submit` runs a file.
+
+    The job's log is printed, and notes come as Python warnings. The same job is never paid for twice.
+
+    Args:
+        job: The result of `azure.ai.ml.command(...)`, of its `.sweep(...)`, or of `load_job`.
+        workspace: `local` or `azure`. The default is that of ./retrainer.yaml, or else `local`.
+        wait: Return only when the job has ended.
+        force: Start a new job even if this one has run.
+
+    Returns:
+        The job's name, status, metrics, outputs and trials.
+
+    Raises:
+        UsageError: The job has a mistake, or cannot run on that workspace.
+        JobError: The job failed or was cancelled.
+    """
+    with explained(), listening(_relay):
+        file = submission_from(job)
+        for text in warnings_about(file):
+            _relay(Note(text))
+        place = workspace_of(connection_near(Path("retrainer.yaml"), workspace))
+        with place.in_use():
+            work = submit_job_file(place.jobs, place.request_for(file), file.name, force=force)
+        return result_of(place.jobs, follow(place.jobs, work) if wait else work)
+
+
+def _relay(event: Event) -> None:
+    if isinstance(event, Note):
+        warnings.warn(event.text, stacklevel=1)
+    elif isinstance(event, Output):
+        print(event.text.removesuffix("\n"), flush=True)

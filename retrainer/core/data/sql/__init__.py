@@ -1,0 +1,1 @@
+"""Data that is the result of a query."""

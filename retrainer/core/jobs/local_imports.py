@@ -1,0 +1,74 @@
+"""Finds the modules of the user's own that some Python files import. The files are read, and never run."""
+
+import ast
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+_MOST_RESOURCE_BYTES = 50 << 20
+
+
+def imported_files(
+    entries: Iterable[Path], roots: Sequence[Path], allowed: Callable[[Path], bool]
+) -> dict[Path, Path]:
+    """Each file, with the one of `roots` from which it is imported. Imports inside functions count too."""
+    found: dict[Path, Path] = {}
+    waiting = list(entries)
+    while waiting:
+        file = waiting.pop()
+        for level, dotted in _imports(file):
+            if level:
+                bases = list(file.parents)[level - 1 : level]
+            else:
+                bases = [] if dotted.partition(".")[0] in sys.stdlib_module_names else list(roots)
+            base, modules = next(
+                ((each, some) for each in bases if (some := _modules(each, dotted))), (None, [])
+            )
+            if level:
+                above = (each for each in roots if base and base != each and base.is_relative_to(each))
+                base = found.get(file) if base and found.get(file) in base.parents else next(above, base)
+                modules += [init for init in [file.with_name("__init__.py")] if init.is_file()]
+            for module in modules:
+                if base and module not in found and module.is_relative_to(base) and allowed(module):
+                    found[module] = base
+                    waiting.append(module)
+    return found
+
+
+def named_files(module: Path, allowed: Callable[[Path], bool]) -> Iterator[Path]:
+    """The files at or below a module's folder that a string in it names, such as a lookup table."""
+    for node in ast.walk(_parsed(module)):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            with suppress(OSError, ValueError):
+                name = Path(node.value)
+                plain = not name.is_absolute() and not any(part.startswith(".") for part in name.parts)
+                file = module.parent / name
+                if plain and file.is_file() and allowed(file) and file.stat().st_size <= _MOST_RESOURCE_BYTES:
+                    yield file
+
+
+def _imports(file: Path) -> Iterator[tuple[int, str]]:
+    """Each with its number of leading dots. What is imported from a package may be a module too."""
+    for node in ast.walk(_parsed(file)):
+        if isinstance(node, ast.Import):
+            yield from ((0, each.name) for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ((node.level, f"{node.module or ''}.{each.name}".lstrip(".")) for each in node.names)
+
+
+def _modules(base: Path, dotted: str) -> list[Path]:
+    """The files that importing a.b.c from that folder would run."""
+    files = []
+    for name in dotted.split("."):
+        files += [each for each in (base / name / "__init__.py", base / f"{name}.py") if each.is_file()][:1]
+        base /= name
+    return files
+
+
+def _parsed(file: Path) -> ast.AST:
+    """A file that is not valid Python says so itself, when it is run."""
+    try:
+        return ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])

@@ -1,0 +1,140 @@
+"""Makes one value of a cell that may come typed, as from Parquet or SQL, or as text, as from CSV or JSON.
+
+The scoring code uses this module and `dates` too, so both run on Python 3.8.
+"""
+
+from __future__ import annotations
+
+import ast
+import base64
+import json
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import timedelta
+from decimal import Decimal, DecimalException
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .dates import parse_date
+from .markers import MARKERS
+
+# Among a DataFrame's attrs: its times are in UTC if the training data's had a zone, so none needs a warning.
+AS_TRAINED = "times_as_trained"
+# All that pandas.read_csv blanks, so that a row scores the same however it was read.
+_BLANKS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"})
+_INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0: None}
+_FRACTION_OF_A_SECOND = re.compile(r"([0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{0,6})[0-9]*")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_DURATION = re.compile(r"-?P-?[0-9T].*|-?[0-9]+ days?\b.*")
+
+
+def with_fields(rows: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
+    """Adds each wanted column such as `address.city` that is a field of a column of structs."""
+
+    def field(cell: Any, path: str) -> Any:
+        if not isinstance(cell, dict) or path in cell:
+            return cell.get(path) if isinstance(cell, dict) else None
+        head = next((key for key in cell if path.startswith(f"{key}.")), None)
+        return None if head is None else field(cell[head], path[len(str(head)) + 1 :])
+
+    found = {}
+    for name in (each for each in wanted if "." in each and each not in rows.columns):
+        head = next((key for key in rows.columns if name.startswith(f"{key}.")), None)
+        if head is not None and all(isinstance(cell, dict) for cell in rows[head].dropna()):
+            cells = [field(cell, name[len(str(head)) + 1 :]) for cell in rows[head]]
+            found[name] = pd.Series(cells, rows.index, dtype=object)
+    return rows.assign(**found) if found else rows
+
+
+def distinct(column: pd.Series[Any]) -> tuple[Any, Any]:
+    """As `pandas.factorize`, with lists and objects as JSON. A blank has the code -1."""
+    cells = widened(column).astype(object)
+    try:
+        return pd.factorize(cells)
+    except TypeError:
+        return pd.factorize(cells.map(nested_as_json))
+
+
+def widened(column: pd.Series[Any]) -> pd.Series[Any]:
+    """A 32-bit 0.1 is read from a file as 0.1, and not as 0.10000000149."""
+    if str(column.dtype).lower() in ("float32", "float[pyarrow]"):
+        narrow = column.to_numpy(dtype=np.float32, na_value=np.nan)
+        return pd.Series(narrow.astype(str).astype(np.float64), column.index, name=column.name)
+    return column
+
+
+def nested_as_json(cell: Any) -> Any:
+    def plain(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return str(value)
+        # In nanoseconds, times would become whole numbers.
+        return (value.astype(f"{value.dtype.kind}8[us]") if value.dtype.kind in "Mm" else value).tolist()
+
+    return json.dumps(cell, default=plain) if isinstance(cell, (list, tuple, dict, np.ndarray)) else cell
+
+
+def seconds_in(value: Any) -> float | None:
+    """Of a duration, or of its text in ISO 8601 or as pandas writes it."""
+    if isinstance(value, timedelta) or (isinstance(value, str) and _DURATION.fullmatch(value)):
+        with suppress(ValueError, OverflowError):
+            return (value if isinstance(value, timedelta) else pd.Timedelta(value)).total_seconds()
+    return None
+
+
+def text_of(value: object) -> str:
+    if isinstance(value, (bytes, memoryview)):
+        try:
+            value = bytes(value).decode()
+        except UnicodeDecodeError:
+            # As JSON carries bytes.
+            value = base64.b64encode(bytes(value)).decode()  # type: ignore[arg-type]
+    text = unicodedata.normalize("NFC", str(value)).translate(_INVISIBLE)
+    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def spelling(value: object) -> str:
+    """One text per value. pandas types each batch afresh, so 7 may come as 7, 7.0 or "007"."""
+    text = text_of(value)
+    lowered = text.lower()
+    if lowered in _BLANKS or text in MARKERS:
+        return ""
+    if lowered in ("true", "false", "yes", "no"):
+        return lowered
+    if _UUID.fullmatch(text):
+        # pandas reads Parquet's UUID as its bytes.
+        return text_of(bytes.fromhex(text.replace("-", "")))
+    if text[0] in '[{"':
+        # How the reader writes a list, a map, a UUID or bytes.
+        with suppress(ValueError, SyntaxError, RecursionError):
+            return _nested_spelling(json.loads(text))
+    try:
+        return str(Decimal(text).normalize() + 0)
+    except DecimalException:
+        return _FRACTION_OF_A_SECOND.sub(lambda time: time[1].rstrip("0").rstrip("."), text)
+
+
+def _nested_spelling(value: Any) -> str:
+    if isinstance(value, (list, dict)):
+        items = map(list, value.items()) if isinstance(value, dict) else value
+        return json.dumps([_nested_spelling(each) for each in items])
+    if isinstance(value, str) and value.startswith(("b'", 'b"')):
+        return spelling(ast.literal_eval(value))
+    moment = parse_date(value) if isinstance(value, str) else None
+    return spelling((moment and moment.under(None)) or value)
+
+
+def zone_warning(column: object, *, trained_with_zone: bool) -> str:
+    """For times that have a zone where the training data's had none, or the reverse."""
+    if trained_with_zone:
+        return (
+            f"Column {column!r} has times with no zone, which are taken as UTC, since the training "
+            "data's had a zone. If they are local times, add their offset, as in 2024-07-10 11:00-06:00."
+        )
+    return (
+        f"Column {column!r} has times with a zone, which are converted to UTC, but the training data's "
+        "had no zone. If those were local times, leave the offset out."
+    )

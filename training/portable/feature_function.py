@@ -1,0 +1,153 @@
+"""A model's first step with `data.features`: types the raw columns, and gives them to the user's function."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cache
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .cells import distinct, spelling, text_of
+from .dates import EPOCH
+from .raw_rows import RawRows
+
+
+class WrongResultError(ValueError):
+    """The function has returned something other than its rows. The text follows "The function"."""
+
+
+class FeatureFunction(RawRows):
+    """`entry` is a module and its function. Here a column's kind may also be integer or boolean."""
+
+    def __init__(
+        self,
+        columns: dict[str, str],
+        entry: tuple[str, str],
+        blanks: tuple[str, ...] = (),
+        decimal: str | None = None,
+        date_order: str | None = None,
+        conventions: dict[str, str] | None = None,
+        zones: dict[str, bool] | None = None,
+    ) -> None:
+        super().__init__(columns, blanks, decimal, date_order, conventions, zones)
+        self.entry = entry
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        return self.apply(self.typed(X))
+
+    def typed(self, X: Any) -> pd.DataFrame:
+        """Integers and booleans are still floats here, with NaN for a blank."""
+        return pd.DataFrame({name: self._typed(name, kind, column) for name, kind, column in self._picked(X)})
+
+    def apply(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """One row's blank must not turn the integers of the other rows into floats, so it is called apart."""
+        narrow = [name for name in rows.columns if self.columns[name] in ("integer", "boolean")]
+        wide = (rows[narrow] % 1 != 0) | (rows[narrow].abs() >= 2**63)
+        groups = wide.groupby(narrow).indices.values() if wide.to_numpy().any() else [np.arange(len(rows))]
+        results = []
+        for places in map(np.asarray, groups):
+            part = rows.iloc[places].reset_index(drop=True)
+            for name in narrow:
+                fits = not wide[name].iloc[places[:1]].any()
+                if self.columns[name] == "boolean":
+                    part[name] = part[name].astype(bool) if fits else part[name].astype(object)
+                elif fits:
+                    part[name] = part[name].astype(np.int64)
+            results.append(_checked(load(*self.entry)(part), len(places)).set_axis(places))
+        return pd.concat(results).sort_index() if len(results) > 1 else results[0]
+
+    def _typed(self, name: str, kind: str, column: pd.Series[Any]) -> Any:
+        if kind in ("number", "integer"):
+            return self._numbers(name, column)
+        if kind == "date":
+            days, rest = self._dates(name, column, _days_and_microseconds, 2).T
+            times = pd.Series(days.astype("M8[D]") + rest.astype("m8[us]"))
+            return times.dt.tz_localize("UTC") if (self.zones or {}).get(name) else times
+        codes, values = distinct(column)
+        if kind == "boolean":
+            truth = {"true": 1.0, "1": 1.0, "yes": 1.0, "false": 0.0, "0": 0.0, "no": 0.0}
+            return np.array([*(truth.get(spelling(each), np.nan) for each in values), np.nan])[codes]
+        # pandas makes floats of whole numbers that have a blank among them.
+        texts = [
+            text_of(int(each) if isinstance(each, float) and each.is_integer() else each) for each in values
+        ]
+        cells = np.array([*texts, np.nan], dtype=object)[codes]
+        return pd.Series(np.where(self._categories(column, kind) == "", np.nan, cells), dtype=object)
+
+
+def _days_and_microseconds(moment: datetime) -> list[float]:
+    since = moment - EPOCH
+    return [since.days, since.seconds * 1e6 + since.microseconds]
+
+
+def _checked(result: Any, rows: int) -> pd.DataFrame:
+    if not isinstance(result, pd.DataFrame):
+        raise WrongResultError(
+            f"returned {'None' if result is None else type(result).__name__}, and not a DataFrame"
+        )
+    if len(result) != rows:
+        raise WrongResultError(f"was given {rows:,} rows and returned {len(result):,}")
+    result = result.set_axis([str(name) for name in result.columns], axis="columns")
+    if result.columns.has_duplicates:
+        raise WrongResultError(
+            f"returned two columns called {result.columns[result.columns.duplicated()][0]!r}"
+        )
+    # It may have sorted them.
+    same_rows = result.index.sort_values().equals(pd.RangeIndex(rows))
+    return pd.DataFrame(result.sort_index() if same_rows else result)
+
+
+@cache
+def load(module: str, function: str) -> Callable[[pd.DataFrame], Any]:
+    """The module's top package has a hash in its name, so that two models' `helpers` never meet."""
+    sys.meta_path.insert(0, _Finder(module))
+    found: Callable[[pd.DataFrame], Any] = getattr(import_module(module), function)
+    return found
+
+
+class _Finder:
+    """Has the modules of one such package take `import helpers` for the package's own `helpers`."""
+
+    def __init__(self, entry: str) -> None:
+        names = entry.split(".")
+        self._package = names[0]
+        # Where an import is looked for: beside the function's module, then further up.
+        self._roots = [names[:end] for end in range(len(names) - 1, 0, -1)]
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name.startswith(f"{self._package}.") else None
+        if spec and spec.origin:
+            spec.loader = _Loader(name, spec.origin, self._import)
+        return spec
+
+    def _import(
+        self, name: str, scope: Any = None, local: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        top = name.partition(".")[0]
+        for root in () if level or top in sys.stdlib_module_names else self._roots:
+            folder = Path(sys.modules[self._package].__path__[0], *root[1:])
+            if (folder / f"{top}.py").is_file() or any((folder / top).rglob("*.py")):
+                module = __import__(".".join([*root, name]), scope, local, fromlist)
+                return module if fromlist else sys.modules[".".join([*root, top])]
+        return __import__(name, scope, local, fromlist, level)
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, importer: Callable[..., Any]) -> None:
+        super().__init__(name, path)
+        self._importer = importer
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._importer}
+        super().exec_module(module)

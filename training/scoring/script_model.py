@@ -1,0 +1,170 @@
+"""A model that a user's script has saved, asked as its author would ask it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common.cells import typed_classes
+from ..common.errors import InputError
+from .class_answers import are_codes, named_columns, table_of
+from .input_types import as_dates, conversions, library_of
+from .predictions import PREDICTION, PROBABILITY, one_for_each_row, predictions_of
+
+_NETWORKS = {"pytorch", "tensorflow", "keras", "onnx"}
+# What statsmodels calls the column of ones that `add_constant` adds.
+_CONSTANT = "const"
+
+
+class ScriptModel:
+    def __init__(self, pyfunc: Any, raw: Any, schema: dict[str, Any]) -> None:
+        """`raw` is the library's own object inside MLflow's, or None."""
+        self._pyfunc, self._raw, self._inputs = pyfunc, raw, pyfunc.metadata.get_input_schema()
+        self.classes: Sequence[str] = schema.get("classes") or ()
+        # Set once it has answered in codes or bare probabilities, for which it needs `classes`.
+        self.is_coded = False
+        self.columns = self._columns(schema["features"])
+        text = {*schema["text"], *schema.get("verbatim", ())}
+        self._conversions = conversions(raw, self._inputs, self.columns, text)
+        self._dates = [name for name in self.columns if schema.get("types", {}).get(name) == "date"]
+
+    def table(self, rows: pd.DataFrame, *, probabilities: bool) -> pd.DataFrame:
+        typed = rows.assign(**{name: convert(rows[name]) for name, convert in self._conversions.items()})
+        try:
+            table = self._table(typed, probabilities)
+        except (AttributeError, TypeError, ValueError) as error:
+            # Nothing records that a script parsed its dates, but a model that needs that fails on their text.
+            if not (unparsed := [name for name in self._dates if name not in self._conversions]):
+                raise
+            try:
+                table = self._table(
+                    typed.assign(**{name: as_dates(rows[name]) for name in unparsed}), probabilities
+                )
+            except Exception:
+                raise error from None
+            self._conversions.update(dict.fromkeys(unparsed, as_dates))
+        return table if probabilities else table[[PREDICTION]]
+
+    def _table(self, rows: pd.DataFrame, probabilities: bool) -> pd.DataFrame:
+        raw = self._raw
+        if is_estimator(raw) and (hasattr(raw, "predict_proba") or library_of(raw) != "catboost"):
+            named = getattr(raw, "classes_", None)
+            if named is not None or not self.classes:
+                table = predictions_of(raw, rows, probabilities=probabilities)
+                return (
+                    self._decoded(table, list(named))
+                    if named is not None and are_codes(named, self.classes)
+                    else table
+                )
+        answers = self._answers(rows)
+        if (found := named_columns(answers, self.classes)) is not None:
+            return found
+        answers = np.asarray(answers)
+        if self.classes and answers.shape[:1] == (len(rows),):
+            found = table_of(answers, self.classes, logits=answers.size == len(rows) and self._gives_logits)
+            self.is_coded = self.is_coded or found is not None
+        return pd.DataFrame({PREDICTION: one_for_each_row(answers, len(rows))}) if found is None else found
+
+    def _answers(self, rows: pd.DataFrame) -> Any:
+        raw, library = self._raw, library_of(self._raw)
+        if library == "catboost" and len(raw.classes_):
+            rated = raw.predict(rows, prediction_type="Probability")
+            return (
+                rated if are_codes(raw.classes_, self.classes) else pd.DataFrame(rated, columns=raw.classes_)
+            )
+        if is_estimator(raw) or library == "lightgbm":
+            return raw.predict(rows)
+        if library == "xgboost":
+            given = rows if raw.feature_names else rows.to_numpy()
+            return raw.predict(import_module("xgboost").DMatrix(given, enable_categorical=True))
+        if library == "statsmodels" and hasattr(raw.model, "exog_names") and not hasattr(raw, "forecast"):
+            return np.asarray(raw.predict(self._with_constant(rows)))
+        inputs = self._inputs
+        if inputs is not None and inputs.is_tensor_spec() and not inputs.has_input_names():
+            return self._pyfunc.predict(rows.to_numpy(dtype=inputs.numpy_types()[0]))
+        return self._pyfunc.predict(rows)
+
+    def _with_constant(self, rows: pd.DataFrame) -> pd.DataFrame:
+        names = self._raw.model.exog_names
+        if hasattr(self._raw.model, "formula") or _CONSTANT not in names or _CONSTANT in rows:
+            return rows
+        rows = rows.copy()
+        rows.insert(names.index(_CONSTANT), _CONSTANT, 1.0)
+        return rows
+
+    def _decoded(self, table: pd.DataFrame, codes: list[Any]) -> pd.DataFrame:
+        self.is_coded, labels = True, typed_classes(self.classes)
+        table[PREDICTION] = np.array(labels)[table[PREDICTION].to_numpy().astype(int)]
+        return table.rename(
+            columns={f"{PROBABILITY}{code}": f"{PROBABILITY}{label}" for code, label in zip(codes, labels)}
+        )
+
+    @cached_property
+    def _gives_logits(self) -> bool:
+        """A network that does not end in a sigmoid leaves the range from 0 to 1 on wild rows."""
+        if not _NETWORKS & self._pyfunc.metadata.flavors.keys():
+            return False
+        wild = (
+            np.random.RandomState(0).normal(size=(60, len(self.columns)))
+            * np.repeat([1, 100, 10_000], 20)[:, None]
+        )
+        rows = pd.DataFrame(wild.round(), columns=self.columns)
+        answers = np.asarray(
+            self._answers(rows.assign(**{n: each(rows[n]) for n, each in self._conversions.items()}))
+        )
+        return bool(((answers < 0) | (answers > 1)).any())
+
+    def _columns(self, features: list[str]) -> list[str]:
+        """Those that the fitted model names, else those of its signature, else all that it was offered."""
+        raw, inputs = self._raw, self._inputs
+        names = _fitted_names(raw)
+        # A library makes names up for an array, and LightGBM writes _ for a space.
+        if names and not all(
+            name not in features and re.fullmatch(r"(Column_|x)?[0-9]+", name) for name in names
+        ):
+            spaced = {re.sub(r"\s", "_", name): name for name in features}
+            return [name if name in features else spaced.get(name, name) for name in names]
+        return (
+            [str(name) for name in inputs.input_names()] if inputs and inputs.has_input_names() else features
+        )
+
+
+def is_estimator(model: Any) -> bool:
+    """Whether it is in scikit-learn's style, so that it gives probabilities and enforces no signature."""
+    return hasattr(model, "predict") and hasattr(model, "get_params")
+
+
+def _fitted_names(raw: Any) -> list[str]:
+    library = library_of(raw)
+    if library == "statsmodels":
+        names = () if hasattr(raw.model, "formula") else getattr(raw.model, "exog_names", None)
+        return [name for name in names or () if name != _CONSTANT]
+    if library == "lightgbm" and not is_estimator(raw):
+        return list(raw.feature_name())
+    found = (getattr(raw, name, None) for name in ("feature_names_in_", "feature_names_", "feature_names"))
+    return [str(name) for name in next((each for each in found if each is not None), ())]
+
+
+def explained(error: Exception, doing: str) -> InputError:
+    """The true cause of a failure to load or to ask a model, with its remedy."""
+    said = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:400].rstrip('.')}"
+    if isinstance(error, ImportError):
+        remedy = (
+            "Declare that package in the spec's environment, or name the module in save_model's code_paths."
+        )
+    elif "__main__" in str(error):
+        remedy = 'Use serialization_format="cloudpickle", or move that code to a module beside the script.'
+    elif doing == "be loaded":
+        remedy = "Check that mlflow.pyfunc.load_model loads it in a new process."
+    else:
+        remedy = (
+            "It is given raw rows, as they are in its CSV file. Put the script's preprocessing inside "
+            "the model, or save the model with a signature that has the columns' types."
+        )
+    return InputError(f"The model could not {doing}: {said}.", remedy)

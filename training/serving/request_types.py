@@ -1,0 +1,110 @@
+"""Gives a request's cells the types and spellings that the model would have had them in from a file."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common.cells import BOOLEANS, canonical, is_boolean, tidied
+from ..common.errors import InputError, listed
+from ..portable.cells import nested_as_json, seconds_in, with_fields, zone_warning
+from ..portable.dates import moment_of, parse_date
+from ..scoring.scorer import Scorer
+from .request_parsing import Body
+
+
+def typed_rows(scorer: Scorer, body: Body) -> tuple[pd.DataFrame, list[str]]:
+    """The model's columns, and the warnings about them."""
+    if not len(body.rows):
+        raise InputError("The body holds no rows.")
+    rows, schema = with_fields(body.rows, scorer.columns), scorer.schema
+    names = [str(name) for name in rows.columns]
+    if isinstance(rows.columns, pd.RangeIndex) and len(names) == len(scorer.columns):
+        names = scorer.columns
+    found = scorer.find(names)
+    if twice := [name for name in found if names.count(name) > 1]:
+        raise InputError(f"These columns are given more than once: {listed(twice)}.")
+    if absent := [name for name in found if name in body.patchy]:
+        raise InputError(
+            f"Some rows lack columns that the model needs: {listed(absent)}.", "Send null for a blank."
+        )
+    typed, notes = {}, []
+    for name, given in zip(scorer.columns, found):
+        cells = rows.iloc[:, names.index(given)]
+        if name in schema.get("lists", ()):
+            cells = cells.map(nested_as_json)
+        if name in schema.get("clocks", ()):
+            zones: set[bool] = set()
+            order = schema["conventions"].get(name) or schema["date_order"]
+            typed[name] = _converted(cells, given, partial(_date, order, schema["clocks"][name], zones))
+            if (zoned := schema["zones"].get(name)) is not None and zones - {zoned}:
+                notes.append(zone_warning(name, trained_with_zone=zoned))
+        elif name in scorer.text or name in scorer.verbatim:
+            typed[name] = _converted(cells, given, _text)
+        elif name in scorer.booleans:
+            typed[name] = _converted(cells, given, partial(_boolean, given)).tolist()
+        else:
+            plain = cells.dtype.kind in "iufb"
+            typed[name] = cells.to_numpy() if plain else _converted(cells, given, _quantity).tolist()
+    return pd.DataFrame(typed), notes
+
+
+def _converted(cells: pd.Series[Any], name: str, convert: Callable[[Any], Any]) -> Any:
+    if pd.api.types.infer_dtype(cells) == "string":
+        # Each distinct value once. A blank has the code -1.
+        codes, distinct = pd.factorize(cells)
+        return np.array([*map(convert, distinct), math.nan], dtype=object)[codes]
+    if any(isinstance(cell, (list, dict, np.ndarray)) for cell in cells):
+        raise InputError(f"Column {name!r} holds a list or an object where a value belongs.")
+    return np.array([*map(convert, cells)], dtype=object)
+
+
+def _date(order: str | None, clock: str, zones: set[bool], cell: Any) -> Any:
+    """Adds to `zones` whether the cell has one. What is no date is left to the model."""
+    if not (isinstance(text := _text(cell), str) and (moment := moment_of(text, order))):
+        return text
+    if written := parse_date(text):
+        zones.add(written.zoned)
+    clock = (
+        "microseconds" if moment.microsecond else clock or ("seconds" if any(moment.timetuple()[3:6]) else "")
+    )
+    return moment.isoformat(" ", clock) if clock else moment.date().isoformat()
+
+
+def _boolean(name: str, cell: Any) -> Any:
+    if not (word := canonical(str(_text(cell)))):
+        return math.nan
+    if word not in BOOLEANS:
+        raise InputError(f"Column {name!r} should hold true or false, so {str(cell)[:40]!r} cannot be read.")
+    return BOOLEANS[word] == "True"
+
+
+def _text(cell: Any) -> Any:
+    if cell is None or cell != cell:
+        return math.nan
+    if isinstance(cell, float) and cell.is_integer():
+        # pandas makes floats of whole numbers that have a blank among them.
+        cell = int(cell)
+    return (str(cell).lower() if isinstance(cell, bool) else tidied(str(cell))) or math.nan
+
+
+def _quantity(cell: Any) -> Any:
+    """Text that is no plain number is left to the model, which may know 1.234,50."""
+    if not isinstance(cell, str):
+        return math.nan if cell is None else cell
+    if not canonical(cell):
+        return math.nan
+    if is_boolean(cell):
+        return cell.lower() == "true"
+    for kind in (int, float):
+        try:
+            return kind(cell)
+        except ValueError:
+            continue
+    seconds = seconds_in(cell)
+    return cell if seconds is None else seconds
