@@ -140,19 +140,21 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     if data is None or environment is None:
         unknown = "the environment is not built yet" if data else "the data is not prepared yet"
         scores = 0 if spec.data.target is None else 2 if rival else 1
-        names = ["features"] * bool(spec.data.features) + ["train"] + ["score"] * spec.scores_before_sweep
-        names += ["sweep"] * bool(spec.sweep) + ["score"] * scores
+        names = ["features"] * bool(spec.data.features) + ["train"] + ["sweep"] * bool(spec.sweep)
+        names += ["score"] * (scores + spec.scores_before_sweep)
         steps += [PlannedStep(step=name, action="create", why=unknown) for name in names] + refitting
     else:
         request = training_request(spec, data, code_for(spec), environment, compute)
         if (trying := features_request(spec, request)) and (force or not history_of(workspace.jobs, request)):
             look(trying)
         training, searching = look(request), sweep_request(spec, data, request) if spec.sweep else None
+        sweep = look(searching) if searching else None
         if searching and spec.scores_before_sweep and (force or not history_of(workspace.jobs, searching)):
             steps.append(
-                PlannedStep(step="score", action="create", why="the model is tried before any trial")
+                PlannedStep(
+                    step="score", action="create", why="the training job's model is tried before any trial"
+                )
             )
-        sweep = look(searching) if searching else None
         challenger = (
             choose_challenger(data, training, sweep) if training and (sweep or not spec.sweep) else None
         )

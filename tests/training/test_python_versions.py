@@ -11,26 +11,16 @@ from tests.project import ROOT
 TRAINING = ROOT / "training"
 OLDEST = {
     **dict.fromkeys(["predict", "check_job", "checks", "common", "scoring", "serving"], 8),
-    **dict.fromkeys(
-        [
-            "train",
-            "metric_job",
-            "features_job",
-            "features",
-            "catalog",
-            "dataset",
-            "fit",
-            "frameworks",
-            "portable",
-        ],
-        10,
-    ),
+    **dict.fromkeys(["portable.cells", "portable.dates", "portable.markers"], 8),
+    **dict.fromkeys(["train", "metric_job", "catalog", "dataset", "fit", "frameworks", "portable"], 10),
+    **dict.fromkeys(["features_job", "own_features"], 10),
     **dict.fromkeys(["prepare_job", "cleaning_job", "monitor_job", "monitoring", "prepare", "reader"], 11),
 }
 
 
-def oldest_for(top):
-    return OLDEST["train" if top.startswith("train_") else top.removesuffix(".py")]
+def oldest_for(parts):
+    top, *rest = (each.removesuffix(".py") for each in parts)
+    return OLDEST.get(".".join([top, *rest[:1]])) or OLDEST["train" if top.startswith("train_") else top]
 
 
 @pytest.mark.parametrize("folder", [path.parent.name for path in TRAINING.glob("*/__init__.py")])
@@ -47,5 +37,5 @@ def test_no_module_needs_a_newer_python_to_be_imported():
         for each in ast.parse(file.read_bytes()).body:
             if isinstance(each, ast.ImportFrom) and each.level:
                 name = resolve_name("." * each.level + (each.module or ""), ".".join(["top", *parts[:-1]]))
-                top = [*name.split("."), each.names[0].name][1]
-                assert oldest_for(top) <= oldest_for(parts[0]), (file, name)
+                imported = [*name.split("."), each.names[0].name][1:]
+                assert oldest_for(imported) <= oldest_for(parts), (file, name)

@@ -1,7 +1,4 @@
-"""Makes one value of a cell that may come typed, as from Parquet or SQL, or as text, as from CSV or JSON.
-
-The scoring code uses this module and `dates` too, so both run on Python 3.8.
-"""
+"""Makes one value of a cell that may come typed, as from Parquet or SQL, or as text, as from CSV or JSON."""
 
 from __future__ import annotations
 

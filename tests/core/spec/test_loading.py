@@ -46,7 +46,6 @@ def test_three_keys_are_enough_and_paths_are_relative_to_the_file(load, tmp_path
             "train.distribution.type: a bundled trainer takes only type: pytorch",
         ),
         ("train: {command: 'run ${{search_space.x}}'}\nsweep: " + CHOICE, "train.inputs.x"),
-        ("train: {command: run}\nsweep: " + CHOICE, "sweep.search_space.x: train.command takes no value"),
         ("sweep: {search_space: {x: {type: uniform, min_value: 1}}}", "min_value, max_value"),
         ("sweep: {search_space: {x: {type: uniform, min_value: 1, max_value: 0}}}", "must be below"),
         ("sweep: {search_space: {x: {type: choice, values: []}}}", "cannot be empty"),

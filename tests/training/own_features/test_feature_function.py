@@ -129,7 +129,7 @@ PACKAGE = {
             from shop.lazy import domain
             return df.assign(total=helpers.total(df) * rates.RATE, domain=domain(df), odd=df["count"] & 1)
     """,
-    "shop/rates.py": "from pathlib import Path\nRATE = float(Path(__file__).with_name('rate.txt').read_text())",
+    "shop/rates.py": "import pathlib\nRATE = float(pathlib.Path(__file__).with_name('rate.txt').read_text())",
     "shop/rate.txt": "2",
     "shop/lazy.py": "import yaml\ndef domain(df): return df.email.str.partition('@')[2]",
     "helpers.py": "NO = 'data.csv', '.env'\ndef total(df): return (df.price * df['count']).fillna(0)",

@@ -46,7 +46,7 @@ def every_write(cloud, azure, run):
     assert set(azure.writes()) == WRITES
     # Trials begin side by side, in either order.
     started = sorted(name.split("-")[1] + name[-2:] for name in azure.jobs)
-    assert started == ["score-1", "sweep-1", "sweep_0", "sweep_1", "train-1"]
+    assert started == ["score-1", "score-1", "sweep-1", "sweep_0", "sweep_1", "train-1"]
     for kind, names in {"data": 2, "environments": 1, "models": 1, "codes": 2}.items():
         assert [len(versions) for versions in azure.assets[kind].values()] == [1] * names, kind
     assert list(azure.computes) == ["my-box"]

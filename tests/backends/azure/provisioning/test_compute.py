@@ -148,12 +148,12 @@ def test_plan_prices_the_worst_case_and_writes_nothing(cloud, azure, cli):
     )
     planned = make_plan(cloud.workspace, cloud.spec("train.limits.timeout=3600"))
     assert (planned.max_new_jobs, planned.max_node_hours, planned.max_cost, planned.currency) == (
-        3,
-        3.5,
-        1.75,
+        4,
+        4.5,
+        2.25,
         "USD",
     )
-    assert [step.action for step in planned.steps] == ["create"] * 6
+    assert [step.action for step in planned.steps] == ["create"] * 7
     over = (
         "--set",
         "train.limits.timeout=3600",
