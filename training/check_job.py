@@ -68,7 +68,7 @@ def main() -> None:
     # A feature that is dropped today gets its commonest value, in the new rows and in the old ones alike.
     absent = [name for name in old["features"] if not today.has(name)]
     filled = next(before.chunks(absent))[1].mode().iloc[0].to_dict() if absent else {}
-    old["classes"] = args.roles.get("classes")
+    old.update({key: args.roles.get(key) for key in ("classes", "settled")})
     champion = model_in(args.model, old, filled)
     judged = model_in(args.judged, old, filled) if args.judged else champion
     samples = draw_samples(before, today, columns)

@@ -76,7 +76,7 @@ def main() -> None:
     if (script := scorer.script) and script.is_coded:
         if args.holdout and not args.classes.get("settled"):
             truth = read_as_text(args.data, [args.holdout["target"]]).iloc[:, 0].tolist()
-            script.classes = likeliest_order(predictions, truth, script.classes)
+            script.classes, script.settled = likeliest_order(predictions, truth, script.classes), True
             predictions = scorer.table(rows)
         print(f"The model does not name its classes. From 0 up, they are {listed(script.classes)}.")
         (args.output / CLASSES_FILE).write_text(json.dumps(script.classes), encoding="utf-8")

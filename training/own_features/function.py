@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import InputError
+from ..common.errors import InputError, listed
 from ..common.files import FEATURES_FOLDER
 from ..fit.saving import portable
 
@@ -26,6 +26,7 @@ class Function:
         """`given` is its file, relative to the job's code, then a colon and its name."""
         file, _, self.name = given.rpartition(":")
         self._target, self.folder = target, CODE / FEATURES_FOLDER
+        self._offered: list[str] = []
         found = sorted(
             each for each in self.folder.rglob("*") if each.is_file() and "__pycache__" not in each.parts
         )
@@ -43,6 +44,8 @@ class Function:
         kinds |= dict.fromkeys(schema["verbatim"], "text") | dict.fromkeys(
             schema.get("integers", ()), "integer"
         )
+        kinds |= dict.fromkeys(schema.get("typed_lists", ()), "list")
+        self._offered = list(kinds := {name: kinds[name] for name in schema["features"]})
         return portable("feature_function").FeatureFunction(
             kinds, (self.module, self.name), **conventions_of(schema)
         )
@@ -92,7 +95,7 @@ class Function:
             return 'Open a file that is beside the module as Path(__file__).with_name("NAME").'
         if isinstance(error, (KeyError, AttributeError)) and repr(self._target) in str(error):
             return "It never sees the target, which is unknown when a row is scored."
-        return "It gets a DataFrame of every column but the target and those in data.drop."
+        return f"It gets a DataFrame with the columns {listed(self._offered, 30)}."
 
 
 def conventions_of(schema: dict[str, Any]) -> dict[str, Any]:

@@ -56,7 +56,8 @@ def _subsets(typed: pd.DataFrame) -> Iterator[Any]:
     ends = []
     for _, column in typed.items():
         if column.notna().any():
-            ranks = column.map(column.value_counts()) if column.dtype == object else column
+            texts = column.astype(str)
+            ranks = texts.map(texts.value_counts()) if column.dtype == object else column
             ends += [ranks.argmin(), ranks.argmax()]
     for place in list(dict.fromkeys([*shuffled[:_RANDOM_SINGLES], *blanks, *ends]))[:_MOST_SINGLES]:
         yield [place]

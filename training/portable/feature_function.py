@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import json
 import sys
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -26,7 +27,7 @@ class WrongResultError(ValueError):
 
 
 class FeatureFunction(RawRows):
-    """`entry` is a module and its function. Here a column's kind may also be integer or boolean."""
+    """`entry` is a module and its function. Here a column's kind may also be integer, boolean or list."""
 
     def __init__(
         self,
@@ -76,12 +77,23 @@ class FeatureFunction(RawRows):
         if kind == "boolean":
             truth = {"true": 1.0, "1": 1.0, "yes": 1.0, "false": 0.0, "0": 0.0, "no": 0.0}
             return np.array([*(truth.get(spelling(each), np.nan) for each in values), np.nan])[codes]
+        if kind == "list":
+            return pd.Series(
+                [None if code < 0 else _parsed_json(values[code]) for code in codes], dtype=object
+            )
         # pandas makes floats of whole numbers that have a blank among them.
         texts = [
             text_of(int(each) if isinstance(each, float) and each.is_integer() else each) for each in values
         ]
         cells = np.array([*texts, np.nan], dtype=object)[codes]
         return pd.Series(np.where(self._categories(column, kind) == "", np.nan, cells), dtype=object)
+
+
+def _parsed_json(text: Any) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError):
+        return text or None
 
 
 def _days_and_microseconds(moment: datetime) -> list[float]:

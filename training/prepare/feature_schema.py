@@ -100,6 +100,8 @@ def schema_of(
             if name in whole and columns[name].type == "number" and not profiler.measures[name].missing
         ],
         "lists": [name for name in features if columns[name].has_lists],
+        # Those that were lists in their files too, and not text that looks like one.
+        "typed_lists": [name for name in features if columns[name].has_lists and columns[name].typed],
         # For each column of dates, how much of the time of day is written, and whether it had a zone.
         "clocks": {name: columns[name].clock for name in features if columns[name].type == "date"},
         "zones": {name: True in columns[name].zones for name in features if columns[name].zones},

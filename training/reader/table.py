@@ -71,6 +71,8 @@ class Table:
         surveys = {name: self._surveys.get(name, ColumnStats()) for name in self._names.all}
         commas = set(self.formats) == {"text with commas"}
         self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, self._notes, commas=commas)
+        for column in self.columns.values():
+            column.typed = not any(each.startswith(("text", "xlsx")) for each in self.formats)
         losing = {n for n, c in self.columns.items() if c.loses_cells or (c.respelled and reading.na_values)}
         for part, stored in self._stored() if losing else ():
             for name in filter(losing.__contains__, stored):

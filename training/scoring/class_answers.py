@@ -1,6 +1,7 @@
 """Understands a script's classifier, which may answer in labels, codes, probabilities or logits.
 
-No rule here looks at more than one row's answer, so a row gets the same result alone and in a batch.
+The gate settles on the holdout whether its answers are labels. No other rule here looks at more than one
+row's answer, so a row gets the same result alone and in a batch.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import canonical_label, is_number, typed_classes
-from ..common.errors import InputError
+from ..common.cells import canonical_label, typed_classes
+from ..common.errors import InputError, listed
 from .predictions import PREDICTION, PROBABILITY
 
 # In standard errors: how much better another order of the classes must fit the holdout.
@@ -20,19 +21,35 @@ _CLEARLY = 3
 
 
 def named_columns(answers: Any, classes: Sequence[str]) -> pd.DataFrame | None:
-    """For a model that returns a DataFrame or a dict, and names its classes or its prediction there."""
-    if not isinstance(answers, (dict, pd.DataFrame)):
-        return None
+    """For a model that returns several columns in a DataFrame or a dict, and names its classes there."""
     table = pd.DataFrame(answers).reset_index(drop=True)
     names = {canonical_label(str(each).replace(PROBABILITY, "", 1)): each for each in table.columns}
-    rated = None
-    if classes and names.keys() >= set(classes):
-        rated = table_of(
-            table[[names[each] for each in classes]].to_numpy(dtype=float), classes, logits=False
+    if not (classes and names.keys() >= set(classes)) or isinstance(table.columns, pd.RangeIndex):
+        return None
+    rated = table_of(table[[names[each] for each in classes]].to_numpy(dtype=float), classes, logits=False)
+    assert rated is not None
+    return rated.assign(**{PREDICTION: table[PREDICTION]}) if PREDICTION in table.columns else rated
+
+
+def label_and_probabilities(answers: Any) -> tuple[Any, Any]:
+    """Parts several named columns into the decision and the rest. The first is None if there is none."""
+    table = pd.DataFrame(answers)
+    labels = [name for name in table.columns if str(name).lower() in (PREDICTION, "label")]
+    labels = labels or [name for name in table.columns if table[name].dtype.kind != "f"]
+    rest = table.drop(columns=labels).select_dtypes("floating").to_numpy(dtype=float)
+    fits = ((rest >= 0) & (rest <= 1)).all() and (
+        rest.shape[1] < 2 or np.allclose(rest.sum(axis=1), 1, atol=1e-3)
+    )
+    if len(labels) > 1 or not (labels or fits):
+        raise InputError(
+            f"The model answers with the columns {listed(map(str, table.columns))}, which is unclear.",
+            f"Call its answer {PREDICTION}, and each class's probability {PROBABILITY}<class>.",
         )
-    if PREDICTION in table.columns and table.shape[1] > 1:
-        return table[[PREDICTION]] if rated is None else rated.assign(**{PREDICTION: table[PREDICTION]})
-    return rated
+    return table[labels[0]].to_numpy() if labels else None, rest if fits else rest[:, :0]
+
+
+def are_labels(answers: Any, classes: Sequence[str]) -> bool:
+    return {canonical_label(str(each)) for each in pd.unique(answers.reshape(-1))} <= set(classes)
 
 
 def are_codes(answers: Any, classes: Sequence[str]) -> bool:
@@ -43,21 +60,15 @@ def are_codes(answers: Any, classes: Sequence[str]) -> bool:
 
 
 def table_of(answers: Any, classes: Sequence[str], *, logits: bool) -> pd.DataFrame | None:
-    """None if the answers are labels already. `logits` says that a single column holds log-odds."""
+    """For codes, probabilities or logits, else None. `logits` says that a single column holds log-odds."""
     count, labels = len(classes), np.array(typed_classes(classes))
-    if answers.dtype.kind in "iub" and answers.size == len(answers):
-        codes = answers.reshape(-1).astype(int)
-        if all(map(is_number, classes)) and answers.dtype.kind != "b":
-            return None
-        if (answers.dtype.kind == "b" and count != 2) or not ((codes >= 0) & (codes < count)).all():
-            return None
-        return pd.DataFrame({PREDICTION: labels[codes]})
-    if answers.dtype.kind != "f" or answers.shape[1:] not in ((), (1,), (count,)):
+    if answers.dtype.kind not in "iubf" or answers.shape[1:] not in ((), (1,), (count,)):
         return None
     rated = answers.reshape(len(answers), -1).astype(np.float64)
+    if rated.shape[1] == 1 and (answers.dtype.kind != "f" or count != 2):
+        known = np.isin(rated, range(count)).all()
+        return pd.DataFrame({PREDICTION: labels[rated[:, 0].astype(int)]}) if known else None
     if rated.shape[1] == 1:
-        if count != 2 or (not logits and _are_labels(rated, classes)):
-            return None
         rated = _of_two(rated[:, 0], logits=logits)
     # Softmax suits logits and log-probabilities alike.
     raw = (rated < 0).any(axis=1) | (abs(rated.sum(axis=1) - 1) > 1e-3)
@@ -70,11 +81,6 @@ def table_of(answers: Any, classes: Sequence[str], *, logits: bool) -> pd.DataFr
         )
     columns = {f"{PROBABILITY}{label}": rated[:, place] for place, label in enumerate(labels)}
     return pd.DataFrame({PREDICTION: labels[rated.argmax(axis=1)], **columns})
-
-
-def _are_labels(rated: Any, classes: Sequence[str]) -> bool:
-    numbers = [float(each) for each in classes if is_number(each)]
-    return sorted(numbers) != [0, 1] and bool(np.isin(rated, numbers).all())
 
 
 def _of_two(rated: Any, *, logits: bool) -> Any:

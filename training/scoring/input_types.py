@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Callable
 
@@ -27,18 +28,39 @@ _WRAPPED = (
 _LISTED = ("estimators_", "calibrated_classifiers_", "transformers_", "transformer_list")
 
 
-def conversions(model: Any, inputs: Any, columns: Sequence[str], text: set[str]) -> dict[str, Conversion]:
-    """`inputs` is the signature's, if any. `text` holds the columns that a CSV file gives as text."""
+def conversions(
+    model: Any, inputs: Any, columns: Sequence[str], schema: dict[str, Any]
+) -> dict[str, Conversion]:
+    """`inputs` is the signature's, if any."""
     found: dict[str, Conversion] = {}
     if inputs is not None and not inputs.is_tensor_spec():
-        names = inputs.input_names() if inputs.has_input_names() else columns
-        found = {
-            name: partial(_as_signed, getattr(kind, "name", ""))
-            for name, kind in zip(names, inputs.input_types())
-        }
+        for name, each in zip(inputs.input_names() if inputs.has_input_names() else columns, inputs.inputs):
+            # A column of text that had no blank in it was made by `astype(str)`.
+            floats = getattr(each, "required", True) and _holds_floats(name, schema)
+            found[name] = partial(_as_signed, getattr(each.type, "name", ""), floats)
     for part, names in _readers(model, list(columns)):
-        found.update(_recorded(part, names, text))
+        found.update(_recorded(part, names, schema))
     return {name: found[name] for name in columns if name in found}
+
+
+def guesses(model: Any, columns: Sequence[str], schema: dict[str, Any]) -> list[dict[str, Conversion]]:
+    """What to try on these columns if the model fails: parsed dates, and what its later steps record."""
+    dates: dict[str, Conversion] = {
+        name: as_dates for name in columns if schema.get("types", {}).get(name) == "date"
+    }
+    later: dict[str, Conversion] = {}
+    for _, step in getattr(model, "steps", ())[1:]:
+        for part, names in _readers(step, []):
+            with suppress(InputError, IndexError):
+                later.update(
+                    {name: each for name, each in _recorded(part, names, schema).items() if name in columns}
+                )
+    return [each for each in (dates, later, {**dates, **later}) if each]
+
+
+def _holds_floats(name: str, schema: dict[str, Any]) -> bool:
+    """Whether `pandas.read_csv` gave the script floats, as it does for whole numbers with a blank."""
+    return schema.get("types", {}).get(name) == "number" and name not in schema.get("integers", [name])
 
 
 def as_dates(column: pd.Series[Any]) -> Any:
@@ -66,15 +88,18 @@ def _readers(model: Any, names: list[str]) -> Iterator[tuple[Any, list[str]]]:
             yield from _readers(part[1] if isinstance(part, tuple) else part, names)
 
 
-def _recorded(part: Any, names: list[str], text: set[str]) -> dict[str, Conversion]:
+def _recorded(part: Any, names: list[str], schema: dict[str, Any]) -> dict[str, Conversion]:
     library, is_booster = library_of(part), type(part).__name__ == "Booster"
     if library == "lightgbm" and is_booster:
-        return _of_lightgbm(part, names, text)
+        return _of_lightgbm(part, names, {*schema["text"], *schema.get("verbatim", ())})
     if library == "xgboost" and is_booster:
         return _of_xgboost(part, names)
     if library == "catboost":
         places = (*part.get_cat_feature_indices(), *part.get_text_feature_indices())
-        return {names[place]: partial(_as_text, blank="nan") for place in places}
+        return {
+            names[place]: partial(_as_text, floats=_holds_floats(names[place], schema), blank="nan")
+            for place in places
+        }
     if library == "statsmodels":
         frame = getattr(part.model.data, "frame", None)
         return {} if frame is None else {name: _like(frame[name]) for name in names if name in frame}
@@ -154,19 +179,21 @@ def _as_category(known: Any, column: pd.Series[Any]) -> Any:
     return pd.Categorical(_as_known(list(known), column), categories=pd.Index(known))
 
 
-def _as_text(column: pd.Series[Any], blank: Any = math.nan) -> pd.Series[Any]:
-    """pandas makes floats of whole numbers that have a blank among them."""
+def _as_text(column: pd.Series[Any], *, floats: bool, blank: Any = math.nan) -> pd.Series[Any]:
+    """`floats` says that 2 was spelled 2.0 in training. The type that this batch has says nothing."""
+    if floats:
+        return column.astype(float).astype(str)
     codes, cells = pd.factorize(column)
     texts = [str(int(each) if isinstance(each, float) and each.is_integer() else each) for each in cells]
     return pd.Series(np.array([*texts, blank], dtype=object)[codes], column.index)
 
 
-def _as_signed(kind: str, column: pd.Series[Any]) -> Any:
+def _as_signed(kind: str, floats: bool, column: pd.Series[Any]) -> Any:
     """MLflow refuses whole numbers for a double, and `1.0` for an integer. Nothing is rounded or filled."""
     if kind == "datetime":
         return as_dates(column)
     if kind in ("string", "binary"):
-        texts = _as_text(column)
+        texts = _as_text(column, floats=floats)
         return texts.str.encode("utf-8") if kind == "binary" else texts
     numeric = {
         "float": "float32",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -13,8 +14,8 @@ import pandas as pd
 
 from ..common.cells import typed_classes
 from ..common.errors import InputError
-from .class_answers import are_codes, named_columns, table_of
-from .input_types import as_dates, conversions, library_of
+from .class_answers import are_codes, are_labels, label_and_probabilities, named_columns, table_of
+from .input_types import conversions, guesses, library_of
 from .predictions import PREDICTION, PROBABILITY, one_for_each_row, predictions_of
 
 _NETWORKS = {"pytorch", "tensorflow", "keras", "onnx"}
@@ -27,29 +28,35 @@ class ScriptModel:
         """`raw` is the library's own object inside MLflow's, or None."""
         self._pyfunc, self._raw, self._inputs = pyfunc, raw, pyfunc.metadata.get_input_schema()
         self.classes: Sequence[str] = schema.get("classes") or ()
+        # The gate has found that it does not answer in labels.
+        self.settled = bool(schema.get("settled"))
+        self._is_network = bool(_NETWORKS & pyfunc.metadata.flavors.keys())
         # Set once it has answered in codes or bare probabilities, for which it needs `classes`.
         self.is_coded = False
         self.columns = self._columns(schema["features"])
-        text = {*schema["text"], *schema.get("verbatim", ())}
-        self._conversions = conversions(raw, self._inputs, self.columns, text)
-        self._dates = [name for name in self.columns if schema.get("types", {}).get(name) == "date"]
+        self._conversions = conversions(raw, self._inputs, self.columns, schema)
+        self._guesses = guesses(raw, [name for name in self.columns if name not in self._conversions], schema)
 
     def table(self, rows: pd.DataFrame, *, probabilities: bool) -> pd.DataFrame:
         typed = rows.assign(**{name: convert(rows[name]) for name, convert in self._conversions.items()})
         try:
             table = self._table(typed, probabilities)
         except (AttributeError, TypeError, ValueError) as error:
-            # Nothing records that a script parsed its dates, but a model that needs that fails on their text.
-            if not (unparsed := [name for name in self._dates if name not in self._conversions]):
-                raise
-            try:
-                table = self._table(
-                    typed.assign(**{name: as_dates(rows[name]) for name in unparsed}), probabilities
-                )
-            except Exception:
-                raise error from None
-            self._conversions.update(dict.fromkeys(unparsed, as_dates))
+            table = self._guessing(rows, typed, probabilities, error)
         return table if probabilities else table[[PREDICTION]]
+
+    def _guessing(
+        self, rows: pd.DataFrame, typed: pd.DataFrame, probabilities: bool, error: Exception
+    ) -> pd.DataFrame:
+        """Tries the types that the model may have been fitted on, and keeps the first that work."""
+        for guess in self._guesses:
+            with suppress(Exception):
+                table = self._table(
+                    typed.assign(**{name: each(rows[name]) for name, each in guess.items()}), probabilities
+                )
+                self._conversions.update(guess)
+                return table
+        raise error
 
     def _table(self, rows: pd.DataFrame, probabilities: bool) -> pd.DataFrame:
         raw = self._raw
@@ -63,13 +70,36 @@ class ScriptModel:
                     else table
                 )
         answers = self._answers(rows)
+        if not (isinstance(answers, (dict, pd.DataFrame)) and len(list(answers)) > 1) or self._is_network:
+            return self._understood(
+                np.asarray(pd.DataFrame(answers) if isinstance(answers, dict) else answers), len(rows)
+            )
         if (found := named_columns(answers, self.classes)) is not None:
             return found
-        answers = np.asarray(answers)
-        if self.classes and answers.shape[:1] == (len(rows),):
-            found = table_of(answers, self.classes, logits=answers.size == len(rows) and self._gives_logits)
-            self.is_coded = self.is_coded or found is not None
-        return pd.DataFrame({PREDICTION: one_for_each_row(answers, len(rows))}) if found is None else found
+        label, rated = label_and_probabilities(answers)
+        table = None if label is None else self._understood(label, len(rows), decides=True)
+        if table is not None and not (
+            self.classes and rated.shape[1] in (len(self.classes), len(self.classes) == 2) and rated.size
+        ):
+            return table
+        found = self._understood(rated, len(rows), rates=True)
+        return found if table is None else found.assign(**{PREDICTION: table[PREDICTION]})
+
+    def _understood(
+        self, answers: Any, rows: int, *, decides: bool = False, rates: bool = False
+    ) -> pd.DataFrame:
+        """`decides` says that the answers are labels or codes, and `rates` that they are probabilities."""
+        may_be_labels = answers.size == rows and not rates and (decides or not self.settled)
+        if (
+            self.classes
+            and answers.shape[:1] == (rows,)
+            and not (may_be_labels and are_labels(answers, self.classes))
+        ):
+            logits = answers.size == rows and self._gives_logits
+            if (found := table_of(answers, self.classes, logits=logits)) is not None:
+                self.is_coded = True
+                return found[[PREDICTION]] if decides else found
+        return pd.DataFrame({PREDICTION: one_for_each_row(answers, rows)})
 
     def _answers(self, rows: pd.DataFrame) -> Any:
         raw, library = self._raw, library_of(self._raw)
@@ -108,7 +138,7 @@ class ScriptModel:
     @cached_property
     def _gives_logits(self) -> bool:
         """A network that does not end in a sigmoid leaves the range from 0 to 1 on wild rows."""
-        if not _NETWORKS & self._pyfunc.metadata.flavors.keys():
+        if not self._is_network:
             return False
         wild = (
             np.random.RandomState(0).normal(size=(60, len(self.columns)))

@@ -13,6 +13,7 @@ from retrainer.core.jobs.budget import check_budget
 from retrainer.core.jobs.code_snapshot import python_text
 from retrainer.core.jobs.dependencies import packages_for
 from retrainer.core.jobs.feature_code import feature_files
+from retrainer.core.jobs.local_imports import reads_the_clock
 from retrainer.core.jobs.objective import own_metric, threshold_for
 from retrainer.core.jobs.placeholders import placeholders
 from retrainer.core.jobs.requests import sweep_for
@@ -77,6 +78,13 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
         warnings.append(
             f"{data.preparation.rule.columns[0]!r} looks like an identifier, so its rows stay together and "
             "it is no feature. Name another in split.key, or set split.detect_key to false."
+        )
+    if clocks := [
+        file.name for file in feature_files(spec).values() if file.suffix == ".py" and reads_the_clock(file)
+    ]:
+        warnings.append(
+            f"{clocks[0]} reads the clock. If a feature depends on that, old rows get today's "
+            "date, and a row's prediction changes from day to day. Count from a date in the row instead."
         )
     if spec.train.command and "inputs.data" not in placeholders(spec.train.command):
         warnings.append(

@@ -1,9 +1,10 @@
 """Finds the modules of the user's own that some Python files import. The files are read, and never run."""
 
 import ast
+import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 _MOST_RESOURCE_BYTES = 50 << 20
@@ -38,14 +39,24 @@ def imported_files(
 
 def named_files(module: Path, allowed: Callable[[Path], bool]) -> Iterator[Path]:
     """The files at or below a module's folder that a string in it names, such as a lookup table."""
-    for node in ast.walk(_parsed(module)):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            with suppress(OSError, ValueError):
-                name = Path(node.value)
-                plain = not name.is_absolute() and not any(part.startswith(".") for part in name.parts)
-                file = module.parent / name
-                if plain and file.is_file() and allowed(file) and file.stat().st_size <= _MOST_RESOURCE_BYTES:
-                    yield file
+    strings = (node.value for node in ast.walk(_parsed(module)) if isinstance(node, ast.Constant))
+    names = {Path(each.lstrip("/")) for each in strings if isinstance(each, str) and 0 < len(each) < 200}
+    names = {name for name in names if name.parts and not any(part.startswith(".") for part in name.parts)}
+    # A path may be put together from several strings.
+    folders = [module.parent]
+    for folder in folders:
+        for path in sorted(folder / name for name in names):
+            if os.path.isdir(path) and not path.is_symlink():
+                folders += [path] * (path not in folders)
+            elif os.path.isfile(path) and allowed(path) and path.stat().st_size <= _MOST_RESOURCE_BYTES:
+                yield path
+
+
+def reads_the_clock(module: Path) -> bool:
+    calls = (ast.unparse(node) for node in ast.walk(_parsed(module)) if isinstance(node, ast.Call))
+    return any(
+        re.search(r"(\b(now|utcnow|today|time\.time)\(.*|\('(now|today)'.*)\)$", each) for each in calls
+    )
 
 
 def _imports(file: Path) -> Iterator[tuple[int, str]]:

@@ -128,6 +128,8 @@ def test_a_dropped_connection_is_transient_and_leaves_no_rows(project, warehouse
         (lambda url: url.replace("postgresql", "postgress"), UsageError, "no dialect 'postgress'"),
         (lambda url: url.replace("postgresql", "mysql"), UsageError, r"extra \[mysql\]"),
         (lambda url: url.replace("postgresql", "postgresql+pg8000"), UsageError, "pg8000.*cannot be loaded"),
+        (lambda url: f"{url}?sslmode=bad", UsageError, "invalid sslmode"),
+        (lambda url: url.replace("postgresql", "postgresql+asyncpg"), UsageError, "asynchronous"),
         (lambda url: "", UsageError, "WAREHOUSE_URL, which is not set"),
     ],
 )

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -221,3 +222,33 @@ def test_a_blank_in_one_row_leaves_the_integers_of_the_others(project, shop, mon
 
     assert together == apart
     assert together[0] < together[1]
+
+
+def test_a_list_in_parquet_is_a_list_for_the_function(project, monkeypatch):
+    frame = pd.DataFrame(
+        {"tags": [["long tag", "b", "c"][: n % 4] for n in range(80)], "n": np.arange(80) / 7}
+    )
+    frame.assign(y=frame.tags.map(len) + frame.n / 1e6).to_parquet(file := project.folder / "rows.parquet")
+    data, spec = (
+        Prepared(file),
+        write(project, {"features.py": "def add(df): return df.tags.map(len).to_frame('x')"}),
+    )
+
+    call(spec, data, monkeypatch, features_job.main, f"--train={data.train}", f"--holdout={data.holdout}")
+    shutil.rmtree(data.folder / hash_code(feature_files(spec)).version)
+    model = call(
+        spec, data, monkeypatch, lambda: train("sklearn", None), f"--data={data.train}", "--model=linear"
+    )
+
+    for rows in (frame, pd.read_parquet(file)):
+        np.testing.assert_allclose(
+            Scorer(model, data.schema).native.predict(rows), frame.tags.map(len), atol=0.1
+        )
+
+
+def test_a_path_made_of_several_strings_travels_and_the_clock_is_warned_of(project, shop, cli):
+    text = "T = Path(__file__).parent / 'tables' / 'r.csv'\ndef add(df): return pd.Timestamp.now()"
+    spec = write(project, {"features.py": text, "tables/r.csv": "", "tables/other.csv": ""})
+
+    assert [file.name for file in feature_files(spec).values()] == ["features.py", "r.csv"]
+    assert "features.py reads the clock" in cli("plan", "--spec", project.spec_file)[2]

@@ -163,6 +163,31 @@ def python_model(X, y, out):
     return lambda rows: fitted.predict_proba(rows[NUMBERS])
 
 
+def label_beside_probability(X, y, out):
+    fitted = LogisticRegression().fit(X[NUMBERS], y)
+
+    class Model(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            rated = pd.DataFrame(fitted.predict_proba(model_input[NUMBERS])).add_prefix("p")
+            return (rated if rated.shape[1] > 2 else rated[["p1"]]).assign(
+                churn=fitted.predict(model_input[NUMBERS])
+            )
+
+    mlflow.pyfunc.save_model(out, python_model=Model(), **QUICK)
+    return lambda rows: fitted.predict_proba(rows[NUMBERS])
+
+
+def encoder_behind_a_function(X, y, out):
+    encode = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), CATEGORIES), remainder="passthrough"
+    )
+    double = FunctionTransformer(lambda rows: rows.assign(usage=rows.usage * 2))
+    mlflow.sklearn.save_model(
+        model := make_pipeline(double, encode, LogisticRegression()).fit(texts(X), y), out, **PICKLED
+    )
+    return lambda rows: model.predict_proba(texts(rows))
+
+
 def prepared(folder, classes):
     random, rows = np.random.default_rng(0), 500
     frame = pd.DataFrame(
@@ -198,6 +223,7 @@ def gate(data, model, classes, monkeypatch):
     "author",
     [
         *(encoder_of_numbers_as_text, histogram_boosting, parsed_dates, dates_in_a_signature, python_model),
+        *(label_beside_probability, encoder_behind_a_function),
         *(lightgbm_booster, lightgbm_estimator, xgboost_booster, xgboost_estimator),
         *(
             pytest.param(each, marks=[pytest.mark.slow, pytest.mark.xdist_group("libraries")])
@@ -224,7 +250,7 @@ def test_a_model_is_scored_as_its_author_would(tmp_path, monkeypatch, author, cl
     assert code == 0
     assert json.loads((output / "classes.json").read_text()) == classes
     scorer, names = (
-        Scorer(model, data.schema | {"classes": classes}),
+        Scorer(model, data.schema | {"classes": classes, "settled": True}),
         [f"probability_{each}" for each in classes],
     )
     singly = [by_the_endpoint(scorer, held[n : n + 1].to_json(orient="records"))[0] for n in range(8)]
@@ -233,6 +259,52 @@ def test_a_model_is_scored_as_its_author_would(tmp_path, monkeypatch, author, cl
         assert table.prediction.tolist() == [classes[each] for each in own[: len(table)].argmax(axis=1)]
     unseen = held[:2].assign(**{"plan name": ["new", "pro"]})
     assert len(by_the_endpoint(scorer, unseen.to_json(orient="records"))[0]) == 2
+
+
+@pytest.mark.parametrize(
+    ("classes", "answer"),
+    [
+        ([0, 1], lambda codes: codes.astype(float)),
+        ([1, 2], lambda codes: codes),
+        ([1, 2, 3], lambda codes: codes + 1.0),
+        ([1, 2, 3], lambda codes: codes.astype(float)),
+        (["a", "b", "c"], lambda codes: codes.astype("float32")),
+    ],
+)
+def test_labels_and_codes_of_any_type_give_the_labels_and_no_probability(
+    tmp_path, monkeypatch, classes, answer
+):
+    data, names = prepared(tmp_path, classes), [str(each) for each in classes]
+    X, held = pd.read_csv(data.train), pd.read_csv(data.holdout)
+    fitted = LogisticRegression().fit(X[NUMBERS], X.y.map(classes.index))
+
+    class Model(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            return answer(fitted.predict(model_input[NUMBERS]))
+
+    mlflow.pyfunc.save_model(model := str(tmp_path / "model"), python_model=Model(), **QUICK)
+
+    output, expected = (
+        gate(data, model, names, monkeypatch)[1],
+        [classes[each] for each in fitted.predict(held[NUMBERS])],
+    )
+
+    assert pd.read_csv(output / "predictions.csv").to_dict("list") == {"prediction": expected}
+    scorer = Scorer(model, data.schema | {"classes": names, "settled": (output / "classes.json").exists()})
+    assert [scorer.table(held[n : n + 1]).prediction[0] for n in range(10)] == expected[:10]
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("libraries")
+def test_catboost_gets_whole_numbers_with_blanks_as_the_script_spelled_them(tmp_path):
+    (tmp_path / "first").mkdir()
+    rows = pd.read_csv(prepared(tmp_path / "first", [0, 1]).train).astype({"zip": "Int64"})
+    rows.assign(zip=rows.zip.mask(rows.index % 9 == 0)).to_csv(tmp_path / "rows.csv", index=False)
+    X, held = pd.read_csv((data := Prepared(tmp_path / "rows.csv")).train), pd.read_csv(data.holdout)
+
+    own = catboost_estimator(X, X.y, model := str(tmp_path / "model"))(held)
+
+    np.testing.assert_allclose(data.by_the_gate(Scorer(model, data.schema)).probability_1, own[:, 1])
 
 
 def test_a_quantity_is_left_as_it_is(tmp_path):

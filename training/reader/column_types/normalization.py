@@ -45,6 +45,8 @@ class Column:
     zones: frozenset[bool] = frozenset()
     # Its cells are lists, written as JSON.
     has_lists: bool = False
+    # Its files store values with their types, as Parquet and JSON do.
+    typed: bool = False
     answers: dict[str, str] = field(default_factory=dict)
 
     def in_part(self, part: int) -> Column:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from azure.ai.ml.entities import Command, CommandJob, Sweep
-from azure.ai.ml.sweep import SweepJob
+from azure.ai.ml.sweep import Choice, LogNormal, LogUniform, Normal, Randint, SweepJob, Uniform
 
 from retrainer.backends.azure.client.errors import redacted
 from retrainer.backends.azure.client.sdk_private import as_job
@@ -35,7 +35,12 @@ def submission_from(built: Any) -> Submission:
     folder = Path(os.path.abspath(job.base_path))
     document = parse(text.getvalue(), "the job", as_azure=True)
     document.pop("parameters", None)
-    _restore_values(document, job, folder)
+    # Only the component knows the default of an Input that has no value.
+    component = getattr(built, "component", None) or getattr(built, "trial", None)
+    declared = getattr(component, "inputs", None) or {}
+    _restore_values(
+        document, job, folder, {name: getattr(each, "default", None) for name, each in declared.items()}
+    )
     if isinstance(environment := document.get("trial", document).get("environment"), dict):
         # The SDK names an environment that has no name after a hash of it.
         for key in ("name", "version") if environment.get("name") == "CliV2AnonymousEnvironment" else ():
@@ -43,7 +48,7 @@ def submission_from(built: Any) -> Submission:
     return submission_of({key: value for key, value in document.items() if value != {}}, folder / "the job")
 
 
-def _restore_values(document: dict[str, Any], job: Any, folder: Path) -> None:
+def _restore_values(document: dict[str, Any], job: Any, folder: Path, defaults: dict[str, Any]) -> None:
     """The SDK's YAML has 1 for True, and takes a relative path for the name of an asset."""
 
     def located(given: Any, dumped: Any) -> Any:
@@ -55,10 +60,17 @@ def _restore_values(document: dict[str, Any], job: Any, folder: Path) -> None:
         fields = document.get("trial", document)
         fields["code"] = located(runs.code, fields["code"])
     for name, given in (job.inputs or {}).items():
+        if isinstance(given, Choice | LogNormal | LogUniform | Normal | Randint | Uniform):
+            raise UsageError(
+                f"The input {name} is a distribution, but the job is no sweep.", "Call .sweep(...) on it."
+            )
         if isinstance(given, bool):
             document["inputs"][name] = given
         elif getattr(given, "path", None):
             document["inputs"][name]["path"] = located(given.path, document["inputs"][name]["path"])
+    for name in defaults.keys() - (getattr(job, "search_space", None) or {}).keys():
+        if document.setdefault("inputs", {}).get(name) is None:
+            document["inputs"][name] = defaults[name]
     for name, space in (getattr(job, "search_space", None) or {}).items():
         if any(isinstance(each, bool) for each in getattr(space, "values", None) or ()):
             document["search_space"][name]["values"] = list(space.values)

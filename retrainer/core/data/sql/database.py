@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, NoSuchModuleError, SQLAlchemyError
 
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.spec.sections.sql import Sql
@@ -26,7 +26,7 @@ _READ_ONLY = {"sqlite": "pragma query_only = on"} | dict.fromkeys(
 )
 # Drivers give no code for a refused connection. Trying these again could only lock the account.
 _REFUSED = re.compile(
-    r"(?i)authenticat|password|denied|does not exist|unknown database|login failed|not a database"
+    r"(?i)authenticat|password|denied|does not exist|unknown database|invalid|login failed|not a database"
 )
 
 
@@ -46,7 +46,8 @@ class Database:
                 # As the user wrote it: a colon or a percent sign in the query is no parameter.
                 options = {"stream_results": True, "no_parameters": True}
                 result = connection.exec_driver_sql(query.strip().rstrip(";"), execution_options=options)
-                names = list(result.keys())
+                if not (names := list(result.keys())):
+                    raise UsageError(f"The result of {key} has no columns.", "Select some.")
                 while rows := result.fetchmany(max(100, _CELLS_AT_ONCE // len(names))):
                     yield names, rows
             except SQLAlchemyError as error:
@@ -73,6 +74,10 @@ class Database:
         if getattr(error, "connection_invalidated", False) or conflict or "database is locked" in said:
             return TransientError(
                 f"The database broke off {key}: {said}", "No row of it was kept. Run this again."
+            )
+        if isinstance(error, DataError):
+            return UsageError(
+                f"A value of {key} cannot be read: {said}", "Cast it, or leave it out, in the query."
             )
         return UsageError(f"The database refused {key}: {said}", "Correct the query. It may only read.")
 
@@ -132,6 +137,10 @@ def _engine(url: URL) -> Engine:
         else {}
     )
     try:
+        if url.get_dialect().is_async:
+            raise UsageError(
+                f"{url.drivername} is an asynchronous driver.", f"Begin the URL with {dialect}:// instead."
+            )
         return create_engine(url, poolclass=NullPool, connect_args=limit)
     except NoSuchModuleError:
         raise UsageError(

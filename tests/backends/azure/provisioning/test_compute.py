@@ -164,7 +164,7 @@ def test_plan_prices_the_worst_case_and_writes_nothing(cloud, azure, cli):
     )
     assert "A run would not start" in cli("plan", *over)[1]
     code, _, errors = cli("run", *over)
-    assert (code, "could use 5.5 node-hours" in errors, azure.writes()) == (2, True, [])
+    assert (code, "could use 6.5 node-hours" in errors, azure.writes()) == (2, True, [])
     assert not cloud.home.exists()
 
 
