@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 AZURITE := .venv/azurite/.ready
 FRAMEWORKS := .venv/.frameworks
-BASELINES := .venv/.baselines
+BASELINES := .venv/autogluon/.ready
 INSTALL := --quiet --constraint constraints.txt --editable '.[dev]'
 
 export DO_NOT_TRACK := 1
@@ -90,8 +90,10 @@ bench-tuning: $(BASELINES)
 bench-%: $(READY) $(FRAMEWORKS)
 	$(THREADS) $(BIN)/python -m benchmarks.$*
 
-$(BASELINES): $(READY) | $(FRAMEWORKS)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt flaml lightgbm
+# AutoGluon holds scikit-learn and pandas at other versions, so it gets an environment of its own.
+$(BASELINES): | $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python 'autogluon.tabular[lightgbm,catboost]==1.6.*' xgboost$(CPU)
 	touch $@
 
 constraints: $(READY)

@@ -10,10 +10,11 @@ from typing import Any
 from benchmarks.speed.costs import adopt_orphans, children_seconds
 from retrainer.backends.local.forkserver import client
 from retrainer.backends.local.workspace import LocalWorkspace
+from retrainer.core import lifecycle
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import sweep_request, training_request
+from retrainer.core.jobs.requests import training_request
 from retrainer.core.records import Dataset, Run, Work
 from retrainer.core.spec import load_spec
 
@@ -24,7 +25,7 @@ class Swept:
     data: Dataset
     training: Work
     sweep: Work
-    # Of both jobs, with their supervisors, imports, tracking and saving.
+    # Of all the jobs, with their supervisors, imports, tracking and saving.
     cpu_seconds: float
 
 
@@ -42,7 +43,8 @@ def swept(folder: Path, sections: dict[str, Any]) -> Swept:
     )
     before = _children_seconds()
     training = wait_for_job(jobs, submit_or_attach(jobs, request, run))
-    sweep = wait_for_job(jobs, submit_or_attach(jobs, sweep_request(spec, data, request), run))
+    sweep = lifecycle.sweep(workspace, spec, data, training, run)
+    assert sweep is not None
     return Swept(workspace, data, training, sweep, _children_seconds() - before)
 
 

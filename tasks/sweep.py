@@ -23,7 +23,8 @@ def run_sweep(
         force: Start a new job even if one has done this work.
 
     Returns:
-        The completed sweep, with its trials in `job.trials`. None if the spec has no sweep.
+        The completed sweep, with its trials in `job.trials`, and for `sweep: auto` its `ensemble`. None if
+        the spec has no sweep.
 
     Raises:
         JobError: The sweep was cancelled, or no trial both reported its metric and saved a model.

@@ -1,7 +1,7 @@
 """Trains a scikit-learn model on a table and saves it as an MLflow model.
 
---model is linear, random_forest, extra_trees or gradient_boosting. Any other --name value is a
-parameter of that model, under scikit-learn's own name.
+With no input it fits a blend that suits the table. --model names one model, such as linear, random_forest
+or gradient_boosting. Any other --name value is a parameter of that model, under scikit-learn's own name.
 """
 
 import runpy

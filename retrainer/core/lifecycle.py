@@ -8,6 +8,7 @@ from retrainer.core.checks.features import check_features
 from retrainer.core.checks.preflight import check_against_data
 from retrainer.core.checks.sweep import warn_of_idle_policy
 from retrainer.core.data.positive_class import with_stakes
+from retrainer.core.errors import JobError
 from retrainer.core.evaluation.challenger import choose_challenger, require_metric, require_model
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import history_of, submit_or_attach
@@ -20,7 +21,8 @@ from retrainer.core.records import Compute, Dataset, Environment, NewRows, Run, 
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
 from retrainer.core.sweeps.auto import champions_inputs
-from retrainer.core.workspace import Workspace
+from retrainer.core.sweeps.ensemble import KEEP_SETTING, ensemble_request
+from retrainer.core.workspace import Jobs, Workspace
 
 
 def prepare_and_check(
@@ -82,7 +84,24 @@ def sweep(workspace: Workspace, spec: Spec, data: Dataset, training: Work, run: 
         emit(Note(f"{count} trials failed. See: retrainer job logs {failed[0]}"))
     if lost := sum(trial.preempted for trial in work.job.trials):
         emit(Note(f"{lost} of {len(work.job.trials)} trials lost their node, so they have no score."))
-    return work
+    return (
+        work.model_copy(update={"ensemble": _ensemble(jobs, training, work, run)}) if spec.ensembles else work
+    )
+
+
+def _ensemble(jobs: Jobs, training: Work, sweep: Work, run: Run) -> Work | None:
+    """The best trial stands if this job fails. The trials of release 0.1.0 kept nothing to weight them by."""
+    request = ensemble_request(training.request, sweep)
+    if request is None or KEEP_SETTING not in jobs.request(sweep.job.name).settings:
+        return None
+    work = None
+    try:
+        return wait_for_job(jobs, work := submit_or_attach(jobs, request, run), run)
+    except JobError as error:
+        if work and (jobs.get(work.job.name) or work.job).was_prevented:
+            raise
+        emit(Note(f"There is no ensemble, so the best trial stands. {error.cause}"))
+        return None
 
 
 def _try_model(workspace: Workspace, spec: Spec, data: Dataset, training: Work, run: Run) -> None:

@@ -40,11 +40,13 @@ from retrainer.core.records import (
     version_judged_as,
 )
 from retrainer.core.spec import Spec
+from retrainer.core.sweeps.ensemble import KEEP_SETTING, ensemble_request
 from retrainer.core.workspace import Workspace
 
 _WHY = {
     "check": "the champion has not seen this data",
     "features": "the feature function has not met this data",
+    "ensemble": "it weights the best trials",
     "score": "this holdout is new to the model",
     "refit": "only if the challenger wins",
 }
@@ -140,7 +142,12 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     if data is None or environment is None:
         unknown = "the environment is not built yet" if data else "the data is not prepared yet"
         scores = 0 if spec.data.target is None else 2 if rival else 1
-        names = ["features"] * bool(spec.data.features) + ["train"] + ["sweep"] * bool(spec.sweep)
+        names = (
+            ["features"] * bool(spec.data.features)
+            + ["train"]
+            + ["sweep"] * bool(spec.sweep)
+            + ["ensemble"] * spec.ensembles
+        )
         names += ["score"] * (scores + spec.scores_before_sweep)
         steps += [PlannedStep(step=name, action="create", why=unknown) for name in names] + refitting
     else:
@@ -149,6 +156,16 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
             look(trying)
         training, searching = look(request), sweep_request(spec, data, request) if spec.sweep else None
         sweep = look(searching) if searching else None
+        if spec.ensembles and sweep is None:
+            steps.append(PlannedStep(step="ensemble", action="create", why=_WHY["ensemble"]))
+        elif (
+            spec.ensembles
+            and sweep
+            and KEEP_SETTING in workspace.jobs.request(sweep.job.name).settings
+            and (weighting := ensemble_request(request, sweep))
+        ):
+            done = look(weighting)
+            sweep = done and sweep.model_copy(update={"ensemble": done})
         if searching and spec.scores_before_sweep and (force or not history_of(workspace.jobs, searching)):
             steps.append(
                 PlannedStep(

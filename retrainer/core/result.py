@@ -11,6 +11,7 @@ from retrainer.core.records import (
     ChampionOnNewRows,
     Comparison,
     Deployed,
+    Ensemble,
     Job,
     ModelVersion,
     Outcome,
@@ -64,7 +65,7 @@ class JobSummary(Record):
 
     Attributes:
         name: Its name in the workspace.
-        step: `prepare`, `check`, `train`, `sweep`, `score` or `refit`.
+        step: `prepare`, `check`, `train`, `sweep`, `ensemble`, `score` or `refit`.
         status: `queued`, `running`, `completed`, `failed` or `cancelled`.
         reused: Another run started it.
         url: Its page in Azure ML Studio.
@@ -121,6 +122,7 @@ class RunResult(Record):
         ended: When the outcome was reached.
         threshold: The probability from which the challenger calls a row positive, if it holds one.
         positive: The positive class, if the data has one.
+        ensemble: If the challenger is an ensemble of trials, its members, size and time for one row.
         deployed: The endpoints. None for a spec with none.
     """
 
@@ -145,6 +147,7 @@ class RunResult(Record):
     deployed: Deployed | None = None
     threshold: float | None = None
     positive: str | None = None
+    ensemble: Ensemble | None = None
 
 
 def result_of(
@@ -216,6 +219,7 @@ def result_of(
         ended=ended,
         threshold=judgement.challenger.threshold,
         positive=data.positive,
+        ensemble=judgement.challenger.ensemble,
     )
 
 

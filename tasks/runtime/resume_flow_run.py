@@ -56,7 +56,7 @@ def start_or_resume(spec: Spec) -> Resumption:
 def record_awaited_job(job: Job) -> None:
     """Labels the current flow run with the job that it is about to wait for."""
     if run := resumable_run():
-        trains = job.step in ("train", "sweep")
+        trains = job.step in ("train", "sweep", "ensemble")
         set_labels(run, dict.fromkeys([JOB_LABEL, *[_TRAINING_LABEL] * trains], job.name))
 
 

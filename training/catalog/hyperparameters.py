@@ -46,9 +46,21 @@ def _switch(default: bool | None) -> Input:
     return Input(default, "true or false", lambda value: type(value) is bool)
 
 
-DEFAULT_MODEL = "gradient_boosting"
+# With no input that shapes a model, the model is AUTO. Inputs with no `model` among them are PLAIN_MODEL's.
+AUTO, PLAIN_MODEL = "auto", "gradient_boosting"
+DEFAULT_MODEL = PLAIN_MODEL
+_FOR_ANY_MODEL = {"folds", "half_life", "random_state"}
 # scikit-learn's trainer takes these beside its models' own parameters.
-SKLEARN = {"folds": _whole(1, 1, 20), "early_stopping_rounds": _whole(None, 0), "knots": _whole(None, 0, 100)}
+SKLEARN = {
+    "folds": _whole(1, 1, 20),
+    "early_stopping_rounds": _whole(None, 0),
+    "knots": _whole(None, 0, 100),
+    "half_life": _positive(None),
+    "kernel_width": _positive(None),
+    "n_components": _whole(None, 1, 10_000),
+    "units": _whole(None, 1, 10_000),
+    "depth": _whole(None, 1, 20),
+}
 _SEED = _whole(0, 0, 2**32 - 1)
 NETWORK = {
     "epochs": _whole(200, 1),
@@ -62,6 +74,7 @@ NETWORK = {
     "embedding_size": _whole(None, 1),
     "refit": _switch(None),
     "folds": SKLEARN["folds"],
+    "half_life": SKLEARN["half_life"],
     "random_state": _SEED,
 }
 PYTORCH = NETWORK | {"mixed_precision": _switch(True)}
@@ -86,6 +99,7 @@ XGBOOST = {
     "max_cat_to_onehot": _whole(None, 1, 2**31 - 1),
     "max_cat_threshold": _whole(None, 1, 2**31 - 1),
     "refit": _switch(True),
+    "half_life": SKLEARN["half_life"],
     "folds": SKLEARN["folds"],
     "random_state": _SEED,
 }
@@ -98,9 +112,20 @@ ALSO_SKLEARN = frozenset(
         "subsample",
         "random_state",
         "folds",
+        "half_life",
         "early_stopping_rounds",
     }
 )
+
+
+def default_folds(inputs: Mapping[str, Any], rows: int, *, has_text: bool) -> int:
+    """For scikit-learn's trainer. AUTO weights its members by the validation rows, so it needs enough."""
+    return 3 if model_of(inputs) == AUTO and rows <= (2000 if has_text else 10_000) else 1
+
+
+def model_of(inputs: Mapping[str, Any]) -> Any:
+    """The model that scikit-learn's trainer fits with these inputs."""
+    return inputs.get("model", PLAIN_MODEL if inputs.keys() - _FOR_ANY_MODEL else AUTO)
 
 
 def settings_from(known: Mapping[str, Input], inputs: Mapping[str, Any]) -> dict[str, Any]:

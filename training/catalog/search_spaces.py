@@ -16,6 +16,10 @@ Search = tuple[list[Inputs], Callable[[int, Random], Inputs]]
 _BOOSTING: Inputs = {"model": "gradient_boosting", "n_estimators": 2000, "early_stopping_rounds": 20}
 
 
+# With time order, the trials take these in turn. None counts old rows in full.
+HALF_LIVES = (None, 0.15, None, 0.4, 0.05)
+
+
 def sklearn_search(rows: int, classes: int) -> Search:
     return _sklearn_guesses(rows, classes), partial(_sklearn_draw, rows, not classes)
 
@@ -29,47 +33,73 @@ def network_search(rows: int, classes: int) -> Search:
 
 
 def _sklearn_guesses(rows: int, classes: int) -> list[Inputs]:
-    leaf, regression = min(20, max(2, rows // 50)), not classes
-    trees: Inputs = {"n_estimators": 200 if rows < 5000 else 100, "min_samples_leaf": max(1, rows // 10_000)}
-    boosting = _BOOSTING | {"min_samples_leaf": leaf, "max_features": 0.5, "l2_regularization": 1.0}
-    blend: Inputs = {"model": "blend"}
-    extra_trees: Inputs = {"model": "extra_trees", "max_features": 0.5, **trees}
-    boosted = boosting | {"learning_rate": 0.07, "max_leaf_nodes": 16 if rows < 30_000 else 48}
-    # A blend is usually best, but on more data a short timeout would end it with nothing to show.
-    slow = rows * (classes if classes > 2 else 1) > 10_000
-    single = [extra_trees, boosted] if classes > 2 else [boosted, extra_trees]
+    leaf, regression, large = min(20, max(2, rows // 50)), not classes, rows > 10_000
+    trees: Inputs = {"n_estimators": 120 if rows < 20_000 else 60, "min_samples_leaf": max(1, rows // 4000)}
+    # Boosting grows a tree for each class.
+    rate = 0.08 if classes > 2 or large else 0.05
+    boosting = _BOOSTING | {"min_samples_leaf": leaf, "l2_regularization": 1.0, "learning_rate": rate}
+    kernel: Inputs = {"model": "kernel", "n_components": 400}
+    stochastic: Inputs = {
+        "model": "gradient_boosting",
+        "subsample": 0.6,
+        "n_estimators": 400,
+        "learning_rate": 0.03,
+    }
+    stochastic |= {"max_depth": 4, "max_features": 0.25, "min_samples_leaf": 5}
     return [
         # The quickest first, so that even a short sweep has a result.
+        {"model": "linear", "knots": 5, **_penalty(1, regression)},
+        boosting
+        | {"max_leaf_nodes": 48 if large else 16, "max_features": 0.3, "min_samples_leaf": max(2, leaf // 2)},
+        {"model": "extra_trees", "max_features": 0.6, **trees},
+        boosting | {"max_leaf_nodes": 12 if large else 5, "max_features": 0.2, "learning_rate": 0.08},
+        kernel | {"kernel_width": 2, **_penalty(0.02, regression)},
         {"model": "linear"},
-        *([single[0], blend] if slow else [blend, single[0]]),
-        single[1],
-        {"model": "linear", "knots": 5, **_penalty(3, regression)},
-        boosting | {"learning_rate": 0.1, "max_leaf_nodes": 4},
-        blend | {"learning_rate": 0.03, "max_features": 0.3, **_penalty(0.1, regression)},
-        {"model": "random_forest", "max_features": 0.33, **trees},
-        boosting | {"learning_rate": 0.05, "max_leaf_nodes": 96},
+        {"model": "random_forest", "max_features": 0.25, **trees, "min_samples_leaf": max(1, rows // 2500)},
+        *([stochastic] if rows < 5000 and classes <= 2 else []),
+        kernel | {"kernel_width": 0.8, **_penalty(0.15, regression), "n_components": 800},
+        _network(rows, 128, 1.5 if rows < 5000 else 0.1, 1500),
+        boosting | {"max_leaf_nodes": 128 if large else 48, "max_features": 0.6},
+        {"model": "linear", "knots": 8, **_penalty(15, regression)},
     ]
+
+
+def catboost_guesses(rows: int) -> list[Inputs]:
+    """For an environment that declares CatBoost."""
+    shared: Inputs = {"model": "catboost", "n_estimators": 1500, "early_stopping_rounds": 50}
+    rate = 0.1 if rows > 10_000 else 0.05
+    return [shared | {"depth": depth, "learning_rate": rate} for depth in (6, 4, 8)]
+
+
+def _network(rows: int, units: int, alpha: float, steps: int) -> Inputs:
+    # scikit-learn's batches have 200 rows.
+    epochs = min(300, max(10, round(200 * steps / max(200, rows))))
+    return {"model": "neural_network", "units": units, "alpha": alpha, "max_iter": epochs}
 
 
 def _sklearn_draw(rows: int, regression: bool, number: int, source: Random) -> Inputs:
     leaf = round(_between(source, 1, min(100, max(5, rows / 20))))
-    columns = round(source.uniform(0.2, 1), 2)
-    boosting: Inputs = {
-        "learning_rate": _between(source, 0.02, 0.15),
-        "max_leaf_nodes": round(_between(source, 3, min(256, max(8, rows / 20)))),
+    columns = round(_between(source, 0.15, 1), 2)
+    boosting = _BOOSTING | {
+        "learning_rate": _between(source, 0.02, 0.1),
+        "max_leaf_nodes": round(_between(source, 3, min(256, max(8, rows / 40)))),
         "l2_regularization": _between(source, 0.01, 30),
         "max_features": columns,
+        "min_samples_leaf": leaf,
+        "random_state": number,
     }
-    linear = _penalty(_between(source, 0.01, 100), regression) | {"knots": source.choice([0, 3, 4, 6, 10])}
+    linear: Inputs = {"model": "linear", "knots": source.choice([0, 3, 4, 6, 10])}
     trees: Inputs = {
         "model": source.choice(["extra_trees", "random_forest"]),
-        "n_estimators": 300 if rows < 20_000 else 150,
-        "min_samples_leaf": math.ceil(leaf / 4) + rows // 20_000,
+        "n_estimators": 150 if rows < 20_000 else 80,
+        "min_samples_leaf": math.ceil(leaf / 8) + rows // 20_000,
         "max_features": columns,
     }
-    own = _BOOSTING | boosting | {"min_samples_leaf": leaf}
-    blend = {"model": "blend"} | boosting | linear
-    return [own, blend, own, trees, blend, {"model": "linear"} | linear][number % 6]
+    kernel: Inputs = {"model": "kernel", "n_components": 800, "kernel_width": _between(source, 0.4, 3)}
+    kernel |= _penalty(_between(source, 0.003, 1), regression)
+    network = _network(rows, source.choice([64, 128]), _between(source, 0.01, 3), source.choice([800, 2500]))
+    linear |= _penalty(_between(source, 0.01, 100), regression)
+    return [boosting, kernel, boosting, trees, boosting, linear, boosting, network][number % 8]
 
 
 def _penalty(strength: float, regression: bool) -> Inputs:

@@ -28,6 +28,7 @@ class Trainer:
         image_pattern: Matches the name of an Azure image or environment that holds its framework.
         distributed: It can train in several processes, under a distribution of type pytorch.
         revision: Raise it when the same data and inputs give this trainer a different model.
+        named_revision: Takes its place for a spec that names one of scikit-learn's models.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Trainer:
     image_pattern: str | None = None
     distributed: bool = False
     revision: int = 0
+    named_revision: int = 0
 
     @property
     def iterative(self) -> bool:
@@ -53,7 +55,7 @@ class Trainer:
 TRAINERS = {
     each.name: each
     for each in (
-        Trainer("sklearn", "scikit-learn", sklearn_search),
+        Trainer("sklearn", "scikit-learn", sklearn_search, revision=1),
         Trainer(
             "pytorch",
             "PyTorch",

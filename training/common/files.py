@@ -13,6 +13,8 @@ TRAINED_FILE = "trained.bin"
 WEIGHTS_FILE = "weights.bin"
 SCHEMA_FILE = "schema.json"
 SUMMARY_FILE = "summary.json"
+# In a trial's outputs: its out-of-fold predictions.
+ANSWERS_FOLDER = "answers"
 # Beside the bundled code: the user's feature function, with the modules that it imports.
 FEATURES_FOLDER = "retrainer_features"
 # Beside a model that scores a file: how its data was read, and the file as plain CSV.

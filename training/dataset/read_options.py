@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 ColumnType = Literal["number", "boolean", "date", "text"]
-# Both `category` and `text` read as text. Only `text` keeps markers such as NA.
-DeclaredType = Literal["number", "boolean", "date", "category", "text"]
+# `category`, `free_text` and `text` all read as text. Only `text` keeps markers such as NA.
+DeclaredType = Literal["number", "boolean", "date", "category", "text", "free_text"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["day_first", "month_first"]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -39,12 +39,17 @@ def row_positions(frame: pd.DataFrame, columns: Sequence[str]) -> npt.NDArray[np
     return positions(",".join(row).encode() for row in zip(*parts, strict=True))
 
 
-def newest_rows(times: pd.Series[str]) -> npt.NDArray[np.bool_]:
-    """About the newest fifth. Rows of one moment stay together, and rows with no time train."""
+def time_ranks(times: pd.Series[str], ties: Literal["min", "max"]) -> pd.Series[float]:
+    """For each row, the share of the rows up to it. NaN for a row with no time."""
     known = times.mask(times == "")
     numbers = pd.to_numeric(known, errors="coerce")
     # Plain dates sort as text.
-    ranks = (numbers if numbers.count() == known.count() else known).rank(method="min", pct=True)
+    return (numbers if numbers.count() == known.count() else known).rank(method=ties, pct=True)
+
+
+def newest_rows(times: pd.Series[str]) -> npt.NDArray[np.bool_]:
+    """About the newest fifth. Rows of one moment stay together, and rows with no time train."""
+    ranks = time_ranks(times, "min")
     newest = (ranks >= min(1 - VALIDATION_FRACTION, ranks.max())) & (ranks > ranks.min())
     return newest.to_numpy(dtype=bool)
 

@@ -41,6 +41,12 @@ def parse_arguments(
         help="the positive class, costs and threshold, as retrainer packs them",
     )
     parser.add_argument("--feature-function", help="the spec's data.features, as retrainer has copied it")
+    parser.add_argument("--default-model", help="the model if no input names one")
+    parser.add_argument("--keep-answers", help="true to write the out-of-fold predictions to ./outputs")
+    parser.add_argument(
+        "--answers", type=Path, action="append", help="a trial's, best first, to fit an ensemble"
+    )
+    parser.add_argument("--ensemble-weights", help="one for each --answers, if they are not to be chosen")
     parser.add_argument("--metric", help="what to report while training, beside the loss")
     parser.add_argument(
         "--candidate", default="", help="inputs as name=value,name=value; they override others"

@@ -59,6 +59,8 @@ class Method:
     patience: int
     halve_after: int = 0
     report_every: int = 1
+    # For the numbers that are learned from the target, if they need scaling.
+    scaler: Any = None
 
 
 def mean_loss(outputs: Matrix, targets: Matrix, classes: int, weights: Matrix | None = None) -> float:

@@ -19,10 +19,10 @@ from ..catalog.objective import Objective
 from ..common.errors import InputError
 from ..scoring.predictions import predictions_of
 from .checkpoints import Arrays, Checkpoint, Checkpoints
+from .encoders import positions, with_target_encodings
 from .learner import Examples, Matrix, Method, mean_loss
-from .main import Fitted, Training, is_outdone, mean_over_folds
+from .main import Fitted, Training, Validated, is_outdone, mean_over_folds
 from .saving import portable
-from .sklearn_estimators import positions
 
 # A constant's loss is 1 for regression, and under 7 for a thousand classes.
 DIVERGED = 100
@@ -60,6 +60,7 @@ class Progress:
 def fit_iteratively(training: Training, method: Method) -> Fitted:
     loop, folds = _Loop(training, method), training.folds
     progress, unit, refit = loop.progress, method.unit, training.settings["refit"]
+    answers = []
     for fold in range(len(progress.scores), len(folds)):
         if fold:
             model = loop.repeat(~folds[fold])
@@ -69,16 +70,20 @@ def fit_iteratively(training: Training, method: Method) -> Fitted:
             print(
                 f"Kept {unit} {progress.best_step} of {progress.step}, which had the lowest validation loss."
             )
-        progress.scores.append(training.scores(model, fold))
+        table = predictions_of(model, training.rows.frame[folds[fold]])
+        progress.scores.append(training.scores_of(table, folds[fold]))
+        answers.append(table.iloc[:, min(1, table.shape[1] - 1) :].to_numpy(dtype=float))
         progress.step = 0
     scores = mean_over_folds(progress.scores)
+    # A checkpoint holds the scores of earlier folds, but not their answers.
+    validated = Validated(training.settings, np.concatenate(answers)) if len(answers) == len(folds) else None
     if is_outdone(scores):
-        return Fitted(None, scores)
+        return Fitted(None, scores, validated=validated)
     # With time order or several folds, a model that is not refitted would miss too much.
     if not (bool(training.rows.time or len(folds) > 1) if refit is None else refit):
-        return Fitted(model, scores)
+        return Fitted(model, scores, validated=validated)
     print(f"Refitting on all {len(folds[0])} rows, up to {unit} {progress.best_step}.")
-    return Fitted(loop.repeat(np.ones_like(folds[0])), scores)
+    return Fitted(loop.repeat(np.ones_like(folds[0])), scores, validated=validated)
 
 
 class _Fit:
@@ -88,9 +93,10 @@ class _Fit:
         rows, answers = training.rows, portable("output_layer")
         self._raw = rows.raw_rows(chosen).fit(rows.frame)
         cells = rows.cells(chosen)
-        numbers, categories = positions(self._raw.output_kinds())
-        self._encoder = method.encoder(numbers, categories).fit(cells[chosen])
-        features = self._encoder.transform(cells).astype(np.float32, copy=False)
+        numbers, categories = positions(kinds := self._raw.output_kinds())
+        self._encoder = with_target_encodings(
+            method.encoder(numbers, categories), kinds, rows.task, method.scaler
+        )
         if rows.task == "classification":
             labels, targets = np.unique(rows.labels, return_inverse=True)
             self.classes, self._head = len(labels), partial(answers.Classifier, labels=labels)
@@ -100,14 +106,16 @@ class _Fit:
             scale = np.sqrt(np.average((known - centre) ** 2, weights=weights)) or 1.0
             targets = ((rows.labels - centre) / scale).astype(np.float32)
             self.classes, self._head = 0, partial(answers.Regressor, centre=centre, scale=scale)
+        trained = self._encoder.fit_transform(cells[chosen], targets[chosen]).astype(np.float32, copy=False)
+        held = self._encoder.transform(cells[~chosen]).astype(np.float32) if not chosen.all() else trained[:0]
         self.truth, self.weights = targets[~chosen], rows.weights_of(~chosen)
         examples = Examples(
-            features[chosen],
+            trained,
             len(categories),
             targets[chosen],
             self.classes,
-            features[~chosen],
-            rows.weights_of(chosen),
+            held,
+            rows.fitting_weights(chosen, training.settings["half_life"]),
         )
         self.learner = method.learner(examples, training.settings, training.team)
 
@@ -223,7 +231,12 @@ class _Loop:
 def _identity(training: Training) -> str:
     """Trials share a folder, and a person may name one twice. Each must find only its own checkpoints."""
     rows = training.rows
-    given = [training.trainer.name, training.settings, rows.task, rows.target, rows.columns, rows.conventions]
+    # Format 1 has no such key.
+    settings = {
+        name: value for name, value in training.settings.items() if (name, value) != ("half_life", None)
+    }
+    given = [training.trainer.name, settings, rows.task, rows.target, rows.columns]
+    given.append({name: value for name, value in rows.conventions.items() if name != "zones"})
     if (objective := training.options.objective) != Objective() or training.options.weight:
         given += [objective.packed(), training.options.weight]
     digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode() + training.validation.tobytes())

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from ..catalog.hyperparameters import SKLEARN, settings_from
+from ..catalog.hyperparameters import SKLEARN, default_folds, settings_from
 from ..catalog.metrics import BAR_VARIABLE, THRESHOLD
 from ..catalog.objective import Objective
 from ..catalog.trainers import TRAINERS, Trainer, TrainerName, check_names, not_taken
@@ -91,12 +91,23 @@ def is_outdone(scores: dict[str, float]) -> bool:
 
 
 @dataclass(frozen=True)
+class Validated:
+    """What an ensemble needs to know of a trial."""
+
+    # To refit it with.
+    inputs: dict[str, Any]
+    # For the rows of each fold in turn: a column of quantities, or the probability of each class.
+    answers: npt.NDArray[Any]
+
+
+@dataclass(frozen=True)
 class Fitted:
     # None for a trial that is outdone.
     model: Any
     scores: dict[str, float]
     # Requirements of the saved model, beyond scikit-learn's.
     needs: tuple[str, ...] = ()
+    validated: Validated | None = None
 
 
 class Framework(Protocol):
@@ -116,6 +127,8 @@ def train(name: TrainerName, description: str | None) -> None:
     given = {key: value for key, value in inputs.items() if key not in ignored}
     settings = settings_from(trainer.inputs, given) if trainer.iterative else given
     folds = settings_from(SKLEARN, given)["folds"]
+    if options.default_model and not trainer.iterative:
+        settings = {"model": options.default_model} | settings
     if options.output.exists() and (options.output.is_file() or any(options.output.iterdir())):
         raise InputError(f"{options.output} is not an empty folder.", "Choose another --output.")
     framework = _framework(trainer)
@@ -128,13 +141,18 @@ def train(name: TrainerName, description: str | None) -> None:
     ):
         with measuring(team.gpu) as usage:
             rows = load_rows(options)
+            if given.get("folds") is None and not trainer.iterative:
+                folds = default_folds(
+                    settings, len(rows.labels), has_text="free_text" in rows.columns.values()
+                )
             chosen = rows.folds(folds)
             for note in rows.notes:
                 print(f"Note: {note}")
             if ignored:
                 print(f"Note: The {trainer.title} trainer ignores the inputs {listed(ignored)}.")
             log.parameters(settings | {"trainer": name})
-            fitted = framework.fit(Training(trainer, options, settings, rows, chosen, team, log))
+            training = Training(trainer, options, settings, rows, chosen, team, log)
+            fitted = _fitted(framework, training)
         everyone = team.gather(usage)
         log.conclude(fitted.scores | {key: max(each[key] for each in everyone) for key in usage})
         if fitted.model is None:
@@ -149,6 +167,19 @@ def train(name: TrainerName, description: str | None) -> None:
                 needs, packages = (*needs, *function.requirements()), {function.package: function.files}
             save_model(model, options.output, metadata, needs, packages)
         print("Saved the model.")
+
+
+def _fitted(framework: Framework, training: Training) -> Fitted:
+    # Only here, since those modules import this one.
+    from .ensembling import fit_ensemble
+    from .trial_answers import keep_answers
+
+    if training.options.answers:
+        return fit_ensemble(framework, training)
+    fitted = framework.fit(training)
+    if training.options.keep_answers and training.team.leads:
+        keep_answers(training, fitted.validated)
+    return fitted
 
 
 def _deciding(fitted: Fitted, objective: Objective) -> Any:

@@ -1,42 +1,56 @@
 """The scikit-learn model families, and the inputs that each takes."""
 
+import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sklearn import ensemble, linear_model
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
+from sklearn import ensemble, linear_model, neural_network
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import (
-    OneHotEncoder,
-    OrdinalEncoder,
-    QuantileTransformer,
-    SplineTransformer,
-    StandardScaler,
-)
+from sklearn.preprocessing import StandardScaler
 
-from ..catalog.hyperparameters import DEFAULT_MODEL, SKLEARN, settings_from
+from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, SKLEARN, settings_from
 from ..common.errors import InputError, suggest
 from . import sklearn_private
+from .encoders import native_categories as native_categories
+from .encoders import one_hot, with_sparse_terms, with_target_encodings
+from .encoders import positions as positions
+from .saving import portable
 
+_LINEAR = (linear_model.LogisticRegression, linear_model.Ridge)
 _FAMILIES = {
-    "linear": (linear_model.LogisticRegression, linear_model.Ridge),
+    "linear": _LINEAR,
     "random_forest": (ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
     "extra_trees": (ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor),
     "gradient_boosting": (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor),
+    "kernel": _LINEAR,
 }
+# These take only inputs of their own, since their parameters have names that mean other things elsewhere.
+NETWORK, CATBOOST = "neural_network", "catboost"
 # A weighted mean of several families, which takes the inputs of each.
 BLEND = "blend"
 BLENDED = ("gradient_boosting", "extra_trees", "linear")
-_OWN_INPUTS = {"gradient_boosting": {"early_stopping_rounds", "n_estimators"}, "linear": {"knots"}}
+_OWN_INPUTS = {
+    "gradient_boosting": {"early_stopping_rounds", "n_estimators"},
+    "linear": {"knots"},
+    "kernel": {"kernel_width", "n_components"},
+    NETWORK: {"units", "depth", "alpha", "max_iter"},
+    CATBOOST: {
+        "n_estimators",
+        "max_iter",
+        "early_stopping_rounds",
+        "learning_rate",
+        "depth",
+        "l2_regularization",
+    },
+}
 _CLASSIC_BOOSTING = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
-_MAX_ONE_HOT = 100
-_MAX_NATIVE_CATEGORIES = 250
 
 
 def check_models(models: Collection[object]) -> None:
     for model in models:
-        if model not in (known := [*_FAMILIES, BLEND]):
+        if model not in (known := [*_FAMILIES, NETWORK, CATBOOST, BLEND, AUTO]):
             raise InputError(f"There is no model {model!r}.", suggest(str(model), known, "models"))
 
 
@@ -49,6 +63,8 @@ def input_names() -> set[str]:
 
 def check_values(task: str, inputs: Mapping[str, Any]) -> None:
     settings_from(SKLEARN, inputs)
+    if inputs.get("model") in (AUTO, NETWORK, CATBOOST):
+        return
     blended = inputs.get("model") == BLEND
     for own in [share_of(model, task, inputs) for model in BLENDED] if blended else [inputs]:
         _, estimator = build(task, own, ["number"], rare_class=False)
@@ -61,54 +77,101 @@ def check_values(task: str, inputs: Mapping[str, Any]) -> None:
 def unused_inputs(models: Collection[object], task: str, names: Collection[str]) -> list[str]:
     """The inputs that only other families take. A sweep across families always has some."""
     families = [each for model in models for each in (BLENDED if model == BLEND else [str(model)])]
-    kinds = [_FAMILIES[model][task == "regression"] for model in families]
+    kinds = [_FAMILIES[model][task == "regression"] for model in families if model in _FAMILIES]
     if "gradient_boosting" in models:
         kinds.append(_CLASSIC_BOOSTING[task == "regression"])
     own = {name for model in families for name in _OWN_INPUTS.get(model, ())}
-    return sorted(set(names) - _parameters(*kinds) - {"model", "folds", *own})
+    return sorted(set(names) - _parameters(*kinds) - {"model", "folds", "half_life", "random_state", *own})
 
 
 def share_of(model: str, task: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The inputs of a blend that go to its members of one family."""
     taken = _parameters(_FAMILIES[model][task == "regression"]) | _OWN_INPUTS.get(model, set())
-    return {name: value for name, value in inputs.items() if name in taken} | {"model": model}
+    return {name: value for name, value in inputs.items() if name in {*taken, "half_life"}} | {"model": model}
 
 
 def build(task: str, inputs: Mapping[str, Any], kinds: list[str], *, rare_class: bool) -> tuple[Any, Any]:
     """The encoder and the estimator for columns of these kinds."""
-    model = inputs.get("model", DEFAULT_MODEL)
+    model = inputs.get("model", PLAIN_MODEL)
     check_models([model])
-    numbers, categories = positions(kinds)
+    if model == NETWORK:
+        return _smooth_encoder(kinds, task), _network(task, inputs)
+    if model == CATBOOST:
+        return with_target_encodings(one_hot(kinds, scale=False), kinds, task), _catboost(task, inputs)
     family = _FAMILIES[model][task == "regression"]
     settings: dict[str, Any] = {"random_state": 0}
-    if model == "linear" and task != "regression":
+    if family is linear_model.LogisticRegression:
         settings["max_iter"] = 1000
     if model == "gradient_boosting":
         classic = _CLASSIC_BOOSTING[task == "regression"]
         if not set(inputs) & (_parameters(classic) - _parameters(family) - {"n_estimators"}):
+            numbers, categories = positions(kinds)
             settings["categorical_features"] = list(range(len(categories))) or None
             if rare_class:
                 # Early stopping makes a stratified split, which fails on a class of one row.
                 settings["early_stopping"] = False
             if "n_estimators" in inputs:
                 settings["max_iter"] = inputs["n_estimators"]
-            return native_categories(numbers, categories), _estimator(family, {**settings, **inputs})
+            encoder = with_target_encodings(native_categories(numbers, categories), kinds, task)
+            return encoder, _estimator(family, {**settings, **inputs})
         family = classic
         if "max_iter" in inputs:
             settings["n_estimators"] = inputs["max_iter"]
-    encoder = _one_hot(numbers, categories, scale=model == "linear")
-    if model == "linear" and inputs.get("knots"):
-        curves = SplineTransformer(max(2, inputs["knots"]), include_bias=False)
-        # By rank, so that an outlier does not take the knots with it.
-        ranks = QuantileTransformer(n_quantiles=20, random_state=0)
-        encoder.transformers.append(("curves", make_pipeline(_filling(flags=False), ranks, curves), numbers))
+    if model == "linear":
+        encoder = with_sparse_terms(one_hot(kinds, scale=True, knots=inputs.get("knots") or 0), kinds)
+    elif model == "kernel":
+        width, count = inputs.get("kernel_width") or 1, inputs.get("n_components") or 500
+        encoder = make_pipeline(
+            _smooth_encoder(kinds, task),
+            portable("kernel").UnitSpread(),
+            Nystroem(gamma=0.5 / width**2, n_components=count, random_state=inputs.get("random_state") or 0),
+        )
+    else:
+        encoder = with_target_encodings(one_hot(kinds, scale=False), kinds, task)
     return encoder, _estimator(family, {**settings, **inputs})
 
 
-def positions(kinds: list[str]) -> tuple[list[int], list[int]]:
-    """Of the numbers, and of the categories."""
-    numbers = [i for i, kind in enumerate(kinds) if kind == "number"]
-    return numbers, [i for i, kind in enumerate(kinds) if kind != "number"]
+def _smooth_encoder(kinds: list[str], task: str) -> Any:
+    """For the models that go by distances, so that no number may dwarf another."""
+    return with_target_encodings(one_hot(kinds, scale=True, ranks=True), kinds, task, StandardScaler())
+
+
+def _network(task: str, inputs: Mapping[str, Any]) -> Any:
+    """It runs all its epochs: scikit-learn would stop a classifier by its accuracy, which is coarse."""
+    epochs = inputs.get("max_iter") or 30
+    settings = {
+        "hidden_layer_sizes": (inputs.get("units") or 64,) * (inputs.get("depth") or 2),
+        "alpha": inputs.get("alpha", 0.3),
+        "max_iter": epochs,
+        "n_iter_no_change": epochs,
+        "random_state": inputs.get("random_state", 0),
+    }
+    if task == "regression":
+        return TransformedTargetRegressor(
+            neural_network.MLPRegressor(**settings), transformer=StandardScaler()
+        )
+    return neural_network.MLPClassifier(**settings)
+
+
+def _catboost(task: str, inputs: Mapping[str, Any]) -> Any:
+    try:
+        from catboost import CatBoostClassifier, CatBoostRegressor
+    except ModuleNotFoundError:
+        raise InputError(
+            "The model catboost needs that package, which this environment lacks.",
+            "Add catboost to environment.pip_requirements.",
+        ) from None
+    return (CatBoostRegressor if task == "regression" else CatBoostClassifier)(
+        iterations=inputs.get("max_iter") or inputs.get("n_estimators") or 500,
+        learning_rate=inputs.get("learning_rate") or 0.05,
+        depth=inputs.get("depth") or 6,
+        l2_leaf_reg=inputs.get("l2_regularization", 3),
+        random_seed=inputs.get("random_state") or 0,
+        thread_count=int(os.environ.get("OMP_NUM_THREADS") or -1),
+        border_count=128,
+        allow_writing_files=False,
+        verbose=False,
+    )
 
 
 def _parameters(*families: Any) -> set[str]:
@@ -118,25 +181,3 @@ def _parameters(*families: Any) -> set[str]:
 def _estimator(family: Any, settings: Mapping[str, Any]) -> Any:
     taken = _parameters(family)
     return family(**{name: value for name, value in settings.items() if name in taken})
-
-
-def native_categories(numbers: list[int], categories: list[int]) -> Any:
-    ordinal = OrdinalEncoder(
-        handle_unknown="use_encoded_value", unknown_value=float("nan"), max_categories=_MAX_NATIVE_CATEGORIES
-    )
-    return ColumnTransformer([("categories", ordinal, categories), ("numbers", "passthrough", numbers)])
-
-
-def _filling(*, flags: bool) -> Any:
-    return SimpleImputer(strategy="median", add_indicator=flags, keep_empty_features=True)
-
-
-def _one_hot(numbers: list[int], categories: list[int], *, scale: bool) -> Any:
-    fill = _filling(flags=True)
-    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_ONE_HOT, sparse_output=False)
-    return ColumnTransformer(
-        [
-            ("categories", one_hot, categories),
-            ("numbers", make_pipeline(fill, StandardScaler()) if scale else fill, numbers),
-        ]
-    )

@@ -14,13 +14,14 @@ import pandas as pd
 from ..common.errors import InputError
 from ..dataset.column_roles import check_usable, find_column
 from ..dataset.read_options import Purpose, Reading
-from ..dataset.split_hash import fold_rows, newest_rows, row_positions, validation_rows
+from ..dataset.split_hash import fold_rows, newest_rows, row_positions, time_ranks, validation_rows
 from ..dataset.target import Labels, Task, typed_labels
 from ..dataset.weights import check_some_weight, weights_of
 from ..own_features.derivation import derive
 from ..own_features.function import Function, conventions_of
 from ..portable.cells import AS_TRAINED
 from ..scoring.predictions import read_as_text
+from .encoders import MOST_CATEGORIES
 from .saving import portable
 
 
@@ -47,15 +48,30 @@ class Rows:
     def weights_of(self, chosen: npt.NDArray[np.bool_]) -> npt.NDArray[np.float64] | None:
         return None if self.weights is None else self.weights[chosen]
 
+    def fitting_weights(
+        self, chosen: npt.NDArray[np.bool_], half_life: float | None
+    ) -> npt.NDArray[np.float64] | None:
+        """With time order, a row counts half as much once that share of the chosen rows is newer than it."""
+        weights = self.weights_of(chosen)
+        if not (half_life and self.time):
+            return weights
+        ages = 1 - time_ranks(self.frame[self.time][chosen], "max").fillna(0).to_numpy()
+        recency = np.maximum(0.5 ** (ages / half_life), 1e-6) * (1 if weights is None else weights)
+        return np.asarray(recency / recency.mean())
+
     def raw_rows(self, chosen: npt.NDArray[np.bool_]) -> Any:
         """A model's first step. A column with no value in the chosen rows would stop gradient boosting."""
         if "filled" not in self.known:
             self.known["filled"] = (self.frame[list(self.columns)] != "").to_numpy(dtype=bool)
+            categories = (name for name, kind in self.columns.items() if kind in ("category", "text"))
+            self.known["many"] = tuple(
+                name for name in categories if self.frame[name].nunique() > MOST_CATEGORIES
+            )
         filled = self.known["filled"][chosen].any(axis=0)
         columns = {
             name: kind for (name, kind), used in zip(self.columns.items(), filled, strict=True) if used
         }
-        return portable("raw_rows").RawRows(columns, **self.conventions)
+        return portable("raw_rows").RawRows(columns, many=self.known["many"], **self.conventions)
 
     def cells(self, chosen: npt.NDArray[np.bool_]) -> pd.DataFrame:
         """Every row, as the first step of a model of the chosen ones gives it."""
@@ -145,6 +161,7 @@ def load_rows(options: argparse.Namespace) -> Rows:
         for name in schema["features"]
         if name not in (key, weight) and name not in schema["unused"]
     }
+    columns |= {name: "free_text" for name in schema.get("free_text", ()) if name in columns}
     typed = typed_labels(frame[target], labels.type, task)
     rows = Rows(frame, target, key, task, typed, columns, conventions_of(schema), notes, time, weights)
     if options.feature_function:

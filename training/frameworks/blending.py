@@ -81,12 +81,14 @@ def scores_of(members: Sequence[Member], training: Training) -> list[dict[str, f
     ]
 
 
-def mean_of(built: Sequence[tuple[Any, Any]], members: Sequence[Member], rows: Rows) -> Any:
-    """`built` holds each member's encoder and estimator."""
+def mean_of(
+    built: Sequence[tuple[Any, Any]], members: Sequence[Member], rows: Rows, counts: Matrix | None = None
+) -> Any:
+    """`built` holds each member's encoder and estimator, and `counts` each row's weight."""
     classes, named = rows.task == "classification", []
     for number, steps in enumerate(built):
         member = make_pipeline(*steps)
-        if rows.weights is not None:
+        if counts is not None:
             from sklearn.frozen import FrozenEstimator
 
             # Fitted here, since a vote cannot pass weights on to a pipeline.
@@ -94,7 +96,7 @@ def mean_of(built: Sequence[tuple[Any, Any]], members: Sequence[Member], rows: R
                 rows.cells(np.ones(len(rows.labels), bool)),
                 f"{member.steps[-1][0]}__sample_weight",
             )
-            member = FrozenEstimator(member.fit(cells, targets_of(rows)[1], **{weighted: rows.weights}))
+            member = FrozenEstimator(member.fit(cells, targets_of(rows)[1], **{weighted: counts}))
         named.append((f"member{number}", member))
     weights = [member.weight for member in members]
     return (

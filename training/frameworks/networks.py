@@ -23,7 +23,15 @@ def method(
 ) -> Method:
     patience = settings["patience"]
     halve_after = max(1, patience // 3) if patience else 5
-    return Method(learner, _encoder, "epoch", settings["epochs"], patience, halve_after)
+    return Method(
+        learner,
+        _encoder,
+        "epoch",
+        settings["epochs"],
+        patience,
+        halve_after,
+        scaler=portable("network").ScaledNumbers(),
+    )
 
 
 def untrained(examples: Examples, settings: dict[str, Any]) -> Any:

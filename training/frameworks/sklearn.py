@@ -1,22 +1,24 @@
 """Fits a scikit-learn model: once for each fold to validate it, and again on all the rows."""
 
 import warnings
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
-from ..catalog.hyperparameters import DEFAULT_MODEL
+from ..catalog.hyperparameters import AUTO, model_of
 from ..common.errors import InputError, listed
 from ..fit import sklearn_estimators
-from ..fit.main import Fitted, Training, is_outdone, mean_over_folds
+from ..fit.main import Fitted, Training, Validated, is_outdone, mean_over_folds
 from ..fit.process_group import ProcessGroup, on_gpu
 from ..fit.saving import portable
 from ..fit.training_rows import Rows
-from . import blending
-from .sklearn_cv import Member, cross_validated
+from . import blending, default_model
+from .sklearn_cv import Member, cross_validated, targets_of
 
 
 def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
@@ -26,41 +28,97 @@ def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
 
 def fit(training: Training) -> Fitted:
     rows, inputs = training.rows, training.settings
-    family = inputs.get("model", DEFAULT_MODEL)
-    sklearn_estimators.check_models([family])
+    sklearn_estimators.check_models([family := model_of(inputs)])
     if unused := sklearn_estimators.unused_inputs([family], rows.task, inputs):
         print(f"Note: {family} ignores the inputs {listed(unused)}.")
     training.log.parameters({"model": family})
     print(f"Fitting {family} on {training.plan}.")
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "n_quantiles")
+    with _fitting(quietly=family in (AUTO, sklearn_estimators.NETWORK, "kernel")):
+        if family == AUTO:
+            wanted = default_model.members_for(training)
+        else:
             wanted = (
                 blending.members_for(inputs, training) if family == sklearn_estimators.BLEND else [inputs]
             )
-            members = blending.weighted(cross_validated(training, wanted), training)
-            scores = mean_over_folds(blending.scores_of(members, training))
-            if is_outdone(scores):
-                return Fitted(None, scores)
-            print(f"Refitting on all {len(rows.labels)} rows.")
-            return Fitted(_refitted(rows, members), scores)
+        members = blending.weighted(cross_validated(training, wanted), training)
+        scores = mean_over_folds(blending.scores_of(members, training))
+        mean = [
+            sum(each.weight * each.answers[fold] for each in members) for fold in range(len(training.folds))
+        ]
+        validated = Validated(members[0].inputs if len(wanted) == 1 else inputs, np.concatenate(mean))
+        if is_outdone(scores):
+            return Fitted(None, scores, validated=validated)
+        print(f"Refitting on all {len(rows.labels)} rows.")
+        model = _bagged(rows, members) if family == AUTO else _refitted(rows, members)
+        return Fitted(model, scores, _needs(inputs), validated)
+
+
+def refit(training: Training) -> Fitted:
+    """Its inputs are a validated model's, which hold any number of rounds that validation chose."""
+    if model_of(training.settings) in (AUTO, sklearn_estimators.BLEND):
+        return fit(training)
+    with _fitting(quietly=True):
+        return Fitted(
+            _refitted(training.rows, [Member(training.settings, [])]), {}, _needs(training.settings)
+        )
+
+
+@contextmanager
+def _fitting(*, quietly: bool) -> Iterator[None]:
+    """`quietly` is for models that are stopped before they converge on purpose."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "n_quantiles|n_components|The least populated|Using the fractional"
+            )
+            if quietly:
+                warnings.filterwarnings("ignore", category=ConvergenceWarning)
+            yield
     except ValueError as error:
         raise InputError(f"scikit-learn refused to fit: {error}", "Check the inputs.") from error
 
 
+def _needs(inputs: dict[str, Any]) -> tuple[str, ...]:
+    return (f"catboost=={version('catboost')}",) if inputs.get("model") == sklearn_estimators.CATBOOST else ()
+
+
+def _built(rows: Rows, member: Member) -> tuple[Any, Any]:
+    rare_class = rows.task == "classification" and np.bincount(targets_of(rows)[1]).min() < 2
+    kinds = rows.raw_rows(np.ones(len(rows.labels), bool)).output_kinds()
+    return sklearn_estimators.build(rows.task, member.inputs, kinds, rare_class=bool(rare_class))
+
+
 def _refitted(rows: Rows, members: list[Member]) -> Any:
-    raw_rows, classes = rows.raw_rows(np.ones(len(rows.labels), bool)), rows.task == "classification"
-    rare_class = classes and pd.Series(rows.labels).value_counts().min() < 2
-    built = [
-        sklearn_estimators.build(rows.task, member.inputs, raw_rows.output_kinds(), rare_class=rare_class)
-        for member in members
-    ]
+    every, built = np.ones(len(rows.labels), bool), [_built(rows, member) for member in members]
+    weights = rows.fitting_weights(every, members[0].inputs.get("half_life"))
     encoder, estimator = (
-        built[0] if len(built) == 1 else ("passthrough", blending.mean_of(built, members, rows))
+        built[0] if len(built) == 1 else ("passthrough", blending.mean_of(built, members, rows, weights))
     )
-    if classes and rows.labels.dtype.kind == "f":
+    if rows.task == "classification" and (rows.labels.dtype.kind == "f" or _needs(members[0].inputs)):
         estimator = portable("raw_rows").AnyLabels(estimator)
-    weighted = {"model__sample_weight": rows.weights} if rows.weights is not None and len(built) == 1 else {}
-    return Pipeline([("rows", raw_rows), ("encode", encoder), ("model", estimator)]).fit(
-        rows.frame, rows.labels, **weighted
+    weighted = {"model__sample_weight": weights} if weights is not None and len(built) == 1 else {}
+    rest = Pipeline([("encode", encoder), ("model", estimator)]).fit(
+        rows.cells(every), rows.labels, **weighted
     )
+    return Pipeline([("rows", rows.raw_rows(every).fit(rows.frame)), *rest.steps])
+
+
+def _bagged(rows: Rows, members: list[Member]) -> Any:
+    every, (classes, targets) = np.ones(len(rows.labels), bool), targets_of(rows)
+    raw_rows, models, weights = rows.raw_rows(every).fit(rows.frame), [], []
+    for member in members:
+        own = member.models
+        # A fold's model lacks any column that only the fold's own rows fill.
+        whole = len(own) > 1 and all(each[0].n_features_in_ == len(raw_rows.output_kinds()) for each in own)
+        if not (whole and member.inputs["model"] in default_model.BAGGED):
+            counts = rows.fitting_weights(every, member.inputs.get("half_life"))
+            model = Pipeline(list(zip(("encode", "model"), _built(rows, member), strict=True)))
+            own = [
+                model.fit(
+                    rows.cells(every), targets, **({} if counts is None else {"model__sample_weight": counts})
+                )
+            ]
+        models += own
+        weights += [member.weight / len(own)] * len(own)
+    mean = portable("ensemble").Mean(models, weights, classes, coded=True)
+    return Pipeline([("rows", raw_rows), ("model", mean.estimator())])

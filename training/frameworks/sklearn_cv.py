@@ -10,9 +10,10 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from ..catalog.hyperparameters import DEFAULT_MODEL
+from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
 from ..fit import sklearn_estimators
 from ..fit.learner import Matrix
 from ..fit.main import Training
@@ -33,6 +34,8 @@ class Member:
     # For the rows of each fold: a column of quantities, or the probability of each class.
     answers: list[Matrix]
     weight: float = 1
+    # Each fold's encoder and model, whose classes are positions.
+    models: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,15 @@ class _Fold:
     rows: Rows
     held: Matrix
 
-    def encoded(self, encoder: Any, *, keep: bool = False) -> tuple[Any, Any]:
-        """The features of the rows that train, and of those that validate."""
+    def encoded(self, encoder: Any, *, keep: bool = False) -> tuple[Any, Any, Any]:
+        """The fitted encoder, and the features of the rows that train and of those that validate."""
         key = pickle.dumps(encoder), self.held.tobytes()
         if (features := self.rows.known.get(key)) is None:
             cells = self.rows.cells(~self.held)
-            features = encoder.fit_transform(cells[~self.held]), encoder.transform(cells[self.held])
+            trained = encoder.fit_transform(cells[~self.held], self.targets)
+            features = encoder, trained, encoder.transform(cells[self.held])
             self.rows.known.update({key: features} if keep else {})
-        return features[0], features[1]
+        return features[0], features[1], features[2]
 
 
 def targets_of(rows: Rows) -> tuple[Matrix, Matrix]:
@@ -78,7 +82,9 @@ def keep_encodings(rows: Rows, chosen: Sequence[Matrix], inputs: dict[str, Any])
         )
     kept = sum(isinstance(key[0], bytes) for key in rows.known) + len(chosen)
     if (
-        inputs.get("model") != sklearn_estimators.BLEND
+        # The others fit a model, or call BLAS.
+        model_of(inputs) not in (sklearn_estimators.BLEND, AUTO, "kernel")
+        and "free_text" not in rows.columns.values()
         and kept * len(rows.frame) * rows.known["width"] < _MOST_KEPT
     ):
         for fold in _folds(rows, chosen):
@@ -96,29 +102,44 @@ def _folds(rows: Rows, chosen: Sequence[Matrix]) -> list[_Fold]:
 
 
 def _member(task: str, classes: int, inputs: dict[str, Any], folds: list[_Fold]) -> Member:
-    boosts = inputs.get("model", DEFAULT_MODEL) == "gradient_boosting"
-    patience, fitted, rounds = boosts and inputs.get("early_stopping_rounds"), [], None
+    family = inputs.get("model", PLAIN_MODEL)
+    patience = (
+        inputs.get("early_stopping_rounds") if family in (PLAIN_MODEL, sklearn_estimators.CATBOOST) else 0
+    )
     if patience:
         guessing = np.log(classes) if classes else folds[0].targets.var() / 2
         stopping = {"early_stopping": True, "n_iter_no_change": patience, "tol": _LEAST_GAIN * guessing}
         inputs = stopping | inputs
+    models, helds, curves, rounds = [], [], [], None
     for fold in folds:
         rare_class = bool(classes) and np.unique(fold.targets, return_counts=True)[1].min() < 2
         encoder, model = sklearn_estimators.build(task, inputs, fold.kinds, rare_class=rare_class)
-        features, held = fold.encoded(encoder)
-        weights = fold.rows.weights
-        extras = {} if weights is None else {"sample_weight": weights[~fold.held]}
+        encoder, features, held = fold.encoded(encoder)
+        weights = fold.rows.fitting_weights(~fold.held, inputs.get("half_life"))
+        extras = {} if weights is None else {"sample_weight": weights}
+        known = np.isin(fold.held_targets, fold.targets) | (classes == 0)
+        if patience and family == sklearn_estimators.CATBOOST:
+            extras |= {"early_stopping_rounds": patience, "use_best_model": False}
+            model.fit(features, fold.targets, eval_set=(held[known], fold.held_targets[known]), **extras)
+            curves.append(-np.array([np.inf, *next(iter(model.evals_result_["validation"].values()))]))
         # scikit-learn has this from 1.7 on. Without it, a model stops on a split of its own.
-        if stops := bool(patience and inputs["early_stopping"]) and has_fit_parameter(model, "X_val"):
-            known = np.isin(fold.held_targets, fold.targets) | (classes == 0)
+        elif patience and inputs["early_stopping"] and has_fit_parameter(model, "X_val"):
             extras |= {"X_val": held[known], "y_val": fold.held_targets[known]}
-            extras |= {} if weights is None else {"sample_weight_val": weights[fold.held][known]}
-        fitted.append((model.fit(features, fold.targets, **extras), held))
-    if stops:
-        rounds = _best_round([model.validation_score_ for model, _ in fitted])
-        print(f"Boosting is best after {rounds} rounds.")
+            extras |= (
+                {}
+                if fold.rows.weights is None
+                else {"sample_weight_val": fold.rows.weights[fold.held][known]}
+            )
+            curves.append(model.fit(features, fold.targets, **extras).validation_score_)
+        else:
+            model.fit(features, fold.targets, **extras)
+        models.append(make_pipeline(encoder, model))
+        helds.append(held)
+    if curves:
+        print(f"Boosting is best after {(rounds := _best_round(curves))} rounds.")
         inputs = inputs | {"max_iter": rounds, "early_stopping": False}
-    return Member(inputs, [_answers(model, held, classes, rounds) for model, held in fitted])
+    answers = [_answers(each[-1], held, classes, rounds) for each, held in zip(models, helds, strict=True)]
+    return Member(inputs, answers, models=models)
 
 
 def _best_round(curves: list[Matrix]) -> int:
@@ -132,6 +153,8 @@ def _answers(model: Any, features: Any, classes: int, rounds: int | None) -> Mat
     method = "predict_proba" if classes else "predict"
     if rounds is None:
         answers = getattr(model, method)(features)
+    elif hasattr(model, "tree_count_"):
+        answers = getattr(model, method)(features, ntree_end=min(rounds, model.tree_count_))
     else:
         (answers,) = deque(islice(getattr(model, f"staged_{method}")(features), rounds), maxlen=1)
     if not classes:

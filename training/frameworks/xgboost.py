@@ -13,17 +13,17 @@ import xgboost
 
 from ..common.errors import InputError
 from ..fit.checkpoints import Arrays
+from ..fit.encoders import native_categories
 from ..fit.learner import Examples, Matrix, Method, mean_loss
 from ..fit.loop import fit_iteratively
 from ..fit.main import Fitted, Training
 from ..fit.process_group import ProcessGroup, on_gpu
 from ..fit.saving import portable
-from ..fit.sklearn_estimators import native_categories
 from ..portable.trees import as_outputs
 
 _REPORT_EVERY = 10
 # The inputs that the loop acts on. The rest are XGBoost's own parameters.
-_OURS = ("n_estimators", "early_stopping_rounds", "refit", "folds", "random_state")
+_OURS = ("n_estimators", "early_stopping_rounds", "refit", "folds", "half_life", "random_state")
 
 
 def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:

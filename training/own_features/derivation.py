@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..dataset.free_text import is_free_text
 from ..fit.saving import portable
 from .function import Function
 
@@ -43,6 +44,9 @@ def derive(function: Function, frame: pd.DataFrame, schema: dict[str, Any], key:
             del step.columns[name]
     kinds = {name: _kind(result[name], step.columns.get(name)) for name in used}
     texts = {name: _as_text(result[name], kinds[name]) for name in used}
+    for name in (each for each in used if kinds[each] == "category"):
+        if name in schema.get("free_text", ()) or (name not in typed and is_free_text(texts[name])):
+            kinds[name] = "free_text"
     return Derived(step.fit(frame), pd.DataFrame(texts).set_axis(frame.index), kinds)
 
 

@@ -18,6 +18,9 @@ class ScaledNumbers(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     The ramps let a network learn thresholds as a tree does. Everything is bounded, whatever the outlier.
     """
 
+    def __init__(self, ramps: bool = True) -> None:
+        self.ramps = ramps
+
     def fit(self, X: Any, y: Any = None) -> ScaledNumbers:
         self.columns_ = []
         for column in np.asarray(X, dtype=np.float64).T:
@@ -26,7 +29,9 @@ class ScaledNumbers(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             low, middle, high = np.quantile(known, [0.05, 0.5, 0.95])
             edges = np.unique(np.quantile(known, np.linspace(0, 1, _PIECES + 1), method="nearest"))
             scale = (high - low) / 3 or known.std() or 1.0
-            self.columns_.append((middle, scale, edges if len(edges) > 2 else edges[:1], blank.any()))
+            self.columns_.append(
+                (middle, scale, edges if len(edges) > 2 and self.ramps else edges[:1], blank.any())
+            )
         return self
 
     def transform(self, X: Any) -> Any:

@@ -26,6 +26,10 @@ _ZONES_SEEN = 1000
 _LARGEST = float(np.finfo(np.float32).max)
 
 
+def _prose(value: object) -> str:
+    return text_of(value) if spelling(value) else ""
+
+
 def _folded(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
@@ -33,7 +37,8 @@ def _folded(name: object) -> str:
 class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Picks the model's columns by name, and gives floats or text.
 
-    A column is a number, a date, a category, or text: a category in which NA and 007 are themselves.
+    A column is a number, a date, a category, free_text, or text: a category in which NA and 007 are
+    themselves. `many` names the categories with many values.
     A cell such as 1,234 or 01/02/2024 is settled by its column's `conventions`, else by `decimal` or
     `date_order`. `zones` says, for each column of times, whether they had a zone in training.
     """
@@ -46,6 +51,7 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         date_order: str | None = None,
         conventions: dict[str, str] | None = None,
         zones: dict[str, bool] | None = None,
+        many: tuple[str, ...] = (),
     ) -> None:
         self.columns = columns
         self.blanks = blanks
@@ -53,11 +59,16 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.date_order = date_order
         self.conventions = conventions
         self.zones = zones
+        self.many = many
 
     def output_kinds(self) -> list[str]:
-        """number or category, for each column that `transform` gives."""
-        outputs = {"number": ["number"], "date": ["number"] * len(DATE_PARTS)}
-        return [each for kind in self.columns.values() for each in outputs.get(kind, ["category"])]
+        """number, category, many or free_text, for each column that `transform` gives."""
+        outputs = {"date": ["number"] * len(DATE_PARTS), "text": ["category"]}
+        return [
+            each
+            for name, kind in self.columns.items()
+            for each in (["many"] if name in self.many else outputs.get(kind, [kind]))
+        ]
 
     def fit(self, X: Any, y: Any = None) -> RawRows:
         self.feature_names_in_ = np.array(list(self.columns), dtype=object)
@@ -109,7 +120,7 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _categories(self, column: pd.Series[Any], kind: str) -> Any:
         codes, values = distinct(column)
-        spell = text_of if kind == "text" else spelling
+        spell = {"text": text_of, "free_text": _prose}.get(kind, spelling)
         blanks = {spell(marker) for marker in self.blanks}
         spellings = ["" if text in blanks else text for text in map(spell, values)]
         # factorize gives a blank the code -1, which picks the last entry.

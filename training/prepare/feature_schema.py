@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ..common.errors import listed
+from ..dataset.free_text import is_free_text
 from ..dataset.read_options import Reading
 from ..portable.dates import date_of_number
 from ..portable.numerals import GROUPED
@@ -22,6 +23,18 @@ _NAMED_LIKE_A_COUNTER = re.compile(
 
 def named_like_a_key(name: str) -> bool:
     return _NAMED_LIKE_A_KEY.search(name) is not None
+
+
+def free_text(profiler: Profiler, sample: pd.DataFrame, names: Sequence[str]) -> list[str]:
+    """Those that are declared so, and those with no declared type that plainly are."""
+    return [
+        name
+        for name in names
+        if (column := profiler.columns[name]).declared == "free_text"
+        or (
+            column.type == "text" and not (column.declared or column.has_lists) and is_free_text(sample[name])
+        )
+    ]
 
 
 def identifiers(profiler: Profiler, sample: pd.DataFrame, names: Sequence[str]) -> list[str]:
@@ -45,14 +58,15 @@ def identifiers(profiler: Profiler, sample: pd.DataFrame, names: Sequence[str]) 
 
 
 def unusable(profiler: Profiler, sample: pd.DataFrame, names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The columns that a bundled trainer leaves out, and notes that say why."""
+    """The columns that a bundled trainer leaves out, and notes on those and on free text."""
     constant = [name for name in names if len(profiler.measures[name].values) < 2]
-    telling = identifiers(profiler, sample, [name for name in names if name not in constant])
-    notes = []
+    prose = free_text(profiler, sample, [name for name in names if name not in constant])
+    telling = identifiers(profiler, sample, [name for name in names if name not in (*constant, *prose)])
+    notes = [f"{listed(prose, 6)}: learned from as free text."] if prose else []
     if telling:
         notes.append(
             f"{listed(telling, 6)}: left out as identifiers, since their values hardly ever repeat. "
-            "To use one, set it to number or category in data.types."
+            "To use one, set it to number, category or free_text in data.types."
         )
     if constant:
         notes.append(f"{listed(constant, 6)}: left out for being the same in every row.")
@@ -76,7 +90,12 @@ def dates_as_numbers(profiler: Profiler, sample: pd.DataFrame, names: Collection
 
 
 def schema_of(
-    profiler: Profiler, reading: Reading, target: str, features: Sequence[str], unused: Sequence[str]
+    profiler: Profiler,
+    reading: Reading,
+    target: str,
+    features: Sequence[str],
+    unused: Sequence[str],
+    prose: Sequence[str] = (),
 ) -> dict[str, Any]:
     columns = profiler.columns
     found = {
@@ -99,6 +118,7 @@ def schema_of(
             for name in features
             if name in whole and columns[name].type == "number" and not profiler.measures[name].missing
         ],
+        "free_text": list(prose),
         "lists": [name for name in features if columns[name].has_lists],
         # Those that were lists in their files too, and not text that looks like one.
         "typed_lists": [name for name in features if columns[name].has_lists and columns[name].typed],

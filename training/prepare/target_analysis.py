@@ -11,7 +11,7 @@ from ..dataset.read_options import Reading
 from ..dataset.target import Labels
 from ..reader.arrays import flags
 from ..reader.table import Batch, Table
-from .feature_schema import dates_as_numbers, schema_of, unusable
+from .feature_schema import dates_as_numbers, free_text, schema_of, unusable
 from .profiling import Profiler
 from .quality_checks import findings, leaks_of, profile_of
 
@@ -49,9 +49,12 @@ class TargetAnalysis:
         if unlabelled := self._table.rows - labels.rows:
             rows = "1 row has" if unlabelled == 1 else f"{unlabelled:,} rows have"
             notes.append(f"{rows} no {labels.name!r} and {'was' if unlabelled == 1 else 'were'} left out.")
+        prose = free_text(profiler, sample, usable)
+        # Its values hardly repeat, so it has no distribution to compare.
+        usable = [name for name in usable if name not in prose]
         telling, sums = leaks_of(profiler, sample, labels, usable)
         return {
-            "schema": schema_of(profiler, reading, labels.name, self.features, unused),
+            "schema": schema_of(profiler, reading, labels.name, self.features, unused, prose),
             "notes": notes,
             "unused_notes": why,
             "findings": findings(profiler, sample, labels, usable, (telling, sums)),

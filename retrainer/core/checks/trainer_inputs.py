@@ -7,7 +7,7 @@ from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.sweep import Distribution
 from retrainer.core.sweeps.distributions import quantile
-from retrainer.training.catalog.hyperparameters import DEFAULT_MODEL, settings_from
+from retrainer.training.catalog.hyperparameters import PLAIN_MODEL, settings_from
 from retrainer.training.catalog.trainers import Trainer, check_names, not_taken
 from retrainer.training.common.errors import listed
 from retrainer.training.fit.cli_args import typed
@@ -97,4 +97,4 @@ def _names(spec: Spec) -> list[str]:
 
 def _models(spec: Spec) -> list[object]:
     searched = spec.sweep.search_space.get("model") if spec.sweep else None
-    return [spec.train.inputs.get("model", DEFAULT_MODEL), *((searched.values or ()) if searched else ())]
+    return [spec.train.inputs.get("model", PLAIN_MODEL), *((searched.values or ()) if searched else ())]

@@ -1,4 +1,4 @@
-"""Picks the challenger from the training job and the trials, by validation score alone."""
+"""Picks the challenger from the training job, the trials and their ensemble, by validation score alone."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.records import Dataset, Failure, Job, Lineage, SweepRequest, Trial, Work
 from retrainer.core.spec import Spec
+from retrainer.core.sweeps.ensemble import ensemble_of
 from retrainer.training.catalog.metrics import GOALS, Goal, default_metric
 from retrainer.training.common.errors import listed, suggest
 
@@ -127,10 +128,9 @@ def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Line
     if sweep is None or objective is None:
         return trained
     best = best_trial(sweep.job.trials, objective.goal)
-    own = trained.validation.get(objective.metric)
-    if best is None or best.score is None or (own is not None and gain(best.score, own, objective.goal) <= 0):
+    if best is None or best.score is None:
         return trained
-    return trained.model_copy(
+    searched = trained.model_copy(
         update={
             "source": best.name,
             "run_id": best.run_id,
@@ -140,3 +140,17 @@ def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Line
             "validation": {objective.metric: best.score},
         }
     )
+    models = [trained, searched]
+    if sweep.ensemble and (ensemble := ensemble_of(sweep.ensemble, sweep.job.trials)):
+        last = sweep.ensemble.job
+        origin = {
+            "source": last.name,
+            "run_id": last.run_id,
+            "code": last.code,
+            "environment": last.environment,
+        }
+        scores = {name: value for name in [objective.metric] if (value := last.metrics.get(name)) is not None}
+        facts = {"jobs": (*trained.jobs, last.name), "validation": scores, "ensemble": ensemble}
+        models.append(searched.model_copy(update=origin | facts))
+    scored = [each for each in models if objective.metric in each.validation]
+    return max(scored, key=lambda each: gain(each.validation[objective.metric], 0, objective.goal))

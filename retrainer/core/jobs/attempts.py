@@ -92,7 +92,7 @@ def reasons_for_new_job(jobs: Jobs, request: JobRequest, decision: Decision) -> 
 
 def _reasons(jobs: Jobs, request: JobRequest, why: str) -> tuple[tuple[str, ...], str]:
     """With the name of the job that they are changes from, if they are."""
-    if why or request.step in ("score", "check", "refit", "job", "monitor", "features"):
+    if why or request.step in ("score", "check", "refit", "job", "monitor", "features", "ensemble"):
         return (why,) if why else (), ""
     last = jobs.latest(request.pipeline, request.step, other_than=job_name(request, 0).removesuffix("0"))
     if last is None:

@@ -67,6 +67,7 @@ def worst_case(spec: Spec, limits: Limits) -> float:
     steps = ["train"] if spec.data.target is None else ["train", "score", "score"]
     steps += ["score"] if spec.promote.function else []
     steps += ["sweep"] if spec.sweep else []
+    steps += ["ensemble"] if spec.ensembles else []
     steps += ["features"] if spec.data.features else []
     steps += ["score"] if spec.scores_before_sweep else []
     steps += ["check"] if spec.checks_new_rows else []

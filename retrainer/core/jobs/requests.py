@@ -27,7 +27,9 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Sweep
 from retrainer.core.sweeps.auto import compile_auto_sweep, folds_for, with_warm_start
+from retrainer.core.sweeps.ensemble import KEEP_SETTING, with_fixed_weights
 from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
+from retrainer.training.catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
 from retrainer.training.catalog.metrics import GOALS, default_metric
 from retrainer.training.catalog.objective import unpack_objective
 from retrainer.training.common.files import FEATURES_FOLDER
@@ -66,6 +68,11 @@ def training_request(
     settings = _trainer_settings(data) if trainer else {}
     if objective:
         settings[OBJECTIVE_SETTING] = objective.packed()
+    # A sweep of your own varies a plain model, and its trials must be comparable with the training job.
+    plain = spec.sweep is not None and not spec.sweep.is_auto and "model" not in inputs
+    is_default = bool(trainer and not trainer.iterative) and model_of(inputs) == AUTO
+    if is_default and plain:
+        settings["default_model"] = PLAIN_MODEL
     if spec.data.features:
         settings[FEATURES_SETTING] = feature_entry(spec)
     if trainer and trainer.iterative:
@@ -84,7 +91,9 @@ def training_request(
         "nodes": train.resources.instance_count,
     }
     if trainer:
-        parts["trainer"] = f"{trainer.name}/{TRAINER_REVISION + trainer.revision}"
+        names_model = not trainer.iterative and (plain or not is_default)
+        revision = trainer.named_revision if names_model else trainer.revision
+        parts["trainer"] = f"{trainer.name}/{TRAINER_REVISION + revision}"
     else:
         parts |= {"code": code.version, "command": train.command}
     if objective:
@@ -153,13 +162,14 @@ def sweep_request(
     sweep = sweep_for(spec.sweep, data).model_copy(update={"timeout": limits.sweep})
     trainer = spec.train.bundled_trainer
     if trainer and spec.sweep.is_auto:
-        sweep = compile_auto_sweep(sweep, trainer, data)
+        sweep = compile_auto_sweep(sweep, trainer, data, training.environment.packages)
     searched = {f"inputs.{name}" for name in sweep.search_space}
     parts = {key: value for key, value in training.parts.items() if key not in searched}
     parts["sweep"] = sweep_parts(sweep)
     if warm and sweep.packed:
         sweep = with_warm_start(sweep, warm, training.inputs)
     settings = training.settings | ({"metric": sweep.metric} if trainer and trainer.iterative else {})
+    settings |= {KEEP_SETTING: "true"} if spec.ensembles else {}
     return training.model_copy(
         update={
             "step": "sweep",
@@ -192,7 +202,9 @@ def refitting_request(sweep: JobRequest, trial: Mapping[str, Scalar], environmen
 def refit_request(judged: Lineage, training: Work, sweep: Work | None) -> JobRequest:
     """What trained the judged model, on the training part and the holdout together."""
     request = training.request
-    if sweep and (trial := next((each for each in sweep.job.trials if each.name == judged.source), None)):
+    if sweep and sweep.ensemble and judged.ensemble:
+        request = with_fixed_weights(sweep.ensemble.request, judged.ensemble)
+    elif sweep and (trial := next((each for each in sweep.job.trials if each.name == judged.source), None)):
         request = refitting_request(sweep.request, trial.inputs, request.environment)
     rows = Asset(kind="refit", id=judged.data.id, uri=judged.data.uri)
     changes: dict[str, Any] = {"assets": request.assets | {"data": rows}, "timeout": training.request.timeout}

@@ -33,6 +33,8 @@ from retrainer.core.records.jobs import (
 )
 from retrainer.core.records.models import (
     Approval,
+    Ensemble,
+    EnsembleMember,
     Lineage,
     ModelVersion,
     Release,
@@ -68,6 +70,8 @@ __all__ = [
     "Deployed",
     "Deployment",
     "Endpoint",
+    "Ensemble",
+    "EnsembleMember",
     "Environment",
     "Failure",
     "Finding",

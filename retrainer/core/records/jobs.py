@@ -16,9 +16,14 @@ from retrainer.training.catalog.candidates import CANDIDATE, unpack_inputs
 from retrainer.training.catalog.metrics import USAGE, Goal
 
 # `job` is a job file that was submitted by itself, outside the lifecycle. `batch` is a batch endpoint's.
-Step = Literal["prepare", "train", "sweep", "score", "job", "check", "refit", "batch", "monitor", "features"]
+Step = Literal[
+    "prepare", "train", "sweep", "score", "job", "check", "refit", "batch", "monitor", "features", "ensemble"
+]
 # The steps whose jobs save a model, and those whose jobs only predict or measure.
-FITTING_STEPS, PREDICTING_STEPS = ("train", "sweep", "refit"), ("score", "check", "monitor", "features")
+FITTING_STEPS, PREDICTING_STEPS = (
+    ("train", "sweep", "ensemble", "refit"),
+    ("score", "check", "monitor", "features"),
+)
 
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -214,7 +219,8 @@ class JobEntry(JobState):
     Attributes:
         name: The spec's name, the step, the fingerprint and the attempt.
         pipeline: The name of the spec that it belongs to.
-        step: `prepare`, `check`, `features`, `train`, `sweep`, `score`, `refit`, `batch`, `monitor` or `job`.
+        step: `prepare`, `check`, `features`, `train`, `sweep`, `ensemble`, `score`, `refit`,
+            `batch`, `monitor` or `job`.
         url: Its page in Azure ML Studio.
     """
 
@@ -253,6 +259,7 @@ class Work(Record):
         reused: Another run started the job.
         why: Why this run started the job, if it did.
         compared_with: The earlier job that `why` speaks of changes from, if it does.
+        ensemble: For `sweep: auto`, the job that weighted its trials.
     """
 
     request: JobRequest
@@ -260,6 +267,7 @@ class Work(Record):
     reused: bool
     why: tuple[str, ...] = ()
     compared_with: str = ""
+    ensemble: "Work | None" = None
 
     @property
     def compute(self) -> Compute:

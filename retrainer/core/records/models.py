@@ -57,6 +57,34 @@ class Release(Record):
     predictions: ColumnProfile | None = None
 
 
+class EnsembleMember(Record):
+    """One of the models in an ensemble.
+
+    Attributes:
+        trial: The trial that validated it.
+        inputs: The values that were drawn for that trial.
+        weight: Its share of the mean.
+    """
+
+    trial: str
+    inputs: dict[str, Scalar]
+    weight: float
+
+
+class Ensemble(Record):
+    """The weighted mean of a sweep's best trials.
+
+    Attributes:
+        members: Its models.
+        row_milliseconds: The CPU time that they take together for one row, on the machine that fitted them.
+        megabytes: Their size together.
+    """
+
+    members: tuple[EnsembleMember, ...]
+    row_milliseconds: float
+    megabytes: float
+
+
 class Lineage(Record):
     """Where a model came from.
 
@@ -89,6 +117,7 @@ class Lineage(Record):
         note: For a rollback, who asked for it and why, if that is known.
         features: With `data.features`, a hash of the function's code.
         classes: For a script's model that answers in codes or bare probabilities, the class of each.
+        ensemble: If it is an ensemble of trials, its members. `inputs` are then the best trial's.
     """
 
     source: str
@@ -118,6 +147,7 @@ class Lineage(Record):
     note: str = ""
     features: str | None = None
     classes: tuple[str, ...] | None = None
+    ensemble: Ensemble | None = None
 
     @property
     def class_settings(self) -> dict[str, Any]:

@@ -113,7 +113,8 @@ class Judgement(Record):
     @property
     def works(self) -> list[Work]:
         """Every job from training on."""
-        return [work for work in (self.training, self.sweep, *self.scoring, self.refit) if work]
+        ensemble = self.sweep.ensemble if self.sweep else None
+        return [work for work in (self.training, self.sweep, ensemble, *self.scoring, self.refit) if work]
 
 
 class Promotion(Record):

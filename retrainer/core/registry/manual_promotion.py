@@ -17,6 +17,7 @@ from retrainer.core.registry.rollback import follow_alias, restore
 from retrainer.core.registry.rollback import predecessor as predecessor
 from retrainer.core.registry.rollback import roll_back as roll_back
 from retrainer.core.spec import Spec
+from retrainer.core.sweeps.ensemble import ensemble_of
 from retrainer.core.workspace import Workspace
 from retrainer.training.catalog.metrics import FALLBACK_METRIC
 
@@ -64,6 +65,10 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
         return _lineage_of(workspace, spec, job.parts["refit_of"]).refitted_in(job)
     data = with_stakes(spec, request.data) if request.data.task else request.data
     lineage = choose_challenger(data, Work(request=request, job=job, reused=True), None)
+    if job.step == "ensemble" and (sweep := workspace.jobs.get(job.parts["of"])):
+        lineage = lineage.model_copy(
+            update={"ensemble": ensemble_of(Work(request=request, job=job, reused=True), sweep.trials)}
+        )
     if trial and request.sweep:
         own = {"source": trial.name, "run_id": trial.run_id, "inputs": request.inputs | trial.inputs}
         lineage = lineage.model_copy(update=own | {"validation": {request.sweep.metric: trial.score}})

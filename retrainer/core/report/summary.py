@@ -55,6 +55,11 @@ def summary_of(headline: str, result: RunResult, links: Links | None = None) -> 
     facts += [
         f"Best of {len(result.trials)} trials: {describe_inputs(t.inputs)}" for t in result.trials if t.best
     ]
+    if mean := result.ensemble:
+        facts.append(
+            f"An ensemble of {len(mean.members)} trials: {mean.megabytes:.1f} MB, "
+            f"and {mean.row_milliseconds:.0f} ms for one row"
+        )
     facts += result.data.warnings[:_WARNINGS]
     facts += [] if links and links.history else [f"The whole report: {result.report}"]
     lines += ["", *(f"- {escape_markdown(fact)}" for fact in facts)]

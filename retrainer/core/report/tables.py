@@ -13,6 +13,7 @@ from retrainer.training.common.cells import folded
 _STEPS = {
     "train": LifecycleStep.SUBMIT_TRAINING,
     "sweep": LifecycleStep.RUN_SWEEP,
+    "ensemble": LifecycleStep.RUN_SWEEP,
     "score": LifecycleStep.GATE,
     "refit": LifecycleStep.GATE,
 }

@@ -41,9 +41,8 @@ split:
 
 train:
   trainer: sklearn  # or pytorch, xgboost, tensorflow
-  inputs:
-    # Or linear, random_forest, extra_trees. Add any of the model's scikit-learn parameters.
-    model: gradient_boosting
+  # With no inputs it fits a blend that suits the table. Or name a model, with any of its parameters:
+  # inputs: {{model: gradient_boosting, max_depth: 4}}
 
 # To search for better inputs, write `sweep: auto`, or remove the marks below.
 # sweep:

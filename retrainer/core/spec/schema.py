@@ -172,6 +172,11 @@ class Spec(Section):
         return self.data.target is not None and not ignored
 
     @property
+    def ensembles(self) -> bool:
+        """Whether a job weights the sweep's trials when it has ended."""
+        return self.sweep is not None and self.sweep.is_auto and self.sweep.trials > 1
+
+    @property
     def scores_before_sweep(self) -> bool:
         """Whether the training job's model is scored before any trial, to find out that it can be."""
         return bool(self.sweep) and not self.train.bundled and self.data.target is not None

@@ -5,12 +5,13 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 
 from retrainer.core.evaluation.rollback_guard import trainer_of
-from retrainer.core.records import Dataset, JobRequest, SweepRequest
+from retrainer.core.jobs.dependencies import conda_parts, pip_name
+from retrainer.core.records import Dataset, JobRequest, Packages, SweepRequest
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution
 from retrainer.core.workspace import Workspace
 from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
-from retrainer.training.catalog.search_spaces import Inputs
+from retrainer.training.catalog.search_spaces import HALF_LIVES, Inputs, catboost_guesses
 from retrainer.training.catalog.trainers import Trainer
 
 # For data whose size only a job could tell.
@@ -23,16 +24,37 @@ def folds_for(data: Dataset) -> int:
     return 1 if data.preparation.rule.time or rows > 30_000 else 3 if rows > 1000 else 5
 
 
-def compile_auto_sweep(sweep: SweepRequest, trainer: Trainer, data: Dataset) -> SweepRequest:
+def compile_auto_sweep(
+    sweep: SweepRequest, trainer: Trainer, data: Dataset, packages: Packages | None = None
+) -> SweepRequest:
+    """`packages` are those that the environment declares."""
     classes = 0 if data.task == "regression" else max(2, data.classes)
     first, drawn = trainer.search(data.train_rows or _USUAL_ROWS, classes)
+
+    declared = (
+        {*map(pip_name, packages.pip), *(conda_parts(each)[0] for each in packages.conda)} if packages else ()
+    )
+    if "catboost" in declared and not trainer.iterative:
+        best, *others = catboost_guesses(data.train_rows or _USUAL_ROWS)
+        first = [first[0], best, *first[1:5], *others, *first[5:]]
+    if data.preparation.rule.time:
+        # The likeliest winner is tried with every weighting, and the other trials take them in turn.
+        leader = first[0 if trainer.iterative else 1]
+        first = [*first[:2], *(leader | {"half_life": each} for each in HALF_LIVES if each), *first[2:]]
+
+    def weighted(number: int, inputs: Inputs) -> Inputs:
+        half_life = (
+            HALF_LIVES[number % len(HALF_LIVES)] if data.preparation.rule.time and number > 1 else None
+        )
+        return {"half_life": half_life} | inputs if half_life else inputs
 
     def candidates() -> Iterator[Inputs]:
         yield from first
         for number in itertools.count():
             yield drawn(number, random.Random(f"{sweep.seed}/{number}"))
 
-    distinct = dict.fromkeys(map(pack_inputs, itertools.islice(candidates(), 2 * sweep.max_total_trials)))
+    drawn_first = itertools.islice(candidates(), 2 * sweep.max_total_trials)
+    distinct = dict.fromkeys(map(pack_inputs, itertools.starmap(weighted, enumerate(drawn_first))))
     return _choosing(sweep.model_copy(update={"sampling": "grid", "packed": True}), list(distinct))
 
 

@@ -48,7 +48,7 @@ def infer_types(
 
 def _typed(name: str, survey: ColumnStats, declared: DeclaredType | None, *, exact: bool) -> Column:
     if declared:
-        return Column(name, "text" if declared == "category" else declared, declared)
+        return Column(name, "text" if declared in ("category", "free_text") else declared, declared)
     counts, seen = survey.counts, survey.seen
     filled = sum(counts[kind] for kind in ("number", "date", "boolean", "word"))
     kinds: tuple[ColumnType, ...] = ("number", "date", "boolean")

@@ -20,7 +20,7 @@ from retrainer.backends.azure.monitoring.status_mapping import (
 )
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.challenger import sweep_failure, winner
-from retrainer.core.records import Failure, JobRequest, JobState, Status, SweepRequest, Trial
+from retrainer.core.records import FITTING_STEPS, Failure, JobRequest, JobState, Status, SweepRequest, Trial
 from retrainer.core.registry.lineage_tags import HOLDOUT_PREFIX
 
 _RUN_STATUSES: dict[str, Status] = {
@@ -58,7 +58,7 @@ class JobStatusReader:
         if request.sweep:
             return self._of_sweep(job, state, request.sweep, request.timeout)
         if not state.finished or (
-            state.status == "completed" and request.step not in ("train", "refit", "job")
+            state.status == "completed" and request.step not in (*FITTING_STEPS, "job")
         ):
             return state
         if request.step == "batch":

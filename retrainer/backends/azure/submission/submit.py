@@ -15,7 +15,7 @@ from azure.ai.ml import MLClient, load_job
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.errors import redacted
 from retrainer.backends.azure.client.session import Session, retry_storage_call, silence_sdk
-from retrainer.backends.azure.monitoring.artifacts import artifacts_of, model_folder
+from retrainer.backends.azure.monitoring.artifacts import artifacts_of, model_folder, outputs_of
 from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run
 from retrainer.backends.azure.submission.candidate_names import TABLE_INPUT, candidates_by_name
@@ -27,7 +27,7 @@ from retrainer.core.errors import JobError, TransientError, UsageError
 from retrainer.core.records import Asset, Code, JobRequest
 from retrainer.core.spec.references import DatastorePath, Reference
 from retrainer.core.system.atomic_files import claim
-from retrainer.training.common.files import HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE
+from retrainer.training.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE
 
 
 def training_asset(pipeline: str, dataset: str) -> Reference:
@@ -131,6 +131,8 @@ def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:
             raise JobError(f"The model of job {asset.id} is no longer in the workspace's storage.")
         place = copy_with_modules(blobs, pipeline, asset.id, folder) or artifacts_of(asset.id) / folder
         return {"type": "uri_folder", "path": str(place / "")}
+    if asset.kind == "answers":
+        return {"type": "uri_folder", "path": str(outputs_of(blobs, asset.id) / ANSWERS_FOLDER / "")}
     paths = {
         # By its name, so that Studio shows which jobs used a version.
         "train": str(training_asset(pipeline, asset.id)),

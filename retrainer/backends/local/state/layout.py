@@ -10,7 +10,7 @@ from pathlib import Path
 from retrainer.core.errors import UsageError, disk_full
 from retrainer.core.records import Asset
 from retrainer.core.system.state_dir import check_unclaimed, claim_home
-from retrainer.training.common.files import HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE, TRAIN_FILE
+from retrainer.training.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE, TRAIN_FILE
 
 # Below this, SQLite's errors stop naming the cause.
 MIN_FREE_BYTES = 16 << 20
@@ -60,6 +60,8 @@ class Layout:
         if asset.kind in ("file", "folder"):
             # An id that is a whole path names a file that is read where it is.
             return self.data / asset.id
+        if asset.kind == "answers":
+            return (self.job(asset.id) or self.jobs) / "outputs" / "files" / ANSWERS_FOLDER
         if asset.kind != "model":
             return self.datasets / asset.id / _DATASET_FILES[asset.kind]
         registered, job = self.models / asset.id, self.job(asset.id)

@@ -50,7 +50,7 @@ class ModelFolder:
 def model_folders(layout: Layout, name: str) -> list[ModelFolder]:
     """Those of one spec. A folder is called after the job or trial that saved its model."""
     own = re.compile(
-        rf"{re.escape(name)}-(train|sweep|refit|release)-[0-9a-f]{{16}}-\d+(_\d+)?(\.after-\d+)?"
+        rf"{re.escape(name)}-(train|sweep|ensemble|refit|release)-[0-9a-f]{{16}}-\d+(_\d+)?(\.after-\d+)?"
     )
     found = layout.models.glob(f"{name}-*/{LINEAGE_FILE}")
     return [ModelFolder(file.parent) for file in found if own.fullmatch(file.parent.name)]

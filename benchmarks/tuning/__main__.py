@@ -1,0 +1,133 @@
+"""Prints each table's errors over AutoGluon's, and fails if a target is missed."""
+
+import argparse
+import io
+import json
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from pathlib import Path
+from statistics import geometric_mean, mean, median
+
+from benchmarks.local_jobs import swept
+from benchmarks.public_data import FILES, path_of
+from benchmarks.tuning.contest import SPLITS, Contest, Result
+from retrainer.core.evaluation.challenger import choose_challenger
+from retrainer.core.records import Asset
+from retrainer.training.fit.main import train
+from retrainer.training.predict import predict
+
+PRESETS = ("medium", "best_v150")
+# Accuracy's error is 0 on some splits, and has no ratio.
+_METRICS = {"roc_auc": "roc_auc", "accuracy": "log_loss", "r2": "rmse"}
+# Of the seconds, the share for the trials. The training job and the ensemble's job use the rest.
+_SWEEP_SHARE = 0.75
+
+
+def ours(given: Contest) -> tuple[Result, Result, float]:
+    """`sweep: auto`, the default model, and the default's fitting time over that of plain boosting."""
+    with given.folder() as folder:
+        limits = {"timeout": given.seconds * _SWEEP_SHARE, "max_concurrent_trials": 1}
+        ran = swept(
+            folder,
+            {
+                "data": {"path": "train.csv", "target": given.target, "task": given.task},
+                "split": {"path": "test.csv"},
+                "sweep": {
+                    "search_space": "auto",
+                    "objective": {"primary_metric": given.metric},
+                    "limits": limits,
+                },
+            },
+        )
+        layout = ran.workspace.layout
+        rows, test, schema = (
+            layout.asset(Asset(kind=each, id=ran.data.id)) for each in ("train", "holdout", "schema")
+        )
+
+        def error(model: Path) -> float:
+            return given.error(folder, predict(model, test, json.loads(schema.read_bytes())))
+
+        def fitted(model: str, output: Path) -> float:
+            flags = {
+                "data": rows,
+                "schema": schema,
+                "target": given.target,
+                "task": given.task,
+                "output": output,
+                "model": model,
+            }
+            sys.argv[1:], began = [f"--{name}={value}" for name, value in flags.items()], time.process_time()
+            with redirect_stdout(io.StringIO()):
+                train("sklearn", None)
+            return time.process_time() - began
+
+        best = layout.asset(
+            Asset(kind="model", id=choose_challenger(ran.data, ran.training, ran.sweep).source)
+        )
+        # The first fit pays for imports.
+        _, plain, seconds = (
+            fitted(model, folder / model) for model in ("linear", "gradient_boosting", "auto")
+        )
+        return Result(error(best), ran.cpu_seconds), Result(error(folder / "auto"), seconds), seconds / plain
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60.0, help="of one core, for each side")
+    parser.add_argument("--splits", type=int, default=SPLITS, choices=range(1, SPLITS + 1))
+    parser.add_argument("--workers", type=int, default=2, help="contests at once; each uses one core")
+    parser.add_argument(
+        "--file",
+        nargs=3,
+        action="append",
+        metavar=("PATH", "TARGET", "METRIC"),
+        help="roc_auc, log_loss or rmse",
+    )
+    options = parser.parse_args()
+    files: list[tuple[Path, str, str, tuple[str, ...]]]
+    files = [(Path(path).absolute(), target, metric, ()) for path, target, metric in options.file or ()]
+    files = files or [
+        (path_of(name), target, _METRICS[metric], tuple(drop))
+        for name, (target, metric, drop) in FILES.items()
+    ]
+    ratios = []
+    with ProcessPoolExecutor(options.workers, max_tasks_per_child=1) as pool:
+        contests = {
+            file[0].name: [Contest(*file, split, options.seconds) for split in range(options.splits)]
+            for file in files
+        }
+        pending = {
+            name: (
+                [pool.submit(ours, each) for each in some],
+                {preset: [pool.submit(each.autogluon, preset) for each in some] for preset in PRESETS},
+            )
+            for name, some in contests.items()
+        }
+        for name, (own, theirs) in pending.items():
+            sweeps, defaults, times = zip(*(each.result() for each in own), strict=True)
+            rivals = {preset: _mean([each.result() for each in some]) for preset, some in theirs.items()}
+            preset, rival = min(rivals.items(), key=lambda each: each[1].error)
+            sweep, default = _mean(sweeps), _mean(defaults)
+            ratios.append((sweep.error / rival.error, default.error / rival.error))
+            print(
+                f"{name}: {preset} has an error of {rival.error:.4g} in {rival.seconds:.0f} CPU s. "
+                f"The sweep has {ratios[-1][0]:.3f} times that in {sweep.seconds:.0f} s, and the default "
+                f"{ratios[-1][1]:.3f} in {default.seconds:.1f} s, {median(times):.1f} times boosting's.",
+                flush=True,
+            )
+    by_sweep, by_default = (geometric_mean(each) for each in zip(*ratios, strict=True))
+    worst = max(each for each, _ in ratios)
+    print(f"sweep: auto has {by_sweep:.3f} (at most 0.99), and {worst:.3f} at worst (at most 1.05).")
+    print(f"The default has {by_default:.3f} (at most 1.05).")
+    return int(by_sweep > 0.99 or max(worst, by_default) > 1.05)
+
+
+def _mean(results: Sequence[Result]) -> Result:
+    return Result(*map(mean, zip(*results, strict=True)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,18 @@
+"""Tells free text from categories, names and codes."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+_SAMPLE, _LEAST_DISTINCT = 2000, 30
+# Chinese, Japanese and Thai are written without spaces, so there two characters count as a word.
+_WORD = r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{1,2}|(?<![\w@./:-])[^\W\d_]+(?![\w@/])"
+
+
+def is_free_text(cells: pd.Series[str]) -> bool:
+    """Whether its values seldom repeat, and are mostly of three words or more."""
+    filled = cells[cells != ""]
+    distinct = filled.drop_duplicates()
+    if len(distinct) < _LEAST_DISTINCT or len(distinct) < min(_SAMPLE, 0.3 * len(filled)):
+        return False
+    return bool(distinct[:_SAMPLE].str.count(_WORD).median() >= 3)

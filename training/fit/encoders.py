@@ -1,0 +1,98 @@
+"""Turns the columns that `RawRows` gives into the numbers that each kind of model takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    OneHotEncoder,
+    OrdinalEncoder,
+    QuantileTransformer,
+    SplineTransformer,
+    StandardScaler,
+    TargetEncoder,
+)
+
+from .saving import portable
+
+# A column with more values than this is of the kind "many", and is encoded by its target.
+MOST_CATEGORIES = 100
+_MOST_INDICATORS, _INNER_FOLDS = 20_000, 10
+# TF-IDF's values are small, so beside scaled numbers a penalty would all but switch them off.
+_TERM_SCALE = 3
+
+
+def positions(kinds: Sequence[str]) -> tuple[list[int], list[int]]:
+    """Of the numbers, and of the categories with few values."""
+    return _places(kinds, "number"), _places(kinds, "category")
+
+
+def native_categories(numbers: list[int], categories: list[int]) -> Any:
+    ordinal = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=float("nan"))
+    return ColumnTransformer([("categories", ordinal, categories), ("numbers", "passthrough", numbers)])
+
+
+def one_hot(kinds: Sequence[str], *, scale: bool, knots: int = 0, ranks: bool = False) -> Any:
+    """`knots` adds splines of each number. `ranks` adds its rank, which no outlier can stretch."""
+    numbers, categories = positions(kinds)
+    fill, indicators = _filling(flags=True), OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    parts = [
+        ("categories", indicators, categories),
+        ("numbers", make_pipeline(fill, StandardScaler()) if scale else fill, numbers),
+    ]
+    # By rank, so that an outlier does not take the knots with it.
+    ranked = [_filling(flags=False), QuantileTransformer(n_quantiles=20, random_state=0)]
+    if knots:
+        parts.append(
+            ("curves", make_pipeline(*ranked, SplineTransformer(max(2, knots), include_bias=False)), numbers)
+        )
+    if ranks:
+        parts[1] = ("numbers", portable("network").ScaledNumbers(ramps=False), numbers)
+        parts.append(("ranks", make_pipeline(*ranked, StandardScaler()), numbers))
+    return ColumnTransformer(parts)
+
+
+def with_sparse_terms(encoder: Any, kinds: Sequence[str]) -> Any:
+    """For a linear model, whose penalty copes with a column for every category and every word."""
+    if many := _places(kinds, "many"):
+        encoder.transformers.append(
+            ("many", OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_INDICATORS), many)
+        )
+    for place in _places(kinds, "free_text"):
+        encoder.transformers.append((f"text{place}", portable("text").TermWeights(_TERM_SCALE), place))
+    return encoder.set_params(sparse_threshold=1) if {"many", "free_text"} & set(kinds) else encoder
+
+
+def with_target_encodings(encoder: Any, kinds: Sequence[str], task: str, scaler: Any = None) -> Any:
+    """Adds numbers that are learned from the target, out of fold. So train on `fit_transform`."""
+    learned = [
+        (f"text{place}", portable("text").TextScores(task != "regression"), place)
+        for place in _places(kinds, "free_text")
+    ]
+    if many := _places(kinds, "many"):
+        learned.append(("many", _target_encoder(task), many))
+    encoder.transformers += [
+        (name, make_pipeline(each, clone(scaler)) if scaler else each, columns)
+        for name, each, columns in learned
+    ]
+    return encoder
+
+
+def _target_encoder(task: str) -> Any:
+    kind = "continuous" if task == "regression" else "auto"
+    # From scikit-learn 1.9 on, the seed belongs to a splitter.
+    if TargetEncoder().random_state == "deprecated":
+        return TargetEncoder(target_type=kind, cv=KFold(_INNER_FOLDS, shuffle=True, random_state=0))
+    return TargetEncoder(target_type=kind, cv=_INNER_FOLDS, random_state=0)
+
+
+def _places(kinds: Sequence[str], kind: str) -> list[int]:
+    return [place for place, each in enumerate(kinds) if each == kind]
+
+
+def _filling(*, flags: bool) -> Any:
+    return SimpleImputer(strategy="median", add_indicator=flags, keep_empty_features=True)

@@ -1,0 +1,164 @@
+"""Weights a sweep's trials by their out-of-fold predictions, and fits those that get a weight as one model.
+
+The weights come from greedy selection with replacement (Caruana and others, 2004).
+"""
+
+from __future__ import annotations
+
+import pickle
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
+
+from ..catalog import ensemble_limits as limits
+from ..catalog.metrics import GOALS
+from ..common.errors import InputError
+from ..scoring.predictions import PREDICTION, PROBABILITY
+from .learner import Matrix
+from .main import Fitted, Framework, Training, mean_over_folds
+from .mlflow_logger import RunLog
+from .saving import portable
+from .trial_answers import Answers, read_answers
+from .validation import score
+
+# Weights come in steps of one part in this many, which leaves them little room to overfit.
+_PARTS = 20
+# So many of the best trials start with a part each.
+_SEEDED = 3
+
+
+def fit_ensemble(framework: Framework, training: Training) -> Fitted:
+    """It has no model unless it beats every trial. With `--ensemble-weights`, those are kept as they are."""
+    options = training.options
+    found = {number: each for number, folder in enumerate(options.answers) if (each := read_answers(folder))}
+    trials, numbers = list(found.values()), list(found)
+    if options.ensemble_weights:
+        if len(found) < len(options.answers):
+            raise InputError("A trial of the ensemble has lost its outputs.", "Run again with --force.")
+        weights = np.array(options.ensemble_weights.split(","), dtype=float)
+    elif len(trials) < 2 or not _beats_each(weights := select(trials, options.metric), trials, training):
+        return Fitted(None, {})
+    members = {
+        place: _refitted(framework, training, trials[place]) for place in np.flatnonzero(weights).tolist()
+    }
+    costs = {place: _cost(each.model[1:], training) for place, each in members.items()}
+    while not options.ensemble_weights and (over := _excess(costs, weights)) is not None:
+        print(f"Leaving out trial {trials[over].inputs}, for its size or its time.")
+        del costs[over]
+        weights = np.zeros(len(trials))
+        weights[list(costs)] = select([trials[place] for place in costs], options.metric)
+        costs = {place: each for place, each in costs.items() if weights[place]}
+        if not _beats_each(weights, trials, training):
+            return Fitted(None, {})
+    rows, kept = training.rows, [members[place] for place in costs]
+    labels = np.unique(rows.labels) if rows.task == "classification" else np.empty(0)
+    mean = portable("ensemble").Mean(
+        [each.model[1:] for each in kept], weights[list(costs)], labels, coded=False
+    )
+    model = Pipeline([kept[0].model.steps[0], ("model", mean.estimator())])
+    facts = {f"{limits.WEIGHT}{numbers[place]}": float(weights[place]) for place in costs}
+    facts |= dict(
+        zip(
+            (limits.MILLISECONDS, limits.MEGABYTES),
+            np.sum(list(costs.values()), axis=0).tolist(),
+            strict=True,
+        )
+    )
+    needs = tuple(dict.fromkeys(line for each in kept for line in each.needs))
+    return Fitted(model, mean_over_folds(_scores(weights, trials, training)) | facts, needs)
+
+
+def select(trials: Sequence[Answers], metric: str | None) -> Matrix:
+    """By a smooth loss even for a metric such as accuracy, whose best weights would mostly be luck."""
+    first, answers = trials[0], np.stack([each.answers for each in trials]).astype(np.float32)
+    if len(first.classes):
+        actual = first.truth[:, None] == first.classes
+        values = answers[:, actual][..., None] if metric == "log_loss" else answers - actual
+    else:
+        values = np.stack([each.answers - first.truth[:, None] for each in trials])
+
+    def loss(mean: Matrix) -> float:
+        each = -np.log(mean + 1e-9) if metric == "log_loss" else np.abs(mean) if metric == "mae" else mean**2
+        return float(first.weights @ each.sum(axis=1))
+
+    parts = np.zeros(len(trials))
+    parts[np.argsort([loss(each) for each in values])[: _SEEDED if len(trials) > 2 * _SEEDED else 1]] = 1
+    while parts.sum() < _PARTS:
+        total, count = np.tensordot(parts, values, 1), parts.sum() + 1
+        open_to = (
+            range(len(trials)) if np.count_nonzero(parts) < limits.MOST_MEMBERS else np.flatnonzero(parts)
+        )
+        parts[min(open_to, key=lambda place: loss((total + values[place]) / count))] += 1
+    return parts / _PARTS
+
+
+def _scores(
+    weights: Matrix, trials: Sequence[Answers], training: Training, only: Sequence[str] | None = None
+) -> list[dict[str, float]]:
+    """For each fold, as a trial's are."""
+    first, rows = trials[0], training.rows
+    mean = sum(
+        weight * each.answers.astype(float) for weight, each in zip(weights, trials, strict=True) if weight
+    )
+    table = pd.DataFrame(mean, columns=[f"{PROBABILITY}{each}" for each in first.classes] or [PREDICTION])
+    if len(first.classes):
+        table.insert(0, PREDICTION, first.classes[np.argmax(mean, axis=1)])
+    return [
+        score(
+            rows.task,
+            first.truth[held],
+            table[held],
+            only,
+            training.options.objective,
+            None if rows.weights is None else first.weights[held],
+        )
+        for held in (first.folds == fold for fold in np.unique(first.folds))
+    ]
+
+
+def _beats_each(weights: Matrix, trials: Sequence[Answers], training: Training) -> bool:
+    """The first trial is the sweep's best."""
+    metric, function = training.options.metric, training.options.objective.function
+    ours, best = (
+        np.mean([fold[metric] for fold in _scores(each, trials, training, [metric]) if metric in fold])
+        for each in (weights, np.eye(len(trials))[0])
+    )
+    print(f"The mean of {np.count_nonzero(weights)} trials has {metric} {ours:.4f}, and the best {best:.4f}.")
+    goal = function.goal if function and function.name == metric else GOALS[metric]
+    return bool(np.count_nonzero(weights) > 1 and (ours > best if goal == "maximize" else ours < best))
+
+
+def _refitted(framework: Framework, training: Training, trial: Answers) -> Fitted:
+    own = replace(training, settings=trial.inputs, log=RunLog())
+    if training.trainer.iterative:
+        # It finds its number of steps on the first fold again.
+        return framework.fit(replace(own, settings=trial.inputs | {"refit": True}, folds=training.folds[:1]))
+    fitted: Fitted = framework.refit(own)  # type: ignore[attr-defined]
+    return fitted
+
+
+def _cost(model: Any, training: Training) -> Sequence[float]:
+    """The CPU milliseconds for one row, and the megabytes. Every process of a job must find the same."""
+    rows, times = training.rows, []
+    row = rows.cells(np.ones(len(rows.labels), bool))[:1]
+    with threadpool_limits(1):
+        for _ in range(4):
+            began = time.thread_time()
+            (model.predict_proba if rows.task == "classification" else model.predict)(row)
+            times.append(time.thread_time() - began)
+    cost: Sequence[float] = training.team.share((1000 * min(times), len(pickle.dumps(model)) / 1e6))
+    return cost
+
+
+def _excess(costs: dict[int, Sequence[float]], weights: Matrix) -> int | None:
+    """The member that gives the least for what it takes of a limit that is passed."""
+    for kind, most in enumerate((limits.MOST_MILLISECONDS, limits.MOST_MEGABYTES)):
+        if sum(each[kind] for each in costs.values()) > most:
+            return max(costs, key=lambda place: costs[place][kind] / weights[place])
+    return None
