@@ -26,8 +26,9 @@ def columns_of(
     """From the schemas of the two datasets, and the `target`, `task`, `key`, `time` and `since`."""
     kinds = {folded(name): kind for name, kind in now["types"].items()}
     offered = [name for name in old["features"] if today.has(name)]
-    known = [name for name in offered if name not in old["unused"]]
-    others = {*map(folded, known), *map(folded, now["unused"]), folded(roles["key"] or "")}
+    # Free text is new in every row, so it has no distribution to compare.
+    known = [name for name in offered if name not in (*old["unused"], *old.get("free_text", ()))]
+    others = {*map(folded, [*known, *now["unused"], *now.get("free_text", ())]), folded(roles["key"] or "")}
     dates = [name for name in offered if old["types"][name] == kinds.get(folded(name)) == "date"]
     time = roles["time"] if roles["time"] and before.has(roles["time"]) and today.has(roles["time"]) else None
     return Columns(

@@ -38,7 +38,7 @@ def replay(history: History, setting: str, every: str = "2mo") -> Replayed:
     return Replayed(history.name, setting, Backtest.model_validate(json.loads(done.stdout)))
 
 
-def report(replays: Sequence[Replayed]) -> bool:
+def report(replays: Sequence[Replayed], target: float = 1.01) -> bool:
     """Prints the table, and says whether the targets are met."""
     print("Loss on the next period, over that of always shipping")
     print("history  setting     metric    spec   never  promoted  stopped  degraded  fits")
@@ -54,8 +54,8 @@ def report(replays: Sequence[Replayed]) -> bool:
     for setting in dict.fromkeys(each.setting for each in replays):
         losses = [each.loss_over_always("spec") for each in replays if each.setting == setting]
         mean = sum(losses) / len(losses)
-        print(f"{setting}: {mean:.3f} on average (target 1.01), {max(losses):.3f} at worst (target 1.03)")
-        met = met and mean <= 1.01 and max(losses) <= 1.03
+        print(f"{setting}: {mean:.3f} on average (target {target}), {max(losses):.3f} at worst (target 1.03)")
+        met = met and mean <= target and max(losses) <= 1.03
     for each in replays:
         for period in (period for period in each.result.periods if period.outcome != "promoted"):
             print(f"{each.history}, {each.setting}, {period.start}: {period.outcome}. {period.reason}")

@@ -12,6 +12,7 @@ from benchmarks.public_data import path_of
 TIME = "time"
 # What a spec says beside its data.
 SETTINGS = {"default": {}, "split.time": {"split": {"time": TIME}}}
+SWEEP = {"sweep: auto": {"split": {"time": TIME}, "sweep": "auto"}}
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ HISTORIES = {
 def write_project(folder: Path, history: History, rows: pd.DataFrame, setting: str) -> Path:
     """Returns the spec's file."""
     rows.to_csv(folder / "data.csv", index=False)
-    spec = {"name": history.name, "data": {"path": "data.csv", "target": history.target}, **SETTINGS[setting]}
+    spec = {
+        "name": history.name,
+        "data": {"path": "data.csv", "target": history.target},
+        **(SETTINGS | SWEEP)[setting],
+    }
     (file := folder / "retrainer.yaml").write_text(json.dumps(spec))
     return file

@@ -1,14 +1,19 @@
 """`sweep: auto`."""
 
+import mlflow.sklearn
+import numpy as np
+import pandas as pd
 import pytest
 from azure.ai.ml import load_job
 
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.requests import sweep_request, training_request
+from retrainer.core.plan import make_plan
 from retrainer.core.records import Compute
+from retrainer.core.sweeps.auto import compile_auto_sweep
 from retrainer.training.catalog.candidates import pack_inputs, unpack_inputs
-from retrainer.training.catalog.hyperparameters import settings_from
+from retrainer.training.catalog.hyperparameters import model_of, settings_from
 from retrainer.training.catalog.trainers import TRAINERS, check_names, not_taken
 from retrainer.training.fit import sklearn_estimators
 from tests.project import customers
@@ -45,7 +50,7 @@ def test_every_candidate_is_valid_and_small_data_is_cross_validated(
             assert not sklearn_estimators.unused_inputs([inputs["model"]], task, inputs)
     check_names(trainer, {name for inputs in candidates for name in inputs})
     if not trainer.iterative:
-        assert len({inputs["model"] for inputs in candidates}) == 5
+        assert len({inputs["model"] for inputs in candidates}) == 6
 
 
 def test_the_champions_inputs_go_first_and_leave_the_fingerprint_alone(project):
@@ -88,4 +93,64 @@ def test_a_retrain_tries_the_champions_inputs_and_an_unchanged_one_starts_nothin
     result = anywhere.run()
     assert [trial.status for trial in result.trials] == ["completed"] * 3
     assert (result.trials[0].inputs, result.challenger > 0.9) == (own, True)
+    assert anywhere.run().outcome == "unchanged"
+
+
+def test_time_order_varies_how_much_old_rows_count_and_catboost_joins_only_if_declared(project):
+    rule = (preparation := dataset(project).preparation).rule.model_copy(update={"time": "visits"})
+    timed = compiled(project, preparation=preparation.model_copy(update={"rule": rule}))[1]
+    request, plain = compiled(project)
+
+    assert len({each.get("half_life") for each in timed}) > 3
+    assert not any("half_life" in each or each["model"] == "catboost" for each in plain)
+    declared = ENVIRONMENT.packages.model_copy(update={"pip": ("catboost==1.2.10",)})
+    sweep = compile_auto_sweep(request.sweep, TRAINERS["sklearn"], dataset(project), declared)
+    assert "model=catboost" in str(sweep.search_space)
+
+
+@pytest.mark.parametrize(
+    ("sections", "revision"),
+    [
+        ({}, 3),
+        ({"sweep": "auto"}, 3),
+        ({"train": {"inputs": {"model": "linear"}}}, 2),
+        ({"train": {"inputs": {"max_depth": 2}}}, 2),
+        ({"sweep": {"search_space": {"max_depth": {"type": "choice", "values": [2]}}}}, 2),
+    ],
+)
+def test_only_a_spec_that_leaves_the_model_to_the_trainer_gets_the_new_default(project, sections, revision):
+    project.write_spec(**sections)
+    compute = Compute(name="c", max_jobs=1, has_gpu=False)
+
+    request = training_request(project.spec(), dataset(project), bundled_code(), ENVIRONMENT, compute)
+
+    assert request.parts["trainer"] == f"sklearn/{revision}"
+    assert (model_of(request.inputs) == "auto" and "default_model" not in request.settings) == (revision == 3)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("prefect_server", "warm_jobs")
+def test_a_sweep_in_time_ends_in_an_ensemble_that_is_refitted_reported_and_reused(anywhere, cli):
+    rows = customers(500).assign(day=pd.date_range("2024-01-01", periods=500))
+    notes = np.random.default_rng(0).choice(["asked about the bill", "wants a new phone"], 500)
+    anywhere.write_data(rows.assign(note=[f"{each} on call {n}" for n, each in enumerate(notes)]))
+    anywhere.write_spec(
+        split={"time": "day"}, sweep={"search_space": "auto", "limits": {"max_total_trials": 4}}
+    )
+    planned = [each.step for each in make_plan(anywhere.workspace, anywhere.spec()).steps[3:]]
+
+    result = anywhere.run()
+
+    assert (
+        sorted(job.step for job in result.jobs)
+        == sorted(planned)
+        == ["ensemble", "refit", "score", "score", "sweep", "train"]
+    )
+    assert (result.outcome, result.source, result.challenger > 0.9) == ("promoted", result.jobs[2].name, True)
+    assert {each.trial for each in result.ensemble.members} <= {each.name for each in result.trials}
+    weights = [each.weight for each in result.ensemble.members]
+    served = mlflow.sklearn.load_model(str(anywhere.workspace.models.fetch(anywhere.versions()[0])))
+    assert served[-1].core.weights.tolist() == pytest.approx(weights)
+    assert f"weighted mean of {len(weights)} trials" in result.report.read_text()
+    assert make_plan(anywhere.workspace, anywhere.spec()).max_new_jobs == 0
     assert anywhere.run().outcome == "unchanged"

@@ -181,3 +181,23 @@ def test_the_old_defaults_start_no_extra_job_and_ask_for_a_clear_gain(project):
     result = project.run()
     assert (result.outcome, [job.step for job in result.jobs]) == ("kept", ["train", "score", "score"])
     assert project.run("promote.when=auto").outcome == "promoted"
+
+
+@pytest.mark.slow
+def test_a_table_of_text_alone_retrains_on_new_rows_with_no_finding_and_is_scored(project, cli):
+    rows = customers(700)
+    said = (
+        rows.churn.map({"yes": "wants to leave us", "no": "is happy to stay"})
+        + " after call "
+        + rows.index.astype(str)
+    )
+    project.write_data((table := rows[["churn"]].assign(note=said))[:500])
+    project.run()
+    project.write_data(table)
+
+    result = project.run()
+    code, _, errors = cli("predict", project.data_file, "--spec", project.spec_file)
+
+    assert (result.outcome, result.challenger, result.champion_on_new_rows.rows) == ("promoted", 1, 200)
+    assert (result.data.warnings, result.notices) == (("'note': learned from as free text.",), ())
+    assert (code, errors) == (0, "")

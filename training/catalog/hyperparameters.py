@@ -49,13 +49,14 @@ def _switch(default: bool | None) -> Input:
 # With no input that shapes a model, the model is AUTO. Inputs with no `model` among them are PLAIN_MODEL's.
 AUTO, PLAIN_MODEL = "auto", "gradient_boosting"
 DEFAULT_MODEL = PLAIN_MODEL
-_FOR_ANY_MODEL = {"folds", "half_life", "random_state"}
+_FOR_ANY_MODEL = {"folds", "half_life", "trend", "random_state"}
 # scikit-learn's trainer takes these beside its models' own parameters.
 SKLEARN = {
     "folds": _whole(1, 1, 20),
     "early_stopping_rounds": _whole(None, 0),
     "knots": _whole(None, 0, 100),
     "half_life": _positive(None),
+    "trend": _switch(True),
     "kernel_width": _positive(None),
     "n_components": _whole(None, 1, 10_000),
     "units": _whole(None, 1, 10_000),

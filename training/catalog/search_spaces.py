@@ -16,8 +16,9 @@ Search = tuple[list[Inputs], Callable[[int, Random], Inputs]]
 _BOOSTING: Inputs = {"model": "gradient_boosting", "n_estimators": 2000, "early_stopping_rounds": 20}
 
 
-# With time order, the trials take these in turn. None counts old rows in full.
-HALF_LIVES = (None, 0.15, None, 0.4, 0.05)
+# With time order, the random trials draw one of these. None counts old rows in full.
+HALF_LIVES = (None, 0.15, 0.4, 0.05)
+ANCHORS = 2
 
 
 def sklearn_search(rows: int, classes: int) -> Search:
@@ -61,6 +62,29 @@ def _sklearn_guesses(rows: int, classes: int) -> list[Inputs]:
         _network(rows, 128, 1.5 if rows < 5000 else 0.1, 1500),
         boosting | {"max_leaf_nodes": 128 if large else 48, "max_features": 0.6},
         {"model": "linear", "knots": 8, **_penalty(15, regression)},
+    ]
+
+
+def guesses_in_time(rows: int, guesses: list[Inputs]) -> list[Inputs]:
+    """With time order, these come first. The first ANCHORS of them are steady on most histories."""
+    if "model" not in guesses[0]:
+        return [guesses[0], *(guesses[0] | {"half_life": each} for each in HALF_LIVES if each), *guesses[1:]]
+    # A fixed number of rounds, since stopping on one later period stops too soon when the data drifts.
+    boosting: Inputs = {"model": "gradient_boosting", "n_estimators": 150, "early_stopping": False}
+    boosting |= {"learning_rate": 0.08, "max_features": 0.7, "min_samples_leaf": min(20, max(2, rows // 50))}
+    trees: Inputs = {"model": "extra_trees", "n_estimators": 50, "max_features": 0.6, "min_samples_leaf": 3}
+    linear, stopped, _, *others = guesses
+    return [
+        boosting,
+        trees | {"half_life": 0.15},
+        boosting | {"half_life": 0.15, "trend": False},
+        linear | {"half_life": 0.05},
+        trees | {"half_life": 0.1, "trend": False},
+        boosting | {"trend": False},
+        stopped,
+        boosting | {"half_life": 0.4},
+        linear,
+        *others,
     ]
 
 

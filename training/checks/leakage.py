@@ -19,7 +19,7 @@ _MAX_COLUMNS = 200
 def leaking_columns(
     features: pd.DataFrame, target: pd.Series[Any], *, classes: bool, least: float = _ALONE
 ) -> list[str]:
-    if len(target) < MIN_ROWS:
+    if len(target) < MIN_ROWS or features.empty:
         return []
     # Shuffled, since every other row is held back and a target may alternate.
     order = np.random.RandomState(0).permutation(len(target))

@@ -47,6 +47,7 @@ def parse_arguments(
         "--answers", type=Path, action="append", help="a trial's, best first, to fit an ensemble"
     )
     parser.add_argument("--ensemble-weights", help="one for each --answers, if they are not to be chosen")
+    parser.add_argument("--anchors", default="", help="the places among --answers that keep a share")
     parser.add_argument("--metric", help="what to report while training, beside the loss")
     parser.add_argument(
         "--candidate", default="", help="inputs as name=value,name=value; they override others"

@@ -31,18 +31,27 @@ from .validation import score
 _PARTS = 20
 # So many of the best trials start with a part each.
 _SEEDED = 3
+# Times the validation loss without them.
+_ANCHORS_MAY_COST = 1.25
 
 
 def fit_ensemble(framework: Framework, training: Training) -> Fitted:
-    """It has no model unless it beats every trial. With `--ensemble-weights`, those are kept as they are."""
+    """It has no model unless it is worthwhile. With `--ensemble-weights`, those are kept as they are."""
     options = training.options
     found = {number: each for number, folder in enumerate(options.answers) if (each := read_answers(folder))}
     trials, numbers = list(found.values()), list(found)
+
+    def chosen(among: Sequence[int]) -> Matrix:
+        anchors = [n for n, place in enumerate(among) if str(numbers[place]) in options.anchors.split(",")]
+        weights = np.zeros(len(trials))
+        weights[list(among)] = select([trials[place] for place in among], options.metric, anchors)
+        return weights
+
     if options.ensemble_weights:
         if len(found) < len(options.answers):
             raise InputError("A trial of the ensemble has lost its outputs.", "Run again with --force.")
         weights = np.array(options.ensemble_weights.split(","), dtype=float)
-    elif len(trials) < 2 or not _beats_each(weights := select(trials, options.metric), trials, training):
+    elif len(trials) < 2 or not _is_worthwhile(weights := chosen(range(len(trials))), trials, training):
         return Fitted(None, {})
     members = {
         place: _refitted(framework, training, trials[place]) for place in np.flatnonzero(weights).tolist()
@@ -51,10 +60,9 @@ def fit_ensemble(framework: Framework, training: Training) -> Fitted:
     while not options.ensemble_weights and (over := _excess(costs, weights)) is not None:
         print(f"Leaving out trial {trials[over].inputs}, for its size or its time.")
         del costs[over]
-        weights = np.zeros(len(trials))
-        weights[list(costs)] = select([trials[place] for place in costs], options.metric)
+        weights = chosen(list(costs))
         costs = {place: each for place, each in costs.items() if weights[place]}
-        if not _beats_each(weights, trials, training):
+        if not _is_worthwhile(weights, trials, training):
             return Fitted(None, {})
     rows, kept = training.rows, [members[place] for place in costs]
     labels = np.unique(rows.labels) if rows.task == "classification" else np.empty(0)
@@ -74,11 +82,14 @@ def fit_ensemble(framework: Framework, training: Training) -> Fitted:
     return Fitted(model, mean_over_folds(_scores(weights, trials, training)) | facts, needs)
 
 
-def select(trials: Sequence[Answers], metric: str | None) -> Matrix:
-    """By a smooth loss even for a metric such as accuracy, whose best weights would mostly be luck."""
-    first, answers = trials[0], np.stack([each.answers for each in trials]).astype(np.float32)
+def select(trials: Sequence[Answers], metric: str | None, anchors: Sequence[int] = ()) -> Matrix:
+    """By a smooth loss even for a metric such as accuracy, whose best weights would mostly be luck.
+
+    `anchors` are the places of the trials that share half of the weight, unless that costs too much.
+    """
+    first = trials[0]
     if len(first.classes):
-        actual = first.truth[:, None] == first.classes
+        answers, actual = np.stack([each.answers for each in trials]), first.truth[:, None] == first.classes
         values = answers[:, actual][..., None] if metric == "log_loss" else answers - actual
     else:
         values = np.stack([each.answers - first.truth[:, None] for each in trials])
@@ -87,15 +98,20 @@ def select(trials: Sequence[Answers], metric: str | None) -> Matrix:
         each = -np.log(mean + 1e-9) if metric == "log_loss" else np.abs(mean) if metric == "mae" else mean**2
         return float(first.weights @ each.sum(axis=1))
 
-    parts = np.zeros(len(trials))
+    parts, anchored = np.zeros(len(trials)), np.isin(range(len(trials)), anchors)
     parts[np.argsort([loss(each) for each in values])[: _SEEDED if len(trials) > 2 * _SEEDED else 1]] = 1
     while parts.sum() < _PARTS:
-        total, count = np.tensordot(parts, values, 1), parts.sum() + 1
-        open_to = (
-            range(len(trials)) if np.count_nonzero(parts) < limits.MOST_MEMBERS else np.flatnonzero(parts)
-        )
+        total, count, taken = np.tensordot(parts, values, 1), parts.sum() + 1, anchored | (parts > 0)
+        open_to = np.flatnonzero(taken | (taken.sum() < limits.MOST_MEMBERS))
         parts[min(open_to, key=lambda place: loss((total + values[place]) / count))] += 1
-    return parts / _PARTS
+    allowed = _ANCHORS_MAY_COST * loss(np.tensordot(weights := parts / _PARTS, values, 1))
+    for share in (0.5, 0.25) if anchors else ():
+        if (
+            loss(np.tensordot(mixed := (1 - share) * weights + share * anchored / anchored.sum(), values, 1))
+            <= allowed
+        ):
+            return np.asarray(mixed)
+    return weights
 
 
 def _scores(
@@ -122,8 +138,8 @@ def _scores(
     ]
 
 
-def _beats_each(weights: Matrix, trials: Sequence[Answers], training: Training) -> bool:
-    """The first trial is the sweep's best."""
+def _is_worthwhile(weights: Matrix, trials: Sequence[Answers], training: Training) -> bool:
+    """The first trial is the sweep's best. With time order, being best in one period earns it nothing."""
     metric, function = training.options.metric, training.options.objective.function
     ours, best = (
         np.mean([fold[metric] for fold in _scores(each, trials, training, [metric]) if metric in fold])
@@ -131,7 +147,8 @@ def _beats_each(weights: Matrix, trials: Sequence[Answers], training: Training) 
     )
     print(f"The mean of {np.count_nonzero(weights)} trials has {metric} {ours:.4f}, and the best {best:.4f}.")
     goal = function.goal if function and function.name == metric else GOALS[metric]
-    return bool(np.count_nonzero(weights) > 1 and (ours > best if goal == "maximize" else ours < best))
+    beats = ours > best if goal == "maximize" else ours < best
+    return bool(np.count_nonzero(weights) > 1 and (beats or training.rows.time))
 
 
 def _refitted(framework: Framework, training: Training, trial: Answers) -> Fitted:

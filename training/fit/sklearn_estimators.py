@@ -81,13 +81,17 @@ def unused_inputs(models: Collection[object], task: str, names: Collection[str])
     if "gradient_boosting" in models:
         kinds.append(_CLASSIC_BOOSTING[task == "regression"])
     own = {name for model in families for name in _OWN_INPUTS.get(model, ())}
-    return sorted(set(names) - _parameters(*kinds) - {"model", "folds", "half_life", "random_state", *own})
+    return sorted(
+        set(names) - _parameters(*kinds) - {"model", "folds", "half_life", "trend", "random_state", *own}
+    )
 
 
 def share_of(model: str, task: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The inputs of a blend that go to its members of one family."""
     taken = _parameters(_FAMILIES[model][task == "regression"]) | _OWN_INPUTS.get(model, set())
-    return {name: value for name, value in inputs.items() if name in {*taken, "half_life"}} | {"model": model}
+    return {name: value for name, value in inputs.items() if name in {*taken, "half_life", "trend"}} | {
+        "model": model
+    }
 
 
 def build(task: str, inputs: Mapping[str, Any], kinds: list[str], *, rare_class: bool) -> tuple[Any, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..dataset.weights import check_some_weight, weights_of
 from ..own_features.derivation import derive
 from ..own_features.function import Function, conventions_of
 from ..portable.cells import AS_TRAINED
+from ..portable.raw_rows import DATE_PARTS
 from ..scoring.predictions import read_as_text
 from .encoders import MOST_CATEGORIES
 from .saving import portable
@@ -72,6 +74,21 @@ class Rows:
             name: kind for (name, kind), used in zip(self.columns.items(), filled, strict=True) if used
         }
         return portable("raw_rows").RawRows(columns, many=self.known["many"], **self.conventions)
+
+    def kinds(self, chosen: npt.NDArray[np.bool_], inputs: Mapping[str, Any]) -> list[str]:
+        """Of the cells. With no `trend`, a model sees only the weekday and the hour of the time column."""
+        step = self.raw_rows(chosen)
+        hidden = {(self.time, part) for part in ("days", "month", "day") if inputs.get("trend") is False}
+        names = [
+            (name, part)
+            for name, kind in step.columns.items()
+            for part in (DATE_PARTS if kind == "date" else ["days"])
+        ]
+        kinds = [
+            "unused" if each in hidden else kind
+            for each, kind in zip(names, step.output_kinds(), strict=True)
+        ]
+        return kinds if set(kinds) != {"unused"} else list(step.output_kinds())
 
     def cells(self, chosen: npt.NDArray[np.bool_]) -> pd.DataFrame:
         """Every row, as the first step of a model of the chosen ones gives it."""

@@ -22,7 +22,9 @@ def members_for(training: Training) -> list[dict[str, Any]]:
     table = training.rows
     rows, classes = len(table.labels), len(targets_of(table)[0])
     shared = {
-        name: training.settings[name] for name in ("half_life", "random_state") if name in training.settings
+        name: training.settings[name]
+        for name in ("half_life", "trend", "random_state")
+        if name in training.settings
     }
     small = rows <= _SMALL
 

@@ -84,7 +84,7 @@ def _needs(inputs: dict[str, Any]) -> tuple[str, ...]:
 
 def _built(rows: Rows, member: Member) -> tuple[Any, Any]:
     rare_class = rows.task == "classification" and np.bincount(targets_of(rows)[1]).min() < 2
-    kinds = rows.raw_rows(np.ones(len(rows.labels), bool)).output_kinds()
+    kinds = rows.kinds(np.ones(len(rows.labels), bool), member.inputs)
     return sklearn_estimators.build(rows.task, member.inputs, kinds, rare_class=bool(rare_class))
 
 

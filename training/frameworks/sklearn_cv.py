@@ -40,7 +40,6 @@ class Member:
 
 @dataclass(frozen=True)
 class _Fold:
-    kinds: list[str]
     targets: Matrix
     held_targets: Matrix
     rows: Rows
@@ -89,16 +88,16 @@ def keep_encodings(rows: Rows, chosen: Sequence[Matrix], inputs: dict[str, Any])
     ):
         for fold in _folds(rows, chosen):
             fold.encoded(
-                sklearn_estimators.build(rows.task, inputs, fold.kinds, rare_class=False)[0], keep=True
+                sklearn_estimators.build(
+                    rows.task, inputs, fold.rows.kinds(~fold.held, inputs), rare_class=False
+                )[0],
+                keep=True,
             )
 
 
 def _folds(rows: Rows, chosen: Sequence[Matrix]) -> list[_Fold]:
     targets = targets_of(rows)[1]
-    return [
-        _Fold(rows.raw_rows(~held).output_kinds(), targets[~held], targets[held], rows, held)
-        for held in chosen
-    ]
+    return [_Fold(targets[~held], targets[held], rows, held) for held in chosen]
 
 
 def _member(task: str, classes: int, inputs: dict[str, Any], folds: list[_Fold]) -> Member:
@@ -113,7 +112,9 @@ def _member(task: str, classes: int, inputs: dict[str, Any], folds: list[_Fold])
     models, helds, curves, rounds = [], [], [], None
     for fold in folds:
         rare_class = bool(classes) and np.unique(fold.targets, return_counts=True)[1].min() < 2
-        encoder, model = sklearn_estimators.build(task, inputs, fold.kinds, rare_class=rare_class)
+        encoder, model = sklearn_estimators.build(
+            task, inputs, fold.rows.kinds(~fold.held, inputs), rare_class=rare_class
+        )
         encoder, features, held = fold.encoded(encoder)
         weights = fold.rows.fitting_weights(~fold.held, inputs.get("half_life"))
         extras = {} if weights is None else {"sample_weight": weights}

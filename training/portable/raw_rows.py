@@ -180,7 +180,7 @@ class AnyLabels(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Any:
-        return self.classes_[self.estimator_.predict(X)]
+        return self.classes_[np.ravel(self.estimator_.predict(X))]
 
     def predict_proba(self, X: Any) -> Any:
         return self.estimator_.predict_proba(X)

@@ -152,5 +152,8 @@ def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Line
         scores = {name: value for name in [objective.metric] if (value := last.metrics.get(name)) is not None}
         facts = {"jobs": (*trained.jobs, last.name), "validation": scores, "ensemble": ensemble}
         models.append(searched.model_copy(update=origin | facts))
+        if data.preparation.rule.time:
+            # The best model of one period is seldom the best of the next, and their mean does better.
+            return models[-1]
     scored = [each for each in models if objective.metric in each.validation]
     return max(scored, key=lambda each: gain(each.validation[objective.metric], 0, objective.goal))

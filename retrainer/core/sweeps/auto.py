@@ -11,7 +11,13 @@ from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution
 from retrainer.core.workspace import Workspace
 from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
-from retrainer.training.catalog.search_spaces import HALF_LIVES, Inputs, catboost_guesses
+from retrainer.training.catalog.search_spaces import (
+    ANCHORS,
+    HALF_LIVES,
+    Inputs,
+    catboost_guesses,
+    guesses_in_time,
+)
 from retrainer.training.catalog.trainers import Trainer
 
 # For data whose size only a job could tell.
@@ -36,26 +42,27 @@ def compile_auto_sweep(
     )
     if "catboost" in declared and not trainer.iterative:
         best, *others = catboost_guesses(data.train_rows or _USUAL_ROWS)
-        first = [first[0], best, *first[1:5], *others, *first[5:]]
-    if data.preparation.rule.time:
-        # The likeliest winner is tried with every weighting, and the other trials take them in turn.
-        leader = first[0 if trainer.iterative else 1]
-        first = [*first[:2], *(leader | {"half_life": each} for each in HALF_LIVES if each), *first[2:]]
-
-    def weighted(number: int, inputs: Inputs) -> Inputs:
-        half_life = (
-            HALF_LIVES[number % len(HALF_LIVES)] if data.preparation.rule.time and number > 1 else None
-        )
-        return {"half_life": half_life} | inputs if half_life else inputs
+        first = [*first[:3], best, *first[3:5], *others, *first[5:]]
+    timed = data.preparation.rule.time is not None
+    first = guesses_in_time(data.train_rows or _USUAL_ROWS, first) if timed else first
 
     def candidates() -> Iterator[Inputs]:
         yield from first
         for number in itertools.count():
-            yield drawn(number, random.Random(f"{sweep.seed}/{number}"))
+            inputs = drawn(number, source := random.Random(f"{sweep.seed}/{number}"))
+            half_life = source.choice(HALF_LIVES) if timed else None
+            yield inputs | ({"half_life": half_life} if half_life else {})
 
-    drawn_first = itertools.islice(candidates(), 2 * sweep.max_total_trials)
-    distinct = dict.fromkeys(map(pack_inputs, itertools.starmap(weighted, enumerate(drawn_first))))
+    distinct = dict.fromkeys(map(pack_inputs, itertools.islice(candidates(), 2 * sweep.max_total_trials)))
     return _choosing(sweep.model_copy(update={"sampling": "grid", "packed": True}), list(distinct))
+
+
+def anchors_of(trainer: Trainer, data: Dataset) -> list[Inputs]:
+    """The inputs of the trials that keep a share of an ensemble whatever one validation period says."""
+    if data.preparation.rule.time is None:
+        return []
+    rows = data.train_rows or _USUAL_ROWS
+    return guesses_in_time(rows, trainer.search(rows, 0)[0])[:ANCHORS]
 
 
 def with_warm_start(

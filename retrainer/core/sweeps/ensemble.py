@@ -1,32 +1,45 @@
 """The job that ends `sweep: auto`: it weights the best trials, and fits them as one model."""
 
+from collections.abc import Sequence
+
 from retrainer.core.records import Asset, Ensemble, EnsembleMember, JobRequest, Trial, Work
+from retrainer.core.sweeps.auto import anchors_of
 from retrainer.training.catalog import ensemble_limits as limits
+from retrainer.training.catalog.search_spaces import Inputs
+from retrainer.training.catalog.trainers import TRAINERS
 
 # Marks a sweep whose trials keep their out-of-fold predictions.
 KEEP_SETTING = "keep_answers"
 _BEST, _PREFIX = 24, "answers_"
 
 
-def offered_trials(sweep: Work) -> list[Trial]:
+def offered_trials(sweep: Work, anchors: Sequence[Inputs] = ()) -> list[Trial]:
     """The best first. Each kind of model has its best among them, since an ensemble gains by variety."""
     assert sweep.request.sweep is not None
     goal = sweep.request.sweep.goal
     done = [each for each in sweep.job.trials if each.status == "completed" and each.score is not None]
     ranked = sorted(done, key=lambda each: each.score or 0, reverse=goal == "maximize")
     leaders = {each.inputs.get("model"): each for each in reversed(ranked)}
-    return [each for place, each in enumerate(ranked) if place < _BEST or each in leaders.values()]
+    return [
+        each
+        for place, each in enumerate(ranked)
+        if place < _BEST or each in leaders.values() or each.inputs in anchors
+    ]
 
 
 def ensemble_request(training: JobRequest, sweep: Work) -> JobRequest | None:
     """None if the sweep has fewer than two trials to offer."""
     assert sweep.request.sweep is not None
-    if len(trials := offered_trials(sweep)) < 2:
+    assert training.data is not None
+    anchors = anchors_of(TRAINERS[training.trainer], training.data)
+    if len(trials := offered_trials(sweep, anchors)) < 2:
         return None
+    places = [str(place) for place, each in enumerate(trials) if each.inputs in anchors]
+    settings = {"metric": sweep.request.sweep.metric} | ({"anchors": ",".join(places)} if places else {})
     request = training.model_copy(
         update={"step": "ensemble", "parts": training.parts | {"of": sweep.job.name}}
     )
-    return _given(request, [each.name for each in trials], {"metric": sweep.request.sweep.metric})
+    return _given(request, [each.name for each in trials], settings)
 
 
 def with_fixed_weights(request: JobRequest, ensemble: Ensemble) -> JobRequest:
