@@ -69,7 +69,7 @@ def with_sparse_terms(encoder: Any, kinds: Sequence[str]) -> Any:
 
 def with_target_encodings(encoder: Any, kinds: Sequence[str], task: str, scaler: Any = None) -> Any:
     """Adds numbers that are learned from the target, out of fold. So train on `fit_transform`."""
-    learned = [
+    learned: list[tuple[str, Any, Any]] = [
         (f"text{place}", portable("text").TextScores(task != "regression"), place)
         for place in _places(kinds, "free_text")
     ]

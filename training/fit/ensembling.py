@@ -119,7 +119,7 @@ def _scores(
 ) -> list[dict[str, float]]:
     """For each fold, as a trial's are."""
     first, rows = trials[0], training.rows
-    mean = sum(
+    mean: Any = sum(
         weight * each.answers.astype(float) for weight, each in zip(weights, trials, strict=True) if weight
     )
     table = pd.DataFrame(mean, columns=[f"{PROBABILITY}{each}" for each in first.classes] or [PREDICTION])

@@ -105,7 +105,7 @@ def _refitted(rows: Rows, members: list[Member]) -> Any:
 
 def _bagged(rows: Rows, members: list[Member]) -> Any:
     every, (classes, targets) = np.ones(len(rows.labels), bool), targets_of(rows)
-    raw_rows, models, weights = rows.raw_rows(every).fit(rows.frame), [], []
+    raw_rows, models, weights = rows.raw_rows(every).fit(rows.frame), list[Any](), []
     for member in members:
         own = member.models
         # A fold's model lacks any column that only the fold's own rows fill.

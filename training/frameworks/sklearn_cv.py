@@ -117,7 +117,7 @@ def _member(task: str, classes: int, inputs: dict[str, Any], folds: list[_Fold])
         )
         encoder, features, held = fold.encoded(encoder)
         weights = fold.rows.fitting_weights(~fold.held, inputs.get("half_life"))
-        extras = {} if weights is None else {"sample_weight": weights}
+        extras: dict[str, Any] = {} if weights is None else {"sample_weight": weights}
         known = np.isin(fold.held_targets, fold.targets) | (classes == 0)
         if patience and family == sklearn_estimators.CATBOOST:
             extras |= {"early_stopping_rounds": patience, "use_best_model": False}

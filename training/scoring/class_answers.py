@@ -36,7 +36,7 @@ def label_and_probabilities(answers: Any) -> tuple[Any, Any]:
     table = pd.DataFrame(answers)
     labels = [name for name in table.columns if str(name).lower() in (PREDICTION, "label")]
     labels = labels or [name for name in table.columns if table[name].dtype.kind != "f"]
-    rest = table.drop(columns=labels).select_dtypes("floating").to_numpy(dtype=float)
+    rest = table.drop(columns=labels).select_dtypes(np.floating).to_numpy(dtype=float)
     fits = ((rest >= 0) & (rest <= 1)).all() and (
         rest.shape[1] < 2 or np.allclose(rest.sum(axis=1), 1, atol=1e-3)
     )

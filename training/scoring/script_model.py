@@ -77,13 +77,13 @@ class ScriptModel:
         if (found := named_columns(answers, self.classes)) is not None:
             return found
         label, rated = label_and_probabilities(answers)
-        table = None if label is None else self._understood(label, len(rows), decides=True)
-        if table is not None and not (
+        decided = None if label is None else self._understood(label, len(rows), decides=True)
+        if decided is not None and not (
             self.classes and rated.shape[1] in (len(self.classes), len(self.classes) == 2) and rated.size
         ):
-            return table
+            return decided
         found = self._understood(rated, len(rows), rates=True)
-        return found if table is None else found.assign(**{PREDICTION: table[PREDICTION]})
+        return found if decided is None else found.assign(**{PREDICTION: decided[PREDICTION]})
 
     def _understood(
         self, answers: Any, rows: int, *, decides: bool = False, rates: bool = False
