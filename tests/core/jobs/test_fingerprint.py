@@ -20,7 +20,8 @@ SWEEP = "sweep={search_space: {max_depth: {type: choice, values: [2, 3]}}}"
     ],
 )
 def test_what_decides_the_result_changes_the_name_and_is_explained(project, change, why):
-    before, after = request(project), request(project, change)
+    named = "train.inputs.model=gradient_boosting"
+    before, after = request(project, named), request(project, named, change)
     assert job_name(before, 1) != job_name(after, 1)
     assert differences(before.parts, after.parts) == [why]
     assert "hunter2" not in str(after.parts)

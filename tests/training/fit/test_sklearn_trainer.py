@@ -52,7 +52,8 @@ def test_it_runs_as_a_plain_script(project):
 def test_the_saved_model_reads_dates_and_numbers_as_people_write_them(train):
     days = pd.date_range("2024-01-01", periods=200)
     frame = pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "pay": [f"{n},5" for n in range(200)]})
-    model = train("sklearn", frame.assign(y=100 * (days.weekday > 4) + days.month), "y", "--task=regression")
+    frame["y"] = 100 * (days.weekday > 4) + days.month
+    model = train("sklearn", frame, "y", "--task=regression", "--model=gradient_boosting")
     rows = pd.DataFrame(
         {"day": ["06/01/2024", "2024-01-06", days[5], "6 Jan 2024"], "pay": ["5,5", 5.5, "5.5", "€5,50"]}
     )
