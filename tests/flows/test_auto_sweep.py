@@ -1,11 +1,14 @@
 """`sweep: auto`."""
 
+from pathlib import Path
+
 import mlflow.sklearn
 import numpy as np
 import pandas as pd
 import pytest
 from azure.ai.ml import load_job
 
+from retrainer.cli.commands.run import summarise
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.requests import sweep_request, training_request
@@ -130,7 +133,7 @@ def test_only_a_spec_that_leaves_the_model_to_the_trainer_gets_the_new_default(p
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("prefect_server", "warm_jobs")
-def test_a_sweep_in_time_ends_in_an_ensemble_that_is_refitted_reported_and_reused(anywhere, cli):
+def test_a_sweep_in_time_ends_in_an_ensemble_that_is_refitted_reported_and_reused(anywhere, cli, capsys):
     rows = customers(500).assign(day=pd.date_range("2024-01-01", periods=500))
     notes = np.random.default_rng(0).choice(["asked about the bill", "wants a new phone"], 500)
     anywhere.write_data(rows.assign(note=[f"{each} on call {n}" for n, each in enumerate(notes)]))
@@ -154,3 +157,7 @@ def test_a_sweep_in_time_ends_in_an_ensemble_that_is_refitted_reported_and_reuse
     assert f"weighted mean of {len(weights)} trials" in result.report.read_text()
     assert make_plan(anywhere.workspace, anywhere.spec()).max_new_jobs == 0
     assert anywhere.run().outcome == "unchanged"
+    summarise(result, Path("retrainer.yaml"))
+    said = capsys.readouterr().out
+    assert f"ensemble   {len(weights)} trials" in said
+    assert "the training job did" not in said

@@ -199,5 +199,6 @@ def test_a_table_of_text_alone_retrains_on_new_rows_with_no_finding_and_is_score
     code, _, errors = cli("predict", project.data_file, "--spec", project.spec_file)
 
     assert (result.outcome, result.challenger, result.champion_on_new_rows.rows) == ("promoted", 1, 200)
-    assert (result.data.warnings, result.notices) == (("'note': learned from as free text.",), ())
+    (warning,) = result.data.warnings
+    assert (warning.startswith("'note': learned from as free text."), result.notices) == (True, ())
     assert (code, errors) == (0, "")

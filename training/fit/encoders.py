@@ -6,7 +6,6 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     OneHotEncoder,
@@ -14,14 +13,13 @@ from sklearn.preprocessing import (
     QuantileTransformer,
     SplineTransformer,
     StandardScaler,
-    TargetEncoder,
 )
 
-from .saving import portable
+from .portable_code import portable
 
 # A column with more values than this is of the kind "many", and is encoded by its target.
 MOST_CATEGORIES = 100
-_MOST_INDICATORS, _INNER_FOLDS = 20_000, 10
+_MOST_INDICATORS = 20_000
 # TF-IDF's values are small, so beside scaled numbers a penalty would all but switch them off.
 _TERM_SCALE = 3
 
@@ -68,26 +66,17 @@ def with_sparse_terms(encoder: Any, kinds: Sequence[str]) -> Any:
 
 
 def with_target_encodings(encoder: Any, kinds: Sequence[str], task: str, scaler: Any = None) -> Any:
-    """Adds numbers that are learned from the target, out of fold. So train on `fit_transform`."""
-    learned: list[tuple[str, Any, Any]] = [
-        (f"text{place}", portable("text").TextScores(task != "regression"), place)
-        for place in _places(kinds, "free_text")
+    """Adds numbers that are learned from the target, out of fold. So fit it with `Rows.encoded`."""
+    module, classifies = portable("target_encoding"), task != "regression"
+    learned = [
+        *((f"text{place}", module.TextScores(classifies), place) for place in _places(kinds, "free_text")),
+        *((f"many{place}", module.TargetMeans(classifies), [place]) for place in _places(kinds, "many")),
     ]
-    if many := _places(kinds, "many"):
-        learned.append(("many", _target_encoder(task), many))
     encoder.transformers += [
         (name, make_pipeline(each, clone(scaler)) if scaler else each, columns)
         for name, each, columns in learned
     ]
     return encoder
-
-
-def _target_encoder(task: str) -> Any:
-    kind = "continuous" if task == "regression" else "auto"
-    # From scikit-learn 1.9 on, the seed belongs to a splitter.
-    if TargetEncoder().random_state == "deprecated":
-        return TargetEncoder(target_type=kind, cv=KFold(_INNER_FOLDS, shuffle=True, random_state=0))
-    return TargetEncoder(target_type=kind, cv=_INNER_FOLDS, random_state=0)
 
 
 def _places(kinds: Sequence[str], kind: str) -> list[int]:

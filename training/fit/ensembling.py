@@ -145,7 +145,7 @@ def _is_worthwhile(weights: Matrix, trials: Sequence[Answers], training: Trainin
         np.mean([fold[metric] for fold in _scores(each, trials, training, [metric]) if metric in fold])
         for each in (weights, np.eye(len(trials))[0])
     )
-    print(f"The mean of {np.count_nonzero(weights)} trials has {metric} {ours:.4f}, and the best {best:.4f}.")
+    print(f"The best mean of the trials has {metric} {ours:.4f}, and the best trial {best:.4f}.")
     goal = function.goal if function and function.name == metric else GOALS[metric]
     beats = ours > best if goal == "maximize" else ours < best
     return bool(np.count_nonzero(weights) > 1 and (beats or training.rows.time))

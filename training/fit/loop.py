@@ -106,7 +106,10 @@ class _Fit:
             scale = np.sqrt(np.average((known - centre) ** 2, weights=weights)) or 1.0
             targets = ((rows.labels - centre) / scale).astype(np.float32)
             self.classes, self._head = 0, partial(answers.Regressor, centre=centre, scale=scale)
-        trained = self._encoder.fit_transform(cells[chosen], targets[chosen]).astype(np.float32, copy=False)
+        half_life = training.settings["half_life"]
+        trained = rows.encoded(self._encoder, chosen, targets[chosen], half_life).astype(
+            np.float32, copy=False
+        )
         held = self._encoder.transform(cells[~chosen]).astype(np.float32) if not chosen.all() else trained[:0]
         self.truth, self.weights = targets[~chosen], rows.weights_of(~chosen)
         examples = Examples(
@@ -115,7 +118,7 @@ class _Fit:
             targets[chosen],
             self.classes,
             held,
-            rows.fitting_weights(chosen, training.settings["half_life"]),
+            rows.fitting_weights(chosen, half_life),
         )
         self.learner = method.learner(examples, training.settings, training.team)
 

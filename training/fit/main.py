@@ -150,13 +150,16 @@ def train(name: TrainerName, description: str | None) -> None:
                 print(f"Note: {note}")
             if ignored:
                 print(f"Note: The {trainer.title} trainer ignores the inputs {listed(ignored)}.")
+            if settings.get("half_life") and not rows.time:
+                print("Note: half_life is ignored, since no time column was given.")
             log.parameters(settings | {"trainer": name})
             training = Training(trainer, options, settings, rows, chosen, team, log)
             fitted = _fitted(framework, training)
         everyone = team.gather(usage)
         log.conclude(fitted.scores | {key: max(each[key] for each in everyone) for key in usage})
         if fitted.model is None:
-            print("An earlier trial has scored as well or better, so this one saves no model.")
+            outdone = "An earlier trial has scored as well or better, so this one saves no model."
+            print("No ensemble beats the best trial, so none is saved." if options.answers else outdone)
             return
         if team.leads:
             metadata = {"task": rows.task, "target": rows.target, "columns": rows.columns, "trainer": name}

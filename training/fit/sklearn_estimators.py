@@ -16,7 +16,7 @@ from . import sklearn_private
 from .encoders import native_categories as native_categories
 from .encoders import one_hot, with_sparse_terms, with_target_encodings
 from .encoders import positions as positions
-from .saving import portable
+from .portable_code import portable
 
 _LINEAR = (linear_model.LogisticRegression, linear_model.Ridge)
 _FAMILIES = {

@@ -98,6 +98,18 @@ class Rows:
         cells: pd.DataFrame = self.known[key]
         return cells
 
+    def encoded(
+        self, encoder: Any, chosen: npt.NDArray[np.bool_], targets: npt.NDArray[Any], half_life: float | None
+    ) -> Any:
+        """Fits the encoder to the chosen rows, whose `targets` these are, and gives their features."""
+        known = pd.DataFrame({"target": targets})
+        if (weights := self.fitting_weights(chosen, half_life)) is not None:
+            known["weight"] = weights
+        if self.key:
+            groups = pd.factorize(self._groups()[chosen])[0]
+            known["group"] = np.random.RandomState(0).permutation(groups.max() + 1)[groups]
+        return encoder.fit_transform(self.cells(chosen)[chosen], known)
+
     def folds(self, count: int) -> list[npt.NDArray[np.bool_]]:
         """The rows that validate in each fit. With time order there is one, or a fit would look ahead."""
         if (key := ("folds", count)) not in self.known:
@@ -123,7 +135,9 @@ class Rows:
         )
 
     def _groups(self) -> npt.NDArray[np.float64]:
-        return row_positions(self.frame, [self.key] if self.key else list(self.columns))
+        if "groups" not in self.known:
+            self.known["groups"] = row_positions(self.frame, [self.key] if self.key else list(self.columns))
+        return np.asarray(self.known["groups"])
 
     def _strata(self) -> npt.NDArray[Any]:
         return self.labels if self.task == "classification" else np.zeros(len(self.frame))

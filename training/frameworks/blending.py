@@ -14,7 +14,7 @@ from ..fit.learner import Matrix
 from ..fit.main import Training
 from ..fit.sklearn_estimators import share_of
 from ..fit.training_rows import Rows
-from .sklearn_cv import Member, targets_of
+from .sklearn_cv import Member, fitted_on_all, targets_of
 
 # Weights come in steps of one part in this many, which leaves them little room to overfit.
 _PARTS = 10
@@ -81,22 +81,16 @@ def scores_of(members: Sequence[Member], training: Training) -> list[dict[str, f
     ]
 
 
-def mean_of(
-    built: Sequence[tuple[Any, Any]], members: Sequence[Member], rows: Rows, counts: Matrix | None = None
-) -> Any:
-    """`built` holds each member's encoder and estimator, and `counts` each row's weight."""
-    classes, named = rows.task == "classification", []
+def mean_of(built: Sequence[tuple[Any, Any]], members: Sequence[Member], rows: Rows) -> Any:
+    """`built` holds each member's encoder and estimator."""
+    classes, named, half_life = rows.task == "classification", [], members[0].inputs.get("half_life")
     for number, steps in enumerate(built):
         member = make_pipeline(*steps)
-        if counts is not None:
+        if rows.weights is not None or half_life or rows.key:
             from sklearn.frozen import FrozenEstimator
 
-            # Fitted here, since a vote cannot pass weights on to a pipeline.
-            cells, weighted = (
-                rows.cells(np.ones(len(rows.labels), bool)),
-                f"{member.steps[-1][0]}__sample_weight",
-            )
-            member = FrozenEstimator(member.fit(cells, targets_of(rows)[1], **{weighted: counts}))
+            # Fitted here, since a vote cannot pass weights or groups on to a pipeline.
+            member = FrozenEstimator(fitted_on_all(rows, *steps, targets_of(rows)[1], half_life))
         named.append((f"member{number}", member))
     weights = [member.weight for member in members]
     return (

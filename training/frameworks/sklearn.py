@@ -18,7 +18,7 @@ from ..fit.process_group import ProcessGroup, on_gpu
 from ..fit.saving import portable
 from ..fit.training_rows import Rows
 from . import blending, default_model
-from .sklearn_cv import Member, cross_validated, targets_of
+from .sklearn_cv import Member, cross_validated, fitted_on_all, targets_of
 
 
 def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
@@ -90,16 +90,13 @@ def _built(rows: Rows, member: Member) -> tuple[Any, Any]:
 
 def _refitted(rows: Rows, members: list[Member]) -> Any:
     every, built = np.ones(len(rows.labels), bool), [_built(rows, member) for member in members]
-    weights = rows.fitting_weights(every, members[0].inputs.get("half_life"))
-    encoder, estimator = (
-        built[0] if len(built) == 1 else ("passthrough", blending.mean_of(built, members, rows, weights))
-    )
+    encoder, estimator = built[0] if len(built) == 1 else (None, blending.mean_of(built, members, rows))
     if rows.task == "classification" and (rows.labels.dtype.kind == "f" or _needs(members[0].inputs)):
         estimator = portable("raw_rows").AnyLabels(estimator)
-    weighted = {"model__sample_weight": weights} if weights is not None and len(built) == 1 else {}
-    rest = Pipeline([("encode", encoder), ("model", estimator)]).fit(
-        rows.cells(every), rows.labels, **weighted
-    )
+    if encoder is None:
+        rest = Pipeline([("encode", "passthrough"), ("model", estimator)]).fit(rows.cells(every), rows.labels)
+    else:
+        rest = fitted_on_all(rows, encoder, estimator, rows.labels, members[0].inputs.get("half_life"))
     return Pipeline([("rows", rows.raw_rows(every).fit(rows.frame)), *rest.steps])
 
 
@@ -111,13 +108,7 @@ def _bagged(rows: Rows, members: list[Member]) -> Any:
         # A fold's model lacks any column that only the fold's own rows fill.
         whole = len(own) > 1 and all(each[0].n_features_in_ == len(raw_rows.output_kinds()) for each in own)
         if not (whole and member.inputs["model"] in default_model.BAGGED):
-            counts = rows.fitting_weights(every, member.inputs.get("half_life"))
-            model = Pipeline(list(zip(("encode", "model"), _built(rows, member), strict=True)))
-            own = [
-                model.fit(
-                    rows.cells(every), targets, **({} if counts is None else {"model__sample_weight": counts})
-                )
-            ]
+            own = [fitted_on_all(rows, *_built(rows, member), targets, member.inputs.get("half_life"))]
         models += own
         weights += [member.weight / len(own)] * len(own)
     mean = portable("ensemble").Mean(models, weights, classes, coded=True)

@@ -10,10 +10,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
+from ..common.errors import InputError
 from ..fit import sklearn_estimators
 from ..fit.learner import Matrix
 from ..fit.main import Training
@@ -23,6 +25,7 @@ from ..fit.training_rows import Rows
 _LEAST_GAIN = 3e-4
 # Numbers, of 8 bytes each.
 _MOST_KEPT = 30_000_000
+_NETWORKS = (MLPClassifier, MLPRegressor)
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,12 @@ class _Fold:
     rows: Rows
     held: Matrix
 
-    def encoded(self, encoder: Any, *, keep: bool = False) -> tuple[Any, Any, Any]:
+    def encoded(self, encoder: Any, half_life: float | None, *, keep: bool = False) -> tuple[Any, Any, Any]:
         """The fitted encoder, and the features of the rows that train and of those that validate."""
-        key = pickle.dumps(encoder), self.held.tobytes()
+        key = pickle.dumps(encoder), self.held.tobytes(), half_life
         if (features := self.rows.known.get(key)) is None:
-            cells = self.rows.cells(~self.held)
-            trained = encoder.fit_transform(cells[~self.held], self.targets)
-            features = encoder, trained, encoder.transform(cells[self.held])
+            trained = self.rows.encoded(encoder, ~self.held, self.targets, half_life)
+            features = encoder, trained, encoder.transform(self.rows.cells(~self.held)[self.held])
             self.rows.known.update({key: features} if keep else {})
         return features[0], features[1], features[2]
 
@@ -70,6 +72,24 @@ def cross_validated(training: Training, wanted: Sequence[dict[str, Any]]) -> lis
     rows = training.rows
     classes, folds = len(targets_of(rows)[0]), _folds(rows, training.folds)
     return [_member(rows.task, classes, inputs, folds) for inputs in wanted]
+
+
+def fitted_on_all(rows: Rows, encoder: Any, model: Any, labels: Matrix, half_life: float | None) -> Any:
+    """The two as one pipeline. `labels` are what the model is to predict."""
+    every = np.ones(len(labels), bool)
+    features = rows.encoded(encoder, every, targets_of(rows)[1], half_life)
+    model.fit(features, labels, **_weighting(model, rows.fitting_weights(every, half_life)))
+    return Pipeline([("encode", encoder), ("model", model)])
+
+
+def _weighting(model: Any, weights: Matrix | None) -> dict[str, Any]:
+    inner = getattr(model, "regressor", model)
+    if weights is not None and isinstance(inner, _NETWORKS) and not has_fit_parameter(inner, "sample_weight"):
+        raise InputError(
+            "neural_network needs scikit-learn 1.7 or newer for weights or a half_life.",
+            "Upgrade scikit-learn, or choose another model.",
+        )
+    return {} if weights is None else {"sample_weight": weights}
 
 
 def keep_encodings(rows: Rows, chosen: Sequence[Matrix], inputs: dict[str, Any]) -> None:
@@ -91,6 +111,7 @@ def keep_encodings(rows: Rows, chosen: Sequence[Matrix], inputs: dict[str, Any])
                 sklearn_estimators.build(
                     rows.task, inputs, fold.rows.kinds(~fold.held, inputs), rare_class=False
                 )[0],
+                inputs.get("half_life"),
                 keep=True,
             )
 
@@ -115,9 +136,9 @@ def _member(task: str, classes: int, inputs: dict[str, Any], folds: list[_Fold])
         encoder, model = sklearn_estimators.build(
             task, inputs, fold.rows.kinds(~fold.held, inputs), rare_class=rare_class
         )
-        encoder, features, held = fold.encoded(encoder)
+        encoder, features, held = fold.encoded(encoder, inputs.get("half_life"))
         weights = fold.rows.fitting_weights(~fold.held, inputs.get("half_life"))
-        extras: dict[str, Any] = {} if weights is None else {"sample_weight": weights}
+        extras = _weighting(model, weights)
         known = np.isin(fold.held_targets, fold.targets) | (classes == 0)
         if patience and family == sklearn_estimators.CATBOOST:
             extras |= {"early_stopping_rounds": patience, "use_best_model": False}
@@ -133,6 +154,10 @@ def _member(task: str, classes: int, inputs: dict[str, Any], folds: list[_Fold])
             )
             curves.append(model.fit(features, fold.targets, **extras).validation_score_)
         else:
+            if patience and rare_class and "early_stopping" in model.get_params():
+                # Its own split is stratified, which fails on a class of one row.
+                model.set_params(early_stopping=False)
+                inputs = inputs | {"early_stopping": False}
             model.fit(features, fold.targets, **extras)
         models.append(make_pipeline(encoder, model))
         helds.append(held)

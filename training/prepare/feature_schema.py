@@ -31,9 +31,7 @@ def free_text(profiler: Profiler, sample: pd.DataFrame, names: Sequence[str]) ->
         name
         for name in names
         if (column := profiler.columns[name]).declared == "free_text"
-        or (
-            column.type == "text" and not (column.declared or column.has_lists) and is_free_text(sample[name])
-        )
+        or (column.type == "text" and not column.declared and is_free_text(sample[name]))
     ]
 
 
@@ -62,7 +60,8 @@ def unusable(profiler: Profiler, sample: pd.DataFrame, names: Sequence[str]) -> 
     constant = [name for name in names if len(profiler.measures[name].values) < 2]
     prose = free_text(profiler, sample, [name for name in names if name not in constant])
     telling = identifiers(profiler, sample, [name for name in names if name not in (*constant, *prose)])
-    notes = [f"{listed(prose, 6)}: learned from as free text."] if prose else []
+    late = "Add any text that is written after the outcome to data.drop."
+    notes = [f"{listed(prose, 6)}: learned from as free text. {late}"] if prose else []
     if telling:
         notes.append(
             f"{listed(telling, 6)}: left out as identifiers, since their values hardly ever repeat. "

@@ -22,13 +22,14 @@ _DESCRIBED_COLUMNS = 500
 
 
 def leaks_of(
-    profiler: Profiler, sample: pd.DataFrame, labels: Labels, usable: Sequence[str]
+    profiler: Profiler, sample: pd.DataFrame, labels: Labels, usable: Sequence[str], prose: Sequence[str] = ()
 ) -> tuple[list[str], list[str]]:
     """The columns that give the target away alone, and those that do so together."""
     target, classes = sample[labels.name], labels.inferred_task() == "classification"
     features = sample[list(usable)]
-    # Of a date, only whether it is there: a day of leaving gives churn away.
-    features = features.assign(**{n: features[n] != "" for n in usable if profiler.columns[n].type == "date"})
+    # Of a date or a free text, only whether it is there: a day or a reason of leaving gives churn away.
+    present = [*(name for name in usable if profiler.columns[name].type == "date"), *prose]
+    features = features.assign(**{name: sample[name] != "" for name in present})
     telling = leakage.leaking_columns(features, target, classes=classes)
     return telling, leakage.leaking_sum(features.drop(columns=telling), target)
 

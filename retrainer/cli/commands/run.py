@@ -168,10 +168,14 @@ def summarise(
         scores = f"{fresh.metric} {fresh.score:.4f} on them, and {fresh.expected:.4f} was expected"
         facts["new rows"] = f"{fresh.rows:,}; the champion scored {scores}"
     if best := next((trial for trial in result.trials if trial.best), None):
-        beaten = "" if best.name == result.source else "; the training job did as well or better"
+        won = best.name == result.source or result.ensemble
+        beaten = "" if won else "; the training job did as well or better"
         facts["best trial"] = (
             f"{describe_inputs(best.inputs)} (of {counted(len(result.trials), 'trial')}{beaten})"
         )
+    if mean := result.ensemble:
+        cost = f"{mean.row_milliseconds:.0f} ms for one row, {mean.megabytes:.1f} MB"
+        facts["ensemble"] = f"{counted(len(mean.members), 'trial')}; {cost}"
     if model:
         facts["model"] = str(model.path or model.uri)
     if result.deployed and result.deployed.online:

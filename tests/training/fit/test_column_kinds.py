@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from retrainer.training.dataset.free_text import is_free_text
 from tests.trainers import ITERATIVE, together
@@ -36,6 +37,45 @@ def test_many_towns_are_learned_and_as_many_codes_of_noise_are_not(train, kind):
     # The noise is 1, and a model that cannot tell the towns apart has about 8.
     assert np.sqrt(np.mean((model.predict(frame[4800:]) - frame.y[4800:]) ** 2)) < 1.9
     assert abs(model.predict(pd.DataFrame({"town": ["new"], "a": [0], "noise": [None]}))[0]) < 5
+
+
+@pytest.mark.parametrize("kind", ["gradient_boosting", "blend", "xgboost"])
+@pytest.mark.parametrize("own", ["device {}", "a note on customer x{0}y of z{0}w"])
+def test_a_value_that_belongs_to_one_group_does_not_leak_its_label(train, kind, own):
+    random, group = np.random.default_rng(0), np.arange(300).repeat(4)
+    risk = random.normal(size=300)
+    frame = pd.DataFrame({"g": group, "risk": (risk[group] + random.normal(0, 0.1, 1200)).round(3)})
+    frame["y"] = (risk + random.normal(0, 0.6, 300) > 0)[group]
+    frame["own"] = [own.format(each) + f" {n}" * ("note" in own) for n, each in enumerate(group)]
+
+    model = fitted(train, kind, frame[:800], "--key=g")
+
+    assert roc_auc_score(frame.y[800:], model.get_raw_model().predict_proba(frame[800:])[:, 1]) > 0.8
+
+
+@pytest.mark.parametrize("kind", ["auto", "gradient_boosting", "xgboost"])
+@pytest.mark.parametrize("words", [["--weight-column=w"], ["--time=day", "--half-life=0.05"]])
+def test_rows_that_hardly_count_do_not_set_a_towns_mean(train, kind, words):
+    random, current = np.random.default_rng(0), np.arange(4000) >= 2000
+    effects, towns = random.normal(0, 5, 110), random.integers(0, 110, 4000)
+    frame = pd.DataFrame({"town": [f"town {n}" for n in towns], "a": random.normal(size=4000).round(3)})
+    frame["y"] = np.where(current, 1, -1) * effects[towns] + random.normal(size=4000)
+    more = {"w": current * 1} if len(words) == 1 else {"day": pd.date_range("2010-01-01", periods=4000)}
+    frame = frame.assign(**more)
+
+    model = fitted(train, kind, frame[:3700], *words)
+
+    # With all rows counted alike, each town's mean is about 0, and the error about 5.
+    assert np.sqrt(np.mean((model.predict(frame[3700:]) - frame.y[3700:]) ** 2)) < 2
+
+
+def test_a_text_that_only_one_class_has_is_reported_as_a_leak(train, capsys):
+    frame = tickets(300).assign(size=np.arange(300) % 7, y=np.arange(300) % 3 == 0)
+    frame.loc[~frame.y, "ticket"] = None
+
+    fitted(train, "linear", frame)
+
+    assert "'y' follows almost exactly from 'ticket' alone" in capsys.readouterr().out
 
 
 def tickets(rows, seed=0):
@@ -98,6 +138,8 @@ def test_text_that_says_nothing_does_not_spoil_the_other_columns(train):
         (lambda n: f"ann.lee.{n}@mail.example.com", False),
         (lambda n: f"https://example.com/a/b/{n}", False),
         (lambda n: f"ab-cd-ef-{n}", False),
+        (lambda n: f"[urgent] the parcel number {n} came late", True),
+        (lambda n: f'["red", "green", "blue", "{n}"]', False),
     ],
 )
 def test_only_plain_prose_is_taken_for_free_text(make, expected):

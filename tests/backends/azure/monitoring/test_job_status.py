@@ -122,7 +122,7 @@ def test_a_preempted_trial_is_no_failure_of_the_script(cloud, azure):
     cloud.write_script("log('fit', 1); save(output, 0); time.sleep(600 * (threshold > 8))", sweep=grid(9, 1))
     azure.preempts = lambda job, folder: job.drawn.get("threshold") == 9
     spec, workspace, events = cloud.spec(), cloud.workspace, []
-    training = start(cloud, "sweep=null")
+    training = wait_for_job(workspace.jobs, start(cloud, "sweep=null"))
     with listening(events.append):
         sweep = lifecycle.sweep(workspace, spec, training.request.data, training, Run("test"))
     assert [trial.preempted for trial in sweep.job.trials] == [True, False]
