@@ -1,77 +1,19 @@
 """Prints each table's errors over AutoGluon's, and fails if a target is missed."""
 
 import argparse
-import io
-import json
 import sys
-import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import geometric_mean, mean, median
 
-from benchmarks.local_jobs import swept
 from benchmarks.public_data import FILES, path_of
 from benchmarks.tuning.contest import SPLITS, Contest, Result
-from retrainer.core.evaluation.challenger import choose_challenger
-from retrainer.core.records import Asset
-from retrainer.training.fit.main import train
-from retrainer.training.predict import predict
+from benchmarks.tuning.entrant import ours
 
 PRESETS = ("medium", "best_v150")
 # Accuracy's error is 0 on some splits, and has no ratio.
 _METRICS = {"roc_auc": "roc_auc", "accuracy": "log_loss", "r2": "rmse"}
-# Of the seconds, the share for the trials. The training job and the ensemble's job use the rest.
-_SWEEP_SHARE = 0.75
-
-
-def ours(given: Contest) -> tuple[Result, Result, float]:
-    """`sweep: auto`, the default model, and the default's fitting time over that of plain boosting."""
-    with given.folder() as folder:
-        limits = {"timeout": given.seconds * _SWEEP_SHARE, "max_concurrent_trials": 1}
-        ran = swept(
-            folder,
-            {
-                "data": {"path": "train.csv", "target": given.target, "task": given.task},
-                "split": {"path": "test.csv"},
-                "sweep": {
-                    "search_space": "auto",
-                    "objective": {"primary_metric": given.metric},
-                    "limits": limits,
-                },
-            },
-        )
-        layout = ran.workspace.layout
-        rows, test, schema = (
-            layout.asset(Asset(kind=each, id=ran.data.id)) for each in ("train", "holdout", "schema")
-        )
-
-        def error(model: Path) -> float:
-            return given.error(folder, predict(model, test, json.loads(schema.read_bytes())))
-
-        def fitted(model: str, output: Path) -> float:
-            flags = {
-                "data": rows,
-                "schema": schema,
-                "target": given.target,
-                "task": given.task,
-                "output": output,
-                "model": model,
-            }
-            sys.argv[1:], began = [f"--{name}={value}" for name, value in flags.items()], time.process_time()
-            with redirect_stdout(io.StringIO()):
-                train("sklearn", None)
-            return time.process_time() - began
-
-        best = layout.asset(
-            Asset(kind="model", id=choose_challenger(ran.data, ran.training, ran.sweep).source)
-        )
-        # The first fit pays for imports.
-        _, plain, seconds = (
-            fitted(model, folder / model) for model in ("linear", "gradient_boosting", "auto")
-        )
-        return Result(error(best), ran.cpu_seconds), Result(error(folder / "auto"), seconds), seconds / plain
 
 
 def main() -> int:
