@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import httpx
@@ -15,8 +16,6 @@ from retrainer.core.result import RunResult
 from retrainer.core.system.cpython_private import all_loggers
 from retrainer.deployments.servers.external import check_server
 from retrainer.deployments.servers.temporary import temporary_server
-from retrainer.flows import retrain
-from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
 
 
 def run_once(
@@ -27,15 +26,27 @@ def run_once(
     force: bool,
     workspace: str | None,
     accept_rows: str = "",
+    warm_up: Callable[[], object] = tuple,
 ) -> RunResult:
-    with from_a_command(home):
+    """`warm_up` starts what jobs will need, in the environment that the flow will have."""
+
+    def meanwhile() -> None:
+        warm_up()
+        import_module("retrainer.flows")
+
+    with from_a_command(home, meanwhile):
+        from retrainer.flows import retrain
+
         return retrain(str(spec), list(overrides), force, workspace, accept_rows)
 
 
 @contextmanager
-def from_a_command(home: Path) -> Iterator[None]:
+def from_a_command(home: Path, meanwhile: Callable[[], object] = tuple) -> Iterator[None]:
     """Gives the flows that are called inside the block a server, and keeps Prefect off the terminal."""
-    with _quiet_console(), _server(home):
+    with _server(home, meanwhile), _quiet_console():
+        # Only now, since the server need not wait for the tasks to be imported.
+        from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
+
         try:
             yield
         except httpx.HTTPError as error:
@@ -50,7 +61,7 @@ def from_a_command(home: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _server(home: Path) -> Iterator[None]:
+def _server(home: Path, meanwhile: Callable[[], object]) -> Iterator[None]:
     url = get_current_settings().api.url
     if not url and os.name != "posix":
         # Ours hands its socket to a child, which Windows cannot. Prefect starts its own.
@@ -58,10 +69,11 @@ def _server(home: Path) -> Iterator[None]:
             yield
         return
     if not url:
-        with temporary_server(home):
+        with temporary_server(home, meanwhile):
             yield
         return
     check_server("Start it, or unset PREFECT_API_URL to use a temporary one.")
+    meanwhile()
     yield
 
 

@@ -1,7 +1,9 @@
 """Step: check the spec and open the workspace."""
 
 from retrainer.core.checks.preflight import check_spec
+from retrainer.core.checks.spec_names import claim_name, name_clash
 from retrainer.core.data.pinned_files import SettledFiles, pin_files
+from retrainer.core.events import Note, emit
 from retrainer.core.formatting import describe_connection
 from retrainer.core.records import Connection
 from retrainer.core.spec import Spec
@@ -29,6 +31,9 @@ def connect(spec: Spec, settled: SettledFiles | None = None) -> Connection:
     """
     check_spec(spec, pin_files(spec, settled))
     connection = workspace_of(connection_for(spec)).connect(spec)
+    if clash := name_clash(spec):
+        emit(Note(clash))
+    claim_name(spec)
     return connection.model_copy(update={"resumption": start_or_resume(spec)})
 
 

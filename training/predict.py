@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -89,8 +90,10 @@ def main() -> None:
         cells = read_as_text(args.data, [target, *slices])
         if slices:
             cells[slices].to_csv(args.output / SLICES_FILE, index=False)
+        if not args.holdout.get("importance", True):
+            return
         try:
-            found = importance(scorer.table, rows, cells[target], args.holdout["task"])
+            found = importance(partial(scorer.table, labels=False), rows, cells[target], args.holdout["task"])
         except Exception as error:
             # A model may refuse rows that cannot occur. Its predictions still stand.
             print(f"Feature importance could not be measured: {error}")

@@ -8,7 +8,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -44,7 +44,8 @@ class Server:
     def is_running(self) -> bool:
         return self._process is not None and self._process.exit_code is None
 
-    def start(self) -> None:
+    def start(self, meanwhile: Callable[[], object] = tuple) -> None:
+        """`meanwhile` is work of the caller's for the seconds that the server takes."""
         self.folder.mkdir(parents=True, exist_ok=True)
         unfinished = self.folder / "retrainer-first-start"
         log = self.folder / ("retrainer-server.log" if self._kind == "temporary" else "retrainer-serve.log")
@@ -63,6 +64,7 @@ class Server:
                 if self._process:
                     self._process.kill()
                 self._process = process = ChildProcess(argv, self._env, log, [descriptor])
+            meanwhile()
             self._await_health(process)
             unfinished.unlink(missing_ok=True)
 

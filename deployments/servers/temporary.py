@@ -2,7 +2,7 @@
 
 import secrets
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from retrainer.deployments.servers.prefect_server import Server, bypassing_proxi
 
 
 @contextmanager
-def temporary_server(home: Path) -> Iterator[None]:
-    """Run history goes to `home/prefect`, or to PREFECT_HOME when that is set."""
+def temporary_server(home: Path, meanwhile: Callable[[], object] = tuple) -> Iterator[None]:
+    """Run history goes to `home/prefect`, or to PREFECT_HOME if set. `meanwhile` runs as it starts."""
     login = f"retrainer:{secrets.token_urlsafe()}"
     settings = {
         "PREFECT_SERVER_API_AUTH_STRING": login,
@@ -22,11 +22,12 @@ def temporary_server(home: Path) -> Iterator[None]:
         "PREFECT_SERVER_UI_ENABLED": "false",
     }
     with ExitStack() as stack:
+        stack.enter_context(bypassing_proxies())
         # Closed here once the server has it, so that a dead server refuses connections.
         with socket.create_server(("127.0.0.1", 0)) as listener:
             server = Server("temporary", home, listener, settings)
             stack.callback(server.stop)
-            server.start()
+            server.start(meanwhile)
         client: dict[Any, object] = {PREFECT_API_URL: f"{server.url}/api", PREFECT_API_AUTH_STRING: login}
-        with bypassing_proxies(), temporary_settings({**client, PREFECT_UI_ENABLED: False}):
+        with temporary_settings({**client, PREFECT_UI_ENABLED: False}):
             yield

@@ -6,6 +6,14 @@ from contextlib import contextmanager
 
 from retrainer.training.common.errors import InputError
 
+# SQLite takes an empty file for a database with no tables.
+_DAMAGED_DATABASE = (
+    "disk I/O error",
+    "file is not a database",
+    "image is malformed",
+    "no such table: model_versions",
+)
+
 
 class RetrainerError(Exception):
     """An expected failure, and the base of all others. By itself it means that a job or a service failed.
@@ -75,6 +83,10 @@ class BuildError(RetrainerError):
     """An environment's packages could not be installed."""
 
 
+class DamagedFileError(RetrainerError):
+    """A file of the state folder is missing, or is not as it was written."""
+
+
 class ChampionChangedError(TransientError):
     """Another run registered a version since the verdict was reached."""
 
@@ -101,10 +113,11 @@ def explain(error: BaseException) -> RetrainerError | None:
             return disk_full()
         if "database is locked" in text:
             return TransientError("The tracking database is locked by another program.", "Run this again.")
-        if any(sign in text for sign in ("disk I/O error", "file is not a database", "image is malformed")):
+        if any(sign in text for sign in _DAMAGED_DATABASE):
             return RetrainerError(
                 f"The tracking database cannot be used: {text.splitlines()[0][:200]}",
-                "Check the disk's free space and health. Restore mlflow.db from a backup if it is damaged.",
+                "Check the disk's free space and health. If mlflow.db is damaged, restore it from a backup, "
+                "or move it away and run: retrainer model restore",
             )
     if isinstance(error, OSError) and error.filename:
         return RetrainerError(f"{error.strerror}: {error.filename}", "Check the path and its permissions.")

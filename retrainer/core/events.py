@@ -50,6 +50,10 @@ def emit(event: Event) -> None:
         listener(event)
 
 
+def is_heard() -> bool:
+    return bool(_listeners.get())
+
+
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     token = _listeners.set((*_listeners.get(), listener))

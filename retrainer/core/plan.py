@@ -9,6 +9,7 @@ from retrainer.core.checks.data import check_data
 from retrainer.core.checks.features import features_request
 from retrainer.core.checks.leaks import leaks_left_behind
 from retrainer.core.checks.preflight import check_against_data, check_files
+from retrainer.core.checks.spec_names import name_clash
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.deploying.planning import StandingCost, endpoint_steps, quota_notes, standing_cost
 from retrainer.core.errors import UsageError
@@ -90,6 +91,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     champion = versions[-1] if versions else None
     data = resources.preview_data(spec, champion)
     notes = [*compute.notes, *workspace.beyond_limits(spec, compute), *quota_notes(workspace, spec)]
+    notes += filter(None, [name_clash(spec)])
     if data:
         data = with_stakes(spec, data, champion)
         notes += [*check_data(spec, data, versions), *check_against_data(spec, data)]

@@ -110,7 +110,7 @@ class Jobs(Protocol):
         """The newest job of that step that was not cancelled, nor named with the prefix `other_than`."""
 
     def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
-        """A job's or trial's log from `offset`, and the next offset. A negative one counts from the end."""
+        """A page of a job's or trial's log, and the next offset. A negative offset counts from the end."""
 
     def cancel(self, name: str) -> None:
         """Stop a job and all that it started, and wait for that. Harmless on a finished job."""
@@ -200,6 +200,9 @@ class Workspace(Protocol):
 
         The result opens this same workspace, whatever becomes of the settings that led to it.
         """
+
+    def warm_up(self) -> None:
+        """A job is likely soon. Start, without waiting, whatever lets it begin sooner and costs no money."""
 
     def request_for(self, file: Submission) -> JobRequest:
         """Make the workspace ready for a job file, and store what its job needs. Starts nothing."""

@@ -80,18 +80,3 @@ def cache_installed_packages() -> None:
     from mlflow.utils.requirements_utils import warn_dependency_requirement_mismatches
 
     warn_dependency_requirement_mismatches(["numpy"])
-
-
-def parse_dataframe(document: Any, orient: str) -> Any:
-    """Reads a request's `dataframe_split` or `dataframe_records`, as MLflow's scoring server does."""
-    # The bodies are documented, but only that server reads them, and it takes no Azure body.
-    from mlflow.utils.proto_json_utils import dataframe_from_parsed_json
-
-    return dataframe_from_parsed_json(document, orient)
-
-
-def parse_tensors(inputs: Any) -> Any:
-    """Reads a request's `inputs` or `instances`, as MLflow's scoring server does."""
-    from mlflow.utils.proto_json_utils import parse_tf_serving_input
-
-    return parse_tf_serving_input({"inputs": inputs})

@@ -27,8 +27,10 @@ def spelling(cell: str) -> str:
 
 def positions(rows: Iterable[bytes]) -> npt.NDArray[np.float64]:
     """A number in [0, 1) for each row, given as its cells' spellings joined by commas."""
-    digests = b"".join([b"\0\0" + hashlib.sha256(row).digest()[:6] for row in rows])
-    return np.frombuffer(digests, ">u8").astype(np.float64) / 2**48
+    digests = b"".join([hashlib.sha256(row).digest() for row in rows])
+    # The first six bytes of each.
+    firsts: npt.NDArray[np.uint64] = np.frombuffer(digests, ">u8")[::4] >> np.uint64(16)
+    return firsts.astype(np.float64) / 2**48
 
 
 def row_positions(frame: pd.DataFrame, columns: Sequence[str]) -> npt.NDArray[np.float64]:

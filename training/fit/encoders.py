@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import clone
-from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
-    OneHotEncoder,
-    OrdinalEncoder,
     QuantileTransformer,
     SplineTransformer,
     StandardScaler,
@@ -30,14 +27,19 @@ def positions(kinds: Sequence[str]) -> tuple[list[int], list[int]]:
 
 
 def native_categories(numbers: list[int], categories: list[int]) -> Any:
-    ordinal = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=float("nan"))
-    return ColumnTransformer([("categories", ordinal, categories), ("numbers", "passthrough", numbers)])
+    ordinal = portable("encoders").Ordinal(handle_unknown="use_encoded_value", unknown_value=float("nan"))
+    return portable("encoders").Columns(
+        [("categories", ordinal, categories), ("numbers", "passthrough", numbers)]
+    )
 
 
 def one_hot(kinds: Sequence[str], *, scale: bool, knots: int = 0, ranks: bool = False) -> Any:
     """`knots` adds splines of each number. `ranks` adds its rank, which no outlier can stretch."""
     numbers, categories = positions(kinds)
-    fill, indicators = _filling(flags=True), OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    fill, indicators = (
+        _filling(flags=True),
+        portable("encoders").OneHot(handle_unknown="ignore", sparse_output=False),
+    )
     parts = [
         ("categories", indicators, categories),
         ("numbers", make_pipeline(fill, StandardScaler()) if scale else fill, numbers),
@@ -51,14 +53,18 @@ def one_hot(kinds: Sequence[str], *, scale: bool, knots: int = 0, ranks: bool = 
     if ranks:
         parts[1] = ("numbers", portable("network").ScaledNumbers(ramps=False), numbers)
         parts.append(("ranks", make_pipeline(*ranked, StandardScaler()), numbers))
-    return ColumnTransformer(parts)
+    return portable("encoders").Columns(parts)
 
 
 def with_sparse_terms(encoder: Any, kinds: Sequence[str]) -> Any:
     """For a linear model, whose penalty copes with a column for every category and every word."""
     if many := _places(kinds, "many"):
         encoder.transformers.append(
-            ("many", OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_INDICATORS), many)
+            (
+                "many",
+                portable("encoders").OneHot(handle_unknown="ignore", max_categories=_MOST_INDICATORS),
+                many,
+            )
         )
     for place in _places(kinds, "free_text"):
         encoder.transformers.append((f"text{place}", portable("text").TermWeights(_TERM_SCALE), place))

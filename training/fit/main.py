@@ -158,7 +158,7 @@ def train(name: TrainerName, description: str | None) -> None:
         everyone = team.gather(usage)
         log.conclude(fitted.scores | {key: max(each[key] for each in everyone) for key in usage})
         if fitted.model is None:
-            outdone = "An earlier trial has scored as well or better, so this one saves no model."
+            outdone = "Only the best trial needs a model, so none is saved now."
             print("No ensemble beats the best trial, so none is saved." if options.answers else outdone)
             return
         if team.leads:

@@ -7,8 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
-from sklearn.preprocessing import OrdinalEncoder
 
 from ..fit.learner import Examples, Learner, Method
 from ..fit.process_group import ProcessGroup
@@ -76,7 +74,7 @@ def epoch_order(rows: int, seed: int, epoch: int) -> Any:
 
 
 def _encoder(numbers: list[int], categories: list[int]) -> Any:
-    codes = OrdinalEncoder(
+    codes = portable("encoders").Ordinal(
         handle_unknown="use_encoded_value",
         unknown_value=-1,
         min_frequency=3,
@@ -84,4 +82,4 @@ def _encoder(numbers: list[int], categories: list[int]) -> Any:
         dtype=np.float32,
     )
     scaled = portable("network").ScaledNumbers()
-    return ColumnTransformer([("categories", codes, categories), ("numbers", scaled, numbers)])
+    return portable("encoders").Columns([("categories", codes, categories), ("numbers", scaled, numbers)])

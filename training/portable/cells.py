@@ -21,6 +21,8 @@ from .markers import MARKERS
 
 # Among a DataFrame's attrs: its times are in UTC if the training data's had a zone, so none needs a warning.
 AS_TRAINED = "times_as_trained"
+# Up to this many, looking for repeated values takes longer than reading each.
+FEW_ROWS = 8
 # All that pandas.read_csv blanks, so that a row scores the same however it was read.
 _BLANKS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"})
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0: None}
@@ -49,6 +51,9 @@ def with_fields(rows: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
 
 def distinct(column: pd.Series[Any]) -> tuple[Any, Any]:
     """As `pandas.factorize`, with lists and objects as JSON. A blank has the code -1."""
+    if len(column) <= FEW_ROWS and column.dtype == object:
+        blank = pd.isna(few := column.to_numpy())
+        return np.where(blank, -1, np.cumsum(~blank) - 1), [*map(nested_as_json, few[~blank])]
     cells = widened(column).astype(object)
     try:
         return pd.factorize(cells)
@@ -58,7 +63,7 @@ def distinct(column: pd.Series[Any]) -> tuple[Any, Any]:
 
 def widened(column: pd.Series[Any]) -> pd.Series[Any]:
     """A 32-bit 0.1 is read from a file as 0.1, and not as 0.10000000149."""
-    if str(column.dtype).lower() in ("float32", "float[pyarrow]"):
+    if column.dtype.kind == "f" and str(column.dtype).lower() in ("float32", "float[pyarrow]"):
         narrow = column.to_numpy(dtype=np.float32, na_value=np.nan)
         return pd.Series(narrow.astype(str).astype(np.float64), column.index, name=column.name)
     return column

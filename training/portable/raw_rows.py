@@ -83,16 +83,18 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 cleaned.append(
                     self._numbers(name, column) if kind == "number" else self._categories(column, kind)
                 )
-        return pd.DataFrame(dict(enumerate(cleaned)))
+        return pd.DataFrame(dict(enumerate(cleaned)), copy=False)
 
     def _picked(self, X: Any) -> Iterator[tuple[str, str, pd.Series[Any]]]:
         """Each of the model's columns with its kind and its cells."""
         rows = with_fields(self._named(X), self.columns)
-        by_folded = {_folded(name): name for name in rows.columns}
-        if missing := [name for name in self.columns if _folded(name) not in by_folded]:
+        present = set(rows.columns)
+        exact = present >= self.columns.keys()
+        by_folded = {} if exact else {_folded(name): name for name in rows.columns}
+        if missing := [name for name in self.columns if not exact and _folded(name) not in by_folded]:
             raise ValueError(f"The model needs columns that the rows lack: {missing}")
         for name, kind in self.columns.items():
-            column = rows[name if name in rows.columns else by_folded[_folded(name)]]
+            column = rows[name if name in present else by_folded[_folded(name)]]
             if (zoned := (self.zones or {}).get(name)) is not None and not rows.attrs.get(AS_TRAINED):
                 moments = (parse_date(text_of(value)) for value in distinct(column)[1][:_ZONES_SEEN])
                 if any(each and each.zoned != zoned for each in moments):
@@ -132,7 +134,8 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             numbers = widened(column).to_numpy(dtype=np.float64, na_value=np.nan)
         else:
             numbers = self._parsed(column, partial(_number, decimal=decimal), "numbers", 1)[:, 0]
-        marked = np.isin(numbers, [_number(marker, ".") or [math.nan] for marker in self.blanks])
+        markers = [_number(marker, ".") or [math.nan] for marker in self.blanks]
+        marked = np.isin(numbers, markers) if markers else False
         return np.where(marked | ~(np.abs(numbers) <= _LARGEST), np.nan, numbers)
 
     def _parsed(

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.linear_model import Ridge
-from sklearn.preprocessing import OneHotEncoder
 
+from .encoders import OneHot
 from .text import TermWeights, shortened
 
 
@@ -91,7 +91,7 @@ class TargetMeans(_OutOfFold):
     folds = 10
 
     def _terms(self) -> Any:
-        return OneHotEncoder(handle_unknown="ignore")
+        return OneHot(handle_unknown="ignore")
 
     def _model(self) -> Any:
         return _ShrunkMeans()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ..common.cells import folded
 from ..dataset.split_hash import positions, spelling
-from ..reader.arrays import Cells, mapped, matching
+from ..reader.arrays import Cells, Texts, mapped, matching
 
 # Numbers, dates and codes that `canonical` would only put in lower case.
 _ALREADY_CANONICAL = (
@@ -25,11 +25,18 @@ def batch_positions(batch: Mapping[str, Cells], columns: Sequence[str]) -> npt.N
     """The same as `splitting.row_positions`."""
     parts = []
     for name in sorted(columns, key=folded):
-        values = pc.ascii_lower(batch[name].values)
-        quick = pa.array(matching(values, _ALREADY_CANONICAL))
-        slow = mapped(values, spelling, unless=_ALREADY_CANONICAL)
-        spelled = pc.if_else(quick, pc.binary_join_element_wise('"', values, '"', ""), slow)
-        parts.append(spelled.take(batch[name].codes))
+        values, codes = batch[name]
+        if len(codes) < len(values):
+            values, codes = values.take(codes), np.arange(len(codes), dtype=np.int32)
+        values = pc.ascii_lower(values)
+        spelled, slow = (
+            pc.binary_join_element_wise('"', values, '"', ""),
+            ~matching(values, _ALREADY_CANONICAL),
+        )
+        if slow.any():
+            others = pa.array(map(spelling, values.filter(slow).to_pylist()), pa.string())
+            spelled = pc.replace_with_mask(spelled, pa.array(slow), others)
+        parts.append(spelled.take(codes))
     return positions(pc.binary_join_element_wise(*parts, ",").cast(pa.binary()).to_pylist())
 
 
@@ -39,11 +46,22 @@ def write_header(file: IO[bytes], names: Sequence[str]) -> None:
 
 def write_rows(file: IO[bytes], columns: Sequence[Cells]) -> None:
     """As UTF-8 CSV. Arrow's own writer would quote every cell, which simple scripts trip over."""
-    # A row's only cell is quoted even when blank, or it would be an empty line.
-    bare = r'[^",\n]*' if len(columns) > 1 else r'[^",\n]+'
-    quoted = [mapped(values, _quoted, unless=bare).take(codes) for values, codes in columns]
-    if lines := pc.binary_join_element_wise(*quoted, ",").cast(pa.binary()).to_pylist():
-        file.write(b"\n".join(lines) + b"\n")
+    quoted = [_as_cells(values, alone=len(columns) == 1).take(codes) for values, codes in columns]
+    if len(lines := pc.binary_join_element_wise(*quoted, ",")):
+        file.write(_joined(lines, "\n"))
+        file.write(b"\n")
+
+
+def _as_cells(values: Texts, *, alone: bool) -> Texts:
+    if alone:
+        # A row's only cell is quoted even when blank, or it would be an empty line.
+        return mapped(values, _quoted, unless=r'[^",\n]+')
+    text = _joined(values, "").to_pybytes()
+    return mapped(values, _quoted, unless=r'[^",\n]*') if any(mark in text for mark in b'",\n') else values
+
+
+def _joined(values: Texts, separator: str) -> Any:
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(values)], values), separator)[0].as_buffer()
 
 
 def _quoted(cell: str) -> str:

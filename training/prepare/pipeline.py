@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, get_args
 
@@ -29,6 +29,7 @@ from ..dataset.target import Labels, Task
 from ..dataset.weights import check_some_weight, weights_of
 from ..reader.arrays import quantities
 from ..reader.parts import Source
+from ..reader.rows import read_ahead
 from ..reader.table import Batch, Table, column_names, open_table
 from .part_writer import batch_positions, write_header, write_rows
 from .split_assignment import SplitAssignment, Splitter
@@ -116,7 +117,7 @@ def prepare(
         splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
         parts = _Parts(stack, output, table, roles, by_file=holdout is not None)
         auditor = SplitAuditor(table.columns, roles.identity)
-        for batch in examination.labelled():
+        for batch in stack.enter_context(closing(read_ahead(examination.labelled()))):
             parts.add(batch, sides := splitter.sides(batch))
             if not roles.time and not holdout:
                 auditor.add(batch.cells, sides.held)

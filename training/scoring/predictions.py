@@ -25,9 +25,12 @@ def one_for_each_row(answers: Any, rows: int) -> Any:
     return answers.reshape(-1)
 
 
-def predictions_of(model: Any, rows: Any, *, probabilities: bool = True) -> pd.DataFrame:
-    table = {PREDICTION: one_for_each_row(np.asarray(model.predict(rows)), len(rows))}
-    if probabilities and gives_probabilities(model):
+def predictions_of(model: Any, rows: Any, *, probabilities: bool = True, labels: bool = True) -> pd.DataFrame:
+    """Without `labels`, a model that gives probabilities is asked only once."""
+    table, rates = {}, probabilities and gives_probabilities(model)
+    if labels or not rates:
+        table[PREDICTION] = one_for_each_row(np.asarray(model.predict(rows)), len(rows))
+    if rates:
         rated = np.asarray(model.predict_proba(rows))
         table.update({f"{PROBABILITY}{label}": rated[:, i] for i, label in enumerate(model.classes_)})
     return pd.DataFrame(table)

@@ -8,12 +8,12 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import mlflow.pyfunc
 import pandas as pd
 
 from ..common.cells import folded
 from ..common.errors import InputError, listed
 from ..portable.cells import AS_TRAINED
+from .model_loading import load_model
 from .predictions import gives_probabilities, predictions_of
 from .script_model import ScriptModel, is_estimator
 
@@ -23,11 +23,9 @@ CHUNK_CELLS = 400_000
 class Scorer:
     def __init__(self, folder: Path, schema: dict[str, Any]) -> None:
         """`schema` holds the `features` that the model was offered, and which were `text` or `verbatim`."""
-        pyfunc = mlflow.pyfunc.load_model(str(folder))
-        raw = _raw_model(pyfunc, folder)
+        pyfunc, raw = load_model(folder)
         self.schema, self.native = schema, raw if is_estimator(raw) else None
-        bundled = {"task", "target", "columns"} <= set(getattr(pyfunc.metadata, "metadata", None) or ())
-        self.script = None if bundled and self.native is not None else ScriptModel(pyfunc, raw, schema)
+        self.script = None if pyfunc is None else ScriptModel(pyfunc, raw, schema)
         self.columns = self.script.columns if self.script else [str(name) for name in raw.feature_names_in_]
         self.verbatim = set(schema.get("verbatim", ()))
         self.text = set(schema["text"]) - self.verbatim
@@ -45,11 +43,14 @@ class Scorer:
     def gives_probabilities(self) -> bool:
         return gives_probabilities(self.native) or bool(self.script and self.script.is_coded)
 
-    def table(self, rows: pd.DataFrame, *, probabilities: bool = True) -> pd.DataFrame:
+    def table(self, rows: pd.DataFrame, *, probabilities: bool = True, labels: bool = True) -> pd.DataFrame:
+        """Without `labels`, the predictions may be left out if there are probabilities."""
         if self.script:
             return self.script.table(rows, probabilities=probabilities)
-        rows.attrs[AS_TRAINED] = True
-        return predictions_of(self.native, rows, probabilities=probabilities)
+        if self.schema.get("zones", True):
+            # Only then, since pandas copies attrs for each column that is taken.
+            rows.attrs[AS_TRAINED] = True
+        return predictions_of(self.native, rows, probabilities=probabilities, labels=labels)
 
     def read(self, data: Path) -> pd.DataFrame:
         """The model's columns of a clean CSV file."""
@@ -78,17 +79,6 @@ class Scorer:
             "float_precision": "round_trip",
         }
         return list(found.values()), len(header), options
-
-
-def _raw_model(pyfunc: Any, folder: Path) -> Any:
-    """The library's own object inside MLflow's. None for a PythonModel."""
-    if not hasattr(pyfunc, "get_raw_model"):
-        # An older MLflow.
-        return mlflow.sklearn.load_model(str(folder)) if "sklearn" in pyfunc.metadata.flavors else None
-    try:
-        return pyfunc.get_raw_model()
-    except NotImplementedError:
-        return None
 
 
 def _match(wanted: list[str], present: list[str]) -> dict[str, str]:

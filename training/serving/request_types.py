@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,12 @@ import pandas as pd
 
 from ..common.cells import BOOLEANS, canonical, is_boolean, tidied
 from ..common.errors import InputError, listed
-from ..portable.cells import nested_as_json, seconds_in, with_fields, zone_warning
+from ..portable.cells import FEW_ROWS, nested_as_json, seconds_in, with_fields, zone_warning
 from ..portable.dates import moment_of, parse_date
 from ..scoring.scorer import Scorer
 from .request_parsing import Body
+
+_INFINITE = (math.inf, -math.inf)
 
 
 def typed_rows(scorer: Scorer, body: Body) -> tuple[pd.DataFrame, list[str]]:
@@ -27,17 +30,18 @@ def typed_rows(scorer: Scorer, body: Body) -> tuple[pd.DataFrame, list[str]]:
     if isinstance(rows.columns, pd.RangeIndex) and len(names) == len(scorer.columns):
         names = scorer.columns
     found = scorer.find(names)
-    if twice := [name for name in found if names.count(name) > 1]:
+    places, counts = {name: place for place, name in enumerate(names)}, Counter(names)
+    if twice := [name for name in found if counts[name] > 1]:
         raise InputError(f"These columns are given more than once: {listed(twice)}.")
     if absent := [name for name in found if name in body.patchy]:
         raise InputError(
             f"Some rows lack columns that the model needs: {listed(absent)}.", "Send null for a blank."
         )
-    typed, notes = {}, []
+    typed, notes, table = {}, [], rows.to_numpy()
     for name, given in zip(scorer.columns, found):
-        cells = rows.iloc[:, names.index(given)]
+        cells = table[:, places[given]]
         if name in schema.get("lists", ()):
-            cells = cells.map(nested_as_json)
+            cells = _objects(map(nested_as_json, cells))
         if name in schema.get("clocks", ()):
             zones: set[bool] = set()
             order = schema["conventions"].get(name) or schema["date_order"]
@@ -49,19 +53,33 @@ def typed_rows(scorer: Scorer, body: Body) -> tuple[pd.DataFrame, list[str]]:
         elif name in scorer.booleans:
             typed[name] = _converted(cells, given, partial(_boolean, given)).tolist()
         else:
-            plain = cells.dtype.kind in "iufb"
-            typed[name] = cells.to_numpy() if plain else _converted(cells, given, _quantity).tolist()
-    return pd.DataFrame(typed), notes
+            plain = {*map(type, cells)} <= {int, float}
+            typed[name] = (cells if plain else _converted(cells, given, _quantity)).tolist()
+            # As in a file that is scored.
+            if schema.get("types", {}).get(name) == "number" and any(map(_is_no_number, typed[name])):
+                typed[name] = [math.nan if _is_no_number(cell) else cell for cell in typed[name]]
+                notes.append(
+                    f"Column {name!r} should hold numbers, so true, false and Infinity count as blank."
+                )
+    return pd.DataFrame(typed, copy=False), notes
 
 
-def _converted(cells: pd.Series[Any], name: str, convert: Callable[[Any], Any]) -> Any:
-    if pd.api.types.infer_dtype(cells) == "string":
+def _objects(cells: Iterable[Any]) -> Any:
+    return np.array([*cells], dtype=object)
+
+
+def _is_no_number(cell: Any) -> bool:
+    return cell is True or cell is False or cell in _INFINITE
+
+
+def _converted(cells: Any, name: str, convert: Callable[[Any], Any]) -> Any:
+    if len(cells) > FEW_ROWS and pd.api.types.infer_dtype(cells) == "string":
         # Each distinct value once. A blank has the code -1.
         codes, distinct = pd.factorize(cells)
-        return np.array([*map(convert, distinct), math.nan], dtype=object)[codes]
+        return _objects([*map(convert, distinct), math.nan])[codes]
     if any(isinstance(cell, (list, dict, np.ndarray)) for cell in cells):
         raise InputError(f"Column {name!r} holds a list or an object where a value belongs.")
-    return np.array([*map(convert, cells)], dtype=object)
+    return _objects(map(convert, cells))
 
 
 def _date(order: str | None, clock: str, zones: set[bool], cell: Any) -> Any:

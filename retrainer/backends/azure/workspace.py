@@ -94,6 +94,9 @@ class AzureWorkspace:
         found = {key: getattr(login, key) for key in ("subscription_id", "resource_group", "workspace_name")}
         return self._connection.model_copy(update={"azure": self._connection.azure.model_copy(update=found)})
 
+    def warm_up(self) -> None:
+        """A job starts cold on its node."""
+
     def request_for(self, file: Submission) -> JobRequest:
         if file.job and (found := obstacles(file.job)):
             raise UsageError("\n".join(found))

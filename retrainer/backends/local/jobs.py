@@ -4,21 +4,26 @@ import json
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from retrainer.backends.local.compute import cores
 from retrainer.backends.local.forkserver.client import with_mlflow
 from retrainer.backends.local.mlflow_store.tracker import Tracker
+from retrainer.backends.local.state.checksums import require_whole, unseal
+from retrainer.backends.local.state.integrity import RUN_AGAIN, has_lost_outputs, require_asset
 from retrainer.backends.local.state.job_folder import SUPERVISOR_LOG, JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held, locked
 from retrainer.backends.local.supervision import launcher
 from retrainer.backends.local.supervision.processes import stop_orphans
 from retrainer.backends.local.supervision.torchrun import process_count
-from retrainer.core.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
+from retrainer.core.jobs.logs import LOG_PAGE_BYTES, whole_lines
 from retrainer.core.records import Failure, Job, JobRequest, JobState, Step
 from retrainer.core.system.atomic_files import sync_folder, write_atomically
+from retrainer.core.system.damage import note_once
 
 CANCEL_SECONDS = 60
 
@@ -32,6 +37,9 @@ class LocalJobs:
 
     def create(self, name: str, request: JobRequest) -> bool:
         self._layout.jobs.mkdir(parents=True, exist_ok=True)
+        for asset in request.assets.values():
+            require_asset(self._layout, asset)
+        self._clear_away(JobFolder(self._layout.jobs / name))
         with self._layout.staged() as staged:
             folder = JobFolder(staged)
             folder.request_file.write_text(request.model_dump_json(indent=2), encoding="utf-8")
@@ -46,14 +54,35 @@ class LocalJobs:
                 raise TransientError(f"Job {name} could not be started.", "Run this again.", output[-2000:])
         return code == 0
 
+    def _clear_away(self, folder: JobFolder) -> None:
+        """A job whose request cannot be read is as good as deleted, but its folder still holds the name."""
+        if folder.path.exists():
+            with locked(self._layout.lock("tags")), self._layout.staged() as discarded:
+                if not is_held(folder.supervisor_lock) and self._read(folder.path.name) is None:
+                    with suppress(FileNotFoundError):
+                        folder.path.rename(discarded / "job")
+        if not folder.path.exists():
+            unseal(self._layout, folder.path)
+
     def get(self, name: str) -> Job | None:
+        if (job := self._read(name)) is None or job.status != "completed" or job.expired:
+            return job
+        return job.model_copy(update={"expired": has_lost_outputs(self._layout, job)})
+
+    def _read(self, name: str) -> Job | None:
         path = self._layout.job(name)
-        if path is None or not JobFolder(path).request_file.exists():
+        # A trial has a folder too.
+        if path is None or path.parent != self._layout.jobs or not path.is_dir():
             return None
         folder = JobFolder(path)
+        try:
+            request = folder.request()
+        except DamagedFileError as error:
+            note_once(error.summary)
+            return None
         # The lock first: a supervisor writes its last state before it lets go.
         supervised = is_held(folder.supervisor_lock)
-        state, request = folder.state(), folder.request()
+        state = folder.state()
         if not state.finished and not supervised:
             state = _abandoned(state, folder)
         return Job(
@@ -70,7 +99,9 @@ class LocalJobs:
         )
 
     def list(self, pipeline: str | None = None, *, timed: bool = False) -> list[Job]:
-        found = (self.get(path.name) for path in self._layout.jobs.glob(f"{pipeline}-*" if pipeline else "*"))
+        found = (
+            self._read(path.name) for path in self._layout.jobs.glob(f"{pipeline}-*" if pipeline else "*")
+        )
         jobs = [job for job in found if job and pipeline in (None, job.pipeline)]
         return sorted(jobs, key=lambda job: job.created)
 
@@ -80,7 +111,7 @@ class LocalJobs:
             for path in self._layout.jobs.glob(f"{pipeline}-{step}-*")
             if not path.name.startswith(other_than) and JobFolder(path).request_file.exists()
         ]
-        found = (self.get(each.path.name) for each in sorted(folders, key=JobFolder.created, reverse=True))
+        found = (self._read(each.path.name) for each in sorted(folders, key=JobFolder.created, reverse=True))
         same = (job for job in found if job and (job.pipeline, job.step) == (pipeline, step))
         return next((job for job in same if job.status != "cancelled"), None)
 
@@ -90,15 +121,13 @@ class LocalJobs:
             return "", 0
         with log.open("rb") as file:
             start = file.seek(max(0, log.stat().st_size + offset) if offset < 0 else offset)
-            raw = file.read()
-        # Leave a line that is still being written for the next call.
-        if is_held(self._folder(name).process_lock):
-            raw = raw[: max(raw.rfind(b"\n"), raw.rfind(b"\r")) + 1]
+            raw = file.read(LOG_PAGE_BYTES)
+        raw = whole_lines(raw, growing=is_held(self._folder(name).process_lock))
         return raw.decode(errors="replace"), start + len(raw)
 
     def cancel(self, name: str) -> None:
         folder = self._folder(name)
-        if not folder.request_file.exists():
+        if folder.path.parent != self._layout.jobs:
             raise UsageError(f"{name} is a trial.", f"Cancel its sweep, {name.rpartition('_')[0]}.")
         if folder.state().finished:
             return
@@ -147,7 +176,8 @@ class LocalJobs:
         }
 
     def download(self, name: str, output: str, folder: Path) -> None:
-        shutil.copytree(self._folder(name).outputs / output, folder, dirs_exist_ok=True)
+        require_whole(self._layout, source := self._folder(name).outputs / output, RUN_AGAIN)
+        shutil.copytree(source, folder, dirs_exist_ok=True)
 
     def _folder(self, name: str) -> JobFolder:
         path = self._layout.job(name)

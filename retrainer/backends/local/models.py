@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from retrainer.backends.local.forkserver.client import with_mlflow
 from retrainer.backends.local.mlflow_store.database import open_client, path_of
 from retrainer.backends.local.mlflow_store.registry_sql import Entry, entries, tags_of_all_versions
+from retrainer.backends.local.state.integrity import require_asset
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
 from retrainer.backends.local.state.model_folder import (
@@ -20,7 +21,7 @@ from retrainer.backends.local.state.model_folder import (
     lost_among,
     model_folders,
 )
-from retrainer.core.errors import ChampionChangedError, RetrainerError, UsageError
+from retrainer.core.errors import ChampionChangedError, DamagedFileError, RetrainerError, UsageError
 from retrainer.core.formatting import counted
 from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
 from retrainer.core.registry.lineage_tags import ENTRY_TAG, SOURCE_TAG, lineage_tags, version_description
@@ -104,6 +105,11 @@ class LocalModels:
                     Registration(version=known.version, created=known.created) if known else Registration()
                 )
 
+    def folders(self, name: str) -> list[ModelFolder]:
+        """Where the registry says that its versions are, whether or not the files are there."""
+        ours = filter(_is_ours, entries(self._layout, name))
+        return [ModelFolder(self._layout.models / _folder_name(each.tags)) for each in ours]
+
     def _registered(self, name: str) -> list[ModelVersion]:
         return [self._record(name, entry) for entry in entries(self._layout, name)]
 
@@ -141,6 +147,8 @@ class LocalModels:
     def fetch(self, version: ModelVersion) -> Path:
         if version.path is None:
             raise RetrainerError(f"The files of {version.uri} are elsewhere.", "Load it with MLflow.")
+        if version.lineage:
+            ModelFolder(version.path).require_files()
         return version.path
 
     def _create(self, client: "MlflowClient", name: str, lineage: Lineage) -> None:
@@ -149,6 +157,7 @@ class LocalModels:
         source = self._layout.asset(Asset(kind="model", id=saver))
         if not source.is_dir():
             raise UsageError(f"gc has removed the model of {lineage.source}.", "Train it again with --force.")
+        require_asset(self._layout, Asset(kind="model", id=saver))
         with self._layout.staged() as copy:
             shutil.copytree(source, copy, dirs_exist_ok=True)
             (copy / LINEAGE_FILE).write_text(lineage.model_dump_json(indent=2), encoding="utf-8")
@@ -157,6 +166,7 @@ class LocalModels:
                 # Left by a run that died before its version was created.
                 for file in (REGISTRATION_FILE, LINEAGE_FILE):
                     (copy / file).replace(folder / file)
+        ModelFolder(folder).seal()
         self._add_version(client, name, ModelFolder(folder), lineage)
 
     def _add_version(self, client: "MlflowClient", name: str, folder: ModelFolder, lineage: Lineage) -> int:
@@ -167,11 +177,11 @@ class LocalModels:
     def _record(self, name: str, version: Entry) -> ModelVersion:
         folder = self._layout.models / _folder_name(version.tags)
         ours = _is_ours(version)
-        if ours and not (folder / LINEAGE_FILE).exists():
-            raise RetrainerError(
-                f"The files of {name} version {version.version} are missing from {folder}.",
-                "Restore them from a backup, or delete that version in MLflow.",
-            )
+        try:
+            lineage = ModelFolder(folder).lineage() if ours else None
+        except DamagedFileError as error:
+            cause = f"The files of {name} version {version.version} are missing or damaged: {error.cause}"
+            raise DamagedFileError(cause, error.remedy) from None
         # A restored version keeps its age.
         stored = ModelFolder(folder).registration() if ours else None
         return ModelVersion(
@@ -183,7 +193,7 @@ class LocalModels:
             if version.source.startswith(("file:", "/"))
             else None,
             created=(stored and stored.created) or datetime.fromtimestamp(version.created_ms / 1000, UTC),
-            lineage=ModelFolder(folder).lineage() if ours else None,
+            lineage=lineage,
             uri=f"models:/{name}/{version.version}",
         )
 

@@ -1,5 +1,6 @@
 """The local workspace's data, code, environments and compute."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from retrainer.backends.local import data
 from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.envs import resolve
 from retrainer.backends.local.envs.azure_equivalents import notice_for, packages_here
+from retrainer.backends.local.state.checksums import is_whole, store
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.data.listing import Listing, local_listing
 from retrainer.core.data.preparation import preparation_for, source_of, task_for
@@ -16,7 +18,8 @@ from retrainer.core.jobs.dependencies import packages_of_model
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
 from retrainer.core.spec import Spec
-from retrainer.core.system.atomic_files import publish
+from retrainer.core.system.damage import reading
+from retrainer.training.common.files import SCHEMA_FILE
 
 
 class LocalResources:
@@ -28,7 +31,11 @@ class LocalResources:
         if spec.data.target is None:
             return data.opaque_data(self._layout, source, store=True)
         preparation, task = preparation_for(spec, champion, run.pinned), task_for(spec, champion)
-        return data.ensure_data(self._layout, source, preparation, task, spec.split.path)
+        found = data.ensure_data(self._layout, source, preparation, task, spec.split.path)
+        if champion and champion.lineage:
+            # The new rows are checked against it.
+            data.restore_dataset(self._layout, champion.lineage.data)
+        return found
 
     def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
         if spec.data.target is None:
@@ -40,13 +47,15 @@ class LocalResources:
         return local_listing(spec)
 
     def schema(self, dataset: Dataset) -> str:
-        return self._layout.asset(Asset(kind="schema", id=dataset.id)).read_text(encoding="utf-8")
+        with reading(data.dataset_file(self._layout, dataset, SCHEMA_FILE)) as file:
+            json.loads(text := file.read_text(encoding="utf-8"))
+        return text
 
     def part(self, dataset: Dataset, name: str) -> bytes:
-        return (self._layout.datasets / dataset.id / name).read_bytes()
+        return data.dataset_file(self._layout, dataset, name).read_bytes()
 
     def head(self, dataset: Dataset, name: str, length: int) -> bytes:
-        with (self._layout.datasets / dataset.id / name).open("rb") as file:
+        with data.dataset_file(self._layout, dataset, name).open("rb") as file:
             return file.read(length)
 
     def holdout_labels(self, dataset: Dataset) -> list[str]:
@@ -56,13 +65,13 @@ class LocalResources:
         asset = Asset(kind="file", id=f"{digest(text)}/options.json")
         with self._layout.staged() as folder:
             (folder / "options.json").write_text(text, encoding="utf-8")
-            publish(folder, self._layout.asset(asset).parent)
+            store(self._layout, folder, self._layout.asset(asset).parent)
         return asset
 
     def receive(self, spec: Spec, dataset: Dataset, parts: Path) -> Dataset:
         with self._layout.staged() as copy:
             shutil.copytree(parts, copy, dirs_exist_ok=True)
-            publish(copy, self._layout.datasets / dataset.id)
+            store(self._layout, copy, self._layout.datasets / dataset.id)
         return dataset
 
     def environment_of(self, spec: Spec, model: Path, trained_in: Environment) -> Environment:
@@ -71,11 +80,11 @@ class LocalResources:
         return self.restore_environment(trained_in)
 
     def ensure_code(self, code: Code) -> None:
-        if (self._layout.code / code.version).exists():
+        if is_whole(self._layout, self._layout.code / code.version):
             return
         with self._layout.staged() as snapshot:
             copy_code(code, snapshot)
-            publish(snapshot, self._layout.code / code.version)
+            store(self._layout, snapshot, self._layout.code / code.version)
 
     def ensure_environment(self, spec: Spec) -> Environment:
         if notice := notice_for(spec):

@@ -8,6 +8,7 @@ from retrainer.backends.local.approvals import LocalApprovals
 from retrainer.backends.local.diagnostics import LocalDiagnostics
 from retrainer.backends.local.endpoints.batch import LocalBatch
 from retrainer.backends.local.endpoints.online import LocalOnline
+from retrainer.backends.local.forkserver import client as forkserver
 from retrainer.backends.local.job_files import local_job, local_request, notices, obstacles
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.mlflow_store.database import ensure_store
@@ -54,6 +55,9 @@ class LocalWorkspace:
         return Connection(
             workspace="local", home=self.layout.home, withheld_env=tuple(self.layout.withheld_env)
         )
+
+    def warm_up(self) -> None:
+        forkserver.start(self.layout.withheld_env)
 
     def request_for(self, file: Submission) -> JobRequest:
         job = local_job(file)

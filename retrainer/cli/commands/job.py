@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,20 +56,25 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print the log of a job, or of a trial (<sweep>_<number>)."""
-    jobs = open_connection(connection_near(spec, workspace)).jobs
-    began, offset, whole = time.monotonic(), 0, []
+    pages = _pages(open_connection(connection_near(spec, workspace)).jobs, name, follow=follow)
+    if as_json:
+        print_json({"name": name, "log": "".join(pages)})
+    for text in pages:
+        print(clean(text) if sys.stdout.isatty() else text, end="", flush=True)
+
+
+def _pages(jobs: "Jobs", name: str, *, follow: bool) -> Iterator[str]:
+    from retrainer.core.jobs.logs import pages_of
+
+    began, offset = time.monotonic(), 0
     while True:
         last = not follow or not _is_running(jobs, name)
-        text, offset = jobs.logs(name, offset)
-        if as_json:
-            whole.append(text)
-        else:
-            print(clean(text) if sys.stdout.isatty() else text, end="", flush=True)
+        for text, end in pages_of(jobs, name, offset):
+            offset = end
+            yield text
         if last:
-            break
+            return
         time.sleep(jobs.pause(time.monotonic() - began))
-    if as_json:
-        print_json({"name": name, "log": "".join(whole)})
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,6 +23,7 @@ from retrainer.core.errors import RowsStoppedError
 
 if TYPE_CHECKING:
     from retrainer.core.result import RunResult
+    from retrainer.core.spec import Spec
 
 
 def plan(
@@ -136,6 +138,7 @@ def run_with_display(
                 force=force,
                 workspace=workspace,
                 accept_rows=accept_rows,
+                warm_up=place.warm_up if force or _looks_changed(loaded, connection.home) else tuple,
             )
     except RowsStoppedError as error:
         raise RowsStoppedError.of(
@@ -144,6 +147,19 @@ def run_with_display(
     except KeyboardInterrupt:
         print("Interrupted. Run this again to go on: finished jobs are reused.", file=sys.stderr)
         raise SystemExit(130) from None
+
+
+def _looks_changed(spec: "Spec", home: Path) -> bool:
+    """A guess from the files' times. If it is wrong, a few seconds are lost."""
+    from retrainer.core.report import latest_result
+    from retrainer.training.reader.parts import parts_present
+
+    if (last := latest_result(home, spec.name)) is None:
+        return True
+    data = parts_present(spec.data.path, whole=True).values() if isinstance(spec.data.path, Path) else ()
+    with suppress(OSError):
+        return any(file.stat().st_mtime > last.ended.timestamp() for file in (spec.file, *data))
+    return True
 
 
 def summarise(

@@ -24,6 +24,7 @@ from retrainer.core.records import Judgement, Lineage, NewRows, Record, Run
 from retrainer.core.registry.promotion import apply_verdict
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import reading
 from retrainer.core.workspace import Workspace
 from retrainer.training.catalog.metrics import FALLBACK_METRIC
 from retrainer.training.common.errors import InputError
@@ -122,9 +123,8 @@ class _Replay:
         self._workspace, self._spec, self._timeline, self.folder = workspace, spec, timeline, folder
         folder.mkdir(parents=True, exist_ok=True)
         self._file = folder / "progress.json"
-        self.progress = (
-            Progress.model_validate_json(self._file.read_bytes()) if self._file.exists() else Progress()
-        )
+        with reading(self._file, "Delete its folder, and the backtest starts again.") as file:
+            self.progress = Progress.model_validate_json(file.read_bytes()) if file.exists() else Progress()
 
     def do(self, span: Span, run: Run) -> None:
         timeline = self._timeline

@@ -73,7 +73,7 @@ def score_holdout(
     scoring: list[Work] = []
 
     def score(model: Lineage) -> ScoringOutputs:
-        scoring.append(_submit(workspace, spec, training, model, data, run))
+        scoring.append(_submit(workspace, spec, training, model, data, run, importance=model is challenger))
         try:
             scoring[-1] = wait_for_job(workspace.jobs, scoring[-1], run)
         except JobError:
@@ -146,11 +146,18 @@ def predict_holdout(
 
 
 def _submit(
-    workspace: Workspace, spec: Spec, training: JobRequest, model: Lineage, data: Dataset, run: Run
+    workspace: Workspace,
+    spec: Spec,
+    training: JobRequest,
+    model: Lineage,
+    data: Dataset,
+    run: Run,
+    *,
+    importance: bool = True,
 ) -> Work:
     workspace.resources.ensure_code(code := bundled_code())
     environment = workspace.resources.restore_environment(model.environment)
-    request = scoring_request(spec, training, model, data, code.version, environment)
+    request = scoring_request(spec, training, model, data, code.version, environment, importance=importance)
     return submit_or_attach(workspace.jobs, request, run)
 
 

@@ -37,7 +37,9 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
         return Decision("attach", attempt)
     if last.status == "completed":
         if last.expired:
-            return Decision("create", attempt + 1, f"gc removed the outputs of attempt {attempt}")
+            return Decision(
+                "create", attempt + 1, f"gc removed the outputs of attempt {attempt}, or they are damaged"
+            )
         return Decision("reuse", attempt)
     if usable and not run.force:
         # A forced attempt came to nothing, and the result before it still stands.

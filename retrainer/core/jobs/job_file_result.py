@@ -5,7 +5,8 @@ from pathlib import Path
 from retrainer.core.checks.sweep import sweep_warnings, unreached_warnings, warn_of_idle_policy
 from retrainer.core.evaluation.challenger import winner
 from retrainer.core.jobs.job_file_submit import sweep_of
-from retrainer.core.jobs.polling import Log, wait_for_job
+from retrainer.core.jobs.logs import Log
+from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Record, Status, Work
 from retrainer.core.result import TrialSummary, trials_of
 from retrainer.core.spec.job_files.loading import Submission
@@ -48,7 +49,7 @@ def warnings_about(file: Submission) -> list[str]:
 
 def follow(jobs: Jobs, work: Work) -> Work:
     if work.job.status == "completed":
-        Log(jobs, work.job.name).relay()
+        Log(jobs, work.job.name).relay(to_the_end=True)
     work = wait_for_job(jobs, work)
     if work.request.sweep and (best := winner(work.job.trials, work.request.sweep)):
         warn_of_idle_policy(jobs, work.request, best.name, best.run_id)

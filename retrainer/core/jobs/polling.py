@@ -5,8 +5,9 @@ import time
 from datetime import UTC, datetime
 
 from retrainer.core.errors import JobError, RetrainerError, TransientError, disk_full
-from retrainer.core.events import JobChanged, JobStarted, Note, Output, emit
+from retrainer.core.events import JobChanged, JobStarted, emit
 from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, last_heartbeat, send_heartbeat
+from retrainer.core.jobs.logs import Log
 from retrainer.core.records import Job, JobRequest, Run, Work
 from retrainer.core.workspace import Jobs
 from retrainer.training.common.errors import ERROR_PREFIX
@@ -66,7 +67,7 @@ def _follow(jobs: Jobs, job: Job, request: JobRequest) -> Job:
         answered = time.monotonic()
         if latest is None:
             raise TransientError(f"Job {job.name} has vanished from the workspace.", "Run this again.")
-        log.relay()
+        log.relay(to_the_end=latest.finished)
         if not latest.finished and answered - marked > HEARTBEAT_SECONDS:
             send_heartbeat(jobs, job.name)
             marked = answered
@@ -79,25 +80,6 @@ def _follow(jobs: Jobs, job: Job, request: JobRequest) -> Job:
             jobs.cancel(job.name)
             raise _queued_too_long(job, request)
     return job
-
-
-class Log:
-    """Passes a job's new lines on. A log that cannot be read must not fail a job that is paid for."""
-
-    def __init__(self, jobs: Jobs, name: str) -> None:
-        self._jobs, self._name = jobs, name
-        self._offset, self._warned = 0, False
-
-    def relay(self) -> None:
-        try:
-            text, self._offset = self._jobs.logs(self._name, self._offset)
-        except RetrainerError as error:
-            if not self._warned:
-                emit(Note(f"The log of {self._name} cannot be read, but the job goes on. {error.cause}"))
-            self._warned = True
-            return
-        if text:
-            emit(Output(text))
 
 
 def _queued_too_long(job: Job, request: JobRequest) -> JobError:

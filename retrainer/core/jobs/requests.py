@@ -224,17 +224,25 @@ def sweep_parts(sweep: SweepRequest) -> dict[str, Any]:
 
 
 def scoring_request(
-    spec: Spec, training: JobRequest, model: Lineage, data: Dataset, code: str, environment: Environment
+    spec: Spec,
+    training: JobRequest,
+    model: Lineage,
+    data: Dataset,
+    code: str,
+    environment: Environment,
+    *,
+    importance: bool = True,
 ) -> JobRequest:
-    """Has one model predict the holdout, in its own environment."""
+    """Has one model predict the holdout, in its own environment. Feature importance is most of that job."""
     slices = [find_column(name, data.columns, "promote.slices") for name in spec.promote.slices]
     classes = {"classes": json.dumps(given)} if (given := model.class_settings) else {}
+    holdout = {"target": data.preparation.target, "task": data.task, "slices": slices}
     return JobRequest(
         pipeline=training.pipeline,
         step="score",
         parts={"model": model.source, "holdout": data.id} | ({"slices": slices} if slices else {}),
         settings={
-            "holdout": json.dumps({"target": data.preparation.target, "task": data.task, "slices": slices}),
+            "holdout": json.dumps(holdout | ({} if importance else {"importance": False})),
             EXACT_SETTING: "true",
             **classes,
         },

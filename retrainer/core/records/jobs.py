@@ -12,7 +12,7 @@ from retrainer.core.records.data import Dataset
 from retrainer.core.records.resources import Asset, Compute, Environment
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution, Policy
-from retrainer.training.catalog.candidates import CANDIDATE, unpack_inputs
+from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs, unpack_inputs
 from retrainer.training.catalog.metrics import USAGE, Goal
 
 # `job` is a job file that was submitted by itself, outside the lifecycle. `batch` is a batch endpoint's.
@@ -51,6 +51,9 @@ class SweepRequest(Record):
 
     def inputs_of(self, drawn: Mapping[str, Scalar]) -> dict[str, Scalar]:
         return unpack_inputs(str(drawn.get(CANDIDATE, ""))) if self.packed else dict(drawn)
+
+    def drawn_for(self, inputs: Mapping[str, Scalar]) -> dict[str, Scalar]:
+        return {CANDIDATE: pack_inputs(inputs)} if self.packed else dict(inputs)
 
 
 class JobRequest(Record):
@@ -131,7 +134,7 @@ class Trial(Record):
         usage: What it logged of its use of the machine.
         stopped_at: The interval at which the sweep's policy stopped it, where that is known.
         logged: If it completed without logging the sweep's metric, the names that it did log.
-        outdone: It saved no model, because an earlier trial had scored as well or better.
+        outdone: It saved no model, because it was not the best trial or the sweep was cut short.
     """
 
     name: str

@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
 from retrainer.core.records import Record
 from retrainer.core.report.links import reports_folder
 from retrainer.core.result import RunResult
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import passing_over
 from retrainer.core.system.state_dir import MARKER_FILE
 
 RESULT_FILE, _FAILURE_FILE = "result.json", "failure.json"
+WITHOUT_THE_RUN = "Its run is left out of the history. Restore the file, or delete it."
 
 
 class FailedRun(Record):
@@ -43,7 +43,7 @@ def runs_of(home: Path, name: str) -> list[RunResult | FailedRun]:
     """Oldest first. One that cannot be read is left out."""
     found: list[RunResult | FailedRun] = []
     for file in sorted(reports_folder(home, name).glob("*/*.json")):
-        with suppress(ValidationError):
+        with passing_over(file, WITHOUT_THE_RUN):
             found.append(
                 (FailedRun if file.name == _FAILURE_FILE else RunResult).model_validate_json(
                     file.read_bytes()

@@ -11,11 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from retrainer.core import formatting
 from retrainer.core.records import ModelVersion, Promotion
 from retrainer.core.report.links import links_of, reports_folder
-from retrainer.core.report.runs import RESULT_FILE, new_run_folder
+from retrainer.core.report.runs import RESULT_FILE, WITHOUT_THE_RUN, new_run_folder
 from retrainer.core.report.tables import column_changes, costs, headline
 from retrainer.core.result import RunResult, result_of
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import passing_over
 
 PLOTS_FOLDER = "plots"
 
@@ -72,5 +73,7 @@ def template(name: str) -> Template:
 
 
 def latest_result(home: Path, name: str) -> RunResult | None:
-    results = sorted(reports_folder(home, name).glob(f"*/{RESULT_FILE}"))
-    return RunResult.model_validate_json(results[-1].read_bytes()) if results else None
+    for file in sorted(reports_folder(home, name).glob(f"*/{RESULT_FILE}"), reverse=True):
+        with passing_over(file, WITHOUT_THE_RUN):
+            return RunResult.model_validate_json(file.read_bytes())
+    return None

@@ -1,6 +1,7 @@
 """Reads YAML safely, and finds the line of a key."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from retrainer.core.errors import UsageError
+from retrainer.core.spec.limits import MAX_BYTES, check_extent, check_size
 
 
 class _Constructor(SafeConstructor):
@@ -35,7 +37,8 @@ def _yaml() -> YAML:
 
 
 def read_text(path: Path) -> str:
-    raw = path.read_bytes()
+    with path.open("rb") as file:
+        check_size(path, len(raw := file.read(MAX_BYTES + 1)))
     try:
         return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeError:
@@ -43,9 +46,14 @@ def read_text(path: Path) -> str:
 
 
 def parse(text: str, name: str, *, as_azure: bool = False) -> Any:
+    check_size(name, len(text))
     try:
+        check_extent(name, pyyaml.parse(text, _AzureLoader) if as_azure else _yaml().parse(text))
         return pyyaml.load(text, _AzureLoader) if as_azure else _yaml().load(text)
-    except (YAMLError, pyyaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+    except UsageError:
+        raise
+    except Exception as error:
+        # Both parsers raise any built-in error for a value that does not fit its tag.
         # The parser's own message quotes the source, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         where = f"{name}, line {mark.line + 1}" if mark else name
@@ -68,12 +76,17 @@ def azure_file(path: Path) -> tuple[dict[str, Any], str]:
     return document, text
 
 
-def line_of(text: str, keys: Sequence[object]) -> int | None:
-    """The line of the deepest of these nested keys that the document has."""
+@lru_cache(maxsize=1)
+def _nodes_of(text: str) -> Any:
     try:
-        node, line = _yaml().compose(text), None
+        return _yaml().compose(text)
     except YAMLError:
         return None
+
+
+def line_of(text: str, keys: Sequence[object]) -> int | None:
+    """The line of the deepest of these nested keys that the document has."""
+    node, line = _nodes_of(text), None
     for key in keys:
         if isinstance(node, MappingNode):
             pairs = [(name, value) for name, value in node.value if name.value == str(key)]

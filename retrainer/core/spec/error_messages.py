@@ -1,12 +1,14 @@
 """Words each mistake in a document, with its line."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from pydantic_core import ErrorDetails
 
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import line_of
 
+_MOST_SHOWN = 100
 _EXPECTED = {
     "missing": "this key is required.",
     "model_type": "expected keys and values.",
@@ -21,7 +23,8 @@ def validation_error(
     mistakes: Iterable[ErrorDetails], text: str, name: str, overridden: list[list[str]]
 ) -> UsageError:
     """`text` and `name` are the file's. `overridden` holds the keys that the command line has set."""
-    return UsageError("\n".join(dict.fromkeys(_worded(each, text, name, overridden) for each in mistakes)))
+    lines = dict.fromkeys(_worded(each, text, name, overridden) for each in islice(mistakes, _MOST_SHOWN))
+    return UsageError("\n".join(lines))
 
 
 def _worded(details: ErrorDetails, text: str, name: str, overridden: list[list[str]]) -> str:

@@ -20,6 +20,8 @@ from retrainer.core.spec.sections.data import DataReading
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.spec.sections.sql import Sql
 
+_MOST_SECTIONS = 50
+
 
 def load_spec(
     file: str | Path = "retrainer.yaml",
@@ -123,6 +125,11 @@ def load_secret_names(file: Path) -> list[str]:
     return [*filter(None, [load_notify(file).variable]), *(sql.variables if sql else ())]
 
 
+def load_name(file: Path) -> str | None:
+    """None if the file is gone, or has no name that can be read."""
+    return str(name) if (name := _salvaged(file).get("name")) else None
+
+
 def load_notify(file: Path) -> Notify:
     """Who must hear that the file is broken, if that much of it can be read."""
     try:
@@ -136,7 +143,7 @@ def _salvaged(file: Path) -> dict[str, Any]:
     with suppress(UsageError, OSError):
         text = read_text(file)
         # The whole file, else each top-level key by itself.
-        for piece in (text, *re.split(r"(?m)^(?=\w)", text)):
+        for piece in (text, *re.split(r"(?m)^(?=\w)", text, maxsplit=_MOST_SECTIONS)):
             with suppress(UsageError):
                 if isinstance(parsed := parse(piece, file.name), dict):
                     sections = parsed | sections

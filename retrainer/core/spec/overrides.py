@@ -5,6 +5,7 @@ from typing import Any
 
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import parse
+from retrainer.core.spec.limits import MAX_DEPTH
 
 
 def override(document: dict[str, Any], change: str) -> list[str]:
@@ -13,6 +14,8 @@ def override(document: dict[str, Any], change: str) -> list[str]:
     keys = dotted.strip().split(".")
     if not equals or not all(keys):
         raise UsageError(f"Cannot understand --set {dotted}.", "Write it as --set train.inputs.max_depth=5.")
+    if len(keys) > MAX_DEPTH:
+        raise UsageError(f"--set {dotted[:40]}... is over the limit of {MAX_DEPTH} levels of nesting.")
     section = document
     for key in keys[:-1]:
         if section is document and (key, section.get(key)) == ("sweep", "auto"):

@@ -5,16 +5,18 @@ import os
 from pathlib import Path
 
 from retrainer.core.backends import backend_named
-from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Connection
 from retrainer.core.spec import Spec
 from retrainer.core.spec.loading import load_secret_names, load_workspace_settings
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import reading
 
 FORMAT = 1
 STATE_FOLDER = ".retrainer"
 # Marks a state folder, whatever it is called.
 MARKER_FILE = "retrainer-state.json"
+_MARKER = json.dumps({"format": FORMAT})
 # gc deletes from these, so they must be ours.
 _OWNED = ("data", "datasets", "code", "environments", "jobs", "models", "staging")
 
@@ -60,10 +62,8 @@ def check_format(home: Path) -> None:
     marker = home / MARKER_FILE
     if not marker.is_file():
         return
-    try:
+    with reading(marker, f"Restore it from a backup, or write {_MARKER} in it."):
         found = int(json.loads(marker.read_bytes())["format"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise RetrainerError(f"{marker} is damaged.", "Restore it from a backup.") from error
     if found > FORMAT:
         raise UsageError(
             f"{home} has format {found}, and this release reads up to {FORMAT}.", "Upgrade retrainer."
@@ -74,7 +74,8 @@ def check_unclaimed(home: Path) -> None:
     if (taken := [name for name in _OWNED if (home / name).exists()]) and not (home / MARKER_FILE).exists():
         raise UsageError(
             f"{home} is not a retrainer workspace, but already holds {taken[0]}/.",
-            "Set RETRAINER_HOME to a new or empty folder.",
+            "Set RETRAINER_HOME to a new or empty folder. "
+            f"If it is a workspace that has lost its {MARKER_FILE}, write {_MARKER} in that file.",
         )
 
 
@@ -85,4 +86,4 @@ def claim_home(home: Path) -> None:
         home.mkdir(parents=True, exist_ok=True)
         if not (home / ".gitignore").exists():
             write_atomically(home / ".gitignore", "*\n")
-        write_atomically(marker, json.dumps({"format": FORMAT}))
+        write_atomically(marker, _MARKER)

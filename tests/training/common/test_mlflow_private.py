@@ -12,7 +12,6 @@ import mlflow.models
 import mlflow.sklearn
 import pytest
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 from sklearn.dummy import DummyRegressor
 
 from retrainer.training.common import mlflow_private
@@ -124,13 +123,3 @@ def test_what_is_loaded_before_a_fork_still_exists():
     ):
         importlib.import_module(name)
     mlflow_private.cache_installed_packages()
-
-
-def test_request_bodies_are_parsed():
-    split = mlflow_private.parse_dataframe({"columns": ["a", "b"], "data": [[1, "x"]]}, "split")
-    records = mlflow_private.parse_dataframe([{"a": 1, "b": "x"}], "records")
-    assert split.to_dict("list") == records.to_dict("list") == {"a": [1], "b": ["x"]}
-    assert mlflow_private.parse_tensors([[1, 2]]).tolist() == [[1, 2]]
-    assert list(mlflow_private.parse_tensors({"a": [1, 2]})["a"]) == [1, 2]
-    with pytest.raises(MlflowException):
-        mlflow_private.parse_dataframe({"rows": []}, "split")

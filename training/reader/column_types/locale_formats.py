@@ -75,6 +75,13 @@ def settle_conventions(
         column.convention = _only({*own, *column.by_part.values()})
 
 
+def has_two_conventions(stats: ColumnStats) -> bool:
+    """If not, it makes no difference which part of the table a cell is in."""
+    return any(
+        len(_shown(kind, stats.seen)) > 1 or stats.seen.keys() >= {*_DOUBTS[kind][:2]} for kind in _SIGNS
+    )
+
+
 def _shown(kind: str, seen: Mapping[str, str]) -> set[str]:
     return {convention for sign, convention in _SIGNS[kind].items() if sign in seen}
 

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 
 from ...common.errors import InputError
@@ -14,7 +14,8 @@ from ...dataset.read_options import Reading
 from ...portable.numerals import is_plain
 from ..limits import MAX_CELL_CHARACTERS, MAX_ROW_CHARACTERS, check_width, long_cell, long_row
 from ..notes import Notes
-from ..rows import BATCH_CHARACTERS, Block, Row, batch_rows
+from ..rows import BATCH_CHARACTERS, Block, PlainRows, Row, batch_rows
+from .plain_csv import plain_rows
 
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_NUMBER = re.compile(r"-?[0-9]+(,[0-9]+)?\s*")
@@ -24,26 +25,31 @@ _NO_QUOTES = "If a quote is just a character in this file, set data.quotes to fa
 
 
 class Delimited:
-    """Python's csv module does the cutting. It is strict, so that an unclosed quote is an error."""
+    """Python's csv module cuts all but the plainest pages. It is strict, so an unclosed quote is an error."""
 
-    def __init__(self, name: str, pieces: Iterator[str], reading: Reading, notes: Notes) -> None:
+    def __init__(
+        self, name: str, pieces: Iterator[str], reading: Reading, notes: Notes, known: Mapping[str, str]
+    ) -> None:
+        """`known` gives the delimiter for the first line of each earlier part that had a plain header."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
         self._name, self._notes, self._quotes, declared = name, notes, reading.quotes, reading.delimiter
         self._characters, self._spaced = 0, False
         self.unterminated = False
         self._pages = self._paged(pieces)
-        self._page = next(self._pages, [])
-        self._lines_before_page = 0
+        self._page = io.StringIO(next(self._pages, "")).readlines()
+        self.first_line = "".join(self._page[:1])
+        self._lines_before_page = self._lines_unseen = 0
+        self._line, self._plain = 1, list[PlainRows]()
         if stated := re.match(r'"?sep=(\\t|.)', self._page[0] if self._page else "", re.IGNORECASE):
             self._page[0], declared = "\n", declared or stated[1].replace("\\t", "\t")
             notes.add(name, "took the delimiter from its sep= line")
-        self.delimiter = declared or _detected(self._page[:_SAMPLE_LINES])
+        self.delimiter = declared or known.get(self.first_line) or _detected(self._page[:_SAMPLE_LINES])
         if self.delimiter == " " and not declared:
             notes.add(
                 name, "took runs of spaces to separate the cells", remedy="data.delimiter can say otherwise."
             )
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Block | PlainRows]:
         reader = csv.reader(
             chain.from_iterable(self._watched()),
             delimiter=self.delimiter,
@@ -52,14 +58,19 @@ class Delimited:
             quoting=csv.QUOTE_MINIMAL if self._quotes else csv.QUOTE_NONE,
         )
         block: Block = []
-        line, size, full_at = 1, 200, BATCH_CHARACTERS
+        size, full_at = 200, BATCH_CHARACTERS
         while True:
             try:
                 for row in reader:
-                    block.append((line, row))
-                    if reader.line_num > line:
-                        self._doubt_quotes(line, row)
-                    line = reader.line_num + 1
+                    if self._plain:
+                        yield from filter(None, (block, plain := self._plain.pop()))
+                        block, self._line = [], self._line + len(plain)
+                        self._lines_unseen += len(plain) - 1
+                        continue
+                    block.append((self._line, row))
+                    if (last := reader.line_num + self._lines_unseen) > self._line:
+                        self._doubt_quotes(self._line, row)
+                    self._line = last + 1
                     if len(block) >= size or self._characters > full_at:
                         size, full_at = batch_rows(len(row) or 100), self._characters + BATCH_CHARACTERS
                         yield block
@@ -67,10 +78,11 @@ class Delimited:
                 yield block
                 return
             except csv.Error as error:
-                block.append((line, self._mended(line, reader.line_num, error)))
-                line = reader.line_num + 1
+                last = reader.line_num + self._lines_unseen
+                block.append((self._line, self._mended(self._line, last, error)))
+                self._line = last + 1
 
-    def _paged(self, pieces: Iterator[str]) -> Iterator[list[str]]:
+    def _paged(self, pieces: Iterator[str]) -> Iterator[str]:
         """Whole lines, a piece's worth at a time."""
         rest = ""
         for piece in pieces:
@@ -79,17 +91,28 @@ class Delimited:
             if len(rest) > MAX_ROW_CHARACTERS:
                 raise long_row(self._name)
             if end:
-                yield io.StringIO(whole + end).readlines()
+                yield whole + end
         if rest:
             self.unterminated = True
-            yield [rest]
+            yield rest
 
     def _watched(self) -> Iterator[list[str]]:
         spaced = f"{self.delimiter} "
-        for page in chain([self._page], self._pages):
+        for text in chain(["".join(self._page)], self._pages):
+            # Not within a quoted cell, nor on the header's page.
+            if self._line == self._lines_before_page + 1 > 1 and (
+                plain := plain_rows(text, self._line, self.delimiter, quotes=self._quotes)
+            ):
+                check_width(self._name, len(plain.columns))
+                self._plain.append(plain)
+                # The csv module gets an empty line in its place, and so hands control back.
+                yield ["\n"]
+                self._lines_before_page += len(plain)
+                continue
+            page = io.StringIO(text).readlines()
             if self.delimiter == " ":
                 page = [line.replace("\t", " ").strip() + "\n" for line in page]
-            self._page, text = page, "".join(page)
+            self._page = page
             if not self._spaced and self.delimiter != " " and spaced in text:
                 self._spaced = spaced in _QUOTED.sub("x", text)
                 if self._spaced:

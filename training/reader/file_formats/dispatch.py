@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import IO, Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from ...common.cells import folded
 from ...dataset.read_options import Reading
 from ..layout.body import Body
+from ..layout.header_detection import Header
 from ..notes import Notes
 from ..parts import Source, parts_of
 from ..rows import Part
@@ -26,17 +28,29 @@ from .workbooks import sheet_blocks
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
+@dataclass
+class _Dialects:
+    """What earlier parts have shown, by their first line. Finding it out costs more than a small part."""
+
+    delimiters: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, Header] = field(default_factory=dict)
+
+
 def visit_parts(
     source: Source, reading: Reading, notes: Notes, visit: Callable[[Part], object], *, scoring: bool = False
 ) -> None:
     """A part can be read only while it is visited. If `visit` returns True, no more are."""
+    dialects = _Dialects()
     for file_name, path in parts_of(source).items():
         if delta_version(path) is not None:
             visit(delta_part(path, notes))
             return
         with unpacking(file_name), path.open("rb") as file:
             for name, kind, stream in contents(file_name, file, path.stat().st_size):
-                if visit(_partitioned(_opened(name, kind, stream, reading, notes, scoring))) is True:
+                if (
+                    visit(_partitioned(_opened(name, kind, stream, reading, notes, scoring, dialects)))
+                    is True
+                ):
                     return
 
 
@@ -56,7 +70,15 @@ def _partitioned(part: Part) -> Part:
     return part
 
 
-def _opened(name: str, kind: Kind, stream: IO[bytes], reading: Reading, notes: Notes, scoring: bool) -> Part:
+def _opened(
+    name: str,
+    kind: Kind,
+    stream: IO[bytes],
+    reading: Reading,
+    notes: Notes,
+    scoring: bool,
+    dialects: _Dialects,
+) -> Part:
     def text() -> Iterator[str]:
         stream.seek(0)
         yield from decode_text(name, stream, reading.encoding, notes)
@@ -70,8 +92,12 @@ def _opened(name: str, kind: Kind, stream: IO[bytes], reading: Reading, notes: N
     start = next(pieces)
     if is_json(start):
         return json_part(name, text)
-    lines = Delimited(name, chain([start], pieces), reading, notes)
-    part = body.part(lines.blocks(), f"text with {_DELIMITERS.get(lines.delimiter, repr(lines.delimiter))}")
+    lines = Delimited(name, chain([start], pieces), reading, notes, dialects.delimiters)
+    description = f"text with {_DELIMITERS.get(lines.delimiter, repr(lines.delimiter))}"
+    part = body.part(lines.blocks(), description, dialects.headers.get(lines.first_line))
+    if body.header and body.header.plain and len(part.names) > 1 and lines.delimiter != " ":
+        dialects.delimiters[lines.first_line] = lines.delimiter
+        dialects.headers[lines.first_line] = body.header
 
     def to_the_end(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         yield from batches

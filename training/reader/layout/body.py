@@ -12,8 +12,9 @@ import pyarrow as pa
 from ...common.errors import InputError
 from ...dataset.read_options import Reading
 from ...portable.markers import MARKERS
+from ..arrays import among, matching
 from ..notes import Notes
-from ..rows import Block, Part, Row
+from ..rows import Block, Part, PlainRows, Row
 from .column_names import INDEX
 from .footers import footer_start
 from .header_detection import Header, find_header
@@ -21,6 +22,8 @@ from .row_classification import kind_of, tidy_row
 
 # The last rows wait for the end of the file, since they may be a footer.
 _HELD_BACK = 30
+# The rows above those, which a total is compared with.
+_CONTEXT = 200
 _FOOTER_ROWS = "If these are data, set data.footer_rows to 0."
 
 
@@ -31,10 +34,14 @@ class Body:
         self._sheet, self._scoring = sheet, scoring
         # The lines of rows that follow an empty one.
         self._set_apart: set[int] = set()
+        self.header: Header | None = None
 
-    def part(self, blocks: Iterator[Block], description: str) -> Part:
+    def part(
+        self, blocks: Iterator[Block | PlainRows], description: str, known: Header | None = None
+    ) -> Part:
+        """`known` is the plain header of an earlier part that begins with the same line."""
         head: Block = []
-        for block in blocks:
+        for block in (each.block() if isinstance(each, PlainRows) else each for each in blocks):
             head += block if any(any(row) for _, row in (*head, *block)) else []
             if head and head[-1][0] >= max(self._reading.header_row or 0, self._reading.first_row or 0) + 40:
                 break
@@ -45,25 +52,36 @@ class Body:
         if self._sheet:
             width = max(len(row) for _, row in head)
             head = [(line, [*row, *[""] * (width - len(row))] if row else row) for line, row in head]
-        heading = find_header(self._name, head, self._reading, self._notes, scoring=self._scoring)
+        if known and known.suits(head):
+            heading = known
+        else:
+            heading = find_header(self._name, head, self._reading, self._notes, scoring=self._scoring)
+        self.header = heading
         rows = self._without_footer(chain([head[heading.skipped :]], blocks), heading)
         names = [name for name in heading.names if name not in ("", INDEX)]
         return Part(
             self._name, description, names, (self._columns(block, heading) for block in rows if block)
         )
 
-    def _without_footer(self, blocks: Iterator[Block], heading: Header) -> Iterator[Block]:
+    def _without_footer(
+        self, blocks: Iterator[Block | PlainRows], heading: Header
+    ) -> Iterator[Block | PlainRows]:
         held: Block = []
         earlier: Block = []
         wait = max(_HELD_BACK, self._reading.footer_rows or 0)
-        for block in self._filled(blocks, heading):
+        for block in self._filled(self._checked(blocks, heading, wait + _CONTEXT), heading):
+            if isinstance(block, PlainRows):
+                yield self._fitted(held, heading)
+                yield block
+                held = []
+                continue
             held += block
             if len(held) > wait:
                 earlier, held = held[:-wait], held[-wait:]
                 yield self._fitted(earlier, heading)
         declared = self._reading.footer_rows
         if declared is None:
-            end = footer_start(held, earlier[-200:], heading, self._set_apart, scoring=self._scoring)
+            end = footer_start(held, earlier[-_CONTEXT:], heading, self._set_apart, scoring=self._scoring)
         else:
             end = max(0, len(held) - declared)
         for line, row in held[end:]:
@@ -74,13 +92,35 @@ class Body:
             )
         yield self._fitted(held[:end], heading)
 
-    def _filled(self, blocks: Iterator[Block], heading: Header) -> Iterator[Block]:
+    def _checked(
+        self, blocks: Iterator[Block | PlainRows], heading: Header, edge: int
+    ) -> Iterator[Block | PlainRows]:
+        """Plain rows stay so only where no rule below could touch them.
+
+        Of a stretch of them, the first may follow a gap and the last `edge` may hold a footer.
+        """
+        last: PlainRows | None = None
+        for block in chain(blocks, [Block()]):
+            if isinstance(block, PlainRows) and len(block) > edge + 1 and _are_data(block, heading):
+                if last is None:
+                    yield block.part(0, 1).block()
+                yield from filter(None, [last])
+                last = block.part(int(last is None), len(block))
+                continue
+            if last:
+                yield last.part(0, len(last) - edge)
+                yield last.part(len(last) - edge, len(last)).block()
+            last = None
+            yield block.block() if isinstance(block, PlainRows) else block
+
+    def _filled(self, blocks: Iterator[Block | PlainRows], heading: Header) -> Iterator[Block | PlainRows]:
         """Without empty rows and repeated headers."""
-        width = len(heading.names)
-        starts = {row[0] for row in heading.written}
-        starts |= {f"\ufeff{cell}" for cell in starts} | {f'\ufeff"{cell}"' for cell in starts}
+        width, starts = len(heading.names), _header_starts(heading)
         gap, bare, gap_line = 0, 0, 0
         for block in blocks:
+            if isinstance(block, PlainRows):
+                yield block
+                continue
             kept: Block = []
             for item in block:
                 line, row = item
@@ -139,12 +179,33 @@ class Body:
             "data.delimiter, data.header_row and data.footer_rows say how the file is laid out.",
         )
 
-    def _columns(self, block: Block, heading: Header) -> dict[str, Any]:
+    def _columns(self, block: Block | PlainRows, heading: Header) -> dict[str, Any]:
+        if isinstance(block, PlainRows):
+            return {
+                name: each for name, each in zip(heading.names, block.columns, strict=True) if name != INDEX
+            }
         cells = pa.array([row for _, row in block], pa.list_(pa.string())).values
         firsts = np.arange(0, len(cells), len(heading.names))
         return {
             name: cells.take(firsts + i) for i, name in enumerate(heading.names) if name not in ("", INDEX)
         }
+
+
+def _header_starts(heading: Header) -> set[str]:
+    starts = {row[0] for row in heading.written}
+    return starts | {f"\ufeff{cell}" for cell in starts} | {f'\ufeff"{cell}"' for cell in starts}
+
+
+def _are_data(rows: PlainRows, heading: Header) -> bool:
+    """Whether none can be an empty row, a comment or a repeated header."""
+    if len(rows.columns) != len(heading.names) or "" in heading.names:
+        return False
+    firsts = rows.columns[0]
+    doubtful = firsts.filter(
+        ~matching(firsts, '[!"$-~](?:.*[!-~])?') | among(firsts, _header_starts(heading))
+    )
+    odd = {"", *_header_starts(heading)}
+    return not any(cell[:1] == "#" or cell.strip() in odd for cell in doubtful.to_pylist())
 
 
 def _is_comment(row: Row, width: int, heading: Header) -> bool:

@@ -25,8 +25,10 @@ _MAYBE_TOTAL = re.compile(r"(?i)(grand )?total\b.*|.* total|all|overall|sum of .
 
 def footer_start(held: Block, earlier: Block, heading: Header, set_apart: set[int], *, scoring: bool) -> int:
     """Where in `held` the footer begins. `set_apart` holds the lines that follow an empty one."""
-    rows = [tidy_row(row) for _, row in (*earlier, *held)]
     lines = [line for line, _ in held]
+    if not held or not (set_apart.intersection(lines) or _may_be_a_footer(tidy_row(held[-1][1]), heading)):
+        return len(held)
+    rows = [tidy_row(row) for _, row in (*earlier, *held)]
     width, end = len(heading.names), len(held)
     while end > 0 and len(earlier) + end > 1 and width > 1:
         last, above = rows[len(earlier) + end - 1], rows[: len(earlier) + end - 1]
@@ -40,6 +42,13 @@ def footer_start(held: Block, earlier: Block, heading: Header, set_apart: set[in
         else:
             break
     return end
+
+
+def _may_be_a_footer(row: Row, heading: Header) -> bool:
+    """A quick look at the last row alone, which rules out nearly every row of data."""
+    label = next(filter(None, row), "")
+    labelled = _TOTAL.fullmatch(label) or _MAYBE_TOTAL.fullmatch(label)
+    return bool(labelled) or not row[0] or _is_remark(row, len(heading.names))
 
 
 def _is_remark(row: Row, width: int) -> bool:

@@ -11,7 +11,7 @@ from ..limits import check_width
 from ..notes import Notes
 from ..rows import Block, Row
 from .column_names import names_of
-from .row_classification import SEARCHED, FirstRows, is_units, tidy_row
+from .row_classification import SEARCHED, FirstRows, is_units, kind_of, tidy_row
 
 _HEADER_ROW = "data.header_row names the header's line."
 
@@ -26,6 +26,15 @@ class Header:
     # The header's rows as written, to know them when joined exports repeat them.
     written: list[Row]
     typed: frozenset[int]
+    # It is the first line and nothing else, and its names are as written. Those were not taken for data.
+    plain: bool = False
+
+    def suits(self, head: Block) -> bool:
+        """Whether another file that begins with the same line has data right below it, and not units."""
+        first = tidy_row(head[1][1]) if len(head) > 1 else []
+        alike = all(len(row) == len(self.names) for _, row in head[:SEARCHED] if row)
+        kinds = {kind_of(first[i]) for i in self.typed} if alike and first else {"word"}
+        return "word" not in kinds and kinds != {""}
 
 
 def find_header(name: str, head: Block, reading: Reading, notes: Notes, *, scoring: bool) -> Header:
@@ -76,7 +85,8 @@ def find_header(name: str, head: Block, reading: Reading, notes: Notes, *, scori
             notes.add(name, what, example=example, count=1, remedy=remedy)
     written = [top.rows[i] for i in range(stack.start, skipped)]
     names = names_of(name, header, top.rows[skipped:], notes, keep_first="column_1" in reading.types)
-    return Header(names, start + skipped, written, frozenset(top.typed))
+    plain = head[0][0] == start + skipped == 1 and written == [names] and top.typed_share(names) <= 0
+    return Header(names, start + skipped, written, frozenset(top.typed), plain)
 
 
 def _given(

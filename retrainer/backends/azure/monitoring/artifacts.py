@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.submission.command_quoting import OUTPUTS
+from retrainer.core.jobs.logs import LOG_PAGE_BYTES, whole_lines
 from retrainer.core.spec.references import DatastorePath
 
 # Of one process, or of the first of several.
@@ -62,12 +63,10 @@ def read_log(
     start = max(0, length + offset) if offset < 0 else offset if offset <= length else 0
     raw, skip = b"", start
     for path, size in files:
-        if skip < size:
-            raw += blobs.read(path, skip, size - skip)
+        if skip < size and len(raw) < LOG_PAGE_BYTES:
+            raw += blobs.read(path, skip, min(size - skip, LOG_PAGE_BYTES - len(raw)))
         skip = max(0, skip - size)
-    if not finished:
-        # Leave a line that is still being written for the next call.
-        raw = raw[: max(raw.rfind(b"\n"), raw.rfind(b"\r")) + 1]
+    raw = whole_lines(raw, growing=not finished)
     return raw.decode(errors="replace"), start + len(raw)
 
 

@@ -8,6 +8,7 @@ from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.monitor_store import LocalMonitorStore
 from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
@@ -66,6 +67,7 @@ class LocalBatch:
         if isinstance(data, str):
             raise UsageError(f"{data} is in Azure.", "Download it, or use --workspace azure.")
         assert model.lineage is not None
+        ModelFolder(self._layout.models / model.lineage.entry).require_files()
         schema = self._resources.schema(model.lineage.data)
         spec, layout = batch.spec, self._layout
         watch = Watch(spec, LocalJobs(layout), LocalMonitorStore(layout))

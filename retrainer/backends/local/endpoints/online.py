@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from retrainer.backends.local.endpoints import server
@@ -11,9 +12,10 @@ from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFo
 from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held
+from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.deploying.endpoints import REQUEST_TIMEOUT_MS
-from retrainer.core.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
@@ -48,6 +50,10 @@ class LocalOnline:
         state = folder.read() or State(owner=spec.name)
         state = state.model_copy(update={"owner": spec.name, "max_body_mb": wanted.max_body_mb})
         _ensure_key(folder)
+        for held in state.deployments.values():
+            # The rollout will find that its model does not load, and may be about to replace it.
+            with suppress(DamagedFileError):
+                ModelFolder(self._layout.models / held.entry).require_files()
         if is_held(folder.lock) and state.port and wanted.port in (None, state.port):
             folder.write(state)
         else:
@@ -78,6 +84,7 @@ class LocalOnline:
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
         folder, resources, lineage = self._folder(name), LocalResources(self._layout), model.lineage
         assert lineage is not None
+        ModelFolder(self._layout.models / lineage.entry).require_files()
         environment = resources.restore_environment(lineage.environment)
         # Its own copy, so that an upgrade of retrainer changes nothing under it.
         shutil.rmtree(files := folder.deployment(deployment), ignore_errors=True)

@@ -6,6 +6,7 @@ from asyncio.subprocess import PIPE, Process
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from retrainer.backends.local.compute import thread_variables
 from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFolder
 from retrainer.backends.local.envs.resolve import activation_env, python_of
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
@@ -24,7 +25,9 @@ class Pool:
             self._idle.put_nowait(None)
         scratch = folder.deployment(name) / "bin"
         shutil.rmtree(scratch, ignore_errors=True)
-        self._variables = activation_env(folder.layout, held.environment, scratch) | held.variables
+        # Threads save a request little, and spin for each other on a busy machine. Instances scale better.
+        inherited = thread_variables(1) | activation_env(folder.layout, held.environment, scratch)
+        self._variables = inherited | held.variables
         self._asked = 0
         self.ready = False
 

@@ -10,11 +10,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from retrainer.backends.local.endpoints.state import EndpointFolder
 from retrainer.backends.local.envs.resolve import inherited_env
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import acquire, is_held
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import damaged
 
 HOST = "127.0.0.1"
 # For the requests in hand when it is stopped.
@@ -62,14 +65,19 @@ def start(folder: EndpointFolder, listener: socket.socket) -> None:
 
 
 def stop(folder: EndpointFolder) -> None:
-    """While the lock is held, the id on file can be no other process's."""
     began, asked = time.monotonic(), False
     while is_held(folder.lock):
         overdue = time.monotonic() - began > GRACE_SECONDS + 5
         if overdue or not asked:
-            with suppress(FileNotFoundError, ProcessLookupError):
-                os.kill(int(folder.pid_file.read_bytes()), signal.SIGKILL if overdue else signal.SIGTERM)
-                asked = True
+            # A server that has only just started has not written the file yet.
+            with suppress(FileNotFoundError, ValueError, psutil.Error):
+                process = psutil.Process(int(folder.pid_file.read_bytes()))
+                # An id that was cut short is another process's.
+                if folder.lock.resolve() in (Path(each.path) for each in process.open_files()):
+                    process.send_signal(signal.SIGKILL if overdue else signal.SIGTERM)
+                    asked = True
+        if overdue and not asked:
+            raise damaged(folder.pid_file, f"End the process that has {folder.lock} open.")
         time.sleep(0.05)
 
 

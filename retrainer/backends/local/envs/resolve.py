@@ -18,8 +18,10 @@ from retrainer.core.jobs.dependencies import conda_parts, conda_specifier, pip_n
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Environment, Packages
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import passing_over
 
 # Written last: a folder without it is an unfinished build.
+_BUILT_AGAIN = "The environment is built again."
 _RECORD_FILE = "environment.json"
 _LOCATION_FILE = "location"
 # On conda-forge these are programs, and on PyPI something else.
@@ -142,9 +144,11 @@ def _cached(layout: Layout, version: str) -> Environment | None:
     folder = layout.environments / version
     if not ((folder / _RECORD_FILE).exists() and (folder / "env/bin/python").exists()):
         return None
-    if (folder / _LOCATION_FILE).read_text(encoding="utf-8") != str(folder):
-        return None
-    return Environment.model_validate_json((folder / _RECORD_FILE).read_bytes())
+    with passing_over(folder / _LOCATION_FILE, _BUILT_AGAIN) as location:
+        if location.read_text(encoding="utf-8") == str(folder):
+            with passing_over(folder / _RECORD_FILE, _BUILT_AGAIN) as record:
+                return Environment.model_validate_json(record.read_bytes())
+    return None
 
 
 def _record(packages: Packages, built: str | None, python: str, installed: Mapping[str, str]) -> Environment:

@@ -84,6 +84,13 @@ _SERVER = _Server()
 atexit.register(_SERVER.stop)
 
 
+def start(withheld: Collection[str] = ()) -> None:
+    """Ahead of the first call, and without waiting for it."""
+    if is_enabled():
+        with suppress(OSError):
+            _SERVER.start(withheld)
+
+
 def stop() -> None:
     _SERVER.stop()
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,10 @@ def _sharing(infer: Any, folder: Path, code: Path) -> Any:
             return infer(model_uri, flavor, *args, **kwargs)
         known = folder / f"{digest([packages_stamp(), packages, repr(args), repr(kwargs)])}.json"
         with locked(known.with_suffix(".lock")):
-            if not known.exists():
-                write_atomically(known, json.dumps(infer(model_uri, flavor, *args, **kwargs)))
-        return json.loads(known.read_bytes())
+            with suppress(FileNotFoundError, ValueError):
+                return json.loads(known.read_bytes())
+            write_atomically(known, json.dumps(found := infer(model_uri, flavor, *args, **kwargs)))
+        return found
 
     return shared
 

@@ -16,6 +16,7 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
 from retrainer.core.errors import RetrainerError, explain
 from retrainer.core.system.atomic_files import replacing, write_atomically
+from retrainer.core.system.damage import passing_over
 from retrainer.training.common import mlflow_private
 
 if TYPE_CHECKING:
@@ -64,8 +65,10 @@ def _stamp(layout: Layout) -> dict[str, str]:
 
 
 def _last_stamp(layout: Layout) -> dict[str, str]:
-    file = layout.home / _STAMP_FILE
-    return json.loads(file.read_bytes()) if file.exists() and layout.database.exists() else {}
+    if (file := layout.home / _STAMP_FILE).exists() and layout.database.exists():
+        with passing_over(file, "It is written again."):
+            return dict(json.loads(file.read_bytes()))
+    return {}
 
 
 def _bring_up_to_date(layout: Layout) -> None:

@@ -62,6 +62,10 @@ class Tracker:
 
         return TrackingServer(self._layout, self._client)
 
+    def server_pid(self) -> int:
+        """0 if it has none."""
+        return self._server.pid if "_server" in vars(self) else 0
+
     def has_lost_its_server(self) -> bool:
         return "_server" in vars(self) and self._server.has_ended()
 
@@ -84,7 +88,7 @@ class Tracker:
     @_patiently
     def variables(self, run_id: str, *, direct: bool, registers: bool = False) -> dict[str, str]:
         """What points a command at its run. Only our own code, forked, may open the database itself."""
-        experiment = self._experiments[run_id]
+        experiment = self._experiments.get(run_id) or self._client.get_run(run_id).info.experiment_id
         access = (
             {"MLFLOW_TRACKING_URI": uri_of(self._layout.database)}
             if direct

@@ -39,8 +39,8 @@ class TrackingServer:
             self.uri = f"http://127.0.0.1:{listener.getsockname()[1]}"
             # However the supervisor ends, the kernel closes its end of this.
             tether, self._tether = os.pipe()
-            self._pid = os.fork()
-            if self._pid == 0:
+            self.pid = os.fork()
+            if self.pid == 0:
                 try:
                     close_all_but([listener.fileno(), tether])
                     self._serve(layout, listener, tether)
@@ -51,9 +51,9 @@ class TrackingServer:
             os.close(tether)
 
     def has_ended(self) -> bool:
-        if self._pid and os.waitpid(self._pid, os.WNOHANG)[0]:
-            self._pid = 0
-        return not self._pid
+        if self.pid and os.waitpid(self.pid, os.WNOHANG)[0]:
+            self.pid = 0
+        return not self.pid
 
     def token_for(self, run_id: str, *, registers: bool) -> str:
         """Keeps the machine's other users out, and tells the server whose request it is."""

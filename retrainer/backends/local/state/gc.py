@@ -1,23 +1,26 @@
 """Reclaims disk. What a version, a waiting challenger, a running job or the latest run needs stays."""
 
 import shutil
+import sqlite3
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from retrainer.backends.local.envs.resolve import environment_versions
+from retrainer.backends.local.state.checksums import unseal
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held, locked
-from retrainer.backends.local.state.model_folder import LINEAGE_FILE
+from retrainer.backends.local.state.model_folder import LINEAGE_FILE, ModelFolder
 from retrainer.backends.local.workspace import IN_USE_LOCK, LocalWorkspace
-from retrainer.core.errors import RetrainerError
+from retrainer.core.errors import DamagedFileError, RetrainerError
 from retrainer.core.evaluation.challenger import winner
 from retrainer.core.new_rows.job_tags import ACCEPTED_TAG, FLAGGED_TAG
-from retrainer.core.records import Job, Lineage, Record
+from retrainer.core.records import Job, Record
 from retrainer.core.registry.candidates import candidates
 from retrainer.core.report import latest_result
+from retrainer.core.system.damage import note_once
 from retrainer.core.system.state_dir import MARKER_FILE
 
 _JOB_OUTPUT = "job output"
@@ -48,8 +51,12 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     layout = workspace.layout
     # First, since removing these frees the space that the rest may need.
     yield from (("unfinished write", path) for path in layout.staging.glob("*"))
-    # From the folders, not MLflow: a full disk may keep its database from opening.
-    lineages = [Lineage.model_validate_json(p.read_bytes()) for p in layout.models.glob(f"*/{LINEAGE_FILE}")]
+    jobs = workspace.jobs.list()
+    try:
+        lineages = [each.lineage() for each in _model_folders(workspace, {job.pipeline for job in jobs})]
+    except DamagedFileError as error:
+        note_once(f"{error.summary} Until then gc cannot tell what that version needs, and keeps everything.")
+        return
     # The newest that was approved too, in case a crash kept it from being registered.
     newest = (
         each
@@ -57,11 +64,13 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
         for each in candidates(workspace.approvals, folder.name)[-1:]
     )
     lineages += [each.lineage for each in newest if each.decision is None or each.decision.approved]
-    jobs = workspace.jobs.list()
     active = {
         job.name for job in jobs if not job.finished or _has_processes(JobFolder(layout.jobs / job.name))
     }
     needed = active | {name for lineage in lineages for name in lineage.jobs} | _recent(layout, jobs)
+    # These hold the only other copy of each model.
+    savers = {name for each in lineages for name in (each.source, each.refit_of, each.refitted_by) if name}
+    needed |= savers | {name.rpartition("_")[0] for name in savers}
     # A running job may be scoring a trial whose sweep is otherwise unneeded.
     in_hand = {
         asset.id for name in active for asset in JobFolder(layout.jobs / name).request().assets.values()
@@ -69,6 +78,7 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     needed |= {name.rpartition("_")[0] for name in in_hand} | in_hand
     keep = {item for each in lineages for item in (each.data.version, each.data.id, each.code)}
     keep |= {version for each in lineages for version in environment_versions(each.environment)}
+    saved_in = set(map(layout.job, savers))
     for job in jobs:
         folder = JobFolder(layout.jobs / job.name)
         request = folder.request()
@@ -83,10 +93,10 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
         if job.name in active or job.tags.keys() & {FLAGGED_TAG, ACCEPTED_TAG}:
             continue
         best = winner(job.trials, request.sweep) if request.sweep else None
-        kept = layout.job(best.name) if best else None
+        kept = {folder.path, *saved_in, layout.job(best.name) if best else None}
         for each in folder.with_trials():
             paths = [each.work, each.inputs]
-            if job.name not in needed or each.path not in (folder.path, kept):
+            if job.name not in needed or each.path not in kept:
                 paths.append(each.outputs)
             kind = _JOB_OUTPUT if job.name not in needed else "trial output"
             yield from ((kind, path) for path in paths if path.exists())
@@ -100,6 +110,15 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     }
     for kind, store in stores.items():
         yield from ((kind, path) for path in store.glob("*") if path.is_dir() and path.name not in keep)
+
+
+def _model_folders(workspace: LocalWorkspace, names: set[str]) -> set[ModelFolder]:
+    """Those on disk, and those that the registry has and the disk may have lost."""
+    found = {ModelFolder(file.parent) for file in workspace.layout.models.glob(f"*/{LINEAGE_FILE}")}
+    # A full disk may keep the registry from opening, and gc must work then above all.
+    with suppress(sqlite3.Error, RetrainerError, OSError):
+        found.update(folder for name in names for folder in workspace.models.folders(name))
+    return found
 
 
 def _recent(layout: Layout, jobs: list[Job]) -> set[str]:
@@ -125,6 +144,7 @@ def _remove(layout: Layout, garbage: Garbage) -> None:
     if garbage.kind == _JOB_OUTPUT:
         # Marked first, so that a job whose model is gone is never reused.
         JobFolder(layout.jobs / garbage.path.relative_to(layout.jobs).parts[0]).expired_marker.touch()
+    unseal(layout, garbage.path)
     # Moved first, so that a folder under its own name is always whole.
     layout.staging.mkdir(exist_ok=True)
     shutil.rmtree(garbage.path.rename(layout.staging / uuid.uuid4().hex), ignore_errors=True)

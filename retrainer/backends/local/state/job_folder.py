@@ -2,14 +2,23 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
-from retrainer.core.records import JobRequest, JobState
+from retrainer.backends.local.state.locks import is_held
+from retrainer.core.records import Failure, JobRequest, JobState
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import damaged, passing_over, reading
 
 SUPERVISOR_LOCK = "supervisor.lock"
 SUPERVISOR_LOG = "supervisor.log"
+_WITHOUT_THE_JOB = (
+    "The job counts as lost, and a run that needs it starts it again. Restore the file, or delete its folder."
+)
+_WITHOUT_TAGS = (
+    "So it is forgotten whether that job's rows were flagged or accepted, or its model rejected. "
+    "Restore the file, or delete it."
+)
 
 
 @dataclass(frozen=True)
@@ -79,20 +88,33 @@ class JobFolder:
         return [self, *map(JobFolder, self.path.glob("trials/*"))]
 
     def request(self) -> JobRequest:
-        return JobRequest.model_validate_json(self.request_file.read_bytes())
+        with reading(self.request_file, _WITHOUT_THE_JOB) as file:
+            return JobRequest.model_validate_json(file.read_bytes())
 
     def state(self) -> JobState:
-        return JobState.model_validate_json(self.state_file.read_bytes())
+        with passing_over(self.state_file, _WITHOUT_THE_JOB) as file:
+            return JobState.model_validate_json(file.read_bytes())
+        # From its request, which is written once.
+        created = (self.request_file if self.request_file.exists() else self.path).stat().st_mtime
+        # A supervisor that lives will write the file again.
+        state = JobState(status="running", created=datetime.fromtimestamp(created, UTC))
+        lost = Failure(kind="lost", message=damaged(self.state_file).cause.rstrip("."))
+        return state if is_held(self.supervisor_lock) else state.cut_short(lost)
 
     def created(self) -> datetime:
         """Much quicker than the whole state."""
-        return datetime.fromisoformat(json.loads(self.state_file.read_bytes())["created"])
+        with passing_over(self.state_file, _WITHOUT_THE_JOB) as file:
+            return datetime.fromisoformat(json.loads(file.read_bytes())["created"])
+        return self.state().created
 
     def write_state(self, state: JobState) -> None:
         write_atomically(self.state_file, state.model_dump_json())
 
     def tags(self) -> dict[str, str]:
-        return dict(json.loads(self.tags_file.read_bytes())) if self.tags_file.exists() else {}
+        if self.tags_file.exists():
+            with passing_over(self.tags_file, _WITHOUT_TAGS) as file:
+                return dict(json.loads(file.read_bytes()))
+        return {}
 
     def say(self, line: str) -> None:
         with self.log.open("a", encoding="utf-8") as log:

@@ -41,6 +41,10 @@ class Layout:
     def lock(self, name: str) -> Path:
         return self.home / "locks" / f"{name}.lock"
 
+    def checksums_of(self, folder: Path) -> Path:
+        """Apart from the folder, which is handed to jobs and users as it is."""
+        return self.home / "checksums" / folder.relative_to(self.home)
+
     def prediction_log(self, name: str) -> Path:
         return self.home / "monitor" / name / "predictions"
 

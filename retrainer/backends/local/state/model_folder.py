@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from retrainer.backends.local.state.checksums import damaged_files, mend, require_whole, seal
 from retrainer.backends.local.state.layout import Layout
+from retrainer.core.errors import DamagedFileError
 from retrainer.core.records import Lineage, Record
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import note_once, passing_over, reading
 
 # A file, since a wide table's lineage outgrows a tag.
 LINEAGE_FILE = "retrainer-lineage.json"
 REGISTRATION_FILE = "retrainer-registration.json"
+_WITHOUT_THE_VERSION = "Restore it from a backup, or delete that version in MLflow and remove its folder."
 
 
 class Registration(Record):
@@ -27,12 +31,45 @@ class ModelFolder:
     path: Path
 
     def lineage(self) -> Lineage:
-        return Lineage.model_validate_json((self.path / LINEAGE_FILE).read_bytes())
+        try:
+            return _lineage_in(self.path)
+        except DamagedFileError as error:
+            if not (self._spare / LINEAGE_FILE).exists():
+                raise
+            lineage = _lineage_in(self._spare)
+            self.path.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path / LINEAGE_FILE, (self._spare / LINEAGE_FILE).read_text("utf-8"))
+            note_once(f"{error.cause} It has been restored from an exact copy.")
+            return lineage
+
+    def seal(self) -> None:
+        """Also keeps a second copy of the lineage, which nothing could make again."""
+        seal(self._layout, self.path, but=(LINEAGE_FILE, REGISTRATION_FILE))
+        self._spare.mkdir(exist_ok=True)
+        write_atomically(self._spare / LINEAGE_FILE, (self.path / LINEAGE_FILE).read_text("utf-8"))
+
+    def require_files(self) -> None:
+        """A damaged file is restored from the job that saved the model, if that still has it."""
+        if damaged_files(layout := self._layout, self.path):
+            savers = filter(None, ((lineage := self.lineage()).source, lineage.refitted_by))
+            copies = [job / "outputs" / "model" for job in map(layout.job, savers) if job]
+            mend(layout, self.path, [*copies, layout.models / lineage.source])
+            require_whole(layout, self.path, _WITHOUT_THE_VERSION)
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self.path.parents[1])
+
+    @property
+    def _spare(self) -> Path:
+        return self._layout.checksums_of(self.path)
 
     def registration(self) -> Registration | None:
         """None for a folder that was stored without one."""
-        file = self.path / REGISTRATION_FILE
-        return Registration.model_validate_json(file.read_bytes()) if file.exists() else None
+        if (file := self.path / REGISTRATION_FILE).exists():
+            with passing_over(file, "It is written again when the next version is registered."):
+                return Registration.model_validate_json(file.read_bytes())
+        return None
 
     def record(self, registration: Registration) -> None:
         if registration != self.registration():
@@ -45,6 +82,11 @@ class ModelFolder:
         if not (lineage := self.lineage()).by_hand and lineage.data.taken:
             return lineage.data.taken
         return datetime.fromtimestamp((self.path / LINEAGE_FILE).stat().st_mtime, UTC)
+
+
+def _lineage_in(folder: Path) -> Lineage:
+    with reading(folder / LINEAGE_FILE, _WITHOUT_THE_VERSION) as file:
+        return Lineage.model_validate_json(file.read_bytes())
 
 
 def model_folders(layout: Layout, name: str) -> list[ModelFolder]:

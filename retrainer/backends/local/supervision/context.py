@@ -5,6 +5,7 @@ import time
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.supervision.execution import Execution, Runner
+from retrainer.core.records import JobState
 
 POLL_SECONDS = 0.05
 
@@ -28,8 +29,19 @@ class SupervisorContext:
 
     def pause(self) -> None:
         time.sleep(POLL_SECONDS)
+        self.runner.reap_orphans()
         if self.terminated or self.runner.tracker.has_lost_its_server():
             raise TerminatedError
+
+    def see_through(self, execution: Execution) -> JobState:
+        """For a command that runs by itself."""
+        self.running[0] = execution
+        while (ended := execution.finished()) is None:
+            if self.is_cancelled():
+                execution.cancel()
+            self.pause()
+        self.running.clear()
+        return ended
 
     def update(self, **changes: object) -> None:
         self.state = self.state.model_copy(update=changes)

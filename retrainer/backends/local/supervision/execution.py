@@ -11,10 +11,12 @@ from typing import Literal
 
 from retrainer.backends.local.forkserver.forks import forks_for
 from retrainer.backends.local.mlflow_store.tracker import Tracker
+from retrainer.backends.local.state.checksums import seal
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import acquire, release
 from retrainer.backends.local.supervision import processes
+from retrainer.backends.local.supervision.orphans import Orphans
 from retrainer.backends.local.supervision.outputs import gather_model, keep_outputs
 from retrainer.backends.local.supervision.staging import stage_command
 from retrainer.backends.local.supervision.torchrun import process_count, under_torchrun
@@ -34,6 +36,15 @@ class Runner:
         self.tracker = Tracker(layout)
         self.distributed = bool(self.request.fields.get("distribution"))
         self.forks = forks_for(self.request, job, layout)
+        # The process of each command that is running.
+        self.commands: set[int] = set()
+        self._orphans = Orphans()
+
+    def reap_orphans(self) -> None:
+        self._orphans.reap({*self.commands, self.tracker.server_pid()})
+
+    def kill_orphans(self) -> None:
+        self._orphans.kill({*self.commands, self.tracker.server_pid()}, self.commands)
 
     @cached_property
     def modules(self) -> dict[str, Path]:
@@ -76,6 +87,7 @@ class Execution:
                 script, needed = under_torchrun(script, process_count(request))
                 variables = needed | variables
             self._process = processes.spawn(script, folder, variables, self._locks)
+        runner.commands.add(self._process.pid)
 
     def cancel(self) -> None:
         self._stop("cancel")
@@ -96,6 +108,8 @@ class Execution:
             return None
         # A job is over when its command is: what it left in the background goes too.
         self.kill()
+        self._runner.commands.remove(self._process.pid)
+        self._runner.kill_orphans()
         for lock in self._locks:
             release(lock)
         return self._collect(code)
@@ -119,6 +133,9 @@ class Execution:
             if has_model and not runner.request.bundled and runner.modules:
                 add_modules(folder.outputs / "model", runner.modules)
             keep_outputs(folder)
+            for kept in filter(Path.is_dir, (folder.outputs / "model", folder.outputs / "predictions")):
+                if status == "completed" and any(kept.iterdir()):
+                    seal(runner.layout, kept)
         except OSError as error:
             if runner.layout.is_full():
                 raise

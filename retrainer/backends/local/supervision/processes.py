@@ -14,11 +14,12 @@ import psutil
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.locks import is_held
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.damage import passing_over
 
 
 class Process:
     def __init__(self, pid: int, folder: JobFolder, popen: "subprocess.Popen[bytes] | None" = None) -> None:
-        self._pid, self._popen = pid, popen
+        self.pid, self._popen = pid, popen
         self._strays: set[psutil.Process] = set()
         self._code: int | None = None
         self._next_look = 0.0
@@ -33,21 +34,21 @@ class Process:
         """The exit code, negative for a signal."""
         if self._popen:
             self._code = self._popen.poll()
-        elif self._code is None and (ended := os.waitpid(self._pid, os.WNOHANG))[0]:
+        elif self._code is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
             self._code = os.waitstatus_to_exitcode(ended[1])
         return self._code
 
     def note_descendants(self) -> None:
         """So that `signal` reaches them even after their parent has died."""
         if time.monotonic() > self._next_look:
-            self._strays |= _family(self._pid)
+            self._strays |= _family(self.pid)
             self._next_look = time.monotonic() + 0.5
 
     def signal(self, number: int) -> None:
         """Signals the group, and any descendant that has left it."""
         if self._code is None:
-            self._strays |= _family(self._pid)
-        _signal(self._pid, self._strays, number)
+            self._strays |= _family(self.pid)
+        _signal(self.pid, self._strays, number)
 
 
 def spawn(script: str, folder: JobFolder, variables: Mapping[str, str], locks: Sequence[int]) -> Process:
@@ -69,12 +70,15 @@ def stop_orphans(folder: JobFolder) -> None:
     """Kills the processes of a job whose supervisor is dead."""
     if not is_held(folder.process_lock) or not folder.process_file.exists():
         return
-    identity = json.loads(folder.process_file.read_bytes())
-    with contextlib.suppress(psutil.NoSuchProcess):
-        if abs(psutil.Process(identity["pid"]).create_time() - identity["started"]) > 2:
-            # The id now belongs to somebody else.
-            return
-    _signal(identity["pid"], _family(identity["pid"]), signal.SIGKILL)
+    with passing_over(
+        folder.process_file, f"End the processes that have {folder.process_lock} open."
+    ) as file:
+        identity = json.loads(file.read_bytes())
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if abs(psutil.Process(identity["pid"]).create_time() - identity["started"]) > 2:
+                # The id now belongs to somebody else.
+                return
+        _signal(identity["pid"], _family(identity["pid"]), signal.SIGKILL)
 
 
 def _family(pid: int) -> set[psutil.Process]:

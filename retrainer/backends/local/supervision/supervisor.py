@@ -48,18 +48,15 @@ def _command(watch: SupervisorContext, run_id: str) -> None:
         watch.update(status="cancelled", ended=datetime.now(UTC))
         return
     watch.update(status="running", started=datetime.now(UTC))
-    execution = watch.running[0] = Execution(runner, watch.folder, run_id, slot, {})
-    while (ended := execution.finished()) is None:
-        if watch.is_cancelled():
-            execution.cancel()
-        watch.pause()
-    watch.running.clear()
+    ended = watch.see_through(Execution(runner, watch.folder, run_id, slot, {}))
     watch.update(**dict(ended) | {"created": watch.state.created})
 
 
 def _give_up(watch: SupervisorContext, error: Exception) -> None:
     for execution in watch.running.values():
         execution.kill()
+    watch.runner.commands.clear()
+    watch.runner.kill_orphans()
     expected = explain(error)
     if watch.layout.is_full():
         failure = DISK_FULL

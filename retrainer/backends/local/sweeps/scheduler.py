@@ -1,6 +1,8 @@
 """Runs a sweep's trials within its limits, and stops those that fall behind under its policy."""
 
 import json
+import math
+import shutil
 import time
 from datetime import UTC, datetime
 
@@ -9,14 +11,17 @@ from retrainer.backends.local.supervision.context import SupervisorContext
 from retrainer.backends.local.supervision.execution import Execution
 from retrainer.backends.local.sweeps.inherited_trials import inherited_trials
 from retrainer.backends.local.sweeps.sampling import Sampler
-from retrainer.core.evaluation.challenger import is_misspelt, sweep_failure, winner
+from retrainer.core.evaluation.challenger import best_trial, is_misspelt, sweep_failure, winner
 from retrainer.core.formatting import counted, describe_inputs
 from retrainer.core.records import DISK_FULL, JobState, SweepRequest, Trial
 from retrainer.core.sweeps.early_termination import stopping_interval
 from retrainer.training.catalog.metrics import BAR_VARIABLE
+from retrainer.training.catalog.trainers import TRAINERS
 
 # How often the reports of running trials are read.
 REPORT_SECONDS = 0.2
+# Among so few, refitting each leader at once costs less than validating the last one twice.
+_FEW_TRIALS = 3
 
 
 class SweepScheduler:
@@ -30,6 +35,14 @@ class SweepScheduler:
         self._stopped: dict[int, int] = {}
         self._barred: set[int] = set()
         self._next_look = 0.0
+        # Only the final leader is then refitted. Under a limit on time, that would come after the limit.
+        request = watch.runner.request
+        self._refits_last = (
+            bool(request.trainer)
+            and not TRAINERS[request.trainer].iterative
+            and sweep.max_total_trials > _FEW_TRIALS
+            and not (sweep.timeout or request.budgeted)
+        )
 
     def run(self) -> None:
         watch, sweep, timed_out = self._watch, self._sweep, False
@@ -50,7 +63,29 @@ class SweepScheduler:
                     del watch.running[number]
                     self._record(number, ended)
             self._apply_policy()
+        self._refit_leader()
         self._end(timed_out=timed_out)
+
+    def _refit_leader(self) -> None:
+        """Runs the best trial again, to its end, if it saved no model. If that fails, the next best."""
+        watch, sweep = self._watch, self._sweep
+        while (best := best_trial(watch.state.trials, sweep.goal, needs_model=False)) and best.outdone:
+            while (slot := take_slot(watch.layout, watch.runner.request.compute)) is None:
+                if watch.is_cancelled():
+                    return
+                watch.pause()
+            number, trials = watch.state.trials.index(best), list(watch.state.trials)
+            watch.folder.say(f"Refitting trial {number}, which is the best.")
+            folder, drawn = watch.folder.trial(number), sweep.drawn_for(best.inputs)
+            # It writes its out-of-fold predictions again.
+            shutil.rmtree(folder.outputs, ignore_errors=True)
+            ended = watch.see_through(Execution(watch.runner, folder, str(best.run_id), slot, drawn))
+            if ended.status == "cancelled":
+                return
+            seconds = (best.seconds or 0) + (ended.seconds or 0)
+            changes = ended.model_dump(include={"status", "has_model"}) | {"failure": ended.failure}
+            trials[number] = best.model_copy(update=changes | {"outdone": False, "seconds": seconds})
+            watch.update(trials=tuple(trials))
 
     def _resume(self) -> Sampler:
         watch, sweep = self._watch, self._sweep
@@ -80,8 +115,11 @@ class SweepScheduler:
 
     def _bar(self) -> dict[str, str]:
         """Tells a bundled trainer the score that it must beat for its model to be wanted."""
-        best = winner(self._watch.state.trials, self._sweep) if self._watch.runner.request.bundled else None
-        return {BAR_VARIABLE: json.dumps([self._sweep.metric, self._sweep.goal, best.score])} if best else {}
+        sweep = self._sweep
+        best = winner(self._watch.state.trials, sweep) if self._watch.runner.request.bundled else None
+        unbeatable = math.inf if sweep.goal == "maximize" else -math.inf
+        score = unbeatable if self._refits_last else best.score if best else None
+        return {} if score is None else {BAR_VARIABLE: json.dumps([sweep.metric, sweep.goal, score])}
 
     def _record(self, number: int, ended: JobState) -> None:
         sweep, trials = self._sweep, list(self._watch.state.trials)

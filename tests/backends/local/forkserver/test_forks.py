@@ -225,3 +225,17 @@ def test_the_registry_reads_as_mlflows_client_does(project):
         (int(each.version), each.source, each.creation_timestamp, each.tags, each.aliases) for each in theirs
     )
     assert len(theirs) == 10
+
+
+@pytest.mark.slow
+def test_only_the_final_leader_of_a_sweep_is_refitted(project):
+    space = {"C": {"type": "choice", "values": [0.001, 0.01, 3, 0.1]}}
+    sweep = {"sampling_algorithm": "grid", "search_space": space, "objective": {"primary_metric": "log_loss"}}
+    project.write_spec(train={"inputs": {"model": "linear"}}, sweep=sweep)
+    job = finish(project)
+    assert [(each.has_model, each.outdone) for each in job.trials] == [(n == 2, n != 2) for n in range(4)]
+    logs = [project.workspace.jobs.logs(each.name)[0] for each in job.trials]
+    assert [log.count("Refitting on all") for log in logs] == [0, 0, 1, 0]
+    saved = project.workspace.layout.asset(Asset(kind="model", id=job.trials[2].name))
+    assert mlflow.sklearn.load_model(saved)[-1].C == 3
+    assert project.mlflow.get_run(job.trials[2].run_id).data.metrics["log_loss"] == job.trials[2].score

@@ -1,0 +1,104 @@
+"""Records what a finished folder holds, so that a file that is later cut short or lost is never used.
+
+A folder with no record, as from release 0.1.0, is taken to be whole.
+"""
+
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from retrainer.backends.local.state.layout import Layout
+from retrainer.core.records import Record
+from retrainer.core.system.atomic_files import file_digest, publish, replacing, write_atomically
+from retrainer.core.system.damage import FROM_A_BACKUP, damaged, note_once, passing_over
+
+
+class _Checksum(NamedTuple):
+    size: int
+    modified_ns: int
+    sha256: str
+
+    def matches(self, file: Path) -> bool:
+        """As in Git, a file whose size and time are unchanged is not read."""
+        if not file.is_file() or (now := file.stat()).st_size != self.size:
+            return False
+        return now.st_mtime_ns == self.modified_ns or file_digest(file) == self.sha256
+
+
+class _Checksums(Record):
+    format: int = 1
+    files: dict[str, _Checksum]
+
+
+def seal(layout: Layout, folder: Path, *, but: Collection[str] = ()) -> None:
+    found = {file.relative_to(folder).as_posix(): file for file in folder.rglob("*") if file.is_file()}
+    files = {
+        name: _Checksum(file.stat().st_size, file.stat().st_mtime_ns, file_digest(file))
+        for name, file in found.items()
+        # JSON cannot hold a name that is not UTF-8.
+        if name not in but and file.suffix != ".pyc" and name.isprintable()
+    }
+    (record := _record_of(layout, folder)).parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(record, _Checksums(files=files).model_dump_json())
+
+
+def unseal(layout: Layout, folder: Path) -> None:
+    """For a folder that is removed on purpose, with all below it."""
+    _record_of(layout, folder).unlink(missing_ok=True)
+    shutil.rmtree(layout.checksums_of(folder), ignore_errors=True)
+
+
+def damaged_files(layout: Layout, folder: Path) -> list[Path]:
+    return [file for file, checksum in _recorded(layout, folder).items() if not checksum.matches(file)]
+
+
+def is_whole(layout: Layout, folder: Path) -> bool:
+    return folder.exists() and not damaged_files(layout, folder)
+
+
+def require_whole(layout: Layout, folder: Path, remedy: str = FROM_A_BACKUP) -> None:
+    for file in damaged_files(layout, folder):
+        raise damaged(file, remedy)
+
+
+def store(layout: Layout, staged: Path, final: Path) -> None:
+    """Moves a finished folder into place. If it is there already, its damaged files are replaced."""
+    if not publish(staged, final):
+        if not (broken := damaged_files(layout, final)):
+            return
+        for file in broken:
+            if (fresh := staged / file.relative_to(final)).exists():
+                _replace(file, fresh, "It has been made again.")
+            else:
+                file.unlink(missing_ok=True)
+    seal(layout, final)
+
+
+def mend(layout: Layout, folder: Path, copies: Iterable[Path]) -> None:
+    """Replaces each damaged file for which one of these folders has the very bytes that were recorded."""
+    recorded = _recorded(layout, folder)
+    for copy in copies:
+        for file in damaged_files(layout, folder):
+            if recorded[file].matches(spare := copy / file.relative_to(folder)):
+                _replace(file, spare, "It has been restored from an exact copy.")
+
+
+def _replace(file: Path, source: Path, outcome: str) -> None:
+    said = damaged(file, outcome).summary
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as draft:
+        shutil.copy2(source, draft)
+    note_once(said)
+
+
+def _record_of(layout: Layout, folder: Path) -> Path:
+    return Path(f"{layout.checksums_of(folder)}.json")
+
+
+def _recorded(layout: Layout, folder: Path) -> dict[Path, _Checksum]:
+    if (record := _record_of(layout, folder)).exists():
+        with passing_over(record, f"So {folder.name} is not checked for damage. You can delete the file."):
+            found = _Checksums.model_validate_json(record.read_bytes())
+            return {folder / name: checksum for name, checksum in found.files.items()}
+    return {}

@@ -1,0 +1,44 @@
+"""Names a stored file that cannot be read."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from retrainer.core.errors import DamagedFileError
+from retrainer.core.events import Note, emit, is_heard
+
+FROM_A_BACKUP = "Restore it from a backup."
+
+
+def damaged(file: Path, remedy: str = FROM_A_BACKUP) -> DamagedFileError:
+    return DamagedFileError(f"{file} is {'damaged' if file.exists() else 'missing'}.", remedy)
+
+
+@contextmanager
+def reading(file: Path, remedy: str = FROM_A_BACKUP) -> Iterator[Path]:
+    """Raises DamagedFileError if the block cannot find or parse the file."""
+    try:
+        yield file
+    except (FileNotFoundError, IsADirectoryError, ValueError, KeyError, TypeError) as error:
+        raise damaged(file, remedy) from error
+
+
+@contextmanager
+def passing_over(file: Path, consequence: str) -> Iterator[Path]:
+    """For a file that the rest can do without. A block that cannot find or parse it ends with a note."""
+    try:
+        with reading(file, consequence):
+            yield file
+    except DamagedFileError as error:
+        note_once(error.summary)
+
+
+@cache
+def note_once(text: str) -> None:
+    """Any command may meet a damaged file, and many times, whether or not it shows a run's events."""
+    if is_heard():
+        emit(Note(text))
+    else:
+        print(f"Note: {text}", file=sys.stderr)
