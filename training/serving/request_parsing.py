@@ -60,7 +60,7 @@ def body_of(raw: bytes, media_type: str) -> Body:
         raise InputError('params may hold only "probabilities", "index" and "log", as true or false.')
     try:
         rows = _rows(keys[0], document[keys[0]])
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{keys[0]} is not a table: {str(error)[:300]}", _EXAMPLE) from None
     probabilities, log = bool(params.get("probabilities")), bool(params.get("log", True))
     given = document[keys[0]]

@@ -1,5 +1,6 @@
 """The sizes past which a spec or a job file is refused, before anything is built from it."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,9 @@ MAX_DEPTH = 50
 # These two count an anchor's content again for each alias of it.
 MAX_VALUES, MAX_CHARACTERS = 50_000, 2 * MAX_BYTES
 MAX_VALUE_CHARACTERS = 100_000
+# Python cannot print a number of a few thousand digits.
+MAX_DIGITS = 1000
+_NUMBER = re.compile(r"[-+]?(0[xo][0-9a-fA-F_]+|(0b)?[0-9_:]+)")
 
 
 class _Extent(NamedTuple):
@@ -46,6 +50,8 @@ def check_extent(name: str, events: Iterable[Any]) -> None:
         elif kind in ("ScalarEvent", "MappingStartEvent", "SequenceStartEvent"):
             anchor, extent = event.anchor, _Extent(1, len(getattr(event, "value", "")))
             _refuse_over(where, extent.characters, MAX_VALUE_CHARACTERS, "characters in one value")
+            if kind == "ScalarEvent" and not event.style and _NUMBER.fullmatch(event.value):
+                _refuse_over(where, extent.characters, MAX_DIGITS, "digits in one number")
         else:
             continue
         if not kind.endswith("EndEvent"):

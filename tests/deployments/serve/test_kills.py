@@ -21,12 +21,12 @@ WATCH_SECONDS = 3
 STEPS = {
     "start": 4,
     "connect": 1,
-    "register-data": 1.5,
+    "register-data": 3,
     "build-environment": 0.15,
     "ensure-compute": 0.1,
     "submit-training": 4,
     "run-sweep": 4,
-    "gate": 6,
+    "gate": 4,
     "register-model": 2,
 }
 VICTIMS = {"flow": "flow_process", "server": "server_process", "runner": "retrainer serve"}
@@ -96,7 +96,7 @@ class Torment:
         self.kills[list(STEPS)[place] if flows else "watch", victim] += 1
         if victim in ("runner", REDEPLOY):
             assert self.service.process.wait() == (0 if victim == REDEPLOY else -signal.SIGKILL)
-            tethered = with_word(processes, "deployments.tether")
+            tethered = with_word(processes, "servers.child_process")
             eventually(lambda: all(is_gone(each.pid) for each in tethered), 30)
             self.service.start()
         if victim != "server":
@@ -122,7 +122,7 @@ class Torment:
             "train": rounds,
             "sweep": rounds,
             "score": 2 * rounds - 1,
-        }
+        } | ({"check": rounds - 1} if rounds > 1 else {})
         assert len(self.starts()) == 3 * rounds
         versions = project.versions()
         assert [version.lineage.flow_run for version in versions] == [str(run.id) for run in runs]

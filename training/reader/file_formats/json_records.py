@@ -29,7 +29,7 @@ def json_part(name: str, text: Callable[[], Iterator[str]]) -> Part:
     for record, _ in _records(name, text()):
         keys.update(dict.fromkeys(record))
         check_width(name, len(keys))
-    names = {key: tidied(key) or "column" for key in keys}
+    names = {key: tidied(key.encode(errors="replace").decode()) or "column" for key in keys}
     if len(set(names.values())) < len(names):
         raise InputError(f"{name} has keys that differ only in spacing.", "Spell each key one way.")
     return Part(name, "JSON", list(names.values()), _batches(_records(name, text()), names))
