@@ -10,6 +10,7 @@ from pathlib import Path
 
 MAX_MEGABYTES = 500
 MAX_TIME_RATIO = 12
+MAX_OVER_PANDAS = 2.5
 ROWS_AT_ONCE = 50_000
 
 # Each runs in a process of its own, since a child inherits the peak memory of the process that starts it.
@@ -96,15 +97,16 @@ def main() -> None:
             )
             if count < rows:
                 plain = measure(LOAD, data)
+                over_pandas = cost.seconds / plain.seconds
                 print(
-                    f"  against pandas.read_csv alone: {cost.seconds / plain.seconds:.1f} times its time, "
-                    f"{cost.megabytes / plain.megabytes:.2f} times its memory"
+                    f"  against pandas.read_csv alone: {over_pandas:.1f} times its time "
+                    f"(at most {MAX_OVER_PANDAS}), {cost.megabytes / plain.megabytes:.2f} times its memory"
                 )
     short, long = costs
     ratio = long.seconds / short.seconds
     print(f"Ten times the rows took {ratio:.1f} times the time (at most {MAX_TIME_RATIO}).")
     print(f"The peak was {long.megabytes:.0f} MB (under {MAX_MEGABYTES}).")
-    sys.exit(ratio > MAX_TIME_RATIO or long.megabytes >= MAX_MEGABYTES)
+    sys.exit(over_pandas > MAX_OVER_PANDAS or ratio > MAX_TIME_RATIO or long.megabytes >= MAX_MEGABYTES)
 
 
 if __name__ == "__main__":

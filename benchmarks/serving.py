@@ -17,9 +17,12 @@ from urllib.parse import urlsplit
 import pandas as pd
 import psutil
 
+from benchmarks.plain_pipelines import save_plain
 from benchmarks.public_data import path_of
 
 MOST_LATENCY = 1.2
+MOST_OVER_PLAIN = 0.5
+MOST_WHEN_BUSY = 1.5
 MOST_MEMORY = 1.1
 # Runs a command, and prints the peak memory of its largest process. A child would inherit this one's peak.
 _PEAK = (
@@ -80,12 +83,57 @@ def client(url: str, key: str) -> Callable[[bytes], tuple[float, object]]:
     return ask
 
 
-def latency(folder: Path, rows: pd.DataFrame, model: str) -> Iterator[bool]:
+def endpoint(folder: Path) -> Callable[[bytes], tuple[float, object]]:
     served = json.loads(retrainer(folder, "deploy", "--json"))["online"]
+    return client(served["url"], served["key"])
+
+
+def body_of(rows: pd.DataFrame) -> bytes:
+    return f'{{"dataframe_split": {rows.to_json(orient="split")}}}'.encode()
+
+
+def against_plain(folder: Path, kind: str, rows: pd.DataFrame, labels: "pd.Series[str]") -> bool:
+    save_plain(kind, rows, labels, folder / kind)
+    with mlflow_serving(str(folder / kind)) as url:
+        clients, body = (endpoint(folder), client(url, "")), body_of(rows[:1])
+        pairs = [[ask(body)[0] for ask in clients] for _ in range(305)][5:]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    print(
+        f"{kind}, one row: median {1000 * ours:.1f} ms, {ours / theirs:.2f} times MLflow's with a plain "
+        f"pipeline (at most {MOST_OVER_PLAIN})"
+    )
+    return bool(ours / theirs <= MOST_OVER_PLAIN)
+
+
+def when_busy(folder: Path, rows: pd.DataFrame) -> bool:
+    ask, body = endpoint(folder), body_of(rows[:1])
+    server = psutil.Process(int(next(folder.glob(".retrainer/endpoints/online/*/server.pid")).read_text()))
+
+    def used() -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in (server, *server.children()))
+
+    def cpu_seconds(rivals: int) -> float:
+        spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(rivals)]
+        try:
+            before = used()
+            for _ in range(100):
+                ask(body)
+            return used() - before
+        finally:
+            for each in spinning:
+                each.kill()
+                each.wait()
+
+    ratio = statistics.median(cpu_seconds(len(os.sched_getaffinity(0))) / cpu_seconds(0) for _ in range(3))
+    print(f"With every core busy, one row takes {ratio:.2f} times the CPU time (at most {MOST_WHEN_BUSY})")
+    return ratio <= MOST_WHEN_BUSY
+
+
+def latency(folder: Path, rows: pd.DataFrame, model: str) -> Iterator[bool]:
     with mlflow_serving(model) as url:
-        clients = client(served["url"], served["key"]), client(url, "")
-        for count, rounds in ((1, 500), (100, 200), (5000, 30)):
-            body = f'{{"dataframe_split": {rows[:count].to_json(orient="split")}}}'.encode()
+        clients = endpoint(folder), client(url, "")
+        for count, rounds in ((1, 200), (100, 100), (5000, 20)):
+            body = body_of(rows[:count])
             pairs = [[ask(body) for ask in clients] for _ in range(rounds + 5)][5:]
             assert all(ours[1] == theirs[1] for ours, theirs in pairs)
             ours, theirs = ([seconds for seconds, _ in own] for own in zip(*pairs, strict=True))
@@ -119,14 +167,19 @@ def main() -> int:
     rows = pd.read_csv(path_of("Telco-Customer-Churn.csv"), na_values=" ").drop(columns="customerID").dropna()
     with tempfile.TemporaryDirectory() as scratch:
         rows.to_csv((folder := Path(scratch)) / "data.csv", index=False)
-        spec = {"name": "bench", "data": {"path": "data.csv", "target": "Churn"}}
+        spec = {
+            "name": "bench",
+            "data": {"path": "data.csv", "target": "Churn"},
+            "promote": {"when": "always"},
+        }
         (folder / "retrainer.yaml").write_text(json.dumps(spec | {"deploy": {"online": True, "batch": True}}))
+        features, met = rows.drop(columns="Churn"), []
         try:
-            model, features = (
-                json.loads(retrainer(folder, "run", "--json"))["model"]["path"],
-                rows.drop(columns="Churn"),
-            )
-            return int(not all([*latency(folder, features, model), memory(folder, features)]))
+            for kind in ("linear", "gradient_boosting", "auto"):
+                ran = json.loads(retrainer(folder, "run", "--json", f"--set=train.inputs.model={kind}"))
+                met.append(against_plain(folder, kind, features, rows["Churn"]))
+            met += [when_busy(folder, features), *latency(folder, features, ran["model"]["path"])]
+            return int(not all([*met, memory(folder, features)]))
         finally:
             retrainer(folder, "deploy", "--stop")
 

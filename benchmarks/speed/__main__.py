@@ -7,37 +7,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from benchmarks.speed.arena import Arena, Work, arena
 from benchmarks.speed.costs import Cost, interleaved
-
-
-@dataclass(frozen=True)
-class Ratio:
-    name: str
-    value: float
-    least: float = 0
-    most: float = float("inf")
-    aside: str = ""
-
-    @property
-    def met(self) -> bool:
-        return self.least <= self.value <= self.most
-
-    def __str__(self) -> str:
-        target = f"at least {self.least}" if self.least else f"at most {self.most}" * (self.most < 1e9)
-        verdict = f" ({target}: {'met' if self.met else 'MISSED'})" if target else ""
-        return f"{self.name}: {self.value:.2f}{verdict}{self.aside}"
-
-
-def cpu(name: str, one: Cost, other: Cost, least: float = 0, most: float = float("inf")) -> Ratio:
-    memory = f", memory {one.megabytes / other.megabytes:.2f}" if one.megabytes and other.megabytes else ""
-    return Ratio(
-        f"{name}, CPU", one.cpu / other.cpu, least, most, f"; wall {one.wall / other.wall:.2f}{memory}"
-    )
+from benchmarks.speed.everyday import parts, retraining
+from benchmarks.speed.ratios import Ratio, cpu
 
 
 def _against_glue(place: Arena, work: Work, rounds: int) -> list[Cost]:
@@ -92,7 +69,7 @@ def sweep(place: Arena, rounds: int) -> Iterator[Ratio]:
                 "(c)": partial(place.baseline, "floor", work),
             },
         )
-        yield cpu(f"{name}, the sweep step over (c)", ours, floor, most=1.6)
+        yield cpu(f"{name}, the sweep step over (c)", ours, floor, most=1.3 if name == "Telco" else 1.6)
         yield Ratio(f"{name}, the sweep step over (b), wall", ours.wall / tuned.wall, most=1)
 
 
@@ -175,7 +152,7 @@ def _add_history(home: Path, count: int) -> None:
 
 
 PARTS: dict[str, Callable[[Arena, int], Iterator[Ratio]]] = {
-    part.__name__: part for part in (lifecycle, sweep, rerun, recognising, scale, fading)
+    part.__name__: part for part in (retraining, parts, lifecycle, sweep, rerun, recognising, scale, fading)
 }
 
 
