@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -52,5 +54,9 @@ def keep_answers(training: Training, validated: Validated | None) -> None:
 def read_answers(folder: Path) -> Answers | None:
     if not (folder / _FILE).is_file():
         return None
-    with np.load(folder / _FILE) as stored:
-        return Answers(**dict(stored) | {"inputs": json.loads(str(stored["inputs"]))})
+    try:
+        with (folder / _FILE).open("rb") as file, np.load(file) as stored:
+            return Answers(**dict(stored) | {"inputs": json.loads(str(stored["inputs"]))})
+    except (ValueError, EOFError, BadZipFile, zlib.error):
+        print(f"Note: {folder / _FILE} is damaged, so its trial is left out. --force runs the sweep again.")
+        return None

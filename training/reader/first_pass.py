@@ -42,8 +42,7 @@ class FirstPass:
         self._spool, self._joined, self._part = spool, joined, 0
         self._waiting: list[dict[str, Any]] = []
         self._waiting_rows = self._waiting_bytes = 0
-        # Of each file with no last line end: its name, and its last column and cell.
-        self._ends: list[tuple[str, str, str]] = []
+        self._scoring = purpose.scoring
         spool.seek(0)
         visit_parts(source, reading, self.notes, self._add, scoring=purpose.scoring)
         self._flush()
@@ -51,8 +50,6 @@ class FirstPass:
         if purpose.extra:
             visit_parts(purpose.extra, reading, self.notes, self._add)
             self._flush()
-        for file, name, cell in () if purpose.scoring else self._ends:
-            _refuse_cut_cell(file, cell.strip(), self.stats[name])
         self.names.finish(path_of(source), self.notes)
 
     def stored(self) -> Iterator[tuple[int, dict[str, tuple[Any, Any]]]]:
@@ -68,15 +65,16 @@ class FirstPass:
         with closing(read_ahead(_without_collecting(part.batches))) as batches:
             for batch in batches:
                 title, texts = next(reversed(batch.items()))
-                rows, last = rows + len(texts), (part.name, names[title], texts[-1].as_py())
+                rows, last = rows + len(texts), (names[title], texts[-1].as_py())
                 self._gather({names[title]: texts for title, texts in batch.items()}, len(texts))
         self.rows += rows
         if rows:
             self.formats[part.format] = self.formats.get(part.format, 0) + 1
         else:
             self.notes.add(part.name, "has no rows", remedy=FINISHED)
-        if part.unterminated and last:
-            self._ends.append(last)
+        if part.unterminated and last and not self._scoring:
+            self._flush()
+            _refuse_cut_cell(part.name, last[1].strip(), self.stats[last[0]])
 
     def _gather(self, batch: dict[str, Any], rows: int) -> None:
         most = batch_rows(len(batch))

@@ -20,8 +20,14 @@ def load_model(folder: Path) -> tuple[Any, Any]:
     The first is None for a bundled trainer's model, which is read as its MLmodel file describes it: importing
     MLflow takes longer than all the rest of scoring a few rows. The second is None for a PythonModel.
     """
-    described = yaml.safe_load((folder / "MLmodel").read_bytes())
-    flavor = described["flavors"].get("sklearn", {})
+    try:
+        described = yaml.safe_load((folder / "MLmodel").read_bytes())
+        flavor = described["flavors"].get("sklearn", {})
+        whole = described["flavors"].get("python_function", {"loader_module": True}).get("loader_module")
+    except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError, AttributeError):
+        whole = False
+    if not whole:
+        raise _damaged(folder / "MLmodel")
     pickled = flavor.get("serialization_format") in ("pickle", "cloudpickle")
     if pickled and set(described.get("metadata") or ()) >= _BUNDLED_METADATA:
         if flavor.get("code"):
@@ -31,7 +37,7 @@ def load_model(folder: Path) -> tuple[Any, Any]:
             with file.open("rb") as pickled_model:
                 return None, pickle.load(pickled_model)
         except (FileNotFoundError, EOFError, pickle.UnpicklingError) as error:
-            raise InputError(f"{file} is damaged or missing.", "Restore it from a backup.") from error
+            raise _damaged(file) from error
     import mlflow.pyfunc
 
     pyfunc = mlflow.pyfunc.load_model(str(folder))
@@ -42,3 +48,7 @@ def load_model(folder: Path) -> tuple[Any, Any]:
         return pyfunc, pyfunc.get_raw_model()
     except NotImplementedError:
         return pyfunc, None
+
+
+def _damaged(file: Path) -> InputError:
+    return InputError(f"{file} is damaged or missing.", "Restore it from a backup.")

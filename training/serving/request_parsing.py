@@ -16,7 +16,7 @@ from ..common.errors import InputError, listed
 AZURE_KEY = "input_data"
 MAX_DEPTH, MAX_COLUMNS = 50, 25_000
 # Cells that the table would have and the body does not spell out, as when each record has other keys.
-MAX_IMPLIED_CELLS = 1_000_000
+MAX_IMPLIED_CELLS, MAX_IMPLIED_CHARACTERS = 1_000_000, 10_000_000
 _TOO_DEEP = f"The body is not valid JSON within the limit of {MAX_DEPTH} levels of nesting."
 _KEYS = (AZURE_KEY, "dataframe_split", "dataframe_records", "instances", "inputs")
 _EXAMPLE = 'Send {"input_data": {"columns": [...], "data": [[...]]}}.'
@@ -102,6 +102,9 @@ def _rows(key: str, given: Any) -> pd.DataFrame:
     if len(set(lengths)) > 1:
         raise ValueError("its columns differ in length")
     _check_extent(count := max(lengths, default=1), len(given), sum(lengths) + len(given))
+    repeated = sum(len(str(each)) for each in given.values() if not isinstance(each, list))
+    if (count - 1) * repeated > MAX_IMPLIED_CHARACTERS:
+        raise ValueError(f"its single values would fill over {MAX_IMPLIED_CHARACTERS:,} characters")
     columns = [each if isinstance(each, list) else [each] * count for each in given.values()]
     return _table([*map(list, zip(*columns))], list(given))
 

@@ -1,8 +1,8 @@
 """Local jobs, as any process sees them: from their folders alone."""
 
-import json
 import shutil
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,7 +22,7 @@ from retrainer.backends.local.supervision.torchrun import process_count
 from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
 from retrainer.core.jobs.logs import LOG_PAGE_BYTES, whole_lines
 from retrainer.core.records import Failure, Job, JobRequest, JobState, Step
-from retrainer.core.system.atomic_files import sync_folder, write_atomically
+from retrainer.core.system.atomic_files import sync_folder
 from retrainer.core.system.damage import note_once
 
 CANCEL_SECONDS = 60
@@ -42,7 +42,7 @@ class LocalJobs:
         self._clear_away(JobFolder(self._layout.jobs / name))
         with self._layout.staged() as staged:
             folder = JobFolder(staged)
-            folder.request_file.write_text(request.model_dump_json(indent=2), encoding="utf-8")
+            folder.write_request(request)
             folder.write_state(JobState(status="queued", created=datetime.now(UTC)))
             folder.log.touch()
             sync_folder(staged)
@@ -57,10 +57,13 @@ class LocalJobs:
     def _clear_away(self, folder: JobFolder) -> None:
         """A job whose request cannot be read is as good as deleted, but its folder still holds the name."""
         if folder.path.exists():
-            with locked(self._layout.lock("tags")), self._layout.staged() as discarded:
+            with locked(self._layout.lock("tags")):
                 if not is_held(folder.supervisor_lock) and self._read(folder.path.name) is None:
                     with suppress(FileNotFoundError):
-                        folder.path.rename(discarded / "job")
+                        self._layout.damaged.mkdir(exist_ok=True)
+                        folder.path.rename(
+                            self._layout.damaged / f"{folder.path.name}.{uuid.uuid4().hex[:8]}"
+                        )
         if not folder.path.exists():
             unseal(self._layout, folder.path)
 
@@ -164,7 +167,7 @@ class LocalJobs:
     def tag(self, name: str, tags: Mapping[str, str]) -> None:
         folder = self._folder(name)
         with locked(self._layout.lock("tags")):
-            write_atomically(folder.tags_file, json.dumps(folder.tags() | dict(tags)))
+            folder.write_tags(folder.tags() | dict(tags))
 
     def outputs(self, name: str, request: JobRequest) -> dict[str, str]:
         folder = self._folder(name)

@@ -1,5 +1,6 @@
 """`job list`, `job logs` and `job cancel`."""
 
+import json
 import sys
 import time
 from collections.abc import Iterator
@@ -58,7 +59,11 @@ def logs(
     """Print the log of a job, or of a trial (<sweep>_<number>)."""
     pages = _pages(open_connection(connection_near(spec, workspace)).jobs, name, follow=follow)
     if as_json:
-        print_json({"name": name, "log": "".join(pages)})
+        # The first page before anything is printed, since an unknown name is an error.
+        print(json.dumps({"name": name, "log": next(pages)}).removesuffix('"}'), end="")
+        sys.stdout.writelines(json.dumps(text)[1:-1] for text in pages)
+        print('"}')
+        return
     for text in pages:
         print(clean(text) if sys.stdout.isatty() else text, end="", flush=True)
 

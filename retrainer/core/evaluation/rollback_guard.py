@@ -29,7 +29,8 @@ def undoes_rollback(
         return (
             _same_code(challenger, model)
             and challenger.features == model.features
-            and challenger.inputs == model.inputs
+            # An ensemble's inputs are those of its best trial, which is another one by chance.
+            and (challenger.inputs == model.inputs or bool(challenger.ensemble and model.ensemble))
             and same_packages(challenger.environment, model.environment, default_environment)
         )
 

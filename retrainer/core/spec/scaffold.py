@@ -52,7 +52,7 @@ train:
 #   limits: {{max_total_trials: 20}}
 
 promote:
-  # On the same data a new model must be clearly better. On newer data it only must not be worse.
+  # On the same data a new model must be clearly better. On newer data, less is asked of it.
   when: auto
   metric: {metric}
 """

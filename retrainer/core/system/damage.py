@@ -1,13 +1,17 @@
 """Names a stored file that cannot be read."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from retrainer.core.errors import DamagedFileError
 from retrainer.core.events import Note, emit, is_heard
+from retrainer.core.system.atomic_files import write_atomically
+
+T = TypeVar("T")
 
 FROM_A_BACKUP = "Restore it from a backup."
 
@@ -33,6 +37,23 @@ def passing_over(file: Path, consequence: str) -> Iterator[Path]:
             yield file
     except DamagedFileError as error:
         note_once(error.summary)
+
+
+def read_or_restore(file: Path, copy: Path, parse: Callable[[bytes], T], remedy: str) -> T:
+    """For a record that nothing could make again, and that is therefore written twice."""
+    try:
+        with reading(file, remedy):
+            return parse(file.read_bytes())
+    except DamagedFileError as error:
+        try:
+            with reading(copy):
+                found = parse(content := copy.read_bytes())
+        except DamagedFileError:
+            raise error from None
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, content.decode())
+        note_once(f"{error.cause} It has been restored from an exact copy.")
+        return found
 
 
 @cache

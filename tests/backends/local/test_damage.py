@@ -3,14 +3,15 @@
 import json
 import re
 import shutil
-from functools import cache
 
 import pytest
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as TrackingStore
 
+from retrainer.backends.local.data import opaque_data
 from retrainer.backends.local.state.gc import collect
 from retrainer.core.errors import DamagedFileError
+from retrainer.core.registry.approval import approve
 from retrainer.core.system.damage import note_once
 from tests.project import Project, customers
 
@@ -23,17 +24,29 @@ DAMAGE = {
 }
 # With one of these gone, nothing can go on until a person has acted.
 FATAL = ("retrainer-state.json", "mlflow.db")
+# These stop the commands that need them.
+NEEDED = re.compile("|".join([*FATAL, "endpoint.json", "findings.json", "/approvals/"]))
+LOSS = {"primary_metric": "log_loss"}
 
 
 class Trained:
-    """Two versions, and a copy of the state folder to go back to."""
+    """Two approved versions, a sweep, an endpoint and monitoring, with a copy to go back to."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, cli):
         self.project = project = Project(folder)
-        project.write_spec(train={"inputs": {"model": "linear"}}, promote={"when": "always"})
-        project.run()
-        self.grow(400)
+        project.write_spec(
+            train={"inputs": {"model": "linear"}}, promote={"when": "always", "approval": True}
+        )
+        for rows in (300, 400):
+            self.grow(rows)
+            project.run()
+            approve(project.workspace, project.name, "", "test", "")
+            sweep = {"search_space": {"C": {"type": "choice", "values": [3, 30]}}, "objective": LOSS}
+            project.change_spec(sweep=sweep, deploy={"batch": True}, monitor=True)
+        project.change_spec(promote={"when": "always"})
         self.champion = project.run().model.path
+        for words in (["predict", project.data_file], ["monitor"]):
+            assert cli(*words, "--spec", project.spec_file)[0] == 0
         self.backup = shutil.copytree(project.home, folder / "backup")
         self.model = (self.champion / "model.pkl").read_bytes()
 
@@ -63,15 +76,17 @@ class Trained:
 
 
 @pytest.fixture(scope="module")
-def trained_once(tmp_path_factory):
-    """Not made here, since a test's own fixtures must be there first."""
-    return cache(lambda: Trained(tmp_path_factory.mktemp("damage")))
+def made():
+    """Holds the project, which is not made here, since a test's own fixtures must be there first."""
+    return []
 
 
 @pytest.fixture
-def trained(trained_once, warm_jobs):
-    trained_once().reset()
-    return trained_once()
+def trained(made, warm_jobs, cli, tmp_path_factory):
+    if not made:
+        made.append(Trained(tmp_path_factory.mktemp("damage"), cli))
+    made[0].reset()
+    return made[0]
 
 
 def damage(file, how):
@@ -83,7 +98,7 @@ def check(trained, cli, file, commands):
     """A command either works or names the file. The `cli` fixture lets a traceback through."""
     for words in commands:
         code, output, errors = cli(*words, "--spec", trained.project.spec_file)
-        if file.name in FATAL and code:
+        if NEEDED.search(str(file)) and code:
             assert file.name in errors, (file, words, errors)
             assert len(errors.splitlines()) > 1
         else:
@@ -120,7 +135,7 @@ def test_after_any_one_damaged_file_predictions_and_the_next_retrain_are_the_sam
     for file in trained.kinds():
         trained.reset()
         damage(file, how)
-        assert outcome(file) == expected or file.name in FATAL, file
+        assert outcome(file) == expected or NEEDED.search(str(file)), file
 
 
 @pytest.mark.parametrize(
@@ -129,9 +144,41 @@ def test_after_any_one_damaged_file_predictions_and_the_next_retrain_are_the_sam
 def test_a_run_names_the_file_and_goes_on(trained, cli, pattern):
     file = max(trained.project.home.glob(pattern), key=lambda each: each.stat().st_mtime_ns)
     damage(file, "cut")
+    jobs = len(list(trained.project.home.glob("jobs/*")))
     code, _, errors = cli("run", "--spec", trained.project.spec_file)
+    assert len(trained.project.jobs()) == jobs
     assert (code, errors.count(f"Note: {file} is damaged. ")) == (0, 1), errors
     assert (trained.project.versions()[-1].path / "model.pkl").read_bytes() == trained.model
+
+
+@pytest.mark.parametrize("name", ["state", "request"])
+def test_a_job_with_no_copy_of_its_damaged_record_is_started_again(trained, cli, name):
+    folder = max(trained.project.home.glob("jobs/*-sweep-*"))
+    (folder / f"{name}.copy").unlink()
+    damage(folder / f"{name}.json", "cut")
+    for words in (["job", "list"], ["run"]):
+        note_once.cache_clear()
+        code, _, errors = cli(*words, "--spec", trained.project.spec_file)
+        assert (code, f"{folder / name}.json is damaged" in errors) == (0, True), errors
+    assert trained.project.jobs("sweep")[-1].status == "completed"
+    assert len(list(trained.project.home.glob("damaged-jobs/*"))) == (name == "request")
+
+
+def test_gc_knows_the_versions_of_a_workspace_with_no_jobs(trained):
+    project, champion = trained.project, trained.project.versions()[-1]
+    for folder in ("jobs", "approvals"):
+        shutil.rmtree(project.home / folder)
+    (champion.path / "retrainer-lineage.json").unlink()
+    collect(project.workspace, dry_run=False)
+    assert project.workspace.resources.schema(champion.lineage.data)
+
+
+def test_a_damaged_snapshot_is_replaced_by_the_same_bytes_under_another_name(project):
+    (layout := project.workspace.layout).create()
+    first = opaque_data(layout, project.data_file, store=True)
+    damage(layout.data / first.source, "cut")
+    again = opaque_data(layout, renamed := project.data_file.rename(project.folder / "feb.csv"), store=True)
+    assert (layout.data / again.source).read_bytes() == renamed.read_bytes()
 
 
 def test_gc_keeps_the_last_copy_of_a_model_and_a_model_with_none_is_named(trained, cli):
@@ -148,7 +195,7 @@ def test_gc_keeps_the_last_copy_of_a_model_and_a_model_with_none_is_named(traine
     collect(project.workspace, dry_run=False)
     assert (project.workspace.models.fetch(first) / "model.pkl").read_bytes() == whole
 
-    for file in project.home.glob(f"*/{trained.champion.name}/**/model.pkl"):
+    for file in list(project.home.rglob("model.pkl")):
         damage(file, "cut")
     for sealed in (True, False):
         code, _, errors = cli("predict", project.data_file, "--spec", project.spec_file)

@@ -7,7 +7,7 @@ import pytest
 
 from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core.evaluation.rollback_guard import trainer_of, undoes_rollback, with_trainers
-from retrainer.core.records import Environment, Lineage, ModelVersion, Packages
+from retrainer.core.records import Ensemble, Environment, Lineage, ModelVersion, Packages
 
 STORED = Path(__file__).parents[2] / "promises/format_1"
 RELEASED = Lineage.model_validate_json(next(STORED.glob("models/*/*.json")).read_bytes())
@@ -33,6 +33,13 @@ def environment(version, *pip, support=(), azure=False):
     return Environment(
         version=version, built=True, packages=packages, python="3.11", resolved={}, reference=version * azure
     )
+
+
+def test_an_ensemble_stays_out_whichever_trial_leads():
+    ensemble = Ensemble(members=(), row_milliseconds=1, megabytes=1)
+    rejected = REJECTED.model_copy(update={"ensemble": ensemble})
+    assert is_kept_out(rejected, inputs={"max_depth": 9})
+    assert not is_kept_out(rejected, inputs={"max_depth": 9}, ensemble=None)
 
 
 def test_a_bundled_trainer_is_known_by_its_name_and_a_script_by_its_code():

@@ -93,3 +93,9 @@ def test_parts_that_share_a_dialect_and_a_batch_read_as_they_do_apart(tmp_path, 
     monkeypatch.setattr(Header, "suits", lambda *_: False)
     assert together == outcome(tmp_path)
     assert seed % 4 or {"1234", "1.234"} <= set(together[0]["amount"])
+
+
+def test_a_part_with_no_rows_teaches_nothing_of_the_next(tmp_path):
+    (tmp_path / "a.csv").write_text("site,temp,rain\n")
+    (tmp_path / "b.csv").write_text("site,temp,rain\nname,degC,mm\n" + "north,1,2\n" * 20)
+    assert Read(tmp_path).cells["temp"] == ["1"] * 20

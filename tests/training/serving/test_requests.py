@@ -44,6 +44,7 @@ def test_a_small_body_cannot_make_a_large_table():
             {"inputs": {"a": [1] * 100_000} | dict.fromkeys(map(str, range(9000)), 1)},
             {"input_data": {"data": [[1] * 30_000]}},
             {"inputs": json.loads("[" * 60 + "]" * 60)},
+            {"inputs": {"a": [1] * 20_000, "b": "x" * 100_000}},
             {"inputs": ["x" * 100_000] + [""] * 100_000},
         ]:
             try:
@@ -54,7 +55,7 @@ def test_a_small_body_cannot_make_a_large_table():
         megabytes=150,
         seconds=10,
     )
-    causes = [*["cells that are left out"] * 3, "limit is 25,000", "50 levels", "(100001, 1)"]
+    causes = [*["cells that are left out"] * 3, "limit is 25,000", "50 levels", "characters", "(100001, 1)"]
     assert [cause for cause, line in zip(causes, said, strict=True) if cause not in line] == []
 
 

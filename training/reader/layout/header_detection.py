@@ -13,6 +13,7 @@ from ..rows import Block, Row
 from .column_names import names_of
 from .row_classification import SEARCHED, FirstRows, is_units, kind_of, tidy_row
 
+_ROWS_TO_KNOW = 5
 _HEADER_ROW = "data.header_row names the header's line."
 
 
@@ -86,6 +87,8 @@ def find_header(name: str, head: Block, reading: Reading, notes: Notes, *, scori
     written = [top.rows[i] for i in range(stack.start, skipped)]
     names = names_of(name, header, top.rows[skipped:], notes, keep_first="column_1" in reading.types)
     plain = head[0][0] == start + skipped == 1 and written == [names] and top.typed_share(names) <= 0
+    # With fewer rows, or a column that is still blank, the columns' types are not known.
+    plain = plain and len(top.rows) > _ROWS_TO_KNOW and len(top.used) == len(names)
     return Header(names, start + skipped, written, frozenset(top.typed), plain)
 
 

@@ -71,6 +71,9 @@ def store(layout: Layout, staged: Path, final: Path) -> None:
             if (fresh := staged / file.relative_to(final)).exists():
                 _replace(file, fresh, "It has been made again.")
             else:
+                # The same bytes may have come under another name.
+                shutil.copytree(staged, final, dirs_exist_ok=True, copy_function=_add)
+                note_once(damaged(file, "It has been made again.").summary)
                 file.unlink(missing_ok=True)
     seal(layout, final)
 
@@ -90,6 +93,11 @@ def _replace(file: Path, source: Path, outcome: str) -> None:
     with replacing(file) as draft:
         shutil.copy2(source, draft)
     note_once(said)
+
+
+def _add(source: str, destination: str) -> None:
+    if not Path(destination).exists():
+        shutil.copy2(source, destination)
 
 
 def _record_of(layout: Layout, folder: Path) -> Path:

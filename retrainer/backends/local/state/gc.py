@@ -12,7 +12,7 @@ from retrainer.backends.local.state.checksums import unseal
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held, locked
-from retrainer.backends.local.state.model_folder import LINEAGE_FILE, ModelFolder
+from retrainer.backends.local.state.model_folder import LINEAGE_FILE, ModelFolder, spec_name_of
 from retrainer.backends.local.workspace import IN_USE_LOCK, LocalWorkspace
 from retrainer.core.errors import DamagedFileError, RetrainerError
 from retrainer.core.evaluation.challenger import winner
@@ -115,6 +115,12 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
 def _model_folders(workspace: LocalWorkspace, names: set[str]) -> set[ModelFolder]:
     """Those on disk, and those that the registry has and the disk may have lost."""
     found = {ModelFolder(file.parent) for file in workspace.layout.models.glob(f"*/{LINEAGE_FILE}")}
+    # A workspace that only receives releases has no jobs.
+    known = (
+        *(models := workspace.layout.models).glob("*/"),
+        *workspace.layout.checksums_of(models).glob("*/"),
+    )
+    names = names | set(filter(None, map(spec_name_of, known)))
     # A full disk may keep the registry from opening, and gc must work then above all.
     with suppress(sqlite3.Error, RetrainerError, OSError):
         found.update(folder for name in names for folder in workspace.models.folders(name))

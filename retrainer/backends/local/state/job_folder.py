@@ -1,14 +1,20 @@
 """Every path of one job or trial, and the records kept in them."""
 
 import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 from retrainer.backends.local.state.locks import is_held
+from retrainer.core.errors import DamagedFileError
 from retrainer.core.records import Failure, JobRequest, JobState
 from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import damaged, passing_over, reading
+from retrainer.core.system.damage import note_once, read_or_restore, reading
+
+T = TypeVar("T")
 
 SUPERVISOR_LOCK = "supervisor.lock"
 SUPERVISOR_LOG = "supervisor.log"
@@ -88,34 +94,56 @@ class JobFolder:
         return [self, *map(JobFolder, self.path.glob("trials/*"))]
 
     def request(self) -> JobRequest:
-        with reading(self.request_file, _WITHOUT_THE_JOB) as file:
-            return JobRequest.model_validate_json(file.read_bytes())
+        return _read(self.request_file, JobRequest.model_validate_json, _WITHOUT_THE_JOB)
+
+    def write_request(self, request: JobRequest) -> None:
+        """Before the folder has its name."""
+        for file in (self.request_file, _copy_of(self.request_file)):
+            file.write_text(request.model_dump_json(indent=2), encoding="utf-8")
 
     def state(self) -> JobState:
-        with passing_over(self.state_file, _WITHOUT_THE_JOB) as file:
-            return JobState.model_validate_json(file.read_bytes())
+        try:
+            return _read(self.state_file, JobState.model_validate_json, _WITHOUT_THE_JOB)
+        except DamagedFileError as error:
+            note_once(error.summary)
+            lost = Failure(kind="lost", message=error.cause.rstrip("."))
         # From its request, which is written once.
         created = (self.request_file if self.request_file.exists() else self.path).stat().st_mtime
         # A supervisor that lives will write the file again.
         state = JobState(status="running", created=datetime.fromtimestamp(created, UTC))
-        lost = Failure(kind="lost", message=damaged(self.state_file).cause.rstrip("."))
         return state if is_held(self.supervisor_lock) else state.cut_short(lost)
 
     def created(self) -> datetime:
         """Much quicker than the whole state."""
-        with passing_over(self.state_file, _WITHOUT_THE_JOB) as file:
+        with suppress(DamagedFileError), reading(self.state_file) as file:
             return datetime.fromisoformat(json.loads(file.read_bytes())["created"])
         return self.state().created
 
     def write_state(self, state: JobState) -> None:
-        write_atomically(self.state_file, state.model_dump_json())
+        for file in (self.state_file, *[_copy_of(self.state_file)] * state.finished):
+            write_atomically(file, state.model_dump_json())
 
     def tags(self) -> dict[str, str]:
-        if self.tags_file.exists():
-            with passing_over(self.tags_file, _WITHOUT_TAGS) as file:
-                return dict(json.loads(file.read_bytes()))
+        try:
+            if self.tags_file.exists() or _copy_of(self.tags_file).exists():
+                return _read(self.tags_file, lambda content: dict(json.loads(content)), _WITHOUT_TAGS)
+        except DamagedFileError as error:
+            note_once(error.summary)
         return {}
+
+    def write_tags(self, tags: Mapping[str, str]) -> None:
+        for file in (self.tags_file, _copy_of(self.tags_file)):
+            write_atomically(file, json.dumps(dict(tags)))
 
     def say(self, line: str) -> None:
         with self.log.open("a", encoding="utf-8") as log:
             print(line, file=log)
+
+
+def _read(file: Path, parse: Callable[[bytes], T], remedy: str) -> T:
+    return read_or_restore(file, _copy_of(file), parse, remedy)
+
+
+def _copy_of(file: Path) -> Path:
+    """Without one, a damaged record would cost the job a second time."""
+    return file.with_suffix(".copy")

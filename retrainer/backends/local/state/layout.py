@@ -35,6 +35,7 @@ class Layout:
         self.approvals = home / "approvals"
         self.endpoints = home / "endpoints"
         self.staging = home / "staging"
+        self.damaged = home / "damaged-jobs"
         self.artifacts = home / "artifacts"
         self.database = home / "mlflow.db"
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from retrainer.backends.local.state.checksums import damaged_files, mend, require_whole, seal
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.errors import DamagedFileError
 from retrainer.core.records import Lineage, Record
 from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import note_once, passing_over, reading
+from retrainer.core.system.damage import passing_over, read_or_restore
 
 # A file, since a wide table's lineage outgrows a tag.
 LINEAGE_FILE = "retrainer-lineage.json"
 REGISTRATION_FILE = "retrainer-registration.json"
+_FOLDER_NAME = re.compile(r"(.+)-(train|sweep|ensemble|refit|release)-[0-9a-f]{16}-\d+(_\d+)?(\.after-\d+)?")
 _WITHOUT_THE_VERSION = "Restore it from a backup, or delete that version in MLflow and remove its folder."
 
 
@@ -31,16 +31,8 @@ class ModelFolder:
     path: Path
 
     def lineage(self) -> Lineage:
-        try:
-            return _lineage_in(self.path)
-        except DamagedFileError as error:
-            if not (self._spare / LINEAGE_FILE).exists():
-                raise
-            lineage = _lineage_in(self._spare)
-            self.path.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.path / LINEAGE_FILE, (self._spare / LINEAGE_FILE).read_text("utf-8"))
-            note_once(f"{error.cause} It has been restored from an exact copy.")
-            return lineage
+        file, copy = self.path / LINEAGE_FILE, self._spare / LINEAGE_FILE
+        return read_or_restore(file, copy, Lineage.model_validate_json, _WITHOUT_THE_VERSION)
 
     def seal(self) -> None:
         """Also keeps a second copy of the lineage, which nothing could make again."""
@@ -84,18 +76,14 @@ class ModelFolder:
         return datetime.fromtimestamp((self.path / LINEAGE_FILE).stat().st_mtime, UTC)
 
 
-def _lineage_in(folder: Path) -> Lineage:
-    with reading(folder / LINEAGE_FILE, _WITHOUT_THE_VERSION) as file:
-        return Lineage.model_validate_json(file.read_bytes())
-
-
 def model_folders(layout: Layout, name: str) -> list[ModelFolder]:
     """Those of one spec. A folder is called after the job or trial that saved its model."""
-    own = re.compile(
-        rf"{re.escape(name)}-(train|sweep|ensemble|refit|release)-[0-9a-f]{{16}}-\d+(_\d+)?(\.after-\d+)?"
-    )
     found = layout.models.glob(f"{name}-*/{LINEAGE_FILE}")
-    return [ModelFolder(file.parent) for file in found if own.fullmatch(file.parent.name)]
+    return [ModelFolder(file.parent) for file in found if spec_name_of(file.parent) == name]
+
+
+def spec_name_of(folder: Path) -> str | None:
+    return found[1] if (found := _FOLDER_NAME.fullmatch(folder.name)) else None
 
 
 def lost_among(strays: list[ModelFolder], latest: datetime | None) -> list[ModelFolder]:

@@ -2,6 +2,7 @@
 
 import time
 
+from retrainer.backends.local.compute import take_slot
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.supervision.execution import Execution, Runner
@@ -32,6 +33,14 @@ class SupervisorContext:
         self.runner.reap_orphans()
         if self.terminated or self.runner.tracker.has_lost_its_server():
             raise TerminatedError
+
+    def await_slot(self) -> int | None:
+        """None if the job is cancelled first."""
+        while not self.is_cancelled():
+            if (slot := take_slot(self.layout, self.runner.request.compute)) is not None:
+                return slot
+            self.pause()
+        return None
 
     def see_through(self, execution: Execution) -> JobState:
         """For a command that runs by itself."""

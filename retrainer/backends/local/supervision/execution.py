@@ -36,15 +36,15 @@ class Runner:
         self.tracker = Tracker(layout)
         self.distributed = bool(self.request.fields.get("distribution"))
         self.forks = forks_for(self.request, job, layout)
-        # The process of each command that is running.
-        self.commands: set[int] = set()
+        # The process of each command that is running, with when it started.
+        self.commands: dict[int, float] = {}
         self._orphans = Orphans()
 
     def reap_orphans(self) -> None:
         self._orphans.reap({*self.commands, self.tracker.server_pid()})
 
     def kill_orphans(self) -> None:
-        self._orphans.kill({*self.commands, self.tracker.server_pid()}, self.commands)
+        self._orphans.kill({*self.commands, self.tracker.server_pid()}, self.commands.values())
 
     @cached_property
     def modules(self) -> dict[str, Path]:
@@ -87,7 +87,7 @@ class Execution:
                 script, needed = under_torchrun(script, process_count(request))
                 variables = needed | variables
             self._process = processes.spawn(script, folder, variables, self._locks)
-        runner.commands.add(self._process.pid)
+        runner.commands[self._process.pid] = self._process.started
 
     def cancel(self) -> None:
         self._stop("cancel")
@@ -108,7 +108,7 @@ class Execution:
             return None
         # A job is over when its command is: what it left in the background goes too.
         self.kill()
-        self._runner.commands.remove(self._process.pid)
+        del self._runner.commands[self._process.pid]
         self._runner.kill_orphans()
         for lock in self._locks:
             release(lock)

@@ -28,9 +28,9 @@ class Orphans:
                     return
                 os.waitpid(ended.si_pid, 0)
 
-    def kill(self, own: Collection[int], commands: Collection[int]) -> None:
-        """Spares any that began after one of the running `commands`, since it may be that command's."""
-        since = min((psutil.Process(pid).create_time() for pid in commands), default=math.inf)
+    def kill(self, own: Collection[int], starts: Collection[float]) -> None:
+        """Spares any that began after the start of a running command, since it may be that command's."""
+        since = min(starts, default=math.inf)
         # The children of one that is killed are adopted in their turn.
         while self._adopts and (
             left := [e for e in psutil.Process().children() if e.pid not in own and e.create_time() < since]

@@ -38,6 +38,8 @@ def keep_outputs(folder: JobFolder) -> None:
     """As on Azure, ./outputs is kept and the rest of the working directory is not."""
     kept = folder.work / "outputs"
     if kept.is_dir() and not kept.is_symlink() and any(kept.iterdir()):
+        # A sweep's best trial runs twice.
+        shutil.rmtree(folder.outputs / "files", ignore_errors=True)
         kept.rename(folder.outputs / "files")
     shutil.rmtree(folder.work, ignore_errors=True)
     sync_folder(folder.outputs)

@@ -24,8 +24,8 @@ class Process:
         self._code: int | None = None
         self._next_look = 0.0
         try:
-            identity = {"pid": pid, "started": psutil.Process(pid).create_time()}
-            write_atomically(folder.process_file, json.dumps(identity))
+            self.started = psutil.Process(pid).create_time()
+            write_atomically(folder.process_file, json.dumps({"pid": pid, "started": self.started}))
         except OSError:
             self.signal(signal.SIGKILL)
             raise

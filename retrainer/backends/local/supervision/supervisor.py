@@ -6,7 +6,6 @@ import traceback
 from datetime import UTC, datetime
 from pathlib import Path
 
-from retrainer.backends.local.compute import take_slot
 from retrainer.backends.local.mlflow_store.database import disconnect_before_forks
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
@@ -41,9 +40,7 @@ def _run(watch: SupervisorContext) -> None:
 
 def _command(watch: SupervisorContext, run_id: str) -> None:
     runner = watch.runner
-    while (slot := take_slot(watch.layout, runner.request.compute)) is None and not watch.is_cancelled():
-        watch.pause()
-    if slot is None or watch.is_cancelled():
+    if (slot := watch.await_slot()) is None:
         runner.tracker.finish_run(run_id, "cancelled", {})
         watch.update(status="cancelled", ended=datetime.now(UTC))
         return

@@ -3,7 +3,9 @@
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 
+from retrainer.backends.local.state.checksums import damaged_files, seal
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.records import Trial
@@ -21,15 +23,25 @@ def inherited_trials(layout: Layout, heir: JobFolder, attempts: Sequence[str]) -
     )
     if source is None:
         return ()
-    taken = []
-    for number, (earlier, trial) in enumerate(_finished(source).items()):
+    taken, whole = (
+        [],
+        {
+            number: trial
+            for number, trial in _finished(source).items()
+            if not damaged_files(layout, source.trial(number).outputs / "model")
+        },
+    )
+    for number, (earlier, trial) in enumerate(whole.items()):
         old, new = source.trial(earlier), heir.trial(number)
         new.path.mkdir(parents=True)
-        shutil.copyfile(old.log, new.log)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(old.log, new.log)
         # gc removes the outputs of trials that cannot win.
         if kept := old.outputs.exists():
             shutil.copytree(old.outputs, new.outputs, symlinks=True, copy_function=_link)
             sync_folder(new.outputs)
+            if trial.has_model:
+                seal(layout, new.outputs / "model")
         changes = {"name": f"{heir.path.name}_{number}", "has_model": trial.has_model and kept}
         taken.append(trial.model_copy(update=changes | {"seconds": None}))
     return tuple(taken)

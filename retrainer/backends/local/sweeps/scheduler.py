@@ -70,17 +70,16 @@ class SweepScheduler:
         """Runs the best trial again, to its end, if it saved no model. If that fails, the next best."""
         watch, sweep = self._watch, self._sweep
         while (best := best_trial(watch.state.trials, sweep.goal, needs_model=False)) and best.outdone:
-            while (slot := take_slot(watch.layout, watch.runner.request.compute)) is None:
-                if watch.is_cancelled():
-                    return
-                watch.pause()
+            if (slot := watch.await_slot()) is None:
+                return
             number, trials = watch.state.trials.index(best), list(watch.state.trials)
             watch.folder.say(f"Refitting trial {number}, which is the best.")
             folder, drawn = watch.folder.trial(number), sweep.drawn_for(best.inputs)
-            # It writes its out-of-fold predictions again.
-            shutil.rmtree(folder.outputs, ignore_errors=True)
+            # An attempt that was killed while it refitted may have left a part of one.
+            shutil.rmtree(folder.outputs / "model", ignore_errors=True)
             ended = watch.see_through(Execution(watch.runner, folder, str(best.run_id), slot, drawn))
             if ended.status == "cancelled":
+                self._tracker.finish_run(str(best.run_id), best.status, {})
                 return
             seconds = (best.seconds or 0) + (ended.seconds or 0)
             changes = ended.model_dump(include={"status", "has_model"}) | {"failure": ended.failure}
