@@ -133,7 +133,7 @@ def test_only_a_spec_that_leaves_the_model_to_the_trainer_gets_the_new_default(p
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("prefect_server", "warm_jobs")
-def test_a_sweep_in_time_ends_in_an_ensemble_that_is_refitted_reported_and_reused(anywhere, cli, capsys):
+def test_a_sweep_in_time_ends_in_an_ensemble_that_is_refitted_reported_and_reused(anywhere, capsys):
     rows = customers(500).assign(day=pd.date_range("2024-01-01", periods=500))
     notes = np.random.default_rng(0).choice(["asked about the bill", "wants a new phone"], 500)
     anywhere.write_data(rows.assign(note=[f"{each} on call {n}" for n, each in enumerate(notes)]))

@@ -23,7 +23,7 @@ CHUNK_CELLS = 400_000
 class Scorer:
     def __init__(self, folder: Path, schema: dict[str, Any]) -> None:
         """`schema` holds the `features` that the model was offered, and which were `text` or `verbatim`."""
-        pyfunc, raw = load_model(folder)
+        pyfunc, raw = load_model(Path(folder))
         self.schema, self.native = schema, raw if is_estimator(raw) else None
         self.script = None if pyfunc is None else ScriptModel(pyfunc, raw, schema)
         self.columns = self.script.columns if self.script else [str(name) for name in raw.feature_names_in_]

@@ -2,7 +2,6 @@
 
 import shutil
 import time
-import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -60,10 +59,7 @@ class LocalJobs:
             with locked(self._layout.lock("tags")):
                 if not is_held(folder.supervisor_lock) and self._read(folder.path.name) is None:
                     with suppress(FileNotFoundError):
-                        self._layout.damaged.mkdir(exist_ok=True)
-                        folder.path.rename(
-                            self._layout.damaged / f"{folder.path.name}.{uuid.uuid4().hex[:8]}"
-                        )
+                        folder.path.rename(self._layout.aside(folder.path))
         if not folder.path.exists():
             unseal(self._layout, folder.path)
 

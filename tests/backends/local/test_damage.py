@@ -161,7 +161,7 @@ def test_a_job_with_no_copy_of_its_damaged_record_is_started_again(trained, cli,
         code, _, errors = cli(*words, "--spec", trained.project.spec_file)
         assert (code, f"{folder / name}.json is damaged" in errors) == (0, True), errors
     assert trained.project.jobs("sweep")[-1].status == "completed"
-    assert len(list(trained.project.home.glob("damaged-jobs/*"))) == (name == "request")
+    assert len(list(trained.project.home.glob("damaged/*"))) == (name == "request")
 
 
 def test_gc_knows_the_versions_of_a_workspace_with_no_jobs(trained):

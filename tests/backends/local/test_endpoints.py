@@ -13,6 +13,7 @@ import pytest
 import requests
 
 from retrainer.backends.local.state.locks import is_held
+from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.core.deploying.verification import sample_for
 from retrainer.core.errors import RetrainerError
 from retrainer.core.records import Run
@@ -144,6 +145,8 @@ def test_a_deployment_that_differs_from_the_gate_or_hangs_is_withdrawn(project, 
         ("class Rule:", "import missing\nclass Rule:", "(?s)could not be loaded.*No module named 'missing'"),
     ]:
         rule.write_text(rule.read_text().replace(old, new) + "\n")
+        # Or the edit would be undone as damage.
+        ModelFolder(rule.parents[1]).seal()
         with pytest.raises(RetrainerError, match=cause):
             roll_out(project)
         assert (deployments(project), client.answer()) == ({1: 100}, ["no"])

@@ -84,7 +84,10 @@ def mend(layout: Layout, folder: Path, copies: Iterable[Path]) -> None:
     for copy in copies:
         for file in damaged_files(layout, folder):
             if recorded[file].matches(spare := copy / file.relative_to(folder)):
-                _replace(file, spare, "It has been restored from an exact copy.")
+                kept = (
+                    f" What it held is in {shutil.copy(file, layout.aside(file))}." if file.is_file() else ""
+                )
+                _replace(file, spare, f"It has been restored from an exact copy.{kept}")
 
 
 def _replace(file: Path, source: Path, outcome: str) -> None:

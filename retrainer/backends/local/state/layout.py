@@ -35,7 +35,6 @@ class Layout:
         self.approvals = home / "approvals"
         self.endpoints = home / "endpoints"
         self.staging = home / "staging"
-        self.damaged = home / "damaged-jobs"
         self.artifacts = home / "artifacts"
         self.database = home / "mlflow.db"
 
@@ -45,6 +44,11 @@ class Layout:
     def checksums_of(self, folder: Path) -> Path:
         """Apart from the folder, which is handed to jobs and users as it is."""
         return self.home / "checksums" / folder.relative_to(self.home)
+
+    def aside(self, path: Path) -> Path:
+        """A new place for something that is damaged. It may be a person's edit, so gc leaves it there."""
+        (folder := self.home / "damaged").mkdir(exist_ok=True)
+        return folder / f"{uuid.uuid4().hex[:8]}-{path.name}"
 
     def prediction_log(self, name: str) -> Path:
         return self.home / "monitor" / name / "predictions"
