@@ -14,7 +14,7 @@ from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.requests import sweep_request, training_request
 from retrainer.core.plan import make_plan
 from retrainer.core.records import Compute
-from retrainer.core.sweeps.auto import compile_auto_sweep
+from retrainer.core.sweeps.auto import anchors_of, compile_auto_sweep
 from retrainer.training.catalog.candidates import pack_inputs, unpack_inputs
 from retrainer.training.catalog.hyperparameters import model_of, settings_from
 from retrainer.training.catalog.trainers import TRAINERS, check_names, not_taken
@@ -101,10 +101,12 @@ def test_a_retrain_tries_the_champions_inputs_and_an_unchanged_one_starts_nothin
 
 def test_time_order_varies_how_much_old_rows_count_and_catboost_joins_only_if_declared(project):
     rule = (preparation := dataset(project).preparation).rule.model_copy(update={"time": "visits"})
-    timed = compiled(project, preparation=preparation.model_copy(update={"rule": rule}))[1]
+    ordered = {"preparation": preparation.model_copy(update={"rule": rule})}
+    timed = compiled(project, **ordered)[1]
     request, plain = compiled(project)
 
     assert len({each.get("half_life") for each in timed}) > 3
+    assert anchors_of(TRAINERS["sklearn"], dataset(project).model_copy(update=ordered)) == timed[:5]
     assert not any("half_life" in each or each["model"] == "catboost" for each in plain)
     declared = ENVIRONMENT.packages.model_copy(update={"pip": ("catboost==1.2.10",)})
     sweep = compile_auto_sweep(request.sweep, TRAINERS["sklearn"], dataset(project), declared)

@@ -18,7 +18,7 @@ _BOOSTING: Inputs = {"model": "gradient_boosting", "n_estimators": 2000, "early_
 
 # With time order, the random trials draw one of these. None counts old rows in full.
 HALF_LIVES = (None, 0.15, 0.4, 0.05)
-ANCHORS = 2
+ANCHORS = 5
 
 
 def sklearn_search(rows: int, classes: int) -> Search:
@@ -66,7 +66,7 @@ def _sklearn_guesses(rows: int, classes: int) -> list[Inputs]:
 
 
 def guesses_in_time(rows: int, guesses: list[Inputs]) -> list[Inputs]:
-    """With time order, these come first. The first ANCHORS of them are steady on most histories."""
+    """With time order, these come first. The first ANCHORS of them err in unlike ways as data drifts."""
     if "model" not in guesses[0]:
         return [guesses[0], *(guesses[0] | {"half_life": each} for each in HALF_LIVES if each), *guesses[1:]]
     # A fixed number of rounds, since stopping on one later period stops too soon when the data drifts.
@@ -75,15 +75,16 @@ def guesses_in_time(rows: int, guesses: list[Inputs]) -> list[Inputs]:
     trees: Inputs = {"model": "extra_trees", "n_estimators": 50, "max_features": 0.6, "min_samples_leaf": 3}
     linear, stopped, _, *others = guesses
     return [
-        boosting,
-        trees | {"half_life": 0.15},
+        boosting | {"n_estimators": 250, "max_features": 0.3, "max_leaf_nodes": 48},
+        trees | {"max_features": 1.0, "min_samples_leaf": 2, "half_life": 0.4},
+        linear,
+        boosting | {"half_life": 0.4},
+        _network(rows, 128, 1.5 if rows < 2000 else 0.1, 2000) | {"half_life": 0.4, "trend": False},
         boosting | {"half_life": 0.15, "trend": False},
+        trees | {"half_life": 0.15},
         linear | {"half_life": 0.05},
-        trees | {"half_life": 0.1, "trend": False},
         boosting | {"trend": False},
         stopped,
-        boosting | {"half_life": 0.4},
-        linear,
         *others,
     ]
 

@@ -31,8 +31,8 @@ from .validation import score
 _PARTS = 20
 # So many of the best trials start with a part each.
 _SEEDED = 3
-# Times the validation loss without them.
-_ANCHORS_MAY_COST = 1.25
+# An anchor's validation loss over the best trial's, and the mean's with anchors over that without them.
+_ANCHOR_MAY_LOSE, _ANCHORS_MAY_COST = 2, 1.25
 
 
 def fit_ensemble(framework: Framework, training: Training) -> Fitted:
@@ -86,6 +86,7 @@ def select(trials: Sequence[Answers], metric: str | None, anchors: Sequence[int]
     """By a smooth loss even for a metric such as accuracy, whose best weights would mostly be luck.
 
     `anchors` are the places of the trials that share half of the weight, unless that costs too much.
+    One that is far behind the best trial gets no such share.
     """
     first = trials[0]
     if len(first.classes):
@@ -98,14 +99,15 @@ def select(trials: Sequence[Answers], metric: str | None, anchors: Sequence[int]
         each = -np.log(mean + 1e-9) if metric == "log_loss" else np.abs(mean) if metric == "mae" else mean**2
         return float(first.weights @ each.sum(axis=1))
 
-    parts, anchored = np.zeros(len(trials)), np.isin(range(len(trials)), anchors)
-    parts[np.argsort([loss(each) for each in values])[: _SEEDED if len(trials) > 2 * _SEEDED else 1]] = 1
+    parts, losses = np.zeros(len(trials)), np.array([loss(each) for each in values])
+    anchored = np.isin(range(len(trials)), anchors) & (losses <= _ANCHOR_MAY_LOSE * losses.min())
+    parts[np.argsort(losses)[: _SEEDED if len(trials) > 2 * _SEEDED else 1]] = 1
     while parts.sum() < _PARTS:
         total, count, taken = np.tensordot(parts, values, 1), parts.sum() + 1, anchored | (parts > 0)
         open_to = np.flatnonzero(taken | (taken.sum() < limits.MOST_MEMBERS))
         parts[min(open_to, key=lambda place: loss((total + values[place]) / count))] += 1
     allowed = _ANCHORS_MAY_COST * loss(np.tensordot(weights := parts / _PARTS, values, 1))
-    for share in (0.5, 0.25) if anchors else ():
+    for share in (0.5, 0.25) if anchored.any() else ():
         if (
             loss(np.tensordot(mixed := (1 - share) * weights + share * anchored / anchored.sum(), values, 1))
             <= allowed

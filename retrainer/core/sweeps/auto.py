@@ -15,6 +15,7 @@ from retrainer.training.catalog.search_spaces import (
     ANCHORS,
     HALF_LIVES,
     Inputs,
+    Search,
     catboost_guesses,
     guesses_in_time,
 )
@@ -34,9 +35,7 @@ def compile_auto_sweep(
     sweep: SweepRequest, trainer: Trainer, data: Dataset, packages: Packages | None = None
 ) -> SweepRequest:
     """`packages` are those that the environment declares."""
-    classes = 0 if data.task == "regression" else max(2, data.classes)
-    first, drawn = trainer.search(data.train_rows or _USUAL_ROWS, classes)
-
+    first, drawn = _search(trainer, data)
     declared = (
         {*map(pip_name, packages.pip), *(conda_parts(each)[0] for each in packages.conda)} if packages else ()
     )
@@ -61,8 +60,12 @@ def anchors_of(trainer: Trainer, data: Dataset) -> list[Inputs]:
     """The inputs of the trials that keep a share of an ensemble whatever one validation period says."""
     if data.preparation.rule.time is None:
         return []
-    rows = data.train_rows or _USUAL_ROWS
-    return guesses_in_time(rows, trainer.search(rows, 0)[0])[:ANCHORS]
+    return guesses_in_time(data.train_rows or _USUAL_ROWS, _search(trainer, data)[0])[:ANCHORS]
+
+
+def _search(trainer: Trainer, data: Dataset) -> Search:
+    classes = 0 if data.task == "regression" else max(2, data.classes)
+    return trainer.search(data.train_rows or _USUAL_ROWS, classes)
 
 
 def with_warm_start(

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from retrainer.training.catalog import ensemble_limits as limits
+from retrainer.training.catalog.search_spaces import ANCHORS
 from retrainer.training.fit import main
 from retrainer.training.fit.ensembling import select
 from retrainer.training.fit.trial_answers import Answers
@@ -24,7 +25,7 @@ def test_the_weights_are_a_bounded_mean_that_beats_every_trial_with_errors_of_it
     random = np.random.default_rng(seed)
     errors = random.normal(size=(20, 400)) * random.uniform(1, 2, (20, 1))
 
-    weights = select(trials(errors, random.normal(size=400)), "rmse", anchors=[0, 1][: seed % 3])
+    weights = select(trials(errors, random.normal(size=400)), "rmse", anchors=range(seed % (ANCHORS + 1)))
 
     assert (weights.sum(), weights.min()) == (pytest.approx(1), 0)
     assert 1 < np.count_nonzero(weights) <= limits.MOST_MEMBERS
@@ -36,6 +37,12 @@ def test_an_anchor_keeps_half_unless_it_is_far_worse(anchors_error, share):
     errors = np.outer([1, anchors_error], np.random.default_rng(0).normal(size=100))
 
     assert select(trials(errors, np.zeros(100)), "rmse", anchors=[1])[1] == share
+
+
+def test_an_anchor_that_is_far_behind_leaves_its_share_to_the_others():
+    errors = np.outer([1, 1.05, 1.05, 1.5], np.random.default_rng(0).normal(size=100))
+
+    assert select(trials(errors, np.zeros(100)), "rmse", anchors=[1, 2, 3]).tolist() == [0.5, 0.25, 0.25, 0]
 
 
 @pytest.fixture
