@@ -50,7 +50,7 @@ def test_a_mistake_fails_its_own_check_with_a_remedy(doctor, change, name, cause
 def test_a_state_folder_that_cannot_be_used_is_named(project, doctor, monkeypatch):
     project.home.mkdir()
     (project.home / "mlflow.db").write_text("not a database" * 100)
-    assert "Restore mlflow.db" in doctor()["mlflow"]["remedy"]
+    assert doctor()["mlflow"]["remedy"].endswith("move it away and run: retrainer model restore")
     (project.home / "mlflow.db").unlink()
     monkeypatch.setenv("RETRAINER_HOME", str(project.data_file / "state"))
     assert "not a folder that you can write to" in doctor()["storage"]["detail"]
