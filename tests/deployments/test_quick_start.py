@@ -13,7 +13,7 @@ import psutil
 import pytest
 from uv import find_uv_bin
 
-from tests.project import eventually
+from tests.project import eventually, is_gone
 
 ROOT = Path(__file__).parents[2]
 FRESH = {name: value for name, value in os.environ.items() if name != "PREFECT_HOME"}
@@ -125,10 +125,14 @@ def test_a_run_killed_in_prefects_first_migration_leaks_no_server_and_two_can_fo
     eventually(
         lambda: sum(path.stat().st_size for path in project.home.glob("prefect/prefect.db*")) > 200_000
     )
-    (server,) = psutil.Process(victim.pid).children()
+    warm, server = sorted(
+        psutil.Process(victim.pid).children(), key=lambda each: "server_process" in str(each.cmdline())
+    )
     victim.kill()
     victim.communicate()
-    eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, 10)
+    eventually(lambda: is_gone(server.pid), 10)
+    # It notices once it has made its imports.
+    eventually(lambda: is_gone(warm.pid))
 
     # The wrong metric ends these early, inside a task, so they need the server but no job.
     for run in [start(), start()]:

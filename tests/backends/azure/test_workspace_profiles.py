@@ -33,7 +33,8 @@ def test_the_lifecycle_passes(cloud, azure, cli, profile):
     assert list(pd.read_csv(scores.path).prediction == "yes") == list(rows.usage > 0)
     commands = [job for job in azure.jobs.values() if job.body["jobType"] == "Command"]
     assert {(job.status, job.restarts) for job in commands} == {("Completed", int(restarts))}
-    assert (len(commands), cloud.run().outcome) == (7, "unchanged")
+    # One of them tries the training job's model before any trial.
+    assert (len(commands), cloud.run().outcome) == (8, "unchanged")
 
     # A new deployment has the size of the one before it, though another has become the default.
     (first,) = azure.endpoints["online"]["churn-online"].deployments.values()
