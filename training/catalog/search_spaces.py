@@ -72,11 +72,12 @@ def guesses_in_time(rows: int, guesses: list[Inputs]) -> list[Inputs]:
     # A fixed number of rounds, since stopping on one later period stops too soon when the data drifts.
     boosting: Inputs = {"model": "gradient_boosting", "n_estimators": 150, "early_stopping": False}
     boosting |= {"learning_rate": 0.08, "max_features": 0.7, "min_samples_leaf": min(20, max(2, rows // 50))}
-    trees: Inputs = {"model": "extra_trees", "n_estimators": 50, "max_features": 0.6, "min_samples_leaf": 3}
+    trees: Inputs = {"model": "extra_trees", "n_estimators": 50, "max_features": 0.6}
+    trees |= {"min_samples_leaf": max(3, rows // 15_000)}
     linear, stopped, _, *others = guesses
     return [
         boosting | {"n_estimators": 250, "max_features": 0.3, "max_leaf_nodes": 48},
-        trees | {"max_features": 1.0, "min_samples_leaf": 2, "half_life": 0.4},
+        trees | {"max_features": 1.0, "min_samples_leaf": max(2, rows // 20_000), "half_life": 0.4},
         linear,
         boosting | {"half_life": 0.4},
         _network(rows, 128, 1.5 if rows < 2000 else 0.1, 2000) | {"half_life": 0.4, "trend": False},

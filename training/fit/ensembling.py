@@ -101,7 +101,8 @@ def select(trials: Sequence[Answers], metric: str | None, anchors: Sequence[int]
 
     parts, losses = np.zeros(len(trials)), np.array([loss(each) for each in values])
     anchored = np.isin(range(len(trials)), anchors) & (losses <= _ANCHOR_MAY_LOSE * losses.min())
-    parts[np.argsort(losses)[: _SEEDED if len(trials) > 2 * _SEEDED else 1]] = 1
+    # Anchors take places too, and some must stay open.
+    parts[np.argsort(losses)[: _SEEDED if len(trials) > 2 * _SEEDED and not anchored.any() else 1]] = 1
     while parts.sum() < _PARTS:
         total, count, taken = np.tensordot(parts, values, 1), parts.sum() + 1, anchored | (parts > 0)
         open_to = np.flatnonzero(taken | (taken.sum() < limits.MOST_MEMBERS))
@@ -113,7 +114,7 @@ def select(trials: Sequence[Answers], metric: str | None, anchors: Sequence[int]
             <= allowed
         ):
             return np.asarray(mixed)
-    return weights
+    return select(trials, metric) if anchored.any() else weights
 
 
 def _scores(

@@ -39,6 +39,12 @@ def test_an_anchor_keeps_half_unless_it_is_far_worse(anchors_error, share):
     assert select(trials(errors, np.zeros(100)), "rmse", anchors=[1])[1] == share
 
 
+def test_anchors_leave_a_place_for_a_trial_that_is_not_among_the_best_but_offsets_them():
+    errors = np.outer([1, 1.01, 1.02, -1.1, *[1.2] * ANCHORS], np.random.default_rng(0).normal(size=100))
+
+    assert select(trials(errors, np.zeros(100)), "rmse", anchors=range(4, 4 + ANCHORS))[3] > 0.2
+
+
 def test_an_anchor_that_is_far_behind_leaves_its_share_to_the_others():
     errors = np.outer([1, 1.05, 1.05, 1.5], np.random.default_rng(0).normal(size=100))
 
