@@ -33,6 +33,7 @@ _PARTS = 20
 _SEEDED = 3
 # An anchor's validation loss over the best trial's, and the mean's with anchors over that without them.
 _ANCHOR_MAY_LOSE, _ANCHORS_MAY_COST = 2, 1.25
+_ANCHORS_SHARES = (0.75, 0.5, 0.25)
 
 
 def fit_ensemble(framework: Framework, training: Training) -> Fitted:
@@ -85,7 +86,7 @@ def fit_ensemble(framework: Framework, training: Training) -> Fitted:
 def select(trials: Sequence[Answers], metric: str | None, anchors: Sequence[int] = ()) -> Matrix:
     """By a smooth loss even for a metric such as accuracy, whose best weights would mostly be luck.
 
-    `anchors` are the places of the trials that share half of the weight, unless that costs too much.
+    `anchors` are the places of the trials that share most of the weight, or less if that costs too much.
     One that is far behind the best trial gets no such share.
     """
     first = trials[0]
@@ -108,7 +109,7 @@ def select(trials: Sequence[Answers], metric: str | None, anchors: Sequence[int]
         open_to = np.flatnonzero(taken | (taken.sum() < limits.MOST_MEMBERS))
         parts[min(open_to, key=lambda place: loss((total + values[place]) / count))] += 1
     allowed = _ANCHORS_MAY_COST * loss(np.tensordot(weights := parts / _PARTS, values, 1))
-    for share in (0.5, 0.25) if anchored.any() else ():
+    for share in _ANCHORS_SHARES if anchored.any() else ():
         if (
             loss(np.tensordot(mixed := (1 - share) * weights + share * anchored / anchored.sum(), values, 1))
             <= allowed

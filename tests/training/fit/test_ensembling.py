@@ -32,8 +32,8 @@ def test_the_weights_are_a_bounded_mean_that_beats_every_trial_with_errors_of_it
     assert (weights @ errors).std() < errors.std(axis=1).min()
 
 
-@pytest.mark.parametrize(("anchors_error", "share"), [(1.05, 0.5), (9, 0)])
-def test_an_anchor_keeps_half_unless_it_is_far_worse(anchors_error, share):
+@pytest.mark.parametrize(("anchors_error", "share"), [(1.05, 0.75), (1.2, 0.5), (1.4, 0.25), (9, 0)])
+def test_an_anchor_keeps_less_the_worse_it_is(anchors_error, share):
     errors = np.outer([1, anchors_error], np.random.default_rng(0).normal(size=100))
 
     assert select(trials(errors, np.zeros(100)), "rmse", anchors=[1])[1] == share
@@ -48,7 +48,9 @@ def test_anchors_leave_a_place_for_a_trial_that_is_not_among_the_best_but_offset
 def test_an_anchor_that_is_far_behind_leaves_its_share_to_the_others():
     errors = np.outer([1, 1.05, 1.05, 1.5], np.random.default_rng(0).normal(size=100))
 
-    assert select(trials(errors, np.zeros(100)), "rmse", anchors=[1, 2, 3]).tolist() == [0.5, 0.25, 0.25, 0]
+    weights = select(trials(errors, np.zeros(100)), "rmse", anchors=[1, 2, 3])
+
+    assert weights.tolist() == [0.25, 0.375, 0.375, 0]
 
 
 @pytest.fixture
