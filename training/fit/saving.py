@@ -26,13 +26,15 @@ def save_model(
     # Its warning is about loading strangers' pickles.
     logging.getLogger("mlflow.sklearn").setLevel(logging.ERROR)
     carried = {
-        package_name(): {file.name: file.read_bytes() for file in PORTABLE.glob("*.py")},
-        **(packages or {}),
+        # A namespace package, with no `__init__.py`. Models share its name, and a regular package would stay
+        # tied to the folder of the first model that a process loads, even once that folder is removed.
+        package_name(): {file.name: file.read_bytes() for file in PORTABLE.glob("[!_]*.py")},
+        **{package: {**files, "__init__.py": b""} for package, files in (packages or {}).items()},
     }
     usual = [f"{name}=={importlib.metadata.version(name)}" for name in _REQUIREMENTS]
     with tempfile.TemporaryDirectory() as scratch:
         for package, files in carried.items():
-            for name, content in {**files, "__init__.py": b""}.items():
+            for name, content in files.items():
                 (copy := Path(scratch, package, name)).parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(content)
         # No signature: an integer one refuses a blank, and a double one refuses whole numbers.

@@ -158,6 +158,22 @@ print(sorted({"torch", "tensorflow", "keras"} & set(sys.modules)))
     assert "xgboost==" in (tmp_path / "model-2/requirements.txt").read_text()
 
 
+@pytest.mark.parametrize("loader", ["mlflow.pyfunc", "retrainer.training.scoring.model_loading"])
+def test_a_model_loads_after_one_of_another_kind_was_loaded_and_removed(train, tmp_path, loader):
+    for kind in ("gradient_boosting", "pytorch"):
+        fit(train, kind, customers(), "churn")
+    script = f"""
+import pathlib, pandas, shutil, {loader} as loader
+rows = pandas.read_csv("rows.csv")
+for folder in map(pathlib.Path, ["model-0", "model-1"]):
+    model = loader.load_model(folder)
+    model = model[1] if isinstance(model, tuple) else model
+    print((model.predict(rows) == rows.churn).mean() > 0.85)
+    shutil.rmtree(folder)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "True\nTrue\n"
+
+
 @pytest.mark.integration
 def test_importing_the_package_and_planning_load_no_framework(project):
     project.write_spec(train={"trainer": "tensorflow", "inputs": {"epochs": 3}})
