@@ -6,9 +6,10 @@ import sys
 import uvicorn
 
 from retrainer.deployments.servers.guards import for_this_machine
-from retrainer.deployments.servers.prefect_private import server_app
+from retrainer.deployments.servers.prefect_private import queue_sqlite_writers, server_app
 
 if __name__ == "__main__":
+    queue_sqlite_writers()
     prefect = server_app(ephemeral=sys.argv[2] == "temporary")
     config = uvicorn.Config(for_this_machine(prefect), log_level="error", lifespan="on")
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=int(sys.argv[1]))])

@@ -56,12 +56,10 @@ def team(tmp_path_factory, warm_variables, migrated_prefect, postgres_server):
     service.kill()
 
 
-def submitted(page):
+def submit(page):
     with page.expect_response(lambda response: "create_flow_run" in response.url) as reply:
         page.get_by_role("button", name="Submit").click()
-    # A busy SQLite answers 503, and a person would click again.
-    assert reply.value.ok or reply.value.status == 503, reply.value.text()
-    return reply.value.ok
+    assert reply.value.ok, reply.value.text()
 
 
 def ended(runs):
@@ -140,7 +138,7 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
         page.wait_for_timeout(1000)
         page.get_by_role("tab", name="JSON").click()
         expect(page.get_by_text("threshold=0.1")).to_be_visible(timeout=60_000)
-        eventually(lambda: submitted(page))
+        submit(page)
         # An open page polls and draws, which slows the run.
         page.goto("about:blank")
 
@@ -198,7 +196,7 @@ def test_an_approval_and_a_rollback_are_clicked_in_the_ui_and_a_moved_alias_is_f
             page.get_by_role("textbox", name=name.replace("_", " ")).fill(text)
         # The form passes its values on a moment after the last key.
         page.wait_for_timeout(1500)
-        eventually(lambda: submitted(page))
+        submit(page)
         page.goto("about:blank")
         return eventually(lambda: ended(decisions)[count:], pause=1)[0].state.name
 
