@@ -4,6 +4,7 @@ import base64
 import shlex
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -67,6 +68,7 @@ def write_report(
     return result
 
 
+@cache
 def template(name: str) -> Template:
     loader = PackageLoader("retrainer.core.report", ".")
     return Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template(name)
