@@ -65,12 +65,20 @@ def pytest_collection_modifyitems(items):
         if lane == "azure" and item.path.parent.name in ("contract", "flows"):
             # In one lane, the tests on the stand-in would outlast all the others.
             lane = "azure-contract"
+        if lane == "prefect" and item.path.parent.name == "serve":
+            # And so would those on the Prefect server.
+            lane = "prefect-serve"
         if needs & INTEGRATION:
             item.add_marker(pytest.mark.integration)
         if lane and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(lane))
     # Those take longest, so the others should fill the gaps that they leave.
     items.sort(key=lambda item: not item.get_closest_marker("xdist_group"))
+
+
+def pytest_collection_finish():
+    # pytest ends with five full collections of garbage, which need not go through every imported library.
+    gc.freeze()
 
 
 def pytest_unconfigure():

@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 import uuid
@@ -16,7 +15,7 @@ from prefect.workers.process import ProcessWorker
 from retrainer.core.errors import UsageError
 from retrainer.deployments.serve.flow_runs import FlowRuns
 from retrainer.deployments.work_pool import deploy_to_pool
-from tests.project import eventually, is_gone, server_variables
+from tests.project import Project, eventually, is_gone, server_variables
 from tests.serving import MARK, Service, all_runs, marked
 
 
@@ -26,11 +25,13 @@ def pool(prefect_server, project):
     name, template = f"pool-{uuid.uuid4().hex[:6]}", ProcessWorker.get_default_base_job_template()
     project.name = name
 
-    def start():
+    def start(*flags):
         words = [sys.executable, "-m", "prefect", "worker", "start", "--pool", name, "--install-policy=never"]
         variables = os.environ | server_variables() | {MARK: name, "PREFECT_WORKER_QUERY_SECONDS": "1"}
         with (project.folder / "worker.log").open("a") as log:
-            return subprocess.Popen(words, env=variables, cwd=project.folder.parent, stdout=log, stderr=log)
+            return subprocess.Popen(
+                [*words, *flags], env=variables, cwd=project.folder.parent, stdout=log, stderr=log
+            )
 
     with get_client(sync_client=True) as client:
         client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
@@ -65,29 +66,31 @@ def test_a_process_worker_obeys_a_cancel_and_registers_a_model(project, pool, wa
 
 
 @pytest.mark.slow
-# Each waits minutes for a missed heartbeat, so they run side by side.
-@pytest.mark.parametrize(
-    "end",
-    [pytest.param(end, marks=pytest.mark.xdist_group(end.name)) for end in (signal.SIGTERM, signal.SIGKILL)],
-)
-def test_a_service_watches_for_a_pool_and_resumes_what_a_lost_worker_left(project, pool, end):
-    starts, go = project.write_held_script(triggers={"new_data": {"settle_seconds": 1}})
+# It waits minutes for missed heartbeats. In a group of its own it starts early, while others use the cores.
+@pytest.mark.xdist_group("lost-workers")
+def test_a_service_watches_for_a_pool_and_resumes_what_lost_workers_left(project, pool, tmp_path):
+    """One worker is stopped, and another is killed with its flow. Each has a run."""
+    projects = [project, Project(tmp_path / "other", name=f"{pool.name}-other")]
+    held = [each.write_held_script(triggers={"new_data": {"settle_seconds": 1}}) for each in projects]
     service = Service(
-        [project], "--pool", pool.name, "--job-variable=env.TEAM=ml", variables=server_variables()
+        projects, "--pool", pool.name, "--job-variable=env.TEAM=ml", variables=server_variables()
     )
     try:
-        deployment = pool.client.read_deployment_by_name(f"retrain/{project.name}")
-        assert deployment.job_variables["env"]["TEAM"] == "ml"
-        runs, worker = FlowRuns(pool.client, deployment.id), pool.start()
-        (pid,) = eventually(starts)
-        victims = [psutil.Process(worker.pid), *psutil.Process(worker.pid).children(recursive=True)]
-        for process in victims if end == signal.SIGKILL else victims[:1]:
-            process.send_signal(end)
-        worker.wait(120)
+        deployments = [pool.client.read_deployment_by_name(f"retrain/{each.name}") for each in projects]
+        assert [each.job_variables["env"]["TEAM"] for each in deployments] == ["ml", "ml"]
+        stopped, killed = pool.start("--limit=1"), pool.start("--limit=1")
+        pids = [eventually(starts)[0] for starts, _ in held]
+        for process in [psutil.Process(killed.pid), *psutil.Process(killed.pid).children(recursive=True)]:
+            process.kill()
+        stopped.terminate()
+        for worker in (stopped, killed):
+            worker.wait(120)
         pool.start()
-        eventually(lambda: all_runs(runs)[0].run_count == 2, 300, pause=1)
-        go.touch()
-        eventually(lambda: runs.in_state("COMPLETED"), pause=1)
-        assert (len(all_runs(runs)), starts(), len(project.versions())) == (1, [pid], 1)
+        for each, deployment, (starts, go), pid in zip(projects, deployments, held, pids, strict=True):
+            runs = FlowRuns(pool.client, deployment.id)
+            eventually(lambda runs=runs: all_runs(runs)[0].run_count == 2, 300, pause=1)
+            go.touch()
+            eventually(lambda runs=runs: runs.in_state("COMPLETED"), pause=1)
+            assert (len(all_runs(runs)), starts(), len(each.versions())) == (1, [pid], 1)
     finally:
         service.kill()
