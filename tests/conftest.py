@@ -77,7 +77,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    # pytest ends with five full collections of garbage, which need not go through every imported library.
+    # Collecting garbage, as pytest does at its end, need not go through every imported library.
     gc.freeze()
 
 

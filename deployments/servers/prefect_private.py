@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 
 from prefect.server.api.server import create_app
-from prefect.server.database.configurations import AioSqliteConfiguration
+from prefect.server.database.configurations import SQLITE_BEGIN_MODE, AioSqliteConfiguration
 from prefect.server.database.dependencies import provide_database_interface, set_database_config
 from prefect.settings import get_current_settings
 from sqlalchemy.ext.asyncio import AsyncSession, AsyncSessionTransaction
@@ -23,6 +23,9 @@ class _ImmediateTransactions(AioSqliteConfiguration):
         self, session: AsyncSession, with_for_update: bool = False
     ) -> AsyncGenerator[AsyncSessionTransaction, None]:
         async with super().begin_transaction(session, with_for_update=True) as transaction:
+            # Takes the lock now. A session opened inside would inherit the mode, and wait for that lock.
+            await session.connection()
+            SQLITE_BEGIN_MODE.set("DEFERRED")
             yield transaction
 
 
