@@ -20,7 +20,8 @@ PENDING_SECONDS = 1800
 class _Pulse:
     """By this process's clock, since another machine's may differ."""
 
-    signs: object
+    state: UUID
+    beats: object
     since: float
     asked: float
 
@@ -39,10 +40,9 @@ class Liveness:
         if self._runner and self._runner.has_claimed(run):
             return "The service that was running it ended without warning."
         now, pulse = time.monotonic(), self._pulses.get(run.id)
-        if pulse is None or now - pulse.asked >= HEARTBEAT_SECONDS / 2:
+        if pulse is None or pulse.state != run.state.id or now - pulse.asked >= HEARTBEAT_SECONDS / 2:
             beats = self._served.runs.events("prefect.flow-run.heartbeat", f"prefect.flow-run.{run.id}")
-            signs = run.state.id, beats
-            since = pulse.since if pulse and pulse.signs == signs else now
-            pulse = self._pulses[run.id] = _Pulse(signs, since, now)
+            since = pulse.since if pulse and (pulse.state, pulse.beats) == (run.state.id, beats) else now
+            pulse = self._pulses[run.id] = _Pulse(run.state.id, beats, since, now)
         limit = PENDING_SECONDS if run.state.is_pending() and not self._runner else DEAD_SECONDS
         return f"It has given no sign of life for {limit} s." if pulse.asked - pulse.since > limit else None

@@ -177,6 +177,27 @@ def test_a_run_on_another_machine_is_dead_once_its_heartbeats_stop(project, depl
     assert (here.state(run).name, "no sign of life" in here.state(run).message) == ("Resuming", True)
 
 
+@pytest.mark.parametrize(("before", "then"), [(Pending, "Pending"), (Running, "Resuming")])
+def test_silence_before_a_pool_starts_a_run_is_not_held_against_it(
+    project, deploy, monkeypatch, before, then
+):
+    """The worker was slow to start it, or took it up again between two looks."""
+    here, now = deploy(project), 0
+    monkeypatch.setattr(liveness, "time", SimpleNamespace(monotonic=lambda: now))
+    pooled, run = Reconciler(here.served, None), here.trigger()
+
+    def state_at(seconds):
+        nonlocal now
+        now = seconds
+        pooled.tend()
+        return here.state(run).name
+
+    here.client.set_flow_run_state(run.id, before(), force=True)
+    assert [state_at(0), state_at(600)] == [before().name, then]
+    here.client.set_flow_run_state(run.id, Running(), force=True)
+    assert [state_at(602), state_at(700), state_at(730)] == ["Running", "Running", "Resuming"]
+
+
 def test_a_run_that_is_killed_every_time_reaches_the_cap_and_blocks_no_other(project, deploy, inbox):
     project.write_spec(triggers={"max_resumes": 2, "resume_seconds": 0}, notify={"webhook": inbox.url})
     here = deploy(project)
