@@ -192,9 +192,9 @@ def test_silence_before_a_pool_starts_a_run_is_not_held_against_it(
         pooled.tend()
         return here.state(run).name
 
-    here.client.set_flow_run_state(run.id, before(), force=True)
+    here.served.runs.move(run, before(), force=True)
     assert [state_at(0), state_at(600)] == [before().name, then]
-    here.client.set_flow_run_state(run.id, Running(), force=True)
+    here.served.runs.move(run, Running(), force=True)
     assert [state_at(602), state_at(700), state_at(730)] == ["Running", "Running", "Resuming"]
 
 
