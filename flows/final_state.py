@@ -2,8 +2,9 @@
 
 from typing import cast
 
-from prefect.states import Completed
+from prefect.states import Completed, Failed
 
+from retrainer.core.errors import IncomparableError
 from retrainer.core.report.tables import headline
 from retrainer.core.result import RunResult
 
@@ -11,8 +12,16 @@ from retrainer.core.result import RunResult
 def final_state(result: RunResult) -> RunResult:
     """Turning a challenger down is no failure, so it is a completed state with a name of its own.
 
-    Prefect takes a returned state for the run's own, and hands its data to the caller.
+    Being unable to judge it is one. Prefect takes a returned state for the run's own, and hands its data to
+    the caller, or raises it.
     """
+    if result.outcome == "incomparable":
+        remedy = (
+            f"The champion stays. To register the challenger anyway: retrainer model promote {result.source}"
+        )
+        error = IncomparableError(" ".join([result.reason, *result.notices]), remedy)
+        error.result = result
+        return cast(RunResult, Failed(name="Incomparable", message=error.summary, data=error))
     name = (
         "Completed"
         if result.outcome in ("promoted", "unchanged")

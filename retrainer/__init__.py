@@ -8,19 +8,17 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from retrainer.compat import importer
-
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Prefect and MLflow read these at import, and every process that we start inherits them.
 os.environ.setdefault("DO_NOT_TRACK", "1")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
-importer.install()
 
 if TYPE_CHECKING:
     from retrainer.core.errors import (
         BuildError,
+        IncomparableError,
         JobError,
         RetrainerError,
         RowsStoppedError,
@@ -72,6 +70,7 @@ __all__ = [
     "Ensemble",
     "EnsembleMember",
     "Environment",
+    "IncomparableError",
     "JobError",
     "JobResult",
     "JobSummary",

@@ -20,7 +20,7 @@ def gate(
 ) -> Judgement:
     """Pick the challenger, score it and the champion on the holdout, and decide. Nothing is registered.
 
-    With `split.time`, a challenger that wins is also fitted again on all the rows, in one more job.
+    If the rows are split by time, a challenger that wins is fitted again on all of them, in one more job.
 
     Args:
         connection: The result of `connect`.

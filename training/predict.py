@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from .checks.unseen_rows import UNSEEN_FILE, unseen_rows
 from .common.errors import InputError, exit_code_of, listed
 from .common.files import CLASSES_FILE, KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
 from .scoring.class_answers import likeliest_order
@@ -56,6 +57,7 @@ def main() -> None:
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--holdout", type=json.loads, help="its target, task and slices, as JSON")
     parser.add_argument("--classes", type=json.loads, default={}, help="for a script's classifier, as JSON")
+    parser.add_argument("--trained", type=Path, help="the model's training rows, if the split has changed")
     parser.add_argument("--stream", action="store_true", help="hold only some of the rows at a time")
     parser.add_argument("--log", type=Path, help="with --stream, the folder for the prediction log")
     args = parser.parse_args()
@@ -90,6 +92,9 @@ def main() -> None:
         cells = read_as_text(args.data, [target, *slices])
         if slices:
             cells[slices].to_csv(args.output / SLICES_FILE, index=False)
+        if args.trained:
+            unseen = unseen_rows(args.trained, args.data, target, args.holdout["matching"])
+            (args.output / UNSEEN_FILE).write_text(json.dumps(unseen), encoding="utf-8")
         if not args.holdout.get("importance", True):
             return
         try:

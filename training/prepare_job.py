@@ -29,7 +29,9 @@ def main() -> None:
     try:
         hints = hints_of(source, options.reading)
         roles = assign_roles(column_names(source, options.reading), options, lambda: hints)
-        summary = prepare(source, args.output, options.reading, roles, options.fraction, args.holdout)
+        summary = prepare(
+            source, args.output, options.reading, roles, options.fraction, args.holdout, options
+        )
         # The flow works out the same roles from these.
         (args.output / SUMMARY_FILE).write_text(
             json.dumps(summary | {"hints": asdict(hints)}), encoding="utf-8"

@@ -13,9 +13,9 @@ from benchmarks.replay.spoiling import SPOILERS
 from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core import lifecycle
 from retrainer.core.backtest import policies
+from retrainer.core.evaluation.degradation import Expectation
 from retrainer.core.monitoring.assessment import expectation_of
 from retrainer.core.monitoring.baseline import baseline_of
-from retrainer.core.monitoring.health import Expectation
 from retrainer.core.monitoring.logged_columns import write_logging
 from retrainer.core.monitoring.measurement import period_from
 from retrainer.core.records import ModelVersion, Period, Run

@@ -1,31 +1,37 @@
-"""Replays three real histories: is the model as fresh as a cron job's, and are spoiled batches stopped?"""
+"""Replays real histories: are scores honest, is the model fresh, and are spoiled batches stopped?"""
 
 import argparse
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from itertools import chain, product
+from itertools import chain, repeat
 
 from benchmarks.public_data import path_of
-from benchmarks.replay import freshness, safety
-from benchmarks.replay.histories import HISTORIES, SETTINGS, SWEEP
+from benchmarks.replay import ablation, freshness, safety
+from benchmarks.replay.histories import HISTORIES, UNSEEN
+
+# The histories, the spec and the target for the mean loss.
+REPLAYS = {
+    "freshness": (HISTORIES, "default", 1.01),
+    "unseen": (UNSEEN, "default", 1.01),
+    "sweep": (HISTORIES, "sweep: auto", 0.97),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["freshness", "safety", "sweep"])
+    parser.add_argument("--only", choices=[*REPLAYS, "safety"])
     only, met = parser.parse_args().only, []
     path_of("history")
     with ProcessPoolExecutor() as pool:
-        if only in (None, "freshness"):
-            replays = [pool.submit(freshness.replay, *each) for each in product(HISTORIES.values(), SETTINGS)]
-            met.append(freshness.report([each.result() for each in replays]))
-        if only in (None, "sweep"):
-            replays = [pool.submit(freshness.replay, *each) for each in product(HISTORIES.values(), SWEEP)]
-            met.append(freshness.report([each.result() for each in replays], target=0.97))
+        for name, (histories, setting, target) in REPLAYS.items():
+            if only in (None, name):
+                replays = list(pool.map(freshness.replay, histories.values(), repeat(setting)))
+                met.append(freshness.report(replays, target))
         if only in (None, "safety"):
             results = [*chain(*pool.map(safety.run_case, safety.cases()))]
             controls = [*chain(*pool.map(safety.run_case, safety.unspoiled(results)))]
             met.append(safety.report(results, controls))
+            ablation.report([each.without for each in results], safety.HARM)
     sys.exit(not all(met))
 
 

@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -11,13 +12,14 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
-from benchmarks.replay.histories import HISTORIES, SETTINGS, TIME, write_project
+from benchmarks.replay.ablation import decisive_rules
+from benchmarks.replay.histories import HISTORIES, TIME, write_project
 from benchmarks.replay.spoiling import EXTENTS, SPOILERS, spoil
 from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core import lifecycle
 from retrainer.core.backtest import policies
 from retrainer.core.errors import UsageError
-from retrainer.core.records import Asset, Run
+from retrainer.core.records import Asset, Dataset, Judgement, Run
 from retrainer.core.registry.promotion import apply_verdict
 from retrainer.core.spec import load_spec
 from retrainer.training.scoring.predictions import PREDICTION
@@ -25,13 +27,12 @@ from retrainer.training.scoring.scorer import Scorer
 
 PERIOD = pd.Timedelta(seconds=2 * 2_629_800)
 HARM = 1.05
-TARGET = 0.95
+TARGET = 0.96
 
 
 @dataclass(frozen=True)
 class Case:
     history: str
-    setting: str
     how: str
     extent: str
     # Of the last nine. Two clean ones must follow it.
@@ -47,12 +48,14 @@ class Result:
     outcome: str
     ours: float
     cron: float
+    # The rules without which the retrain would have shipped a model, each with that model's loss.
+    without: dict[str, float]
 
 
 def cases() -> list[Case]:
-    """Each spoiling of each history. They take turns at the periods, and at the two settings."""
+    """Each spoiling of each history. They take turns at the periods."""
     kinds = enumerate(product(HISTORIES, SPOILERS, EXTENTS))
-    return [Case(name, list(SETTINGS)[n % 2], how, extent, n % 7) for n, (name, how, extent) in kinds]
+    return [Case(name, how, extent, n % 7) for n, (name, how, extent) in kinds]
 
 
 def run_case(case: Case) -> list[Result]:
@@ -68,11 +71,12 @@ def run_case(case: Case) -> list[Result]:
         project.retrain(before)
         first, results = project.champion(), []
         for data, clean in ((bad, good), (pd.concat([bad, good]), after)):
-            outcome = project.retrain(data)
-            ours, cron, was = (
-                project.loss(each, clean) for each in (project.champion(), project.cron(good), first)
-            )
-            results.append(Result(case, clean is after, outcome, ours / was, cron / was))
+            outcome, was = project.retrain(data), project.loss(first, clean)
+            without = {} if outcome == "promoted" else decisive_rules(partial(project.would_ship, clean, was))
+            ours = project.loss(project.champion(), clean)
+            # A refit is the cron job's model.
+            cron = ours if outcome == "promoted" else project.loss(project.cron(good), clean)
+            results.append(Result(case, clean is after, outcome, ours / was, cron / was, without))
     return results
 
 
@@ -83,18 +87,34 @@ class _Project:
     """A model here is its folder and its schema."""
 
     def __init__(self, folder: Path, case: Case) -> None:
-        self._folder, self._case, self._history = folder, case, HISTORIES[case.history]
+        self._folder, self._history = folder, HISTORIES[case.history]
         self._workspace, self._rows = LocalWorkspace(folder / ".retrainer"), pd.DataFrame()
 
     def retrain(self, rows: pd.DataFrame) -> str:
-        self._rows, workspace, run = rows, self._workspace, Run(str(len(rows)))
-        spec = load_spec(write_project(self._folder, self._history, rows, self._case.setting))
-        workspace.connect(spec)
-        try:
-            data = lifecycle.prepare_and_check(workspace, spec, run)
-        except UsageError:
+        self._rows, self._spec = rows, load_spec(write_project(self._folder, self._history, rows))
+        self._workspace.connect(self._spec)
+        if (judgement := self._judged()) is None:
             return "stopped"
-        return apply_verdict(workspace, spec, policies.retrain(workspace, spec, data, run), run).outcome
+        return apply_verdict(self._workspace, self._spec, judgement, Run(str(len(rows)))).outcome
+
+    def would_ship(self, clean: pd.DataFrame, was: float) -> float | None:
+        """Judges the last retrain again, and registers nothing."""
+        if (judgement := self._judged()) is None or judgement.verdict.outcome != "promoted":
+            return None
+        return self.loss(self._model(judgement.challenger.source, judgement.data), clean) / was
+
+    def _judged(self) -> Judgement | None:
+        run = Run(str(len(self._rows)))
+        try:
+            data = lifecycle.prepare_and_check(self._workspace, self._spec, run)
+        except UsageError:
+            return None
+        return policies.retrain(self._workspace, self._spec, data, run)
+
+    def _model(self, source: str, data: Dataset) -> Model:
+        return self._workspace.layout.asset(Asset(kind="model", id=source)), self._workspace.resources.schema(
+            data
+        )
 
     def champion(self) -> Model:
         version = self._workspace.models.versions(self._history.name)[-1]
@@ -104,15 +124,10 @@ class _Project:
     def cron(self, sound: pd.DataFrame) -> Model:
         """The same trainer on every row of the last retrain. Sound rows with a later time are the holdout."""
         later = sound.assign(**{TIME: self._rows[TIME].max() + 2 * PERIOD})
-        spec = load_spec(
-            write_project(self._folder, self._history, pd.concat([self._rows, later]), "default")
-        )
+        spec = load_spec(write_project(self._folder, self._history, pd.concat([self._rows, later])))
         spec, run = policies.cron_job(spec, TIME, "1d"), Run("cron")
         data = self._workspace.resources.ensure_data(spec, None, run)
-        job = policies.train(self._workspace, spec, data, run).job
-        return self._workspace.layout.asset(
-            Asset(kind="model", id=job.name)
-        ), self._workspace.resources.schema(data)
+        return self._model(policies.train(self._workspace, spec, data, run).job.name, data)
 
     def loss(self, model: Model, clean: pd.DataFrame) -> float:
         """RMSE, or 1 less ROC AUC. A leaking column is blank when a model is asked."""
@@ -147,7 +162,7 @@ def report(results: Sequence[Result], controls: Sequence[Result]) -> bool:
     for each in (each for each in results if each.ours >= HARM):
         case, then = each.case, ", then a good batch" * each.followed
         print(
-            f"Got through: {case.history}, {case.setting}, period {case.period + 1}, {case.how}, "
+            f"Got through: {case.history}, period {case.period + 1}, {case.how}, "
             f"{case.extent}{then}: {each.ours:.2f} times the loss (cron job {each.cron:.2f}, "
             f"nothing spoiled {sound[_control(case), each.followed]:.2f})"
         )

@@ -3,8 +3,12 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from retrainer.training.common.errors import InputError
+
+if TYPE_CHECKING:
+    from retrainer.core.result import RunResult
 
 # SQLite takes an empty file for a database with no tables.
 _DAMAGED_DATABASE = (
@@ -69,6 +73,16 @@ class RowsStoppedError(UsageError):
         error = cls(cause, f"No model was trained or replaced. {remedy}")
         error.job = job
         return error
+
+
+class IncomparableError(UsageError):
+    """The run could replace nothing, for lack of a fair comparison with the champion.
+
+    Attributes:
+        result: The run's `RunResult`, whose outcome is `incomparable`.
+    """
+
+    result: "RunResult"
 
 
 class TransientError(RetrainerError):

@@ -1,5 +1,6 @@
 """One-line descriptions of records, shared by the plan, the live display and Prefect's logs."""
 
+import math
 import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -8,20 +9,44 @@ from retrainer.core.backends import BACKENDS
 from retrainer.core.evaluation.challenger import winner
 from retrainer.core.records import (
     Approval,
+    ChampionOnNewRows,
     Compute,
     Connection,
     Dataset,
     Environment,
     Lineage,
-    SplitRule,
     Verdict,
     Work,
 )
+from retrainer.training.catalog.metrics import GOALS
 from retrainer.training.common.errors import listed
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rounded(score: float) -> str:
+    """Three digits, or four from 100 up. A score that is nearly 1 gets as many as show that it is not."""
+    if not score or not math.isfinite(score):
+        return f"{score:zg}"
+    magnitude = math.floor(math.log10(abs(score)))
+    places = (3 if magnitude >= 2 else 2) - magnitude
+    if 0.999 < score < 1:
+        places = min(6, 1 - math.ceil(math.log10(1 - score)))
+    return f"{round(score, places):,.{max(0, places)}f}" if -6 < magnitude < 15 else f"{score:.3g}"
+
+
+def describe_metric(name: str) -> str:
+    titles = {
+        "roc_auc": "ROC AUC",
+        "r2": "R²",
+        "brier": "Brier score",
+        "f1": "F1",
+        "rmse": "RMSE",
+        "mae": "MAE",
+    }
+    return titles.get(name) or (name.replace("_", " ") if name in GOALS else name)
 
 
 def without_secrets(text: str) -> str:
@@ -47,7 +72,7 @@ def describe_data(data: Dataset) -> str:
         return f"a {'folder' if data.is_folder else 'file'} with no target, passed whole"
     return (
         f"{data.task} of {data.preparation.target}; "
-        f"{data.train_rows:,} rows to train on, {data.holdout_rows:,} held out"
+        f"{data.train_rows:,} rows to train on, {data.holdout_rows:,} held out {describe_split(data)}"
         + (f"; {data.new_rows.rows:,} new" if data.new_rows and data.new_rows.rows is not None else "")
     )
 
@@ -85,14 +110,16 @@ def describe_work(work: Work) -> str:
     text = f"{work.job.name}{' (reused)' if work.reused else ''}"
     sweep = work.request.sweep
     if sweep and (best := winner(work.job.trials, sweep)):
-        text += f": best {sweep.metric} {best.score:.4f} in {counted(len(work.job.trials), 'trial')}"
+        text += (
+            f": best {sweep.metric} {rounded(best.score or 0)} in {counted(len(work.job.trials), 'trial')}"
+        )
     return text
 
 
 def describe_score(lineage: Lineage) -> str:
     if lineage.score is None:
         return "not scored"
-    return f"{lineage.metric} {lineage.score:.4f}{'' if lineage.data.task else ' (self-reported)'}"
+    return f"{lineage.metric} {rounded(lineage.score)}{'' if lineage.data.task else ' (self-reported)'}"
 
 
 def describe_rows_seen(lineage: Lineage) -> str:
@@ -111,7 +138,8 @@ def describe_origin(lineage: Lineage) -> str:
     if origin := lineage.release:
         return f"by release of {origin.name} version {origin.version}"
     approved = f", and {describe_approval(lineage.approval)}" if lineage.approval else ""
-    return "by hand" if lineage.by_hand else f"by the gate{approved}"
+    how = "by force (promote.when: always)" if lineage.forced else "by the gate"
+    return "by hand" if lineage.by_hand else f"{how}{approved}"
 
 
 def describe_approval(approval: Approval) -> str:
@@ -121,34 +149,42 @@ def describe_approval(approval: Approval) -> str:
     )
 
 
-def describe_split(rule: SplitRule) -> str:
-    groups = f"by {listed(rule.columns)}" if rule.by_key else "by their features"
+def describe_split(data: Dataset) -> str:
+    """How the holdout was chosen, in a few words."""
+    rule = data.preparation.rule
     if rule.time:
-        return f"the newest {rule.window or f'{rule.fraction:.0%} of the time'} by {rule.time!r}"
-    return (
-        f"the file with version {rule.holdout}"
-        if rule.holdout
-        else f"{rule.fraction:.0%} of the rows, {groups}"
-    )
+        return f"by time ({rule.time!r})"
+    return "by split.path" if rule.holdout else f"by {listed(rule.columns)}" if rule.by_key else "at random"
+
+
+def describe_rows_judged(data: Dataset, rows: int) -> str:
+    """`rows` are those of the holdout that neither model has seen."""
+    if time := data.preparation.rule.time:
+        return f"the newest {counted(rows, 'row')} by {time!r}"
+    unseen = " that neither has seen" if rows < data.holdout_rows else ""
+    return f"{counted(rows, 'row')} held out {describe_split(data)}{unseen}"
 
 
 def describe_holdout(data: Dataset) -> str:
     """Which rows were held out, and when they are from."""
     if data.task is None:
         return "none"
-    rule = describe_split(data.preparation.rule)
     ends = {"after": data.trained_until, "up to": data.refit_until}
     span = [
         f"{word} {describe_time(t, dated=data.time_is_date)}" for word, t in ends.items() if t is not None
     ]
-    if span:
-        return f"{rule}: {counted(data.holdout_rows, 'row')} {', '.join(span)}"
-    read = f" of the data as it was on {data.taken:%Y-%m-%d}" if data.taken else ""
-    return f"{rule}: {counted(data.holdout_rows, 'row')}{read}"
+    read = [f"of the data as it was on {data.taken:%Y-%m-%d}"] if data.taken else []
+    return ", ".join([describe_rows_judged(data, data.holdout_rows), *(span or read)])
+
+
+def describe_standing(found: ChampionOnNewRows) -> str:
+    who = f"version {found.version}" if found.version else "the champion"
+    scored = f"{describe_metric(found.metric)} {rounded(found.score)}"
+    return f"{found.rows:,}; {who} scored {scored} on them, and {rounded(found.expected)} was expected"
 
 
 def describe_scores(verdict: Verdict) -> str:
     kind = "self-reported" if verdict.self_reported else "holdout"
     sides = {"challenger": verdict.challenger, "champion": verdict.champion}
-    scores = [f"{side} {score:.4f}" for side, score in sides.items() if score is not None]
+    scores = [f"{side} {rounded(score)}" for side, score in sides.items() if score is not None]
     return f"{kind} {verdict.metric}: {', '.join(scores) or 'no score'}"

@@ -10,8 +10,10 @@ from retrainer.core.checks.sweep import warn_of_idle_policy
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.errors import JobError
 from retrainer.core.evaluation.challenger import choose_challenger, require_metric, require_model
+from retrainer.core.evaluation.rivals import rival_cutoffs
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.attempts import history_of, submit_or_attach
+from retrainer.core.jobs.budget import check_budget
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import sweep_for, sweep_request, training_request
@@ -38,9 +40,10 @@ def prepare_and_check(
     champion, taken = versions[-1] if versions else None, datetime.now(UTC)
     if accepted_job:
         accept_rows(workspace.jobs, spec.name, accepted_job, champion, run)
-    data = workspace.resources.ensure_data(spec, champion, run).model_copy(update={"taken": taken})
-    data = with_stakes(spec, data, champion)
+    data = workspace.resources.ensure_data(spec, champion, run, rival_cutoffs(workspace.jobs, spec, versions))
+    data = with_stakes(spec, data.model_copy(update={"taken": taken}), champion)
     # Those that cost nothing come first.
+    check_budget(spec, data)
     warnings, advice = check_data(spec, data, versions), check_against_data(spec, data)
     if new_rows := check_new_rows(workspace, spec, data, versions, run):
         on_checked(new_rows)

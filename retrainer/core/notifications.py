@@ -53,7 +53,9 @@ def result_notification(name: str, result: RunResult, run: str, report: str = ""
     facts = result.model_dump(mode="json", include={"outcome", "metric", "challenger", "champion", "report"})
     facts |= {"version": result.model and result.model.version, "data_version": result.data.version}
     kind: Kind = "promoted" if result.outcome == "promoted" else "kept"
-    message = " ".join([result.reason, *result.notices])
+    message = " ".join([result.reason, *result.notices, *result.details])
+    if result.outcome == "incomparable":
+        kind = "failed"
     if result.outcome == "awaiting_approval":
         kind, message = "awaiting_approval", f"{message} The report: {report or result.report.as_uri()}"
         facts["source"] = result.source

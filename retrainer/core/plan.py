@@ -7,14 +7,14 @@ from typing import Literal, get_args
 from retrainer.core.backends import BACKENDS
 from retrainer.core.checks.data import check_data
 from retrainer.core.checks.features import features_request
-from retrainer.core.checks.leaks import leaks_left_behind
 from retrainer.core.checks.preflight import check_against_data, check_files
 from retrainer.core.checks.spec_names import name_clash
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.deploying.planning import StandingCost, endpoint_steps, quota_notes, standing_cost
 from retrainer.core.errors import UsageError
 from retrainer.core.evaluation.challenger import choose_challenger
-from retrainer.core.evaluation.comparability import why_incomparable
+from retrainer.core.evaluation.recipe import Change, change_since
+from retrainer.core.evaluation.rivals import rival_cutoffs, rival_for
 from retrainer.core.formatting import describe_compute, describe_data, describe_environment
 from retrainer.core.jobs.attempts import conditions_of, cost_warning, decide, history_of, reasons_for_new_job
 from retrainer.core.jobs.budget import batch_seconds, check_budget, limits_for, node_seconds
@@ -89,7 +89,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     environment = resources.preview_environment(spec)
     versions = workspace.models.versions(spec.name)
     champion = versions[-1] if versions else None
-    data = resources.preview_data(spec, champion)
+    data = resources.preview_data(spec, champion, rival_cutoffs(workspace.jobs, spec, versions))
     notes = [*compute.notes, *workspace.beyond_limits(spec, compute), *quota_notes(workspace, spec)]
     notes += filter(None, [name_clash(spec)])
     if data:
@@ -121,8 +121,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
             else None
         )
 
-    rival = champion.lineage if champion else None
-    if data is None and rival and spec.checks_new_rows:
+    if data is None and champion and champion.lineage and spec.checks_new_rows:
         steps.append(PlannedStep(step="check", action="create", why=_WHY["check"]))
     elif data and (known := champion_to_check_with(spec, data, versions)):
         request = checking_request(spec, known, data, "", known.environment, compute)
@@ -131,19 +130,16 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
 
             found = review(workspace.jobs, spec, data, checked.job, versions)
             notes += filter(None, [found.notice, *enforce(spec, found)])
-    if rival and data and leaks_left_behind(rival.data, data):
-        rival = None
-    elif champion and data and (unfair := why_incomparable(champion, data)):
-        rival = None
-        notes.append(f"Version {champion.version} cannot be judged: {unfair}.")
+    rival = rival_for(versions, data, Change()) if data else None
+    if champion and rival and rival.incomparable:
+        notes.append(f"Version {champion.version} cannot be judged: {rival.incomparable}.")
+    refits = spec.refits and (data is None or data.refit_until is not None)
     refitting = [
-        PlannedStep(step=name, action="create", why=_WHY["refit"])
-        for name in ("refit", "score")
-        if spec.refits
+        PlannedStep(step=name, action="create", why=_WHY["refit"]) for name in ("refit", "score") if refits
     ]
     if data is None or environment is None:
         unknown = "the environment is not built yet" if data else "the data is not prepared yet"
-        scores = 0 if spec.data.target is None else 2 if rival else 1
+        scores = 0 if spec.data.target is None else 2 if (rival.model if rival else champion) else 1
         names = (
             ["features"] * bool(spec.data.features)
             + ["train"]
@@ -182,10 +178,15 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
                 PlannedStep(step="score", action="create", why="the challenger must meet the holdout")
             )
         if data.task and (challenger is None or version_judged_as(challenger.source, versions) is None):
-            for model in (challenger, rival and rival.judged):
+            rival = rival_for(
+                versions, data, change_since(versions, workspace.jobs, spec, data, searching or request)
+            )
+            for model, matching in ((challenger, None), (rival.model, rival.matching)):
                 if model:
-                    look(scoring_request(spec, request, model, data, "", model.environment))
-            if not (spec.refits and challenger and training):
+                    look(
+                        scoring_request(spec, request, model, data, "", model.environment, matching=matching)
+                    )
+            if not (refits and challenger and training):
                 steps += refitting
             elif done := look(refit_request(challenger, training, sweep)):
                 look(scoring_request(spec, request, challenger.refitted_in(done.job), data, "", environment))
@@ -200,7 +201,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         PlannedStep(step=title, action=action, name=name, why=why)
         for title, action, name, why in endpoint_steps(workspace, spec, champion)
     ]
-    plan = _costed(spec, compute, champion, steps, notes)
+    plan = _costed(spec, data, compute, champion, steps, notes)
     scores_in_jobs = spec.deploy.batch and not BACKENDS[spec.workspace].embedded
     batch = batch_seconds(spec) / 3600 if scores_in_jobs else None
     watch = limits_for(spec).job if spec.monitor else None
@@ -231,13 +232,18 @@ def _resource_steps(
 
 
 def _costed(
-    spec: Spec, compute: Compute, champion: ModelVersion | None, steps: list[PlannedStep], notes: list[str]
+    spec: Spec,
+    data: Dataset | None,
+    compute: Compute,
+    champion: ModelVersion | None,
+    steps: list[PlannedStep],
+    notes: list[str],
 ) -> Plan:
     reached = takewhile(lambda step: step.action != "refuse", steps)
     new = [step.step for step in reached if step.action == "create" and step.step in get_args(Step)]
     hours = sum(node_seconds(spec, limits_for(spec), step) for step in new) / 3600
     try:
-        check_budget(spec)
+        check_budget(spec, data)
     except UsageError as error:
         steps = [PlannedStep(step="budget", action="refuse", why=error.cause), *steps]
     prices = [each.price for each in (compute, compute.fallback) if each]

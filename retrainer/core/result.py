@@ -7,6 +7,8 @@ from pathlib import Path
 from pydantic import Field
 
 from retrainer.core.evaluation.challenger import winner
+from retrainer.core.formatting import describe_split
+from retrainer.core.jobs.attempts import FIRST_SWEEP
 from retrainer.core.records import (
     ChampionOnNewRows,
     Comparison,
@@ -50,6 +52,7 @@ class DataSummary(Record):
         rows: How many rows have a target.
         train_rows: How many of those were trained on.
         holdout_rows: How many of those were held out for the gate.
+        split: How they were chosen, such as `by time ('day')`, `by 'customer_id'` or `at random`.
         warnings: What the reader and the data checks had to say.
     """
 
@@ -58,6 +61,7 @@ class DataSummary(Record):
     train_rows: int
     holdout_rows: int
     warnings: tuple[str, ...] = ()
+    split: str = ""
 
 
 class JobSummary(Record):
@@ -103,17 +107,20 @@ class RunResult(Record):
 
     Attributes:
         outcome: `promoted`, `kept`, `inconclusive`, `incomparable`, `unchanged` or `awaiting_approval`.
-        reason: Why, in words for people.
+        reason: Why, in one sentence.
+        rule: The name of the gate's rule that decided. Empty if the gate was not asked.
+        details: What else there is to say of the verdict, such as why the run trained.
         changes: What had changed, so that the run trained.
         model: The champion after the run, if there is one.
         data: The data that the run used.
         metric: The metric that decided.
         challenger: The challenger's score on the holdout.
-        champion: The score of the champion that it faced.
+        champion: The score of the model that it faced.
+        rival: Which model that was, such as `version 2`, `version 2 before its refit` or `a constant`.
         source: The job or trial that trained the challenger.
         jobs: The jobs that the run started or reused.
         trials: The trials of its sweep.
-        comparisons: The gain on the holdout with its interval, then on its new rows and its slices.
+        comparisons: The gain on the holdout with its interval, and then on its slices.
         self_reported: The scores are what the jobs logged, since the data has no target.
         champion_age_days: How long ago the champion's model was first registered.
         champion_on_new_rows: How the champion that the run began with did on the rows that were new to it.
@@ -148,6 +155,9 @@ class RunResult(Record):
     threshold: float | None = None
     positive: str | None = None
     ensemble: Ensemble | None = None
+    rule: str = ""
+    details: tuple[str, ...] = ()
+    rival: str = ""
 
 
 def result_of(
@@ -175,17 +185,28 @@ def result_of(
         for w in judgement.works
     ]
     data, new_rows = judgement.data, judgement.data.new_rows
-    if new_rows:
+    if new_rows and new_rows.job:
         status: Status = "failed" if new_rows.rows is None else "completed"
         check = JobSummary(name=new_rows.job, step="check", status=status, reused=new_rows.reused)
         # Not first, where programs look for the training job.
         jobs.insert(2 if sweep else 1, check)
     if data.job:
         jobs.insert(0, JobSummary(name=data.job, step="prepare", status="completed", reused=data.reused))
+    # A sweep may change the training job too, by its folds or its default model.
+    is_added = sweep and judgement.champion and sweep.why == (FIRST_SWEEP,)
     cause = sweep if sweep and not judgement.training.why else judgement.training
-    changes, since = cause.why, f", compared with job {cause.compared_with}" if cause.compared_with else ""
-    undecided = promotion.outcome in ("inconclusive", "incomparable")
-    by_hand = f" To register it anyway: retrainer model promote {judgement.challenger.source}" * undecided
+    changes, details = cause.why, list(verdict.details)
+    if is_added:
+        changes = (
+            "a sweep was added",
+            *(each for each in changes if each != FIRST_SWEEP and not each.startswith("input folds")),
+        )
+    if changes:
+        details.insert(
+            0, f"{'Retrained' if judgement.champion else 'Trained'} because {' and '.join(changes)}."
+        )
+    if promotion.outcome in ("inconclusive", "incomparable"):
+        details.append(f"To register it anyway: retrainer model promote {judgement.challenger.source}")
     notices = [new_rows.notice] if new_rows and new_rows.notice else []
     if (
         new_rows
@@ -197,15 +218,18 @@ def result_of(
     notices += () if days is None or promotion.outcome == "promoted" else _age_notices(spec, days)
     return RunResult(
         outcome=promotion.outcome,
-        reason=(f"Trained because {'; '.join(changes)}{since}. " if changes else "")
-        + promotion.reason
-        + by_hand,
+        reason=promotion.reason,
+        rule=verdict.rule,
+        details=tuple(details),
+        rival=verdict.rival,
         comparisons=verdict.comparisons,
         self_reported=verdict.self_reported,
         changes=changes,
         model=champion
         and ModelSummary(name=champion.name, version=champion.version, path=files, uri=champion.uri),
-        data=DataSummary.model_validate(judgement.data, from_attributes=True),
+        data=DataSummary.model_validate(data, from_attributes=True).model_copy(
+            update={"split": describe_split(data) if data.task else ""}
+        ),
         metric=verdict.metric,
         challenger=verdict.challenger,
         champion=verdict.champion,

@@ -36,10 +36,17 @@ from retrainer.core.spec.job_files.loading import Submission
 class Resources(Protocol):
     """`ensure` methods create what is missing, once per content. `preview` methods change nothing."""
 
-    def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
-        """Snapshot and split the data. Data that cannot be trained on raises UsageError."""
+    def ensure_data(
+        self, spec: Spec, champion: ModelVersion | None, run: Run, rival_cutoffs: Sequence[float] = ()
+    ) -> Dataset:
+        """Snapshot and split the data. Data that cannot be trained on raises UsageError.
 
-    def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
+        For a changed recipe, `rival_cutoffs` are the times up to which the champion's has been trained.
+        """
+
+    def preview_data(
+        self, spec: Spec, champion: ModelVersion | None, rival_cutoffs: Sequence[float] = ()
+    ) -> Dataset | None:
         """None if only a job could tell."""
 
     def listing(self, spec: Spec) -> Listing:

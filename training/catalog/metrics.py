@@ -198,6 +198,12 @@ def metric_named(name: str) -> Metric:
     return METRICS[name]
 
 
+def usable_metric(asked: Metric, *probabilities: Any) -> Metric:
+    """The stand-in, if the metric needs probabilities and any of these models has None."""
+    lacking = asked.needs_probabilities and any(each is None for each in probabilities)
+    return METRICS[FALLBACK_METRIC] if lacking else asked
+
+
 def default_metric(task: str | None, classes: int) -> str:
     if task == "regression":
         return "rmse"

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..common.date_parts import is_date_part
+from ..common.date_parts import calendar_limit
+from .broken_columns import EXCESS, SHORTEST_STRETCH
+from .odd_cells import CATEGORIES, distribution_in, odd_cells
 from .parts import numbers_of, seconds_of
 from .sampling import Columns, Samples
 
-# A column of numbers with no more values than this holds codes.
-MOST_CODES = 20
-_CATEGORIES = 30
 _STUCK_ROWS = 200
-# Odd cells are worth reporting if, somewhere among the new rows, they are this much more common than usual.
-EXCESS, _STRETCH = 0.2, 50
+_SHRUNK = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,23 +29,24 @@ class Anomaly:
     rows: Any
 
 
-def compared_columns(samples: Samples, columns: Columns) -> list[str]:
-    """The features, less dates and their parts, in which new rows differ from old ones by their nature."""
-    old, calendar = samples.old, []
+def calendar_limits(samples: Samples, columns: Columns) -> dict[str, float]:
+    """The features in which new rows differ from old ones by their nature, each with its largest value."""
+    old, parts, limits = samples.old, [], {}
     for name in set(columns.dates) & set(old.columns):
         moments = pd.to_datetime(pd.Series(seconds_of(old[name])), unit="s").dt
-        calendar += [each.to_numpy() for each in (moments.year, moments.month, moments.day, moments.hour)]
-
-    def is_of_the_calendar(name: str) -> bool:
-        if columns.types[name] != "number":
-            return columns.types[name] == "date" or is_date_part(name)
-        numbers = numbers_of(old[name])
-        known = numbers[~np.isnan(numbers)]
-        if not len(known) or name == columns.time:
-            return name == columns.time
-        return is_date_part(name, known.min(), known.max()) or any((numbers == p).all() for p in calendar)
-
-    return [name for name in columns.used if not is_of_the_calendar(name)]
+        parts += [
+            (getattr(moments, unit).to_numpy(), calendar_limit(unit))
+            for unit in ("year", "month", "day", "hour")
+        ]
+    for name in columns.used:
+        numbers = numbers_of(old[name]) if columns.types[name] == "number" else np.zeros(1)
+        bounds = (np.nan_to_num(each.reduce(numbers)) for each in (np.fmin, np.fmax))
+        limit = calendar_limit(name, *bounds) or next(
+            (most for part, most in parts if np.array_equal(numbers, part)), None
+        )
+        if limit or name == columns.time or columns.types[name] == "date":
+            limits[name] = limit or np.inf
+    return limits
 
 
 def drift(old: pd.Series[str], new: pd.Series[str], kind: str) -> float:
@@ -60,48 +59,47 @@ def drift(old: pd.Series[str], new: pd.Series[str], kind: str) -> float:
             other
         )
         return float(abs(gaps).max())
-    common = old.value_counts().index[:_CATEGORIES]
+    common = old.value_counts().index[:CATEGORIES]
     shares = [cells.value_counts(normalize=True).reindex(common, fill_value=0) for cells in (old, new)]
     moved = shares[0] - shares[1]
     return float((moved.abs().sum() + abs(moved.sum())) / 2)
 
 
-def anomalies(samples: Samples, name: str, kind: str) -> Iterator[Anomaly]:
+def anomalies(samples: Samples, name: str, kind: str, calendar: float | None) -> Iterator[Anomaly]:
     """A kind of cell that the champion's own last rows had too, as in a counter or a trend, is usual."""
     old, recent, new = samples.old[name], samples.recent[name], samples.new[name]
-    earlier = old.iloc[: len(old) // 2]
-    usual = [_odd_cells(old, old, kind), _odd_cells(recent, earlier, kind)]
-    for oddity, rows in _odd_cells(new, old, kind).items():
+
+    def oddities(cells: pd.Series[str], known: pd.Series[str]) -> dict[str, Any]:
+        described = (
+            {} if kind == "date" else distribution_in(known, numeric=kind == "number", most=len(known))
+        )
+        found = {
+            odd: rows for odd, rows, _ in odd_cells(cells, {**described, "blank": 0, "calendar": calendar})
+        }
+        # Only rows in their order can show this.
+        if found.keys() & {"high", "low", "outside"}:
+            runs, usual = (_run_lengths(numbers_of(each)) for each in (cells, known))
+            found["stuck"] = runs >= max(_STUCK_ROWS, 3 * usual.max())
+        return found
+
+    usual = [oddities(old, old), oddities(recent, old.iloc[: len(old) // 2])]
+    for oddity, rows in oddities(new, old).items():
         share = max(float(each[oddity].mean()) if oddity in each else 0 for each in usual)
-        peak = pd.Series(rows).rolling(min(_STRETCH, len(rows))).mean().max()
-        if peak >= share + EXCESS:
+        if pd.Series(rows).rolling(min(SHORTEST_STRETCH, len(rows))).mean().max() >= share + EXCESS:
             yield Anomaly(name, oddity, share, rows)
 
 
-def odd_numbers(numbers: Any, blank: Any, seen: Any, *, codes: bool) -> dict[str, Any]:
-    """For each kind of odd cell, the rows that have one. `seen` holds usual numbers, or their quantiles."""
-    if codes:
-        return {"blank": blank, "codes": ~blank & ~np.isin(numbers, seen)}
-    low, high = np.quantile(seen, [0.01, 0.99])
-    margin, smallest = high - low, np.quantile(abs(seen[seen != 0]), 0.01)
-    return {
-        "blank": blank,
-        "codes": ~blank & np.isnan(numbers),
-        "high": numbers > high + margin,
-        "low": (numbers < low - margin) | ((numbers != 0) & (abs(numbers) < smallest / 2)),
-    }
-
-
-def _odd_cells(cells: pd.Series[str], known: pd.Series[str], kind: str) -> dict[str, Any]:
-    blank = (cells == "").to_numpy()
-    if kind != "number":
-        return {"blank": blank, "codes": ~blank & ~cells.isin(known).to_numpy()}
-    numbers, seen = numbers_of(cells), numbers_of(known)
-    seen = seen[~np.isnan(seen)]
-    if len(np.unique(seen)) <= MOST_CODES:
-        return odd_numbers(numbers, blank, seen, codes=True)
-    stuck = ~blank & (_run_lengths(numbers) >= max(_STUCK_ROWS, 3 * _run_lengths(seen).max()))
-    return {**odd_numbers(numbers, blank, seen, codes=False), "stuck": stuck}
+def vanished_groups(samples: Samples, names: Iterable[str]) -> dict[str, int]:
+    """If the data has shrunk, the columns whose lost values account for that, with how many those are."""
+    lost = 1 - samples.counts["today"] / samples.counts["before"]
+    found: dict[str, int] = {}
+    for name in names if lost >= _SHRUNK else ():
+        counts = samples.old[name].value_counts()
+        gone = counts[~counts.index.isin(samples.today[name])]
+        by_chance = float(np.dot(counts, np.exp(-counts * len(samples.today) / len(samples.old))))
+        if gone.sum() - by_chance >= lost / 2 * len(samples.old):
+            found[name] = len(gone)
+    return found
 
 
 def _run_lengths(numbers: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .anomalies import EXCESS
-
+# Odd cells are worth reporting if, somewhere among the rows, they are this much more common than usual.
+EXCESS = 0.2
 # A stretch has at least this many rows, unless it is the whole batch.
 SHORTEST_STRETCH = 60
 # A feature matters if shuffling it raises the champion's loss by this share.
@@ -23,6 +23,7 @@ _KINDS = {
     "high": "is far above its usual range",
     "low": "is far below its usual range",
     "outside": "is far outside its usual range",
+    "impossible": "has values that no calendar has",
     "stuck": "has one and the same value",
     "zero": "is 0",
 }

@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     import numpy.typing as npt
 
 MIN_ROWS = 60
-_ALONE = 0.99
+NEARLY_EXACT = 0.99
 _TOGETHER = 0.9999
 _MAX_COLUMNS = 200
 
 
 def leaking_columns(
-    features: pd.DataFrame, target: pd.Series[Any], *, classes: bool, least: float = _ALONE
+    features: pd.DataFrame, target: pd.Series[Any], *, classes: bool, least: float = NEARLY_EXACT
 ) -> list[str]:
     if len(target) < MIN_ROWS or features.empty:
         return []
@@ -35,25 +35,26 @@ def leaking_columns(
     ]
 
 
-def leaking_sum(features: pd.DataFrame, target: pd.Series[Any]) -> list[str]:
-    """The columns of numbers in a weighted sum that is the target."""
+def leaking_sum(features: pd.DataFrame, target: pd.Series[Any]) -> tuple[list[str], bool]:
+    """The columns of numbers in a weighted sum that is the target, and whether it is so but for rounding."""
     numbers = features.select_dtypes("number")
     if target.dtype.kind != "f" or len(target) < MIN_ROWS or numbers.shape[1] < 2:
-        return []
+        return [], False
     numbers = numbers.loc[:, numbers.notna().mean() > 0.5]
     complete = numbers.notna().all(axis="columns")
     if complete.sum() >= max(MIN_ROWS, len(target) / 10):
         numbers, target = numbers[complete], target[complete]
     if numbers.shape[1] < 2:
-        return []
+        return [], False
     wanted = _standard(target.to_numpy()[:, None])[:, 0]
     inputs = _standard(numbers.fillna(numbers.median()).fillna(0).to_numpy())
     # With nearly as many columns as rows, any target is such a sum.
     strongest = np.sort(np.argsort(-abs(inputs.T @ wanted))[: min(_MAX_COLUMNS, len(target) // 4)])
     weights = np.linalg.lstsq(inputs[:, strongest], wanted, rcond=None)[0]
-    if not wanted.any() or 1 - np.mean((inputs[:, strongest] @ weights - wanted) ** 2) < _TOGETHER:
-        return []
-    return [str(numbers.columns[i]) for i, weight in zip(strongest, weights) if abs(weight) > 0.01]
+    if not wanted.any() or (left := np.mean((inputs[:, strongest] @ weights - wanted) ** 2)) > 1 - _TOGETHER:
+        return [], False
+    names = [str(numbers.columns[i]) for i, weight in zip(strongest, weights) if abs(weight) > 0.01]
+    return names, bool(left < (1 - _TOGETHER) / 100)
 
 
 def _standard(numbers: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:

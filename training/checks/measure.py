@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..scoring.permutation_importance import importance
-from .anomalies import Anomaly, anomalies, compared_columns, drift
+from .anomalies import Anomaly, anomalies, calendar_limits, drift, vanished_groups
 from .evidence import LEARNED_NEW, LEARNED_RECENT, MARKS, NEW, REFERENCE, TRUTH, Evidence
 from .learnability import out_of_bag_predictions
 from .new_leaks import new_leaks
@@ -26,11 +26,13 @@ _MOST_SEGMENTS, _SEGMENTED_COLUMNS = 12, 20
 def measure(samples: Samples, columns: Columns, champion: Model, judged: Model) -> Evidence:
     """`judged` is the champion as it was before a refit, which has not seen its own holdout."""
     found = Evidence({**samples.counts, "clock": samples.clock, "leaks": new_leaks(samples, columns)})
+    calendar = calendar_limits(samples, columns)
+    compared = [name for name in columns.used if name not in calendar]
+    found.summary["vanished"] = vanished_groups(samples, compared)
     if not len(samples.new):
         return found
     target, old, new = columns.target, samples.old, samples.new
-    compared = compared_columns(samples, columns)
-    odd = [each for name in compared for each in anomalies(samples, name, columns.types[name])]
+    odd = [each for n in columns.used for each in anomalies(samples, n, columns.types[n], calendar.get(n))]
     odd = sorted(odd, key=lambda each: each.usual - each.rows.mean())[:_MOST_ANOMALIES]
     moved = new[samples.marks["revised"] == 0] if samples.counts["appended"] else new
     few = [name for name in compared if 1 < new[name].nunique() <= _MOST_SEGMENTS][:_SEGMENTED_COLUMNS]
@@ -40,6 +42,7 @@ def measure(samples: Samples, columns: Columns, champion: Model, judged: Model) 
         drift={name: drift(old[name], moved[name], columns.types[name]) for name in (target, *compared)},
         segments={name: [str(value)[:60] for value in values] for name, (_, values) in segments.items()},
         longest_run=samples.longest_run,
+        largest=None if columns.classes else float(np.max(abs(numbers_of(old[target])))),
         recent_scale=None if columns.classes else float(np.mean(abs(numbers_of(samples.recent[target])))),
     )
     flags = {str(number): each.rows.astype(int) for number, each in enumerate(odd)}

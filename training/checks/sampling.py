@@ -40,7 +40,7 @@ class Columns:
         used: Those of them that are neither the key nor an identifier, and that are not dropped today.
         added: Today's features that the champion did not use, with their types.
         dates: The columns that hold dates in both datasets.
-        time: The column of split.time.
+        time: The column by which the rows are split in time.
         since: With data.history, the earliest time that the champion's data kept.
     """
 
@@ -63,7 +63,7 @@ class Samples:
         new: The revised rows, then the appended ones. Revised rows are old ones among which labels changed.
         marks: For each of those, an `id`, a `features_id` that ignores its label, its `time`, and `revised`.
         counts: How many `rows` are new or relabelled, and how many are `appended` and `revised`. `new` may
-            be a sample of those.
+            be a sample of those. Also how many rows there were `before`, and are `today`.
         clock: The column that gives the order. None for the order of the file.
         old: Rows from all of the champion's data.
         recent: The last rows of the champion's data.
@@ -116,6 +116,7 @@ def draw_samples(before: Parts, today: Parts, columns: Columns) -> Samples:
     }
     kinds = {"rows": appended | changed, "appended": appended, "revised": revised}
     counts = {kind: int(rows.sum()) for kind, rows in kinds.items()}
+    counts.update(before=len(old.part), today=len(now.part))
     run = _longest_run(old, history, olds[0][columns.target], classes=columns.classes)
     return Samples(fresh, pd.DataFrame(marks), counts, clock, olds[0], olds[1], olds[2], anywhere, run)
 

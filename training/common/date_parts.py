@@ -18,11 +18,18 @@ _UNITS = {
 _OF_A_QUANTITY = {"per", "last", "this", "next", "prev", "previous", "past", "since"}
 
 
-def is_date_part(name: str, low: float = 0, high: float = 0) -> bool:
-    """Whether the name ends in a unit of the calendar, and the range of its numbers, if any, fits that."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    words = [word for word in words if word not in ("number", "num", "no", "name")]
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def calendar_limit(name: str, low: float = 0, high: float = 0) -> int | None:
+    """The largest value of the calendar's unit that the name ends in, if the column's numbers fit that."""
+    words = [word for word in words_of(name) if word not in ("number", "num", "no", "name")]
     if not words or words[-1] not in _UNITS or _OF_A_QUANTITY.intersection(words):
-        return False
-    unit = words[-3] if words[-2:-1] == ["of"] and len(words) > 2 else words[-1]
-    return low >= 0 and high <= _UNITS.get(unit, -1) and low % 1 == high % 1 == 0
+        return None
+    limit = _UNITS.get(words[-3] if words[-2:-1] == ["of"] and len(words) > 2 else words[-1], -1)
+    return limit if low >= 0 and high <= limit and low % 1 == high % 1 == 0 else None
+
+
+def is_date_part(name: str, low: float = 0, high: float = 0) -> bool:
+    return calendar_limit(name, low, high) is not None

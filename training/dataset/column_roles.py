@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..common.cells import folded, name_key
 from ..common.errors import InputError, suggest
 from .read_options import Reading
 
-# The version of the hash in `splitting`.
+# The version of the hash in `split_hash`.
 SCHEME = 1
+DEFAULT_FRACTION = 0.2
+# A holdout in time order has at least this many rows, and fewer new rows than this are too few to judge.
+ENOUGH_ROWS = 200
+
+
+def enough_rows(total: int) -> float:
+    return min(ENOUGH_ROWS, DEFAULT_FRACTION * total)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,15 @@ class Options:
     holdout: str | None = None
     history: str | None = None
     weight: str | None = None
+    detect_time: bool = True
+    # Of the champion's data: its rows, its column of times, and the latest time in each column of dates.
+    rows_before: int = 0
+    time_before: str | None = None
+    latest_before: Mapping[str, float] = field(default_factory=dict)
+    cutoff_before: float | None = None
+    row_id_before: str | None = None
+    # For a changed recipe: the times up to which the champion's recipe has been trained, the latest first.
+    rival_cutoffs: Sequence[float] = ()
 
     @property
     def reading(self) -> Reading:
@@ -52,6 +68,15 @@ class Hints:
     key: str | None = None
     # Row numbers and constants, which the next export may give other values.
     unsteady: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class SplitChoice:
+    """What only all the rows can say of the split. Rows after the `cutoff` are held out."""
+
+    time: str | None = None
+    cutoff: float | None = None
+    entity: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +96,16 @@ class Roles:
     hidden: tuple[str, ...] = ()
     history: str | None = None
     weight: str | None = None
+    cutoff: float | None = None
+    # The column that names a row, if an entity has taken its place as the key.
+    row_id: str | None = None
+
+    def split_by(self, choice: SplitChoice, *, keep_key: bool) -> Roles:
+        roles = replace(self, time=choice.time, cutoff=choice.cutoff)
+        if choice.entity:
+            roles = replace(roles, key=choice.entity, hashed=(choice.entity,), row_id=self.key)
+        needed = {roles.key, roles.time, roles.weight} if keep_key else {roles.weight}
+        return replace(roles, hidden=tuple(name for name in roles.drop if name in needed))
 
 
 def find_column(wanted: str, names: Iterable[str], key: str) -> str:
@@ -129,17 +164,16 @@ def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hin
             key = found
     if not set(features) - {key}:
         raise InputError("The data has no column to learn from.", "Check its delimiter, and data.drop.")
-    hidden = tuple(sorted(drop & ({key, time, weight} if options.keep_key else {weight})))
     identity = tuple(sorted(same or set(features) - set(hints().unsteady) or features))
-    return Roles(
+    roles = Roles(
         target,
         tuple(sorted(drop)),
         (key,) if key else identity,
         key,
         identity,
-        time,
-        options.window,
-        hidden,
-        options.history,
-        weight,
+        window=options.window,
+        history=options.history,
+        weight=weight,
+        row_id=present.get(folded(options.row_id_before or "")) if key == options.key_before else None,
     )
+    return roles.split_by(SplitChoice(time), keep_key=options.keep_key)

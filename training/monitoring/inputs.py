@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..checks.anomalies import EXCESS, MOST_CODES, odd_numbers
-from ..checks.broken_columns import MATTERS, broken_column, by_importance, describe_columns
-from ..checks.parts import Parts, numbers_of
+from ..checks.broken_columns import EXCESS, MATTERS, broken_column, by_importance, describe_columns
+from ..checks.odd_cells import NEARLY_ALL, odd_cells
+from ..checks.parts import Parts
 from ..common.cells import name_key
 from ..common.errors import listed
-from ..prepare.quality_checks import category_hash, distribution_of
 from .baseline import Baseline
 
 _MOST_ROWS, _MOST_CELLS = 10_000, 500_000
-# A profile lists only the commonest categories. Unless those fill this share, a new one says nothing.
-_WELL_KNOWN = 0.8
-_NEARLY_ALL = 0.8
 
 
 def input_warnings(rows: Path, baseline: Baseline) -> list[str]:
@@ -54,7 +50,7 @@ def broken_in(sample: pd.DataFrame, baseline: Baseline) -> list[dict[str, Any]]:
     rows, found = np.arange(len(sample)), []
     for name in filter(sample.columns.__contains__, baseline.columns):
         column = baseline.columns[name]
-        for kind, odd, usual in _odd_cells(sample[name], column):
+        for kind, odd, usual in odd_cells(sample[name], column):
             # A sorted file has all of its usual blanks in one stretch.
             if odd.mean() >= usual + EXCESS / 8:
                 anomaly = {"column": name, "kind": kind, "usual": usual, "importance": column["importance"]}
@@ -71,12 +67,6 @@ def broken_in(sample: pd.DataFrame, baseline: Baseline) -> list[dict[str, Any]]:
     ]
 
 
-def distribution_in(cells: pd.Series[str], *, numeric: bool) -> dict[str, Any]:
-    """As in a dataset's profile, so that the two can be compared."""
-    values = pd.Series(numbers_of(cells)).dropna() if numeric else cells[cells != ""]
-    return {"type": "number" if numeric else "text", "missing": 0, **distribution_of(values, numeric=numeric)}
-
-
 def _least_share(kind: str, column: dict[str, Any]) -> float:
     """A new unit changes every number but 0, while a spike in prices or a storm changes only some.
 
@@ -84,37 +74,7 @@ def _least_share(kind: str, column: dict[str, Any]) -> float:
     """
     filled = 1 - column["blank"]
     if column["importance"] is not None and column["importance"] < MATTERS:
-        return float(_NEARLY_ALL * filled)
+        return float(NEARLY_ALL * filled)
     if kind in ("high", "low", "outside"):
-        return float(_NEARLY_ALL * filled * np.mean(np.array(column["quantiles"]) != 0))
+        return float(NEARLY_ALL * filled * np.mean(np.array(column["quantiles"]) != 0))
     return 0
-
-
-def _odd_cells(cells: pd.Series[str], column: dict[str, Any]) -> Iterator[tuple[str, Any, float]]:
-    """Each kind of odd cell, the rows that have one, and their share in the training data."""
-    blank, filled = (cells == "").to_numpy(), 1 - column["blank"]
-    yield "blank", blank, column["blank"]
-    if (known := sum(column["shares"].values())) >= _WELL_KNOWN:
-        seen = [value for value in cells.unique() if category_hash(value) in column["shares"]]
-        yield "codes", ~blank & ~cells.isin(seen).to_numpy(), max(0, 1 - known) * filled
-    quantiles, numbers = np.array(column["quantiles"]), numbers_of(cells)
-    values, counts = np.unique(quantiles, return_counts=True)
-    if len(values) < 2:
-        return
-    rare = int((counts == 1).sum())
-    # A count with a long tail has few quantiles too, but most of them come only once.
-    codes = len(values) <= MOST_CODES and not (values % 1).any() and rare <= len(values) / 2
-    odd = odd_numbers(numbers, blank, quantiles, codes=codes)
-    if codes:
-        # The quantiles miss about as many rare codes as they show.
-        yield "codes", odd["codes"], rare / len(quantiles) * filled
-        return
-    # An endpoint leaves a number such as 1.234,50 to the model.
-    if not column["respelled"]:
-        yield "codes", odd["codes"], 0
-    # Together, since a new unit sends a column with both signs out at both ends.
-    outside = odd["high"] | odd["low"]
-    sides = (kind for kind in ("high", "low") if odd[kind].sum() >= _NEARLY_ALL * outside.sum())
-    yield next(sides, "outside"), outside, 0
-    if 0 not in values:
-        yield "zero", numbers == 0, 0

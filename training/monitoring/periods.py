@@ -11,18 +11,21 @@ import pandas as pd
 from ..catalog.metrics import metric_named
 from ..catalog.own_metric import MetricFunction
 from ..catalog.weighted_rows import WeightedRows
+from ..checks.odd_cells import distribution_in
 from ..checks.parts import numbers_of
 from ..common.errors import InputError
 from ..scoring.prediction_log import OWN, TIME
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .baseline import Baseline
-from .inputs import broken_in, distribution_in, sample_of
+from .inputs import broken_in, sample_of
 from .keys import NO_KEY, TrainedRows, hashed_keys, last_of_each
 from .labels import Labels, places_among
 from .live_score import live_score
 
 # With more labels than this that the model does not know, the rest would flatter it.
 _MOST_FOREIGN = 0.05
+# In standard deviations of the predictions.
+_SELECTIVE = 0.1
 
 
 def measure_period(
@@ -46,6 +49,7 @@ def measure_period(
     if trained and trained.columns:
         seen = np.concatenate([trained.among(each) for each in _only(chunks(), counted)])
     truth[seen] = np.nan
+    partial = _is_selective(answers[~seen], ~np.isnan(truth[~seen]), classes)
     weights = labels.weights_of(keys[~np.isnan(truth)])
     truth, answers = truth[~np.isnan(truth)], answers[~np.isnan(truth)]
     usable = np.isfinite(answers[:, 0])
@@ -54,7 +58,11 @@ def measure_period(
         truth = labels.as_classes_of_model(truth, baseline.classes)
         foreign = int((truth < 0).sum())
         usable &= (truth >= 0) & (foreign <= _MOST_FOREIGN * len(truth))
-    compared = {name: each for name, each in baseline.columns.items() if name in sample.columns}
+    compared = {
+        name: each
+        for name, each in baseline.columns.items()
+        if name in sample.columns and not each.get("calendar")
+    }
     live, problem = None, ""
     try:
         if usable.any():
@@ -70,6 +78,7 @@ def measure_period(
         "keyless_rows": int((keys == NO_KEY).sum()),
         "trained_rows": int(seen.sum()),
         "foreign_labels": foreign,
+        "partial": partial,
         "live": live,
         "broken": broken_in(sample, baseline),
         "inputs": {
@@ -77,6 +86,15 @@ def measure_period(
         },
         "predictions": distribution_in(sample[OWN + PREDICTION], numeric=not classes),
     }
+
+
+def _is_selective(answers: Any, labelled: Any, classes: int) -> bool:
+    """Whether the labelled rows' predictions are unlike the others', as when bad news arrives first."""
+    if not 0 < (share := labelled.mean() if len(labelled) else 0) < 1:
+        return False
+    rated = answers[:, 1:] if classes and np.isfinite(answers).all() else np.nan_to_num(answers[:, :1])
+    gaps = abs(rated[labelled].mean(axis=0) - rated.mean(axis=0)) / np.maximum(rated.std(axis=0), 1e-12)
+    return bool(gaps.max() > max(_SELECTIVE, 3 * np.sqrt((1 - share) / labelled.sum())))
 
 
 def _score(truth: Any, answers: Any, weights: Any, baseline: Baseline) -> dict[str, Any] | None:

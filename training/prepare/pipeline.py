@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
 
@@ -23,7 +24,7 @@ from ..common.files import (
     TRAINED_FILE,
     WEIGHTS_FILE,
 )
-from ..dataset.column_roles import Roles
+from ..dataset.column_roles import Options, Roles
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.target import Labels, Task
 from ..dataset.weights import check_some_weight, weights_of
@@ -34,6 +35,7 @@ from ..reader.table import Batch, Table, column_names, open_table
 from .part_writer import batch_positions, write_header, write_rows
 from .split_assignment import SplitAssignment, Splitter
 from .split_audit import SplitAuditor
+from .split_choice import Survey, choose_split
 from .target_analysis import TargetAnalysis
 
 MIN_HOLDOUT_ROWS = 2
@@ -95,24 +97,35 @@ class _Parts:
             write_rows(
                 files[REFIT_FILE], [batch.cells[name].where(kept) for name in self._columns[REFIT_FILE]]
             )
-            self.newest = max(self.newest, sides.times[kept].max(initial=-math.inf))
-            self.too_old += int((~kept & ~np.isnan(sides.times)).sum())
+            self.newest = np.fmax.reduce(sides.times[kept], initial=self.newest)
+            self.too_old += int((~kept).sum())
         if self.trained.type == "number":
             self.total += float((quantities(target, "number")[target.codes[sides.trained]] / 2**64).sum())
-        times = sides.times[sides.trained]
-        self.latest = max(self.latest, times[~np.isnan(times)].max(initial=-math.inf))
+        self.latest = np.fmax.reduce(sides.times[sides.trained], initial=self.latest)
 
 
 def prepare(
-    source: Source, output: Path, reading: Reading, roles: Roles, fraction: float, holdout: Path | None = None
+    source: Source,
+    output: Path,
+    reading: Reading,
+    roles: Roles,
+    fraction: float,
+    holdout: Path | None = None,
+    choosing: Options | None = None,
 ) -> dict[str, Any]:
-    """Write the parts and their summary into `output`, and return the summary."""
+    """Write the parts and their summary into `output`, and return the summary.
+
+    With `choosing`, the split is chosen from the rows first, and the summary has that `choice`.
+    """
     purpose = Purpose(exact=[roles.target, *filter(None, [roles.key])], extra=holdout)
     if holdout:
         _check_same_columns(source, holdout, reading, roles)
     with open_table(source, reading, purpose, scratch=output) as table, ExitStack() as stack:
         if roles.weight and (doubt := table.columns[roles.weight].unsettled):
             raise doubt
+        survey = choose_split(table, roles, choosing) if choosing else Survey()
+        if choosing:
+            roles = roles.split_by(survey.choice, keep_key=choosing.keep_key)
         examination = TargetAnalysis(table, roles.target, roles.drop, roles.key)
         splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
         parts = _Parts(stack, output, table, roles, by_file=holdout is not None)
@@ -129,14 +142,13 @@ def prepare(
         for part, total in parts.weight_of.items():
             check_some_weight(total, roles.weight, part)
     shared = labels.rows - trained.rows - held.rows - parts.too_old
-    if shared and roles.time:
-        found["notes"].append(f"{roles.time!r} is blank in {shared:,} of the rows, so they were left out.")
-    elif shared:
+    found["notes"] += filter(None, [survey.note])
+    if shared:
         found["notes"].append(
             f"{shared:,} of the data's rows match a row of split.path on {listed(roles.hashed, 3)}, "
             "so they were left out of training."
         )
-    if roles.time or holdout:
+    if roles.time or holdout or survey.note:
         found["findings"].pop("time_order", None)
     schema = found.pop("schema")
     (output / SCHEMA_FILE).write_text(json.dumps(schema), encoding="utf-8")
@@ -159,6 +171,8 @@ def prepare(
         "trained_until": parts.latest if math.isfinite(parts.latest) else None,
         "refit_until": parts.newest if math.isfinite(parts.newest) else None,
         "kept_since": splitter.earliest if math.isfinite(splitter.earliest) else None,
+        "choice": asdict(survey.choice),
+        "latest": survey.latest,
         "problems": {task: [error.cause, error.remedy] for task, error in problems.items() if error},
     }
     (output / SUMMARY_FILE).write_text(json.dumps(summary), encoding="utf-8")

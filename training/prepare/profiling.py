@@ -95,6 +95,11 @@ class Profiler:
         self._sample(batch, count)
         self.rows += count
 
+    @property
+    def digest(self) -> int:
+        """A hash of all the rows, whatever their order."""
+        return int(self._running[0]) >> 16
+
     def duplicates(self) -> tuple[int, bool]:
         """How many rows repeat an earlier one, and whether that is exact."""
         self._merge_hashes()
@@ -157,7 +162,7 @@ class Profiler:
         table = {name: cells.where(drawn).spread() for name, cells in batch.items()}
         for name in table:
             if self.columns[name].type == "text":
-                table[name] = pc.utf8_slice_codeunits(table[name], 0, 200)
+                table[name] = pc.utf8_slice_codeunits(table[name], 0, 1000)
         self._sampled.append((lots[drawn], pa.table(table)))
         if sum(len(lots) for lots, _ in self._sampled) > 2 * self._size or len(self._sampled) > 20:
             self._sampled = [self._compacted()]

@@ -2,36 +2,53 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..checks import leakage
-from ..common.cells import folded
+from ..checks.odd_cells import distribution_of
 from ..common.errors import listed
 from ..dataset.target import Labels
+from .leak_proofs import proofs_of_leaks, telling_words
 from .profiling import Profiler
 
 RARE_CLASS_ROWS = 10
-_QUANTILES = np.linspace(0.01, 0.99, 50)
-_CATEGORIES = 30
 _DESCRIBED_COLUMNS = 500
+
+
+@dataclass(frozen=True)
+class Leaks:
+    """Columns that nearly give the target away. `proven` says of some what there is beyond a good score."""
+
+    alone: list[str]
+    together: list[str]
+    proven: dict[str, str]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.proven, *self.alone, *self.together]))
 
 
 def leaks_of(
     profiler: Profiler, sample: pd.DataFrame, labels: Labels, usable: Sequence[str], prose: Sequence[str] = ()
-) -> tuple[list[str], list[str]]:
-    """The columns that give the target away alone, and those that do so together."""
+) -> Leaks:
     target, classes = sample[labels.name], labels.inferred_task() == "classification"
-    features = sample[list(usable)]
     # Of a date or a free text, only whether it is there: a day or a reason of leaving gives churn away.
     present = [*(name for name in usable if profiler.columns[name].type == "date"), *prose]
-    features = features.assign(**{name: sample[name] != "" for name in present})
-    telling = leakage.leaking_columns(features, target, classes=classes)
-    return telling, leakage.leaking_sum(features.drop(columns=telling), target)
+    features = sample[list(usable)].assign(
+        **{name: sample[name].mask(sample[name] != "", "given") for name in present}
+    )
+    alone = leakage.leaking_columns(features, target, classes=classes)
+    proven = proofs_of_leaks(features, target, alone, classes=classes)
+    # Where there is nothing but text, reading it is the task.
+    if classes and usable:
+        proven = {name: said for name in prose if (said := telling_words(sample[name], target))} | proven
+    together, is_exact = leakage.leaking_sum(features.drop(columns=alone), target)
+    proven |= dict.fromkeys(together if is_exact else (), "it is their exact sum")
+    return Leaks(alone, together, proven)
 
 
 def findings(
@@ -39,15 +56,20 @@ def findings(
     sample: pd.DataFrame,
     labels: Labels,
     usable: Sequence[str],
-    leaks: tuple[list[str], list[str]] | None = None,
+    leaks: Leaks | None = None,
 ) -> dict[str, str]:
     """The text of each check that finds something. `leaks` is the result of `leaks_of`, if that is known."""
-    found = {}
-    telling, sums = leaks or leaks_of(profiler, sample, labels, usable)
-    if telling or sums:
-        ways = [f"{listed(telling)} alone"] * bool(telling) + [f"{listed(sums)} together"] * bool(sums)
+    found, leaks = {}, leaks or leaks_of(profiler, sample, labels, usable)
+    if leaks.columns:
+        alone = [name for name in leaks.columns if name not in leaks.together]
+        ways = [
+            f"{listed(names)} {how}"
+            for names, how in ((alone, "alone"), (leaks.together, "together"))
+            if names
+        ]
+        proof = "".join(f": {each}" for each in list(leaks.proven.values())[:1])
         found["leaks"] = (
-            f"{labels.name!r} follows almost exactly from {', and from '.join(ways)}, a likely leak. "
+            f"{labels.name!r} follows almost exactly from {', and from '.join(ways)}, a likely leak{proof}. "
             "Add columns that are known only after the outcome to data.drop."
         )
     repeats, exact = profiler.duplicates()
@@ -84,20 +106,7 @@ def profile_of(profiler: Profiler, sample: pd.DataFrame, compared: Sequence[str]
             values = sample[name].dropna() if column.type == "number" else sample[name][sample[name] != ""]
             entry |= distribution_of(values, numeric=column.type == "number")
         columns[name] = entry
-    return {"columns": columns, "checkpoints": profiler.checkpoints}
-
-
-def distribution_of(values: pd.Series[Any], *, numeric: bool) -> dict[str, Any]:
-    """Of cells that are not blank: their quantiles, or the shares of the commonest categories."""
-    if numeric:
-        quantiles = np.quantile(values, _QUANTILES, method="inverted_cdf").tolist() if len(values) else None
-        return {"sampled": len(values)} | ({"quantiles": quantiles} if quantiles else {})
-    shares = values.map({v: category_hash(v) for v in values.unique()}).value_counts(normalize=True)
-    return {"sampled": len(values), "shares": shares.sort_index().nlargest(_CATEGORIES).round(4).to_dict()}
-
-
-def category_hash(category: str) -> str:
-    return hashlib.sha256(folded(category).encode()).hexdigest()[:8]
+    return {"columns": columns, "checkpoints": profiler.checkpoints, "digest": profiler.digest}
 
 
 def _in_time_order(profiler: Profiler, name: str) -> bool:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from ..common.errors import InputError
 from ..dataset.column_roles import Roles
-from ..reader.arrays import Mask, matching, quantities
+from ..reader.arrays import Mask, matching
 from ..reader.table import Batch, Table
 from .part_writer import batch_positions
+from .time_detection import times_in
 from .time_window import length_in
 
 Doubles = npt.NDArray[np.float64]
@@ -28,7 +28,9 @@ class SplitAssignment(NamedTuple):
 class Splitter:
     def __init__(self, table: Table, roles: Roles, fraction: float, *, by_file: bool) -> None:
         self._table, self._roles, self._fraction = table, roles, fraction
-        self.earliest, self._cutoff = self._span_to_train(roles.time) if roles.time else (-math.inf, math.nan)
+        self.earliest = (
+            self._start_of(roles.history, roles.time) if roles.history and roles.time else -math.inf
+        )
         self._in_file = self._groups_in_file() if by_file else None
 
     def sides(self, batch: Batch) -> SplitAssignment:
@@ -38,33 +40,23 @@ class Splitter:
             held = np.full(len(groups), batch.extra)
             # A row that the holdout file also has may not be trained on.
             return SplitAssignment(~held & ~np.isin(groups, self._in_file), held, groups, times)
-        if self._roles.time:
-            # A row with no time goes nowhere, since it may later get one that is in the window.
-            trained = (times >= self.earliest) & (times <= self._cutoff)
-            return SplitAssignment(trained, times > self._cutoff, groups, times)
+        if self._roles.cutoff is not None:
+            # A row with no time trains.
+            held = times > self._roles.cutoff
+            return SplitAssignment(~held & ~(times < self.earliest), held, groups, times)
         held = groups < self._fraction
         return SplitAssignment(~held, held, groups, times)
 
     def _times(self, batch: Batch, name: str) -> Doubles:
-        return quantities(batch.cells[name], self._table.columns[name].type)[batch.cells[name].codes]
+        return times_in(batch.cells[name], self._table.columns[name].type)
 
-    def _span_to_train(self, name: str) -> tuple[float, float]:
-        column, low, high = self._table.columns[name], math.inf, -math.inf
-        if column.type not in ("date", "number"):
-            raise column.unsettled or InputError(
-                f"split.time is {name!r}, which holds neither dates nor numbers.",
-                "`retrainer inspect` shows its values, and data.types can declare it.",
-            )
+    def _start_of(self, history: str, name: str) -> float:
+        latest = -math.inf
         for batch in self._table.batches({name, self._roles.target}):
             target = batch.cells[self._roles.target]
             times = self._times(batch, name)[~matching(target.values, "")[target.codes]]
-            times = times[~np.isnan(times)]
-            low, high = min(low, times.min(initial=math.inf)), max(high, times.max(initial=-math.inf))
-        history, window = self._roles.history, self._roles.window
-        earliest = high - length_in(history, "data.history", name, column.type) if history else -math.inf
-        if window:
-            return float(earliest), high - length_in(window, "split.window", name, column.type)
-        return float(earliest), float(high) - self._fraction * (float(high) - float(max(low, earliest)))
+            latest = np.fmax.reduce(times, initial=latest)
+        return float(latest) - length_in(history, "data.history", name, self._table.columns[name].type)
 
     def _groups_in_file(self) -> Doubles:
         hashed = self._roles.hashed

@@ -52,12 +52,13 @@ class TargetAnalysis:
         prose = free_text(profiler, sample, usable)
         # Its values hardly repeat, so it has no distribution to compare.
         usable = [name for name in usable if name not in prose]
-        telling, sums = leaks_of(profiler, sample, labels, usable, prose)
+        leaks = leaks_of(profiler, sample, labels, usable, prose)
         return {
             "schema": schema_of(profiler, reading, labels.name, self.features, unused, prose),
             "notes": notes,
             "unused_notes": why,
-            "findings": findings(profiler, sample, labels, usable, (telling, sums)),
-            "leaks": [*telling, *sums],
+            "findings": findings(profiler, sample, labels, usable, leaks),
+            "leaks": leaks.columns,
+            "proven_leaks": list(leaks.proven),
             "profile": profile_of(profiler, sample, [labels.name, *usable]),
         }

@@ -21,16 +21,15 @@ from retrainer.backends.azure.submission.job_yaml import (
 )
 from retrainer.core.checks.data import check_data
 from retrainer.core.checks.preflight import check_against_data, check_spec
+from retrainer.core.data.local_table import LocalTable
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.data.preparation import (
     options_for,
-    preparation_for,
     preparation_of,
     task_for,
     unread_dataset,
     version_of,
 )
-from retrainer.core.data.snapshots import prepare_dataset
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.fingerprint import digest
@@ -40,6 +39,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.references import datastore_path, environment_reference
 from retrainer.core.system.atomic_files import file_digest, replacing
 from retrainer.training.common.files import SCHEMA_FILE, TRAIN_FILE
+from retrainer.training.dataset.column_roles import assign_roles
 from retrainer.training.reader.parts import is_single, parts_of
 
 
@@ -157,14 +157,7 @@ def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, dict[str, D
             "data": {"type": "uri_folder" if is_folder else "uri_file", "path": whole}
         }
     if isinstance(path := spec.data.path, Path):
-        data = prepare_dataset(
-            path,
-            scratch,
-            version_of(path),
-            preparation_for(spec, None),
-            task_for(spec, None),
-            spec.split.path,
-        )
+        data = LocalTable(spec, None).prepare(path, scratch)
         data = with_stakes(spec, data)
         made.notes += [*check_data(spec, data, ()), *check_against_data(spec, data)]
         files = {"data": TRAIN_FILE} | ({"schema": SCHEMA_FILE} if spec.train.bundled else {})
@@ -183,7 +176,10 @@ def _data(spec: Spec, scratch: Path, made: Export) -> tuple[Dataset, dict[str, D
         *spec.data.types,
         "\0",
     ]
-    unread = unread_dataset("", preparation_of(names, options_for(spec, None)), task or "classification")
+    options = options_for(spec, None)
+    unread = unread_dataset(
+        "", preparation_of(assign_roles(names, options), options), task or "classification"
+    )
     is_folder = datastore_path(uri) is not None and uri.endswith("/")
     return with_stakes(spec, unread), {
         "data": {"type": "uri_folder" if is_folder else "uri_file", "path": uri}

@@ -1,6 +1,7 @@
 """An Azure workspace's data, code, environments and compute."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from retrainer.backends.azure.submission.autolog_shim import run_notices
 from retrainer.backends.azure.submission.mlflow3_compat import LOST_MODEL, logs_models, loses_models
 from retrainer.backends.azure.submission.submit import stage_code
 from retrainer.core.data.listing import Listing, local_listing
+from retrainer.core.data.local_table import LocalTable
 from retrainer.core.data.preparation import unread_dataset
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.dependencies import packages_for, packages_of_model
@@ -44,23 +46,27 @@ class AzureResources:
     def __init__(self, session: Session) -> None:
         self._session, self._datasets = session, Datasets(session)
 
-    def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
+    def ensure_data(
+        self, spec: Spec, champion: ModelVersion | None, run: Run, rival_cutoffs: Sequence[float] = ()
+    ) -> Dataset:
         if spec.data.target is None:
             return self._opaque(spec, run.pinned, store=True)
         if spec.data.is_local:
-            return self._datasets.ensure_uploaded(spec, champion, run.pinned)
+            return self._datasets.ensure_uploaded(spec, LocalTable(spec, champion, run.pinned, rival_cutoffs))
 
         def place() -> tuple[Environment, Compute]:
             return reader_environment(self._session, spec), self.ensure_compute(spec)
 
-        return RemoteData(self._session).ensure(spec, champion, run, place)
+        return RemoteData(self._session, rival_cutoffs).ensure(spec, champion, run, place)
 
-    def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset | None:
+    def preview_data(
+        self, spec: Spec, champion: ModelVersion | None, rival_cutoffs: Sequence[float] = ()
+    ) -> Dataset | None:
         if spec.data.target is None:
             return self._opaque(spec, None, store=False)
         if spec.data.is_local:
-            return self._datasets.preview_uploaded(spec, champion)
-        return RemoteData(self._session).preview(spec, champion)
+            return self._datasets.preview_uploaded(spec, LocalTable(spec, champion, None, rival_cutoffs))
+        return RemoteData(self._session, rival_cutoffs).preview(spec, champion)
 
     def listing(self, spec: Spec) -> Listing:
         return local_listing(spec) if spec.data.is_local else RemoteData(self._session).listing(spec)

@@ -3,50 +3,42 @@
 import json
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from retrainer.backends.local.state import checksums
 from retrainer.backends.local.state.checksums import damaged_files, is_whole, mend
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.data.preparation import dataset_from, dataset_id, unread_dataset, version_of
-from retrainer.core.data.snapshots import copy_data, prepare_dataset
-from retrainer.core.errors import UsageError
-from retrainer.core.records import Dataset, Preparation, Task
+from retrainer.core.data.local_table import LocalTable
+from retrainer.core.data.preparation import dataset_from, dataset_id, roles_of, unread_dataset, version_of
+from retrainer.core.data.snapshots import copy_data
+from retrainer.core.records import Dataset
 from retrainer.core.system.damage import damaged, reading
 from retrainer.training.common.errors import InputError
 from retrainer.training.common.files import LABELS_FILE, SUMMARY_FILE
 from retrainer.training.reader.parts import Source, is_single, path_of
 
 
-def ensure_data(
-    layout: Layout,
-    source: Source,
-    preparation: Preparation,
-    task: Task | None,
-    holdout: Path | str | None = None,
-) -> Dataset:
-    version = version_of(source)
-    if is_whole(layout, layout.data / version) and (known := _stored(layout, version, preparation, task)):
+def ensure_data(layout: Layout, table: LocalTable) -> Dataset:
+    if is_whole(layout, layout.data / table.version) and (known := _stored(layout, table)):
         return known
     with layout.staged() as snapshot, layout.staged() as parts:
-        dataset = prepare_dataset(
-            copy_data(source, snapshot, version), parts, version, preparation, task, holdout
-        )
+        dataset = table.prepare(copy_data(table.source, snapshot, table.version), parts)
         for file in (*snapshot.rglob("*"), *parts.iterdir()):
             if file.is_file():
                 file.chmod(0o444)
-        checksums.store(layout, snapshot, layout.data / version)
+        reused = is_whole(layout, layout.datasets / dataset.id)
+        checksums.store(layout, snapshot, layout.data / table.version)
         checksums.store(layout, parts, layout.datasets / dataset.id)
-    return dataset
+    return dataset.model_copy(update={"reused": reused})
 
 
-def preview_data(
-    layout: Layout, path: Path, preparation: Preparation, task: Task | None, holdout: Path | str | None = None
-) -> Dataset:
-    version = version_of(path)
+def preview_data(layout: Layout, table: LocalTable) -> Dataset:
+    if known := _stored(layout, table):
+        return known
     with tempfile.TemporaryDirectory() as scratch:
-        known = _stored(layout, version, preparation, task)
-        return known or prepare_dataset(path, Path(scratch), version, preparation, task, holdout)
+        dataset = table.prepare(path_of(table.source), Path(scratch))
+    return dataset.model_copy(update={"reused": is_whole(layout, layout.datasets / dataset.id)})
 
 
 def opaque_data(layout: Layout, source: Source, *, store: bool) -> Dataset:
@@ -83,13 +75,22 @@ def restore_dataset(layout: Layout, data: Dataset) -> None:
         return
     first = next(snapshot.iterdir())
     source = first if first.is_file() and version_of(first) == data.version else snapshot
-    with layout.staged() as parts, suppress(InputError, UsageError):
-        prepare_dataset(source, parts, data.version, data.preparation, data.task)
+    # Imported here because pandas is slow to load.
+    from retrainer.training.prepare.pipeline import prepare
+
+    preparation = data.preparation
+    roles = replace(roles_of(preparation), cutoff=data.trained_until)
+    with layout.staged() as parts, suppress(InputError):
+        prepare(source, parts, preparation.reading, roles, preparation.rule.fraction)
         mend(layout, folder, [parts])
 
 
-def _stored(layout: Layout, version: str, preparation: Preparation, task: Task | None) -> Dataset | None:
-    if not is_whole(layout, folder := layout.datasets / dataset_id(version, preparation)):
+def _stored(layout: Layout, table: LocalTable) -> Dataset | None:
+    if (preparation := table.preparation) is None:
+        return None
+    if not is_whole(layout, folder := layout.datasets / dataset_id(table.version, preparation)):
         return None
     with reading(folder / SUMMARY_FILE, "Delete its folder, and the next run prepares it again.") as file:
-        return dataset_from(json.loads(file.read_bytes()), version, preparation, task, reused=True)
+        return dataset_from(
+            json.loads(file.read_bytes()), table.version, preparation, table.task, reused=True
+        )

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from retrainer.backends.local import data
@@ -11,7 +12,8 @@ from retrainer.backends.local.envs.azure_equivalents import notice_for, packages
 from retrainer.backends.local.state.checksums import is_whole, store
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.data.listing import Listing, local_listing
-from retrainer.core.data.preparation import preparation_for, source_of, task_for
+from retrainer.core.data.local_table import LocalTable
+from retrainer.core.data.preparation import source_of
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.dependencies import packages_of_model
@@ -26,22 +28,23 @@ class LocalResources:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
-    def ensure_data(self, spec: Spec, champion: ModelVersion | None, run: Run) -> Dataset:
-        source = source_of(spec, run.pinned)
+    def ensure_data(
+        self, spec: Spec, champion: ModelVersion | None, run: Run, rival_cutoffs: Sequence[float] = ()
+    ) -> Dataset:
         if spec.data.target is None:
-            return data.opaque_data(self._layout, source, store=True)
-        preparation, task = preparation_for(spec, champion, run.pinned), task_for(spec, champion)
-        found = data.ensure_data(self._layout, source, preparation, task, spec.split.path)
+            return data.opaque_data(self._layout, source_of(spec, run.pinned), store=True)
+        found = data.ensure_data(self._layout, LocalTable(spec, champion, run.pinned, rival_cutoffs))
         if champion and champion.lineage:
             # The new rows are checked against it.
             data.restore_dataset(self._layout, champion.lineage.data)
         return found
 
-    def preview_data(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
+    def preview_data(
+        self, spec: Spec, champion: ModelVersion | None, rival_cutoffs: Sequence[float] = ()
+    ) -> Dataset:
         if spec.data.target is None:
             return data.opaque_data(self._layout, spec.data.local, store=False)
-        preparation, task = preparation_for(spec, champion), task_for(spec, champion)
-        return data.preview_data(self._layout, spec.data.local, preparation, task, spec.split.path)
+        return data.preview_data(self._layout, LocalTable(spec, champion, None, rival_cutoffs))
 
     def listing(self, spec: Spec) -> Listing:
         return local_listing(spec)

@@ -49,8 +49,10 @@ def init(
     spec.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(spec, draft.text)
     if as_json:
-        print_json({"spec": str(spec.absolute()), "task": draft.task, "rows": draft.rows})
+        print_json(
+            {"spec": str(spec.absolute()), "task": draft.task, "rows": draft.rows, "split": draft.split}
+        )
         return
-    say(f"Wrote {spec}: {draft.task} from {draft.rows:,} rows.\n\nNext:")
+    say(f"Wrote {spec}: {draft.task} from {draft.rows:,} rows, split {draft.split}.\n\nNext:")
     say(f"  see what would run  {command_line('plan', spec)}")
     say(f"  train               {command_line('run', spec)}")

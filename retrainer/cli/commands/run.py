@@ -4,7 +4,7 @@ import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,7 +19,7 @@ from retrainer.cli.options import (
     with_rows,
 )
 from retrainer.cli.output import command_line, note, print_json, print_table, program, say
-from retrainer.core.errors import RowsStoppedError
+from retrainer.core.errors import IncomparableError, RowsStoppedError
 
 if TYPE_CHECKING:
     from retrainer.core.result import RunResult
@@ -104,13 +104,22 @@ def run(
     ] = "",
 ) -> None:
     """Run the lifecycle once."""
-    result = run_with_display(
-        spec, overrides or [], force=force, workspace=workspace, accept_rows=accept_rows
-    )
+    failure: dict[str, Any] = {}
+    try:
+        result = run_with_display(
+            spec, overrides or [], force=force, workspace=workspace, accept_rows=accept_rows
+        )
+    except IncomparableError as error:
+        result, failure = (
+            error.result,
+            {"error": error.cause, "remedy": error.remedy, "exit_code": error.exit_code},
+        )
     if as_json:
-        print_json(result.model_dump(mode="json"))
+        print_json(result.model_dump(mode="json") | failure)
     else:
         summarise(result, spec, workspace=workspace)
+    if failure:
+        raise SystemExit(failure["exit_code"])
 
 
 def run_with_display(
@@ -165,7 +174,7 @@ def _looks_changed(spec: "Spec", home: Path) -> bool:
 def summarise(
     result: "RunResult", spec: Path, sample: str = "NEW_ROWS.csv", workspace: str | None = None
 ) -> None:
-    from retrainer.core.formatting import counted, describe_inputs
+    from retrainer.core.formatting import counted, describe_inputs, describe_standing
     from retrainer.core.system.state_dir import home_beside
 
     model = result.model
@@ -176,13 +185,12 @@ def summarise(
         + (f"{champion} {verb} the champion." if model else "there is no champion yet.")
     )
     say(result.reason)
-    for notice in result.notices:
+    for notice in (*result.notices, *result.details):
         say(notice)
     started = sum(not job.reused for job in result.jobs)
     facts = {"jobs": f"{started} started, {len(result.jobs) - started} reused"}
     if fresh := result.champion_on_new_rows:
-        scores = f"{fresh.metric} {fresh.score:.4f} on them, and {fresh.expected:.4f} was expected"
-        facts["new rows"] = f"{fresh.rows:,}; the champion scored {scores}"
+        facts["new rows"] = describe_standing(fresh)
     if best := next((trial for trial in result.trials if trial.best), None):
         won = best.name == result.source or result.ensemble
         beaten = "" if won else "; the training job did as well or better"

@@ -5,7 +5,6 @@ from typing import Any
 
 from retrainer.core import lifecycle
 from retrainer.core.errors import JobError
-from retrainer.core.evaluation.bootstrap import all_scores
 from retrainer.core.evaluation.evaluate import evaluate_challenger
 from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
 from retrainer.core.events import Note, emit
@@ -93,6 +92,6 @@ def scores_on(
     except JobError as error:
         emit(Note(f"The model of {model.source} has no score for this period. {error.cause}"))
         return {}
-    holdout = holdout_of(resources, data, None, labels=model.data.labels)[0]
+    holdout = holdout_of(resources, data, model.data.labels)
     predictions = load_scoring_outputs(jobs, job.name, model).predictions
-    return all_scores(holdout, encode_predictions(predictions, holdout.classes))
+    return holdout.all_scores(encode_predictions(predictions, holdout.classes))

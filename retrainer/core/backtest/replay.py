@@ -154,6 +154,7 @@ class _Replay:
             "reason": " ".join(
                 [promotion.reason, *(each.text for each in (new_rows.findings if new_rows else ()))]
             ),
+            "challenger": judgement.verdict.challenger,
             "fits": policies.fits_in(judgement),
             "champion_on_new_rows": new_rows and new_rows.champion,
         }

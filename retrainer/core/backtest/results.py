@@ -22,6 +22,7 @@ class Period(Record):
         rows: How many of those there are.
         outcome: The outcome of the spec's run, or `stopped` if a check stopped it.
         reason: Why, in words.
+        challenger: The score that the run reported for its challenger.
         version: The spec's champion afterwards, if it has one.
         champion_on_new_rows: As in a run's result.
         fits: How many models the spec's run fitted, with its trials and its refit.
@@ -34,6 +35,7 @@ class Period(Record):
     rows: int
     outcome: Outcome | Literal["stopped"]
     reason: str
+    challenger: float | None = None
     version: int | None = None
     champion_on_new_rows: ChampionOnNewRows | None = None
     fits: int = 0

@@ -24,11 +24,24 @@ _found: dict[Path, dict[str, Any]] = {}
 
 def cached_check(spec: Spec, question: object, work_out: Callable[[], Any]) -> Any:
     """`question` holds all that the answer depends on, beside our own code. Both must suit JSON."""
-    file, key = _file(spec), digest([_release(), question])
-    answers = _found.setdefault(file, _stored(file))
-    answer = answers.pop(key) if key in answers else json.loads(json.dumps(work_out()))
-    answers[key] = answer
-    return answer
+    answer = recall(spec, question)
+    return remember(spec, question, work_out() if answer is None else answer)
+
+
+def recall(spec: Spec, question: object) -> Any:
+    """None if it has not been worked out."""
+    return _answers(spec).get(digest([_release(), question]))
+
+
+def remember(spec: Spec, question: object, answer: object) -> Any:
+    """Returns the answer as it will be recalled."""
+    answers, key = _answers(spec), digest([_release(), question])
+    answers.pop(key, None)
+    return answers.setdefault(key, json.loads(json.dumps(answer)))
+
+
+def _answers(spec: Spec) -> dict[str, Any]:
+    return _found.setdefault(file := _file(spec), _stored(file))
 
 
 def save_cache(spec: Spec) -> None:

@@ -24,8 +24,8 @@ def check_data(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> l
     found, champion = _findings(spec, data, versions), versions[-1].lineage if versions else None
     actions = spec.data.checks.model_dump()
     if actions["leaks"] == "auto":
-        comparable = champion and not why_another_target(champion.data, data)
-        actions["leaks"] = "stop" if champion and comparable and has_new_leak(champion.data, data) else "warn"
+        then = champion.data if champion and not why_another_target(champion.data, data) else None
+        actions["leaks"] = "stop" if has_new_leak(then, data) else "warn"
     if stops := [(check, text) for check, text in found if actions[check] == "stop"]:
         flags = " ".join(f"--set data.checks.{check}=warn" for check, _ in stops)
         raise UsageError(
@@ -59,8 +59,11 @@ def _findings(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> li
 
 def _row_count(then: Dataset, now: Dataset, checks: Checks) -> Findings:
     counts = f"The data has {now.rows:,} rows with a target, where the champion's had {then.rows:,}"
+    time = then.preparation.rule.time or ""
     if now.rows < checks.min_row_ratio * then.rows:
         yield "row_count", f"{counts}, so the export may be truncated."
+    elif now.rows < 0.9 * then.rows and (now.latest.get(time, math.inf) < then.latest.get(time, -math.inf)):
+        yield "row_count", f"{counts}. The latest by {time!r} are gone, so the export seems truncated."
     elif now.rows < then.rows and then.profile and now.profile:
         old, new = then.profile.checkpoints, now.profile.checkpoints
         # Not up to the last row, which may itself be cut.
@@ -111,7 +114,7 @@ def _values(
 
 def is_of_the_calendar(name: str, column: ColumnProfile) -> bool:
     """Such a column moves with the time of year, which is no drift."""
-    return is_date_part(name, min(column.quantiles, default=0), max(column.quantiles, default=0))
+    return is_date_part(name, *column.bounds)
 
 
 def drift(old: ColumnProfile, new: ColumnProfile) -> float:

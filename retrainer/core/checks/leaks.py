@@ -1,27 +1,32 @@
-"""Follows leaking columns from the champion's data to today's."""
+"""Follows leaking and dropped columns from the champion's data to today's."""
 
 from retrainer.core.records import Dataset
 from retrainer.training.common.cells import folded
 
 
-def has_new_leak(then: Dataset, now: Dataset) -> bool:
-    """Whether a column gives the target away that did not in the champion's data."""
-    if "leaks" not in now.findings or then.version == now.version:
-        return False
-    if now.leaks is None:
-        return "leaks" not in then.findings
-    return not set(map(folded, now.leaks)) <= set(map(folded, leaking_features(then)))
+def has_new_leak(then: Dataset | None, now: Dataset) -> bool:
+    """Whether a column gives the target away, with proof or as a newcomer, that did not for the champion."""
+    if then is None:
+        return bool(now.proven_leaks)
+    newcomers = set(map(folded, now.leaks or ())) - set(map(folded, then.features))
+    suspects = {*map(folded, now.proven_leaks), *newcomers}
+    return then.version != now.version and not suspects <= set(map(folded, _leaking(then)))
 
 
 def leaks_left_behind(then: Dataset, now: Dataset) -> list[str]:
     """The leaking columns that the champion was trained on, and that are no features today."""
-    if then.leaks is None and "leaks" in now.findings:
-        return []
-    return [name for name in leaking_features(then) if folded(name) not in map(folded, now.features)]
+    return [name for name in _leaking(then) if folded(name) not in map(folded, now.features)]
 
 
-def leaking_features(data: Dataset) -> list[str]:
-    """For data that was prepared without listing its leaks, any feature may be the one that was found."""
-    if data.leaks is None:
-        return list(data.features) if "leaks" in data.findings else []
-    return list(dict.fromkeys([*data.leaks, *(data.new_rows.leaks if data.new_rows else ())]))
+def dropped_features(then: Dataset, now: Dataset) -> list[str]:
+    """Those, and the champion's other features that data.drop now lists."""
+    rule, dropped = then.preparation.rule, set(map(folded, now.preparation.drop))
+    unused = {*then.unused, *(rule.columns if rule.by_key else ())}
+    used = (name for name in then.features if name not in unused and folded(name) in dropped)
+    return list(dict.fromkeys([*leaks_left_behind(then, now), *used]))
+
+
+def _leaking(data: Dataset) -> list[str]:
+    # Data that was stored without a list of its leaks names them in its finding.
+    named = [name for name in data.features if repr(name) in data.findings.get("leaks", "")]
+    return [*(data.leaks or named), *(data.new_rows.leaks if data.new_rows else ())]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from retrainer.core.checks.sweep import idle_policy, sweep_warnings, unreached_warnings
 from retrainer.core.checks.trainer_inputs import check_inputs, check_inputs_for
-from retrainer.core.data.preparation import check_paths, preparation_for
+from retrainer.core.data.preparation import check_paths, options_for, roles_for
 from retrainer.core.data.sql.snapshot import check_sql
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.budget import check_budget
@@ -38,7 +38,7 @@ def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
     check_paths(spec)
     check_sql(spec)
     if isinstance(spec.data.path, Path) and spec.data.target is not None:
-        preparation_for(spec, None, pinned)
+        roles_for(spec, options_for(spec, None, "given" if spec.split.path else None), pinned)
     packages_for(spec)
     if spec.train.code and not spec.train.code.exists():
         raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")
@@ -73,11 +73,13 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     if spec.train.bundled and not spec.data.features:
         rule = data.preparation.rule
         check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
+    _check_script_reads_its_part(spec)
     warnings = list(_objective_warnings(spec, data))
-    if data.preparation.rule.by_key and not spec.split.key:
+    if (rule := data.preparation.rule).by_key and not spec.split.key:
+        effect = "it is no feature" if rule.time else "its rows stay together and it is no feature"
         warnings.append(
-            f"{data.preparation.rule.columns[0]!r} looks like an identifier, so its rows stay together and "
-            "it is no feature. Name another in split.key, or set split.detect_key to false."
+            f"{rule.columns[0]!r} looks like an identifier, so {effect}. Name another in split.key, or set "
+            "split.detect_key to false."
         )
     if clocks := [
         file.name for file in feature_files(spec).values() if file.suffix == ".py" and reads_the_clock(file)
@@ -85,11 +87,6 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
         warnings.append(
             f"{clocks[0]} reads the clock. If a feature depends on that, old rows get today's "
             "date, and a row's prediction changes from day to day. Count from a date in the row instead."
-        )
-    if spec.train.command and "inputs.data" not in placeholders(spec.train.command):
-        warnings.append(
-            "train.command does not use ${{inputs.data}}. If the script reads the data some other way, it "
-            "trains on the holdout, and its score will be too good for any honest model to beat."
         )
     if spec.sweep:
         sweep = sweep_for(spec.sweep, data)
@@ -100,6 +97,27 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
         if (trainer := spec.train.bundled_trainer) and not trainer.iterative:
             warnings += filter(None, [idle_policy(sweep, f"the {trainer.title} trainer", 1)])
     return [*warnings, *check_inputs_for(spec, data.task)]
+
+
+def _check_script_reads_its_part(spec: Spec) -> None:
+    """A script that finds the data by itself trains on the holdout, and no honest model beats its score."""
+    if (command := spec.train.command) is None:
+        return
+    code, remedy = (
+        python_text(spec.train.code),
+        "Pass ${{inputs.data}}, the training part, and have the script read only that.",
+    )
+    # Azure ML also gives each input as an environment variable.
+    if (
+        "inputs.data" not in placeholders(command)
+        and "azure_ml_input_data" not in f"{command} {code}".lower()
+    ):
+        raise UsageError(
+            "train.command does not use ${{inputs.data}}, so the script would train on the holdout.", remedy
+        )
+    for path in (each for each in (spec.data.path, spec.split.path) if isinstance(each, Path)):
+        if re.search(rf"read_\w+\(\s*r?['\"]{re.escape(str(path))}['\"]", code):
+            raise UsageError(f"The script reads {path} itself, so it would train on the holdout.", remedy)
 
 
 def _objective_warnings(spec: Spec, data: Dataset) -> Iterator[str]:

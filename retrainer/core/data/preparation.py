@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import file_digest
 from retrainer.training.common.cells import folded
-from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, assign_roles
+from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, SplitChoice, assign_roles
 from retrainer.training.reader.parts import (
     Pinned,
     Source,
@@ -30,11 +30,12 @@ from retrainer.training.reader.table_formats import delta_version, partition_val
 REVISION = 2
 
 
-def options_for(spec: Spec, champion: ModelVersion | None, holdout: str | None = None) -> Options:
+def options_for(
+    spec: Spec, champion: ModelVersion | None, holdout: str | None = None, rival_cutoffs: Sequence[float] = ()
+) -> Options:
     """`holdout` is the version of split.path."""
     assert spec.data.target is not None
-    rule = champion.lineage.data.preparation.rule if champion and champion.lineage else None
-    return Options(
+    options = Options(
         target=spec.data.target,
         key=spec.split.key,
         columns=spec.data.columns,
@@ -42,15 +43,30 @@ def options_for(spec: Spec, champion: ModelVersion | None, holdout: str | None =
         na_values=tuple(sorted(set(spec.data.na_values))),
         fraction=spec.split.fraction,
         keep_key=spec.train.bundled,
-        hashed_before=(rule.identity if rule.by_key else rule.columns) if rule else (),
+        hashed_before=(),
         settings=spec.data.settings,
-        key_before=rule.columns[0] if rule and rule.by_key else None,
         detect_key=spec.split.detect_key,
         time=spec.split.time,
         window=spec.split.window,
         holdout=holdout,
         history=spec.data.history,
         weight=spec.data.weight,
+        detect_time=spec.split.detects_time,
+        rival_cutoffs=tuple(rival_cutoffs),
+    )
+    if champion is None or champion.lineage is None:
+        return options
+    data = champion.lineage.data
+    rule = data.preparation.rule
+    return replace(
+        options,
+        hashed_before=rule.identity if rule.by_key else rule.columns,
+        key_before=rule.columns[0] if rule.by_key else None,
+        row_id_before=rule.row_id,
+        rows_before=data.rows,
+        time_before=rule.time,
+        latest_before=data.latest | ({rule.time: data.refit_until} if rule.time and data.refit_until else {}),
+        cutoff_before=data.trained_until,
     )
 
 
@@ -67,11 +83,10 @@ def source_of(spec: Spec, pinned: Pinned | None) -> Source:
     return pinned or spec.data.local
 
 
-def preparation_for(spec: Spec, champion: ModelVersion | None, pinned: Pinned | None = None) -> Preparation:
-    """For a table on this machine."""
+def roles_for(spec: Spec, options: Options, pinned: Pinned | None = None) -> Roles:
+    """For a table on this machine, as far as its first rows tell."""
     check_paths(spec)
-    source, holdout = source_of(spec, pinned), spec.split.path
-    options = options_for(spec, champion, version_of(Path(holdout)) if holdout else None)
+    source = source_of(spec, pinned)
     stats = {name: part.stat() for name, part in parts_of(source).items()}
     state = {name: [each.st_size, each.st_mtime_ns, each.st_ctime_ns] for name, each in stats.items()}
     asked = [str(spec.data.path), json.dumps(asdict(options.reading)), state]
@@ -86,15 +101,15 @@ def preparation_for(spec: Spec, champion: ModelVersion | None, pinned: Pinned | 
 
         return asdict(hints_of(source, options.reading))
 
-    return preparation_of(
+    return assign_roles(
         cached_check(spec, ["names", asked], names),
         options,
         lambda: Hints(**cached_check(spec, ["hints", asked], hints)),
     )
 
 
-def preparation_of(names: Sequence[str], options: Options, hints: Callable[[], Hints] = Hints) -> Preparation:
-    roles = assign_roles(names, options, hints)
+def preparation_of(roles: Roles, options: Options, choice: SplitChoice | None = None) -> Preparation:
+    roles = roles.split_by(choice, keep_key=options.keep_key) if choice else roles
     return Preparation(
         revision=REVISION,
         target=roles.target,
@@ -114,8 +129,29 @@ def preparation_of(names: Sequence[str], options: Options, hints: Callable[[], H
             holdout=options.holdout,
             identity=roles.identity if roles.key else (),
             history=roles.history,
+            cutoff=roles.cutoff,
+            row_id=roles.row_id,
         ),
     )
+
+
+def champions_preparation(
+    champion: ModelVersion | None, version: str, roles: Callable[[Sequence[str]], Roles], options: Options
+) -> Preparation | None:
+    """The champion's own data keeps its split, so that nothing is paid for again, unless the spec differs.
+
+    `roles` is given the data's columns.
+    """
+    data = champion.lineage.data if champion and champion.lineage else None
+    # With more than the champion and its model before the refit, a changed recipe has a choice of rivals.
+    if data is None or data.version != version or len(options.rival_cutoffs) > 2:
+        return None
+    then = data.preparation
+    if (then.reading, folded(then.target)) != (options.reading, folded(options.target)):
+        return None
+    now = roles(data.columns)
+    time = now.time or (then.rule.time if options.detect_time else None)
+    return then if preparation_of(now, options, SplitChoice(time, then.rule.cutoff)) == then else None
 
 
 def roles_of(preparation: Preparation) -> Roles:
@@ -132,6 +168,8 @@ def roles_of(preparation: Preparation) -> Roles:
         preparation.hidden,
         rule.history,
         preparation.weight,
+        rule.cutoff,
+        rule.row_id,
     )
 
 

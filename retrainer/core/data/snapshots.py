@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
-from retrainer.core.data.preparation import dataset_from, roles_of, version_of
+from retrainer.core.data.preparation import version_of
 from retrainer.core.errors import TransientError
 from retrainer.core.jobs.code_snapshot import hash_code
-from retrainer.core.records import Code, Dataset, Preparation, Task
+from retrainer.core.records import Code
 from retrainer.training.reader.parts import Pinned, Source, is_single, length_of, parts_of, path_of
 from retrainer.training.reader.table_formats import delta_version
 
@@ -45,21 +44,3 @@ def copy_code(code: Code, folder: Path) -> None:
         (folder / name).chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
     if hash_code({name: folder / name for name in code.files}).version != code.version:
         raise TransientError("The code changed while it was being read.", "Run this again.")
-
-
-def prepare_dataset(
-    source: Path,
-    parts: Path,
-    version: str,
-    preparation: Preparation,
-    task: Task | None,
-    holdout: Path | str | None = None,
-) -> Dataset:
-    """Splits `source` into the folder `parts`."""
-    from retrainer.training.prepare.pipeline import prepare
-
-    rule = preparation.rule
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = copy_data(Path(holdout), Path(scratch), rule.holdout) if holdout and rule.holdout else None
-        summary = prepare(source, parts, preparation.reading, roles_of(preparation), rule.fraction, copy)
-    return dataset_from(summary, version, preparation, task)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from retrainer.core.records import Dataset, ModelVersion
 from retrainer.training.common.cells import folded
@@ -17,27 +18,33 @@ def why_incomparable(champion: ModelVersion, data: Dataset) -> str | None:
     then = champion.lineage.data
     if (why := why_another_target(then, data)) or data.task is None:
         return why
-    old, new = then.preparation.rule, data.preparation.rule
-    # A smaller fraction holds out a subset of the same rows.
-    same_hash = old.scheme == new.scheme and set(map(folded, old.columns)) == set(map(folded, new.columns))
-    if old.time or new.time:
-        # Judging leaves out the rows that are no later than the champion's last.
-        changed = folded(old.time or "") != folded(new.time or "")
-    elif old.holdout or new.holdout:
-        # Judging leaves out the rows that the champion was trained on.
-        changed = not (same_hash and old.holdout and new.holdout)
-    else:
-        changed = not same_hash or new.fraction > old.fraction
-    if changed:
-        return "the split has changed, so it may have trained on rows that are now held out"
-    if respelled := _respelled(then, data):
-        return f"{listed(respelled, 3)} is read differently now, so rows may have moved into the holdout"
-    if _moved(then, data):
+    if not row_matching(then, data) and _moved(then, data):
         return (
-            "rows that it trained on are now held out, with a changed cell or key. Set split.key to a column "
-            "that never changes"
+            "rows that it trained on are now held out, with a changed cell or key, so split.key must name a "
+            "column that never changes"
         )
     return None
+
+
+def row_matching(then: Dataset, now: Dataset) -> dict[str, Any] | None:
+    """If the split has changed, the columns by which to tell the held-out rows that were trained on then."""
+    old, new, respelled = then.preparation.rule, now.preparation.rule, _respelled(then, now)
+    same_hash = old.scheme == new.scheme and set(map(folded, old.columns)) == set(map(folded, new.columns))
+    if old.time or new.time:
+        same = folded(old.time or "") == folded(new.time or "")
+    elif old.holdout or new.holdout:
+        same = bool(same_hash and old.holdout and new.holdout)
+    else:
+        # A smaller fraction holds out a subset of the same rows.
+        same = same_hash and new.fraction <= old.fraction
+    if same and not respelled & ({new.time} if new.time else {*new.columns}):
+        return None
+    return {
+        "time": None if new.time in respelled else new.time,
+        "dated": now.time_is_date,
+        "key": new.columns[0] if new.by_key and new.columns[0] not in respelled else None,
+        "columns": [name for name in new.identity or new.columns if name not in respelled],
+    }
 
 
 def why_another_target(then: Dataset, data: Dataset) -> str | None:
@@ -81,20 +88,16 @@ def is_overtaken(data: Dataset, versions: Sequence[ModelVersion]) -> ModelVersio
     return versions[-1] if later else None
 
 
-def _respelled(then: Dataset, now: Dataset) -> list[str]:
-    """The split's columns whose same cells may give other values. Another dialect gives the same."""
-    if then.profile is None or now.profile is None:
-        return []
-    before = {folded(name): column for name, column in then.profile.columns.items()}
-    rule = now.preparation.rule
-    deciding = [rule.time] if rule.time else rule.columns
-    pairs = {name: (before[folded(name)], now.profile.columns[name]) for name in deciding}
-    found = []
-    for name, (was, column) in pairs.items():
+def _respelled(then: Dataset, now: Dataset) -> set[str]:
+    """The columns whose same cells may give other values. Another dialect gives the same."""
+    before = {folded(name): column for name, column in then.profile.columns.items()} if then.profile else {}
+    found = set()
+    for name, column in now.profile.columns.items() if now.profile else ():
+        was = before.get(folded(name), column)
         turned = len({was.convention, column.convention} - {None}) > 1 and (was.assumed or column.assumed)
         retyped = was.type != column.type and was.missing < then.rows and column.missing < now.rows
         if turned or (retyped and (was.respelled or column.respelled)):
-            found.append(name)
+            found.add(name)
     return found
 
 

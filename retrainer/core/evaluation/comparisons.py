@@ -6,14 +6,55 @@ from typing import Self
 
 import numpy as np
 
-from retrainer.core.evaluation.bootstrap import confidence_margins, point_score
 from retrainer.core.evaluation.challenger import gain
+from retrainer.core.evaluation.gate import ROUNDING, Evidence
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
+from retrainer.core.evaluation.recipe import Change
+from retrainer.core.evaluation.thresholds import THRESHOLDS
 from retrainer.core.records import Comparison
-from retrainer.training.catalog.metrics import Metric
+from retrainer.core.spec.schema import Promote
+from retrainer.training.catalog.bootstrap import bootstrap
+from retrainer.training.catalog.metrics import Metric, metric_named, usable_metric
 
-MIN_GROUPS = 10
-MAX_SLICES = 50
+
+def evidence_of(
+    promote: Promote,
+    metric: str,
+    holdout: Holdout,
+    challenger: Predictions,
+    rival: Predictions | None,
+    change: Change,
+    *,
+    first: bool = False,
+) -> Evidence:
+    """`rival` is None if the champion is incomparable. For a `first` model it is a constant."""
+    asked = holdout.metric(metric)
+    used = usable_metric(asked, challenger.probabilities, (rival or challenger).probabilities)
+    if not math.isfinite(score := holdout.score(used, challenger)):
+        return Evidence(used.name, used.goal, None, change=change)
+    measurable = usable_metric(asked, challenger.probabilities) is asked
+    floor_score = (holdout.score(asked, challenger), asked.goal) if measurable else None
+    found = Evidence(used.name, used.goal, score, floor_score, change=change)
+    if rival is None:
+        return found
+    pair = PairedPredictions(used, holdout, challenger, rival, promote.min_class_rows)
+    risk = 1 - (min(promote.confidence, THRESHOLDS.first_confidence) if first else promote.confidence)
+    whole = pair.compare("The holdout", risk)
+    baseline = _beats_constant(pair, whole, risk) if first else None
+    return replace(found, comparison=whole, slices=tuple(pair.compare_slices(risk)), baseline=baseline)
+
+
+def _beats_constant(pair: "PairedPredictions", found: Comparison | None, risk: float) -> bool:
+    if found is None:
+        return False
+    if found.shortage and not pair.metric.is_own:
+        is_clear = found.gain > ROUNDING and pair.beats_shuffling(risk)
+    else:
+        is_clear = found.low is not None and found.low > 0
+    if is_clear or (other := pair.metric.second_opinion) is None:
+        return is_clear
+    pair = replace(pair, metric=metric_named(other))
+    return _beats_constant(pair, pair.compare(other, risk), risk)
 
 
 def slice_rows(holdout: Holdout) -> dict[str, Array]:
@@ -21,7 +62,7 @@ def slice_rows(holdout: Holdout) -> dict[str, Array]:
     rows = {}
     for name, cells in holdout.slices.items():
         values, counts = np.unique(cells, return_counts=True)
-        for value in sorted(values[np.argsort(-counts, kind="stable")[:MAX_SLICES]]):
+        for value in sorted(values[np.argsort(-counts, kind="stable")[: THRESHOLDS.max_slices]]):
             rows[f"{name} is {value or 'blank'}"] = cells == value
     return rows
 
@@ -47,12 +88,15 @@ class PairedPredictions:
 
     def compare(self, label: str, risk: float) -> Comparison | None:
         """None where the metric is undefined, as ROC AUC is on one class."""
-        name = self.metric.name
-        ours, theirs = (point_score(name, self.holdout, each) for each in (self.challenger, self.rival))
+        models = (self.challenger, self.rival)
+        ours, theirs = (self.holdout.score(self.metric, each) for each in models)
         if not math.isfinite(gained := gain(ours, theirs, self.metric.goal)):
             return None
-        below, above = confidence_margins(name, self.holdout, self.challenger, self.rival, risk)
-        low, high = (gained - below, gained + above) if math.isfinite(below) else (None, None)
+        one, other = map(self.holdout.with_predictions, models)
+        low = high = None
+        if spread := bootstrap(self.metric, one, other, self.holdout.resampled_by):
+            below, above = spread.margins(risk)
+            low, high = gained - below, gained + above
         return Comparison(
             label=label,
             rows=len(self.holdout.truth),
@@ -71,9 +115,20 @@ class PairedPredictions:
         found = (self.on(chosen).compare(label, risk / len(rows)) for label, chosen in rows.items())
         return [each for each in found if each]
 
+    def beats_shuffling(self, risk: float) -> bool:
+        """A permutation test on one row of each group. It holds on the few rows where a bootstrap fails."""
+        pair, random = (
+            self.on(np.unique(self.holdout.groups, return_index=True)[1][:2000]),
+            np.random.RandomState(0),
+        )
+        orders = (random.permutation(len(pair.holdout.truth)) for _ in range(399))
+        shuffled = np.array([pair.holdout.score(self.metric, pair.challenger.at(each)) for each in orders])
+        score, sign = pair.holdout.score(self.metric, pair.challenger), gain(1, 0, self.metric.goal)
+        return bool(1 + np.sum(~(sign * shuffled < sign * score - ROUNDING)) <= risk * (len(shuffled) + 1))
+
     def _shortage(self) -> str:
         holdout, least = self.holdout, self.min_class_rows
-        if (groups := len(np.unique(holdout.groups))) < MIN_GROUPS:
+        if (groups := len(np.unique(holdout.groups))) < THRESHOLDS.min_groups:
             return f"only {groups} independent rows"
         if not holdout.classes:
             return ""

@@ -1,20 +1,23 @@
 """Evaluates a run's challenger: scores it where that is needed, and asks the gate for a verdict."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from typing import Any
 
-from retrainer.core.checks.leaks import leaks_left_behind
-from retrainer.core.evaluation.challenger import choose_challenger, reported_metric
-from retrainer.core.evaluation.comparability import is_overtaken, why_incomparable
+from retrainer.core.checks.leaks import dropped_features
+from retrainer.core.evaluation.challenger import choose_challenger, gain, reported_metric
+from retrainer.core.evaluation.comparability import is_overtaken
+from retrainer.core.evaluation.gate import Evidence
 from retrainer.core.evaluation.recipe import Change, change_since
-from retrainer.core.evaluation.rollback_guard import undoes_rollback, with_trainers
+from retrainer.core.evaluation.rivals import Rival, reference_of, rival_for
+from retrainer.core.evaluation.verdicts import verdict_on
+from retrainer.core.formatting import describe_rows_judged, rounded
 from retrainer.core.jobs.objective import own_metric
 from retrainer.core.records import (
+    Comparison,
     Dataset,
     Judgement,
-    Lineage,
     ModelVersion,
-    PlotData,
     Run,
     Verdict,
     Work,
@@ -23,20 +26,7 @@ from retrainer.core.records import (
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 from retrainer.training.common.errors import listed
-
-
-@dataclass(frozen=True)
-class _Evaluation:
-    verdict: Verdict
-    # As it would be registered, with its scores.
-    challenger: Lineage
-    scoring: tuple[Work, ...] = ()
-    plot_data: PlotData = field(default_factory=PlotData)
-    refit: Work | None = None
-
-    def adding(self, sentence: str, **changes: object) -> "_Evaluation":
-        reason = f"{self.verdict.reason} {sentence}"
-        return replace(self, verdict=self.verdict.model_copy(update={"reason": reason, **changes}))
+from retrainer.training.dataset.column_roles import enough_rows
 
 
 def evaluate_challenger(
@@ -45,189 +35,170 @@ def evaluate_challenger(
     """Picks the challenger and judges it against the champion as it is now. Registers nothing."""
     challenger = choose_challenger(data, training, sweep).model_copy(update={"flow_run": run.id})
     versions = workspace.models.versions(spec.name)
-    champion = rival = versions[-1] if versions else None
-    if (earlier := version_judged_as(challenger.source, versions)) and earlier.lineage:
-        found = _Evaluation(_already_registered(earlier, versions[-1], sweep, run), earlier.lineage)
-        if (function := own_metric(spec)) and function != earlier.lineage.function:
-            found = _scored_again(workspace, spec, training, found, challenger, run)
-    elif newer := is_overtaken(data, versions):
-        reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
-        metric = spec.promote.metric_name or challenger.metric
-        found = _Evaluation(Verdict(outcome="kept", reason=reason, metric=metric), challenger)
-    else:
-        known = with_trainers(workspace.jobs, versions)
-        undone = undoes_rollback(challenger, known, default_environment=spec.environment.is_default)
-        rolled_back = undone.version if undone else None
-        defending = champion.lineage if champion else None
-        # No honest model could beat a champion that reads the answer from a column.
-        if leaks := leaks_left_behind(defending.data, data) if defending else []:
-            rival = defending = None
-        change = change_since(defending, workspace.jobs, spec, data, (sweep or training).request)
-        if data.task:
-            found = _on_holdout(workspace, spec, training, challenger, rival, rolled_back, change, run)
-        else:
-            found = _self_reported(spec, challenger, champion, rolled_back, change)
-        if champion and leaks:
-            found = found.adding(
-                f"Version {champion.version} does not count, since it was trained on {listed(leaks)}, "
-                "a leak that is now left out."
-            )
-        if spec.refits and found.verdict.outcome == "promoted":
-            found = _refitted(workspace, spec, found, training, sweep, defending, run)
-    return Judgement(
-        verdict=found.verdict,
-        challenger=found.challenger,
+    champion = versions[-1] if versions else None
+    kept = Verdict(outcome="kept", reason="", metric=spec.promote.metric_name or challenger.metric)
+    case = Judgement(
+        verdict=kept,
+        challenger=challenger,
         champion=champion,
-        rival=rival,
-        refit=found.refit,
+        rival=champion,
         data=data,
         training=training,
         sweep=sweep,
-        scoring=found.scoring,
-        exhibits=found.plot_data,
     )
+    if earlier := version_judged_as(challenger.source, versions):
+        return _already_registered(workspace, spec, case, earlier, run)
+    if newer := is_overtaken(data, versions):
+        return _saying(
+            case,
+            reason=f"Version {newer.version} was trained on a later snapshot of the data than this run has.",
+        )
+    change = change_since(versions, workspace.jobs, spec, data, (sweep or training).request)
+    rival = rival_for(versions, data, change)
+    case = case.model_copy(update={"rival": rival.version})
+    case = (
+        _on_holdout(workspace, spec, case, rival, change, run)
+        if data.task
+        else _self_reported(spec, case, rival, change)
+    )
+    case = _with_origin(spec, case, versions, change)
+    if champion and champion.lineage and rival.version is None:
+        dropped = listed(dropped_features(champion.lineage.data, data))
+        case = _saying(
+            case,
+            f"Version {champion.version} does not count, since it uses {dropped}, which is now left out.",
+        )
+    if case.verdict.outcome == "promoted" and spec.promote.refit and data.refit_until is not None:
+        return _refitted(workspace, spec, case, run)
+    return case
+
+
+def _saying(case: Judgement, *details: str, **changes: Any) -> Judgement:
+    changes["details"] = (*case.verdict.details, *details)
+    return case.model_copy(update={"verdict": case.verdict.model_copy(update=changes)})
 
 
 def _on_holdout(
-    workspace: Workspace,
-    spec: Spec,
-    training: Work,
-    challenger: Lineage,
-    champion: ModelVersion | None,
-    rolled_back: int | None,
-    change: Change,
-    run: Run,
-) -> _Evaluation:
-    # Only now, since these import NumPy and pandas, which would be much of an unchanged run.
+    workspace: Workspace, spec: Spec, case: Judgement, rival: Rival, change: Change, run: Run
+) -> Judgement:
+    # Imported here because NumPy and pandas would be much of an unchanged run.
+    from retrainer.core.evaluation.comparisons import evidence_of
     from retrainer.core.evaluation.holdout_scoring import score_holdout
-    from retrainer.core.evaluation.verdicts import judge
     from retrainer.core.report.plot_data import plot_data_of
 
-    scored = score_holdout(workspace, spec, challenger.data, training.request, challenger, champion, run)
-    holdout, rival, defending = scored.holdout, scored.rival, scored.defending
-    verdict = judge(
-        spec.promote,
-        spec.promote.metric_name or challenger.metric,
-        holdout,
-        scored.challenger,
-        rival,
-        left_out=challenger.data.holdout_rows - len(holdout.truth),
-        rolled_back=rolled_back,
-        change=change,
-        threshold=scored.threshold,
+    scored, asked = (
+        score_holdout(workspace, spec, case.training.request, case.challenger, rival, run),
+        case.verdict.metric,
     )
-    drifted_from = defending.drifted_from if defending else None
-    if defending and verdict.on_new_rows:
-        drifted_from = defending.data.model_copy(update={"profile": None})
-    learned = {
-        "drifted_from": drifted_from,
-        "metric": verdict.metric,
-        "holdout": scored.scores,
-        "threshold": scored.threshold,
-        "classes": scored.classes,
-        "function": own_metric(spec),
-        "skill": scored.skill,
-        "jobs": (*challenger.jobs, scored.jobs[0].job.name),
-    }
-    models = {"challenger": scored.challenger}
-    if champion and rival.predictions:
-        models[f"version {champion.version}"] = rival.predictions
-    plot_data = plot_data_of(holdout, models, scored.importance)
-    found = _Evaluation(verdict, challenger.model_copy(update=learned), scored.jobs, plot_data)
-    if defending and defending.refit_of and verdict.champion is not None:
-        return found.adding("The champion's score is that of its model before the refit.")
-    return found
+    holdout, data, threshold = scored.holdout, case.data, scored.challenger.threshold
+    evidence = evidence_of(
+        spec.promote, asked, holdout, scored.ours, scored.theirs, change, first=rival.version is None
+    )
+    rows = f"on {describe_rows_judged(data, len(holdout.truth))}"
+    verdict = verdict_on(spec.promote, evidence, rival.name, rows, scored.incomparable)
+    models = {"challenger": scored.ours} | (
+        {rival.name: scored.theirs} if rival.version and scored.theirs else {}
+    )
+    plots = plot_data_of(holdout, models, scored.importance)
+    details, used = [], holdout.metric(evidence.metric)
+    if evidence.metric != asked:
+        who = "challenger" if scored.ours.probabilities is None else "champion"
+        details.append(f"The {who} gives no probabilities, so {evidence.metric} stands in for {asked}.")
+    if data.positive is not None and (used.needs_positive or used.is_own or threshold is not None):
+        cut = (
+            "" if threshold is None else f", which the challenger gives from a probability of {threshold:.3g}"
+        )
+        details.append(f"The positive class is {data.positive!r}{cut}.")
+    found = {"verdict": verdict, "challenger": scored.challenger, "scoring": scored.jobs, "exhibits": plots}
+    return _saying(case.model_copy(update=found), *details)
 
 
-def _scored_again(
-    workspace: Workspace, spec: Spec, training: Work, found: _Evaluation, challenger: Lineage, run: Run
-) -> _Evaluation:
-    """A registered model's score on a function that has been edited since."""
-    from retrainer.core.evaluation.holdout_scoring import score_holdout
-
-    scored = score_holdout(workspace, spec, challenger.data, training.request, challenger, None, run)
-    metric = str(spec.promote.metric_name)
-    score = scored.scores[metric]
-    champion = score if found.verdict.champion == found.verdict.challenger else None
-    said = f"With the function as it is now, that model scores {metric} {score:.4f} on the holdout."
-    return replace(found, scoring=scored.jobs).adding(
-        said, metric=metric, challenger=score, champion=champion
+def _self_reported(spec: Spec, case: Judgement, rival: Rival, change: Change) -> Judgement:
+    metric, goal = reported_metric(spec, case.challenger)
+    ours, found = case.challenger.validation[metric], None
+    if rival.model and (theirs := rival.model.validation.get(metric)) is not None:
+        lead = gain(ours, theirs, goal)
+        found = Comparison(label="", rows=0, challenger=ours, rival=theirs, gain=lead, low=lead, high=lead)
+    baseline = None if rival.version else True
+    evidence = Evidence(
+        metric, goal, ours, (ours, goal), found, baseline=baseline, self_reported=True, change=change
+    )
+    why = rival.incomparable or f"that logged no {metric}"
+    return case.model_copy(
+        update={"verdict": verdict_on(spec.promote, evidence, rival.name, "self-reported", why)}
     )
 
 
-def _refitted(
-    workspace: Workspace,
-    spec: Spec,
-    won: _Evaluation,
-    training: Work,
-    sweep: Work | None,
-    champion: Lineage | None,
-    run: Run,
-) -> _Evaluation:
+def _with_origin(spec: Spec, case: Judgement, versions: Sequence[ModelVersion], change: Change) -> Judgement:
+    """Records in the lineage how the challenger relates to the champion."""
+    origin: dict[str, Any] = {"metric": case.verdict.metric, "forced": spec.promote.when == "always"}
+    if change.is_routine and (reference := reference_of(versions)).lineage:
+        checked, enough = case.data.new_rows, enough_rows(reference.lineage.data.rows)
+        few = checked is not None and not checked.accepted and 0 < (checked.rows or 0) < enough
+        origin |= {"follows": versions[-1].version, "provisional": few}
+        if few and checked and case.verdict.outcome == "promoted":
+            since = f"The {checked.rows:,} new rows since version {reference.version} are too few to judge"
+            case = _saying(
+                case,
+                f"{since}, so the score rests on earlier rows too. They are checked again with the next.",
+            )
+    return case.model_copy(update={"challenger": case.challenger.model_copy(update=origin)})
+
+
+def _refitted(workspace: Workspace, spec: Spec, case: Judgement, run: Run) -> Judgement:
     from retrainer.core.evaluation.refit import refit
 
-    judged = won.challenger
-    if judged.data.refit_until is None:
-        return won.adding("It is not refitted, since an earlier release prepared this version of the data.")
-    behind = any(each.gain < 0 for each in won.verdict.comparisons[:1]) and not won.verdict.on_new_rows
-    rival = (
-        (won.scoring[1].job.name, champion) if champion and behind and spec.promote.when == "auto" else None
-    )
-    done = refit(workspace, spec, judged, training, sweep, rival, run)
-    won = replace(won, scoring=(*won.scoring, done.scoring), refit=done.work)
-    if found := done.defeat:
-        return won.adding(
-            f"But even its refit on all the rows scores only {found.challenger:.4f}.", outcome="kept"
-        )
-    if (found := done.disagreement) is None:
-        return replace(won, challenger=done.model).adding(
-            f"It was refitted on all {done.model.trained_rows:,} rows."
-        )
-    worse = f"But its refit on all the rows scores {found.challenger:.4f} against {found.rival:.4f}"
-    if champion and (champion.trained_until or -math.inf) > (judged.trained_until or math.inf):
-        return won.adding(
-            f"{worse}, and without the refit it has older rows than the champion.", outcome="kept"
-        )
-    return won.adding(f"{worse}, so it is registered as it was judged.")
-
-
-def _self_reported(
-    spec: Spec, challenger: Lineage, champion: ModelVersion | None, rolled_back: int | None, change: Change
-) -> _Evaluation:
-    from retrainer.core.evaluation.decision import Rival
-    from retrainer.core.evaluation.verdicts import judge_reported
-
-    metric, goal = reported_metric(spec, challenger)
-    why = why_incomparable(champion, challenger.data) if champion else None
-    theirs = champion.lineage.validation.get(metric) if champion and champion.lineage and not why else None
-    rival, ours = Rival(champion.version if champion else None, None, why), challenger.validation[metric]
-    verdict = judge_reported(
-        spec.promote, metric, goal, ours, rival, theirs, rolled_back=rolled_back, change=change
-    )
-    return _Evaluation(verdict, challenger.model_copy(update={"metric": metric}))
+    judged, champion = case.challenger, case.champion.lineage if case.champion and case.rival else None
+    done = refit(workspace, spec, judged, case.training, case.sweep, run)
+    found = {"scoring": (*case.scoring, done.scoring), "refit": done.work, "challenger": done.model or judged}
+    case = case.model_copy(update=found)
+    if done.model:
+        return _saying(case, f"It was then refitted on all {done.model.trained_rows:,} rows.")
+    failed = "refit on all the rows is clearly worse even on rows that it has seen"
+    if (
+        champion
+        and not judged.forced
+        and (champion.trained_until or -math.inf) > (judged.trained_until or math.inf)
+    ):
+        reason = f"The challenger's {failed}, and without it the challenger is staler than the champion."
+        return _saying(case, outcome="kept", rule="refit", reason=reason)
+    return _saying(case, f"Its {failed}, so it is registered as it was judged.")
 
 
 def _already_registered(
-    version: ModelVersion, champion: ModelVersion, sweep: Work | None, run: Run
-) -> Verdict:
+    workspace: Workspace, spec: Spec, case: Judgement, version: ModelVersion, run: Run
+) -> Judgement:
     """A model that was registered once is never promoted again, so it needs no scoring."""
-    lineage = version.lineage
+    lineage, champion, challenger = version.lineage, case.champion, case.challenger
     assert lineage is not None
-    score = lineage.score
-    comparable = (
+    assert champion is not None
+    alike = (
         champion.lineage if champion.lineage and lineage.data.id == champion.lineage.data.id != "" else None
     )
-    reason = f"The same data, code and inputs already gave version {version.version}."
+    reason = f"The same data, code and inputs already gave version {version.version}"
     if champion.lineage is None or champion.lineage.source != lineage.source:
-        reason += f" Version {champion.version} has replaced it since, and stays the champion."
-    swept = sweep is not None and not sweep.reused and lineage.flow_run != run.id
-    return Verdict(
+        reason += f", which version {champion.version} has replaced since"
+    if swept := case.sweep is not None and not case.sweep.reused and lineage.flow_run != run.id:
+        reason = f"No trial beat the training job, which is already version {version.version}"
+    verdict = Verdict(
         outcome="kept" if swept else "unchanged",
-        reason=f"No trial beat the training job, which is already version {version.version}."
-        if swept
-        else reason,
+        reason=f"{reason}.",
         metric=lineage.metric,
-        challenger=score,
-        champion=comparable.holdout.get(lineage.metric) if comparable else None,
+        challenger=lineage.score,
+        champion=alike.holdout.get(lineage.metric) if alike else None,
         self_reported=lineage.data.task is None,
+    )
+    case = case.model_copy(update={"verdict": verdict, "challenger": lineage})
+    if not (function := own_metric(spec)) or function == lineage.function:
+        return case
+    from retrainer.core.evaluation.holdout_scoring import score_holdout
+
+    scored = score_holdout(workspace, spec, case.training.request, challenger, Rival(), run)
+    score = scored.challenger.holdout[function.name]
+    return _saying(
+        case.model_copy(update={"scoring": scored.jobs}),
+        f"With the function as it is now, that model scores {function.name} {rounded(score)}.",
+        metric=function.name,
+        challenger=score,
+        champion=score if verdict.champion == verdict.challenger else None,
     )

@@ -33,10 +33,8 @@ class Holdout:
     groups: Array
     # Empty for regression.
     classes: Sequence[str] = ()
-    # Whether each row is new since the champion's data, where that is known.
-    new: Array | None = None
-    # Whether it is from after the drift that the champion, or one before it, won by.
-    drifted: Array | None = None
+    # In time order: each row's block of time, which is resampled in place of its group.
+    blocks: Array | None = None
     # The cells of each column in promote.slices.
     slices: Mapping[str, Array] = field(default_factory=dict)
     # These three are as in `WeightedRows`.
@@ -49,7 +47,22 @@ class Holdout:
     def metric(self, name: str) -> Metric:
         return self.own if self.own and self.own.name == name else metric_named(name)
 
-    def beside(self, predictions: Predictions) -> WeightedRows:
+    @property
+    def resampled_by(self) -> Array:
+        return self.groups if self.blocks is None else self.blocks
+
+    def score(self, metric: Metric, predictions: Predictions) -> float:
+        """NaN where the metric is undefined."""
+        return float(self.with_predictions(predictions).scores(metric)[0])
+
+    def all_scores(self, predictions: Predictions) -> dict[str, float]:
+        return self.with_predictions(predictions).all_scores()
+
+    def best_constant(self, metric: Metric | None = None) -> Predictions:
+        rows = self.with_predictions(Predictions(self.truth)).with_best_constant(metric)
+        return Predictions(rows.predicted, rows.probabilities)
+
+    def with_predictions(self, predictions: Predictions) -> WeightedRows:
         """What a metric's formula takes."""
         return WeightedRows(
             self.truth,
@@ -66,8 +79,7 @@ class Holdout:
             self,
             truth=self.truth[rows],
             groups=self.groups[rows],
-            new=None if self.new is None else self.new[rows],
-            drifted=None if self.drifted is None else self.drifted[rows],
+            blocks=None if self.blocks is None else self.blocks[rows],
             weights=None if self.weights is None else self.weights[rows],
             slices={name: cells[rows] for name, cells in self.slices.items()},
         )

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from retrainer.core.errors import BuildError, JobError, RetrainerError
-from retrainer.core.evaluation.bootstrap import all_scores, point_score
 from retrainer.core.evaluation.challenger import gain
-from retrainer.core.evaluation.comparability import why_incomparable
-from retrainer.core.evaluation.decision import Rival
 from retrainer.core.evaluation.holdout import Holdout, Predictions
 from retrainer.core.evaluation.load_predictions import (
     ScoringOutputs,
@@ -17,14 +16,16 @@ from retrainer.core.evaluation.load_predictions import (
     encode_predictions,
     holdout_of,
     load_scoring_outputs,
+    unseen_by,
 )
 from retrainer.core.evaluation.own_metric import score_with_function
+from retrainer.core.evaluation.rivals import Rival
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.objective import built_in_metric, own_metric
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import scoring_request
-from retrainer.core.records import Dataset, JobRequest, Lineage, ModelVersion, Run, Work
+from retrainer.core.records import Dataset, JobRequest, Lineage, Run, Work
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 from retrainer.training.catalog.metrics import Metric
@@ -37,43 +38,31 @@ class ScoredHoldout:
 
     Attributes:
         holdout: The held-out rows that neither model trained on.
-        challenger: The challenger's predictions of those rows.
-        rival: The champion or a constant, with its predictions or the reason why it has none.
-        scores: Every metric of the challenger, on the whole holdout.
+        ours: The challenger's predictions of those rows.
+        theirs: The rival's. None if it is `incomparable`.
+        incomparable: Why the rival cannot be judged.
+        challenger: Its lineage, with its scores on the whole holdout.
         importance: The challenger's permutation importance, as its job wrote it.
         jobs: The scoring jobs, the challenger's first.
-        defending: The champion's lineage, if this holdout is a fair test of it.
-        threshold: The one that the challenger holds, if any.
-        skill: The challenger's, on a function of the user's own.
-        classes: The class of each of the challenger's codes, if it does not name its classes.
     """
 
     holdout: Holdout
-    challenger: Predictions
-    rival: Rival
-    scores: dict[str, float]
+    ours: Predictions
+    theirs: Predictions | None
+    incomparable: str | None
+    challenger: Lineage
     importance: dict[str, Any]
     jobs: tuple[Work, ...]
-    defending: Lineage | None
-    threshold: float | None
-    skill: float | None
-    classes: tuple[str, ...] | None
 
 
 def score_holdout(
-    workspace: Workspace,
-    spec: Spec,
-    data: Dataset,
-    training: JobRequest,
-    challenger: Lineage,
-    champion: ModelVersion | None,
-    run: Run,
+    workspace: Workspace, spec: Spec, training: JobRequest, challenger: Lineage, rival: Rival, run: Run
 ) -> ScoredHoldout:
     """Raises if the challenger cannot score the holdout. A champion that cannot is incomparable."""
-    scoring: list[Work] = []
+    data, scoring = challenger.data, list[Work]()
 
-    def score(model: Lineage) -> ScoringOutputs:
-        scoring.append(_submit(workspace, spec, training, model, data, run, importance=model is challenger))
+    def score(model: Lineage, **options: Any) -> ScoringOutputs:
+        scoring.append(_submit(workspace, spec, training, model, data, run, **options))
         try:
             scoring[-1] = wait_for_job(workspace.jobs, scoring[-1], run)
         except JobError:
@@ -82,50 +71,50 @@ def score_holdout(
             raise
         return load_scoring_outputs(workspace.jobs, scoring[-1].job.name, model)
 
-    outputs = score(challenger)
-    why = why_incomparable(champion, data) if champion else None
-    defending = champion.lineage if champion and not why else None
-    earlier = (defending.data, defending.drifted_from) if defending else (None, None)
-    holdout, unseen = holdout_of(workspace.resources, data, *earlier)
+    outputs, why = score(challenger), rival.incomparable
+    holdout = holdout_of(workspace.resources, data, rival.model.data.labels if rival.model else ())
     holdout = replace(holdout, slices=outputs.slices)
     ours = encode_predictions(outputs.predictions, holdout.classes)
-    scores = all_scores(holdout, ours)
-    theirs = None if champion else constant_predictions(data, holdout, built_in_metric(spec, data))
-    if defending and not unseen.any():
-        why = "it was trained on every row of the holdout, or on later ones"
-    elif defending:
+    scores, skill = holdout.all_scores(ours), None
+    theirs = None if rival.version else constant_predictions(data, holdout, built_in_metric(spec, data))
+    if rival.model:
         try:
-            theirs = encode_predictions(score(defending.judged).predictions, holdout.classes).at(unseen)
-            holdout, ours = holdout.at(unseen), ours.at(unseen)
+            found = score(rival.model, importance=False, matching=rival.matching)
         except (JobError, BuildError) as error:
             if scoring[-1].job.was_prevented:
                 raise
-            why = f"it could not score today's holdout ({_last_line(error)})"
-    skill = None
+            why = f"that could not score today's holdout: {_last_line(error).rstrip('.')}"
+        else:
+            unseen = (
+                np.array(found.unseen)
+                if rival.matching
+                else unseen_by(workspace.resources, data, rival.model)
+            )
+            # A score needs two classes, or two values.
+            if len(np.unique(holdout.truth[unseen])) < 2:
+                why = (
+                    "that has trained on the rows that this split holds out, and only new rows can settle it"
+                )
+            else:
+                theirs = encode_predictions(found.predictions, holdout.classes).at(unseen)
+                holdout, ours = holdout.at(unseen), ours.at(unseen)
     if function := own_metric(spec):
-        rivals = [] if theirs is None else [theirs] if champion else _constants(holdout, theirs)
+        rivals = [] if theirs is None else [theirs] if rival.version else _constants(holdout, theirs)
         own = score_with_function(workspace, spec, training, function, holdout, [ours, *rivals], run)
-        holdout, scores, skill = (
-            replace(holdout, own=own.metric),
-            scores | {function.name: own.score},
-            own.skill,
-        )
+        holdout, scores = replace(holdout, own=own.metric), scores | {function.name: own.score}
         theirs = max(rivals, key=partial(_merit, holdout, own.metric), default=None)
+        skill = own.skill if math.isfinite(own.skill) else None
         scoring.append(own.work)
-    rival = Rival(champion.version if champion else None, theirs, why)
-    skill = skill if skill is None or math.isfinite(skill) else None
-    return ScoredHoldout(
-        holdout,
-        ours,
-        rival,
-        scores,
-        outputs.importance,
-        tuple(scoring),
-        defending,
-        outputs.threshold,
-        skill,
-        outputs.classes,
-    )
+    learned = {
+        "holdout": scores,
+        "threshold": outputs.threshold,
+        "classes": outputs.classes,
+        "function": function,
+        "skill": skill,
+        "jobs": (*challenger.jobs, scoring[0].job.name),
+    }
+    scored = challenger.model_copy(update=learned)
+    return ScoredHoldout(holdout, ours, theirs, why, scored, outputs.importance, tuple(scoring))
 
 
 def _constants(holdout: Holdout, usual: Predictions) -> list[Predictions]:
@@ -134,15 +123,21 @@ def _constants(holdout: Holdout, usual: Predictions) -> list[Predictions]:
 
 
 def _merit(holdout: Holdout, metric: Metric, predictions: Predictions) -> float:
-    found = gain(point_score(metric.name, holdout, predictions), 0, metric.goal)
+    found = gain(holdout.score(metric, predictions), 0, metric.goal)
     return found if math.isfinite(found) else -math.inf
 
 
 def predict_holdout(
-    workspace: Workspace, spec: Spec, training: JobRequest, model: Lineage, data: Dataset, run: Run
+    workspace: Workspace,
+    spec: Spec,
+    training: JobRequest,
+    model: Lineage,
+    data: Dataset,
+    run: Run,
+    **options: Any,
 ) -> Work:
     """The completed job in which one model has predicted the holdout."""
-    return wait_for_job(workspace.jobs, _submit(workspace, spec, training, model, data, run), run)
+    return wait_for_job(workspace.jobs, _submit(workspace, spec, training, model, data, run, **options), run)
 
 
 def _submit(
@@ -152,12 +147,11 @@ def _submit(
     model: Lineage,
     data: Dataset,
     run: Run,
-    *,
-    importance: bool = True,
+    **options: Any,
 ) -> Work:
     workspace.resources.ensure_code(code := bundled_code())
     environment = workspace.resources.restore_environment(model.environment)
-    request = scoring_request(spec, training, model, data, code.version, environment, importance=importance)
+    request = scoring_request(spec, training, model, data, code.version, environment, **options)
     return submit_or_attach(workspace.jobs, request, run)
 
 

@@ -12,11 +12,11 @@ import pandas as pd
 
 from retrainer.core.errors import JobError
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
-from retrainer.core.evaluation.skill import constant_for
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace import Jobs, Resources
-from retrainer.training.checks.row_diff import new_rows
-from retrainer.training.common.cells import canonical_label, folded
+from retrainer.training.catalog.bootstrap import time_blocks
+from retrainer.training.checks.unseen_rows import UNSEEN_FILE
+from retrainer.training.common.cells import canonical_label
 from retrainer.training.common.cells import sorted_classes as sorted_classes
 from retrainer.training.common.errors import listed
 from retrainer.training.common.files import (
@@ -45,6 +45,8 @@ class ScoringOutputs:
     importance: dict[str, Any]
     threshold: float | None = None
     classes: tuple[str, ...] | None = None
+    # After a change of split, whether the model has not trained on each row.
+    unseen: list[bool] | None = None
 
 
 def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs:
@@ -52,9 +54,9 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
         jobs.download(job, "predictions", folder := Path(scratch))
         predictions = read_as_text(folder / PREDICTIONS_FILE)
         slices = read_as_text(folder / SLICES_FILE) if (folder / SLICES_FILE).exists() else pd.DataFrame()
-        measured, cut, classes = (
+        measured, cut, classes, unseen = (
             json.loads((folder / name).read_bytes()) if (folder / name).exists() else None
-            for name in (IMPORTANCE_FILE, THRESHOLD_FILE, CLASSES_FILE)
+            for name in (IMPORTANCE_FILE, THRESHOLD_FILE, CLASSES_FILE, UNSEEN_FILE)
         )
     if model.data.task == "classification":
         answered = {*map(canonical_label, predictions[PREDICTION].unique()), *_rated(predictions)}
@@ -70,39 +72,28 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
         measured or {},
         cut,
         tuple(classes) if classes else None,
+        unseen,
     )
 
 
-def holdout_of(
-    resources: Resources,
-    data: Dataset,
-    champion: Dataset | None,
-    drifted_from: Dataset | None = None,
-    *,
-    labels: Iterable[str] = (),
-) -> tuple[Holdout, Array]:
-    """With the rows that the champion did not train on. `labels` are more classes that a model knows."""
-    truth, marks = pd.Series(resources.holdout_labels(data)), _marks(resources, data)
-    classes = sorted_classes([*data.labels, *labels, *(champion.labels if champion else ())])
+def holdout_of(resources: Resources, data: Dataset, labels: Iterable[str] = ()) -> Holdout:
+    """`labels` are more classes that a model knows."""
+    truth, (groups, _, times) = pd.Series(resources.holdout_labels(data)), _marks(resources, data)
+    classes = sorted_classes([*data.labels, *labels])
     weights = np.frombuffer(resources.part(data, WEIGHTS_FILE), "<f8") if data.preparation.weight else None
-    holdout = with_stakes_of(
-        data, Holdout(encode_labels(truth, classes), marks[:, 0], classes, weights=weights)
+    blocks = time_blocks(times, groups) if data.preparation.rule.time else None
+    return with_stakes_of(
+        data, Holdout(encode_labels(truth, classes), groups, classes, blocks, weights=weights)
     )
-    unseen, rule = np.ones(len(truth), dtype=bool), data.preparation.rule
-    # The first revision kept no marks.
-    if champion is None or champion.preparation.revision < 2:
-        return holdout, unseen
-    if rule.time and champion.trained_until is not None:
-        unseen = marks[:, 2] > champion.trained_until
-    elif rule.holdout:
-        unseen = ~np.isin(marks[:, 0], np.frombuffer(resources.part(champion, TRAINED_FILE), "<f8"))
 
-    def since(earlier: Dataset | None) -> Array | None:
-        if earlier is None or _identity(earlier) != _identity(data):
-            return None
-        return np.asarray(new_rows(marks[:, 1], _marks(resources, earlier)[:, 1]))
 
-    return replace(holdout, new=since(champion), drifted=since(drifted_from)), unseen
+def unseen_by(resources: Resources, data: Dataset, model: Lineage) -> Array:
+    """The held-out rows that a model has not trained on, if its data was split in the same way."""
+    groups, _, times = _marks(resources, data)
+    if model.trained_until is not None:
+        return np.asarray(times > model.trained_until)
+    trained = resources.part(model.data, TRAINED_FILE) if data.preparation.rule.holdout else b""
+    return ~np.isin(groups, np.frombuffer(trained, "<f8"))
 
 
 def with_stakes_of(data: Dataset, holdout: Holdout) -> Holdout:
@@ -111,10 +102,6 @@ def with_stakes_of(data: Dataset, holdout: Holdout) -> Holdout:
     return replace(
         holdout, positive=classes.index(data.positive) if data.positive in classes else None, costs=data.costs
     )
-
-
-def _identity(data: Dataset) -> set[str]:
-    return set(map(folded, data.preparation.rule.identity or data.preparation.rule.columns))
 
 
 def encode_predictions(predictions: pd.DataFrame, classes: Sequence[str]) -> Predictions:
@@ -132,7 +119,7 @@ def constant_predictions(data: Dataset, holdout: Holdout, metric: str) -> Predic
     rows, best = len(holdout.truth), (used := holdout.metric(metric)).best_constant
     if not holdout.classes:
         if holdout.weights is not None:
-            return constant_for(holdout)
+            return holdout.best_constant()
         return Predictions(np.full(rows, np.median(holdout.truth) if best == "median" else data.train_mean))
     if holdout.weights is None:
         counts = np.array([data.train_labels.get(label, 0) for label in holdout.classes]) + 0.5
@@ -143,10 +130,10 @@ def constant_predictions(data: Dataset, holdout: Holdout, metric: str) -> Predic
         )
     label = counts.argmax()
     if best == "best_class":
-        label = constant_for(holdout, used).predicted[0]
+        label = holdout.best_constant(used).predicted[0]
     elif (
         best == "positive"
-        and len(positives := holdout.beside(Predictions(holdout.truth)).positive_classes) == 1
+        and len(positives := holdout.with_predictions(Predictions(holdout.truth)).positive_classes) == 1
     ):
         label = positives[0]
     elif best == "negative" and holdout.positive is not None:
@@ -155,7 +142,7 @@ def constant_predictions(data: Dataset, holdout: Holdout, metric: str) -> Predic
 
 
 def _marks(resources: Resources, data: Dataset) -> Array:
-    return np.frombuffer(resources.part(data, MARKS_FILE), "<f8").reshape(-1, 3)
+    return np.frombuffer(resources.part(data, MARKS_FILE), "<f8").reshape(-1, 3).T
 
 
 def _rated(predictions: pd.DataFrame) -> dict[str, str]:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from retrainer.core.evaluation.comparisons import slice_rows
+from retrainer.core.evaluation.degradation import skill_between
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
-from retrainer.core.evaluation.skill import skill_between
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
 from retrainer.core.jobs.fingerprint import digest
@@ -56,9 +56,8 @@ def score_with_function(
     asked = json.dumps(
         {
             "function": asdict(function),
-            **{
-                name: getattr(holdout, name) for name in ("truth", "groups", "classes", "positive", "weights")
-            },
+            **{name: getattr(holdout, name) for name in ("truth", "classes", "positive", "weights")},
+            "groups": holdout.resampled_by,
             "models": [vars(each) for each in models],
             "subsets": subsets,
         },
@@ -83,7 +82,7 @@ def score_with_function(
         workspace.jobs.download(work.job.name, "predictions", Path(scratch))
         found = json.loads(Path(scratch, SUMMARY_FILE).read_bytes())
     known = {
-        _key(holdout.at(rows).beside(model.at(rows))): np.array(scores)
+        _key(holdout.at(rows).with_predictions(model.at(rows))): np.array(scores)
         for rows, each in zip(subsets, found["scores"], strict=True)
         for model, scores in zip(models, each, strict=True)
     }
@@ -100,10 +99,8 @@ def score_with_function(
 
 def _subsets(holdout: Holdout) -> list[Array]:
     """Each set of rows on which the gate may compare two models, by their numbers."""
-    every, new = np.arange(len(holdout.truth)), holdout.new
-    bases = [every] if new is None else [every, every[new]]
-    sets = [*bases, *(each[rows] for each in bases for rows in slice_rows(holdout.at(each)).values())]
-    sets += [every[rows] for rows in (None if new is None else ~new, holdout.drifted) if rows is not None]
+    every = np.arange(len(holdout.truth))
+    sets = [every, *(every[rows] for rows in slice_rows(holdout).values())]
     return list({each.tobytes(): each for each in sets if len(each)}.values())
 
 

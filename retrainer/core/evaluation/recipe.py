@@ -1,15 +1,16 @@
 """What sets a challenger apart from the champion: its data, its recipe or both.
 
-A recipe is the code, inputs, sweep and packages as the spec declares them. What retrainer itself supplies,
-or a sweep happens to choose, is no part of it.
+A recipe is how a model is trained, as the spec declares it. What retrainer supplies, or a sweep happens to
+choose, is no part of it. So a routine retrain stays routine after an upgrade, and a rollback outlasts one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from retrainer.core.evaluation.rollback_guard import same_packages
-from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.evaluation.thresholds import THRESHOLDS
+from retrainer.core.jobs.dependencies import pip_name
 from retrainer.core.jobs.requests import sweep_parts
-from retrainer.core.records import Dataset, JobRequest, Lineage
+from retrainer.core.records import Dataset, Environment, JobRequest, Lineage, ModelVersion, Packages
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
 from retrainer.training.common.cells import folded
@@ -17,55 +18,76 @@ from retrainer.training.common.cells import folded
 
 @dataclass(frozen=True)
 class Change:
-    """What `promote.when: auto` goes by.
+    """What the gate knows beside the scores.
 
     Attributes:
         newer_data: The data has rows that the champion's had not.
-        rows_counted: A check job found that. Otherwise it is only known that the data's bytes differ.
         same_recipe: The challenger was trained as the champion was.
-        suspect_rows: Some of those rows would likely harm a model, and nobody has accepted them.
-        refits: What would be registered is the challenger's refit, which must then pass a test of its own.
+        suspect_rows: Some new rows would likely harm a model, and nobody has accepted them.
+        unchecked: The job that checks the new rows has failed.
+        rolled_back: The version with the challenger's recipe that a person rolled back from.
     """
 
     newer_data: bool = False
-    rows_counted: bool = False
     same_recipe: bool = False
     suspect_rows: bool = False
-    refits: bool = False
+    unchecked: bool = False
+    rolled_back: int | None = None
 
-
-NO_CHANGE = Change()
+    @property
+    def is_routine(self) -> bool:
+        return self.newer_data and self.same_recipe
 
 
 def change_since(
-    champion: Lineage | None, jobs: Jobs, spec: Spec, data: Dataset, request: JobRequest
+    versions: Sequence[ModelVersion], jobs: Jobs, spec: Spec, data: Dataset, request: JobRequest
 ) -> Change:
     """`request` is the challenger's sweep, or its training job if there is no sweep."""
-    if champion is None or champion.data.version == data.version or data.predates_row_checks:
-        return NO_CHANGE
-    checked = data.new_rows
-    # If the champion's jobs were deleted, nothing shows that the recipe is the same.
-    theirs = [jobs.request(name) for name in champion.jobs[:2] if jobs.get(name)]
-    theirs = sorted((each for each in theirs if each.data), key=lambda each: each.sweep is None)
-    same = bool(theirs) and _recipe(theirs[0]) == _recipe(request)
+    if not versions or (champion := versions[-1].lineage) is None:
+        return Change()
+    then = champion.data
+    checked, same = data.new_rows, has_recipe(champion, jobs, spec, request)
+    # A file that was only saved again has other bytes, but no new row.
+    resaved = (checked and checked.rows == 0) or (_digest(data) and _digest(data) == _digest(then))
+    rejected = (
+        each.version
+        for each in versions[:-1]
+        if champion.restores and each.version > champion.restores
+        if each.lineage
+        and each.lineage.source != champion.source
+        and has_recipe(each.lineage, jobs, spec, request)
+        # With the champion's own recipe, it was the data that was at fault.
+        if not same
+        or abs(data.rows - each.lineage.data.rows) < THRESHOLDS.other_data * each.lineage.data.rows
+    )
     return Change(
-        newer_data=checked is None or checked.rows != 0,
-        rows_counted=checked is not None and checked.rows is not None,
-        same_recipe=same
-        and same_packages(request.environment, champion.environment, spec.environment.is_default),
+        newer_data=then.version != data.version and not resaved,
+        same_recipe=same,
         suspect_rows=any(each.harmful for each in checked.findings) if checked else False,
-        refits=spec.refits and data.refit_until is not None,
+        unchecked=checked is not None and checked.rows is None,
+        rolled_back=next(rejected, None),
     )
 
 
-def _recipe(request: JobRequest) -> str:
+def has_recipe(model: Lineage, jobs: Jobs, spec: Spec, request: JobRequest) -> bool:
+    """False if the model's jobs were deleted, since nothing then shows that it has."""
+    theirs = [jobs.request(name) for name in model.jobs[:2] if jobs.get(name)]
+    theirs = sorted((each for each in theirs if each.data), key=lambda each: each.sweep is None)
+    same_packages = _same_packages(request.environment, model.environment, spec.environment.is_default)
     assert request.data is not None
-    inputs, sweep, preparation = dict(request.inputs), request.sweep, request.data.preparation
-    search = sweep_parts(sweep) if sweep else None
-    if sweep and sweep.packed:
-        # `sweep: auto` takes its candidates and its folds from the size of the data.
-        search = {"auto": [sweep.metric, sweep.seed, sweep.max_total_trials]}
-    objective = request.parts.get("objective")
+    # From the version, since a reused job has the costs of the run that started it.
+    same_costs = request.data.costs == model.data.costs
+    return bool(theirs) and _recipe(theirs[0]) == _recipe(request) and same_packages and same_costs
+
+
+def _recipe(request: JobRequest) -> list[object]:
+    assert request.data is not None
+    sweep, preparation = request.sweep, request.data.preparation
+    # `sweep: auto` and a threshold take their candidates and their folds from the size of the data.
+    search = sweep and (
+        [sweep.metric, sweep.seed, sweep.max_total_trials] if sweep.packed else sweep_parts(sweep)
+    )
+    objective, inputs = request.parts.get("objective"), dict(request.inputs)
     if objective or (sweep and sweep.packed):
         inputs.pop("folds", None)
     # A column that has turned from numbers into text gives another model for good.
@@ -73,4 +95,19 @@ def _recipe(request: JobRequest) -> str:
     features = {folded(name): columns[name].type for name in request.data.features if name in columns}
     code = request.trainer or [request.code, request.command]
     asked = [preparation.rule.history, preparation.weight, objective, request.parts.get("features")]
-    return digest([code, inputs, request.environment_variables, search, features, *asked])
+    return [code, inputs, request.environment_variables, search, features, *asked]
+
+
+def _same_packages(ours: Environment, theirs: Environment, default: bool) -> bool:
+    if ours.version == theirs.version:
+        return True
+    if default and ours.reference:
+        # On Azure the default environment has exact versions, which are each release's own choice.
+        return set(map(pip_name, ours.packages.pip)) == set(map(pip_name, theirs.packages.pip))
+    declared = [each.packages.model_copy(update={"support": ()}) for each in (ours, theirs)]
+    # An image or a registered environment lists no packages, so only its version can tell.
+    return declared[0] == declared[1] != Packages()
+
+
+def _digest(data: Dataset) -> int | None:
+    return data.profile.digest if data.profile else None

@@ -1,166 +1,99 @@
-"""Builds a verdict: the gate's decision, with its reason in words. Nothing reads those words back."""
+"""Puts the gate's decision into one sentence. Nothing reads those words back."""
 
-import re
-
-from retrainer.core.evaluation.decision import Decision, Rival, Rule, Ruling
-from retrainer.core.evaluation.gate import decide, decide_self_reported
-from retrainer.core.evaluation.holdout import Holdout, Predictions
-from retrainer.core.evaluation.recipe import NO_CHANGE, Change
-from retrainer.core.records import Verdict
+from retrainer.core.evaluation.gate import (
+    ROUNDING,
+    Decision,
+    Evidence,
+    Rule,
+    decide,
+    is_clearly_worse,
+    least_gain,
+)
+from retrainer.core.formatting import describe_metric, rounded
+from retrainer.core.records import Comparison, Outcome, Verdict
 from retrainer.core.spec.schema import Promote
-from retrainer.training.catalog.metrics import Goal
 
-# Each continues a sentence that has given the scores. `found` is the ruling's comparison.
-ENDINGS = {
-    Rule.NO_FINITE_SCORE: "The challenger's predictions give no finite {metric}",
-    Rule.PROMOTE_WHEN: "and promote.when is {when}",
-    Rule.FLOOR_UNMEASURABLE: "but promote.floor is set for {asked}",
-    Rule.BELOW_FLOOR: "and its {asked} misses the floor of {limit:g}",
-    Rule.SUSPECT_ROWS: "but it was trained on suspect new rows, which nobody has accepted",
-    Rule.INCOMPARABLE: "but version {version} cannot be judged beside it: {why}",
-    Rule.NO_WORSE: "which is no worse",
-    Rule.WITHIN_TOLERANCE: "which is within promote.tolerance",
-    Rule.WORSE: "which is worse",
-    Rule.NEWER_AND_NO_WORSE: "which is no worse, and it has newer data",
-    Rule.NOT_CLEARLY_WORSE: "which is close enough for the same recipe on newer data",
-    Rule.CLEARLY_WORSE: "which is clearly worse{interval}",
-    Rule.NO_BETTER: "which is no better",
-    Rule.SMALL_GAIN: "a gain below promote.min_improvement ({limit:.4g})",
-    Rule.TOO_FEW_ROWS: "but the holdout has {found.shortage}",
-    Rule.MAYBE_CHANCE: "a gain that may be chance{interval}",
-    Rule.CLEARLY_BETTER: "which is clearly better{interval}",
-    Rule.REPORTED_BETTER: "which is better",
-    Rule.BETTER_ON_NEW_ROWS: "and is clearly better on the {found.rows:,} new rows, {scores}",
-    Rule.WORSE_ON_NEW_ROWS: "but is clearly worse on the {found.rows:,} new rows, {scores}",
-    Rule.WORSE_ON_OLD_ROWS: "but is clearly worse on the {found.rows:,} older rows, {scores}",
-    Rule.WORSE_SINCE_DRIFT: (
-        "but is clearly worse on the rows since the drift that the champion won by, {scores}"
-    ),
-    Rule.WORSE_ON_SLICE: "but is clearly worse where {found.label}, {scores}",
-    Rule.FIRST_MODEL: "and there was no champion",
-    Rule.FIRST_BY_SECOND_OPINION: (
-        "but its {found.label} is clearly better, {scores}, and there was no champion"
-    ),
-    Rule.CONSTANT_UNSCORED: "which cannot be compared with a constant's",
-    Rule.LEARNED_NOTHING: "so it has learned nothing that holds there",
+# Each continues "The challenger".
+CLAIMS: dict[tuple[Rule, Outcome], str] = {
+    (Rule.NO_SCORE, "kept"): "gives no finite {metric}",
+    (Rule.INCOMPARABLE, "incomparable"): "cannot be compared with {rival}, since {why}",
+    (Rule.ALWAYS, "promoted"): "is forced in by promote.when: always",
+    (Rule.NEVER, "kept"): "is kept out by promote.when: never",
+    (Rule.FIRST_MODEL, "promoted"): "is the first model",
+    (Rule.BETTER, "promoted"): "is clearly better than {rival}",
+    (Rule.BETTER, "inconclusive"): "leads {rival}, but {doubt}",
+    (Rule.BETTER, "kept"): "is no better than {rival}{least}",
+    (Rule.NOT_WORSE, "promoted"): "is {close} {rival}",
+    (Rule.NOT_WORSE, "kept"): "is worse than {rival}",
+    (Rule.ROUTINE, "promoted"): "has newer data, and is {close} {rival}",
+    (Rule.ROUTINE, "kept"): "is clearly worse than {rival}",
+    (Rule.FLOOR, "kept"): "misses promote.floor of {floor}",
+    (Rule.FLOOR, "incomparable"): "gives no probabilities, which promote.floor needs",
+    (Rule.SLICES, "kept"): "is clearly worse than {rival} where {slice}",
+    (Rule.SUSPECT_ROWS, "kept"): "learned from suspect rows that nobody has accepted",
+    (Rule.SUSPECT_ROWS, "incomparable"): "learned from new rows that could not be checked",
+    (Rule.ROLLBACK, "kept"): "is trained as version {rolled_back} was, which was rolled back",
+    (Rule.BASELINE, "kept"): "has learned nothing that a constant does not know",
+    (Rule.BASELINE, "inconclusive"): "leads a constant, but {doubt}",
 }
 
 
-def judge(
-    promote: Promote,
-    metric: str,
-    holdout: Holdout,
-    challenger: Predictions,
-    rival: Rival,
-    *,
-    left_out: int = 0,
-    rolled_back: int | None = None,
-    change: Change = NO_CHANGE,
-    threshold: float | None = None,
+def verdict_on(
+    promote: Promote, evidence: Evidence, rival: str, rows: str, why: str | None = None
 ) -> Verdict:
-    """The verdict on predictions of the holdout, from which `left_out` rows have been taken."""
-    decision = decide(promote, metric, holdout, challenger, rival, rolled_back, change)
-    why = rival.incomparable or f"its predictions give no finite {decision.metric}"
-    ending = _ending(decision, promote, metric, rival.version, why)
-    if decision.challenger is None:
-        sentences = [f"{ending}."]
-    else:
-        whose = f"version {rival.version}" if rival.version else "a constant"
-        against = "" if decision.rival is None else f" against {decision.rival:z.4f} for {whose}"
-        scored = f"The challenger scores {decision.metric} {decision.challenger:.4f} on the holdout"
-        sentences = [f"{scored}{against}, {ending}."]
-        if decision.metric != metric:
-            who = "challenger" if challenger.probabilities is None else "champion"
-            sentences.append(
-                f"The {who} gives no probabilities, so {decision.metric} stands in for {metric}."
-            )
-    used = holdout.metric(decision.metric)
-    if holdout.positive is not None and (used.needs_positive or used.is_own or threshold is not None):
-        cut = (
-            "" if threshold is None else f", which the challenger gives from a probability of {threshold:.3g}"
+    """`rival` and `rows` name what the challenger was compared with, and on. `why` says why it was not."""
+    decision, found = decide(promote, evidence), evidence.comparison
+    worse = next(filter(is_clearly_worse, evidence.slices), None) if decision.rule is Rule.SLICES else None
+    reason = f"The challenger {(claim := _claim(decision, promote, evidence, rival, why))}"
+    if evidence.score is not None:
+        shown, whose = worse or found, "" if rival in claim else f" for {rival}"
+        scores = (
+            f"{rounded(shown.challenger)} against {rounded(shown.rival)}{whose}"
+            if shown
+            else rounded(evidence.score)
         )
-        sentences.append(f"The positive class is {holdout.classes[holdout.positive]!r}{cut}.")
+        rows = f"on its {worse.rows:,} rows" if worse else rows
+        reason += f" ({describe_metric(evidence.metric)} {scores}, {rows})"
+    details = []
     if promote.when == "never":
-        otherwise = decide(
-            free := _unforbidden(promote), metric, holdout, challenger, rival, rolled_back, change
+        free = promote.model_copy(update={"when": "auto" if promote.min_improvement is None else "better"})
+        otherwise = decide(free, evidence)
+        done = "promoted it" if otherwise.outcome == "promoted" else "turned it down"
+        details.append(
+            f"Otherwise the gate would have {done}: it {_claim(otherwise, free, evidence, rival, why)}."
         )
-        sentences.append(_what_if(otherwise, _ending(otherwise, free, metric, rival.version, why)))
-    if left_out:
-        sentences.append(
-            f"{left_out:,} of the holdout's rows were left out, since the champion may have trained on them."
-        )
-    return _verdict(decision, rival, sentences, self_reported=False)
-
-
-def judge_reported(
-    promote: Promote,
-    metric: str,
-    goal: Goal,
-    ours: float,
-    rival: Rival,
-    theirs: float | None,
-    *,
-    rolled_back: int | None = None,
-    change: Change = NO_CHANGE,
-) -> Verdict:
-    """The verdict on the numbers that two jobs logged, for data with no target."""
-    decision = decide_self_reported(promote, metric, goal, ours, rival, theirs, rolled_back, change)
-    ending = _ending(decision, promote, metric, rival.version, rival.incomparable or f"it logged no {metric}")
-    against = "" if theirs is None else f" against {theirs:.4f} for version {rival.version}"
-    sentence = f"The challenger's self-reported {metric} is {ours:.4f}{against}, {ending}."
-    sentences = [sentence]
-    if promote.when == "never":
-        free, why = _unforbidden(promote), rival.incomparable or f"it logged no {metric}"
-        otherwise = decide_self_reported(free, metric, goal, ours, rival, theirs, rolled_back, change)
-        sentences.append(_what_if(otherwise, _ending(otherwise, free, metric, rival.version, why)))
-    return _verdict(decision, rival, sentences, self_reported=True)
-
-
-def _unforbidden(promote: Promote) -> Promote:
-    """The section as it would be without `when`."""
-    return promote.model_copy(update={"when": "auto" if promote.min_improvement is None else "better"})
-
-
-def _what_if(decision: Decision, ending: str) -> str:
-    done = "promoted it" if decision.outcome == "promoted" else "turned it down"
-    undone = f"it is trained as version {decision.rolled_back} was, which was rolled back"
-    why = (
-        undone
-        if decision.rolled_back
-        else ending.replace("which", "its score", 1)
-        if ending.startswith("which")
-        else ending
-    )
-    return f"Otherwise the gate would have {done}: {re.sub('^(and|but|so) ', '', why)}."
-
-
-def _verdict(decision: Decision, rival: Rival, sentences: list[str], *, self_reported: bool) -> Verdict:
-    if version := decision.rolled_back:
-        sentences = [*sentences, f"But it is trained as version {version} was, which was rolled back."]
     return Verdict(
         outcome=decision.outcome,
-        reason=" ".join(sentences),
-        metric=decision.metric,
-        challenger=decision.challenger,
-        champion=decision.rival if rival.version else None,
-        comparisons=decision.comparisons,
-        self_reported=self_reported,
-        on_new_rows=decision.on_new_rows,
+        reason=f"{reason}.",
+        rule=decision.rule.name.lower(),
+        details=tuple(details),
+        metric=evidence.metric,
+        challenger=evidence.score,
+        champion=found.rival if found and evidence.baseline is None else None,
+        rival=rival,
+        comparisons=() if evidence.self_reported else (*filter(None, [found]), *evidence.slices),
+        self_reported=evidence.self_reported,
     )
 
 
-def _ending(decision: Decision, promote: Promote, asked: str, version: int | None, why: str) -> str:
-    ruling = decision.ruling
-    facts = {"metric": decision.metric, "asked": asked, "when": promote.when, "version": version, "why": why}
-    return ENDINGS[ruling.rule].format(**facts, limit=ruling.limit, **_of_comparison(ruling))
+def _claim(decision: Decision, promote: Promote, evidence: Evidence, rival: str, why: str | None) -> str:
+    found, least = evidence.comparison, rounded(least_gain(promote, evidence))
+    return CLAIMS[decision.rule, decision.outcome].format(
+        metric=describe_metric(evidence.metric),
+        rival=rival,
+        why=why or f"that has no finite {describe_metric(evidence.metric)}",
+        doubt=f"the holdout has {found.shortage}" if found and found.shortage else "that may be chance",
+        least=f" by promote.min_improvement of {least}" if found and found.gain > ROUNDING else "",
+        close=found and _closeness(found, decision.rule),
+        floor=f"{promote.floor or 0:g}",
+        slice=next((each.label for each in evidence.slices if is_clearly_worse(each)), ""),
+        rolled_back=evidence.change.rolled_back,
+    )
 
 
-def _of_comparison(ruling: Ruling) -> dict[str, object]:
-    if (found := ruling.comparison) is None:
-        return {}
-    interval = "" if found.low is None else f" (by {found.low:+.4f} to {found.high:+.4f})"
-    return {
-        "found": found,
-        "interval": interval,
-        "scores": f"{found.challenger:.4f} against {found.rival:.4f}",
-    }
+def _closeness(found: Comparison, rule: Rule) -> str:
+    if rounded(found.challenger) == rounded(found.rival):
+        return "as good as"
+    if found.gain > 0:
+        return "better than" if (found.low or 0) > 0 else "no worse than"
+    return "not clearly worse than" if rule is Rule.ROUTINE else "within the tolerance of"

@@ -14,6 +14,7 @@ from retrainer.core.records import Job, JobRequest, Run, Work
 from retrainer.core.workspace import Jobs
 
 MAX_FAILURES = 3
+FIRST_SWEEP = "this is the first sweep"
 FLOW_RUN_TAG = "retrainer.flow_run"
 CONDITIONS_TAG = "retrainer.conditions"
 
@@ -98,7 +99,7 @@ def _reasons(jobs: Jobs, request: JobRequest, why: str) -> tuple[tuple[str, ...]
         return (why,) if why else (), ""
     last = jobs.latest(request.pipeline, request.step, other_than=job_name(request, 0).removesuffix("0"))
     if last is None:
-        return ("this is the first sweep" if request.sweep else "this is the first run",), ""
+        return (FIRST_SWEEP if request.sweep else "this is the first run",), ""
     before, after = last.code_files, request.code_files
     files = sorted(name for name in before | after if before.get(name) != after.get(name))
     return tuple(differences(last.parts, request.parts, files)), last.name

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from retrainer.core.backends import BACKENDS
 from retrainer.core.errors import UsageError
-from retrainer.core.records import FITTING_STEPS
+from retrainer.core.records import FITTING_STEPS, Dataset
 from retrainer.core.spec import Spec
 
 # A budget that leaves a job less than this would only pay for a failure.
@@ -39,8 +39,10 @@ def limits_for(spec: Spec) -> Limits:
     return _with_default(spec, low)
 
 
-def check_budget(spec: Spec) -> None:
-    budget, worst = spec.budget.max_node_hours, worst_case(spec, limits_for(spec))
+def check_budget(spec: Spec, data: Dataset | None = None) -> None:
+    """Without `data`, a refit counts only if the spec names a time."""
+    timed = bool(data.preparation.rule.time if data else spec.split.time)
+    budget, worst = spec.budget.max_node_hours, worst_case(spec, limits_for(spec), timed=timed)
     if budget is not None and worst > budget:
         raise UsageError(
             f"This run could use {worst:.4g} node-hours, and budget.max_node_hours is {budget:g}.",
@@ -62,7 +64,7 @@ def check_batch_budget(spec: Spec) -> None:
         )
 
 
-def worst_case(spec: Spec, limits: Limits) -> float:
+def worst_case(spec: Spec, limits: Limits, *, timed: bool = True) -> float:
     """The node-hours of a run that reuses nothing. Infinite if a job has no limit."""
     steps = ["train"] if spec.data.target is None else ["train", "score", "score"]
     steps += ["score"] if spec.promote.function else []
@@ -71,7 +73,7 @@ def worst_case(spec: Spec, limits: Limits) -> float:
     steps += ["features"] if spec.data.features else []
     steps += ["score"] if spec.scores_before_sweep else []
     steps += ["check"] if spec.checks_new_rows else []
-    steps += ["refit", "score"] if spec.refits else []
+    steps += ["refit", "score"] if spec.refits and timed else []
     steps += [] if spec.data.is_local or spec.data.target is None else ["prepare"]
     return sum(node_seconds(spec, limits, step) for step in steps) / 3600
 

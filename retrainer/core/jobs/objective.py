@@ -12,8 +12,6 @@ from retrainer.training.common.cells import is_number, sorted_classes
 
 # It is kept with each version, and may go on a job's command line.
 _MOST_SOURCE = 32_000
-# The metrics of decisions that release 0.1.0 had, for which it chose no threshold.
-_ONCE_UNTUNED = ("f1", "balanced_accuracy")
 
 
 def own_metric(spec: Spec) -> OwnMetric | None:
@@ -51,10 +49,7 @@ def threshold_for(spec: Spec, data: Dataset) -> str | float | None:
     if spec.promote.threshold or data.costs:
         return spec.promote.threshold or "cost"
     metric = METRICS.get(spec.promote.metric or "")
-    # So that the upgrade alone retrains nothing.
-    if metric is None or (data.predates_row_checks and metric.name in _ONCE_UNTUNED):
-        return None
-    return metric.threshold_by
+    return metric.threshold_by if metric else None
 
 
 def objective_for(spec: Spec, data: Dataset) -> Objective | None:

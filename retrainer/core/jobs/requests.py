@@ -31,7 +31,7 @@ from retrainer.core.sweeps.ensemble import KEEP_SETTING, with_fixed_weights
 from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
 from retrainer.training.catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
 from retrainer.training.catalog.metrics import GOALS, default_metric
-from retrainer.training.catalog.objective import unpack_objective
+from retrainer.training.catalog.objective import Objective, unpack_objective
 from retrainer.training.common.files import FEATURES_FOLDER
 from retrainer.training.dataset.column_roles import find_column
 from retrainer.training.dataset.read_options import Reading
@@ -66,8 +66,9 @@ def training_request(
         raise UsageError(f"train.device is gpu, but {compute.name} has no GPU.", "Set it to auto or cpu.")
     accelerator = "gpu" if uses_gpu(spec, compute) else "cpu"
     settings = _trainer_settings(data) if trainer else {}
-    if objective:
-        settings[OBJECTIVE_SETTING] = objective.packed()
+    if objective or (trainer and data.positive):
+        # Without an objective only the logged scores depend on the class, so it stays out of the fingerprint.
+        settings[OBJECTIVE_SETTING] = (objective or Objective(data.positive, data.costs)).packed()
     # A sweep of your own varies a plain model, and its trials must be comparable with the training job.
     plain = spec.sweep is not None and not spec.sweep.is_auto and "model" not in inputs
     is_default = bool(trainer and not trainer.iterative) and model_of(inputs) == AUTO
@@ -232,27 +233,36 @@ def scoring_request(
     environment: Environment,
     *,
     importance: bool = True,
+    matching: dict[str, Any] | None = None,
 ) -> JobRequest:
-    """Has one model predict the holdout, in its own environment. Feature importance is most of that job."""
+    """Has one model predict the holdout, in its own environment. Feature importance is most of that job.
+
+    With `matching`, it also finds the held-out rows that the model has not trained on.
+    """
     slices = [find_column(name, data.columns, "promote.slices") for name in spec.promote.slices]
     classes = {"classes": json.dumps(given)} if (given := model.class_settings) else {}
     holdout = {"target": data.preparation.target, "task": data.task, "slices": slices}
+    seen = Asset(kind="refit" if model.refit_of else "train", id=model.data.id, uri=model.data.uri)
+    matched, trained = ({"matching": matching}, {"trained": seen}) if matching else ({}, {})
     return JobRequest(
         pipeline=training.pipeline,
         step="score",
-        parts={"model": model.source, "holdout": data.id} | ({"slices": slices} if slices else {}),
+        parts={"model": model.source, "holdout": data.id} | ({"slices": slices} if slices else {}) | matched,
         settings={
-            "holdout": json.dumps(holdout | ({} if importance else {"importance": False})),
+            "holdout": json.dumps(holdout | matched | ({} if importance else {"importance": False})),
             EXACT_SETTING: "true",
             **classes,
         },
         code=code,
-        command=PREDICT_COMMAND + " --classes=${{inputs.classes}}" * bool(classes),
+        command=" ".join(
+            [PREDICT_COMMAND, *(f"--{name}=${{{{inputs.{name}}}}}" for name in (*classes, *trained))]
+        ),
         bundled=True,
         assets={
             "model": Asset(kind="model", id=model.source),
             "data": Asset(kind="holdout", id=data.id, uri=data.uri),
             "schema": Asset(kind="schema", id=model.data.id, uri=model.data.uri),
+            **trained,
         },
         environment=environment,
         environment_variables=training.environment_variables,

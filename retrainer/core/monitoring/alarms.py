@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from retrainer.core.formatting import describe_metric, rounded
 from retrainer.core.records import Alarm, Period
 from retrainer.training.checks.broken_columns import SHORTEST_STRETCH, describe_columns
 
@@ -97,12 +98,14 @@ def describe_inputs(period: Period) -> str:
 
 
 def describe_score(period: Period) -> str:
-    interval = "" if period.low is None else f" ({period.low:.4f} to {period.high:.4f})"
+    interval = "" if period.low is None else f" ({rounded(period.low)} to {rounded(period.high or 0)})"
     source = "its holdout" if period.expected_from == "holdout" else "earlier periods"
-    expected = "" if period.expected is None else f", and {period.expected:.4f} was expected from {source}"
+    expected = (
+        "" if period.expected is None else f", and {rounded(period.expected)} was expected from {source}"
+    )
     return (
-        f"In {describe_period(period)}, version {period.version} scored {period.metric} {period.score:.4f}"
-        f"{interval} on {period.scored_rows:,} labelled rows{expected}."
+        f"In {describe_period(period)}, version {period.version} scored {describe_metric(period.metric)} "
+        f"{rounded(period.score or 0)}{interval} on {period.scored_rows:,} labelled rows{expected}."
     )
 
 

@@ -1,14 +1,13 @@
 """Puts today's measurement together with what earlier runs of `monitor` found."""
 
-import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from retrainer.core.evaluation.degradation import Expectation, LiveScore, expected_from_holdout
 from retrainer.core.evaluation.load_predictions import holdout_of
-from retrainer.core.evaluation.skill import skill
 from retrainer.core.monitoring import alarms
-from retrainer.core.monitoring.health import Expectation, judge_periods
+from retrainer.core.monitoring.health import judge_periods
 from retrainer.core.monitoring.measurement import monitored_versions
 from retrainer.core.monitoring.store import latest_findings
 from retrainer.core.records import Health, Lineage, Measurement, MonitorResult, Period, original
@@ -80,10 +79,12 @@ def expectation_of(resources: Resources, model: Lineage) -> Expectation | None:
     """None for a model that never met the gate."""
     if (score := model.score) is None:
         return None
-    found = model.skill
-    if found is None and not (model.function or model.release):
-        found = skill(metric_named(model.metric), holdout_of(resources, model.data, None)[0], score)
-    return Expectation(model.metric, score, found) if found is not None and math.isfinite(found) else None
+    skill = model.skill
+    if skill is None and not (model.function or model.release):
+        holdout, metric = holdout_of(resources, model.data), metric_named(model.metric)
+        chance = holdout.score(metric, holdout.best_constant(metric))
+        skill = LiveScore(model.metric, len(holdout.truth), score, chance).skill()
+    return None if skill is None else expected_from_holdout(model.metric, score, skill)
 
 
 def _status(periods: Sequence[Period], champion: int, found: Measurement) -> tuple[Health, str]:
@@ -103,7 +104,7 @@ def _status(periods: Sequence[Period], champion: int, found: Measurement) -> tup
     if last is None:
         labelled = any(each.labelled_rows for each in found.periods)
         return "no_data", f"{waiting} {'Its labelled rows allow none, as with one class.' * labelled}".strip()
-    waiting = (
-        f"Version {champion} has too few labelled rows to judge by." if last.version == champion else waiting
-    )
+    if last.version == champion:
+        so_far = "labels so far that are not typical of its rows" if last.partial else "too few labelled rows"
+        waiting = f"Version {champion} has {so_far}, so there is no verdict yet."
     return "no_data", f"{waiting} {alarms.describe_score(last)}"

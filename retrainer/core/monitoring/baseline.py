@@ -1,20 +1,21 @@
 """What a model's served rows are compared with, from its lineage and the gate's scoring job."""
 
 import json
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from retrainer.core.checks.data import is_of_the_calendar
 from retrainer.core.evaluation.load_predictions import sorted_classes
 from retrainer.core.monitoring.logged_columns import key_of
 from retrainer.core.records import ColumnProfile, Lineage, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
+from retrainer.training.checks.odd_cells import distribution_in
+from retrainer.training.common.date_parts import calendar_limit
 from retrainer.training.monitoring.baseline import Baseline
-from retrainer.training.monitoring.inputs import distribution_in
 from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
 from retrainer.training.scoring.predictions import PREDICTION, PREDICTIONS_FILE, read_as_text
 
@@ -24,12 +25,13 @@ def baseline_of(jobs: Jobs, spec: Spec, model: ModelVersion) -> Baseline:
     data, key = model.lineage.data, key_of(spec, model.lineage.data)
     rule, importance = data.preparation.rule, importance_of(jobs, model.lineage)
     # Served rows differ from the training data in these by their nature.
-    moving = {*data.unused, *key, rule.time, *(rule.columns if rule.by_key else ())}
+    moving = {*data.unused, *(rule.columns if rule.by_key else ()), *(set(key) - {rule.time})}
     columns = {
         name: column.model_dump(mode="json", include={"type", "respelled", "quantiles", "shares"})
         | {"blank": column.missing / data.rows, "importance": importance.get(name)}
+        | {"calendar": sys.float_info.max if name == rule.time else calendar_limit(name, *column.bounds)}
         for name, column in (data.profile.columns if data.profile else {}).items()
-        if name in data.features and name not in moving and not is_of_the_calendar(name, column)
+        if name in data.features and name not in moving
     }
     classes = sorted_classes(data.labels) if data.task == "classification" else []
     function = asdict(model.lineage.function) if model.lineage.function else None

@@ -11,11 +11,11 @@ from retrainer.training.common.files import LOGGING_FILE
 
 
 def key_of(spec: Spec, data: Dataset) -> tuple[str, ...]:
-    """The spec's, or else the split's key, or else its time. Empty without `monitor`."""
+    """The spec's, or else the detected ID or the split's key, or else its time. Empty without `monitor`."""
     if spec.monitor is None:
         return ()
     rule = data.preparation.rule
-    default = rule.columns[:1] if rule.by_key else tuple(filter(None, [rule.time]))
+    default = tuple(filter(None, [rule.row_id or (rule.columns[0] if rule.by_key else rule.time)]))
     return tuple(as_in(data, name) for name in spec.monitor.key) or default
 
 

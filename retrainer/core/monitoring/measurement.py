@@ -34,7 +34,7 @@ from retrainer.training.common.errors import listed
 from retrainer.training.common.files import SUMMARY_FILE
 
 # In a monitor job's fingerprint. Raise it when the same log would give another summary.
-REVISION = 2
+REVISION = 3
 _MOST_UNMATCHED = 0.1
 _COMMAND = f"python -m {BUNDLED_PACKAGE}.monitor_job --output=${{{{outputs.predictions}}}}"
 
@@ -152,6 +152,7 @@ def period_from(found: Mapping[str, Any], length: str, model: Lineage, usual: Co
         predicted_rows=found["predicted_rows"],
         labelled_rows=found["labelled_rows"],
         labelled_share=found["labelled_rows"] / found["predicted_rows"],
+        partial=found["partial"],
         scored_rows=live.pop("rows"),
         **live,
         columns=found["broken"],

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from retrainer.core.checks.leaks import leaks_left_behind
-from retrainer.core.errors import BuildError, JobError, RowsStoppedError
+from retrainer.core.errors import BuildError, JobError, RetrainerError, RowsStoppedError
 from retrainer.core.evaluation.comparability import is_overtaken, why_another_target
-from retrainer.core.events import Note, emit
+from retrainer.core.evaluation.rivals import reference_of
 from retrainer.core.jobs.attempts import conditions_of, decide, history_of, submit_or_attach
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import job_name
@@ -29,7 +29,7 @@ def champion_to_check_with(spec: Spec, data: Dataset, versions: Sequence[ModelVe
     ):
         return None
     unfit = why_another_target(champion.data, data) or leaks_left_behind(champion.data, data)
-    return None if unfit or data.predates_row_checks or is_overtaken(data, versions) else champion
+    return None if unfit or is_overtaken(data, versions) else reference_of(versions).lineage
 
 
 def check_new_rows(
@@ -42,9 +42,7 @@ def check_new_rows(
     try:
         environment = resources.restore_environment(champion.environment)
     except BuildError as error:
-        # The gate will find the same, and promote nothing by itself.
-        emit(Note(f"The new rows are not checked, since the champion cannot be loaded. {error.cause}"))
-        return None
+        return _unchecked("", error)
     resources.ensure_code(code := bundled_code())
     request = checking_request(
         spec, champion, data, code.version, environment, resources.ensure_compute(spec)
@@ -59,17 +57,19 @@ def check_new_rows(
         last = next(reversed(history_of(jobs, request)), None)
         if last and last.was_prevented:
             raise
-        failure = Finding(
-            check="new_inputs", text=f"The new rows could not be checked. {error.cause}", harmful=True
-        )
-        return NewRows(job=last.name if last else job_name(request, 1), findings=(failure,))
-    # Only now, since this imports NumPy and pandas.
+        return _unchecked(last.name if last else job_name(request, 1), error)
+    # Imported here because NumPy and pandas are slow to load.
     from retrainer.core.new_rows.review import review
 
     found = review(jobs, spec, data, work.job, versions)
     if found.findings and FLAGGED_TAG not in work.job.tags:
         jobs.tag(work.job.name, {FLAGGED_TAG: run.id})
     return found.model_copy(update={"reused": work.reused, "job_seconds": work.job.seconds or 0})
+
+
+def _unchecked(job: str, error: RetrainerError) -> NewRows:
+    text = f"The new rows could not be checked. {error.cause}"
+    return NewRows(job=job, findings=(Finding(check="new_inputs", text=text, harmful=True),))
 
 
 def enforce(spec: Spec, found: NewRows | None) -> list[str]:

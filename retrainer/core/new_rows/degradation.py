@@ -1,27 +1,21 @@
-"""The champion's own score on the new rows, and whether that is a clear fall.
-
-Falls are measured in skill. A raw loss rises and falls with the season, even for a model as good as ever.
-"""
+"""The champion's own score on the new rows, beside what was expected of it."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from retrainer.core.evaluation.bootstrap import confidence_margins, point_score
-from retrainer.core.evaluation.challenger import gain
-from retrainer.core.evaluation.skill import constant_for, skill
+from retrainer.core.evaluation.degradation import (
+    LiveScore,
+    expected_from_holdout,
+    expected_from_record,
+    has_degraded,
+)
+from retrainer.core.evaluation.thresholds import THRESHOLDS
+from retrainer.core.formatting import describe_metric, rounded
 from retrainer.core.new_rows.batch import Scored
 from retrainer.core.records import ChampionOnNewRows, NewRows
-from retrainer.training.catalog.metrics import FALLBACK_METRIC, Metric, metric_named
-
-# The share of its skill that a healthy model may lose from its holdout to the next period.
-_ALLOWANCE = 0.35
-# Once there are earlier periods, a fall need only be well outside their spread. It is never less than this.
-_LEAST_FALL = 0.1
-_FEWEST_PERIODS, _MOST_PERIODS = 3, 8
-_RISK = 0.01
-_MIN_ROWS = 20
+from retrainer.training.catalog.metrics import metric_named
+from retrainer.training.monitoring.live_score import live_score
 
 
 @dataclass(frozen=True)
@@ -32,57 +26,46 @@ class Standing:
 
 
 def standing_of(
-    new: Scored, reference: Scored, rows: int, asked: str, floor: float | None, earlier: Sequence[NewRows]
+    new: Scored,
+    reference: Scored,
+    rows: int,
+    asked: str,
+    floor: float | None,
+    earlier: Sequence[NewRows],
+    version: int | None = None,
 ) -> Standing | None:
     """`earlier` holds the checks that earlier champions passed, oldest first. None if there is no score."""
-    metric = usable_metric(asked, new)
-    score, expected = (point_score(metric.name, each.holdout, each.predictions) for each in (new, reference))
-    if not math.isfinite(score + expected):
+    live, before = score_of(new, asked), score_of(reference, asked)
+    if live.score is None or before.score is None:
         return None
-    usual, spread, source = skill_of(metric, reference), math.inf, "from its holdout"
-    periods = [
-        (each.champion.score, each.skill)
-        for each in earlier
-        if each.champion and each.champion.metric == metric.name and each.skill is not None
-    ][-_MOST_PERIODS:]
-    if len(periods) >= _FEWEST_PERIODS:
-        scores, skills = zip(*periods, strict=True)
-        expected, usual, source = statistics.median(scores), statistics.median(skills), "from earlier periods"
-        spread = statistics.stdev(skills)
-    fallen = gain(score, expected, metric.goal) < 0 and has_fallen(metric, new, least_skill(usual, spread))
-    low = floor is not None and metric.name == asked and gain(score, floor, metric.goal) < 0
-    why = [f"where {expected:.4f} was expected {source}"] * fallen
-    why += [f"which misses promote.floor ({floor:g})"] if low else []
-    notice = f"The champion has degraded: it scores {metric.name} {score:.4f} on the {rows:,} new rows, "
-    shown = skill_of(metric, new)
-    return Standing(
-        ChampionOnNewRows(rows=rows, score=score, expected=expected, metric=metric.name, degraded=bool(why)),
-        shown if math.isfinite(shown) and len(new.truth) >= _MIN_ROWS else None,
-        f"{notice}{', and '.join(why)}." if why else "",
+    record = [
+        (e.champion.score, e.skill)
+        for e in earlier
+        if e.champion and e.champion.metric == live.metric and e.skill is not None
+    ]
+    usual = expected_from_record(live.metric, record) or expected_from_holdout(
+        live.metric, before.score, before.skill()
     )
-
-
-def least_skill(usual: float, spread: float) -> float:
-    """What a healthy model may fall to. `spread` is that of earlier periods, and infinite without any."""
-    return usual - max(_LEAST_FALL, min(_ALLOWANCE * usual, 3 * spread))
-
-
-def usable_metric(asked: str, scored: Scored) -> Metric:
-    lacking = metric_named(asked).needs_probabilities and scored.predictions.probabilities is None
-    return metric_named(FALLBACK_METRIC if lacking else asked)
-
-
-def skill_of(metric: Metric, scored: Scored, lenience: float = 0) -> float:
-    return skill(
-        metric, scored.holdout, point_score(metric.name, scored.holdout, scored.predictions), lenience
+    expected, notice = usual.score if usual else before.score, ""
+    if degraded := has_degraded(live, usual, floor if live.metric == asked else None):
+        source = "earlier periods" if usual and usual.from_record else "its holdout"
+        why = (
+            f"where {rounded(expected)} was expected from {source}"
+            if has_degraded(live, usual, None)
+            else f"which misses promote.floor ({floor:g})"
+        )
+        scored = f"{describe_metric(live.metric)} {rounded(live.score)} on the {rows:,} new rows"
+        notice = (
+            f"{f'Version {version}' if version else 'The champion'} has degraded: it scores {scored}, {why}."
+        )
+    found = ChampionOnNewRows(
+        rows=rows, score=live.score, expected=expected, metric=live.metric, degraded=degraded, version=version
     )
+    counts = math.isfinite(live.skill()) and live.rows >= THRESHOLDS.min_rows
+    return Standing(found, live.skill() if counts else None, notice)
 
 
-def has_fallen(metric: Metric, scored: Scored, least: float) -> bool:
-    """Whether the skill on these rows is surely below the least, which must itself be above a constant's."""
-    if len(scored.truth) < _MIN_ROWS or not skill_of(metric, scored) < least > 0:
-        return False
-    _, above = confidence_margins(
-        metric.name, scored.holdout, scored.predictions, constant_for(scored.holdout, metric), _RISK
-    )
-    return skill_of(metric, scored, above) < least
+def score_of(scored: Scored, metric: str) -> LiveScore:
+    found = live_score(scored.holdout.with_predictions(scored.predictions), metric_named(metric))
+    known = {name: value for name, value in (found or {}).items() if name not in ("low", "high")}
+    return LiveScore(**known) if found else LiveScore(metric, len(scored.truth))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from retrainer.core.evaluation.degradation import Expectation, has_degraded
 from retrainer.core.evaluation.holdout import Array
 from retrainer.core.new_rows.batch import Batch
-from retrainer.core.new_rows.degradation import has_fallen, skill_of, usable_metric
+from retrainer.core.new_rows.degradation import score_of
 from retrainer.core.new_rows.inputs import broken_columns, input_finding
 from retrainer.core.new_rows.labels import check_labels
 from retrainer.core.records import Dataset, Finding
@@ -31,11 +32,11 @@ def findings_in(batch: Batch, rows: Array, champion: Dataset, metric: str) -> li
         sound[each.rows] &= not each.matters
     found += filter(None, (check_labels(batch, each, sound, champion) for each in (revised, rows)))
     if not sound.all():
-        used, newest = usable_metric(metric, batch.new), sound[-max(10, len(rows) // 8) :]
-        least = (1 - _HARM) * skill_of(used, batch.reference)
+        newest, before = sound[-max(10, len(rows) // 8) :], score_of(batch.reference, metric)
+        usual = Expectation(before.metric, before.score or 0, before.skill(), (1 - _HARM) * before.skill())
         large = _LARGE * champion.rows * (~batch.revised).sum() / batch.summary["appended"]
         lasting = any(e.matters and len(e.rows) >= max(large, _MOSTLY_BROKEN * len(e.span)) for e in broken)
         widespread = lasting or (~newest).mean() >= _STILL_BROKEN
-        harmful = bool(widespread) and has_fallen(used, batch.new.at(~sound), least)
+        harmful = bool(widespread) and has_degraded(score_of(batch.new.at(~sound), metric), usual, None)
         found.append(input_finding(batch, broken, harmful=harmful))
     return found

@@ -4,11 +4,11 @@ A healthy champion also does worse on later rows, so each test asks for far more
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from retrainer.core.evaluation.holdout import Array
+from retrainer.core.evaluation.thresholds import THRESHOLDS
 from retrainer.core.new_rows.batch import Batch, Scored
 from retrainer.core.new_rows.rank_correlation import RankCorrelation, expected_on, rank_correlation
 from retrainer.core.records import Dataset, Finding
@@ -27,10 +27,9 @@ _SCALE_JUMP = 3
 # The share of rows with a class that the champion does not know. A third class is seldom meant.
 _UNKNOWN_OF_TWO, _UNKNOWN_OF_MANY = 0.02, 0.25
 # For any test, and for one that counts labels.
-_FEWEST_ROWS, _MIN_ROWS = 5, 20
+_FEWEST_ROWS, _MIN_ROWS = 5, THRESHOLDS.min_rows
 
-# Gives the evidence in words, if these rows fail.
-Test = Callable[[Array], str | None]
+TESTS = dict.fromkeys(["one_value", "unknown_classes", "scale", "ranking", "backwards", "noise", "segments"])
 
 
 def check_labels(batch: Batch, rows: Array, sound_inputs: Array, champion: Dataset) -> Finding | None:
@@ -39,20 +38,22 @@ def check_labels(batch: Batch, rows: Array, sound_inputs: Array, champion: Datas
         return None
     tests = _Tests(batch, batch.new, batch.reference, champion)
     # In a batch that is sorted by its label, any stretch looks wrong.
-    ordered = not is_sorted(batch.new.truth[rows])
-    stuck, sound = tests.longest_run(rows) if ordered else rows, rows[sound_inputs[rows]]
-    if evidence := tests.one_value(stuck):
+    ordered, sound = not is_sorted(batch.new.truth[rows]), rows[sound_inputs[rows]]
+    stuck = tests.longest_run(rows) if ordered else rows
+    if "one_value" in TESTS and (evidence := tests.one_value(stuck)):
         return Finding(check="new_labels", text=f"In {batch.describe(stuck)}, {evidence}.")
-    whole: Test = tests.unknown_classes if champion.task == "classification" else tests.scale
-    # Noise is scattered over a batch. In a short stretch it is one odd day or one odd customer.
-    scans = [(whole, rows, 8), (tests.ranking, sound, 8), (tests.backwards, rows, 8), (tests.noise, sound, 2)]
-    for test, chosen, parts in scans:
-        if failed := [each for each in stretches(chosen, parts if ordered else 1) if test(each)]:
+    whole = "unknown_classes" if champion.task == "classification" else "scale"
+    scans = [(whole, rows, 8), ("ranking", sound, 8), ("backwards", rows, 8), ("noise", sound, 2)]
+    for name, chosen, parts in scans:
+        test = getattr(tests, name)
+        if name in TESTS and (
+            failed := [each for each in stretches(chosen, parts if ordered else 1) if test(each)]
+        ):
             span = span_of(chosen, failed)
             named = next(each for each in (_narrowed(batch.new, chosen, span), span, *failed) if test(each))
             return Finding(check="new_labels", text=f"In {batch.describe(named)}, {test(named)}.")
     # As when one region exports its labels the other way round.
-    for segment, chosen in batch.segments(rows):
+    for segment, chosen in batch.segments(rows) if "segments" in TESTS else ():
         if evidence := tests.backwards(chosen):
             return Finding(
                 check="new_labels", text=f"Where {segment}, in {batch.describe(chosen)}, {evidence}."
@@ -114,7 +115,15 @@ class _Tests:
         ours, theirs = (
             abs(each.predictions.predicted).mean() for each in (self._new.at(rows), self._reference)
         )
-        recent = self._batch.summary["recent_scale"]
+        recent, largest = self._batch.summary["recent_scale"], self._batch.summary.get("largest")
+        # A few such rows hardly move a mean, but they spoil a fit.
+        if largest and truth.max() > _SCALE_JUMP**2 * max(
+            largest, abs(self._new.predictions.predicted).max()
+        ):
+            return (
+                f"{self._target} seems to be in another unit. It reaches {truth.max():,.4g}, where the "
+                f"champion's data ends at {largest:,.4g}"
+            )
         if not min(truth.mean(), usual.mean(), ours, theirs, recent) > 0:
             return None
         # Against both, since broken inputs move the predictions, and a season moves the labels.

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from retrainer.core.evaluation.holdout import Array
+from retrainer.core.evaluation.thresholds import THRESHOLDS
 from retrainer.core.new_rows.batch import Scored
 
 _MOST_CLASSES = 10
-_MIN_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class RankCorrelation:
 def rank_correlation(scored: Scored) -> RankCorrelation | None:
     """None where there are too few rows, or only one label. The rows must be in order of time."""
     total = len(scored.truth)
-    if total < _MIN_ROWS or np.ptp(scored.truth) == 0:
+    if total < THRESHOLDS.min_rows or np.ptp(scored.truth) == 0:
         return None
     values, errors, weights = [], [], []
     for truth, scores in _pairs(scored):

@@ -2,11 +2,13 @@
 
 import tempfile
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from retrainer.core.evaluation.holdout import Array
+from retrainer.core.evaluation.rivals import line_of, reference_of
 from retrainer.core.jobs.objective import built_in_metric
 from retrainer.core.new_rows.batch import Batch, batch_from
 from retrainer.core.new_rows.degradation import standing_of
@@ -21,10 +23,10 @@ from retrainer.training.common.errors import listed
 
 def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[ModelVersion]) -> NewRows:
     """Changes nothing. The findings leave out those of checks that the spec ignores."""
-    version, champion = versions[-1], versions[-1].lineage
+    version, champion = versions[-1], (reference := reference_of(versions)).lineage
     assert champion is not None
     metric = built_in_metric(spec, champion.data)
-    batch, checks = _load(jobs, job, champion, data), _checks_by_champion(jobs, job, versions)
+    batch, checks = _load(jobs, job, champion, data), _checks_since(jobs, job, original(reference, versions))
 
     accepted = [_load(jobs, each, champion, data) for each in checks if is_accepted(each, version)]
     waved = np.isin(batch.ids(), np.concatenate([np.zeros(0, np.uint64), *(each.ids() for each in accepted)]))
@@ -48,13 +50,24 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
         )
         found.append(Finding(check="leaks", text=text))
 
+    if (vanished := batch.summary.get("vanished")) and not is_accepted(job, version):
+        name, before = max(vanished, key=vanished.get), champion.data.rows
+        text = (
+            f"The data has {data.rows:,} rows with a target, where the champion's had {before:,}. "
+            f"All the rows of {vanished[name]:,} of the values of {name!r} have vanished."
+        )
+        found.append(Finding(check="row_count", text=text))
+
     standing, unseen = None, ~batch.revised
     # With a feature filled in, the score would not be the champion's own.
     if batch.new and batch.reference and unseen.any() and not batch.summary["filled"]:
         # These rows are scored with no weights and by no function, so the floor would be on another scale.
         alike = not (spec.promote.function or data.preparation.weight)
         count, floor = batch.summary["appended"], spec.promote.floor if alike else None
-        standing = standing_of(batch.new.at(unseen), batch.reference, count, metric, floor, _passed(versions))
+        whose = None if reference == version else reference.version
+        standing = standing_of(
+            batch.new.at(unseen), batch.reference, count, metric, floor, _passed(versions), whose
+        )
     return NewRows(
         job=job.name,
         rows=batch.summary["rows"],
@@ -82,16 +95,18 @@ def _rows_of(earlier: Batch, batch: Batch) -> Array:
     return np.isin(batch.times, earlier.times)
 
 
-def _checks_by_champion(jobs: Jobs, job: Job, versions: Sequence[ModelVersion]) -> list[Job]:
-    """The completed checks in which today's champion predicted, oldest first. `job` is among them."""
-    since = original(versions[-1], versions).created
-    entries = [e for e in jobs.list(job.pipeline) if e.step == "check" and e.created >= since]
+def _checks_since(jobs: Jobs, job: Job, version: ModelVersion) -> list[Job]:
+    """The completed checks in which that version predicted, oldest first. `job` is among them."""
+    entries = [e for e in jobs.list(job.pipeline) if e.step == "check" and e.created >= version.created]
     others = filter(None, (jobs.get(each.name) for each in entries if each.name != job.name))
     same = [each for each in others if each.parts | {"dataset": ""} == job.parts | {"dataset": ""}]
     return [*(each for each in same if each.status == "completed" and not each.expired), job]
 
 
 def _passed(versions: Sequence[ModelVersion]) -> list[NewRows]:
-    """The checks with nothing wrong that led to earlier versions."""
-    found = (each.lineage.data.new_rows for each in versions if each.lineage and not each.lineage.restores)
-    return [each for each in found if each and not each.findings and not each.accepted]
+    """The checks with nothing wrong that led to the champion, since a person last accepted a change."""
+    lineages = (each.lineage for each in line_of(versions))
+    checks = (each.data.new_rows for each in lineages if each and not each.provisional)
+    return [
+        each for each in takewhile(lambda each: not each.accepted, filter(None, checks)) if not each.findings
+    ][::-1]

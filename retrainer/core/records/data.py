@@ -15,7 +15,7 @@ Task = Literal["classification", "regression"]
 class SplitRule(Record):
     """Rows that agree on `columns` are a group.
 
-    A row is held out when its `time` is in the newest `window`, or when it is in the `holdout` file. With
+    A row is held out when its `time` is after the `cutoff`, or when it is in the `holdout` file. With
     neither, when its group's hash falls below `fraction`.
     """
 
@@ -31,6 +31,9 @@ class SplitRule(Record):
     identity: tuple[str, ...] = ()
     # Rows that are further than this from the newest are in neither part.
     history: str | None = None
+    cutoff: float | None = None
+    # The column that names a row, if the key is an entity with several.
+    row_id: str | None = None
 
 
 class Preparation(Record):
@@ -68,6 +71,10 @@ class ColumnProfile(Record):
     quantiles: tuple[float, ...] = ()
     shares: dict[str, float] = Field(default_factory=dict)
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return min(self.quantiles, default=0), max(self.quantiles, default=0)
+
 
 class SplitAudit(Record):
     """Sampled rows, by which later data shows whether rows have moved across the split.
@@ -86,6 +93,8 @@ class Profile(Record):
     # A hash of the first n rows, for up to 128 values of n.
     checkpoints: dict[int, int]
     witnesses: SplitAudit = SplitAudit()
+    # A hash of all the rows, whatever their order.
+    digest: int | None = None
 
 
 class Dataset(Record):
@@ -113,11 +122,13 @@ class Dataset(Record):
         warnings: What one run told its user: the notes, and the findings of all checks that warn.
         train_labels: The rows of each class in the training part.
         train_mean: The mean of the target in the training part.
-        trained_until: With `split.time`, the latest time in the training part, as seconds since 1970 or as a
+        trained_until: In time order, the latest time in the training part, as seconds since 1970 or as a
             number.
-        refit_until: With `split.time`, the latest time in either part. None without a part for a refit.
+        refit_until: In time order, the latest time in either part. None without a part for a refit.
         kept_since: With `data.history`, the time before which rows were left out.
-        leaks: The features that give the target away. None if the data was prepared without listing them.
+        latest: The latest time in each column that may say when a row is from.
+        leaks: The features that nearly give the target away. None if it was prepared without listing them.
+        proven_leaks: Those of them against which there is more than a good score.
         new_rows: What one run found in the rows that were new since its champion's data.
         taken: When a run began to read it.
         is_folder: For data with no target, whether it is a folder.
@@ -154,7 +165,9 @@ class Dataset(Record):
     trained_until: float | None = None
     refit_until: float | None = None
     kept_since: float | None = None
+    latest: dict[str, float] = Field(default_factory=dict)
     leaks: tuple[str, ...] | None = None
+    proven_leaks: tuple[str, ...] = ()
     new_rows: NewRows | None = None
     taken: datetime | None = None
     is_folder: bool = False
@@ -169,11 +182,6 @@ class Dataset(Record):
 
     @property
     def time_is_date(self) -> bool:
-        """Whether the column of `split.time` holds dates."""
+        """Whether the column of times holds dates."""
         column = self.profile.columns.get(self.preparation.rule.time or "") if self.profile else None
         return column is not None and column.type == "date"
-
-    @property
-    def predates_row_checks(self) -> bool:
-        """Release 0.1.0 prepared it, so it keeps that release's rules: no check job, and `better`."""
-        return self.task is not None and self.leaks is None

@@ -104,8 +104,9 @@ class Lineage(Record):
         tags: The spec's tags.
         by_hand: A person chose it, by `model promote` or `model rollback`.
         refitted_by: For a trial that saved no model, the job that fitted it when it was promoted by hand.
-        drifted_from: If it, or a champion before it, won on new rows alone: the data that those rows were new
-            to.
+        forced: It was registered by `promote.when: always`, whatever its scores.
+        follows: For a routine retrain, the version whose recipe it repeats on newer data.
+        provisional: It had too few new rows to judge, so they count as new for its successor too.
         restores: For a model that is registered again, the version that first held it.
         replaces: For such a model, the version that it replaces.
         refit_of: For a model that was fitted on the holdout too, the job or trial whose model was judged.
@@ -135,7 +136,9 @@ class Lineage(Record):
     tags: dict[str, str] = Field(default_factory=dict)
     by_hand: bool = False
     refitted_by: str | None = None
-    drifted_from: Dataset | None = None
+    forced: bool = False
+    follows: int | None = None
+    provisional: bool = False
     restores: int | None = None
     replaces: int | None = None
     refit_of: str | None = None
@@ -185,7 +188,7 @@ class Lineage(Record):
 
     @property
     def trained_until(self) -> float | None:
-        """With `split.time`, the latest time among those rows, as seconds since 1970 or as a number."""
+        """In time order, the latest time among those rows, as seconds since 1970 or as a number."""
         return self.data.refit_until if self.refit_of else self.data.trained_until
 
     def refitted_in(self, job: Job) -> Self:

@@ -16,7 +16,8 @@ class OddColumn(Record):
 
     Attributes:
         name: The column.
-        kind: What is odd about its cells: `blank`, `codes`, `high`, `low`, `outside` (both) or `zero`.
+        kind: What is odd about its cells: `blank`, `codes`, `high`, `low`, `outside` (both), `zero`, or
+            `impossible` for a part of a date.
         share: The share of such cells, from the first of them to the last.
         usual: Their share in the training data.
         matters: The model relies on the column.
@@ -40,6 +41,7 @@ class Period(Record):
         predicted_rows: How many rows it scored. A key counts once.
         labelled_rows: How many of those have a label.
         labelled_share: The same, as a share.
+        partial: The rows that have a label so far are unlike the others, so their score is no verdict.
         metric: What the scores measure.
         score: The live score, if the labels allow one.
         low: The lower end of its 95% interval. None where the rows are too few for one.
@@ -64,6 +66,7 @@ class Period(Record):
     predicted_rows: int
     labelled_rows: int
     labelled_share: float
+    partial: bool = False
     metric: str
     score: float | None = None
     low: float | None = None

@@ -16,7 +16,8 @@ class ChampionOnNewRows(Record):
         expected: Its usual score: the median of earlier champions' on their new rows, or else its own on its
             holdout.
         metric: What both scores measure.
-        degraded: The score has clearly fallen, or is below `promote.floor`.
+        degraded: The score has clearly fallen, or is clearly below `promote.floor`.
+        version: If the champion had too few new rows to judge, the earlier version whose score this is.
     """
 
     rows: int
@@ -24,6 +25,7 @@ class ChampionOnNewRows(Record):
     expected: float
     metric: str
     degraded: bool = False
+    version: int | None = None
 
 
 class Finding(Record):
@@ -35,7 +37,7 @@ class Finding(Record):
         harmful: For `new_inputs`, a model that is trained on these rows may well be worse on sound ones.
     """
 
-    check: Literal["new_labels", "new_inputs", "leaks"]
+    check: Literal["new_labels", "new_inputs", "leaks", "row_count"]
     text: str
     harmful: bool = False
 

@@ -41,14 +41,15 @@ class Verdict(Record):
 
     Attributes:
         outcome: `promoted`, `kept`, `inconclusive`, `incomparable` or `unchanged`.
-        reason: Why, in words for people.
+        reason: Why, in one sentence.
+        rule: The name of the gate's rule that decided. Empty if the gate was not asked.
+        details: What else there is to say of the verdict.
+        rival: What the challenger was compared with, such as `version 2 before its refit`.
         metric: The metric that decided.
         challenger: The challenger's score, if it has one.
-        champion: The champion's score, if it has one.
-        comparisons: On the holdout, then on its new rows and its slices.
+        champion: The rival's score, if that is a model.
+        comparisons: On the holdout, and then on its slices.
         self_reported: The scores are what the jobs logged, since the data has no target.
-        on_new_rows: The challenger won on the rows that are new since the champion's data, and not on the
-            whole.
     """
 
     outcome: Outcome
@@ -58,7 +59,9 @@ class Verdict(Record):
     champion: float | None = None
     comparisons: tuple[Comparison, ...] = ()
     self_reported: bool = False
-    on_new_rows: bool = False
+    rule: str = ""
+    details: tuple[str, ...] = ()
+    rival: str = ""
 
 
 class PlotData(Record):
@@ -95,8 +98,8 @@ class Judgement(Record):
         sweep: The sweep, if the spec has one.
         scoring: The scoring jobs, the challenger's first. Empty if none was needed.
         exhibits: What the report's plots are drawn from.
-        rival: The champion that the challenger faced.
-        refit: With `split.time`, the job that fitted a winning challenger on all the rows.
+        rival: The version that the challenger faced.
+        refit: In time order, the job that fitted a winning challenger on all the rows.
     """
 
     verdict: Verdict

@@ -4,7 +4,6 @@ import uuid
 
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.bootstrap import all_scores
 from retrainer.core.evaluation.challenger import best_trial, choose_challenger
 from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
 from retrainer.core.events import Note, emit
@@ -82,9 +81,9 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
             for each in history_of(workspace.jobs, asked)
             if each.status == "completed" and not each.expired
         ][-1:]:
-            holdout = holdout_of(workspace.resources, data, None)[0]
+            holdout = holdout_of(workspace.resources, data)
             outputs = load_scoring_outputs(workspace.jobs, scoring.name, lineage)
-            scores = all_scores(holdout, encode_predictions(outputs.predictions, holdout.classes))
+            scores = holdout.all_scores(encode_predictions(outputs.predictions, holdout.classes))
             lineage = lineage.model_copy(update={"threshold": outputs.threshold, "classes": outputs.classes})
     metric = built_in_metric(spec, data) if data.task else spec.promote.metric or reported
     metric = FALLBACK_METRIC if metric not in scores and FALLBACK_METRIC in scores else metric

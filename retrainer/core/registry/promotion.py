@@ -50,7 +50,17 @@ def _act(workspace: Workspace, spec: Spec, judgement: Judgement, run: Run) -> Pr
         # Registered earlier. Adding it again completes a registration that a crash cut short.
         workspace.models.add(spec.name, challenger, after=after)
     elif _was_turned_down_before(workspace, spec, judgement, run):
-        reason = f"Nothing has changed since this challenger was turned down. {verdict.reason}"
+        if verdict.outcome == "incomparable":
+            # It stays a failure until someone acts, though people are told only once.
+            return Promotion(
+                judgement=judgement,
+                outcome="incomparable",
+                reason=verdict.reason,
+                champion=champion,
+                repeated=True,
+            )
+        why = verdict.reason[0].lower() + verdict.reason[1:]
+        reason = f"Nothing has changed since it was turned down: {why}"
         return Promotion(judgement=judgement, outcome="unchanged", reason=reason, champion=champion)
     return Promotion(judgement=judgement, outcome=verdict.outcome, reason=verdict.reason, champion=champion)
 

@@ -97,7 +97,9 @@ def _travelling(
         skill = expected.skill if expected else None
     if profile := model.data.profile:
         # Those are hashes of rows.
-        data["profile"] = profile.model_copy(update={"checkpoints": {}, "witnesses": SplitAudit()})
+        data["profile"] = profile.model_copy(
+            update={"checkpoints": {}, "digest": None, "witnesses": SplitAudit()}
+        )
     origin = Release(
         name=spec.name,
         version=version.version,
@@ -115,7 +117,7 @@ def _travelling(
         "warnings": (),
         "notes": (),
     }
-    gone = {"jobs": (), "run_id": None, "refitted_by": None, "drifted_from": None, "flow_run": ""}
+    gone = {"jobs": (), "run_id": None, "refitted_by": None, "follows": None, "flow_run": ""}
     own = {"source": name, "release": origin, "skill": skill, "by_hand": True}
     return model.model_copy(update=gone | own | {"data": model.data.model_copy(update=unlinked | data)})
 

@@ -84,8 +84,11 @@ def _health(
     # A run that kept the champion has tested it on the new rows.
     kept = last and last.outcome != "promoted" and last.model and last.model.version == champion
     if kept and last and (fresh := last.champion_on_new_rows) and fresh.degraded:
-        scores = f"{fresh.metric} {fresh.score:.4f} on {fresh.rows:,} new rows"
-        return "degraded", f"In the last run it scored {scores}, and {fresh.expected:.4f} was expected."
+        scores = f"{fresh.metric} {formatting.rounded(fresh.score)} on {fresh.rows:,} new rows"
+        return (
+            "degraded",
+            f"In the last run it scored {scores}, and {formatting.rounded(fresh.expected)} was expected.",
+        )
     if spec.monitor is None:
         return "unmonitored", "The spec has no `monitor`, so the predictions in service are not scored."
     return "no_data", current.reason if current else "Monitoring has not run since this version took over."

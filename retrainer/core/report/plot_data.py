@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from retrainer.core.evaluation.bootstrap import point_score
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
 from retrainer.core.records import PlotData
 
@@ -74,7 +73,7 @@ def _of_decisions(holdout: Holdout, models: Mapping[str, Predictions]) -> dict[s
         names = ["cost"] if holdout.costs else ["precision", "recall"]
         found["thresholds"] = cuts.tolist()
         found["by_threshold"] = {
-            name: [point_score(name, holdout, each) for each in decided] for name in names
+            name: [holdout.score(holdout.metric(name), each) for each in decided] for name in names
         }
     return found
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from retrainer.core.formatting import describe_inputs
+from retrainer.core.formatting import describe_inputs, describe_standing, rounded
 from retrainer.core.report.links import Links
 from retrainer.core.result import RunResult
 
@@ -43,13 +43,12 @@ def summary_of(headline: str, result: RunResult, links: Links | None = None) -> 
             "|---" * 6 + "|",
         ]
     for each in result.comparisons:
-        interval = "none" if each.low is None else f"{each.low:+.4f} to {each.high:+.4f}"
-        scores = f"{each.challenger:.4f} | {each.rival:.4f} | {each.gain:+.4f}"
+        interval = "none" if each.low is None else f"{rounded(each.low)} to {rounded(each.high or 0)}"
+        scores = " | ".join(map(rounded, (each.challenger, each.rival, each.gain)))
         lines.append(f"| {escape_markdown(each.label)} | {each.rows:,} | {scores} | {interval} |")
-    facts = [*result.notices, f"Challenger: {result.source}"]
+    facts = [*result.notices, *result.details, f"Challenger: {result.source}"]
     if fresh := result.champion_on_new_rows:
-        scores = f"{fresh.metric} {fresh.score:.4f}, and {fresh.expected:.4f} was expected"
-        facts.append(f"The champion on the {fresh.rows:,} new rows: {scores}")
+        facts.append(f"New rows: {describe_standing(fresh)}")
     if result.champion_age_days is not None:
         facts.append(f"The champion's age: {result.champion_age_days:.1f} days")
     facts += [

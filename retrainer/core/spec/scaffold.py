@@ -11,9 +11,10 @@ from retrainer.core.spec.schema import NAME_PATTERN, NAME_RULE
 from retrainer.core.spec.sections.data import DataReading
 from retrainer.training.catalog.metrics import default_metric
 from retrainer.training.common.errors import InputError
-from retrainer.training.dataset.column_roles import find_column
+from retrainer.training.dataset.column_roles import DEFAULT_FRACTION, Options, assign_roles, find_column
 from retrainer.training.dataset.read_options import Purpose
 from retrainer.training.prepare.key_detection import hints_of
+from retrainer.training.prepare.split_choice import Survey, choose_split
 from retrainer.training.prepare.target_analysis import TargetAnalysis
 from retrainer.training.reader.table import open_table
 
@@ -31,13 +32,8 @@ data:
   na_values: {na_values}
 {reading}
 split:
-  # The share of rows held out to judge each new model against the champion.
-  fraction: 0.2
-  # Rows with the same key are never on both sides.
-  {key}
-  # Or hold out the newest rows:
-  # time: date
-  # window: 30d
+  # Which rows are held out, to judge each new model against the champion.
+{split}
 
 train:
   trainer: sklearn  # or pytorch, xgboost, tensorflow
@@ -64,6 +60,7 @@ class Draft:
     task: str
     rows: int
     notes: list[str]
+    split: str
 
 
 def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: DataReading) -> Draft:
@@ -82,10 +79,19 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
         for _ in examination.labelled():
             pass
         found, labels = examination.conclusions(given.reading), examination.labels
+        options = Options(
+            target, None, given.columns, (), given.na_values, DEFAULT_FRACTION, True, (), given.settings
+        )
+        roles = assign_roles(list(table.columns), options, lambda: hints_of(data, given.reading))
+        try:
+            survey = choose_split(table, roles, options)
+        except InputError as question:
+            # The spec is where it is answered, so that is written all the same.
+            survey = Survey(note=f"{question.cause} {question.remedy} Until then a run stops.")
+    time, key = survey.choice.time, survey.choice.entity or roles.key
     task = labels.inferred_task()
     if problem := labels.unfit_for(task):
         raise problem
-    keys = [key for key in [hints_of(data, given.reading).key] if key and key != target]
     stem = re.split(r"[.*?\[]", data.name)[0] or data.absolute().parent.name
     text = _TEMPLATE.format(
         name=_quoted(name or re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:60] or "model"),
@@ -97,13 +103,31 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
             f"  {key}: {_flow(value)}\n"
             for key, value in given.model_dump(exclude={"na_values"}, exclude_defaults=True).items()
         ),
-        key=f"key: {_quoted(keys[0])}" if keys else "# key: customer_id",
+        split=_split_lines(time, key, settled=not survey.note),
         metric=default_metric(task, len(labels.counts)),
     )
-    warnings = [
-        each for check, each in found["findings"].items() if check != "rare_classes" or task != "regression"
-    ]
-    return Draft(text, task, labels.rows, [*found["notes"], *found["unused_notes"], *warnings])
+    moot = {"rare_classes": task == "regression", "time_order": bool(time or survey.note)}
+    warnings = [each for check, each in found["findings"].items() if not moot.get(check)]
+    split = f"by time ({time!r})" if time else f"by {key!r}" if key else "at random"
+    return Draft(
+        text,
+        task,
+        labels.rows,
+        [*found["notes"], *found["unused_notes"], *warnings, *filter(None, [survey.note])],
+        split,
+    )
+
+
+def _split_lines(time: str | None, key: str | None, *, settled: bool) -> str:
+    if time:
+        return f"  time: {_quoted(time)}  # The newest ones."
+    if key and settled:
+        return f"  key: {_quoted(key)}  # Rows with the same key are never on both sides."
+    return (
+        f"  fraction: {DEFAULT_FRACTION}\n"
+        "  # key: customer_id  # Keeps each customer on one side.\n"
+        "  # time: date  # Holds out the newest rows."
+    )
 
 
 def _flow(value: object) -> str:

@@ -183,8 +183,9 @@ class Spec(Section):
 
     @property
     def refits(self) -> bool:
-        """Whether a challenger that wins is fitted again, on the holdout too."""
-        return self.split.time is not None and self.promote.refit and self.promote.when != "never"
+        """Whether a winner is fitted again on the holdout too, if the rows are split by time."""
+        timed = self.data.target is not None and (self.split.time is not None or self.split.detects_time)
+        return timed and self.promote.refit and self.promote.when != "never"
 
     @property
     def data_paths(self) -> list[Path]:

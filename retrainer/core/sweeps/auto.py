@@ -4,7 +4,6 @@ import itertools
 import random
 from collections.abc import Iterator, Mapping, Sequence
 
-from retrainer.core.evaluation.rollback_guard import trainer_of
 from retrainer.core.jobs.dependencies import conda_parts, pip_name
 from retrainer.core.records import Dataset, JobRequest, Packages, SweepRequest
 from retrainer.core.spec.sections.base import Scalar
@@ -87,7 +86,7 @@ def champions_inputs(workspace: Workspace, name: str, training: JobRequest) -> I
     lineage = versions[-1].lineage if versions else None
     if lineage is None or training.data is None or lineage.data.task != training.data.task:
         return {}
-    return lineage.inputs if trainer_of(workspace.jobs, lineage) == training.trainer else {}
+    return lineage.inputs if lineage.trainer == training.trainer else {}
 
 
 def _choosing(sweep: SweepRequest, words: Sequence[str]) -> SweepRequest:

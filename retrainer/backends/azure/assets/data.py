@@ -9,17 +9,16 @@ from azure.ai.ml.entities import Data
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.submission.submit import training_asset
+from retrainer.core.data.local_table import LocalTable
 from retrainer.core.data.preparation import (
     dataset_from,
     dataset_id,
-    preparation_for,
     source_of,
-    task_for,
     unread_dataset,
     version_of,
 )
-from retrainer.core.data.snapshots import copy_data, prepare_dataset
-from retrainer.core.records import Dataset, ModelVersion, Preparation, Task
+from retrainer.core.data.snapshots import copy_data
+from retrainer.core.records import Dataset, Preparation, Task
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
 from retrainer.training.common.files import SUMMARY_FILE, TRAIN_FILE
@@ -30,26 +29,28 @@ class Datasets:
     def __init__(self, session: Session) -> None:
         self._session, self._blobs = session, Blobs(session)
 
-    def ensure_uploaded(self, spec: Spec, champion: ModelVersion | None, pinned: Pinned | None) -> Dataset:
+    def ensure_uploaded(self, spec: Spec, table: LocalTable) -> Dataset:
         """For data on this machine, which is prepared here too."""
-        version, preparation, task = _wanted(spec, champion, pinned)
-        original = self._original(spec, version)
-        if known := self.stored(spec, version, preparation, task, str(original)):
+        original = self._original(spec, table.version)
+        if known := self.stored(spec, table.version, table.preparation, table.task, str(original)):
             return known
         with tempfile.TemporaryDirectory() as snapshot, tempfile.TemporaryDirectory() as parts:
-            copy = copy_data(source_of(spec, pinned), Path(snapshot), version)
-            dataset = prepare_dataset(copy, Path(parts), version, preparation, task, spec.split.path)
+            copy = copy_data(table.source, Path(snapshot), table.version)
+            dataset = table.prepare(copy, Path(parts))
+            if known := self.stored(spec, table.version, dataset.preparation, table.task, str(original)):
+                return known
             if self.find(original) is None:
                 self._upload(spec, original, copy)
             folder = folder_of(spec.name) / f"datasets/{dataset.id}"
             self._blobs.upload_all(folder, parts_of(Path(parts)))
         return self.register(spec, dataset.model_copy(update={"source": str(original), "uri": str(folder)}))
 
-    def preview_uploaded(self, spec: Spec, champion: ModelVersion | None) -> Dataset:
-        path, (version, preparation, task) = spec.data.local, _wanted(spec, champion, None)
+    def preview_uploaded(self, spec: Spec, table: LocalTable) -> Dataset:
+        if known := self.stored(spec, table.version, table.preparation, table.task, ""):
+            return known
         with tempfile.TemporaryDirectory() as parts:
-            known = self.stored(spec, version, preparation, task, "")
-            return known or prepare_dataset(path, Path(parts), version, preparation, task, spec.split.path)
+            dataset = table.prepare(spec.data.local, Path(parts))
+        return self.stored(spec, table.version, dataset.preparation, table.task, "") or dataset
 
     def opaque(self, spec: Spec, pinned: Pinned | None, *, store: bool) -> Dataset:
         path, source = spec.data.local, source_of(spec, pinned)
@@ -73,8 +74,10 @@ class Datasets:
         self._register(spec, original, folder / ("" if copy.is_dir() else copy.name))
 
     def stored(
-        self, spec: Spec, version: str, preparation: Preparation, task: Task | None, source: str
+        self, spec: Spec, version: str, preparation: Preparation | None, task: Task | None, source: str
     ) -> Dataset | None:
+        if preparation is None:
+            return None
         asset = self.find(training_asset(spec.name, dataset_id(version, preparation)))
         train = datastore_path(str(asset.path)) if asset else None
         if train is None:
@@ -110,13 +113,6 @@ class Datasets:
             lambda c: c.data.create_or_update(Data(name=reference.name, version=reference.version, **fields)),  # type: ignore[arg-type]
             exists=lambda: self.find(reference),
         )
-
-
-def _wanted(
-    spec: Spec, champion: ModelVersion | None, pinned: Pinned | None
-) -> tuple[str, Preparation, Task | None]:
-    preparation = preparation_for(spec, champion, pinned)
-    return version_of(source_of(spec, pinned)), preparation, task_for(spec, champion)
 
 
 def _folder(dataset: Dataset) -> DatastorePath:

@@ -1,7 +1,7 @@
 """Data that lives in Azure. It is known by its files' sizes and etags, and a job reads and splits it."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -18,6 +18,7 @@ from retrainer.backends.azure.submission.submit import parts_of_job, stage_code
 from retrainer.core.data.listing import Listing, Stamp, join_listings
 from retrainer.core.data.preparation import (
     REVISION,
+    champions_preparation,
     dataset_from,
     options_for,
     preparation_of,
@@ -35,7 +36,7 @@ from retrainer.core.records import Asset, Compute, Dataset, Environment, ModelVe
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, asset_reference, datastore_path
 from retrainer.training.common.files import SUMMARY_FILE
-from retrainer.training.dataset.column_roles import SCHEME, Hints
+from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, SplitChoice, assign_roles
 from retrainer.training.reader.parts import parts_among
 from retrainer.training.reader.table_formats import METADATA, may_be_in_a_table, newest_commit, refuse_tables
 
@@ -66,7 +67,8 @@ class Source:
 
 
 class RemoteData:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, rival_cutoffs: Sequence[float] = ()) -> None:
+        self._rival_cutoffs = rival_cutoffs
         self._session, self._blobs = session, Blobs(session)
         self._datasets, self._jobs = Datasets(session), AzureJobs(session)
 
@@ -84,14 +86,15 @@ class RemoteData:
         dataset = self._known(spec, champion, source)
         if dataset is None:
             code, files = bundled_code(), {"files": list(source.files)} if source.is_folder else {}
-            options = json.dumps(asdict(options_for(spec, champion, source.holdout_version)) | files)
+            options = self._options(spec, champion, source)
+            record = json.dumps(asdict(options) | files)
             stage_code(code)
             assets = {
                 "data": source.asset,
                 **({"holdout": source.holdout.asset} if source.holdout else {}),
-                "options": Asset(kind="file", id=str(self._blobs.keep_record(spec.name, options))),
+                "options": Asset(kind="file", id=str(self._blobs.keep_record(spec.name, record))),
             }
-            request = preparing_request(spec, _parts(spec, champion, source), assets, code, *place())
+            request = preparing_request(spec, _parts(options, source), assets, code, *place())
             # The same data gives the same parts, so force only lifts the cap on failures.
             refused = decide(history_of(self._jobs, request), conditions_of(request), Run(run.id))
             forced = replace(run, force=run.force and refused.action == "refuse")
@@ -193,20 +196,21 @@ class RemoteData:
     def _is_here(self, path: DatastorePath) -> bool:
         return path.workspace is None or path.workspace.lower() == self._session.login.workspace_name.lower()
 
+    def _options(self, spec: Spec, champion: ModelVersion | None, source: Source) -> Options:
+        return options_for(spec, champion, source.holdout_version, self._rival_cutoffs)
+
     def _known(self, spec: Spec, champion: ModelVersion | None, source: Source) -> Dataset | None:
         """The dataset, if a job has prepared it already.
 
         The champion's comes first: a first model changes the options, though not what they lead to.
         """
-        earlier = champion.lineage.data if champion and champion.lineage else None
-        options = options_for(spec, champion, source.holdout_version)
-        if earlier and (earlier.version, earlier.preparation.reading) == (source.version, options.reading):
-            preparation = preparation_of(earlier.columns, options)
-            if found := self._datasets.stored(
-                spec, source.version, preparation, task_for(spec, champion), source.uri
-            ):
-                return found
-        name, attempt = work_name(spec.name, "prepare", _parts(spec, champion, source)), 1
+        options = self._options(spec, champion, source)
+        same = champions_preparation(
+            champion, source.version, lambda names: assign_roles(names, options), options
+        )
+        if found := self._datasets.stored(spec, source.version, same, task_for(spec, champion), source.uri):
+            return found
+        name, attempt = work_name(spec.name, "prepare", _parts(options, source)), 1
         while job := self._jobs.get(f"{name}-{attempt}"):
             if job.status == "completed":
                 return self._prepared_by(job.name, spec, champion, source, reused=True)
@@ -220,19 +224,12 @@ class RemoteData:
         summary = json.loads(self._blobs.read_own(folder / SUMMARY_FILE))
         if "refused" in summary:
             raise UsageError(*summary["refused"])
-        preparation = preparation_of(
-            summary["columns"],
-            options_for(spec, champion, source.holdout_version),
-            lambda: Hints(**summary["hints"]),
-        )
+        options = self._options(spec, champion, source)
+        roles = assign_roles(summary["columns"], options, lambda: Hints(**summary["hints"]))
+        preparation = preparation_of(roles, options, SplitChoice(**summary["choice"]))
         where = {"reused": reused, "source": source.uri, "uri": str(folder), "job": job}
         return dataset_from(summary, source.version, preparation, task_for(spec, champion), **where)
 
 
-def _parts(spec: Spec, champion: ModelVersion | None, source: Source) -> dict[str, Any]:
-    options = asdict(options_for(spec, champion, source.holdout_version))
-    for key in ("history", "weight"):
-        if options[key] is None:
-            # Format 1 of the fingerprint has no such key.
-            del options[key]
-    return {"data": source.version, "preparation": digest([REVISION, SCHEME, options])}
+def _parts(options: Options, source: Source) -> dict[str, Any]:
+    return {"data": source.version, "preparation": digest([REVISION, SCHEME, asdict(options)])}

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from retrainer.core.spec.sections.base import DataPath, Section, Text, Texts, problem
 from retrainer.core.spec.sections.sql import Sql
 from retrainer.training.common.cells import folded
+from retrainer.training.dataset.column_roles import DEFAULT_FRACTION
 from retrainer.training.dataset.read_options import DateOrder, DecimalMark, DeclaredType, Reading
 from retrainer.training.prepare.time_window import RULE, parse_window
 from retrainer.training.reader.parts import is_pattern, parts_of, parts_present
@@ -18,7 +19,7 @@ Action = Literal["ignore", "warn", "stop"]
 
 
 class Checks(Section):
-    # `auto` stops for a leak that the champion's data did not have, and warns of any other.
+    # `auto` stops for a proven leak or a new column that the champion's data did not have, and else warns.
     leaks: Literal["auto"] | Action = "auto"
     new_labels: Action = "stop"
     new_inputs: Action = "warn"
@@ -148,10 +149,16 @@ class Data(DataReading):
 class Split(Section):
     key: Text | None = None
     detect_key: bool = True
-    fraction: float = Field(0.2, gt=0, lt=1)
+    detect_time: bool = True
+    fraction: float = Field(DEFAULT_FRACTION, gt=0, lt=1)
     time: Text | None = None
     window: Text | None = None
     path: DataPath | None = None
+
+    @property
+    def detects_time(self) -> bool:
+        """A key or a test file that the spec names is a choice of another split."""
+        return self.detect_time and self.key is None and self.path is None
 
     @model_validator(mode="after")
     def _one_way_to_split(self) -> Self:

@@ -1,1 +1,0 @@
-"""Keeps programs that were written against an earlier release working. Nothing else imports these names."""

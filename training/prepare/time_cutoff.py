@@ -1,0 +1,60 @@
+"""Chooses the time after which rows are held out."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ..common.cells import folded
+from ..dataset.column_roles import DEFAULT_FRACTION, Options, enough_rows
+from .time_detection import Doubles, Timeline
+from .time_window import length_in
+
+# The holdout grows until it has this many rows that are not of its commonest class.
+_OF_OTHER_CLASSES = 10
+
+
+def cutoff_of(timeline: Timeline, name: str, kind: str, options: Options) -> float:
+    """The latest time that is trained on. It is the time of a row, so that equal splits are known as such."""
+    times = timeline.times[name]
+    order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
+    if not len(order):
+        return 0
+    if options.history:
+        earliest = times[order[-1]] - length_in(options.history, "data.history", name, kind)
+        order = order[times[order] >= earliest]
+    times = times[order]
+    if options.window:
+        start = times[-1] - length_in(options.window, "split.window", name, kind)
+        return float(times[times <= start].max(initial=min(start, times[0])))
+    wanted = _rows_to_hold_out(times, name, len(timeline.outcomes), options)
+    if timeline.has_classes:
+        newest = timeline.outcomes[order[::-1][: len(order) // 2]]
+        others = np.flatnonzero(newest != pd.Series(newest[: round(wanted)]).mode().get(0))
+        # With fewer of them than twice that, they are shared with the training part.
+        if len(others := others[: min(_OF_OTHER_CLASSES, (len(others) + 1) // 2)]):
+            wanted = max(wanted, _later(times, times[-1 - others[-1]], inclusive=True))
+    # Rows of one moment stay together.
+    moments = np.unique(times)[:-1]
+    held = len(times) - np.searchsorted(times, moments, side="right")
+    return float(moments[abs(held - wanted).argmin()] if len(moments) else times[0])
+
+
+def _rows_to_hold_out(times: Doubles, name: str, rows: int, options: Options) -> float:
+    whole = options.fraction * len(times)
+    is_champions = folded(name) == folded(options.time_before or "")
+    if options.rival_cutoffs and is_champions:
+        # Two recipes are compared after training on the same rows, unless the champion has left enough.
+        left = [_later(times, each) for each in options.rival_cutoffs]
+        return whole if left[0] >= whole else next((n for n in left if n >= whole / 2), max(left))
+    if not options.rows_before or options.fraction != DEFAULT_FRACTION:
+        return whole
+    latest = {folded(each): time for each, time in options.latest_before.items()}.get(folded(name), np.inf)
+    if (new := _later(times, latest) or rows - options.rows_before) > 0:
+        return min(whole, max(new / 3, enough_rows(len(times))))
+    same = is_champions and options.cutoff_before is not None
+    return (_later(times, options.cutoff_before or 0) if same else 0) or whole
+
+
+def _later(times: Doubles, time: float, *, inclusive: bool = False) -> int:
+    return len(times) - int(np.searchsorted(times, time, side="left" if inclusive else "right"))
