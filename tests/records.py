@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.requests import sweep_request, training_request
 from retrainer.core.records import Environment, Job, Lineage, Packages, Run
@@ -14,17 +15,18 @@ def job(status, **fields):
     return Job(**blank | fields, status=status, created=datetime.now(UTC), environment=ENVIRONMENT)
 
 
-def dataset(project, *overrides, champion=None, pinned=None):
+def dataset(project, *overrides, champion=None, pinned=None, rival_cutoffs=()):
     spec = project.spec(*overrides)
     if project.kind == "local":
         project.workspace.layout.create()
-    return project.workspace.resources.ensure_data(spec, champion, Run("test", pinned=pinned))
+    return project.workspace.resources.ensure_data(spec, champion, Run("test", pinned=pinned), rival_cutoffs)
 
 
 def request(project, *overrides):
     """The request for the spec's sweep, or for its training job if it has none."""
     spec, resources = project.spec(*overrides), project.workspace.resources
     data, code = dataset(project, *overrides), code_for(spec)
+    data = with_stakes(spec, data) if data.task else data
     resources.ensure_code(code)
     environment = resources.ensure_environment(spec)
     training = training_request(spec, data, code, environment, resources.ensure_compute(spec))

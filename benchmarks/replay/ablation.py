@@ -1,10 +1,10 @@
-"""Takes each rule out in turn. The jobs of a retrain are reused, so that costs a fit only if one gets further."""
+"""Takes each rule out in turn. A retrain's jobs are reused, so that costs a fit only if it gets further."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from unittest.mock import patch
 
-from retrainer.core.evaluation import gate
+from retrainer.core.evaluation import gate, refit
 from retrainer.core.new_rows import labels
 
 
@@ -15,6 +15,7 @@ def _removals() -> dict[str, Any]:
     return {
         **{f"labels: {name}": without(labels.TESTS, name) for name in labels.TESTS},
         **{f"veto: {rule.name.lower()}": without(gate.VETOES, rule) for rule in gate.VETOES},
+        "refit's check": patch.object(refit, "is_much_worse", lambda *_: False),
         "routine test": patch.object(gate, "is_much_worse", lambda *_: False),
     }
 

@@ -13,7 +13,10 @@ from pathlib import Path
 from tests.project import ROOT, need, python_path, server_variables
 
 # Each version with its commit. Add a row at each release, and never remove one.
-RELEASES = {"0.1.0": "1dc790dc0b7635eaae445421df7f54449e6f9407"}
+RELEASES = {
+    "0.1.0": "1dc790dc0b7635eaae445421df7f54449e6f9407",
+    "0.2.0": "7aced9f0755db3adf4bdf783aa8efdce6c5d2ccd",
+}
 HERE = Path(__file__).parent
 
 

@@ -1,11 +1,12 @@
 """`format_1` holds the records that the demo stores in format 1. Never edit them: users have the same."""
 
+import json
 import shutil
 from pathlib import Path
 
-from retrainer.backends.local.data import preview_data
 from retrainer.backends.local.state.gc import collect
 from retrainer.backends.local.workspace import LocalWorkspace
+from retrainer.core.data.preparation import dataset_from, version_of
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.records import JobRequest, Lineage
 from retrainer.core.report import latest_result
@@ -25,7 +26,7 @@ def test_format_1_opens_whole(tmp_path):
 
     lineage = Lineage.model_validate_json(next(home.glob("models/*/*.json")).read_bytes())
     assert lineage.source == latest_result(home, "diabetes").source
-    data = write_demo(tmp_path / "demo").with_name(DATA_FILE)
-    found = preview_data(workspace.layout, data, lineage.data.preparation, None)
-    assert found == lineage.data.model_copy(update={"reused": True})
+    data, summary = lineage.data, json.loads(next(home.glob("datasets/*/summary.json")).read_bytes())
+    assert version_of(write_demo(tmp_path / "demo").with_name(DATA_FILE)) == data.version
+    assert dataset_from(summary, data.version, data.preparation, None) == data
     assert collect(workspace, dry_run=True) == []

@@ -26,12 +26,14 @@ KNOWN = {
     "commands": "retrainer job submit -f is a value",
     "spec": "spec.promote.when may be not_worse",
 }
-# The defaults that have changed, with their old values. docs/upgrading.md says how to keep each.
+# The defaults that have changed since 0.1.0, with their old values. CHANGELOG.md says how to keep each.
 OLD_DEFAULTS = {
     "data.checks.leaks": "warn",
     "notify.events": ["promoted", "kept", "failed", "overdue", "abandoned"],
     "promote.when": "better",
 }
+# The fields of records that are gone, with the rules that kept them. CHANGELOG.md names these too.
+REMOVED_FIELDS = {"drifted_from", "on_new_rows", "predates_row_checks"}
 EXAMPLES = """
 import json, pathlib, sys
 from retrainer.core.spec import load_spec
@@ -74,16 +76,21 @@ def examples(released):
 
 
 @pytest.mark.parametrize("topic", KNOWN)
-def test_all_that_a_release_offered_is_still_offered(surfaces, topic):
+def test_all_that_a_release_offered_is_still_offered(surfaces, topic, release):
     then, now = surfaces
     assert KNOWN[topic] in then[topic]
     changed = [f"spec.{key} defaults to {json.dumps(old)}" for key, old in OLD_DEFAULTS.items()]
-    assert sorted(set(then[topic]) - set(now.get(topic, ()))) == (changed if topic == "spec" else [])
+    gone = [
+        each
+        for each in set(then[topic]) - set(now.get(topic, ()))
+        if not REMOVED_FIELDS & set(each.split("."))
+    ]
+    assert sorted(gone) == (changed if (topic, release) == ("spec", "0.1.0") else [])
 
 
-def test_the_manual_names_each_default_that_has_changed():
-    page = (ROOT / "docs/upgrading.md").read_text("utf-8")
-    assert [key for key in OLD_DEFAULTS if f"`{key}" not in page] == []
+def test_the_changelog_names_each_default_and_field_that_has_changed():
+    page = (ROOT / "CHANGELOG.md").read_text("utf-8")
+    assert [key for key in (*OLD_DEFAULTS, *REMOVED_FIELDS) if f"`{key}" not in page] == []
 
 
 def test_new_parameters_flags_and_keys_are_optional(surfaces):

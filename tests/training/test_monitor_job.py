@@ -16,9 +16,10 @@ import pytest
 from sklearn import metrics
 
 from retrainer.training import monitor_job
+from retrainer.training.checks.odd_cells import distribution_in
 from retrainer.training.common.errors import InputError
 from retrainer.training.monitoring.baseline import Baseline
-from retrainer.training.monitoring.inputs import distribution_in, input_warnings
+from retrainer.training.monitoring.inputs import input_warnings
 from retrainer.training.scoring.prediction_log import HourlyFiles, Logging, log_file
 from retrainer.training.serving.request_log import RequestLog
 from tests.batches import orders
@@ -165,6 +166,17 @@ def test_labels_that_cannot_be_used_give_no_score(job, spoil, problem):
     found = job.run()
     assert (found["periods"][0]["live"], found["periods"][0]["predicted_rows"]) == (None, 100)
     assert (problem in found["labels_problem"], bool(found["labels_problem"])) == (True, bool(problem))
+
+
+@pytest.mark.parametrize("classes", [("no", "yes"), ("a", "b", "c"), ()])
+def test_labels_that_arrive_by_their_outcome_are_partial_and_a_random_sample_is_not(job, classes):
+    job.serve(rows := served(2000, classes=classes))
+    early = rows.y == classes[0] if classes else rows.y > 1
+    found, metric = [], "log_loss" if classes else "rmse"
+    for known in (early | (rows.index % 10 == 0), rows.index % 4 == 0, rows.index >= 0):
+        job.label(rows[known])
+        found.append(job.run(metric=metric, classes=classes)["periods"][0]["partial"])
+    assert found == [True, False, False]
 
 
 def test_a_file_of_labels_with_no_rows_is_passed_over(job):

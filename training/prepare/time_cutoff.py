@@ -10,6 +10,9 @@ from ..dataset.column_roles import DEFAULT_FRACTION, Options, enough_rows
 from .time_detection import Doubles, Timeline
 from .time_window import length_in
 
+# A routine retrain holds out this share of the new rows. A model serves until the next retrain, and errs more
+# the further it is from its rows, so a shorter holdout flatters it.
+_OF_NEW_ROWS = 0.75
 # The holdout grows until it has this many rows that are not of its commonest class.
 _OF_OTHER_CLASSES = 10
 
@@ -51,7 +54,7 @@ def _rows_to_hold_out(times: Doubles, name: str, rows: int, options: Options) ->
         return whole
     latest = {folded(each): time for each, time in options.latest_before.items()}.get(folded(name), np.inf)
     if (new := _later(times, latest) or rows - options.rows_before) > 0:
-        return min(whole, max(new / 3, enough_rows(len(times))))
+        return min(whole, max(_OF_NEW_ROWS * new, enough_rows(len(times))))
     same = is_champions and options.cutoff_before is not None
     return (_later(times, options.cutoff_before or 0) if same else 0) or whole
 

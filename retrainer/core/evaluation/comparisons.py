@@ -41,7 +41,14 @@ def evidence_of(
     risk = 1 - (min(promote.confidence, THRESHOLDS.first_confidence) if first else promote.confidence)
     whole = pair.compare("The holdout", risk)
     baseline = _beats_constant(pair, whole, risk) if first else None
-    return replace(found, comparison=whole, slices=tuple(pair.compare_slices(risk)), baseline=baseline)
+    found = replace(found, comparison=whole, slices=tuple(pair.compare_slices(risk)), baseline=baseline)
+    if (new := holdout.new) is None or not new.any():
+        return found
+    # It is a second chance, so it gets half the risk.
+    surer, rows = promote.model_copy(update={"confidence": 1 - risk / 2}), replace(holdout.at(new), new=None)
+    return replace(
+        found, new_rows=evidence_of(surer, metric, rows, challenger.at(new), rival.at(new), change)
+    )
 
 
 def _beats_constant(pair: "PairedPredictions", found: Comparison | None, risk: float) -> bool:

@@ -25,6 +25,7 @@ class Rule(Enum):
     BETTER = auto()
     NOT_WORSE = auto()
     ROUTINE = auto()
+    NEW_ROWS = auto()
     # The vetoes.
     FLOOR = auto()
     SLICES = auto()
@@ -47,6 +48,7 @@ class Evidence:
         baseline: For a first model, whether it clearly beats the constant. None where there is a champion.
         self_reported: The scores are what the jobs logged.
         change: What sets the challenger apart from the champion.
+        new_rows: Without an order in time, the same for the held-out rows that are new since its data.
     """
 
     metric: str
@@ -58,18 +60,26 @@ class Evidence:
     baseline: bool | None = None
     self_reported: bool = False
     change: Change = field(default_factory=Change)
+    new_rows: "Evidence | None" = None
 
 
 @dataclass(frozen=True)
 class Decision:
     outcome: Outcome
     rule: Rule
+    on_new_rows: bool = False
 
 
 def decide(promote: Promote, evidence: Evidence) -> Decision:
     accepted = _accept(promote, evidence)
     if accepted.outcome != "promoted":
-        return accepted
+        # A holdout from all of history hides a drift, so a clear win on its new rows counts too.
+        if accepted.rule is Rule.NEVER or not _wins_on_new_rows(promote, evidence):
+            return accepted
+        accepted, evidence = (
+            Decision("promoted", Rule.NEW_ROWS, on_new_rows=True),
+            evidence.new_rows or evidence,
+        )
     # `always` overrules every score, but not a check that the spec asks for and that could not run.
     rules = (
         list(VETOES)
@@ -78,7 +88,11 @@ def decide(promote: Promote, evidence: Evidence) -> Decision:
         if evidence.change.unchecked
         else []
     )
-    vetoes = (Decision(outcome, rule) for rule in rules if (outcome := VETOES[rule](promote, evidence)))
+    vetoes = (
+        Decision(outcome, rule, accepted.on_new_rows)
+        for rule in rules
+        if (outcome := VETOES[rule](promote, evidence))
+    )
     return next(vetoes, accepted)
 
 
@@ -111,6 +125,12 @@ def _better(found: Comparison, least: float) -> Decision:
         return Decision("kept", Rule.BETTER)
     is_clear = not found.shortage and found.low is not None and found.low > 0
     return Decision("promoted" if is_clear else "inconclusive", Rule.BETTER)
+
+
+def _wins_on_new_rows(promote: Promote, evidence: Evidence) -> bool:
+    if (new := evidence.new_rows) is None or new.comparison is None:
+        return False
+    return _better(new.comparison, least_gain(promote, new)).outcome == "promoted"
 
 
 def _not_worse(found: Comparison, tolerance: float) -> Decision:

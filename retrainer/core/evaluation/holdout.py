@@ -35,6 +35,8 @@ class Holdout:
     classes: Sequence[str] = ()
     # In time order: each row's block of time, which is resampled in place of its group.
     blocks: Array | None = None
+    # Without an order in time: whether each row is new since the champion's data, where that is known.
+    new: Array | None = None
     # The cells of each column in promote.slices.
     slices: Mapping[str, Array] = field(default_factory=dict)
     # These three are as in `WeightedRows`.
@@ -79,6 +81,7 @@ class Holdout:
             self,
             truth=self.truth[rows],
             groups=self.groups[rows],
+            new=None if self.new is None else self.new[rows],
             blocks=None if self.blocks is None else self.blocks[rows],
             weights=None if self.weights is None else self.weights[rows],
             slices={name: cells[rows] for name, cells in self.slices.items()},

@@ -16,6 +16,7 @@ from retrainer.core.evaluation.load_predictions import (
     encode_predictions,
     holdout_of,
     load_scoring_outputs,
+    new_since,
     unseen_by,
 )
 from retrainer.core.evaluation.own_metric import score_with_function
@@ -73,7 +74,8 @@ def score_holdout(
 
     outputs, why = score(challenger), rival.incomparable
     holdout = holdout_of(workspace.resources, data, rival.model.data.labels if rival.model else ())
-    holdout = replace(holdout, slices=outputs.slices)
+    new = new_since(workspace.resources, data, rival.model.data) if rival.model else None
+    holdout = replace(holdout, slices=outputs.slices, new=new)
     ours = encode_predictions(outputs.predictions, holdout.classes)
     scores, skill = holdout.all_scores(ours), None
     theirs = None if rival.version else constant_predictions(data, holdout, built_in_metric(spec, data))

@@ -15,6 +15,7 @@ from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace import Jobs, Resources
 from retrainer.training.catalog.bootstrap import time_blocks
+from retrainer.training.checks.row_diff import new_rows
 from retrainer.training.checks.unseen_rows import UNSEEN_FILE
 from retrainer.training.common.cells import canonical_label
 from retrainer.training.common.cells import sorted_classes as sorted_classes
@@ -94,6 +95,14 @@ def unseen_by(resources: Resources, data: Dataset, model: Lineage) -> Array:
         return np.asarray(times > model.trained_until)
     trained = resources.part(model.data, TRAINED_FILE) if data.preparation.rule.holdout else b""
     return ~np.isin(groups, np.frombuffer(trained, "<f8"))
+
+
+def new_since(resources: Resources, data: Dataset, earlier: Dataset) -> Array | None:
+    """The held-out rows that the earlier holdout had not. None in time order, or if all or none are new."""
+    if data.preparation.rule.time or data.preparation.rule != earlier.preparation.rule:
+        return None
+    new = np.asarray(new_rows(_marks(resources, data)[1], _marks(resources, earlier)[1]))
+    return new if new.any() and not new.all() else None
 
 
 def with_stakes_of(data: Dataset, holdout: Holdout) -> Holdout:

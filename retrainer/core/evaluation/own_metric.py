@@ -100,7 +100,8 @@ def score_with_function(
 def _subsets(holdout: Holdout) -> list[Array]:
     """Each set of rows on which the gate may compare two models, by their numbers."""
     every = np.arange(len(holdout.truth))
-    sets = [every, *(every[rows] for rows in slice_rows(holdout).values())]
+    bases = [every] if holdout.new is None else [every, every[holdout.new]]
+    sets = [*bases, *(each[rows] for each in bases for rows in slice_rows(holdout.at(each)).values())]
     return list({each.tobytes(): each for each in sets if len(each)}.values())
 
 

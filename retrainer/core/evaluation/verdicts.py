@@ -1,5 +1,7 @@
 """Puts the gate's decision into one sentence. Nothing reads those words back."""
 
+from dataclasses import replace
+
 from retrainer.core.evaluation.gate import (
     ROUNDING,
     Decision,
@@ -27,6 +29,7 @@ CLAIMS: dict[tuple[Rule, Outcome], str] = {
     (Rule.NOT_WORSE, "kept"): "is worse than {rival}",
     (Rule.ROUTINE, "promoted"): "has newer data, and is {close} {rival}",
     (Rule.ROUTINE, "kept"): "is clearly worse than {rival}",
+    (Rule.NEW_ROWS, "promoted"): "is clearly better than {rival} since the data has changed",
     (Rule.FLOOR, "kept"): "misses promote.floor of {floor}",
     (Rule.FLOOR, "incomparable"): "gives no probabilities, which promote.floor needs",
     (Rule.SLICES, "kept"): "is clearly worse than {rival} where {slice}",
@@ -42,7 +45,14 @@ def verdict_on(
     promote: Promote, evidence: Evidence, rival: str, rows: str, why: str | None = None
 ) -> Verdict:
     """`rival` and `rows` name what the challenger was compared with, and on. `why` says why it was not."""
-    decision, found = decide(promote, evidence), evidence.comparison
+    decision, shown_first = decide(promote, evidence), list[Comparison]()
+    if decision.on_new_rows and evidence.new_rows and (new := evidence.new_rows.comparison):
+        shown_first, rows = (
+            [*filter(None, [evidence.comparison])],
+            f"on the {new.rows:,} new rows of the holdout",
+        )
+        evidence = replace(evidence.new_rows, comparison=new.model_copy(update={"label": "Its new rows"}))
+    found = evidence.comparison
     worse = next(filter(is_clearly_worse, evidence.slices), None) if decision.rule is Rule.SLICES else None
     reason = f"The challenger {(claim := _claim(decision, promote, evidence, rival, why))}"
     if evidence.score is not None:
@@ -71,7 +81,9 @@ def verdict_on(
         challenger=evidence.score,
         champion=found.rival if found and evidence.baseline is None else None,
         rival=rival,
-        comparisons=() if evidence.self_reported else (*filter(None, [found]), *evidence.slices),
+        comparisons=()
+        if evidence.self_reported
+        else (*shown_first, *filter(None, [found]), *evidence.slices),
         self_reported=evidence.self_reported,
     )
 

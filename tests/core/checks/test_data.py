@@ -7,7 +7,7 @@ import pytest
 
 from retrainer.core.checks.data import check_data
 from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.comparability import why_incomparable
+from retrainer.core.evaluation.comparability import row_matching
 from retrainer.core.records import ModelVersion
 from retrainer.training.prepare import profiling
 from tests.project import customers
@@ -48,7 +48,8 @@ def days(frame):
     ],
 )
 def test_each_check_of_the_data_alone_warns_stops_or_is_ignored(project, check, frame, text):
-    assert text in warnings(project, frame)
+    project.write_spec(split={"detect_time": False})
+    assert text in warnings(project, frame, "data.checks.leaks=warn")
     assert text not in warnings(project, frame, f"data.checks.{check}=ignore")
     with pytest.raises(UsageError, match=text):
         warnings(project, frame, f"data.checks.{check}=stop")
@@ -76,6 +77,68 @@ def test_each_check_against_the_champion_has_its_default_and_can_be_changed(
     with pytest.raises(UsageError, match=f"(?s){text}.*data.checks.{check}=warn"):
         warnings(project, frame, *([] if stops else stop), versions=versions)
     assert re.search(text, warnings(project, frame, *(warn if stops else []), versions=versions))
+
+
+LEFT, SOURCE = BASE["churn"] == "yes", np.random.default_rng(1)
+AMOUNT = BASE.assign(churn=(100 + 20 * BASE["usage"] + SOURCE.normal(0, 9, 1000)).round(2))
+CALLS = pd.Series([f"called us about their bill, ticket {n}" for n in range(1000)])
+CODES = SOURCE.integers(0, 8, 1000)
+
+
+@pytest.mark.parametrize(
+    ("frame", "proof"),
+    [
+        (
+            BASE.assign(reason=np.where(LEFT, SOURCE.choice(["price", "moved"], 1000), "")),
+            "blanks of 'reason'",
+        ),
+        (BASE.assign(reason=np.where(LEFT & (BASE["visits"] > 12), "moved", "")), "blanks of 'reason'"),
+        (BASE.assign(renewal=BASE["visits"].mask(LEFT)), "blanks of 'renewal'"),
+        (
+            AMOUNT.assign(churn=AMOUNT["churn"] * LEFT, claimed=np.where(LEFT, "2024-05-01", "")),
+            "blanks of 'claimed'",
+        ),
+        (BASE.assign(flag=LEFT * 7), "'flag' is a recoded copy"),
+        (BASE.assign(refund=LEFT * (1 + BASE["visits"])), "'refund' is a recoded copy"),
+        (BASE.assign(churn=CODES, letter=np.array(list("qwertzui"))[CODES]), "'letter' is a recoded copy"),
+        (AMOUNT.assign(logged=-np.log(AMOUNT["churn"]).round(3)), "'logged' is a recoded copy"),
+        (AMOUNT.assign(net=AMOUNT["churn"] - 5 * BASE["visits"]), "exact sum"),
+        (
+            BASE.assign(
+                note=CALLS + np.where(LEFT, SOURCE.choice([" and cancelled", " and quit"], 1000), "")
+            ),
+            "words such as",
+        ),
+    ],
+)
+def test_a_proven_leak_stops_the_first_run_with_a_way_to_go_on(project, frame, proof):
+    with pytest.raises(UsageError, match=f"(?s){proof}.*--set data.checks.leaks=warn"):
+        warnings(project, frame)
+    assert proof in warnings(project, frame, "data.checks.leaks=warn")
+    assert proof in warnings(project, frame, versions=[version(project, frame[:900])])
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        BASE.assign(code=np.array(list("qwertzui"))[CODES], churn=CODES * 30 + SOURCE.normal(size=1000)),
+        BASE.assign(code=CODES, churn=CODES * 30 + SOURCE.normal(size=1000)),
+        BASE.assign(code=np.array(list("qwertzui"))[CODES], churn=CODES % 2),
+        BASE.assign(churn=100 * BASE["usage"] + SOURCE.normal(size=1000)),
+        BASE.assign(churn=BASE["usage"] > 0),
+        BASE.assign(churn=BASE["usage"] > 1.5, voucher=np.where(BASE["usage"] < 0, "given", "")),
+        pd.DataFrame({"note": CALLS + np.where(LEFT, " and cancelled", ""), "churn": LEFT}),
+    ],
+)
+def test_one_honest_column_that_explains_nearly_everything_stops_nothing(project, frame):
+    assert "likely leak:" not in warnings(project, frame)
+    assert "likely leak:" not in warnings(project, frame, versions=[version(project, frame[:100])])
+
+
+def test_an_export_that_has_lost_its_newest_rows_is_stopped_in_any_order(project):
+    frame = BASE.assign(day=days(BASE))
+    with pytest.raises(UsageError, match="The latest by 'day' are gone"):
+        warnings(project, frame[:700].sample(frac=1, random_state=0), versions=[version(project, frame)])
 
 
 def test_more_of_the_same_data_raises_nothing(project):
@@ -106,7 +169,7 @@ def test_identifiers_and_constants_are_left_out_and_may_go_missing(project):
     assert warnings(project, BASE, versions=[version(project, frame)]) == ""
 
 
-def test_another_dialect_moves_no_row_and_another_reading_is_incomparable(project):
+def test_another_dialect_moves_no_row_and_another_reading_is_another_split(project):
     frame = BASE.assign(day=pd.date_range("2020-01-01", periods=1000))
     champion = version(project, frame)
     before = (project.home / "datasets" / champion.lineage.data.id / "holdout.csv").read_bytes()
@@ -115,18 +178,15 @@ def test_another_dialect_moves_no_row_and_another_reading_is_incomparable(projec
     data = dataset(project, champion=champion)
     assert (project.home / "datasets" / data.id / "holdout.csv").read_bytes() == before
     german = champion.model_copy(update={"lineage": lineage(data, "churn-train-b-1")})
-    assert why_incomparable(champion, data) is None
-    assert "read differently" in why_incomparable(
-        german, dataset(project, "data.types={day: text}", champion=german)
-    )
+    assert row_matching(champion.lineage.data, data) is None
+    assert row_matching(data, dataset(project, "data.types={day: text}", champion=german))
 
 
-def test_declaring_another_decimal_mark_than_was_assumed_is_incomparable(project):
+def test_declaring_another_decimal_mark_than_was_assumed_is_another_split(project):
     champion = version(project, BASE.assign(usage=[f"{n % 90 + 1}.{n:03}" for n in range(1000)]))
-    assert why_incomparable(champion, dataset(project, "data.decimal=.", champion=champion)) is None
-    assert "read differently" in why_incomparable(
-        champion, dataset(project, "data.decimal=,", champion=champion)
-    )
+    same, other = (dataset(project, f"data.decimal={mark}", champion=champion) for mark in ".,")
+    assert row_matching(champion.lineage.data, same) is None
+    assert row_matching(champion.lineage.data, other)["columns"] == ["plan", "visits"]
 
 
 def test_many_duplicates_are_estimated(project, monkeypatch):

@@ -28,8 +28,7 @@ def with_some(label):
         (relabelled(yes="left"), [], "labels"),
         (with_some("Yes"), [], None),
         (relabelled(yes="Yes"), [], "labels"),
-        (customers(), ["split.fraction=0.3"], "the split has changed"),
-        (customers().drop(columns="plan"), [], "the split has changed"),
+        (customers(), ["split.fraction=0.3"], None),
         (customers(), ["data.target=plan"], "classification of 'churn'"),
     ],
 )

@@ -1,5 +1,6 @@
 """Real splits and real fits, without jobs: neither model trained on a row that it is judged on."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,13 +11,14 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from retrainer.core.checks.preflight import check_against_data
 from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.comparability import why_incomparable
-from retrainer.core.evaluation.decision import Rival
-from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of
-from retrainer.core.evaluation.rollback_guard import undoes_rollback
-from retrainer.core.evaluation.verdicts import judge
+from retrainer.core.evaluation.comparability import row_matching, why_incomparable
+from retrainer.core.evaluation.comparisons import evidence_of
+from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, new_since, unseen_by
+from retrainer.core.evaluation.recipe import Change
+from retrainer.core.evaluation.verdicts import verdict_on
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec.schema import Promote
+from retrainer.training.checks.unseen_rows import unseen_rows
 from retrainer.training.common.errors import InputError
 from retrainer.training.dataset.split_hash import newest_rows
 from retrainer.training.scoring.predictions import predictions_of
@@ -33,7 +35,7 @@ class Retrain:
             dataset(project, *overrides, champion=after and after.version),
             project.workspace.resources,
         )
-        parts = project.home / "datasets" / self.data.id
+        self.parts = parts = project.home / "datasets" / self.data.id
         self.train, self.held = (pd.read_csv(parts / f"{part}.csv") for part in ("train", "holdout"))
         trained = lineage(self.data, "churn-train-a-1")
         self.version = ModelVersion(
@@ -45,15 +47,24 @@ class Retrain:
 
     def judged_rows(self, champion):
         assert why_incomparable(champion.version, self.data) is None
-        return self.held[holdout_of(self._resources, self.data, champion.data)[1]]
+        if matching := row_matching(champion.data, self.data):
+            return self.held[
+                unseen_rows(champion.parts / "train.csv", self.parts / "holdout.csv", "churn", matching)
+            ]
+        return self.held[unseen_by(self._resources, self.data, champion.version.lineage)]
 
-    def verdict(self, ours, champion, theirs, drifted_from=None):
-        holdout = holdout_of(self._resources, self.data, champion.data, drifted_from)[0]
-        rows = self.held[["usage", "visits"]]
+    def verdict(self, ours, champion, theirs):
+        new = new_since(self._resources, self.data, champion.data)
+        holdout, rows = (
+            replace(holdout_of(self._resources, self.data), new=new),
+            self.held[["usage", "visits"]],
+        )
         ours, theirs = (
             encode_predictions(predictions_of(m, rows).astype(str), holdout.classes) for m in (ours, theirs)
         )
-        return judge(Promote(), "roc_auc", holdout, ours, Rival(1, theirs))
+        return verdict_on(
+            Promote(), evidence_of(Promote(), "roc_auc", holdout, ours, theirs, Change()), "it", ""
+        )
 
 
 def noisy(rows, seed):
@@ -119,12 +130,14 @@ def test_a_win_on_the_new_rows_beats_a_stale_champion(project):
     turned["churn"] = turned["churn"].map({"yes": "no", "no": "yes"})
     new = Retrain(project, pd.concat([customers(2000), turned]), after=old)
     found = new.verdict(new.fit(LogisticRegression(), slice(-300, None)), old, old.fit(LogisticRegression()))
-    assert (found.outcome, found.challenger < found.champion) == ("promoted", True)
-    assert found.comparisons[1].rows == len(new.held) - len(old.held)
-    back = new.verdict(
-        new.fit(LogisticRegression()), new, new.fit(LogisticRegression(), slice(-300, None)), old.data
+    whole, recent = found.comparisons
+    assert (found.rule, found.outcome, whole.gain < 0, found.challenger > 0.9) == (
+        "new_rows",
+        "promoted",
+        True,
+        True,
     )
-    assert (found.on_new_rows, back.outcome, back.challenger > back.champion) == (True, "kept", True)
+    assert recent.rows == len(new.held) - len(old.held)
 
 
 def test_a_cell_that_changes_with_each_export_moves_no_row_or_is_incomparable(project):
@@ -157,21 +170,27 @@ def test_the_key_is_the_customer_among_orders_and_agents(project):
     assert Retrain(project, rows).data.preparation.rule.columns == ("customer_id",)
 
 
-def test_a_model_that_was_rolled_back_does_not_return_with_a_few_more_rows(project):
-    first = Retrain(project, customers()).version
-    grown = first.lineage.data.model_copy(update={"rows": 900})
-
-    def changed(number, **fields):
-        return first.model_copy(
-            update={"version": number, "lineage": first.lineage.model_copy(update=fields)}
-        )
-
-    for recipe, held in (({"inputs": {"depth": 9}}, [True, True]), ({}, [True, False])):
-        rejected = changed(2, source="b", **recipe)
-        versions = [first, rejected, changed(3, restores=1, replaces=2)]
-        challengers = [changed(0, source="c", **recipe), changed(0, source="c", data=grown, **recipe)]
-        assert [undoes_rollback(each.lineage, versions) == rejected for each in challengers] == held
-        assert undoes_rollback(changed(0, inputs={"depth": 2}).lineage, versions) is None
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([], ["split.detect_time=false"]),
+        ([], ["split.key=who"]),
+        (["split.detect_time=false"], []),
+        (["split.detect_time=false"], ["split.detect_time=false", "split.fraction=0.4"]),
+        (["split.detect_time=false"], ["split.key=who"]),
+        (["split.key=who"], ["split.time=day"]),
+        (["split.key=who"], ["split.detect_time=false", "split.detect_key=false"]),
+    ],
+)
+def test_after_any_change_of_split_new_rows_give_a_comparison_on_rows_that_neither_has_seen(
+    project, before, after
+):
+    rows = dated(customers(900)).assign(who=[f"w{n // 3}" for n in range(900)])
+    old = Retrain(project, rows[:600], *before)
+    judged = Retrain(project, rows.sample(frac=1, random_state=0), *after, after=old).judged_rows(old)
+    assert (len(judged) > 40, shared(old.train, judged)) == (True, 0)
+    if "split.key=who" in after:
+        assert not set(judged["who"]) & set(old.train["who"])
 
 
 @pytest.mark.parametrize(
@@ -201,9 +220,8 @@ def test_by_time_the_newest_window_is_judged_but_only_after_the_champions_traini
         0,
     )
     assert ("day" in wider.train, "day" in wider.data.features) == (True, False)
-    assert "split has changed" in why_incomparable(old.version, Retrain(project, grown, after=old).data)
     undated = Retrain(project, frame.assign(day=frame["day"][20:]), *by_time)
-    assert (len(undated.train), "blank in 20 of the rows" in undated.data.notes[-1]) == (250, True)
+    assert (len(undated.train), len(undated.held)) == (270, 30)
     validation = newest_rows(old.train["day"])
     assert old.train["day"][~validation].max() < old.train["day"][validation].min()
     assert validation.mean() == pytest.approx(0.2, abs=0.02)

@@ -5,12 +5,13 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pytest
 
+from retrainer.core.evaluation.degradation import expected_from_holdout, standard_errors
 from retrainer.core.monitoring.alarms import update_alarms, wants_retraining
 from retrainer.core.monitoring.assessment import merged
-from retrainer.core.monitoring.health import Expectation, judge_periods, standard_errors
+from retrainer.core.monitoring.health import judge_periods
 from retrainer.core.records import Measurement, OddColumn, Period
 
-HOLDOUTS = dict.fromkeys((1, 2), Expectation("roc_auc", 0.95, 0.9))
+HOLDOUTS = dict.fromkeys((1, 2), expected_from_holdout("roc_auc", 0.95, 0.9))
 
 
 def week(number, score, version=1, rows=1000, broken="", matters=True, **more):
@@ -65,12 +66,16 @@ def test_a_few_labels_are_no_verdict_and_another_metric_leaves_the_floor_in_forc
     assert statuses(week(0, 0.8, metric="accuracy"), week(1, 0.85), floor=0.9) == "od"
 
 
+def test_labels_that_are_not_typical_of_the_rows_are_no_verdict():
+    assert statuses(week(0, 0.6, partial=True), week(1, 0.6)) == "nd"
+
+
 def test_a_loss_that_rises_with_the_season_is_no_alarm():
     busy = [
         week(n, 30 * scale, metric="rmse", chance=100 * scale, error=scale)
         for n, scale in enumerate([1, 2, 4, 8, 16])
     ]
-    assert statuses(*busy, holdouts={1: Expectation("rmse", 30, 0.91)}) == "ooooo"
+    assert statuses(*busy, holdouts={1: expected_from_holdout("rmse", 30, 0.91)}) == "ooooo"
 
 
 def test_looking_after_every_row_raises_no_more_false_alarms_than_one_look_would():

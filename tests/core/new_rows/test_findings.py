@@ -68,6 +68,9 @@ class Champion:
         batch = self.batch(*pieces)
         return findings_in(batch, np.arange(len(batch.marks)), self.data, self.metric)
 
+    def vanished(self, rows):
+        return self.batch(rows).summary["vanished"]
+
     def standing(self, new, floor=None, earlier=()):
         batch = self.batch(OLD, new)
         return standing_of(batch.new, batch.reference, len(new), self.metric, floor, earlier)
@@ -102,6 +105,7 @@ def shuffled(rows):
         ("spend", NEW.assign(spend=NEW["spend"] * 100), "another unit"),
         ("spend", NEW.assign(spend=NEW["spend"] / np.where(LAST_THIRD, 100, 1)), "another unit"),
         ("spend", NEW.assign(spend=NEW["spend"] * 100)[:8], "another unit"),
+        ("spend", NEW.assign(spend=NEW["spend"] * np.where(np.arange(900) == 450, 100, 1)), "another unit"),
         ("spend", partly(shuffled, NEW, RANDOM_THIRD), "partly noise"),
     ],
 )
@@ -159,6 +163,20 @@ def test_odd_inputs_are_harmful_while_they_last_or_if_many_and_count_only_if_the
     found = [churn.findings(OLD, partly(broken_feed, NEW, rows))[0].harmful for rows in outages]
     assert found == [False, True, True]
     assert churn.findings(OLD, NEW.assign(noise=np.nan)) == []
+
+
+@pytest.mark.parametrize(
+    ("month", "said"), [(np.nan, "'month' is blank"), (NEW["month"] * 60, "no calendar has")]
+)
+def test_a_season_excuses_a_calendar_columns_drift_but_no_blank_or_impossible_value(churn, month, said):
+    assert churn.batch(OLD, NEW).summary["anomalies"] == []
+    (found,) = churn.findings(OLD, NEW.assign(month=month, usage=np.nan))
+    assert said in found.text
+
+
+def test_groups_that_vanish_from_a_shrunken_export_are_found(churn):
+    assert churn.vanished(OLD[OLD["plan"] != "pro"]) == {"plan": 1}
+    assert churn.vanished(OLD.sample(frac=0.6, random_state=0)) == churn.vanished(OLD[1000:]) == {}
 
 
 def test_drift_is_that_of_the_new_rows_and_leaves_out_dates_and_their_parts(churn):

@@ -1,20 +1,19 @@
 """Years of weekly retrains, judged by the gate and by "the higher score on a fresh random split"."""
 
-import argparse
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor
 from itertools import product
 
 import numpy as np
 from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 
-from retrainer.core.evaluation.bootstrap import point_score
-from retrainer.core.evaluation.decision import Rival
+from retrainer.core.evaluation.comparisons import evidence_of
+from retrainer.core.evaluation.gate import decide
 from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
-from retrainer.core.evaluation.recipe import NO_CHANGE, Change
-from retrainer.core.evaluation.verdicts import judge
+from retrainer.core.evaluation.recipe import Change
 from retrainer.core.spec.schema import Promote
+from retrainer.training.catalog.metrics import metric_named
 
 WEEKS = 52
 HOLDOUT_ROWS = 2000
@@ -24,6 +23,7 @@ CHAMPION_AUC = 0.83
 DRIFT_WEEK = 13
 WINDOW_WEEKS = 8
 STALE = 0.03
+NO_CHANGE = Change()
 CHANGES = {
     "unchanged data": NO_CHANGE,
     "growing, new recipe": Change(newer_data=True),
@@ -36,23 +36,18 @@ def answers(logits: Array) -> Predictions:
 
 
 def holdout(truth: Array, new: Array | None = None) -> Holdout:
-    return Holdout(truth, np.arange(len(truth)), ("no", "yes"), new)
+    return Holdout(truth, np.arange(len(truth)), ("no", "yes"), new=new)
 
 
 def promotes(truth: Array, challenger: Array, champion: Array, new: Array | None, change: Change) -> bool:
-    verdict = judge(
-        Promote(),
-        "roc_auc",
-        holdout(truth, new),
-        answers(challenger),
-        Rival(1, answers(champion)),
-        change=change,
+    evidence = evidence_of(
+        Promote(), "roc_auc", holdout(truth, new), answers(challenger), answers(champion), change
     )
-    return verdict.outcome == "promoted"
+    return decide(Promote(), evidence).outcome == "promoted"
 
 
 def auc(truth: Array, logits: Array) -> float:
-    return point_score("roc_auc", holdout(truth), answers(logits))
+    return holdout(truth).score(metric_named("roc_auc"), answers(logits))
 
 
 def steady_year(
@@ -83,7 +78,7 @@ def steady_year(
         yield gate, auc(truth, model(truth, shared, CHAMPION_AUC + lead)) > auc(truth, champion)
 
 
-def drifting_year(random: np.random.Generator, turn: float) -> tuple[int, int]:
+def drifting_year(random: np.random.Generator, turn: float, *, new_rows: bool) -> tuple[int, int]:
     """For the gate and the naive rule: the weeks that end with a champion 3 points behind the challenger.
 
     In one week the true weights turn by `turn` degrees. Each challenger is a logistic regression on the
@@ -109,7 +104,11 @@ def drifting_year(random: np.random.Generator, turn: float) -> tuple[int, int]:
             judged = held & (week_of <= week)
             ours, theirs = rows[judged] @ challenger, rows[judged] @ champions[rule]
             if rule == 0 and promotes(
-                truth[judged], ours, theirs, week_of[judged] > since, CHANGES["growing, same recipe"]
+                truth[judged],
+                ours,
+                theirs,
+                week_of[judged] > since if new_rows else None,
+                CHANGES["growing, same recipe"],
             ):
                 champions[rule], since = challenger, week
             elif rule == 1 and auc(truth[judged], ours) > auc(truth[judged], theirs):
@@ -127,28 +126,21 @@ def steady(years: int, change: str, lead: float, alike: float) -> str:
     return f"{case}  {weeks[0]:11.2%}  {ever[0]:5.0%}   {weeks[1]:12.1%}  {ever[1]:5.0%}"
 
 
-def drifting(years: int, turn: float) -> str:
+def drifting(years: int, turn: float, new_rows: bool) -> str:
     random = np.random.default_rng(0)
-    lags = np.array([drifting_year(random, turn) for _ in range(years)])
+    lags = np.array([drifting_year(random, turn, new_rows=new_rows) for _ in range(years)])
     (gate, naive), (worst, naive_worst) = lags.mean(axis=0), lags.max(axis=0)
-    return f"a turn of {turn} degrees: gate {gate:.1f} (at worst {worst}), naive {naive:.1f} ({naive_worst})"
+    case = f"{turn} degrees, {'with' if new_rows else 'without'} the new rows' rule"
+    return f"{case}: gate {gate:.1f} (at worst {worst}), naive {naive:.1f} ({naive_worst})"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--years", type=int, default=40)
-    years = parser.parse_args().years
-    with ProcessPoolExecutor() as pool:
-        calm = [pool.submit(steady, years, *each) for each in product(CHANGES, (-0.01, 0, 0.03), (0.9, 0.7))]
-        drifts = [pool.submit(drifting, years, turn) for turn in (45, 90)]
-        print(f"Promotions over {years} years of {WEEKS} weeks, with {HOLDOUT_ROWS:,} holdout rows")
-        print("change                true lead  correlation  gate: weeks  years   naive: weeks  years")
-        for each in calm:
-            print(each.result(), flush=True)
-        print(f"Weeks with a stale champion, of the {WEEKS - DRIFT_WEEK + 1} after a drift")
-        for each in drifts:
-            print(each.result(), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def report(pool: Executor, years: int) -> None:
+    calm = [pool.submit(steady, years, *each) for each in product(CHANGES, (-0.01, 0, 0.03), (0.9, 0.7))]
+    drifts = [pool.submit(drifting, years, *each) for each in product((45, 90), (True, False))]
+    print(f"Promotions over {years} years of {WEEKS} weeks, with {HOLDOUT_ROWS:,} holdout rows")
+    print("change                true lead  correlation  gate: weeks  years   naive: weeks  years")
+    for each in calm:
+        print(each.result(), flush=True)
+    print(f"Weeks with a stale champion, of the {WEEKS - DRIFT_WEEK + 1} after a drift")
+    for each in drifts:
+        print(each.result(), flush=True)

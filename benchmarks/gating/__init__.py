@@ -1,0 +1,1 @@
+"""How often the gate is wrong, in simulations and on real histories."""
