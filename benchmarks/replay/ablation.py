@@ -7,16 +7,18 @@ from unittest.mock import patch
 from retrainer.core.evaluation import gate, refit
 from retrainer.core.new_rows import labels
 
+_LABEL_TESTS = ("one_value", "unknown_classes", "scale", "ranking", "backwards", "noise")
+
 
 def _removals() -> dict[str, Any]:
-    def without(table: Mapping[Any, Any], name: object) -> Any:
-        return patch.dict(table, {key: value for key, value in table.items() if key != name}, clear=True)
+    def silent(*_: object) -> None:
+        return None
 
     return {
-        **{f"labels: {name}": without(labels.TESTS, name) for name in labels.TESTS},
-        **{f"veto: {rule.name.lower()}": without(gate.VETOES, rule) for rule in gate.VETOES},
-        "refit's check": patch.object(refit, "is_much_worse", lambda *_: False),
-        "routine test": patch.object(gate, "is_much_worse", lambda *_: False),
+        **{f"labels: {name}": patch.object(labels.LabelTests, name, silent) for name in _LABEL_TESTS},
+        **{f"veto: {rule}": patch.dict(gate.VETOES, {rule: silent}) for rule in gate.VETOES},
+        "routine test": patch.object(gate, "is_much_worse", silent),
+        "refit's check": patch.object(refit, "is_much_worse", silent),
     }
 
 

@@ -114,5 +114,5 @@ def _try_model(workspace: Workspace, spec: Spec, data: Dataset, training: Work, 
     from retrainer.core.evaluation.load_predictions import load_scoring_outputs
 
     model = choose_challenger(data, training, None)
-    scoring = predict_holdout(workspace, spec, training.request, model, data, run)
+    scoring = predict_holdout(workspace, spec, training.request, model, run)
     load_scoring_outputs(workspace.jobs, scoring.job.name, model)

@@ -63,11 +63,11 @@ def test_data_that_cannot_train_starts_no_job(project, cli, command, frame, chan
     assert project.jobs() == []
 
 
-def test_a_command_that_would_see_the_holdout_is_refused_or_warned_about(project, cli):
+def test_a_command_that_would_see_the_holdout_is_refused(project, cli):
     plan = ("plan", "--spec", project.spec_file, "--set")
     code, errors = failure_of(cli, *plan, f"train.command=python train.py '{project.data_file}'")
     assert (code, "the rows that judge it" in errors) == (2, True)
-    assert "trains on the holdout" in cli(*plan, "train.command=python train.py")[2]
+    assert "would train on the holdout" in cli(*plan, "train.command=python train.py")[2]
 
 
 def test_commands_explain_what_is_missing(project, cli, tmp_path, monkeypatch):

@@ -115,8 +115,8 @@ def test_the_first_of_two_decisions_stands(anywhere):
 def test_under_never_the_verdict_says_what_the_gate_would_have_done(project):
     project.write_script(promote={"when": "never"})
     good, useless = challenge(project, 0), challenge(project, 9)
-    assert good.reason.endswith("Otherwise the gate would have promoted it: there was no champion.")
-    assert (good.outcome, "would have turned it down: it has learned nothing" in useless.reason) == (
+    assert "Otherwise the gate would have promoted it: it has no champion to face." in good.details
+    assert (good.outcome, "turned it down: it has learned nothing" in " ".join(useless.details)) == (
         "kept",
         True,
     )

@@ -66,7 +66,7 @@ def test_f1_is_that_of_the_rare_class_and_the_verdict_names_it(project, cli):
         held.churn, predict(project, cli, held).prediction, pos_label="fraud", sample_weight=held.amount
     )
     assert (result.challenger, result.threshold, theirs < 0.7) == (pytest.approx(theirs), None, True)
-    assert "The positive class is 'fraud'." in result.reason
+    assert "The positive class is 'fraud'." in result.details
 
 
 @pytest.mark.slow

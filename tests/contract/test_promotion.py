@@ -30,7 +30,7 @@ def test_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere, cli):
     with get_client(sync_client=True) as client:
         own = ArtifactFilter(flow_run_id={"any_": [state.state_details.flow_run_id]})
         (artifact,) = client.read_artifacts(artifact_filter=own)
-    assert (artifact.description[:5], "| 0.5000 | 0.5000 |" in artifact.data) == ("Kept:", True)
+    assert (artifact.description[:5], "| 0.500 | 0.500 |" in artifact.data) == ("Kept:", True)
     place = f"report/{useless.report.parent.name}"
     if anywhere.kind == "local":
         files = [each.path for each in anywhere.mlflow.list_artifacts(jobs.get(useless.source).run_id, place)]

@@ -45,7 +45,7 @@ def test_a_changed_recipe_gets_the_larger_holdout_and_a_rival_with_the_same_rows
     project.write_script(threshold=1, data=CHURN)
     sizes = [run_on(project, ROWS[:count]).data.holdout_rows for count in (2700, 3000)]
     better = project.run("train.inputs.threshold=0")
-    assert (sizes, better.data.holdout_rows, better.rival) == ([540, 220], 300, "version 1")
+    assert (sizes, better.data.holdout_rows, better.rival) == ([540, 240], 300, "version 1")
     assert (better.outcome, project.run("train.inputs.threshold=0").outcome) == ("promoted", "unchanged")
 
 
@@ -75,7 +75,7 @@ def test_a_change_of_split_fails_the_run_until_new_rows_settle_it(anywhere, inbo
     assert (raised.value.result.model.version, code, json.loads(output)["outcome"]) == (1, 2, "incomparable")
     assert inbox.events() == ["retrainer.run.failed"]
     later = run_on(anywhere, ROWS[:2400])
-    assert (later.outcome, later.comparisons[0].rows) == ("promoted", 300)
+    assert (later.outcome, later.comparisons[0].rows) == ("promoted", 320)
 
 
 def test_a_champion_that_uses_a_dropped_column_does_not_bar_the_way(project):

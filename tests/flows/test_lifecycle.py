@@ -88,7 +88,7 @@ def test_only_what_changed_is_paid_for_and_only_a_better_model_is_registered(pro
     )
     first = state.result()
     assert (first.outcome, first.metric, first.champion) == ("promoted", "balanced_accuracy", None)
-    assert "no probabilities" in first.reason
+    assert "no probabilities" in " ".join(first.details)
 
     jobs = project.jobs()
     again = project.run("tags.team=ml")
@@ -101,7 +101,7 @@ def test_only_what_changed_is_paid_for_and_only_a_better_model_is_registered(pro
     planned = make_plan(project.workspace, project.spec(worse))
     kept = project.run(worse)
     assert (kept.outcome, kept.model.version) == ("kept", 1)
-    assert "input threshold changed from 0.5 to 1.5" in kept.reason
+    assert "input threshold changed from 0.5 to 1.5" in kept.changes
     assert kept.challenger < kept.champion == first.challenger
     assert (planned.steps[3].name, planned.steps[3].why) == (kept.jobs[0].name, kept.changes[0])
     assert planned.max_new_jobs == sum(not job.reused for job in kept.jobs) == 2
@@ -229,7 +229,7 @@ def test_a_changed_split_is_incomparable_and_an_added_column_is_not(project):
     assert project.run("train.inputs.threshold=0").outcome == "promoted"
     result = project.run("split.key=extra")
     assert (result.outcome, result.model.version, result.champion) == ("incomparable", 2, None)
-    assert "retrainer model promote churn-train-" in result.reason
+    assert "retrainer model promote churn-train-" in result.details[-1]
 
 
 def test_gc_frees_losers_and_keeps_what_versions_and_the_next_run_need(project, cli):

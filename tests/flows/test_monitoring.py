@@ -140,8 +140,8 @@ def test_prefect_mlflow_and_the_history_follow_a_promotion_and_a_rollback(projec
     first = project.run()
     state = retrain(project.spec_file, ["train.inputs.threshold=0"], return_state=True)
     result, version = state.result(), project.versions()[-1]
-    assert state.message.startswith("Promoted: version 2 of churn is the new champion. Trained because input")
-    assert f"from 1 to 0, compared with job {first.source}." in result.reason
+    assert state.message.startswith("Promoted: version 2 of churn is the new champion. The challenger is")
+    assert result.details[0] == "Retrained because input threshold changed from 1 to 0."
 
     run = project.mlflow.get_run(version.lineage.run_id).data
     assert run.metrics[f"retrainer.holdout.{result.metric}"] == result.challenger

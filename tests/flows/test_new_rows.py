@@ -63,7 +63,7 @@ def test_a_target_in_another_unit_is_stopped_until_it_is_corrected(project, cli)
     project.write_data(OLD)
     project.run()
     project.write_data(pd.concat([OLD, NEW.assign(spend=NEW["spend"] * 100)]))
-    assert planned(project) == ["check", "train", "score", "score"]
+    assert planned(project) == ["check", "train", "score", "score", "refit", "score"]
     code, _, errors = cli("run", "--spec", project.spec_file)
     assert (code, "another unit" in errors, f"{project.spec_file}' --accept-rows" in errors) == (
         2,
@@ -89,7 +89,7 @@ def test_a_new_leak_is_stopped_and_dropping_it_dislodges_a_champion_that_has_it(
     assert project.run().outcome == "unchanged"
     left = project.run("data.drop=[spend, reason]")
     assert (left.outcome, left.model.version, left.challenger < 0.99) == ("promoted", 3, True)
-    assert "Version 2 does not count" in left.reason
+    assert "Version 2 does not count" in " ".join(left.details)
 
 
 def test_a_broken_feed_names_the_columns_and_the_fall_and_is_not_shipped(project, inbox):
@@ -100,7 +100,7 @@ def test_a_broken_feed_names_the_columns_and_the_fall_and_is_not_shipped(project
     result = project.run()
     fresh, (fall, columns) = result.champion_on_new_rows, result.notices
     assert (result.outcome, fresh.rows, fresh.score < 0.75 < 0.9 < fresh.expected) == ("kept", 300, True)
-    assert f"{fresh.score:.4f}" in fall
+    assert f"{fresh.score:.3f}" in fall
     assert all(repr(name) in columns for name in ("usage", "price", "plan", "channel"))
     ((_, sent),) = inbox.received
     assert (sent["event"], sent["score"]) == ("retrainer.model.degraded", fresh.score)
@@ -138,7 +138,7 @@ def test_with_split_time_the_refit_is_shipped_and_the_next_challenger_meets_the_
     anywhere.write_data(pd.concat([OLD, NEW]))
     second = anywhere.run("promote.refit=false")
     page = second.report.read_text()
-    assert all(f"rows after {each}" in page for each in ("2025-03-31, up to 2025-04-10", "2025-04-08"))
+    assert all(f", after {each}" in page for each in ("2025-03-31, up to 2025-04-10", "2025-04-08"))
     assert (second.outcome, second.champion_on_new_rows.rows) == ("promoted", 150)
     assert anywhere.workspace.jobs.get(second.jobs[-1].name).parts["model"] == first.source
     assert json.loads((second.model.path / "seen.json").read_text())[2] == "2025-04-08"
@@ -150,7 +150,7 @@ def test_a_refit_that_disagrees_with_the_judged_model_is_not_registered(project)
     )
     project.write_data(OLD)
     result = project.run()
-    assert (result.outcome, "registered as it was judged" in result.reason) == ("promoted", True)
+    assert (result.outcome, "registered as it was judged" in result.details[-1]) == ("promoted", True)
     assert project.versions()[0].lineage.source == result.source
 
 

@@ -59,7 +59,7 @@ def test_changing_the_trainer_is_the_only_edit(project, cli):
         assert (result.model.version, result.challenger > 0.9) == (version, True)
         assert [list(trial.inputs) for trial in result.trials] == [[searched]] * 2
         assert all(job.usage["peak_memory_mb"] for job in result.jobs[:2])
-    assert "the trainer changed" in result.reason
+    assert "the trainer changed" in result.changes
     assert result.champion > 0.9
     assert "peak_memory_mb" not in project.versions()[-1].lineage.validation
     assert len(project.mlflow.get_metric_history(project.jobs("sweep")[-1].trials[0].run_id, "accuracy")) == 9

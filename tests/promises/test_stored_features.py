@@ -81,4 +81,4 @@ def test_a_champion_that_was_split_at_random_carries_over_to_a_split_by_time(any
         "version 1",
         "by time ('day')",
     )
-    assert later["comparisons"][0]["rows"] == later["data"]["holdout_rows"] == 300
+    assert later["comparisons"][0]["rows"] == later["data"]["holdout_rows"] == 320

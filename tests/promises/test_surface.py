@@ -20,7 +20,7 @@ pytestmark = pytest.mark.xdist_group("surface")
 
 # One statement of each topic, which shows that the description has not come out empty.
 KNOWN = {
-    "imports": "retrainer.core.errors.RetrainerError",
+    "imports": "retrainer.tasks.gate",
     "signatures": "retrainer.flows.retrain takes force at position 2",
     "results": "retrainer.flows.retrain().model.version",
     "commands": "retrainer job submit -f is a value",
@@ -83,7 +83,7 @@ def test_all_that_a_release_offered_is_still_offered(surfaces, topic, release):
     gone = [
         each
         for each in set(then[topic]) - set(now.get(topic, ()))
-        if not REMOVED_FIELDS & set(each.split("."))
+        if not REMOVED_FIELDS & set(re.split("[. ]", each))
     ]
     assert sorted(gone) == (changed if (topic, release) == ("spec", "0.1.0") else [])
 
@@ -119,7 +119,12 @@ def test_a_releases_metrics_are_still_known(examples, tmp_path):
     (file := tmp_path / "retrainer.yaml").write_text("name: churn\ndata: {path: data.csv, target: churn}")
     assert "roc_auc" in examples["goals"]
     for metric, goal in examples["goals"].items():
-        assert load_spec(file, [f"promote.metric={metric}", f"promote.goal={goal}"]).promote.metric == metric
+        asked = [
+            f"promote.metric={metric}",
+            f"promote.goal={goal}",
+            "promote.costs={false_negative: 2, false_positive: 1}",
+        ]
+        assert load_spec(file, asked).promote.metric == metric
 
 
 def test_documented_events_tags_and_variables_keep_their_names(released):

@@ -76,12 +76,12 @@ def test_a_file_goes_through_the_lifecycle(
         (
             "bike_day.csv",
             "cnt",
-            ["'casual', 'registered' together", "time order, by 'dteday'", "'instant': left out"],
+            ["'casual', 'registered' together", "'instant': left out"],
         ),
         ("winequality-white.csv", "quality", ["937 of 4,898 rows are duplicates", "under 10 rows each: '9'"]),
     ],
 )
 def test_what_is_known_to_be_wrong_is_found(project, shared_data, name, target, expected):
     project.write_spec(data={"path": str(shared_data / name), "target": target})
-    found = "\n".join(check_data(project.spec(), dataset(project), []))
+    found = "\n".join(check_data(project.spec("data.checks.leaks=warn"), dataset(project), []))
     assert [text for text in expected if text not in found] == []

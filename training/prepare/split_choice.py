@@ -34,16 +34,16 @@ def choose_split(table: Table, roles: Roles, options: Options) -> Survey:
             cutoff = cutoff_of(timeline, name, table.columns[name].type, options)
             # A champion's split is kept, so that a batch with bad labels is checked and not split anew.
             settled = roles.time or folded(name) == folded(options.time_before or "")
-            if settled or not (note := _objection(timeline, name, cutoff)):
+            if settled or not (note := _objection(timeline, name, cutoff, roles)):
                 return Survey(SplitChoice(name, cutoff), latest)
             note = f"The rows are not split by {name!r}, since {note}. split.time overrules that."
     entity = detect_entity(table, roles) if options.detect_key and not options.key else None
     return Survey(SplitChoice(entity=entity), latest, note)
 
 
-def _objection(timeline: Timeline, name: str, cutoff: float) -> str:
+def _objection(timeline: Timeline, name: str, cutoff: float, roles: Roles) -> str:
     held = timeline.times[name] > cutoff
-    if not has_settled(timeline, name):
+    if not has_settled(timeline, name, has_key=roles.key is not None):
         return "the newest seem to lack their outcomes as yet"
     if held.mean() > 0.6 or min(len(np.unique(timeline.outcomes[side])) for side in (held, ~held)) < 2:
         return "that would leave one side with too few rows, or only one class"

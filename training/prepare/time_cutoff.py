@@ -12,7 +12,7 @@ from .time_window import length_in
 
 # A routine retrain holds out this share of the new rows. A model serves until the next retrain, and errs more
 # the further it is from its rows, so a shorter holdout flatters it.
-_OF_NEW_ROWS = 0.75
+_OF_NEW_ROWS = 0.8
 # The holdout grows until it has this many rows that are not of its commonest class.
 _OF_OTHER_CLASSES = 10
 

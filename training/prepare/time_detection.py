@@ -107,10 +107,11 @@ def detect_time(table: Table, timeline: Timeline, roles: Roles, options: Options
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def has_settled(timeline: Timeline, name: str) -> bool:
+def has_settled(timeline: Timeline, name: str, *, has_key: bool) -> bool:
     """False if the newest rows still lack their outcomes, as customers who have just signed up lack churn.
 
     The newest tenth is compared with the lowest tenth of the older half, so that a season is not mistaken.
+    Without a key the rows are seldom of things whose outcome comes later, so the fall must be deeper.
     """
     times = timeline.times[name]
     order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
@@ -124,7 +125,7 @@ def has_settled(timeline: Timeline, name: str) -> bool:
         return True
     lowest = min(tenths[:5], key=np.mean)
     gap, error = lowest.mean() - tenths[-1].mean(), lowest.std() / np.sqrt(len(lowest))
-    return not gap > max(lowest.mean() / 2, 3 * error)
+    return not gap > max(lowest.mean() * (0.5 if has_key else 0.75), 3 * error)
 
 
 def _could_be_times(name: str, known: Doubles, *, dated: bool, ordered: bool) -> bool:

@@ -121,7 +121,7 @@ def _scoring_job(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> 
         return job.name
     # It was promoted by hand, perhaps without ever meeting the gate.
     training = workspace.jobs.request(model.jobs[0])
-    return predict_holdout(workspace, spec, training, model, model.data, run).job.name
+    return predict_holdout(workspace, spec, training, model, run).job.name
 
 
 def _value(cell: str, *, text: bool, exact: bool) -> object:

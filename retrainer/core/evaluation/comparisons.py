@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,9 +46,8 @@ def evidence_of(
         return found
     # It is a second chance, so it gets half the risk.
     surer, rows = promote.model_copy(update={"confidence": 1 - risk / 2}), replace(holdout.at(new), new=None)
-    return replace(
-        found, new_rows=evidence_of(surer, metric, rows, challenger.at(new), rival.at(new), change)
-    )
+    recent = evidence_of(surer, metric, rows, challenger.at(new), rival.at(new), change)
+    return replace(found, new_rows=recent)
 
 
 def _beats_constant(pair: "PairedPredictions", found: Comparison | None, risk: float) -> bool:
@@ -86,12 +85,8 @@ class PairedPredictions:
 
     def on(self, rows: Array) -> Self:
         """The same, for only some of the rows."""
-        return replace(
-            self,
-            holdout=self.holdout.at(rows),
-            challenger=self.challenger.at(rows),
-            rival=self.rival.at(rows),
-        )
+        ours, theirs = self.challenger.at(rows), self.rival.at(rows)
+        return replace(self, holdout=self.holdout.at(rows), challenger=ours, rival=theirs)
 
     def compare(self, label: str, risk: float) -> Comparison | None:
         """None where the metric is undefined, as ROC AUC is on one class."""
@@ -104,16 +99,14 @@ class PairedPredictions:
         if spread := bootstrap(self.metric, one, other, self.holdout.resampled_by):
             below, above = spread.margins(risk)
             low, high = gained - below, gained + above
-        return Comparison(
-            label=label,
-            rows=len(self.holdout.truth),
-            challenger=ours,
-            rival=theirs,
-            gain=gained,
-            low=low,
-            high=high,
-            shortage=self._shortage(),
-        )
+        scores: dict[str, Any] = {
+            "challenger": ours,
+            "rival": theirs,
+            "gain": gained,
+            "low": low,
+            "high": high,
+        }
+        return Comparison(label=label, rows=len(self.holdout.truth), shortage=self._shortage(), **scores)
 
     def compare_slices(self, risk: float) -> list[Comparison]:
         """One comparison for each common value of each column in promote.slices."""
@@ -124,10 +117,8 @@ class PairedPredictions:
 
     def beats_shuffling(self, risk: float) -> bool:
         """A permutation test on one row of each group. It holds on the few rows where a bootstrap fails."""
-        pair, random = (
-            self.on(np.unique(self.holdout.groups, return_index=True)[1][:2000]),
-            np.random.RandomState(0),
-        )
+        pair = self.on(np.unique(self.holdout.groups, return_index=True)[1][:2000])
+        random = np.random.RandomState(0)
         orders = (random.permutation(len(pair.holdout.truth)) for _ in range(399))
         shuffled = np.array([pair.holdout.score(self.metric, pair.challenger.at(each)) for each in orders])
         score, sign = pair.holdout.score(self.metric, pair.challenger), gain(1, 0, self.metric.goal)
@@ -140,10 +131,8 @@ class PairedPredictions:
         if not holdout.classes:
             return ""
         # One customer's rows count once.
-        present, counts = np.unique(
-            np.unique(np.column_stack([holdout.truth, holdout.groups]), axis=0)[:, 0].astype(int),
-            return_counts=True,
-        )
+        distinct = np.unique(np.column_stack([holdout.truth, holdout.groups]), axis=0)
+        present, counts = np.unique(distinct[:, 0].astype(int), return_counts=True)
         if len(present) < 2:
             return "rows of only one class"
         # Among many classes, a rare one hardly moves a mean over rows.

@@ -13,16 +13,8 @@ from retrainer.core.evaluation.rivals import Rival, reference_of, rival_for
 from retrainer.core.evaluation.verdicts import verdict_on
 from retrainer.core.formatting import describe_rows_judged, rounded
 from retrainer.core.jobs.objective import own_metric
-from retrainer.core.records import (
-    Comparison,
-    Dataset,
-    Judgement,
-    ModelVersion,
-    Run,
-    Verdict,
-    Work,
-    version_judged_as,
-)
+from retrainer.core.records import Comparison, Dataset, Judgement, Lineage, ModelVersion, Run, Verdict, Work
+from retrainer.core.records.models import version_judged_as
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Workspace
 from retrainer.training.common.errors import listed
@@ -38,36 +30,23 @@ def evaluate_challenger(
     champion = versions[-1] if versions else None
     kept = Verdict(outcome="kept", reason="", metric=spec.promote.metric_name or challenger.metric)
     case = Judgement(
-        verdict=kept,
-        challenger=challenger,
-        champion=champion,
-        rival=champion,
-        data=data,
-        training=training,
-        sweep=sweep,
+        verdict=kept, challenger=challenger, champion=champion, data=data, training=training, sweep=sweep
     )
     if earlier := version_judged_as(challenger.source, versions):
-        return _already_registered(workspace, spec, case, earlier, run)
+        return _already_registered(workspace, spec, case.model_copy(update={"rival": champion}), earlier, run)
     if newer := is_overtaken(data, versions):
-        return _saying(
-            case,
-            reason=f"Version {newer.version} was trained on a later snapshot of the data than this run has.",
-        )
+        reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
+        return _saying(case, reason=reason)
     change = change_since(versions, workspace.jobs, spec, data, (sweep or training).request)
     rival = rival_for(versions, data, change)
-    case = case.model_copy(update={"rival": rival.version})
-    case = (
-        _on_holdout(workspace, spec, case, rival, change, run)
-        if data.task
-        else _self_reported(spec, case, rival, change)
-    )
-    case = _with_origin(spec, case, versions, change)
+    if data.task:
+        case = _on_holdout(workspace, spec, case, rival, change, run)
+    else:
+        case = case.model_copy(update={"verdict": _self_reported(spec, case.challenger, rival, change)})
+    case = _with_origin(spec, case.model_copy(update={"rival": rival.version}), versions, change)
     if champion and champion.lineage and rival.version is None:
-        dropped = listed(dropped_features(champion.lineage.data, data))
-        case = _saying(
-            case,
-            f"Version {champion.version} does not count, since it uses {dropped}, which is now left out.",
-        )
+        why = f"since it uses {listed(dropped_features(champion.lineage.data, data))}, which is now left out"
+        case = _saying(case, f"Version {champion.version} does not count, {why}.")
     if case.verdict.outcome == "promoted" and spec.promote.refit and data.refit_until is not None:
         return _refitted(workspace, spec, case, run)
     return case
@@ -86,47 +65,33 @@ def _on_holdout(
     from retrainer.core.evaluation.holdout_scoring import score_holdout
     from retrainer.core.report.plot_data import plot_data_of
 
-    scored, asked = (
-        score_holdout(workspace, spec, case.training.request, case.challenger, rival, run),
-        case.verdict.metric,
-    )
-    holdout, data, threshold = scored.holdout, case.data, scored.challenger.threshold
-    evidence = evidence_of(
-        spec.promote, asked, holdout, scored.ours, scored.theirs, change, first=rival.version is None
-    )
+    scored = score_holdout(workspace, spec, case.training.request, case.challenger, rival, run)
+    holdout, data, asked, first = scored.holdout, case.data, case.verdict.metric, rival.version is None
+    evidence = evidence_of(spec.promote, asked, holdout, scored.ours, scored.theirs, change, first=first)
     rows = f"on {describe_rows_judged(data, len(holdout.truth))}"
     verdict = verdict_on(spec.promote, evidence, rival.name, rows, scored.incomparable)
-    models = {"challenger": scored.ours} | (
-        {rival.name: scored.theirs} if rival.version and scored.theirs else {}
-    )
-    plots = plot_data_of(holdout, models, scored.importance)
-    details, used = [], holdout.metric(evidence.metric)
+    others = {rival.name: scored.theirs} if scored.theirs and not first else {}
+    plots = plot_data_of(holdout, {"challenger": scored.ours} | others, scored.importance)
+    details, used, threshold = [], holdout.metric(evidence.metric), scored.challenger.threshold
     if evidence.metric != asked:
         who = "challenger" if scored.ours.probabilities is None else "champion"
         details.append(f"The {who} gives no probabilities, so {evidence.metric} stands in for {asked}.")
     if data.positive is not None and (used.needs_positive or used.is_own or threshold is not None):
-        cut = (
-            "" if threshold is None else f", which the challenger gives from a probability of {threshold:.3g}"
-        )
+        cut = f", which the challenger gives from a probability of {threshold:.3g}" if threshold else ""
         details.append(f"The positive class is {data.positive!r}{cut}.")
     found = {"verdict": verdict, "challenger": scored.challenger, "scoring": scored.jobs, "exhibits": plots}
     return _saying(case.model_copy(update=found), *details)
 
 
-def _self_reported(spec: Spec, case: Judgement, rival: Rival, change: Change) -> Judgement:
-    metric, goal = reported_metric(spec, case.challenger)
-    ours, found = case.challenger.validation[metric], None
+def _self_reported(spec: Spec, challenger: Lineage, rival: Rival, change: Change) -> Verdict:
+    metric, goal = reported_metric(spec, challenger)
+    ours, found, baseline = challenger.validation[metric], None, None if rival.version else True
     if rival.model and (theirs := rival.model.validation.get(metric)) is not None:
         lead = gain(ours, theirs, goal)
         found = Comparison(label="", rows=0, challenger=ours, rival=theirs, gain=lead, low=lead, high=lead)
-    baseline = None if rival.version else True
-    evidence = Evidence(
-        metric, goal, ours, (ours, goal), found, baseline=baseline, self_reported=True, change=change
-    )
+    evidence = Evidence(metric, goal, ours, (ours, goal), found, (), baseline, True, change)
     why = rival.incomparable or f"that logged no {metric}"
-    return case.model_copy(
-        update={"verdict": verdict_on(spec.promote, evidence, rival.name, "self-reported", why)}
-    )
+    return verdict_on(spec.promote, evidence, rival.name, "self-reported", why)
 
 
 def _with_origin(spec: Spec, case: Judgement, versions: Sequence[ModelVersion], change: Change) -> Judgement:
@@ -138,10 +103,7 @@ def _with_origin(spec: Spec, case: Judgement, versions: Sequence[ModelVersion], 
         origin |= {"follows": versions[-1].version, "provisional": few}
         if few and checked and case.verdict.outcome == "promoted":
             since = f"The {checked.rows:,} new rows since version {reference.version} are too few to judge"
-            case = _saying(
-                case,
-                f"{since}, so the score rests on earlier rows too. They are checked again with the next.",
-            )
+            case = _saying(case, f"{since}, so the score rests on earlier rows too. They are checked again.")
     return case.model_copy(update={"challenger": case.challenger.model_copy(update=origin)})
 
 
@@ -155,11 +117,7 @@ def _refitted(workspace: Workspace, spec: Spec, case: Judgement, run: Run) -> Ju
     if done.model:
         return _saying(case, f"It was then refitted on all {done.model.trained_rows:,} rows.")
     failed = "refit on all the rows is clearly worse even on rows that it has seen"
-    if (
-        champion
-        and not judged.forced
-        and (champion.trained_until or -math.inf) > (judged.trained_until or math.inf)
-    ):
+    if champion and not judged.forced and (champion.trained_until or -math.inf) > (judged.trained_until or 0):
         reason = f"The challenger's {failed}, and without it the challenger is staler than the champion."
         return _saying(case, outcome="kept", rule="refit", reason=reason)
     return _saying(case, f"Its {failed}, so it is registered as it was judged.")
@@ -172,9 +130,7 @@ def _already_registered(
     lineage, champion, challenger = version.lineage, case.champion, case.challenger
     assert lineage is not None
     assert champion is not None
-    alike = (
-        champion.lineage if champion.lineage and lineage.data.id == champion.lineage.data.id != "" else None
-    )
+    is_alike = champion.lineage and lineage.data.id == champion.lineage.data.id != ""
     reason = f"The same data, code and inputs already gave version {version.version}"
     if champion.lineage is None or champion.lineage.source != lineage.source:
         reason += f", which version {champion.version} has replaced since"
@@ -185,7 +141,7 @@ def _already_registered(
         reason=f"{reason}.",
         metric=lineage.metric,
         challenger=lineage.score,
-        champion=alike.holdout.get(lineage.metric) if alike else None,
+        champion=champion.lineage.holdout.get(lineage.metric) if champion.lineage and is_alike else None,
         self_reported=lineage.data.task is None,
     )
     case = case.model_copy(update={"verdict": verdict, "challenger": lineage})
@@ -195,10 +151,6 @@ def _already_registered(
 
     scored = score_holdout(workspace, spec, case.training.request, challenger, Rival(), run)
     score = scored.challenger.holdout[function.name]
-    return _saying(
-        case.model_copy(update={"scoring": scored.jobs}),
-        f"With the function as it is now, that model scores {function.name} {rounded(score)}.",
-        metric=function.name,
-        challenger=score,
-        champion=score if verdict.champion == verdict.challenger else None,
-    )
+    said = f"With the function as it is now, that model scores {function.name} {rounded(score)}."
+    scores = {"challenger": score, "champion": score if verdict.champion == verdict.challenger else None}
+    return _saying(case.model_copy(update={"scoring": scored.jobs}), said, metric=function.name, **scores)

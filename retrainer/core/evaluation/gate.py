@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from typing import Literal
 
 from retrainer.core.evaluation.challenger import gain
 from retrainer.core.evaluation.recipe import Change
@@ -13,25 +13,9 @@ from retrainer.training.catalog.metrics import GOALS, Goal
 
 # Sums of the same numbers in another order can differ by this much.
 ROUNDING = 1e-12
-
-
-class Rule(Enum):
-    NO_SCORE = auto()
-    INCOMPARABLE = auto()
-    # The tests of acceptance.
-    ALWAYS = auto()
-    NEVER = auto()
-    FIRST_MODEL = auto()
-    BETTER = auto()
-    NOT_WORSE = auto()
-    ROUTINE = auto()
-    NEW_ROWS = auto()
-    # The vetoes.
-    FLOOR = auto()
-    SLICES = auto()
-    SUSPECT_ROWS = auto()
-    ROLLBACK = auto()
-    BASELINE = auto()
+Test = Literal["always", "never", "first_model", "better", "not_worse", "routine", "new_rows"]
+Veto = Literal["floor", "slices", "suspect_rows", "rollback", "baseline"]
+Rule = Literal["no_score", "incomparable"] | Test | Veto
 
 
 @dataclass(frozen=True)
@@ -72,42 +56,30 @@ class Decision:
 
 def decide(promote: Promote, evidence: Evidence) -> Decision:
     accepted = _accept(promote, evidence)
-    if accepted.outcome != "promoted":
-        # A holdout from all of history hides a drift, so a clear win on its new rows counts too.
-        if accepted.rule is Rule.NEVER or not _wins_on_new_rows(promote, evidence):
-            return accepted
-        accepted, evidence = (
-            Decision("promoted", Rule.NEW_ROWS, on_new_rows=True),
-            evidence.new_rows or evidence,
-        )
-    # `always` overrules every score, but not a check that the spec asks for and that could not run.
-    rules = (
-        list(VETOES)
-        if accepted.rule is not Rule.ALWAYS
-        else [Rule.SUSPECT_ROWS]
-        if evidence.change.unchecked
-        else []
-    )
-    vetoes = (
-        Decision(outcome, rule, accepted.on_new_rows)
-        for rule in rules
-        if (outcome := VETOES[rule](promote, evidence))
-    )
-    return next(vetoes, accepted)
+    # A holdout from all of history hides a drift, so a clear win on its new rows counts too.
+    if accepted.outcome != "promoted" and promote.when != "never" and (new := evidence.new_rows):
+        is_win = new.comparison and _better(new.comparison, least_gain(promote, new)).outcome == "promoted"
+        accepted, evidence = (Decision("promoted", "new_rows", True), new) if is_win else (accepted, evidence)
+    for rule, veto in VETOES.items() if accepted.outcome == "promoted" else ():
+        # `always` overrules every score, but not a check that the spec asks for and that could not run.
+        applies = accepted.rule != "always" or (rule == "suspect_rows" and evidence.change.unchecked)
+        if applies and (outcome := veto(promote, evidence)):
+            return Decision(outcome, rule, accepted.on_new_rows)
+    return accepted
 
 
 def _accept(promote: Promote, evidence: Evidence) -> Decision:
     found, change = evidence.comparison, evidence.change
     if evidence.score is None:
-        return Decision("kept", Rule.NO_SCORE)
+        return Decision("kept", "no_score")
     if promote.when == "always":
-        return Decision("promoted", Rule.ALWAYS)
+        return Decision("promoted", "always")
     if promote.when == "never":
-        return Decision("kept", Rule.NEVER)
+        return Decision("kept", "never")
     if evidence.baseline is not None:
-        return Decision("promoted", Rule.FIRST_MODEL)
+        return Decision("promoted", "first_model")
     if found is None:
-        return Decision("incomparable", Rule.INCOMPARABLE)
+        return Decision("incomparable", "incomparable")
     if promote.when == "not_worse":
         return _not_worse(found, promote.tolerance)
     if promote.when == "better" or not change.newer_data:
@@ -117,24 +89,18 @@ def _accept(promote: Promote, evidence: Evidence) -> Decision:
     # A logged score has no interval, so the least gain that counts is also the least loss that does.
     if evidence.self_reported:
         return _not_worse(found, least_gain(promote, evidence))
-    return Decision("kept" if is_much_worse(found, evidence.metric) else "promoted", Rule.ROUTINE)
+    return Decision("kept" if is_much_worse(found, evidence.metric) else "promoted", "routine")
 
 
 def _better(found: Comparison, least: float) -> Decision:
     if found.gain <= ROUNDING or found.gain < least - ROUNDING:
-        return Decision("kept", Rule.BETTER)
+        return Decision("kept", "better")
     is_clear = not found.shortage and found.low is not None and found.low > 0
-    return Decision("promoted" if is_clear else "inconclusive", Rule.BETTER)
-
-
-def _wins_on_new_rows(promote: Promote, evidence: Evidence) -> bool:
-    if (new := evidence.new_rows) is None or new.comparison is None:
-        return False
-    return _better(new.comparison, least_gain(promote, new)).outcome == "promoted"
+    return Decision("promoted" if is_clear else "inconclusive", "better")
 
 
 def _not_worse(found: Comparison, tolerance: float) -> Decision:
-    return Decision("promoted" if found.gain >= -tolerance - ROUNDING else "kept", Rule.NOT_WORSE)
+    return Decision("promoted" if found.gain >= -tolerance - ROUNDING else "kept", "not_worse")
 
 
 def _floor(promote: Promote, evidence: Evidence) -> Outcome | None:
@@ -164,23 +130,20 @@ def _baseline(promote: Promote, evidence: Evidence) -> Outcome | None:
     return "inconclusive" if evidence.comparison and evidence.comparison.gain > ROUNDING else "kept"
 
 
-VETOES: dict[Rule, Callable[[Promote, Evidence], Outcome | None]] = {
-    Rule.FLOOR: _floor,
-    Rule.SLICES: _slices,
-    Rule.SUSPECT_ROWS: _suspect_rows,
-    Rule.ROLLBACK: _rollback,
-    Rule.BASELINE: _baseline,
+VETOES: dict[Veto, Callable[[Promote, Evidence], Outcome | None]] = {
+    "floor": _floor,
+    "slices": _slices,
+    "suspect_rows": _suspect_rows,
+    "rollback": _rollback,
+    "baseline": _baseline,
 }
 
 
 def least_gain(promote: Promote, evidence: Evidence) -> float:
-    if promote.min_improvement is not None:
-        return promote.min_improvement
     # Nothing is known of the scale of a loss, or of a user's function.
     scaled = evidence.goal == "minimize" or not (evidence.self_reported or evidence.metric in GOALS)
-    return THRESHOLDS.min_improvement * (
-        abs(evidence.comparison.rival) if scaled and evidence.comparison else 1
-    )
+    unit = abs(evidence.comparison.rival) if scaled and evidence.comparison else 1
+    return THRESHOLDS.min_improvement * unit if promote.min_improvement is None else promote.min_improvement
 
 
 def is_clearly_worse(found: Comparison, by: float = 0) -> bool:

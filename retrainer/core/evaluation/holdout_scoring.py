@@ -63,7 +63,7 @@ def score_holdout(
     data, scoring = challenger.data, list[Work]()
 
     def score(model: Lineage, **options: Any) -> ScoringOutputs:
-        scoring.append(_submit(workspace, spec, training, model, data, run, **options))
+        scoring.append(_submit(workspace, spec, training, model, data, run, options))
         try:
             scoring[-1] = wait_for_job(workspace.jobs, scoring[-1], run)
         except JobError:
@@ -87,16 +87,10 @@ def score_holdout(
                 raise
             why = f"that could not score today's holdout: {_last_line(error).rstrip('.')}"
         else:
-            unseen = (
-                np.array(found.unseen)
-                if rival.matching
-                else unseen_by(workspace.resources, data, rival.model)
-            )
+            unseen = np.array(found.unseen or unseen_by(workspace.resources, data, rival.model))
             # A score needs two classes, or two values.
             if len(np.unique(holdout.truth[unseen])) < 2:
-                why = (
-                    "that has trained on the rows that this split holds out, and only new rows can settle it"
-                )
+                why = "that has seen the rows that this split holds out, and only new rows can settle it"
             else:
                 theirs = encode_predictions(found.predictions, holdout.classes).at(unseen)
                 holdout, ours = holdout.at(unseen), ours.at(unseen)
@@ -107,15 +101,9 @@ def score_holdout(
         theirs = max(rivals, key=partial(_merit, holdout, own.metric), default=None)
         skill = own.skill if math.isfinite(own.skill) else None
         scoring.append(own.work)
-    learned = {
-        "holdout": scores,
-        "threshold": outputs.threshold,
-        "classes": outputs.classes,
-        "function": function,
-        "skill": skill,
-        "jobs": (*challenger.jobs, scoring[0].job.name),
-    }
-    scored = challenger.model_copy(update=learned)
+    learned = {"holdout": scores, "threshold": outputs.threshold, "classes": outputs.classes, "skill": skill}
+    jobs = (*challenger.jobs, scoring[0].job.name)
+    scored = challenger.model_copy(update=learned | {"function": function, "jobs": jobs})
     return ScoredHoldout(holdout, ours, theirs, why, scored, outputs.importance, tuple(scoring))
 
 
@@ -130,30 +118,19 @@ def _merit(holdout: Holdout, metric: Metric, predictions: Predictions) -> float:
 
 
 def predict_holdout(
-    workspace: Workspace,
-    spec: Spec,
-    training: JobRequest,
-    model: Lineage,
-    data: Dataset,
-    run: Run,
-    **options: Any,
+    workspace: Workspace, spec: Spec, training: JobRequest, model: Lineage, run: Run, **options: Any
 ) -> Work:
-    """The completed job in which one model has predicted the holdout."""
-    return wait_for_job(workspace.jobs, _submit(workspace, spec, training, model, data, run, **options), run)
+    """The completed job in which one model has predicted its own data's holdout."""
+    work = _submit(workspace, spec, training, model, model.data, run, options)
+    return wait_for_job(workspace.jobs, work, run)
 
 
 def _submit(
-    workspace: Workspace,
-    spec: Spec,
-    training: JobRequest,
-    model: Lineage,
-    data: Dataset,
-    run: Run,
-    **options: Any,
+    workspace: Workspace, spec: Spec, like: JobRequest, model: Lineage, data: Dataset, run: Run, options: Any
 ) -> Work:
     workspace.resources.ensure_code(code := bundled_code())
     environment = workspace.resources.restore_environment(model.environment)
-    request = scoring_request(spec, training, model, data, code.version, environment, **options)
+    request = scoring_request(spec, like, model, data, code.version, environment, **options)
     return submit_or_attach(workspace.jobs, request, run)
 
 

@@ -45,27 +45,23 @@ def change_since(
     """`request` is the challenger's sweep, or its training job if there is no sweep."""
     if not versions or (champion := versions[-1].lineage) is None:
         return Change()
-    then = champion.data
-    checked, same = data.new_rows, has_recipe(champion, jobs, spec, request)
+    then, checked, same = champion.data, data.new_rows, has_recipe(champion, jobs, spec, request)
     # A file that was only saved again has other bytes, but no new row.
-    resaved = (checked and checked.rows == 0) or (_digest(data) and _digest(data) == _digest(then))
-    rejected = (
-        each.version
-        for each in versions[:-1]
-        if champion.restores and each.version > champion.restores
-        if each.lineage
-        and each.lineage.source != champion.source
-        and has_recipe(each.lineage, jobs, spec, request)
+    digests = {each.profile and each.profile.digest for each in (then, data)}
+    resaved = (checked and checked.rows == 0) or (len(digests) == 1 and None not in digests)
+
+    def is_rejected(model: Lineage) -> bool:
         # With the champion's own recipe, it was the data that was at fault.
-        if not same
-        or abs(data.rows - each.lineage.data.rows) < THRESHOLDS.other_data * each.lineage.data.rows
-    )
+        alike = not same or abs(data.rows - model.data.rows) < THRESHOLDS.other_data * model.data.rows
+        return alike and model.source != champion.source and has_recipe(model, jobs, spec, request)
+
+    undone = [each for each in versions[:-1] if champion.restores and each.version > champion.restores]
     return Change(
         newer_data=then.version != data.version and not resaved,
         same_recipe=same,
         suspect_rows=any(each.harmful for each in checked.findings) if checked else False,
         unchecked=checked is not None and checked.rows is None,
-        rolled_back=next(rejected, None),
+        rolled_back=next((v.version for v in undone if v.lineage and is_rejected(v.lineage)), None),
     )
 
 
@@ -84,11 +80,10 @@ def _recipe(request: JobRequest) -> list[object]:
     assert request.data is not None
     sweep, preparation = request.sweep, request.data.preparation
     # `sweep: auto` and a threshold take their candidates and their folds from the size of the data.
-    search = sweep and (
-        [sweep.metric, sweep.seed, sweep.max_total_trials] if sweep.packed else sweep_parts(sweep)
-    )
+    auto = sweep and sweep.packed and [sweep.metric, sweep.seed, sweep.max_total_trials]
+    search = auto or (sweep and sweep_parts(sweep))
     objective, inputs = request.parts.get("objective"), dict(request.inputs)
-    if objective or (sweep and sweep.packed):
+    if objective or auto:
         inputs.pop("folds", None)
     # A column that has turned from numbers into text gives another model for good.
     columns = request.data.profile.columns if request.data.profile else {}
@@ -107,7 +102,3 @@ def _same_packages(ours: Environment, theirs: Environment, default: bool) -> boo
     declared = [each.packages.model_copy(update={"support": ()}) for each in (ours, theirs)]
     # An image or a registered environment lists no packages, so only its version can tell.
     return declared[0] == declared[1] != Packages()
-
-
-def _digest(data: Dataset) -> int | None:
-    return data.profile.digest if data.profile else None

@@ -40,7 +40,7 @@ def refit(
     work = wait_for_job(jobs, submit_or_attach(jobs, refit_request(judged, training, sweep), run), run)
     require_model(work.job)
     model = judged.refitted_in(work.job)
-    scoring = predict_holdout(workspace, spec, training.request, model, data, run, importance=False)
+    scoring = predict_holdout(workspace, spec, training.request, model, run, importance=False)
     outputs = (
         load_scoring_outputs(jobs, scoring.job.name, model),
         load_scoring_outputs(jobs, judged.jobs[-1], judged),

@@ -74,9 +74,8 @@ def reference_of(versions: Sequence[ModelVersion]) -> ModelVersion:
     Rows count as new since that one, so that small batches add up.
     """
     line = line_of(versions)
-    return next(
-        (v for v in line if not v.lineage or not v.lineage.provisional or v.lineage.restores), line[-1]
-    )
+    sure = (v for v in line if not v.lineage or not v.lineage.provisional or v.lineage.restores)
+    return next(sure, line[-1])
 
 
 def rival_cutoffs(jobs: Jobs, spec: Spec, versions: Sequence[ModelVersion]) -> list[float]:
@@ -86,21 +85,15 @@ def rival_cutoffs(jobs: Jobs, spec: Spec, versions: Sequence[ModelVersion]) -> l
         return []
     try:
         # What the spec would do with the champion's own data, since today's is not read yet.
-        data, anywhere = (
-            with_stakes(spec, champion.data, versions[-1]),
-            Compute(name="", max_jobs=1, has_gpu=True),
-        )
+        data = with_stakes(spec, champion.data, versions[-1])
+        anywhere = Compute(name="", max_jobs=1, has_gpu=True)
         request = training_request(spec, data, code_for(spec), champion.environment, anywhere)
         same = has_recipe(champion, jobs, spec, sweep_request(spec, data, request) if spec.sweep else request)
     except UsageError:
         return []
-    then = champion.data.preparation
-    asked = (
-        spec.data.history,
-        folded(spec.data.weight or ""),
-        len(set(map(folded, spec.data.drop)) - set(map(folded, then.drop))),
-    )
-    if same and asked == (then.rule.history, folded(then.weight or ""), 0):
+    then, asked = champion.data.preparation, (spec.data.history, folded(spec.data.weight or ""))
+    drops = not set(map(folded, spec.data.drop)) <= set(map(folded, then.drop))
+    if same and not drops and asked == (then.rule.history, folded(then.weight or "")):
         return []
     return [_trained_until(each) for each in _models_of(line_of(versions), champion.data)]
 

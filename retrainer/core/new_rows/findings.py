@@ -5,16 +5,14 @@ import numpy as np
 from retrainer.core.evaluation.degradation import Expectation, has_degraded
 from retrainer.core.evaluation.holdout import Array
 from retrainer.core.new_rows.batch import Batch
-from retrainer.core.new_rows.degradation import score_of
-from retrainer.core.new_rows.inputs import broken_columns, input_finding
 from retrainer.core.new_rows.labels import check_labels
+from retrainer.core.new_rows.standing import score_of
 from retrainer.core.records import Dataset, Finding
+from retrainer.training.checks.broken_columns import EXCESS, broken_column, by_importance, describe_columns
 
-# Changed inputs are harmful only if they cost the champion this share of its skill.
+# Broken inputs are harmful if they cost the champion this share of its skill, and either the newest rows
+# still have them or they are this share of its rows. A model does well enough after a short outage.
 _HARM = 0.05
-# They must also fill this share of the newest rows, or this share of a stretch that is large beside the data.
-# A model does well enough with odd cells here and there, or after a short outage.
-_STILL_BROKEN, _MOSTLY_BROKEN, _LARGE = 0.8, 0.5, 0.05
 
 
 def findings_in(batch: Batch, rows: Array, champion: Dataset, metric: str) -> list[Finding]:
@@ -26,17 +24,22 @@ def findings_in(batch: Batch, rows: Array, champion: Dataset, metric: str) -> li
         named = batch.describe(rows if len(rows) else revised)
         text = f"The champion cannot score {named}: {batch.summary['unscored'].rstrip('.')}."
         return [Finding(check="new_inputs", text=text, harmful=True)]
-    broken, found = broken_columns(batch, rows), list[Finding]()
-    sound = np.ones(len(batch.marks), bool)
+    anomalies, sound = enumerate(batch.summary.get("anomalies", ())), np.ones(len(batch.marks), bool)
+    broken = by_importance(
+        broken_column(e, (batch.marks[str(n)] == "1").to_numpy(), rows) for n, e in anomalies
+    )
     for each in broken:
         sound[each.rows] &= not each.matters
-    found += filter(None, (check_labels(batch, each, sound, champion) for each in (revised, rows)))
-    if not sound.all():
-        newest, before = sound[-max(10, len(rows) // 8) :], score_of(batch.reference, metric)
-        usual = Expectation(before.metric, before.score or 0, before.skill(), (1 - _HARM) * before.skill())
-        large = _LARGE * champion.rows * (~batch.revised).sum() / batch.summary["appended"]
-        lasting = any(e.matters and len(e.rows) >= max(large, _MOSTLY_BROKEN * len(e.span)) for e in broken)
-        widespread = lasting or (~newest).mean() >= _STILL_BROKEN
-        harmful = bool(widespread) and has_degraded(score_of(batch.new.at(~sound), metric), usual, None)
-        found.append(input_finding(batch, broken, harmful=harmful))
-    return found
+    found = list(filter(None, (check_labels(batch, each, sound, champion) for each in (revised, rows))))
+    if sound.all():
+        return found
+    count = (~sound).sum() * batch.summary["appended"] / (~batch.revised).sum()
+    lasting = count >= _HARM * champion.rows or (~sound[-max(10, len(rows) // 8) :]).mean() >= EXCESS
+    before = score_of(batch.reference, metric)
+    usual = Expectation(before.metric, before.score or 0, before.skill(), (1 - _HARM) * before.skill())
+    harmful = bool(lasting and has_degraded(score_of(batch.new.at(~sound), metric), usual, None))
+    span = np.unique(np.concatenate([each.span for each in broken if each.matters]))
+    shares = ((each, np.isin(span, each.rows).mean()) for each in broken)
+    said = describe_columns((each.name, each.kind, share, each.usual) for each, share in shares if share)
+    text = f"Inputs have changed in {batch.describe(span)}: {said}."
+    return [*found, Finding(check="new_inputs", text=text, harmful=harmful)]

@@ -4,6 +4,7 @@ A healthy champion also does worse on later rows, so each test asks for far more
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,35 +30,33 @@ _UNKNOWN_OF_TWO, _UNKNOWN_OF_MANY = 0.02, 0.25
 # For any test, and for one that counts labels.
 _FEWEST_ROWS, _MIN_ROWS = 5, THRESHOLDS.min_rows
 
-TESTS = dict.fromkeys(["one_value", "unknown_classes", "scale", "ranking", "backwards", "noise", "segments"])
+# Gives the evidence in words, if these rows fail.
+Test = Callable[[Array], str | None]
 
 
 def check_labels(batch: Batch, rows: Array, sound_inputs: Array, champion: Dataset) -> Finding | None:
     """`rows` are the numbers of the new rows to judge. A model cannot rank those with broken inputs."""
     if batch.new is None or batch.reference is None or len(rows) < _FEWEST_ROWS:
         return None
-    tests = _Tests(batch, batch.new, batch.reference, champion)
+    tests = LabelTests(batch, batch.new, batch.reference, champion)
     # In a batch that is sorted by its label, any stretch looks wrong.
     ordered, sound = not is_sorted(batch.new.truth[rows]), rows[sound_inputs[rows]]
     stuck = tests.longest_run(rows) if ordered else rows
-    if "one_value" in TESTS and (evidence := tests.one_value(stuck)):
+    if evidence := tests.one_value(stuck):
         return Finding(check="new_labels", text=f"In {batch.describe(stuck)}, {evidence}.")
-    whole = "unknown_classes" if champion.task == "classification" else "scale"
-    scans = [(whole, rows, 8), ("ranking", sound, 8), ("backwards", rows, 8), ("noise", sound, 2)]
-    for name, chosen, parts in scans:
-        test = getattr(tests, name)
-        if name in TESTS and (
-            failed := [each for each in stretches(chosen, parts if ordered else 1) if test(each)]
-        ):
+    whole: Test = tests.unknown_classes if champion.task == "classification" else tests.scale
+    # Noise is scattered over a batch. In a short stretch it is one odd day or one odd customer.
+    scans = [(whole, rows, 8), (tests.ranking, sound, 8), (tests.backwards, rows, 8), (tests.noise, sound, 2)]
+    for test, chosen, parts in scans:
+        if failed := [each for each in stretches(chosen, parts if ordered else 1) if test(each)]:
             span = span_of(chosen, failed)
             named = next(each for each in (_narrowed(batch.new, chosen, span), span, *failed) if test(each))
             return Finding(check="new_labels", text=f"In {batch.describe(named)}, {test(named)}.")
     # As when one region exports its labels the other way round.
-    for segment, chosen in batch.segments(rows) if "segments" in TESTS else ():
+    for segment, chosen in batch.segments(rows):
         if evidence := tests.backwards(chosen):
-            return Finding(
-                check="new_labels", text=f"Where {segment}, in {batch.describe(chosen)}, {evidence}."
-            )
+            text = f"Where {segment}, in {batch.describe(chosen)}, {evidence}."
+            return Finding(check="new_labels", text=text)
     return None
 
 
@@ -76,7 +75,7 @@ def _narrowed(new: Scored, rows: Array, span: Array) -> Array:
     return rows[sums[: end + 1].argmin() : end] if end else span
 
 
-class _Tests:
+class LabelTests:
     def __init__(self, batch: Batch, new: Scored, reference: Scored, champion: Dataset) -> None:
         self._batch, self._new, self._reference, self._champion = batch, new, reference, champion
         self._target = repr(champion.preparation.target)

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from retrainer.core.evaluation.holdout import Array
 from retrainer.core.evaluation.rivals import line_of, reference_of
 from retrainer.core.jobs.objective import built_in_metric
 from retrainer.core.new_rows.batch import Batch, batch_from
-from retrainer.core.new_rows.degradation import standing_of
 from retrainer.core.new_rows.findings import findings_in
 from retrainer.core.new_rows.job_tags import FLAGGED_TAG, is_accepted
+from retrainer.core.new_rows.standing import score_of, standing_of
 from retrainer.core.records import Dataset, Finding, Job, Lineage, ModelVersion, NewRows, original
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
@@ -51,23 +52,24 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
         found.append(Finding(check="leaks", text=text))
 
     if (vanished := batch.summary.get("vanished")) and not is_accepted(job, version):
-        name, before = max(vanished, key=vanished.get), champion.data.rows
+        name, then = max(vanished, key=vanished.get), champion.data.rows
         text = (
-            f"The data has {data.rows:,} rows with a target, where the champion's had {before:,}. "
+            f"The data has {data.rows:,} rows with a target, where the champion's had {then:,}. "
             f"All the rows of {vanished[name]:,} of the values of {name!r} have vanished."
         )
         found.append(Finding(check="row_count", text=text))
 
-    standing, unseen = None, ~batch.revised
+    standing, unseen = dict[str, Any](), ~batch.revised
     # With a feature filled in, the score would not be the champion's own.
     if batch.new and batch.reference and unseen.any() and not batch.summary["filled"]:
         # These rows are scored with no weights and by no function, so the floor would be on another scale.
-        alike = not (spec.promote.function or data.preparation.weight)
-        count, floor = batch.summary["appended"], spec.promote.floor if alike else None
-        whose = None if reference == version else reference.version
-        standing = standing_of(
-            batch.new.at(unseen), batch.reference, count, metric, floor, _passed(versions), whose
+        live, before = (score_of(each, metric) for each in (batch.new.at(unseen), batch.reference))
+        alike = live.metric == metric and not (spec.promote.function or data.preparation.weight)
+        floor, whose = (
+            spec.promote.floor if alike else None,
+            None if reference == version else reference.version,
         )
+        standing = standing_of(live, before, batch.summary["appended"], floor, _passed(versions), whose)
     return NewRows(
         job=job.name,
         rows=batch.summary["rows"],
@@ -75,7 +77,7 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
         findings=tuple(each for each in found if getattr(spec.data.checks, each.check) != "ignore"),
         drift=batch.summary.get("drift", {}),
         leaks=batch.summary["leaks"],
-        **(vars(standing) if standing else {}),
+        **standing,
     )
 
 

@@ -73,7 +73,7 @@ def test_a_preempted_job_of_two_nodes_resumes_on_dedicated_ones(cloud, azure):
 
 def test_a_job_stays_on_spot_until_its_count_and_then_takes_the_named_target(cloud, azure):
     fallback = {"after_preemptions": 2, "compute": {"name": "steady", "size": "Standard_DS4_v2"}}
-    train = {"command": "true", "queue_settings": {"job_tier": "spot"}, "fallback": fallback}
+    train = {"command": "true ${{inputs.data}}", "queue_settings": {"job_tier": "spot"}, "fallback": fallback}
     cloud.write_spec(train=train | {"resources": {"instance_type": "Standard_DS3_v2"}})
     plan = make_plan(cloud.workspace, cloud.spec())
     assert (plan.max_cost, azure.computes) == (plan.max_node_hours * 0.5, {})

@@ -72,7 +72,7 @@ def test_the_holdout_is_sized_by_rows_and_a_routine_one_by_the_new_rows(project)
         prepared(project, each, after=first).holdout_rows
         for each in (rows[:4800], rows[800:4800], rows[:4020], rows[:4000][::-1])
     ]
-    assert (first.holdout_rows, sizes) == (800, [600, 600, 200, 800])
+    assert (first.holdout_rows, sizes) == (800, [640, 640, 200, 800])
     assert prepared(project, rows[:4800], "split.fraction=0.25", after=first).holdout_rows == 1200
     assert (
         prepared(project, rows[:4800], "split.time=day", "split.window=10d", after=first).holdout_rows == 100

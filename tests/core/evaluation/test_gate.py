@@ -2,6 +2,7 @@ import random
 import re
 from dataclasses import replace
 from types import SimpleNamespace
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,7 @@ CASES = [
         model(np.where(LAST, 3, -1)),
         model(1.5),
         {"change": ROUTINE, "holdout": replace(HOLDOUT, new=LAST), "floor": 0.9},
-        "300 new rows",
+        "on 300 of them",
     ),
     ("floor", "kept", model(2), model(1), {"floor": 0.99}, "floor of 0.99"),
     ("floor", "kept", model(1), model(1), {"floor": 0.99, "change": ROUTINE}, "floor"),
@@ -125,13 +126,13 @@ CASES = [
 def test_each_rule_decides_its_case_and_says_so_in_one_sentence(rule, outcome, ours, theirs, given, said):
     found = verdict(ours, theirs, **given)
     assert (found.rule, found.outcome, said in found.reason) == (rule, outcome, True), found.reason
-    assert not re.search(r"\. |\.\d{4}", found.reason.replace("0.00200", ""))
+    assert not re.search(r"\. |\.\d{4}", found.reason)
     assert verdict(ours, theirs, **given) == found
 
 
 def test_every_rule_and_every_sentence_has_a_case():
-    assert {(Rule[rule.upper()], outcome) for rule, outcome, *_ in CASES} == set(CLAIMS)
-    assert {rule for rule, _ in CLAIMS} == set(Rule)
+    assert {(rule, outcome) for rule, outcome, *_ in CASES} == set(CLAIMS)
+    assert {rule for rule, _ in CLAIMS} == {name for kind in get_args(Rule) for name in get_args(kind)}
 
 
 def test_the_vetoes_come_in_their_order():
@@ -141,7 +142,7 @@ def test_the_vetoes_come_in_their_order():
         verdict(model(np.where(LAST, 0, 5)), model(1.5), **(everything := everything | each)).rule
         for each in lifted
     ]
-    assert [*found, "baseline"] == [rule.name.lower() for rule in VETOES]
+    assert [*found, "baseline"] == list(VETOES)
 
 
 def test_never_says_what_the_gate_would_have_done():

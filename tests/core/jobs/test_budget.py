@@ -22,10 +22,10 @@ def test_no_limit_on_azure_is_under_a_minute(project):
 
 
 def test_jobs_with_no_limit_share_what_the_others_leave_of_the_budget(project):
-    changes = (SWEEP, "sweep.limits.timeout=3600", "budget.max_node_hours=8")
+    changes = (SWEEP, "sweep.limits.timeout=3600", "budget.max_node_hours=10")
     limits = limits_for(project.spec(*changes))
     assert (limits.job, limits.sweep, limits.trial) == (3600, 3600, 3600)
-    assert request(project, "budget.max_node_hours=4").timeout == 3600
+    assert request(project, "budget.max_node_hours=6").timeout == 3600
 
 
 def test_a_run_is_refused_or_its_limits_keep_it_within_its_budget(project):
@@ -46,6 +46,8 @@ def test_a_run_is_refused_or_its_limits_keep_it_within_its_budget(project):
             check_budget(spec)
             continue
         refused += 1
-        with pytest.raises(UsageError, match=f"could use {worst_case(spec, limits):.4g} node-hours"):
+        with pytest.raises(
+            UsageError, match=f"could use {worst_case(spec, limits, timed=False):.4g} node-hours"
+        ):
             check_budget(spec)
     assert 10 < refused < 100

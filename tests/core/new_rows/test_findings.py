@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from retrainer.core.new_rows.batch import batch_from
-from retrainer.core.new_rows.degradation import standing_of
 from retrainer.core.new_rows.findings import findings_in
 from retrainer.core.new_rows.request import checking_request
+from retrainer.core.new_rows.standing import score_of, standing_of
 from retrainer.core.records import ChampionOnNewRows, Compute, NewRows
 from retrainer.training.check_job import columns_of
 from retrainer.training.checks.evidence import Evidence
@@ -73,7 +73,8 @@ class Champion:
 
     def standing(self, new, floor=None, earlier=()):
         batch = self.batch(OLD, new)
-        return standing_of(batch.new, batch.reference, len(new), self.metric, floor, earlier)
+        scores = (score_of(each, self.metric) for each in (batch.new, batch.reference))
+        return NewRows(job="check", **standing_of(*scores, len(new), floor, earlier))
 
 
 @pytest.fixture(scope="module")

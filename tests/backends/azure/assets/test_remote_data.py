@@ -32,7 +32,15 @@ def test_each_run_takes_the_latest_version_and_never_reads_its_rows(cloud, azure
     store(azure, "exports/may file.csv", customers())
     register(cloud, "1", f"{LAKE}/exports/may file.csv")
     planned = make_plan(cloud.workspace, cloud.spec())
-    assert [step.step for step in planned.steps] == ["prepare", "environment", "compute", "train", "score"]
+    assert [step.step for step in planned.steps] == [
+        "prepare",
+        "environment",
+        "compute",
+        "train",
+        "score",
+        "refit",
+        "score",
+    ]
     first = cloud.run()
     assert (first.outcome, first.data.rows) == ("promoted", 300)
     assert [(job.step, job.reused) for job in first.jobs] == [
