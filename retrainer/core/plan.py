@@ -130,7 +130,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
 
             found = review(workspace.jobs, spec, data, checked.job, versions)
             notes += filter(None, [found.notice, *enforce(spec, found)])
-    rival = rival_for(versions, data, Change()) if data else None
+    rival = rival_for(spec, versions, data, Change()) if data else None
     if champion and rival and rival.incomparable:
         notes.append(f"Version {champion.version} cannot be judged: {rival.incomparable}.")
     refits = spec.refits and (data is None or data.refit_until is not None)
@@ -179,7 +179,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
             )
         if data.task and (challenger is None or version_judged_as(challenger.source, versions) is None):
             rival = rival_for(
-                versions, data, change_since(versions, workspace.jobs, spec, data, searching or request)
+                spec, versions, data, change_since(versions, workspace.jobs, spec, data, searching or request)
             )
             for model, matching in ((challenger, None), (rival.model, rival.matching)):
                 if model:

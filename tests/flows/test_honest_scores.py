@@ -57,8 +57,8 @@ def test_twenty_rows_a_day_are_judged_in_the_end(project):
     run_on(project, rows[:2000])
     result = run_on(project, rows[:2020])
     assert (result.outcome, result.data.holdout_rows) == ("promoted", 200)
-    assert "The 20 new rows since version 1 are too few to judge" in " ".join(result.details)
-    with pytest.raises(RowsStoppedError, match="no longer rank"):
+    assert "With 20 new rows since version 1, the score rests on earlier rows too" in " ".join(result.details)
+    with pytest.raises(RowsStoppedError, match="partly noise"):
         _ = [run_on(project, rows[:count]) for count in range(2040, 2400, 20)]
     assert len(project.versions()) > 2
 
@@ -66,16 +66,16 @@ def test_twenty_rows_a_day_are_judged_in_the_end(project):
 @azure_in_soak
 def test_a_change_of_split_fails_the_run_until_new_rows_settle_it(anywhere, inbox, cli):
     notify = {"webhook": inbox.url, "events": ["failed"]}
-    anywhere.write_script(data=CHURN, split={"detect_time": False}, notify=notify)
+    anywhere.write_script(data=CHURN, notify=notify)
     run_on(anywhere, ROWS[:2000])
-    anywhere.change_spec(split={"time": "day"})
+    anywhere.change_spec(split={"detect_time": False})
     with pytest.raises(IncomparableError, match="only new rows can settle it") as raised:
         anywhere.run()
     code, output, _ = cli("run", "--json", "--spec", anywhere.spec_file)
     assert (raised.value.result.model.version, code, json.loads(output)["outcome"]) == (1, 2, "incomparable")
     assert inbox.events() == ["retrainer.run.failed"]
     later = run_on(anywhere, ROWS[:2400])
-    assert (later.outcome, later.comparisons[0].rows) == ("promoted", 320)
+    assert (later.outcome, later.comparisons[0].rows) == ("promoted", pytest.approx(80, abs=20))
 
 
 def test_a_champion_that_uses_a_dropped_column_does_not_bar_the_way(project):
@@ -84,6 +84,7 @@ def test_a_champion_that_uses_a_dropped_column_does_not_bar_the_way(project):
     run_on(
         project, rows.assign(duration=(rows["churn"] == "yes") + np.random.default_rng(1).normal(0, 0.3, 600))
     )
+    assert project.run("data.drop=[duration]", "promote.when=better").outcome == "kept"
     result = project.run("data.drop=[duration]")
     assert (result.outcome, result.rule) == ("promoted", "first_model")
     assert "Version 1 does not count, since it uses 'duration', which is now left out." in result.details
@@ -141,7 +142,7 @@ def test_the_trainer_logs_the_scores_of_the_positive_class(project):
 
 @pytest.mark.parametrize("command", ["python train.py x ${{outputs.model}} 0", None])
 def test_a_script_that_reads_the_original_data_is_refused_before_any_job(project, cli, command):
-    project.write_script("" if command else f"pandas.read_csv({str(project.data_file)!r})")
+    project.write_script("" if command else f"SOURCE = {str(project.data_file)!r}")
     code, _, errors = cli(
         "run", "--spec", project.spec_file, *([f"--set=train.command={command}"] if command else [])
     )

@@ -16,7 +16,7 @@ from .parts import numbers_of, seconds_of
 from .sampling import Columns, Samples
 
 _STUCK_ROWS = 200
-_SHRUNK = 0.1
+_VANISHED = 0.1
 
 
 @dataclass(frozen=True)
@@ -90,14 +90,13 @@ def anomalies(samples: Samples, name: str, kind: str, calendar: float | None) ->
 
 
 def vanished_groups(samples: Samples, names: Iterable[str]) -> dict[str, int]:
-    """If the data has shrunk, the columns whose lost values account for that, with how many those are."""
-    lost = 1 - samples.counts["today"] / samples.counts["before"]
+    """If the data has shrunk, the columns that have lost values with many rows, and how many values."""
     found: dict[str, int] = {}
-    for name in names if lost >= _SHRUNK else ():
-        counts = samples.old[name].value_counts()
+    for name in names if len(old := samples.unexpired) else ():
+        counts = old[name].value_counts()
         gone = counts[~counts.index.isin(samples.today[name])]
-        by_chance = float(np.dot(counts, np.exp(-counts * len(samples.today) / len(samples.old))))
-        if gone.sum() - by_chance >= lost / 2 * len(samples.old):
+        by_chance = float(np.dot(counts, np.exp(-counts * len(samples.today) / len(old))))
+        if gone.sum() - by_chance >= _VANISHED * len(old):
             found[name] = len(gone)
     return found
 

@@ -28,7 +28,7 @@ def measure(samples: Samples, columns: Columns, champion: Model, judged: Model) 
     found = Evidence({**samples.counts, "clock": samples.clock, "leaks": new_leaks(samples, columns)})
     calendar = calendar_limits(samples, columns)
     compared = [name for name in columns.used if name not in calendar]
-    found.summary["vanished"] = vanished_groups(samples, compared)
+    found.summary["vanished"] = vanished_groups(samples, set(columns.offered) - {*calendar, *columns.dates})
     if not len(samples.new):
         return found
     target, old, new = columns.target, samples.old, samples.new

@@ -47,7 +47,8 @@ def odd_cells(cells: pd.Series[str], column: dict[str, Any]) -> Iterator[tuple[s
     yield "blank", blank, column["blank"]
     quantiles, shares = np.array(column.get("quantiles", ())), column.get("shares", {})
     numbers = numbers_of(cells) if len(quantiles) else np.full(len(cells), np.nan)
-    if (limit := column.get("calendar")) is not None:
+    # Once the names of all the weekdays or months are known, any other is odd.
+    if (limit := column.get("calendar")) is not None and len(shares) < (7 if limit == 366 else limit):
         yield "impossible", (numbers > limit) | (numbers < min(0, quantiles.min(initial=0))), 0
         return
     # Unless the known categories fill nearly all rows, a new one says nothing.

@@ -63,11 +63,12 @@ class Samples:
         new: The revised rows, then the appended ones. Revised rows are old ones among which labels changed.
         marks: For each of those, an `id`, a `features_id` that ignores its label, its `time`, and `revised`.
         counts: How many `rows` are new or relabelled, and how many are `appended` and `revised`. `new` may
-            be a sample of those. Also how many rows there were `before`, and are `today`.
+            be a sample of those.
         clock: The column that gives the order. None for the order of the file.
         old: Rows from all of the champion's data.
         recent: The last rows of the champion's data.
         holdout: Rows of the champion's holdout.
+        unexpired: If the data has shrunk, its rows that are not older than all of today's. Otherwise none.
         today: Rows from all of today's data.
         longest_run: The most rows in a row with one label that the champion's data had.
     """
@@ -79,6 +80,7 @@ class Samples:
     old: pd.DataFrame
     recent: pd.DataFrame
     holdout: pd.DataFrame
+    unexpired: pd.DataFrame
     today: pd.DataFrame
     longest_run: int
 
@@ -105,7 +107,9 @@ def draw_samples(before: Parts, today: Parts, columns: Columns) -> Samples:
     held = np.flatnonzero(old.part == len(before.files) - 1)
 
     names = [*columns.offered, columns.target]
-    olds = before.rows(names, [_spread(history, most), recent, _spread(held, most)])
+    expired = old.times[clock] < np.fmin.reduce(now.times[clock]) if clock else np.zeros(len(old.part), bool)
+    unexpired = np.flatnonzero(~expired & (len(old.part) > len(now.part)))
+    olds = before.rows(names, [_spread(history, most), recent, _spread(held, most), _spread(unexpired, most)])
     everything = _spread(np.arange(len(new)), most)
     fresh, anywhere = today.rows(_distinct([*names, *columns.added]), [chosen, everything])
     marks = {
@@ -116,9 +120,10 @@ def draw_samples(before: Parts, today: Parts, columns: Columns) -> Samples:
     }
     kinds = {"rows": appended | changed, "appended": appended, "revised": revised}
     counts = {kind: int(rows.sum()) for kind, rows in kinds.items()}
-    counts.update(before=len(old.part), today=len(now.part))
     run = _longest_run(old, history, olds[0][columns.target], classes=columns.classes)
-    return Samples(fresh, pd.DataFrame(marks), counts, clock, olds[0], olds[1], olds[2], anywhere, run)
+    return Samples(
+        fresh, pd.DataFrame(marks), counts, clock, olds[0], olds[1], olds[2], olds[3], anywhere, run
+    )
 
 
 def _distinct(names: list[str]) -> list[str]:

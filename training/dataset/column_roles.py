@@ -77,6 +77,8 @@ class SplitChoice:
     time: str | None = None
     cutoff: float | None = None
     entity: str | None = None
+    # Later times are slips, and count as blank.
+    horizon: float | None = None
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,10 @@ class Roles:
     cutoff: float | None = None
     # The column that names a row, if an entity has taken its place as the key.
     row_id: str | None = None
+    horizon: float | None = None
 
     def split_by(self, choice: SplitChoice, *, keep_key: bool) -> Roles:
-        roles = replace(self, time=choice.time, cutoff=choice.cutoff)
+        roles = replace(self, time=choice.time, cutoff=choice.cutoff, horizon=choice.horizon)
         if choice.entity:
             roles = replace(roles, key=choice.entity, hashed=(choice.entity,), row_id=self.key)
         needed = {roles.key, roles.time, roles.weight} if keep_key else {roles.weight}

@@ -24,7 +24,17 @@ _FEWEST = 20
 _CLEARLY_WORSE = 1.1
 # New ones of these keep coming, and the same ones of those come again.
 _PEOPLE = {"patient", "subject", "participant", "person", "customer", "client", "user", "member", "student"}
-_PEOPLE |= {"employee", "account", "household", "applicant", "speaker", "device", "session"}
+_PEOPLE |= {
+    "employee",
+    "account",
+    "household",
+    "applicant",
+    "speaker",
+    "device",
+    "session",
+    "donor",
+    "animal",
+}
 _PLACES = {"town", "city", "village", "county", "district", "region", "state", "country", "zip", "zipcode"}
 _PLACES |= {"postcode", "postal", "neighbourhood", "neighborhood", "suburb", "municipality", "location"}
 _PLACES |= {"store", "shop", "branch", "station", "airport", "brand", "category", "type", "segment"}
@@ -33,9 +43,11 @@ _PLACES |= {"store", "shop", "branch", "station", "airport", "brand", "category"
 def detect_entity(table: Table, roles: Roles) -> str | None:
     """Raises InputError if nothing shows whether the model will meet new ones."""
     features = [name for name in table.columns if name != roles.target and name not in roles.drop]
-    for name in _candidates(table, roles, features):
+    for name, by_label in _candidates(table, roles, features):
         rows = _whole_entities(table, name, roles.target)
-        if not _is_worse_on_unseen(table, rows, name, [n for n in features if n != roles.key], roles.target):
+        # A code may honestly decide the label. It is an entity only if its rows' other cells give it away.
+        inputs = [each for each in features if each != roles.key and not (by_label and each == name)]
+        if not inputs or not _is_worse_on_unseen(table, rows, name, inputs, roles.target):
             continue
         earlier, last = np.split(rows[name].to_numpy(), [len(rows) * 9 // 10])
         if _is_named(name, _PEOPLE) or (~pd.Series(last).isin(earlier)).mean() >= 0.2:
@@ -49,8 +61,8 @@ def detect_entity(table: Table, roles: Roles) -> str | None:
     return None
 
 
-def _candidates(table: Table, roles: Roles, features: list[str]) -> Iterator[str]:
-    """The columns whose values repeat, in rows that differ but agree on other columns. At most three."""
+def _candidates(table: Table, roles: Roles, features: list[str]) -> Iterator[tuple[str, bool]]:
+    """Up to three columns whose repeats agree on other columns, or (True) only on their label."""
     eligible = [
         name
         for name, column in table.columns.items()
@@ -89,14 +101,21 @@ def _candidates(table: Table, roles: Roles, features: list[str]) -> Iterator[str
         steady = [n for n in steady if by_chance[n] < 0.9]
         # A band or a region that follows from the value says little of it, and a town's own number no more.
         is_telling = bool(steady) and len(codes[steady].drop_duplicates()) >= _FEWEST
-        is_a_place = any(_is_named(n, _PLACES) and sizes[n] >= sizes[name] for n in steady)
+        kinds = (n for n in steady if _is_named(n, _PLACES) or table.columns[n].declared == "category")
+        is_a_place = any(sizes[n] >= 0.9 * sizes[name] for n in kinds)
+        labels = codes[roles.target].to_numpy()[order]
+        by_label = (labels[pairs] == labels[pairs + 1]).mean() >= 0.98 and by_chance[roles.target] < 0.9
         if _is_named(name, _PEOPLE) or (is_telling and not is_a_place):
-            found.append(name)
+            found.append((name, False))
+        elif by_label and not is_a_place and table.columns[name].type == "text":
+            found.append((name, True))
     yield from found[:3]
 
 
 def _is_named(name: str, words: set[str]) -> bool:
-    said = [word for word in words_of(name) if word not in ("id", "no", "nr", "number", "code", "name")]
+    said = [
+        word for word in words_of(name) if word not in ("id", "no", "nr", "number", "code", "name", "ref")
+    ]
     return bool(said) and said[-1] in words
 
 

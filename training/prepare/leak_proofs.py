@@ -28,7 +28,9 @@ def proofs_of_leaks(
         blank = (cells.isna() | (cells == "")).to_numpy()
         if any(_marks_one_outcome(rows, outcomes, classes=classes) for rows in (blank, ~blank)):
             found[str(name)] = f"the blanks of {name!r} follow it"
-        elif name in strong and _is_copy(cells, target, classes=classes):
+        elif (classes and _has_codes_for(cells[~blank], outcomes[~blank], len(cells))) or (
+            name in strong and _is_copy(cells, target, classes=classes)
+        ):
             found[str(name)] = f"{name!r} is a recoded copy of it"
     return found
 
@@ -65,6 +67,18 @@ def _marks_one_outcome(rows: Any, outcomes: Any, *, classes: bool) -> bool:
     # among many classes one may well be a kind of row that lacks a cell.
     is_rarer_of_two = classes and outcomes.max() == 1 and own.mean() < 0.6
     return bool(rows[own].mean() >= (_LARGE_PART if is_rarer_of_two else NEARLY_EXACT))
+
+
+def _has_codes_for(cells: pd.Series[Any], outcomes: Any, rows: int) -> bool:
+    """Whether most rows have one of a code or two for their class, which no other class has."""
+    if (
+        len(cells) < max(MIN_ROWS, rows / 2)
+        or not 1 < (classes := len(np.unique(outcomes))) <= cells.nunique() <= 2 * classes
+    ):
+        return False
+    counts = pd.crosstab(cells.to_numpy(), outcomes).to_numpy()
+    right = np.where(counts == counts.max(axis=1, keepdims=True), counts, 0).sum(axis=0)
+    return bool((right >= NEARLY_EXACT * counts.sum(axis=0)).all())
 
 
 def _is_copy(cells: pd.Series[Any], target: pd.Series[Any], *, classes: bool) -> bool:

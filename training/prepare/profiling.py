@@ -22,7 +22,7 @@ SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 500_000
 # Up to this many distinct rows, duplicates are counted exactly. Beyond it, among a share of the rows' hashes.
 _MAX_HASHES = 500_000
-_MAX_CHECKPOINTS = 128
+_MAX_CHECKPOINTS = _SKETCH = 128
 
 Hashes = npt.NDArray[np.uint64]
 
@@ -99,6 +99,11 @@ class Profiler:
     def digest(self) -> int:
         """A hash of all the rows, whatever their order."""
         return int(self._running[0]) >> 16
+
+    def sketch(self) -> list[int]:
+        """The smallest hashes of the rows."""
+        self._merge_hashes()
+        return [int(each) >> 16 for each in self._hashes[:_SKETCH]]
 
     def duplicates(self) -> tuple[int, bool]:
         """How many rows repeat an earlier one, and whether that is exact."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..checks import leakage
@@ -16,6 +17,7 @@ from .leak_proofs import proofs_of_leaks, telling_words
 from .profiling import Profiler
 
 RARE_CLASS_ROWS = 10
+_NO_DATE = r"|(?:[3-9]\d{3}|2099|0001|1753|1899)-\d\d-\d\d.*|(?:1900|1970)-01-01.*"
 _DESCRIBED_COLUMNS = 500
 
 
@@ -38,15 +40,17 @@ def leaks_of(
     target, classes = sample[labels.name], labels.inferred_task() == "classification"
     # Of a date or a free text, only whether it is there: a day or a reason of leaving gives churn away.
     present = [*(name for name in usable if profiler.columns[name].type == "date"), *prose]
-    features = sample[list(usable)].assign(
-        **{name: sample[name].mask(sample[name] != "", "given") for name in present}
-    )
+    given = {name: np.where(sample[name].str.fullmatch(_NO_DATE), "", "given") for name in present}
+    features = sample[list(usable)].assign(**given)
     alone = leakage.leaking_columns(features, target, classes=classes)
     proven = proofs_of_leaks(features, target, alone, classes=classes)
     # Where there is nothing but text, reading it is the task.
     if classes and usable:
         proven = {name: said for name in prose if (said := telling_words(sample[name], target))} | proven
     together, is_exact = leakage.leaking_sum(features.drop(columns=alone), target)
+    # One term may be nearly all of the sum.
+    if alone and not proven and not is_exact and (whole := leakage.leaking_sum(features, target))[1]:
+        together, is_exact = whole
     proven |= dict.fromkeys(together if is_exact else (), "it is their exact sum")
     return Leaks(alone, together, proven)
 
@@ -106,7 +110,12 @@ def profile_of(profiler: Profiler, sample: pd.DataFrame, compared: Sequence[str]
             values = sample[name].dropna() if column.type == "number" else sample[name][sample[name] != ""]
             entry |= distribution_of(values, numeric=column.type == "number")
         columns[name] = entry
-    return {"columns": columns, "checkpoints": profiler.checkpoints, "digest": profiler.digest}
+    return {
+        "columns": columns,
+        "checkpoints": profiler.checkpoints,
+        "digest": profiler.digest,
+        "sketch": profiler.sketch(),
+    }
 
 
 def _in_time_order(profiler: Profiler, name: str) -> bool:

@@ -48,7 +48,7 @@ class Splitter:
         return SplitAssignment(~held, held, groups, times)
 
     def _times(self, batch: Batch, name: str) -> Doubles:
-        return times_in(batch.cells[name], self._table.columns[name].type)
+        return times_in(batch.cells[name], self._table.columns[name].type, self._roles.horizon)
 
     def _start_of(self, history: str, name: str) -> float:
         latest = -math.inf

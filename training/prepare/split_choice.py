@@ -35,7 +35,7 @@ def choose_split(table: Table, roles: Roles, options: Options) -> Survey:
             # A champion's split is kept, so that a batch with bad labels is checked and not split anew.
             settled = roles.time or folded(name) == folded(options.time_before or "")
             if settled or not (note := _objection(timeline, name, cutoff, roles)):
-                return Survey(SplitChoice(name, cutoff), latest)
+                return Survey(SplitChoice(name, cutoff, horizon=timeline.horizons.get(name)), latest)
             note = f"The rows are not split by {name!r}, since {note}. split.time overrules that."
     entity = detect_entity(table, roles) if options.detect_key and not options.key else None
     return Survey(SplitChoice(entity=entity), latest, note)

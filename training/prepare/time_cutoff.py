@@ -40,7 +40,8 @@ def cutoff_of(timeline: Timeline, name: str, kind: str, options: Options) -> flo
     # Rows of one moment stay together.
     moments = np.unique(times)[:-1]
     held = len(times) - np.searchsorted(times, moments, side="right")
-    return float(moments[abs(held - wanted).argmin()] if len(moments) else times[0])
+    misses = abs(held - wanted) + len(times) * (held < int(min(wanted, enough_rows(len(times)))))
+    return float(moments[misses.argmin()] if len(moments) else times[0])
 
 
 def _rows_to_hold_out(times: Doubles, name: str, rows: int, options: Options) -> float:

@@ -1,6 +1,7 @@
 """Follows leaking and dropped columns from the champion's data to today's."""
 
 from retrainer.core.records import Dataset
+from retrainer.core.spec import Spec
 from retrainer.training.common.cells import folded
 
 
@@ -18,9 +19,12 @@ def leaks_left_behind(then: Dataset, now: Dataset) -> list[str]:
     return [name for name in _leaking(then) if folded(name) not in map(folded, now.features)]
 
 
-def dropped_features(then: Dataset, now: Dataset) -> list[str]:
-    """Those, and the champion's other features that data.drop now lists."""
-    rule, dropped = then.preparation.rule, set(map(folded, now.preparation.drop))
+def disqualifying_columns(spec: Spec, then: Dataset, now: Dataset) -> list[str]:
+    """Those, since no honest model beats a leak. Under `auto`, any feature in data.drop may be one."""
+    rule, dropped = (
+        then.preparation.rule,
+        set(map(folded, spec.data.drop if spec.promote.when == "auto" else ())),
+    )
     unused = {*then.unused, *(rule.columns if rule.by_key else ())}
     used = (name for name in then.features if name not in unused and folded(name) in dropped)
     return list(dict.fromkeys([*leaks_left_behind(then, now), *used]))

@@ -116,7 +116,8 @@ def _check_script_reads_its_part(spec: Spec) -> None:
             "train.command does not use ${{inputs.data}}, so the script would train on the holdout.", remedy
         )
     for path in (each for each in (spec.data.path, spec.split.path) if isinstance(each, Path)):
-        if re.search(rf"read_\w+\(\s*r?['\"]{re.escape(str(path))}['\"]", code):
+        # As an argument's default it is never used.
+        if re.search(rf"(?m)^(?!.*default)[^#\n]*['\"]{re.escape(str(path))}['\"]", code):
             raise UsageError(f"The script reads {path} itself, so it would train on the holdout.", remedy)
 
 

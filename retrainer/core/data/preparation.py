@@ -131,6 +131,7 @@ def preparation_of(roles: Roles, options: Options, choice: SplitChoice | None = 
             history=roles.history,
             cutoff=roles.cutoff,
             row_id=roles.row_id,
+            horizon=roles.horizon,
         ),
     )
 
@@ -151,7 +152,12 @@ def champions_preparation(
         return None
     now = roles(data.columns)
     time = now.time or (then.rule.time if options.detect_time else None)
-    return then if preparation_of(now, options, SplitChoice(time, then.rule.cutoff)) == then else None
+    return (
+        then
+        if preparation_of(now, options, SplitChoice(time, then.rule.cutoff, horizon=then.rule.horizon))
+        == then
+        else None
+    )
 
 
 def roles_of(preparation: Preparation) -> Roles:
@@ -170,6 +176,7 @@ def roles_of(preparation: Preparation) -> Roles:
         preparation.weight,
         rule.cutoff,
         rule.row_id,
+        rule.horizon,
     )
 
 

@@ -18,7 +18,7 @@ def why_incomparable(champion: ModelVersion, data: Dataset) -> str | None:
     then = champion.lineage.data
     if (why := why_another_target(then, data)) or data.task is None:
         return why
-    if not row_matching(then, data) and _moved(then, data):
+    if is_same_split(then, data) and _moved(then, data):
         return (
             "rows that it trained on are now held out, with a changed cell or key, so split.key must name a "
             "column that never changes"
@@ -26,8 +26,7 @@ def why_incomparable(champion: ModelVersion, data: Dataset) -> str | None:
     return None
 
 
-def row_matching(then: Dataset, now: Dataset) -> dict[str, Any] | None:
-    """If the split has changed, the columns by which to tell the held-out rows that were trained on then."""
+def is_same_split(then: Dataset, now: Dataset) -> bool:
     old, new, respelled = then.preparation.rule, now.preparation.rule, _respelled(then, now)
     same_hash = old.scheme == new.scheme and set(map(folded, old.columns)) == set(map(folded, new.columns))
     if old.time or new.time:
@@ -37,7 +36,14 @@ def row_matching(then: Dataset, now: Dataset) -> dict[str, Any] | None:
     else:
         # A smaller fraction holds out a subset of the same rows.
         same = same_hash and new.fraction <= old.fraction
-    if same and not respelled & ({new.time} if new.time else {*new.columns}):
+    return same and not respelled & ({new.time} if new.time else {*new.columns})
+
+
+def row_matching(then: Dataset, now: Dataset) -> dict[str, Any] | None:
+    """The columns by which a job finds the held-out rows that were trained on then, if one has to."""
+    new, respelled = now.preparation.rule, _respelled(then, now)
+    # The time of a row with a key may have changed.
+    if is_same_split(then, now) and not (new.time and new.by_key and then.version != now.version):
         return None
     return {
         "time": None if new.time in respelled else new.time,

@@ -73,10 +73,10 @@ def expected_from_record(metric: str, record: Sequence[tuple[float, float]]) -> 
     found = _expected(metric, scores[-len(recent) :], recent, statistics.stdev(recent))
     # Small losses must not add up unseen. Their steps are even, so the steps show how much is only noise.
     at = max(range(len(skills) - 1), key=lambda start: skills[start] + skills[start + 1])
-    best = _expected(
-        metric, scores[at : at + 2], skills[at : at + 2], statistics.stdev(b - a for a, b in pairwise(skills))
-    )
-    return best if best.least > found.least and skills[-1] < usual else found
+    noise = statistics.stdev(b - a for a, b in pairwise(skills))
+    best = _expected(metric, scores[at : at + 2], skills[at : at + 2], noise)
+    is_falling = statistics.fmean(skills[-2:]) < usual - noise
+    return best if is_falling and best.least > found.least else found
 
 
 def _expected(metric: str, scores: Sequence[float], skills: Sequence[float], spread: float) -> Expectation:
@@ -102,7 +102,7 @@ def has_degraded(
         return False
     if was:
         return live.skill() < usual.skill and live.skill(-margin) < usual.least
-    return live.skill(margin) < usual.least > 0
+    return live.skill(margin) < usual.least
 
 
 def standard_errors(rows: int) -> float:
@@ -115,5 +115,6 @@ def standard_errors(rows: int) -> float:
 
 def _least(skill: float, spread: float) -> float:
     fall = max(THRESHOLDS.least_fall, min(THRESHOLDS.large_fall * skill, 3 * spread))
-    # A near-perfect model has little skill to lose, however its error grows.
-    return skill - min(fall, max(THRESHOLDS.least_fall / 10, (THRESHOLDS.error_growth - 1) * (1 - skill)))
+    # A near-perfect model has little skill to lose, and a weak one has none, however its error grows.
+    doubled = min(1 - THRESHOLDS.error_growth * (1 - skill), skill - THRESHOLDS.least_fall / 10)
+    return max(skill - fall, doubled) if skill > fall else doubled

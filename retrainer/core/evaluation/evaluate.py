@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from retrainer.core.checks.leaks import dropped_features
+from retrainer.core.checks.leaks import disqualifying_columns
 from retrainer.core.evaluation.challenger import choose_challenger, gain, reported_metric
 from retrainer.core.evaluation.comparability import is_overtaken
 from retrainer.core.evaluation.gate import Evidence
 from retrainer.core.evaluation.recipe import Change, change_since
 from retrainer.core.evaluation.rivals import Rival, reference_of, rival_for
 from retrainer.core.evaluation.verdicts import verdict_on
-from retrainer.core.formatting import describe_rows_judged, rounded
+from retrainer.core.formatting import counted, describe_rows_judged, rounded
 from retrainer.core.jobs.objective import own_metric
 from retrainer.core.records import Comparison, Dataset, Judgement, Lineage, ModelVersion, Run, Verdict, Work
 from retrainer.core.records.models import version_judged_as
@@ -38,15 +38,15 @@ def evaluate_challenger(
         reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
         return _saying(case, reason=reason)
     change = change_since(versions, workspace.jobs, spec, data, (sweep or training).request)
-    rival = rival_for(versions, data, change)
+    rival = rival_for(spec, versions, data, change)
     if data.task:
         case = _on_holdout(workspace, spec, case, rival, change, run)
     else:
         case = case.model_copy(update={"verdict": _self_reported(spec, case.challenger, rival, change)})
     case = _with_origin(spec, case.model_copy(update={"rival": rival.version}), versions, change)
     if champion and champion.lineage and rival.version is None:
-        why = f"since it uses {listed(dropped_features(champion.lineage.data, data))}, which is now left out"
-        case = _saying(case, f"Version {champion.version} does not count, {why}.")
+        why = f"since it uses {listed(disqualifying_columns(spec, champion.lineage.data, data))}"
+        case = _saying(case, f"Version {champion.version} does not count, {why}, which is now left out.")
     if case.verdict.outcome == "promoted" and spec.promote.refit and data.refit_until is not None:
         return _refitted(workspace, spec, case, run)
     return case
@@ -102,8 +102,10 @@ def _with_origin(spec: Spec, case: Judgement, versions: Sequence[ModelVersion], 
         few = checked is not None and not checked.accepted and 0 < (checked.rows or 0) < enough
         origin |= {"follows": versions[-1].version, "provisional": few}
         if few and checked and case.verdict.outcome == "promoted":
-            since = f"The {checked.rows:,} new rows since version {reference.version} are too few to judge"
-            case = _saying(case, f"{since}, so the score rests on earlier rows too. They are checked again.")
+            since = f"With {counted(checked.rows or 0, 'new row')} since version {reference.version}"
+            case = _saying(
+                case, f"{since}, the score rests on earlier rows too. Later runs check them again."
+            )
     return case.model_copy(update={"challenger": case.challenger.model_copy(update=origin)})
 
 

@@ -52,7 +52,7 @@ def change_since(
 
     def is_rejected(model: Lineage) -> bool:
         # With the champion's own recipe, it was the data that was at fault.
-        alike = not same or abs(data.rows - model.data.rows) < THRESHOLDS.other_data * model.data.rows
+        alike = not same or _changed_share(model.data, data) < THRESHOLDS.other_data
         return alike and model.source != champion.source and has_recipe(model, jobs, spec, request)
 
     undone = [each for each in versions[:-1] if champion.restores and each.version > champion.restores]
@@ -74,6 +74,13 @@ def has_recipe(model: Lineage, jobs: Jobs, spec: Spec, request: JobRequest) -> b
     # From the version, since a reused job has the costs of the run that started it.
     same_costs = request.data.costs == model.data.costs
     return bool(theirs) and _recipe(theirs[0]) == _recipe(request) and same_packages and same_costs
+
+
+def _changed_share(then: Dataset, now: Dataset) -> float:
+    """By the count of rows, or by a sample of them, since a moving window keeps its count."""
+    old, new = (each.profile.sketch if each.profile else () for each in (then, now))
+    sampled = [each not in old for each in new if each <= max(old, default=-1)]
+    return max(abs(now.rows - then.rows) / max(1, then.rows), sum(sampled) / max(1, len(sampled)))
 
 
 def _recipe(request: JobRequest) -> list[object]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from retrainer.core.checks.leaks import dropped_features
+from retrainer.core.checks.leaks import disqualifying_columns
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.comparability import row_matching, why_incomparable
+from retrainer.core.evaluation.comparability import is_same_split, row_matching, why_incomparable
 from retrainer.core.evaluation.recipe import Change, has_recipe
 from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.requests import sweep_request, training_request
@@ -26,7 +26,7 @@ class Rival:
         version: The champion, or an earlier version with its recipe.
         model: That version's model, or the same before its refit. None if it is `incomparable`.
         incomparable: Why this holdout cannot judge it.
-        matching: If its data was split in another way, how its job finds the rows that it trained on.
+        matching: If the split alone cannot tell, how its job finds the rows that it trained on.
     """
 
     version: ModelVersion | None = None
@@ -42,22 +42,19 @@ class Rival:
         return f"version {self.version.version}{' before its refit' if is_judged else ''}"
 
 
-def rival_for(versions: Sequence[ModelVersion], data: Dataset, change: Change) -> Rival:
+def rival_for(spec: Spec, versions: Sequence[ModelVersion], data: Dataset, change: Change) -> Rival:
     champion = versions[-1] if versions else None
-    # No honest model could beat a champion that reads the answer from a column.
-    if champion is None or (champion.lineage and dropped_features(champion.lineage.data, data)):
+    if champion is None or (champion.lineage and disqualifying_columns(spec, champion.lineage.data, data)):
         return Rival()
     if (why := why_incomparable(champion, data)) or champion.lineage is None:
         return Rival(champion, incomparable=why)
-    if (matching := row_matching(champion.lineage.data, data)) or data.trained_until is None:
-        return Rival(champion, champion.lineage, matching=matching)
-    if change.is_routine:
-        line = [reference_of(versions)]
-    else:
+    models = [(champion, champion.lineage)]
+    if is_same_split(champion.lineage.data, data) and (cutoff := data.trained_until) is not None:
         line = [champion] if data.preparation.rule.window else line_of(versions)
-    rivals = [Rival(champion, champion.lineage), *_models_of(line, data)]
-    earlier = (each for each in rivals if _trained_until(each) <= data.trained_until)
-    return next(earlier, Rival(champion, champion.lineage.judged))
+        models += _models_of([reference_of(versions)] if change.is_routine else line, data)
+        models = [each for each in models if _trained_until(each[1]) <= cutoff]
+    version, model = models[0] if models else (champion, champion.lineage.judged)
+    return Rival(version, model, matching=row_matching(model.data, data))
 
 
 def line_of(versions: Sequence[ModelVersion]) -> list[ModelVersion]:
@@ -95,14 +92,14 @@ def rival_cutoffs(jobs: Jobs, spec: Spec, versions: Sequence[ModelVersion]) -> l
     drops = not set(map(folded, spec.data.drop)) <= set(map(folded, then.drop))
     if same and not drops and asked == (then.rule.history, folded(then.weight or "")):
         return []
-    return [_trained_until(each) for each in _models_of(line_of(versions), champion.data)]
+    return [_trained_until(model) for _, model in _models_of(line_of(versions), champion.data)]
 
 
-def _models_of(line: Sequence[ModelVersion], data: Dataset) -> list[Rival]:
+def _models_of(line: Sequence[ModelVersion], data: Dataset) -> list[tuple[ModelVersion, Lineage]]:
     """Each version's model and the same before its refit, as far as their rows have the data's order."""
-    alike = (v for v in line if v.lineage and not row_matching(v.lineage.data, data))
-    return [Rival(v, model) for v in alike if v.lineage for model in (v.lineage, v.lineage.judged)]
+    alike = [(v, v.lineage) for v in line if v.lineage and is_same_split(v.lineage.data, data)]
+    return [(version, each) for version, model in alike for each in (model, model.judged)]
 
 
-def _trained_until(rival: Rival) -> float:
-    return math.inf if rival.model is None or rival.model.trained_until is None else rival.model.trained_until
+def _trained_until(model: Lineage) -> float:
+    return math.inf if model.trained_until is None else model.trained_until

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 
 from retrainer.core.evaluation.degradation import Expectation, LiveScore, expected_from_record, has_degraded
 from retrainer.core.evaluation.thresholds import THRESHOLDS
@@ -9,6 +10,7 @@ from retrainer.core.records import Health, Period
 
 # Only a version's first periods show what is normal. Later ones would let a slow decline lower the bar.
 _FRESH_PERIODS = 4
+_LABELS_ARRIVE = timedelta(days=180)
 
 
 def judge_periods(
@@ -27,6 +29,10 @@ def judge_periods(
     for period in sorted(periods, key=lambda each: (each.start, each.version)):
         usual = _from_periods(period, fresh, originals or {}) or holdouts.get(period.version)
         usual = usual if usual and usual.metric == period.metric else None
+        # Where only some rows ever get a label, as with loans that were granted, that is all there will be.
+        old = [each.labelled_share for each in judged if period.start - each.start >= _LABELS_ARRIVE]
+        if old and max(old) < 1.25 * period.labelled_share:
+            period = period.model_copy(update={"partial": False})
         is_scored = (
             period.score is not None and period.scored_rows >= THRESHOLDS.min_rows and not period.partial
         )

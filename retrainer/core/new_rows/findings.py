@@ -37,7 +37,9 @@ def findings_in(batch: Batch, rows: Array, champion: Dataset, metric: str) -> li
     lasting = count >= _HARM * champion.rows or (~sound[-max(10, len(rows) // 8) :]).mean() >= EXCESS
     before = score_of(batch.reference, metric)
     usual = Expectation(before.metric, before.score or 0, before.skill(), (1 - _HARM) * before.skill())
-    harmful = bool(lasting and has_degraded(score_of(batch.new.at(~sound), metric), usual, None))
+    harmful = bool(
+        lasting and usual.least > 0 and has_degraded(score_of(batch.new.at(~sound), metric), usual, None)
+    )
     span = np.unique(np.concatenate([each.span for each in broken if each.matters]))
     shares = ((each, np.isin(span, each.rows).mean()) for each in broken)
     said = describe_columns((each.name, each.kind, share, each.usual) for each, share in shares if share)

@@ -34,6 +34,8 @@ class SplitRule(Record):
     cutoff: float | None = None
     # The column that names a row, if the key is an entity with several.
     row_id: str | None = None
+    # A few times that lie far beyond this one are slips, and count as blank.
+    horizon: float | None = None
 
 
 class Preparation(Record):
@@ -95,6 +97,8 @@ class Profile(Record):
     witnesses: SplitAudit = SplitAudit()
     # A hash of all the rows, whatever their order.
     digest: int | None = None
+    # The smallest hashes of its rows, which are a sample by which to tell how many rows other data shares.
+    sketch: tuple[int, ...] = ()
 
 
 class Dataset(Record):

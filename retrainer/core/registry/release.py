@@ -98,7 +98,7 @@ def _travelling(
     if profile := model.data.profile:
         # Those are hashes of rows.
         data["profile"] = profile.model_copy(
-            update={"checkpoints": {}, "digest": None, "witnesses": SplitAudit()}
+            update={"checkpoints": {}, "digest": None, "sketch": (), "witnesses": SplitAudit()}
         )
     origin = Release(
         name=spec.name,

@@ -98,6 +98,16 @@ CODES = SOURCE.integers(0, 8, 1000)
             AMOUNT.assign(churn=AMOUNT["churn"] * LEFT, claimed=np.where(LEFT, "2024-05-01", "")),
             "blanks of 'claimed'",
         ),
+        (BASE.assign(closed=np.where(LEFT, "2024-03-01", "9999-12-31")), "blanks of 'closed'"),
+        (
+            BASE.assign(status=np.where(BASE["visits"] == 0, "", np.where(LEFT, "gone", "here"))),
+            "recoded copy",
+        ),
+        (
+            BASE.assign(status=np.array(["active", "trial", "cancelled", "expired"])[2 * LEFT + CODES % 2]),
+            "recoded copy",
+        ),
+        (AMOUNT.assign(net=AMOUNT["churn"] - BASE["visits"] / 10), "exact sum"),
         (BASE.assign(flag=LEFT * 7), "'flag' is a recoded copy"),
         (BASE.assign(refund=LEFT * (1 + BASE["visits"])), "'refund' is a recoded copy"),
         (BASE.assign(churn=CODES, letter=np.array(list("qwertzui"))[CODES]), "'letter' is a recoded copy"),

@@ -43,6 +43,11 @@ def prepared(project, frame, *overrides, shuffled=True, after=None, **more):
         ({"created_at": DAYS.astype("int64") // 10**9}, [], "created_at"),
         ({"since": pd.date_range("1960-01-01", periods=ROWS // 4, freq="MS").repeat(4)}, [], "since"),
         ({"dob": BORN, "last_login": SCATTERED, "day": DAYS}, [], "day"),
+        ({"date_created": DAYS.dt.strftime("%Y%m%d").mask(SOME < 0.01, "0")}, [], "date_created"),
+        ({"sale_date": BORN}, [], "sale_date"),
+        ({"year": 2001 + np.arange(ROWS) // 400, "month": np.arange(ROWS) % 12 + 1}, [], "year"),
+        ({"year": 2001 + np.arange(ROWS) // 400}, [], None),
+        ({"updated_at": DAYS}, [], None),
         ({"DateOfBirth": SCATTERED}, [], None),
         ({"d": BORN}, [], None),
         ({"seen": DAYS.mask(SOME < 0.3)}, [], None),
@@ -79,6 +84,13 @@ def test_the_holdout_is_sized_by_rows_and_a_routine_one_by_the_new_rows(project)
     )
 
 
+def test_a_few_rows_of_a_new_day_or_of_the_far_future_are_not_the_holdout(project):
+    rows = BASE.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(ROWS) // 300, "D"))
+    assert prepared(project, rows[:1804], after=prepared(project, rows[:1800])).holdout_rows == 304
+    slipped = prepared(project, BASE.assign(day=DAYS.mask(np.arange(ROWS) < 3, pd.Timestamp("2052-01-01"))))
+    assert slipped.refit_until == DAYS.max().timestamp()
+
+
 def test_a_changed_recipe_is_cut_where_an_earlier_model_stopped(project):
     first = prepared(project, (rows := BASE.assign(day=DAYS))[:1900])
     stops = [first.refit_until, first.trained_until]
@@ -109,7 +121,8 @@ def test_rows_that_still_lack_their_outcomes_are_not_the_holdout_but_a_low_seaso
         {},
     )
     seasonal = BASE.assign(day=DAYS, churn=0.3 - 0.25 * np.cos(4 * np.pi * age) > SOME)
-    assert prepared(project, seasonal).preparation.rule.time == "day"
+    fading = BASE.assign(day=DAYS, churn=100 * age**2 + SOME)
+    assert [prepared(project, each).preparation.rule.time for each in (seasonal, fading)] == ["day", "day"]
 
 
 def test_a_champions_time_stays_when_a_batch_has_one_label(project):
@@ -134,6 +147,14 @@ def visits(name, count=200, each=10, steady=True):
         (visits("Subject").assign(Subject=np.arange(200).repeat(10)), True, "Subject"),
         (visits("tier"), False, "tier"),
         (visits("patient", 12_000, 5), True, "patient"),
+        (
+            visits("pid", steady=False).assign(
+                dose=np.arange(ROWS) // 10 + SOME / 2, churn=SOME[:200].round().repeat(10)
+            ),
+            False,
+            "pid",
+        ),
+        (visits("sku", steady=False).assign(churn=SOME[:200].round().repeat(10)), True, None),
         (visits("town", 800), True, None),
         (visits("town", 800), False, None),
         (visits("ort", 800, steady=False), True, None),

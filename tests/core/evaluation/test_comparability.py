@@ -193,6 +193,16 @@ def test_after_any_change_of_split_new_rows_give_a_comparison_on_rows_that_neith
         assert not set(judged["who"]) & set(old.train["who"])
 
 
+def test_an_old_row_with_a_new_time_is_not_unseen_and_fresh_snapshots_of_old_rows_are(project):
+    rows = dated(customers(900)).assign(customer_id=range(1000, 1900))
+    old, touched = Retrain(project, rows[:600]), rows["day"].mask(rows.index % 3 == 0, rows["day"].max())
+    judged = Retrain(project, rows.assign(day=touched), after=old).judged_rows(old)
+    assert (len(judged) > 50, shared(old.train, judged)) == (True, 0)
+    old = Retrain(project, rows, "split.detect_time=false")
+    judged = Retrain(project, rows.assign(**customers(900, 1)), after=old).judged_rows(old)
+    assert (len(judged) > 20, set(judged["customer_id"]) & set(old.train["customer_id"])) == (True, set())
+
+
 @pytest.mark.parametrize(
     "changed",
     [

@@ -30,6 +30,22 @@ def test_small_losses_do_not_add_up_unseen(step, by):
     assert (found[by // 4], found[-1]) == (False, True)
 
 
+def test_a_weak_model_can_degrade_too():
+    usual = expected_from_holdout("rmse", 70_000, 0.08)
+    assert [
+        has_degraded(LiveScore("rmse", 5000, e, 73_000, 900), usual, None) for e in (80_000, 212_000)
+    ] == [False, True]
+
+
+def test_a_lasting_step_down_becomes_what_is_expected():
+    scores = np.r_[[0.95] * 4, np.random.default_rng(0).normal(0.85, 0.01, 60)]
+    record = [(each, 2 * each - 1) for each in scores]
+    found = [
+        has_degraded(auc(e), expected_from_record("roc_auc", record[:n]), None) for n, e in enumerate(scores)
+    ]
+    assert (found[4], sum(found[14:]) <= 1) == (True, True)
+
+
 def test_a_record_that_is_only_noisy_raises_hardly_any_alarm():
     scores = np.random.default_rng(0).normal(0.85, 0.025, 200)
     record = [(each, 2 * each - 1) for each in scores]

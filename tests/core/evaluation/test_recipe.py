@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 from retrainer.core.errors import UsageError
@@ -105,10 +106,10 @@ def test_if_the_data_was_at_fault_the_recipe_stays_out_only_until_that_has_chang
     first = request(project)
     project.write_data(customers(400))
     registry, found = Registry(project, first, request(project)).rolled_back(), []
-    for rows in (410, 900):
-        project.write_data(customers(rows))
+    for rows in (pd.concat([customers(400), customers(10, 1)]), customers(900), customers(400, 2)):
+        project.write_data(rows)
         found.append(registry.change(request(project)).rolled_back)
-    assert found == [2, None]
+    assert found == [2, None, None]
 
 
 def environment(version, *pip, support=(), azure=False):

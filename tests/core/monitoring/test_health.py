@@ -68,6 +68,7 @@ def test_a_few_labels_are_no_verdict_and_another_metric_leaves_the_floor_in_forc
 
 def test_labels_that_are_not_typical_of_the_rows_are_no_verdict():
     assert statuses(week(0, 0.6, partial=True), week(1, 0.6)) == "nd"
+    assert statuses(*(week(n, 0.6, partial=True, labelled_share=0.4) for n in (0, 10, 30))) == "nnd"
 
 
 def test_a_loss_that_rises_with_the_season_is_no_alarm():

@@ -175,8 +175,17 @@ def test_a_season_excuses_a_calendar_columns_drift_but_no_blank_or_impossible_va
     assert said in found.text
 
 
+def test_values_that_age_out_have_not_vanished_and_no_weekday_is_new(tmp_path):
+    rows = OLD.assign(campaign="c" + (OLD.index // 200).astype(str), weekday=OLD["day"].dt.day_name())
+    champion = Champion(tmp_path, "churn", rows=rows)
+    assert champion.vanished(rows[600:]) == {}
+    (odd,) = champion.batch(rows, NEW.assign(campaign="c1", weekday="unknown")).summary["anomalies"]
+    assert (odd["column"], odd["kind"]) == ("weekday", "codes")
+
+
 def test_groups_that_vanish_from_a_shrunken_export_are_found(churn):
     assert churn.vanished(OLD[OLD["plan"] != "pro"]) == {"plan": 1}
+    assert churn.vanished(pd.concat([OLD, NEW]).query("plan != 'pro'")) == {"plan": 1}
     assert churn.vanished(OLD.sample(frac=0.6, random_state=0)) == churn.vanished(OLD[1000:]) == {}
 
 
