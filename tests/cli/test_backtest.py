@@ -54,7 +54,7 @@ def test_a_backtest_replays_the_checks_and_the_gate_apart_from_the_workspace_and
         pytest.approx(recalls.mean()),
     )
     assert result["policies"]["never"] == pytest.approx(sum(each["scores"]["never"] for each in periods) / 3)
-    assert result["fits"] == {"spec": 2, "always": 3, "never": 1}
+    assert result["fits"] == {"spec": 4, "always": 3, "never": 1}
     assert all(each in Path(result["report"]).read_text() for each in ("image/svg+xml", "backwards"))
 
     jobs = project.folder / ".retrainer-backtest/jobs"

@@ -228,7 +228,8 @@ def answers(online):
 def routes(source, online):
     """What each route that the release's docs name says, with the key and without."""
     base, found = online["url"].rpartition("/")[0], {}
-    for method, *paths in re.findall(r"`(GET|POST) (/\w+)`(?: \(also `(/\w+)`\))?", docs_of(source)):
+    named = re.findall(r"`(GET|POST) (/\w+)`(?: \((?:also|or) `(/\w+)`\))?", docs_of(source))
+    for method, *paths in named:
         for path in filter(None, paths):
             keys = (online["key"], "wrong")
             found[path] = [reply_to(method, base + path, BODIES["azure"], key) for key in keys]

@@ -23,6 +23,8 @@ FILES = [
     ("penguins_raw.csv", "Species", PENGUINS, "accuracy", 0.991, 0.04),
     ("bike_day.csv", "cnt", ["dteday", "casual", "registered"], "r2", 0.878, 0.05),
 ]
+# As the references' folds are.
+AT_RANDOM = {"detect_time": False}
 each_file = pytest.mark.parametrize(("name", "target", "drop", "metric", "reference", "noise"), FILES)
 
 
@@ -44,7 +46,9 @@ def marks(trainer, file):
 def test_a_file_trains_to_its_reference(project, shared_data, monkeypatch, trainer, file):
     name, target, drop, metric, reference, noise = file
     need_framework(trainer)
-    project.write_spec(data={"path": str(shared_data / name), "target": target, "drop": drop})
+    project.write_spec(
+        data={"path": str(shared_data / name), "target": target, "drop": drop}, split=AT_RANDOM
+    )
     data = dataset(project)
     parts, model = project.home / "datasets" / data.id, project.folder / "model"
     flags = {"data": parts / "train.csv", "schema": parts / "schema.json", "target": target, "output": model}
@@ -65,7 +69,9 @@ def test_a_file_goes_through_the_lifecycle(
     project, shared_data, name, target, drop, metric, reference, noise
 ):
     project.write_spec(
-        data={"path": str(shared_data / name), "target": target, "drop": drop}, promote={"metric": metric}
+        data={"path": str(shared_data / name), "target": target, "drop": drop},
+        split=AT_RANDOM,
+        promote={"metric": metric},
     )
     assert project.run().challenger == pytest.approx(reference, abs=noise)
 

@@ -34,12 +34,14 @@ class Objective:
         costs: Those of a false negative and of a false positive.
         threshold: The metric to choose a threshold for, or the threshold itself.
         function: The metric of a sweep that ranks its trials by a function.
+        logged_only: Only the logged scores depend on it, so it is no part of a fingerprint or a checkpoint.
     """
 
     positive: str | None = None
     costs: Sequence[float] | None = None
     threshold: str | float | None = None
     function: OwnMetric | None = None
+    logged_only: bool | None = None
 
     def packed(self) -> str:
         """One plain word, since it may hold source code and passes through a shell."""

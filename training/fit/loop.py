@@ -240,7 +240,8 @@ def _identity(training: Training) -> str:
     }
     given = [training.trainer.name, settings, rows.task, rows.target, rows.columns]
     given.append({name: value for name, value in rows.conventions.items() if name != "zones"})
-    if (objective := training.options.objective) != Objective() or training.options.weight:
+    objective = Objective() if training.options.objective.logged_only else training.options.objective
+    if objective != Objective() or training.options.weight:
         given += [objective.packed(), training.options.weight]
     digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode() + training.validation.tobytes())
     digest.update(pd.util.hash_pandas_object(rows.frame, index=False).to_numpy().tobytes())

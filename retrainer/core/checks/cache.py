@@ -24,13 +24,12 @@ _found: dict[Path, dict[str, Any]] = {}
 
 def cached_check(spec: Spec, question: object, work_out: Callable[[], Any]) -> Any:
     """`question` holds all that the answer depends on, beside our own code. Both must suit JSON."""
-    answer = recall(spec, question)
-    return remember(spec, question, work_out() if answer is None else answer)
+    answer = recall(spec, question, ...)
+    return remember(spec, question, work_out() if answer is ... else answer)
 
 
-def recall(spec: Spec, question: object) -> Any:
-    """None if it has not been worked out."""
-    return _answers(spec).get(digest([_release(), question]))
+def recall(spec: Spec, question: object, default: object = None) -> Any:
+    return _answers(spec).get(digest([_release(), question]), default)
 
 
 def remember(spec: Spec, question: object, answer: object) -> Any:

@@ -67,8 +67,9 @@ def training_request(
     accelerator = "gpu" if uses_gpu(spec, compute) else "cpu"
     settings = _trainer_settings(data) if trainer else {}
     if objective or (trainer and data.positive):
-        # Without an objective only the logged scores depend on the class, so it stays out of the fingerprint.
-        settings[OBJECTIVE_SETTING] = (objective or Objective(data.positive, data.costs)).packed()
+        settings[OBJECTIVE_SETTING] = (
+            objective or Objective(data.positive, data.costs, logged_only=True)
+        ).packed()
     # A sweep of your own varies a plain model, and its trials must be comparable with the training job.
     plain = spec.sweep is not None and not spec.sweep.is_auto and "model" not in inputs
     is_default = bool(trainer and not trainer.iterative) and model_of(inputs) == AUTO

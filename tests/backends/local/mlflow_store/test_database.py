@@ -16,7 +16,7 @@ pytestmark = pytest.mark.integration
 
 FIRST_RUN = """
 import pathlib, sys, mlflow.db, mlflow.store.db.utils
-from retrainer.backends.local.store import open_client
+from retrainer.backends.local.mlflow_store.database import open_client
 from retrainer.backends.local.workspace import LocalWorkspace
 print("ready", flush=True)
 sys.stdin.read()
