@@ -28,7 +28,12 @@ def champion_to_check_with(spec: Spec, data: Dataset, versions: Sequence[ModelVe
         or champion.data.version == data.version
     ):
         return None
-    unfit = why_another_target(champion.data, data) or leaks_left_behind(champion.data, data)
+    # Release 0.1.0 prepared data that has no record of leaks, and a rerun on it must pay for no job.
+    unfit = (
+        data.leaks is None
+        or why_another_target(champion.data, data)
+        or leaks_left_behind(champion.data, data)
+    )
     return None if unfit or is_overtaken(data, versions) else reference_of(versions).lineage
 
 
