@@ -52,7 +52,11 @@ def test_a_wrong_spec_is_refused_before_anything_is_created(project, cli, change
         (customers(), "train.inputs.max_depth=abc", "'max_depth' parameter"),
         (customers(), "data.task=regression", "not numbers"),
         (customers(), "promote.metric=rmse", "A metric such as rmse needs numbers"),
-        (customers().assign(churn=lambda rows: rows.usage), "promote.metric=f1", "metrics for regression"),
+        (
+            customers().assign(churn=lambda rows: rows.usage * rows.visits),
+            "promote.metric=f1",
+            "metrics for regression",
+        ),
         (customers(), "sweep.search_space.C={type: randint, upper: 3}", "would change nothing"),
     ],
 )

@@ -149,7 +149,7 @@ def test_prefect_mlflow_and_the_history_follow_a_promotion_and_a_rollback(projec
     files = project.mlflow.list_artifacts(version.lineage.run_id, f"report/{result.report.parent.name}")
     assert "report.html" in [each.path.rpartition("/")[2] for each in files]
     assert project.mlflow.get_model_version("churn", "2").description.startswith(
-        f"Promoted by the gate: {result.metric} {result.challenger:.4f} on the holdout, trained on"
+        f"Promoted by the gate: {result.metric} {result.challenger:.3f} on the holdout, trained on"
     )
 
     def summaries():
