@@ -15,11 +15,12 @@ REPLAYS = {
     "unseen": (UNSEEN, "default", 1.01),
     "sweep": (HISTORIES, "sweep: auto", 0.97),
 }
+SPOILED = {"safety": list(HISTORIES), "unseen-safety": ["stores"]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=[*REPLAYS, "safety"])
+    parser.add_argument("--only", choices=[*REPLAYS, *SPOILED])
     only, met = parser.parse_args().only, []
     path_of("history")
     with ProcessPoolExecutor() as pool:
@@ -27,8 +28,8 @@ def main() -> None:
             if only in (None, name):
                 replays = list(pool.map(freshness.replay, histories.values(), repeat(setting)))
                 met.append(freshness.report(replays, target))
-        if only in (None, "safety"):
-            results = [*chain(*pool.map(safety.run_case, safety.cases()))]
+        for names in (names for name, names in SPOILED.items() if only in (None, name)):
+            results = [*chain(*pool.map(safety.run_case, safety.cases(names)))]
             controls = [*chain(*pool.map(safety.run_case, safety.unspoiled(results)))]
             met.append(safety.report(results, controls))
             ablation.report([each.without for each in results], safety.HARM)

@@ -7,7 +7,7 @@ from unittest.mock import patch
 from retrainer.core.evaluation import gate, refit
 from retrainer.core.new_rows import labels
 
-_LABEL_TESTS = ("one_value", "unknown_classes", "scale", "ranking", "backwards", "noise")
+_LABEL_TESTS = ("one_value", "unknown_classes", "scale", "noise", "ranking", "backwards")
 
 
 def _removals() -> dict[str, Any]:
@@ -16,6 +16,8 @@ def _removals() -> dict[str, Any]:
 
     return {
         **{f"labels: {name}": patch.object(labels.LabelTests, name, silent) for name in _LABEL_TESTS},
+        # Each of these two finds flipped labels without the other.
+        "labels: both of those": patch.multiple(labels.LabelTests, ranking=silent, backwards=silent),
         **{f"veto: {rule}": patch.dict(gate.VETOES, {rule: silent}) for rule in gate.VETOES},
         "routine test": patch.object(gate, "is_much_worse", silent),
         "refit's check": patch.object(refit, "is_much_worse", silent),

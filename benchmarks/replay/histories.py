@@ -73,7 +73,7 @@ HISTORIES = {
 UNSEEN = {
     each.name: each
     for each in (
-        History("stores", _stores, "Weekly_Sales"),
+        History("stores", _stores, "Weekly_Sales", quantity="CPI", code="Store"),
         History(
             "hotel",
             partial(_from_r, "modeldata", "hotel_rates", "arrival_date", "arrival_date_num"),

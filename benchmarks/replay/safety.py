@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
 from benchmarks.replay.ablation import decisive_rules
-from benchmarks.replay.histories import HISTORIES, TIME, write_project
+from benchmarks.replay.histories import HISTORIES, TIME, UNSEEN, write_project
 from benchmarks.replay.spoiling import EXTENTS, SPOILERS, spoil
 from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core import lifecycle
@@ -52,15 +52,15 @@ class Result:
     without: dict[str, float]
 
 
-def cases() -> list[Case]:
+def cases(histories: Iterable[str] = HISTORIES) -> list[Case]:
     """Each spoiling of each history. They take turns at the periods."""
-    kinds = enumerate(product(HISTORIES, SPOILERS, EXTENTS))
+    kinds = enumerate(product(histories, SPOILERS, EXTENTS))
     return [Case(name, how, extent, n % 7) for n, (name, how, extent) in kinds]
 
 
 def run_case(case: Case) -> list[Result]:
     """After the spoiled batch, and again after a good batch has followed it."""
-    history = HISTORIES[case.history]
+    history = (HISTORIES | UNSEEN)[case.history]
     rows = history.load()
     number = 9 - np.floor((rows[TIME].max() - rows[TIME]) / PERIOD).astype(int) - 1 - case.period
     before, good, after = rows[number < 0], rows[number == 1], rows[number == 2]
@@ -87,7 +87,7 @@ class _Project:
     """A model here is its folder and its schema."""
 
     def __init__(self, folder: Path, case: Case) -> None:
-        self._folder, self._history = folder, HISTORIES[case.history]
+        self._folder, self._history = folder, (HISTORIES | UNSEEN)[case.history]
         self._workspace, self._rows = LocalWorkspace(folder / ".retrainer"), pd.DataFrame()
 
     def retrain(self, rows: pd.DataFrame) -> str:

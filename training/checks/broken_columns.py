@@ -14,7 +14,7 @@ EXCESS = 0.2
 # A stretch has at least this many rows, unless it is the whole batch.
 SHORTEST_STRETCH = 60
 # A feature matters if shuffling it raises the champion's loss by this share.
-MATTERS = 0.02
+MATTERS = 0.01
 _MIN_ROWS = 10
 _SHOWN = 8
 _KINDS = {

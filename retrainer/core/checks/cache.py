@@ -40,7 +40,9 @@ def remember(spec: Spec, question: object, answer: object) -> Any:
 
 
 def _answers(spec: Spec) -> dict[str, Any]:
-    return _found.setdefault(file := _file(spec), _stored(file))
+    if (file := _file(spec)) not in _found:
+        _found[file] = _stored(file)
+    return _found[file]
 
 
 def save_cache(spec: Spec) -> None:

@@ -31,13 +31,13 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
 
     accepted = [_load(jobs, each, champion, data) for each in checks if is_accepted(each, version)]
     waved = np.isin(batch.ids(), np.concatenate([np.zeros(0, np.uint64), *(each.ids() for each in accepted)]))
-    found = findings_in(batch, np.flatnonzero(~waved), champion.data, metric)
+    found = findings_in(batch, np.flatnonzero(~waved), champion.data)
     # An earlier bad batch is tested by itself again, however many good rows have followed it.
     for earlier in (each for each in checks if FLAGGED_TAG in each.tags and each.name != job.name):
         if any(each.check == "new_labels" for each in found) or waved.all():
             break
         its_rows = _rows_of(_load(jobs, earlier, champion, data), batch)
-        for again in findings_in(batch, np.flatnonzero(its_rows & ~waved), champion.data, metric):
+        for again in findings_in(batch, np.flatnonzero(its_rows & ~waved), champion.data):
             if not any(each.check == again.check and each.harmful >= again.harmful for each in found):
                 found.append(again)
 

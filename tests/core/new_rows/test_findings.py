@@ -66,7 +66,7 @@ class Champion:
 
     def findings(self, *pieces):
         batch = self.batch(*pieces)
-        return findings_in(batch, np.arange(len(batch.marks)), self.data, self.metric)
+        return findings_in(batch, np.arange(len(batch.marks)), self.data)
 
     def vanished(self, rows):
         return self.batch(rows).summary["vanished"]
@@ -164,6 +164,14 @@ def test_odd_inputs_are_harmful_while_they_last_or_if_many_and_count_only_if_the
     found = [churn.findings(OLD, partly(broken_feed, NEW, rows))[0].harmful for rows in outages]
     assert found == [False, True, True]
     assert churn.findings(OLD, NEW.assign(noise=np.nan)) == []
+
+
+def test_a_recoded_column_is_harmful_although_the_champion_does_well_on_the_new_codes(tmp_path):
+    def banded(rows, shift=0):
+        return rows.assign(usage=(rows["usage"] > rows["usage"].quantile(0.3)).astype(int) + shift)
+
+    (found,) = Champion(tmp_path, "churn", rows=banded(OLD)).findings(banded(OLD), banded(NEW, shift=1))
+    assert (found.check, found.harmful) == ("new_inputs", True)
 
 
 @pytest.mark.parametrize(
