@@ -9,7 +9,7 @@ from uuid import UUID
 from retrainer.core.data.debounce import Debouncer
 from retrainer.core.data.listing import Listing
 from retrainer.core.data.pinned_files import SettledFiles
-from retrainer.core.data.sql.snapshot import query_listing
+from retrainer.core.data.sql.snapshot import EVERY_CELL, query_listing
 from retrainer.core.formatting import counted
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.notifications import DATA_EVENT, resource_of
@@ -21,6 +21,8 @@ from retrainer.tasks.runtime.data_arrival import NEW_DATA_TAG, record_arrival
 
 # An event can come before the write that it announces, so looking goes on for this long after one.
 ALERT_SECONDS = 60
+# The pause after a look is at least this many times as long as the look, which may be a heavy query.
+_REST = 10
 
 
 class Watcher:
@@ -31,6 +33,7 @@ class Watcher:
         self._events: set[UUID] | None = None
         self._woken = threading.Event()
         self._looked = self._alert_until = -math.inf
+        self._rest = 0.0
 
     def wake(self) -> None:
         self._woken.set()
@@ -56,7 +59,7 @@ class Watcher:
         if self._woken.is_set():
             self._woken.clear()
             self._looked, self._alert_until = -math.inf, now + max(ALERT_SECONDS, settings.settle_seconds)
-        if now - self._looked < self._pause(settings, now):
+        if now - self._looked < max(self._pause(settings, now), self._rest):
             return
         self._looked = now
         try:
@@ -69,6 +72,8 @@ class Watcher:
             # With polling off, nothing else would make up for this look.
             self._alert_until = now + ALERT_SECONDS
             raise
+        finally:
+            self._rest = _REST * (time.monotonic() - now) if spec.data.sql else 0
         files = self._settling.see(listing, now)
         if files and self._may_start():
             self._start(files, now)
@@ -91,7 +96,9 @@ class Watcher:
     def _start(self, files: Listing, now: float) -> None:
         """Prefect takes each key once, so it is the record of what has been seen, across restarts too."""
         served, cut = self._served, SettledFiles.of(files, self._settling.unsettled(now))
-        versions = {name: stamp.version for name, stamp in files.items()}
+        # Cells that never settle, as those of now(), would pay for a run at every longest wait.
+        restless = self._settling.unsettled(now) & {EVERY_CELL}
+        versions = {name: stamp.version for name, stamp in files.items() if name not in restless}
         key = f"new-data {digest([str(served.deployment.id), versions])}"
         if isinstance(served.spec.data.path, Path):
             record_arrival(served.spec, key, cut)

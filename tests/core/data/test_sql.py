@@ -3,6 +3,7 @@ import re
 import sqlite3
 import threading
 from contextlib import closing
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +13,7 @@ from retrainer.core.checks.preflight import check_files
 from retrainer.core.data.inspection import inspect_data
 from retrainer.core.data.preparation import version_of
 from retrainer.core.data.sql import database
-from retrainer.core.data.sql.snapshot import query_listing, with_snapshot
+from retrainer.core.data.sql.snapshot import EVERY_CELL, query_listing, with_snapshot
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.spec.form import spec_from_form
 from retrainer.training.dataset.read_options import Reading
@@ -126,7 +127,7 @@ def test_a_dropped_connection_is_transient_and_leaves_no_rows(project, warehouse
         (lambda url: url.replace(PASSWORD, f"a@{PASSWORD}"), UsageError, "%40"),
         (lambda url: url.replace("://", ":"), UsageError, "not a database URL"),
         (lambda url: url.replace("postgresql", "postgress"), UsageError, "no dialect 'postgress'"),
-        (lambda url: url.replace("postgresql", "mysql"), UsageError, r"extra \[mysql\]"),
+        (lambda url: url.replace("postgresql", "mysql+mysqldb"), UsageError, "mysqldb cannot be loaded"),
         (lambda url: url.replace("postgresql", "postgresql+pg8000"), UsageError, "pg8000.*cannot be loaded"),
         (lambda url: f"{url}?sslmode=bad", UsageError, "invalid sslmode"),
         (lambda url: url.replace("postgresql", "postgresql+asyncpg"), UsageError, "asynchronous"),
@@ -165,17 +166,16 @@ def test_a_query_that_gives_no_table_says_why(project, query, said):
         taken(ask(project, query))
 
 
-def test_the_watcher_counts_the_rows_unless_it_is_given_a_query(project):
-    counting, own = ask(project, "select * from t -- all"), ask(project, watch_query="select max(a) from t")
-    seen = []
-    for rows in ([(1, 2, 0)], [(5, 2, 0)], [(5, 2, 0), (1, 1, 1)]):
+def test_the_watcher_sees_any_change_of_the_rows_unless_it_is_given_a_query(project):
+    whole = ask(project, "with all_rows as (select * from t) select * from all_rows order by random() -- all")
+    own, seen = ask(project, watch_query="select max(a) from t"), []
+    for rows in ([(1, 2, None)], [(5, 2, None)], [(5, 2, 1)], [(5, 2, 1), (1, 1, 1)], [(1, 1, 1), (5, 2, 1)]):
         fill(project, rows)
-        seen.append([query_listing(each, str) for each in (counting, own)])
+        listing = query_listing(whole, str)
+        seen.append([listing[EVERY_CELL], listing["query"], query_listing(own, str)])
 
-    assert [[then == now for then, now in zip(*seen[n : n + 2], strict=True)] for n in (0, 1)] == [
-        [True, False],
-        [False, True],
-    ]
+    changed = [[int(then != now) for then, now in zip(*pair, strict=True)] for pair in pairwise(seen)]
+    assert changed == [[1, 0, 1], [1, 1, 0], [1, 1, 0], [0, 0, 0]]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 import base64
 import json
+import sqlite3
 import uuid
+from contextlib import closing
 from datetime import UTC, datetime
 
 import httpx
@@ -191,3 +193,28 @@ def test_event_grids_messages_wake_the_watcher(cloud, azure, stand_in, deploy, c
     (run,) = clock.pass_for(here, 100)
     assert run.parameters == {}
     assert queue.get_queue_properties().approximate_message_count == 0
+
+
+def test_updated_rows_start_a_run_and_cells_that_never_settle_start_only_one(project, deploy, clock):
+    def change(statement):
+        with closing(sqlite3.connect(project.folder / "shop.db")) as database, database:
+            database.execute(statement)
+
+    def runs_after(seconds):
+        if runs := clock.pass_for(here, seconds):
+            finish(here)
+        return len(runs)
+
+    change("create table t as select 1 as usage, null as churn, 0 as varies")
+    sql = {"url": "sqlite:///shop.db", "query": "select usage, churn, varies * random() as drawn from t"}
+    project.write_script(
+        data={"sql": sql, "target": "churn"}, triggers={"new_data": {"max_wait_seconds": 100}}
+    )
+    here = deploy(project)
+    assert runs_after(100) == 1
+    change("update t set usage = 2")
+    assert runs_after(100) == 2
+    change("update t set varies = 1")
+    assert [runs_after(200), runs_after(200)] == [3, 3]
+    change("update t set churn = 'yes'")
+    assert runs_after(200) == 4

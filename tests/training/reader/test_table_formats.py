@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pandas as pd
@@ -71,6 +72,21 @@ def test_only_a_commit_is_new_data_and_a_run_keeps_the_one_that_it_pinned(tmp_pa
     assert (version_of(pinned), rows_in(pinned)) == (version, ROWS)
     assert (version_of(tmp_path)[:7], len(rows_in(tmp_path))) == ("delta1-", 8)
     assert len(parts_of(tmp_path, whole=True)) == 5
+
+
+@pytest.mark.parametrize("feature", ["typeWidening", "variantShredding"])
+def test_a_delta_feature_that_the_library_lacks_is_named(tmp_path, feature):
+    write_deltalake(tmp_path, SALES)
+    protocol = {
+        "minReaderVersion": 3,
+        "minWriterVersion": 7,
+        "readerFeatures": [feature],
+        "writerFeatures": [feature],
+    }
+    (tmp_path / f"_delta_log/{1:020}.json").write_text(json.dumps({"protocol": protocol}))
+
+    with pytest.raises(InputError, match=rf"(?is){feature}.*data\.sql"):
+        rows_in(tmp_path)
 
 
 def test_a_delta_table_that_lacks_a_file_is_refused(tmp_path):

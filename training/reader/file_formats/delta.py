@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,7 +58,10 @@ def _reading(folder: Path) -> Iterator[None]:
         yield
     except Exception as error:
         # The library raises its own errors, Arrow's and plain ones alike.
+        said = str(error).strip().splitlines()[0][:300]
         raise InputError(
-            f"The Delta table {folder.name} cannot be read: {str(error).strip().splitlines()[0][:300]}",
-            "Check that its log and its files are all there.",
+            f"The Delta table {folder.name} cannot be read: {said}",
+            "deltalake lacks that feature. Query the table with data.sql, or export it to Parquet."
+            if re.search(r"(?i)unsupported|not (yet )?supported|unknown feature", said)
+            else "Check that its log and its files are all there.",
         ) from error

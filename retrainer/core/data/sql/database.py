@@ -1,33 +1,34 @@
-"""Connects to a spec's database through SQLAlchemy, read-only, and keeps its password out of every error."""
+"""Reads a query's rows from a spec's database through SQLAlchemy, in bounded time and memory."""
 
 import os
+import queue
 import re
+import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, make_url
-from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, NoSuchModuleError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
 
-from retrainer.core.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.data.sql.failures import connection_failure, query_failure
+from retrainer.core.data.sql.read_only import check_only_reads, make_read_only
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.sections.sql import Sql
 
 # Gives the value of a Prefect Secret block, by its name.
 ReadBlock = Callable[[str], str]
+# The names of the columns, and some rows.
+Rows = tuple[list[str], Sequence[Any]]
 
 _CONNECT_SECONDS = 20
-_CELLS_AT_ONCE = 200_000
+_CELLS_AT_ONCE, _BYTES_AT_ONCE = 100_000, 4 << 20
 # Each of retrainer's extras, by its dialect, with the driver that it installs.
 _EXTRAS = {"postgresql": "psycopg", "mysql": "pymysql", "mariadb": "pymysql", "mssql": "pyodbc"}
-_READ_ONLY = {"sqlite": "pragma query_only = on"} | dict.fromkeys(
-    ("postgresql", "mysql", "mariadb", "oracle"), "set transaction read only"
-)
-# Drivers give no code for a refused connection. Trying these again could only lock the account.
-_REFUSED = re.compile(
-    r"(?i)authenticat|password|denied|does not exist|unknown database|invalid|login failed|not a database"
-)
+_MYSQL, _MYSQL_BIT = ("mysql", "mariadb"), 16
 
 
 class Database:
@@ -37,61 +38,96 @@ class Database:
         self._url = url.set(password=_resolved(sql.password, "password", read_block)) if sql.password else url
         self._engine = _engine(self._url)
 
-    def batches(self, query: str, key: str) -> Generator[tuple[list[str], Sequence[Any]]]:
-        """The names of the columns, with some rows at a time. `key` is what errors call the query."""
-        with self._connected() as connection:
-            try:
-                if statement := _READ_ONLY.get(self._url.get_backend_name()):
-                    connection.exec_driver_sql(statement)
-                # As the user wrote it: a colon or a percent sign in the query is no parameter.
-                options = {"stream_results": True, "no_parameters": True}
-                result = connection.exec_driver_sql(query.strip().rstrip(";"), execution_options=options)
-                if not (names := list(result.keys())):
-                    raise UsageError(f"The result of {key} has no columns.", "Select some.")
-                while rows := result.fetchmany(max(100, _CELLS_AT_ONCE // len(names))):
-                    yield names, rows
-            except SQLAlchemyError as error:
-                raise self._failure(error, key) from None
+    def batches(self, query: str, key: str, seconds: float) -> Generator[Rows]:
+        """`key` is what errors call the query, and `seconds` is its time limit."""
+        query = query.strip().rstrip(";")
+        check_only_reads(self._engine.dialect.name, query, key)
+        fetched: queue.Queue[Rows | Exception | None] = queue.Queue(1)
+        stops: list[Callable[[], object]] = []
+        abandoned, deadline = threading.Event(), time.monotonic() + seconds
 
-    @contextmanager
-    def _connected(self) -> Iterator[Connection]:
+        def fetch() -> None:
+            try:
+                with closing(self._fetch(query, key, stops.append)) as batches:
+                    for rows in batches:
+                        fetched.put(rows)
+                        if abandoned.is_set():
+                            return
+                fetched.put(None)
+            except Exception as error:
+                fetched.put(error)
+
+        # A driver that waits for the database cannot be interrupted, so it waits in a thread of its own.
+        threading.Thread(target=fetch, daemon=True).start()
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                with suppress(queue.Empty):
+                    if isinstance(found := fetched.get(timeout=left), Exception):
+                        raise found
+                    if found is None:
+                        return
+                    yield found
+            raise UsageError(
+                f"The database did not finish {key} within {seconds:g} s.",
+                "No row of it was kept. Make the query faster, or raise data.sql.timeout.",
+            )
+        finally:
+            abandoned.set()
+            with suppress(queue.Empty):
+                fetched.get_nowait()
+            for stop in stops:
+                # The query may have ended, or the database may be gone.
+                with suppress(Exception):
+                    stop()
+
+    def _fetch(
+        self, query: str, key: str, stop_by: Callable[[Callable[[], object]], None]
+    ) -> Generator[Rows]:
         try:
             connection = self._engine.connect()
         except (SQLAlchemyError, TypeError, ValueError) as error:
-            said = self._said(error)
-            passing = isinstance(error, DBAPIError) and _is_operational(error) and not _REFUSED.search(said)
-            raise (TransientError if passing else UsageError)(
-                f"The database of data.sql.url cannot be reached: {said}",
-                "Check the URL, the login and the server.",
-            ) from None
-        with connection:
-            yield connection
+            raise connection_failure(error, self._url) from None
+        try:
+            with connection:
+                make_read_only(connection)
+                stop_by(partial(self._cancel, connection))
+                yield from _rows(connection, query, key)
+        except SQLAlchemyError as error:
+            raise query_failure(error, self._url, key) from None
 
-    def _failure(self, error: SQLAlchemyError, key: str) -> RetrainerError:
-        said = self._said(error)
-        # SQLSTATE 40 is a conflict with another transaction, as when a replica catches up.
-        conflict = str(getattr(getattr(error, "orig", None), "sqlstate", "")).startswith("40")
-        if getattr(error, "connection_invalidated", False) or conflict or "database is locked" in said:
-            return TransientError(
-                f"The database broke off {key}: {said}", "No row of it was kept. Run this again."
-            )
-        if isinstance(error, DataError):
-            return UsageError(
-                f"A value of {key} cannot be read: {said}", "Cast it, or leave it out, in the query."
-            )
-        return UsageError(f"The database refused {key}: {said}", "Correct the query. It may only read.")
-
-    def _said(self, error: Exception) -> str:
-        """The driver's first line. The rest repeats the query."""
-        text = (str(getattr(error, "orig", error)).strip().splitlines() or [type(error).__name__])[0]
-        options = [each for values in self._url.normalized_query.values() for each in values if len(each) > 7]
-        for secret in filter(None, [self._url.password, quote(self._url.password or ""), *options]):
-            text = text.replace(secret, "****")
-        return f"{text[:400].rstrip('.')}."
+    def _cancel(self, connection: Connection) -> None:
+        """Has the database stop its work. Other drivers end with the process, which closes the connection."""
+        if connection.closed:
+            return
+        driver: Any = connection.connection.driver_connection
+        if connection.dialect.name in _MYSQL:
+            with self._engine.connect() as other:
+                other.exec_driver_sql(f"kill query {driver.thread_id():d}")
+        elif stop := getattr(driver, "cancel", None) or getattr(driver, "interrupt", None):
+            stop()
 
 
-def _is_operational(error: DBAPIError) -> bool:
-    return any(kind.__name__ in ("OperationalError", "InterfaceError") for kind in type(error).__mro__)
+def _rows(connection: Connection, query: str, key: str) -> Iterator[Rows]:
+    # As the user wrote it: a colon or a percent sign in the query is no parameter.
+    result = connection.exec_driver_sql(
+        query, execution_options={"stream_results": True, "no_parameters": True}
+    )
+    if not (names := list(result.keys())):
+        raise UsageError(f"The result of {key} has no columns.", "Select some.")
+    # MySQL's drivers give a BIT as bytes.
+    described = result.cursor.description if connection.dialect.name in _MYSQL else ()
+    bits, size = {n for n, column in enumerate(described or ()) if column[1] == _MYSQL_BIT}, 16
+    while rows := result.fetchmany(size):
+        yield names, [_with_numbers(row, bits) for row in rows] if bits else rows
+        sample = rows[:: max(1, len(rows) // 32)]
+        fitting = _BYTES_AT_ONCE * len(sample) // sum(len(str(cell)) + 1 for row in sample for cell in row)
+        size = max(1, min(2 * size, fitting, _CELLS_AT_ONCE // len(names)))
+
+
+def _with_numbers(row: Sequence[Any], bits: set[int]) -> list[Any]:
+    return [
+        int.from_bytes(cell) if n in bits and isinstance(cell, bytes) else cell for n, cell in enumerate(row)
+    ]
 
 
 def _resolved(given: str, key: str, read_block: ReadBlock) -> str:

@@ -18,6 +18,9 @@ from retrainer.core.system.state_dir import MARKER_FILE, home_beside
 if TYPE_CHECKING:
     from retrainer.core.data.sql.database import Database, ReadBlock
 
+# In a query's listing, the stamp of all its cells. One such as now() changes at every look.
+EVERY_CELL = "/cells"
+_KEY, _SECONDS = "the query of data.sql", 3600
 _NAME = re.compile(r"query-snapshot-([0-9a-f]{16})\.parquet")
 
 
@@ -45,7 +48,7 @@ def with_snapshot(spec: Spec, read_block: "ReadBlock") -> Iterator[Spec]:
         staging.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=staging) as folder:
         draft = Path(folder, "draft")
-        with closing(database.batches(_query(sql), "the query of data.sql")) as batches:
+        with closing(database.batches(_query(sql), _KEY, _seconds(spec, sql))) as batches:
             file = draft.rename(draft.with_name(f"query-snapshot-{write_rows(batches, draft)}.parquet"))
         yield spec.model_copy(update={"data": spec.data.model_copy(update={"path": file})})
 
@@ -59,19 +62,24 @@ def check_sql(spec: Spec) -> None:
 
 
 def query_listing(spec: Spec, read_block: "ReadBlock") -> Listing:
-    """The answer to the query that tells whether there is new data, as if it were a file's stamp."""
+    """What tells whether there is new data, as if it were the stamps of files."""
+    from retrainer.core.data.sql.typed_rows import hash_rows
+
     sql = spec.data.sql
     assert sql is not None
-    key, query = "data.sql.watch_query", sql.watch_query
-    if query is None:
-        # On lines of its own, since it may end in a comment.
-        key, query = (
-            "the query of data.sql",
-            f"select count(*) from (\n{_query(sql).strip().rstrip(';')}\n) counted",
-        )
-    answer = [repr(row) for _, rows in _database(spec, sql, read_block).batches(query, key) for row in rows]
+    database, query = _database(spec, sql, read_block), _query(sql)
+    if sql.watch_query:
+        batches = database.batches(sql.watch_query, "data.sql.watch_query", _seconds(spec, sql))
+        answers: dict[str, object] = {"query": sorted(repr(row) for _, rows in batches for row in rows)}
+    else:
+        rows, labels = hash_rows(database.batches(query, _KEY, _seconds(spec, sql)), spec.data.target or "")
+        answers = {"query": labels, EVERY_CELL: rows}
     holdout = local_files(Path(spec.split.path), whole=False) if spec.split.path else None
-    return join_listings({"query": Stamp(digest([_query(sql), sorted(answer)]))}, holdout)
+    return join_listings({name: Stamp(digest([query, each])) for name, each in answers.items()}, holdout)
+
+
+def _seconds(spec: Spec, sql: Sql) -> float:
+    return sql.timeout or spec.train.limits.timeout or _SECONDS
 
 
 def _database(spec: Spec, sql: Sql, read_block: "ReadBlock") -> "Database":

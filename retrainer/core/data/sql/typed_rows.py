@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.fingerprint import digest
+from retrainer.training.common.cells import name_key
 from retrainer.training.common.errors import listed
 
 # In each version's hash. Raise it when the same rows must give another snapshot.
@@ -60,7 +61,7 @@ def write_rows(batches: Iterable[tuple[list[str], Sequence[Any]]], file: Path) -
             batch = pa.record_batch(texts)
             writer = writer or pa.ipc.new_stream(spool, batch.schema)
             writer.write_batch(batch)
-            total += _hash_sum(batch)
+            total += _hash_sum(batch.columns)
         if writer is None:
             raise UsageError("The query of data.sql gives no rows.", "Nothing was trained. Check the query.")
         writer.close()
@@ -76,15 +77,26 @@ def write_rows(batches: Iterable[tuple[list[str], Sequence[Any]]], file: Path) -
     return digest([FORMAT, [[each.name, str(each.type)] for each in schema], total.tolist()])
 
 
+def hash_rows(batches: Iterable[tuple[list[str], Sequence[Any]]], target: str) -> tuple[list[int], list[int]]:
+    """A hash of all the cells, and one of the count of rows with their labels."""
+    cells, labels = np.zeros((2, 4), np.uint64)
+    for names, rows in batches:
+        texts = [_as_text(values, set(map(type, values))) for values in zip(*rows, strict=True)]
+        chosen = [text for name, text in zip(names, texts, strict=True) if name_key(name) == name_key(target)]
+        cells += _hash_sum(texts)
+        labels += _hash_sum(chosen or [pa.nulls(len(rows), pa.string())])
+    return cells.tolist(), labels.tolist()
+
+
 def _as_text(values: Sequence[Any], kinds: set[type]) -> Any:
     if kinds - {str}:
         values = [None if each is None else _SPELLINGS.get(type(each), str)(each) for each in values]
     return pa.array(values, pa.string())
 
 
-def _hash_sum(batch: Any) -> Any:
+def _hash_sum(columns: Sequence[Any]) -> Any:
     """A sum does not depend on the order, and unlike an exclusive or it counts a row that comes twice."""
-    rows = pc.binary_join_element_wise(*batch.columns, "\x1f", null_handling="replace", null_replacement="\0")
+    rows = pc.binary_join_element_wise(*columns, "\x1f", null_handling="replace", null_replacement="\0")
     digests = b"".join([hashlib.sha256(row).digest() for row in rows.cast(pa.binary()).to_pylist()])
     return np.frombuffer(digests, "<u8").reshape(-1, 4).sum(axis=0)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from retrainer.core.spec.sections.base import LocalPath, Section, problem
+from retrainer.core.spec.sections.base import LocalPath, Seconds, Section, problem
 
 _VARIABLE, _BLOCK = r"env:[A-Za-z_]\w*", r"block:[a-z0-9-]+"
 # A password before the host, or among the options, which for ODBC may be escaped.
@@ -20,6 +20,7 @@ class Sql(Section):
     query: str | None = None
     query_file: LocalPath | None = None
     watch_query: str | None = None
+    timeout: Seconds | None = None
 
     @property
     def variables(self) -> list[str]:
