@@ -43,7 +43,7 @@ jobs:
         run: pip install --requirement requirements.txt
 
       # After installing, since the token that GitHub issues lasts only minutes.
-      - uses: azure/login@v2
+      - uses: azure/login@v3
         with:
           client-id: ${{ vars.AZURE_CLIENT_ID }}
           tenant-id: ${{ vars.AZURE_TENANT_ID }}
@@ -60,7 +60,9 @@ jobs:
         shell: python
         env:
           PREFECT_API_URL: ${{ vars.PREFECT_API_URL }}
+          # A server of your own takes the first, and Prefect Cloud the second.
           PREFECT_API_AUTH_STRING: ${{ secrets.PREFECT_API_AUTH_STRING }}
+          PREFECT_API_KEY: ${{ secrets.PREFECT_API_KEY }}
           WORK_POOL: ${{ vars.WORK_POOL || 'ml-workers' }}
         run: |
           import os
