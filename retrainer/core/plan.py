@@ -84,6 +84,8 @@ class Plan(Record):
 def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     check_files(spec)
     workspace.check(spec)
+    if spec.deploy.batch:
+        workspace.diagnostics.batch(spec)
     resources, run = workspace.resources, Run("plan", force)
     compute = resources.preview_compute(spec)
     environment = resources.preview_environment(spec)

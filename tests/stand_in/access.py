@@ -6,6 +6,7 @@ _WORKSPACES = "Microsoft.MachineLearningServices/workspaces"
 _BLOBS = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs"
 SCIENTIST, OPERATOR, READER = "AzureML Data Scientist", "AzureML Compute Operator", "Reader"
 BLOB_WRITER, BLOB_READER = "Storage Blob Data Contributor", "Storage Blob Data Reader"
+MONITOR = "Monitoring Contributor"
 # The parts of Azure's built-in roles that matter here.
 ROLES = {
     SCIENTIST: {
@@ -16,10 +17,17 @@ ROLES = {
     },
     OPERATOR: {"actions": [f"{_WORKSPACES}/computes/*"]},
     READER: {"actions": ["*/read"]},
+    MONITOR: {"actions": ["Microsoft.Insights/*"]},
     BLOB_WRITER: {"dataActions": [f"{_BLOBS}/{verb}" for verb in ("read", "write", "delete")]},
     BLOB_READER: {"dataActions": [f"{_BLOBS}/read"]},
 }
 _NEEDED = {"put_compute": OPERATOR, "list_sizes": READER, "list_usages": READER, "list_secrets": SCIENTIST}
+_NEEDED |= {
+    "list_autoscale": READER,
+    "get_provider": READER,
+    "put_autoscale": MONITOR,
+    "delete_autoscale": MONITOR,
+}
 _PRIVATE_LINK = {
     502: "Access to workspace was denied based on workspace private link configuration.",
     401: "None of the workspaces are accessible from outside of the designated private link.",
@@ -51,7 +59,14 @@ def data_error(job):
         return None
     asked = (body.get("identity") or {}).get("identityType")
     own = workspace.computes[job.compute].get("identity") if job.compute else None
-    if asked == "UserIdentity":
+    # A batch deployment's cluster mounts the data, and reads a model only with a user-assigned identity.
+    takes_model = any(each.get("jobInputType") == "mlflow_model" for each in places)
+    in_batch = job.parent is not None and job.parent.body["jobType"] == "Pipeline"
+    if in_batch and (
+        not own or (takes_model and "User" not in own["type"] and "workspaceblobstore" in workspace.keyless)
+    ):
+        reason = "Some(NoIdentityOnCompute)"
+    elif asked == "UserIdentity":
         reason = None if BLOB_WRITER in workspace.roles else "None"
     elif own or (asked == "Managed" and not job.compute and workspace.assigned_identity):
         reason = None

@@ -39,6 +39,15 @@ def _check_name(name):
         raise UserError(400, "BadRequest", f"{name} is not a valid name.")
 
 
+def _obstacle(workspace):
+    if workspace.unregistered:
+        message = "Resource provider [N/A] isn't registered with Subscription [N/A]."
+        return {"code": "SubscriptionNotRegistered", "message": message}
+    if workspace.properties.get("managedNetwork", {}).get("status", {}).get("status") == "Inactive":
+        return {"code": "BadArgument", "message": "The workspace's managed network is not provisioned."}
+    return None
+
+
 @route("PUT", _ENDPOINT)
 def put_endpoint(workspace, request, kind, name):
     _check_name(name)
@@ -64,9 +73,13 @@ def put_endpoint(workspace, request, kind, name):
     (endpoint := workspace.endpoints[kind].setdefault(name, Endpoint(resource))).resource = resource
 
     def finish():
+        if kind == "online" and (error := _obstacle(workspace)):
+            properties["provisioningState"] = "Failed"
+            return error
         properties["provisioningState"], endpoint.traffic = "Succeeded", traffic
         properties["scoringUri"] = f"{workspace.url}/{workspace.name}/{kind}/{name}/{_ROUTES[kind]}"
         workspace.rollout += [("route", traffic)] if earlier else []
+        return None
 
     return operation(workspace, 200 if earlier else 201, resource, finish, "mfe")
 

@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import jwt
 import trustme
 
-from tests.stand_in import access, assets, batch, compute, jobs, online, tracking  # noqa: F401
+from tests.stand_in import access, assets, batch, compute, jobs, online, subscription, tracking  # noqa: F401
 from tests.stand_in.credential import KEY
 from tests.stand_in.storage import ACCOUNT, QUEUE_ACCOUNT, Queues, Storage
 from tests.stand_in.web import ROUTES, RefusalError, Reply, Request

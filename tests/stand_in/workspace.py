@@ -46,6 +46,9 @@ class Workspace:
         self.keyless, self.assigned_identity = set(), None
         # The status with which a private link refuses the caller.
         self.private_link = None
+        # The resource providers that the subscription lacks, and more of the workspace's properties.
+        self.unregistered, self.properties = set(), {}
+        self.autoscale = {}
         # Where the evidence is mixed, the service can behave either way.
         self.lists_times = self.refuses_second_put = self.restarts_in_place = False
         self.honours_batch_names = self.lists_endpoint_sizes = True
@@ -156,7 +159,7 @@ def get_workspace(workspace, request):
         "mlFlowTrackingUri": workspace.tracking_uri,
         "storageAccount": f"{workspace.group}/providers/Microsoft.Storage/storageAccounts/lab",
         "publicNetworkAccess": "Disabled" if workspace.private_link else "Enabled",
-    }
+    } | workspace.properties
     if workspace.assigned_identity:
         properties["primaryUserAssignedIdentity"] = workspace.assigned_identity
     return {"id": workspace.id, "name": workspace.name, "location": "westeurope", "properties": properties}

@@ -1,6 +1,7 @@
 """The prediction log in the workspace's storage, and what monitoring has found in it."""
 
 import tempfile
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from azure.storage.blob import BlobProperties
 
 from retrainer.backends.azure.assets.remote_data import NoDataError, RemoteData
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
-from retrainer.backends.azure.client.errors import NotFoundError
+from retrainer.backends.azure.client.errors import ForbiddenError, NotFoundError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.resources import reader_environment
 from retrainer.backends.azure.storage_format import prediction_log_of
@@ -18,6 +19,7 @@ from retrainer.core.monitoring.store import Files, label_files, version_in
 from retrainer.core.records import Asset, Environment
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath
+from retrainer.core.system.damage import note_once
 from retrainer.training.reader.table_formats import newest_commit
 
 
@@ -32,9 +34,9 @@ class AzureMonitorStore:
         assert spec.monitor is not None
         oldest = datetime.now(UTC) - timedelta(seconds=spec.monitor.retain_seconds)
         for folder in _places(spec).values():
-            for name, blob in self._ours(folder).items():
-                if blob.last_modified < oldest:
-                    self._blobs.delete(folder / name)
+            self._delete(
+                folder, [name for name, blob in self._ours(folder).items() if blob.last_modified < oldest]
+            )
 
     def log(self, spec: Spec) -> dict[str, Files]:
         return {
@@ -80,9 +82,18 @@ class AzureMonitorStore:
             # With their folders, which may name columns.
             files = {f"{version_of(file)}/{name or file.name}": file for name, file in found.items()}
             self._blobs.upload_all(folder, {name: file for name, file in files.items() if name not in there})
-        for name in there.keys() - files.keys():
-            self._blobs.delete(folder / name)
+        self._delete(folder, there.keys() - files.keys())
         return Files(Asset(kind="folder", id=str(folder / "")), dict.fromkeys(files, "")) if files else None
+
+    def _delete(self, folder: DatastorePath, names: Iterable[str]) -> None:
+        """A datastore's signature need not allow it."""
+        try:
+            for name in names:
+                self._blobs.delete(folder / name)
+        except ForbiddenError:
+            note_once(
+                f"Old files stay in {folder}, since deleting is refused. Give the storage a lifecycle rule."
+            )
 
     def _ours(self, folder: DatastorePath) -> dict[str, BlobProperties]:
         """Another deployment of the same endpoint may collect data of its own."""
@@ -92,7 +103,7 @@ class AzureMonitorStore:
 def _places(spec: Spec) -> dict[str, DatastorePath]:
     places = {"files": prediction_log_of(spec.name)}
     if spec.deploy.online:
-        # Azure's default, to which a deployment may write with no role of its own.
+        # Azure's default, to which a system-assigned identity may write with no further role.
         endpoint = spec.deploy.name_of("online", spec.name)
         places["collected"] = DatastorePath("workspaceblobstore", f"modelDataCollector/{endpoint}")
     return places

@@ -24,6 +24,6 @@ def check_fit(spec: Spec, compute: Compute) -> None:
     if spec.train.device == "gpu" and not compute.has_gpu:
         key = "train.resources.instance_type" if compute.type == "serverless" else "compute.size"
         raise UsageError(
-            f"train.device is gpu, but {compute.size or compute.name} has no GPU.",
+            f"train.device is gpu, but {compute.size or compute.name} has no GPU that runs CUDA.",
             f"Set {key} to a GPU size, such as Standard_NC4as_T4_v3, or train.device to auto.",
         )

@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.data import Datasets
 from retrainer.backends.azure.assets.environment_definitions import (
+    EARLIER_GPU_IMAGES,
+    GPU_IMAGE,
     EnvironmentDefinition,
     definition_for,
     scoring_definition,
@@ -38,6 +41,8 @@ from retrainer.training.reader.parts import Pinned
 
 def reader_environment(session: Session, spec: Spec) -> Environment:
     """Ours, since the spec's environment need not hold what reading a table takes."""
+    if reference := environment_reference(spec.azure.environment or ""):
+        return environments.resolve(session, reference)[0]
     plain = spec.model_copy(update={"environment": EnvironmentSection()})
     return environments.ensure(session, plain, with_decoder(trainer_definition()))
 
@@ -154,6 +159,12 @@ class AzureResources:
         else:
             wanted = definition_for(spec, gpu=uses_gpu(spec, target))
             cuda = wanted.cuda_sources
+            # An environment that exists keeps its image, since another would retrain the model.
+            if wanted.image == GPU_IMAGE and not spec.environment.image:
+                earlier = (replace(wanted, image=each) for each in EARLIER_GPU_IMAGES)
+                wanted = next(
+                    (e for e in earlier if environments.preview(self._session, spec, e).reused), wanted
+                )
         if spec.train.device != "cpu":
             for each in filter(None, (target, target.fallback)):
                 vm_sizes.check_cuda(each.size, cuda)

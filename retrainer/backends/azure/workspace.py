@@ -25,13 +25,13 @@ from retrainer.core.monitoring.store import MonitorStore
 from retrainer.core.records import Compute, Connection, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission
-from retrainer.core.system.state_dir import check_format, claim_home
+from retrainer.core.system.state_dir import claim_home, open_home
 
 
 class AzureWorkspace:
     def __init__(self, connection: Connection, block: Mapping[str, str]) -> None:
         self._connection, self._block = connection, block
-        check_format(connection.home)
+        open_home(connection.home)
 
     @cached_property
     def session(self) -> Session:
@@ -113,7 +113,7 @@ class AzureWorkspace:
 
         return drain(self.session, queue)
 
-    def in_use(self) -> AbstractContextManager[None]:
+    def in_use(self, *, writes: bool = True) -> AbstractContextManager[None]:
         """Nothing is removed from Azure. Reports and a temporary Prefect server need the state folder."""
         claim_home(self._connection.home)
         return nullcontext()

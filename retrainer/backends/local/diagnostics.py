@@ -56,6 +56,12 @@ class LocalDiagnostics:
     def quota(self, spec: Spec, compute: Compute) -> list[str]:
         return []
 
+    def network(self, spec: Spec) -> str:
+        return "jobs use this machine's"
+
+    def online(self, spec: Spec) -> list[str]:
+        return []
+
     def batch(self, spec: Spec) -> str:
         return "it scores on this machine"
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from retrainer.core.checks.data import check_data
 from retrainer.core.checks.preflight import check_against_data, check_files
-from retrainer.core.data.sql.snapshot import with_snapshot
+from retrainer.core.data.sql.snapshot import query_listing, with_snapshot
 from retrainer.core.doctor.records import Check, Finding, run_check
 from retrainer.core.errors import RetrainerError
 from retrainer.core.formatting import describe_compute, describe_data, describe_environment
@@ -37,6 +37,7 @@ def workspace_checks(
         "mlflow": lambda workspace: workspace.diagnostics.mlflow(spec),
         "data": lambda workspace: _data(workspace, spec, read_block),
         "compute": lambda workspace: _compute(workspace, spec),
+        "network": lambda workspace: workspace.diagnostics.network(spec),
         "environment": lambda workspace: _environment(workspace, spec),
     }
     if spec.deploy.online:
@@ -62,6 +63,8 @@ def _skipped(name: str, cause: Check) -> Check:
 def _data(workspace: Workspace, spec: Spec, read_block: Callable[[str], str]) -> Finding | str:
     check_files(spec)
     versions = workspace.models.versions(spec.name)
+    if spec.data.sql and spec.data.sql.watch_query:
+        query_listing(spec, read_block)
     with with_snapshot(spec, read_block) as taken:
         data = workspace.resources.preview_data(taken, versions[-1] if versions else None)
     if data is None:
@@ -90,13 +93,15 @@ def _online(workspace: Workspace, spec: Spec) -> Finding | str:
     if found and found.owner not in ("", spec.name):
         raise RetrainerError(f"The endpoint {name} serves {found.owner}.", "Set deploy.online.name.")
     state = f"{name} {'exists' if found else 'is new'}"
+    needs = workspace.diagnostics.online(spec)
     if (machine := workspace.online.machine(spec)) is None:
-        return state
+        return Finding.of(state, needs)
     state += f", on {count} x {machine.size}"
     if (quota := workspace.online.quota(spec)) is None:
-        return Finding.of(state, list(machine.notes))
+        return Finding.of(state, [*machine.notes, *needs])
     if quota.never_fits:
         raise RetrainerError(quota.problem, quota.remedy)
     if quota.problem:
-        return Finding(detail=quota.problem, remedy=quota.remedy, warns=True)
-    return f"{state}; there is quota for its {quota.cores} cores, and for {2 * quota.cores} in a rollout"
+        return Finding(detail=" ".join([quota.problem, *needs]), remedy=quota.remedy, warns=True)
+    room = f"there is quota for its {quota.cores} cores, and for {2 * quota.cores} in a rollout"
+    return Finding.of(f"{state}; {room}", needs)

@@ -30,6 +30,12 @@ class Diagnostics(Protocol):
     def quota(self, spec: Spec, compute: Compute) -> list[str]:
         """Warnings about a target that has no size, so that its preview could check no quota."""
 
+    def network(self, spec: Spec) -> "Finding | str":
+        """The workspace's network lets it build the spec's images and start its endpoint."""
+
+    def online(self, spec: Spec) -> list[str]:
+        """Warnings of what the spec's online endpoint needs beside quota."""
+
     def batch(self, spec: Spec) -> "Finding | str":
         """There is something for the spec's batch endpoint to run on."""
 

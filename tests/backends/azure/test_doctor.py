@@ -7,12 +7,13 @@ from retrainer.backends.azure.doctor.assumptions import PROBES
 from retrainer.backends.azure.doctor.permissions import Permissions
 from tests.project import ROOT
 from tests.stand_in import access
-from tests.stand_in.profiles import new_subscription, no_storage_keys
+from tests.stand_in.profiles import managed_network, new_subscription, no_storage_keys
 from tests.stand_in.web import RefusalError
 
 pytestmark = [pytest.mark.azure, pytest.mark.usefixtures("no_waiting")]
 
 BOTH = "deploy={online: true, batch: true}"
+HOSTS = ("pypi.org", "*.pythonhosted.org", "*.anaconda.org")
 
 
 @pytest.fixture
@@ -51,7 +52,8 @@ def keyless(*roles):
 def test_a_sound_workspace_passes_every_check(doctor):
     found = doctor(BOTH)
     assert list(lines(found, "ok")) == [
-        *("spec", "login", "roles", "storage", "job storage", "mlflow", "data", "compute", "environment"),
+        *("spec", "login", "roles", "storage", "job storage", "mlflow", "data", "compute"),
+        *("network", "environment"),
         *("online endpoint", "batch endpoint", "prefect"),
     ], found
 
@@ -95,6 +97,22 @@ def test_a_sound_workspace_passes_every_check(doctor):
             new_subscription,
             ["deploy.online.instance_type=Standard_DS3_v2"],
             {"online endpoint": "restricted size.*Use Standard_D4ds_v5"},
+        ),
+        (no_storage_keys, ["deploy.batch=true"], {"batch endpoint": "needs a user-assigned identity"}),
+        (
+            lambda azure: azure.keyless.add("lake"),
+            ["deploy.batch={input: 'azureml://datastores/lake/paths/new/', output: scores}"],
+            {"batch endpoint": "no key in 'lake'.*a managed identity"},
+        ),
+        (
+            managed_network("pypi.org"),
+            [],
+            {"network": "reach files.pythonhosted.org, conda.anaconda.org.*FQDN"},
+        ),
+        (
+            managed_network(*HOSTS, status="Inactive"),
+            [BOTH],
+            {"network": "az ml workspace provision-network"},
         ),
         (lambda azure: azure.cores.clear(), [], {"compute": "No size has quota.*Ask for more quota"}),
         (lambda azure: setattr(azure, "private_link", 502), [], {"login": "private link.*virtual network"}),
@@ -190,3 +208,13 @@ def test_the_page_of_assumptions_gives_each_its_evidence_and_marks_those_that_a_
     assert len(rows) == len({key for key, *_ in rows}) > 30
     assert {evidence for *_, evidence in rows} == {"Recording", "Docs", "Nothing"}
     assert [key for key, tried, _ in rows if tried] == list(PROBES)
+
+
+def test_what_cannot_be_proved_to_stop_an_endpoint_is_a_warning_with_its_command(doctor, azure):
+    managed_network(*HOSTS, builder=None)(azure)
+    azure.unregistered.add("Microsoft.Cdn")
+    found = doctor("deploy.online.identity.type=user_assigned")
+    warned = lines(found, "warning")
+    assert (found["ok"], list(warned)) == (True, ["network", "online endpoint"])
+    assert "--image-build-compute" in warned["network"]
+    assert re.search("--namespace Microsoft.Cdn\\. .*AcrPull", warned["online endpoint"])

@@ -6,7 +6,7 @@ import pytest
 from retrainer.flows import score_batch
 from tests.endpoints import Client, roll_out
 from tests.project import grid
-from tests.stand_in.profiles import new_subscription, no_storage_keys, restarting_spot_nodes
+from tests.stand_in.profiles import SCORERS, new_subscription, no_storage_keys, restarting_spot_nodes
 
 pytestmark = [pytest.mark.azure, pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
@@ -22,7 +22,7 @@ def test_the_lifecycle_passes(cloud, azure, cli, profile):
         data={"path": folder, "target": "churn"},
         compute={"max_instances": 2, "tier": "spot" if restarts else "dedicated"},
         sweep=grid(0, 2),
-        deploy={"online": True, "batch": True},
+        deploy={"online": True, "batch": {"compute": SCORERS} if profile is no_storage_keys else True},
     )
     result = cloud.run()
     assert (result.outcome, result.source[-2:], Client(cloud, cli).answer()) == ("promoted", "_0", ["yes"])

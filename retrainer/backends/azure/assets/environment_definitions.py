@@ -22,7 +22,8 @@ from retrainer.core.records import Code, Packages
 from retrainer.core.spec import Spec
 
 CPU_IMAGE = "mcr.microsoft.com/azureml/openmpi5.0-ubuntu24.04:20260901.v1"
-GPU_IMAGE = "mcr.microsoft.com/azureml/openmpi5.0-cuda12.4-ubuntu22.04:20260901.v1"
+GPU_IMAGE = "mcr.microsoft.com/azureml/openmpi5.0-cuda12.8-ubuntu24.04:20261018.v1"
+EARLIER_GPU_IMAGES = ("mcr.microsoft.com/azureml/openmpi5.0-cuda12.4-ubuntu22.04:20260901.v1",)
 PYTHON = "3.11"
 # Fixed, not read from this interpreter: workers with different packages must agree on a job's name.
 TRAINER_PINS = ("cloudpickle==3.1.3", "numpy==2.4.6", "pandas==2.3.3", "scikit-learn==1.9.1", "scipy==1.17.1")

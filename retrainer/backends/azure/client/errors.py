@@ -18,6 +18,7 @@ PRIVATE_LINK_REMEDY = (
     "gives the private addresses."
 )
 BLOB_ROLE = "Storage Blob Data Contributor"
+ENDPOINT_PROVIDERS = ("Microsoft.Cdn", "Microsoft.PolicyInsights")
 
 _ROLES_REMEDY = (
     "It needs AzureML Data Scientist on the workspace, AzureML Compute Operator to create or start "
@@ -49,6 +50,10 @@ class ConflictError(UsageError):
 
 class ForbiddenError(RetrainerError):
     pass
+
+
+class NotRegisteredError(RetrainerError):
+    """The subscription has not been registered with a resource provider."""
 
 
 class PrivateLinkError(RetrainerError):
@@ -90,6 +95,10 @@ def translate_error(
             "Run `az login`, or check the identity that azure.credential names. "
             "Jobs that exist go on, and the next run attaches to them.",
         )
+    if re.search("SubscriptionNotRegistered|MissingSubscriptionRegistration", f"{codes} {detail}"):
+        # For an online endpoint, Azure calls the provider [N/A].
+        named = re.findall(r"namespace '(Microsoft\.\w+)'", detail, re.IGNORECASE) or ENDPOINT_PROVIDERS
+        return NotRegisteredError(f"Azure could not {doing}: {detail}", registering(named))
     if "quota" in f"{codes} {detail}".lower() and status not in (403, 404, None):
         return RetrainerError(f"Azure has too little quota to {doing}: {detail}", QUOTA_REMEDY)
     if status == 403:
@@ -106,6 +115,11 @@ def translate_error(
     if isinstance(error, azure.AzureError):
         return RetrainerError(f"Azure failed to {doing}: {detail}", "Run this again.")
     return None
+
+
+def registering(providers: Iterable[str]) -> str:
+    commands = "; ".join(f"az provider register --wait --namespace {each}" for each in providers)
+    return f"Have an owner of the subscription run: {commands}"
 
 
 def redacted(text: str, secrets: Iterable[str | None] = ()) -> str:

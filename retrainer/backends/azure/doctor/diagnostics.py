@@ -3,12 +3,21 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from retrainer.backends.azure.client import arm
 from retrainer.backends.azure.client.blobs import Blobs, datastore, folder_of
-from retrainer.backends.azure.client.errors import BLOB_ROLE, QUOTA_REMEDY, ForbiddenError, NotFoundError
+from retrainer.backends.azure.client.errors import (
+    BLOB_ROLE,
+    ENDPOINT_PROVIDERS,
+    QUOTA_REMEDY,
+    ForbiddenError,
+    NotFoundError,
+    registering,
+)
 from retrainer.backends.azure.doctor.assumptions import probe_assumptions
 from retrainer.backends.azure.doctor.cleanup import clean_up
+from retrainer.backends.azure.doctor.network import check_network
 from retrainer.backends.azure.doctor.permissions import permissions_at
-from retrainer.backends.azure.endpoints.batch import on_batch_compute
+from retrainer.backends.azure.endpoints.batch import batch_cluster, on_batch_compute
 from retrainer.backends.azure.provisioning import compute
 from retrainer.backends.azure.provisioning.quota_and_prices import UNCHECKED
 from retrainer.backends.azure.provisioning.region import read_region
@@ -129,12 +138,34 @@ class AzureDiagnostics:
             raise RetrainerError(f"No size has quota for a job in {region.location}.", QUOTA_REMEDY)
         return []
 
-    def batch(self, spec: Spec) -> Finding:
-        target = compute.preview(self._session, on_batch_compute(spec))
-        if target.type not in ("amlcompute", "kubernetes"):
-            raise UsageError(
-                f"A batch endpoint needs a cluster, and {target.name} is none.", "Set deploy.batch.compute."
+    def network(self, spec: Spec) -> Finding | str:
+        return check_network(self._session.workspace, spec)
+
+    def online(self, spec: Spec) -> list[str]:
+        wanted, found = spec.deploy.online, list[str]()
+        assert wanted is not None
+        if not wanted.compute and (missing := list(filter(self._is_unregistered, ENDPOINT_PROVIDERS))):
+            found.append(
+                f"A first endpoint may fail without {' and '.join(missing)}. {registering(missing)}."
             )
+        if "user" in str((wanted.identity or {}).get("type")).lower():
+            storage = BLOB_ROLE if spec.monitor else "Storage Blob Data Reader"
+            found.append(
+                "Azure gives a user-assigned identity no role by itself. The endpoint's needs AcrPull on the "
+                f"registry, {storage} on the storage, and AzureML Metrics Writer (preview) on the workspace."
+            )
+        return found
+
+    def _is_unregistered(self, provider: str) -> bool:
+        subscription = self._session.login.subscription_id
+        path = f"/subscriptions/{subscription}/providers/{provider}?api-version=2021-04-01"
+        with suppress(ForbiddenError, NotFoundError):
+            found = arm.send(self._session, f"read the provider {provider}", "GET", path)
+            return bool(found["registrationState"] != "Registered")
+        return False
+
+    def batch(self, spec: Spec) -> Finding:
+        target = batch_cluster(self._session, spec)
         return Finding.of(describe_compute(target), list(target.notes))
 
     def smoke_compute(self, spec: Spec) -> dict[str, Any] | str:

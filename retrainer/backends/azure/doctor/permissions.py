@@ -1,15 +1,11 @@
 """What the caller may do, as ARM reports it, so that a missing role is found without trying a write."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from azure.core import PipelineClient
-from azure.core.pipeline import policies
-from azure.core.rest import HttpRequest
-
-from retrainer.backends.azure.client import sdk_private
+from retrainer.backends.azure.client import arm
 from retrainer.backends.azure.client.session import Session
 
 _API_VERSION = "2022-04-01"
@@ -31,21 +27,8 @@ class Permissions:
 
 def permissions_at(session: Session, scope: str) -> Permissions:
     """`scope` is a resource's ARM id."""
-
-    def pages() -> Iterator[dict[str, Any]]:
-        arm = sdk_private.resource_manager()
-        chain = [
-            policies.RetryPolicy(retry_total=3),
-            policies.BearerTokenCredentialPolicy(session.credential, f"{arm}/.default"),
-        ]
-        url = f"{arm}{scope}/providers/Microsoft.Authorization/permissions?api-version={_API_VERSION}"
-        with PipelineClient[HttpRequest, Any](arm, policies=chain) as client:
-            while url:
-                (reply := client.send_request(HttpRequest("GET", url))).raise_for_status()
-                yield from reply.json()["value"]
-                url = reply.json().get("nextLink")
-
-    return Permissions(session.call("read its own permissions", lambda _: tuple(pages())))
+    path = f"{scope}/providers/Microsoft.Authorization/permissions?api-version={_API_VERSION}"
+    return Permissions(tuple(arm.read_all(session, "read its own permissions", path)))
 
 
 def _covers(patterns: Iterable[str], action: str) -> bool:

@@ -12,26 +12,33 @@ from azure.ai.ml import MLClient, load_component
 from azure.ai.ml.entities import BatchEndpoint, PipelineComponentBatchDeployment
 
 from retrainer.backends.azure.assets.data import Datasets
-from retrainer.backends.azure.client.session import silence_sdk
+from retrainer.backends.azure.client.errors import BLOB_ROLE
+from retrainer.backends.azure.client.session import Session, silence_sdk
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
 from retrainer.backends.azure.endpoints.pipeline import component_document
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.provisioning import compute
 from retrainer.backends.azure.resources import reader_environment
 from retrainer.backends.azure.storage_format import PIPELINE_TAG
-from retrainer.backends.azure.submission.job_identity import identity_for
+from retrainer.backends.azure.submission.job_identity import (
+    SYSTEM_DATASTORES,
+    identity_for,
+    keyless_datastores,
+)
 from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, intended_compute
+from retrainer.backends.azure.targets import find_target
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.deploying.endpoints import Batch
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
-from retrainer.core.records import ModelVersion
+from retrainer.core.records import Compute, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.compute import ComputeSection
 from retrainer.core.spec.sections.train import Train
+from retrainer.training.common.errors import listed
 from retrainer.training.common.files import BASELINE_FILE, READING_FILE, SCHEMA_FILE
 
 if TYPE_CHECKING:
@@ -49,11 +56,8 @@ class AzureBatch(AzureEndpoints):
         } | logging_settings(spec)
 
     def add(self, spec: Spec, name: str, deployment: str, model: ModelVersion) -> None:
+        batch_cluster(self._session, spec)
         target = compute.ensure(self._session, on_batch_compute(spec))
-        if target.type not in ("amlcompute", "kubernetes"):
-            raise UsageError(
-                f"A batch endpoint needs a cluster, and {target.name} is none.", "Set deploy.batch.compute."
-            )
         component = self._component(spec, deployment, model, target.name)
         # Azure would else reuse a step's result for the same path, whatever its files now hold.
         settings = {
@@ -150,6 +154,30 @@ class AzureBatch(AzureEndpoints):
 
     def _set_traffic(self, endpoint: Any, traffic: Mapping[str, int]) -> None:
         endpoint.defaults = {"deployment_name": next(iter(traffic), None)}
+
+
+def batch_cluster(session: Session, spec: Spec) -> Compute:
+    """Where batches would be scored. Raises UsageError if they could not be."""
+    assert spec.deploy.batch is not None
+    target = compute.preview(session, placed := on_batch_compute(spec))
+    if target.type not in ("amlcompute", "kubernetes"):
+        raise UsageError(
+            f"A batch endpoint needs a cluster, and {target.name} is none.", "Set deploy.batch.compute."
+        )
+    if keyless := keyless_datastores(session, map(str, [spec.deploy.batch.input, spec.data.path])):
+        existing = getattr(find_target(session, target.name), "identity", None)
+        kind = str(
+            getattr(existing, "type", "") if target.reused else (placed.compute.identity or {}).get("type")
+        )
+        # The cluster's identity mounts the data, whoever invokes. A model needs a user-assigned one.
+        has_model = bool(set(keyless) & set(SYSTEM_DATASTORES))
+        if ("user" if has_model else "assigned") not in kind.lower():
+            raise UsageError(
+                f"There is no key in {listed(keyless)}, so batch scoring needs a "
+                f"{'user-assigned' if has_model else 'managed'} identity on {target.name}.",
+                f"Give it one with {BLOB_ROLE}. For a new cluster, set deploy.batch.compute.identity.",
+            )
+    return target
 
 
 def on_batch_compute(spec: Spec) -> Spec:

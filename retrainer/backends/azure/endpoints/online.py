@@ -3,7 +3,7 @@
 import io
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from retrainer.backends.azure.assets.data import Datasets
 from retrainer.backends.azure.assets.environment_definitions import serving_definition
 from retrainer.backends.azure.client.errors import redacted
 from retrainer.backends.azure.client.session import Session, silence_sdk
+from retrainer.backends.azure.endpoints.autoscale import Autoscale
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
 from retrainer.backends.azure.endpoints.capacity import endpoint_quota, reserved_instances
 from retrainer.backends.azure.models import AzureModels
@@ -82,6 +83,10 @@ class AzureOnline(AzureEndpoints):
         # Anything less is left to Azure, since the count of cores in use may lag behind a deletion.
         if (quota := self.quota(spec)) and quota.never_fits:
             raise RetrainerError(quota.problem, quota.remedy)
+        serving, scaled = self._serving(name), {}
+        if serving and Autoscale(self._session, name).setting_of(serving.name):
+            # It takes over the load for which the old one has scaled out.
+            scaled = {"instance_count": max(serving.instance_count or 1, _online(spec).instance_count)}
         with tempfile.TemporaryDirectory() as code:
             copy_code(bundled_code(), Path(code))
             Path(code, SCHEMA_FILE).write_text(
@@ -96,6 +101,7 @@ class AzureOnline(AzureEndpoints):
             document = (
                 self._fields(spec)
                 | self._defaults(spec)
+                | scaled
                 | {
                     "name": deployment,
                     "endpoint_name": name,
@@ -107,6 +113,29 @@ class AzureOnline(AzureEndpoints):
             self._create_deployment(
                 deployment, lambda: load_online_deployment(io.StringIO(as_yaml(document)))
             )
+        self._keep_rules(name, [deployment])
+
+    def route(self, name: str, traffic: Mapping[str, int]) -> None:
+        # Again, in case a crash came between creating a deployment and copying its rules.
+        self._keep_rules(name, traffic)
+        super().route(name, traffic)
+
+    def remove(self, name: str, deployment: str) -> None:
+        super().remove(name, deployment)
+        Autoscale(self._session, name).forget(deployment)
+
+    def _keep_rules(self, name: str, deployments: Iterable[str]) -> None:
+        if serving := self._serving(name):
+            for each in deployments:
+                if version_in(each) and each != serving.name:
+                    Autoscale(self._session, name).carry_over(serving.name, each)
+
+    def _serving(self, name: str) -> Any:
+        """The managed deployment that has the most traffic, if any has some."""
+        found = self._find(name)
+        traffic = self._traffic(found) if found and not getattr(found, "compute", None) else {}
+        busy = [each for each in (self._listed(name) if traffic else ()) if traffic.get(each.name)]
+        return max(busy, key=lambda each: traffic[each.name], default=None)
 
     def ask(self, name: str, deployment: str, body: Mapping[str, Any]) -> Any:
         with tempfile.TemporaryDirectory() as scratch:

@@ -5,7 +5,11 @@ from collections.abc import Iterable
 
 from retrainer.core.errors import UsageError
 
-_RETIRED = re.compile(r"standard_(nc\d+r?(_promo)?|nc\d+r?s_v[23]|nd\d+r?s|nv\d+(_promo)?)")
+_RETIRED = re.compile(
+    r"standard_(nc\d+r?(_promo)?|nc\d+r?s_v[23]|nd\d+r?s|nv\d+(_promo)?|nv\d+[ahm]*s_v[234])"
+)
+# N sizes with an AMD card or an FPGA, which run no CUDA.
+_NOT_NVIDIA = re.compile(r"standard_n([gmp]\d|.*_(v[67]\d0|mi\d+x?)_)")
 # Since July 2026 a new subscription cannot deploy these series, and none gets more quota for them.
 _RESTRICTED = re.compile(r"standard_[def]s?\d+(-\d+)?[a-z]*(_v[1-4])?(_promo)?")
 # With no p among the letters, which stands for an Arm processor.
@@ -22,7 +26,8 @@ _CUDA = re.compile(r"(?:cuda(?:toolkit|-toolkit|-version)?[-_:= ]*|[+/]cu(?=\d{3
 
 
 def has_gpu(size: str | None) -> bool:
-    return (size or "").lower().startswith("standard_n")
+    """One that CUDA can use."""
+    return (size or "").lower().startswith("standard_n") and not _NOT_NVIDIA.match((size or "").lower())
 
 
 def is_restricted(size: str) -> bool:

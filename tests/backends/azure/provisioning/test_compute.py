@@ -107,6 +107,12 @@ def test_several_serverless_nodes_and_their_distribution_reach_azure(cloud, azur
     [
         (["compute.size=Standard_NC6s_v3"], 2, "retired the size Standard_NC6s_v3"),
         (["compute.size=Standard_DS3_v2", GPU_SCRIPT], 2, "Standard_DS3_v2 has no GPU"),
+        (["compute.size=Standard_NV12s_v3"], 2, "retired the size"),
+        (["compute.size=Standard_NV8as_v4"], 2, "retired the size"),
+        *(
+            ([f"compute.size=Standard_{size}", GPU_SCRIPT], 2, "no GPU that runs CUDA")
+            for size in ("ND96isr_MI300X_v5", "NV4ads_V710_v5", "NG8ads_V620_v1", "NP10s")
+        ),
         ([GPU_SCRIPT], 2, "serverless has no GPU"),
         (["compute.size=Standard_ND96isr_H100_v5", "environment.image=a/cuda11.6-x"], 2, "needs 11.8"),
         (
