@@ -25,10 +25,13 @@ def run_once(
     *,
     force: bool,
     workspace: str | None,
-    accept_rows: str = "",
+    accepting: tuple[str, str, str] = ("", "", ""),
     warm_up: Callable[[], object] = tuple,
 ) -> RunResult:
-    """`warm_up` starts what jobs will need, in the environment that the flow will have."""
+    """`accepting` is a check job, who accepts its rows, and why.
+
+    `warm_up` starts what jobs will need, in the environment that the flow will have.
+    """
 
     def meanwhile() -> None:
         warm_up()
@@ -37,7 +40,7 @@ def run_once(
     with from_a_command(home, meanwhile):
         from retrainer.flows import retrain
 
-        return retrain(str(spec), list(overrides), force, workspace, accept_rows)
+        return retrain(str(spec), list(overrides), force, workspace, *accepting)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from retrainer.core.errors import UsageError, explained
 from retrainer.core.notifications import DECIDING
 from retrainer.core.records import Action, Decided
 from retrainer.core.spec import Spec, load_spec
-from retrainer.flows.unattended import served_spec, unattended
+from retrainer.flows.unattended import served_spec, unattended, who_started
 from retrainer.tasks import deploy
 from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.connection import connect_without_data
@@ -33,6 +33,7 @@ def decide(
     challenger: str = "",
     to: int | None = None,
     workspace: str | None = None,
+    overrides: list[str] | None = None,
 ) -> Decided:
     """Approve or reject the challenger that awaits approval, or roll the champion back.
 
@@ -42,8 +43,9 @@ def decide(
         reason: Why, for the record.
         by: Who decides. The default is the name of this process's user.
         challenger: The job or trial whose report you read. It is refused if a newer one has taken its place.
-        to: For a rollback, this version in place of the one before.
+        to: For a rollback, this version in place of the one before. A second step back needs it.
         workspace: Use this workspace in place of the spec's.
+        overrides: Changes to the spec, each written as key=value.
 
     Returns:
         What was done, with the champion as it is now.
@@ -54,7 +56,12 @@ def decide(
     """
     with explained():
         return _decide(
-            load_spec(spec, (), workspace), action, by or getpass.getuser(), reason, challenger, to
+            load_spec(spec, overrides or (), workspace),
+            action,
+            by or getpass.getuser(),
+            reason,
+            challenger,
+            to,
         )
 
 
@@ -72,14 +79,12 @@ def decide_unattended(
         action: What to do.
         your_name: Who decides, for the record.
         reason: Why, for the record.
-        challenger: To approve or reject: its name, from the notification. Leave it empty for the newest.
-        version: To roll back: the version to restore. Leave it at 0 for the one before.
+        challenger: To approve or reject: its name. It may stay empty if only one has asked.
+        version: To roll back: the version to restore. 0 is one step back, and never a second.
     """
 
     def work(run: FlowRun) -> Decided:
-        # Only Prefect Cloud knows who has started a run.
-        known = run.created_by.display_value if run.created_by and run.created_by.type == "USER" else None
-        if not (by := known or your_name.strip()):
+        if not (by := who_started(run, your_name)):
             raise UsageError("A decision records who made it.", "Nothing was decided. Fill in Your name.")
         spec = served_spec(doing=DECIDING)
         return _decide(spec, action, by, reason, challenger.strip(), version or None)

@@ -30,6 +30,8 @@ def retrain(
     force: bool = False,
     workspace: str | None = None,
     accept_rows: str = "",
+    by: str = "",
+    reason: str = "",
 ) -> RunResult:
     """Retrain a model, and register it if it passes the gate.
 
@@ -39,6 +41,8 @@ def retrain(
         force: Start new jobs even if nothing has changed.
         workspace: Use this workspace in place of the spec's.
         accept_rows: Accept the new rows that a check stopped. Give the name of that check job.
+        by: Who accepts them. The default is the name of this process's user.
+        reason: Why, for the record.
 
     Returns:
         The outcome, with the keys of `retrainer run --json` as attributes.
@@ -47,16 +51,22 @@ def retrain(
         RetrainerError: The spec or the data is wrong, or a job or a service failed.
     """
     with explained():
-        return final_state(lifecycle(load_spec(spec, overrides or (), workspace), force, None, accept_rows))
+        loaded = load_spec(spec, overrides or (), workspace)
+        return final_state(lifecycle(loaded, force, None, accept_rows, by, reason))
 
 
 def lifecycle(
-    spec: Spec, force: bool, settled: SettledFiles | None = None, accept_rows: str = ""
+    spec: Spec,
+    force: bool,
+    settled: SettledFiles | None = None,
+    accept_rows: str = "",
+    by: str = "",
+    reason: str = "",
 ) -> RunResult:
     """One run, step by step. `settled` holds the data files that `serve` saw settle."""
     with guard_run(spec):
         connection = connect(spec, settled)
-        data = register_data(connection, spec, force, settled, accept_rows)
+        data = register_data(connection, spec, force, settled, accept_rows, by, reason)
         environment = build_environment(connection, spec)
         compute = ensure_compute(connection, spec)
         training = submit_training(connection, spec, data, environment, compute, force)

@@ -45,6 +45,8 @@ def retrain_unattended(
     force: bool = False,
     overrides: list[str] = [],  # noqa: B006 - None would turn the form's list into two tabs
     accept_rows: str = "",
+    your_name: str = "",
+    reason: str = "",
 ) -> RunResult:
     """Retrain the model, and register it if it passes the gate.
 
@@ -54,6 +56,8 @@ def retrain_unattended(
         force: Start new jobs even if nothing has changed.
         overrides: Changes for this run, one key=value each, such as train.inputs.max_depth=5.
         accept_rows: Accept the new rows that a check stopped. Paste the check job's name from its message.
+        your_name: With accept_rows: who accepts them, for the record.
+        reason: With accept_rows: why, for the record.
     """
 
     def work(run: FlowRun) -> RunResult:
@@ -62,7 +66,8 @@ def retrain_unattended(
             # A run that keeps its data has no need to wait for files to settle.
             settled = None if resumption_of(run, spec).data else settled_files_for(run, spec)
         with showing_progress(len(steps_of_a_run(deploys=bool(spec.deploy.kinds)))):
-            return final_state(lifecycle(spec, force, settled, accept_rows))
+            by = who_started(run, your_name) or "someone on the run form"
+            return final_state(lifecycle(spec, force, settled, accept_rows, by, reason))
 
     return unattended(work)
 
@@ -84,6 +89,12 @@ def unattended(work: Callable[[FlowRun], R]) -> R:
         if isinstance(error, TransientError):
             return cast(R, Crashed(name=INTERRUPTED, message=error.summary, data=error))
         return cast(R, Failed(message=error.summary, data=error))
+
+
+def who_started(run: FlowRun, typed: str) -> str:
+    """Only Prefect Cloud knows that by itself."""
+    known = run.created_by.display_value if run.created_by and run.created_by.type == "USER" else None
+    return known or typed.strip()
 
 
 def _this_run() -> FlowRun:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from retrainer.core.checks import cache
 from retrainer.core.data.pinned_files import SettledFiles, pin_files
 from retrainer.core.data.sql.snapshot import with_snapshot
-from retrainer.core.formatting import describe_data
+from retrainer.core.formatting import describe_data, signed
 from retrainer.core.lifecycle import prepare_and_check
 from retrainer.core.monitoring.measurement import has_degraded_alarm
-from retrainer.core.new_rows.job_tags import claim_degraded_notification
+from retrainer.core.new_rows.job_tags import Acceptance, claim_degraded_notification
 from retrainer.core.notifications import degraded_notification
 from retrainer.core.records import Connection, Dataset, NewRows
 from retrainer.core.spec import Spec
@@ -26,6 +26,8 @@ def register_data(
     force: bool = False,
     settled: SettledFiles | None = None,
     accept_rows: str = "",
+    by: str = "",
+    reason: str = "",
 ) -> Dataset:
     """Snapshot the data, split it into a training part and a holdout, and check it.
 
@@ -39,6 +41,8 @@ def register_data(
         force: Try again although the job that prepares or checks the data has failed three times.
         settled: The data files that `serve` saw settle. Leave it out in a flow of your own.
         accept_rows: The name of a check job whose new rows a person accepts as right.
+        by: Who accepts them. The default is the name of this process's user.
+        reason: Why, for the record.
 
     Returns:
         The data's version, its row counts and its warnings. The rows stay in the workspace.
@@ -60,6 +64,7 @@ def register_data(
                 )
 
         pinned = replace(run, pinned=pin_files(spec, settled))
-        data = prepare_and_check(workspace, taken, pinned, accept_rows.strip(), notify_if_degraded)
+        accepted = Acceptance(accept_rows.strip(), signed(by, reason)) if accept_rows.strip() else None
+        data = prepare_and_check(workspace, taken, pinned, accepted, notify_if_degraded)
     cache.save_cache(spec)
     return data

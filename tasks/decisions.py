@@ -1,17 +1,15 @@
 """Step: carry out a person's decision on a challenger or on the champion."""
 
 from retrainer.core.errors import UsageError
-from retrainer.core.notifications import approval_notification
 from retrainer.core.records import Action, Connection, Decided
 from retrainer.core.registry.approval import approve, reject
 from retrainer.core.registry.rollback import roll_back
 from retrainer.core.report.history import write_history
 from retrainer.core.spec import Spec
-from retrainer.core.workspace import Workspace
 from retrainer.tasks.runtime.artifacts import publish_decision
 from retrainer.tasks.runtime.run_guard import open_run
-from retrainer.tasks.runtime.send_notifications import send_notification
-from retrainer.tasks.runtime.step import flow_run_url, step
+from retrainer.tasks.runtime.send_notifications import announce_champion
+from retrainer.tasks.runtime.step import step
 
 
 @step("decision", lambda decided: decided.message)
@@ -25,26 +23,13 @@ def carry_out(
         )
     with open_run(connection, spec) as (workspace, run):
         if action == "roll back":
-            decided = _rolled_back(
-                workspace, spec.name, to, ": ".join(filter(None, [f"by {by}", reason])), run.id
-            )
+            decided = roll_back(workspace, spec.name, to, by, reason, run.id)
         else:
             decided = (approve if action == "approve" else reject)(
                 workspace, spec.name, challenger, by, reason
             )
-        if decided.added and action == "approve":
-            version = workspace.models.versions(spec.name)[-1]
-            send_notification(
-                approval_notification(version, decided.message), spec.notify, run.id, flow_run_url()
-            )
+        if action == "approve":
+            announce_champion(workspace, spec, run, decided.message)
         write_history(workspace, connection.home, spec)
     publish_decision(spec, decided)
     return decided
-
-
-def _rolled_back(workspace: Workspace, name: str, to: int | None, note: str, run: str) -> Decided:
-    version, added = roll_back(workspace, name, to, " ".join(note.split()), run)
-    restores = version.lineage.restores if version.lineage else None
-    origin = f", with the model of version {restores}" if restores else ""
-    message = f"Version {version.version} of {name} is the champion{origin}."
-    return Decided(action="roll back", message=message, version=version.version, added=added)

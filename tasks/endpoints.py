@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from retrainer.core.data.prediction_csv import check_destination, save_csv
+from retrainer.core.data.destination import check_destination
+from retrainer.core.data.prediction_csv import save_csv
 from retrainer.core.deploying import rollout
 from retrainer.core.deploying.batch_scoring import score_through_endpoint
 from retrainer.core.formatting import counted

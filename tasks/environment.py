@@ -5,6 +5,7 @@ from retrainer.core.records import Connection, Environment
 from retrainer.core.spec import Spec
 from retrainer.core.steps import LifecycleStep
 from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.hold_workspace import hold_until_flow_ends
 from retrainer.tasks.runtime.step import step
 
 
@@ -23,4 +24,5 @@ def build_environment(connection: Connection, spec: Spec) -> Environment:
         UsageError: The spec's `environment` cannot work on this workspace.
         BuildError: The packages could not be installed.
     """
-    return workspace_of(connection).resources.ensure_environment(spec)
+    hold_until_flow_ends(workspace := workspace_of(connection))
+    return workspace.resources.ensure_environment(spec)

@@ -15,7 +15,7 @@ from retrainer.core.steps import LifecycleStep
 from retrainer.core.workspace import Workspace
 from retrainer.tasks.runtime.artifacts import publish_report
 from retrainer.tasks.runtime.run_guard import open_run
-from retrainer.tasks.runtime.send_notifications import send_notification
+from retrainer.tasks.runtime.send_notifications import announce_champion, send_notification
 from retrainer.tasks.runtime.step import flow_run_url, step, step_seconds
 
 
@@ -50,8 +50,9 @@ def register_model(connection: Connection, spec: Spec, judgement: Judgement) -> 
             emit(Note(notice))
         publish_report(workspace, spec, promotion.judgement, result)
     report = links_of(connection.home, spec.name, result).report(result.report)
-    if not promotion.repeated and (notification := result_notification(spec.name, result, run.id, report)):
+    if notification := None if promotion.repeated else result_notification(spec.name, result, run.id, report):
         send_notification(notification, spec.notify, run.id, page)
+    announce_champion(workspace, spec, run, "The run that registered it was cut short.", notification)
     return result
 
 

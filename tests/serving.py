@@ -16,6 +16,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.states import Pending
 
+from retrainer.core.system.service_secret import stored_secret
 from retrainer.core.system.state_dir import claim_home, service_folder
 from retrainer.deployments.registration import flow_variables, register
 from retrainer.deployments.serve.data_watcher import Watcher
@@ -105,6 +106,7 @@ class Service:
 
     def __init__(self, projects, *flags, variables=None):
         self.mark, self.output = uuid.uuid4().hex, projects[0].folder / "serve.log"
+        self._first = projects[0].home, projects[0].name
         self._words = [*flags, *(f"--spec={project.spec_file}" for project in projects)]
         inherited = {name: value for name, value in os.environ.items() if name != "PREFECT_HOME"}
         self._variables = inherited | {MARK: self.mark, "PYTHONPATH": python_path()} | (variables or {})
@@ -124,13 +126,17 @@ class Service:
         assert self.process.poll() is None, self.said
         self.links = dict(re.findall(r"(?m)^  (\S+) +(http\S+)", self.said))
         self.api = self.links.get("API")
+        self.secret = self._variables.get("PREFECT_API_AUTH_STRING") or stored_secret(*self._first).made
 
     @property
     def said(self):
         return self.output.read_text()
 
     def runs(self, name):
-        return FlowRuns(SyncPrefectClient(self.api), uuid.UUID(self.links[name].rpartition("/")[2]))
+        return FlowRuns(
+            SyncPrefectClient(self.api, auth_string=self.secret),
+            uuid.UUID(self.links[name].rpartition("/")[2]),
+        )
 
     def processes(self):
         return marked(self.mark)

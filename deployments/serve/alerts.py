@@ -18,7 +18,10 @@ def report_overdue(served: ServedSpec, now: datetime | None = None) -> None:
     # A run from the command line leaves a result here, but may have used another Prefect server.
     by_hand = latest_result(served.home, served.name)
     ends = [run.end_time for run in served.runs.in_state("COMPLETED", limit=1)]
-    since = max(filter(None, [*ends, by_hand.ended if by_hand else None]), default=served.deployment.created)
+    since = (
+        served.memory.last_completion([*ends, by_hand.ended if by_hand else None])
+        or served.deployment.created
+    )
     assert since is not None
     days = ((now or datetime.now(UTC)) - since).total_seconds() / 86_400
     if days >= limit:

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from prefect import get_client
 from prefect.settings import get_current_settings
 
@@ -20,11 +20,12 @@ from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.report.links import Addresses, links_of
 from retrainer.core.spec import Spec
+from retrainer.core.system.service_secret import ServiceSecret, lasting_secret, service_lock
 from retrainer.core.system.state_dir import (
-    check_format,
     claim_home,
     connection_for,
     home_beside,
+    open_home,
     service_folder,
 )
 from retrainer.deployments.flow_kinds import DECIDING, RETRAINING
@@ -78,7 +79,12 @@ def serving(
     with ExitStack() as stack:
         for spec in specs:
             stack.enter_context(_sole_service(spec))
-        server = _server(stack, home_beside(specs[0].file), port, pool)
+        current, places = get_current_settings(), [(home_beside(spec.file), spec.name) for spec in specs]
+        own, made = current.server.api.auth_string or current.api.auth_string, lasting_secret(places)
+        secret = own.get_secret_value() if own else made
+        server = _server(stack, home_beside(specs[0].file), port, pool, secret)
+        for place in places:
+            ServiceSecret(made=made, in_use=not own, api=f"{server.url}/api" if server else "").save(*place)
         client = stack.enter_context(get_client(sync_client=True))
         enrol: Register = register
         if pool:
@@ -105,8 +111,8 @@ def serving(
             if each.flow_kind is not DECIDING
         ]
         first_port = (urlsplit(server.url).port or 0) if server else DEFAULT_PORT
-        uis = _mlflow_uis(stack, periodic, specs, first_port) if server and mlflow_ui else {}
-        links += [*uis.values(), *_pages(stack, served, uis, first_port + _PAGES_OFFSET)]
+        uis = _mlflow_uis(stack, periodic, specs, first_port, secret) if server and mlflow_ui else {}
+        links += [*uis.values(), *_pages(stack, served, uis, first_port + _PAGES_OFFSET, secret)]
         links += [
             Link(e.title, e.page, "Approve, reject or roll back.") for e in served if e.flow_kind is DECIDING
         ]
@@ -117,10 +123,10 @@ def serving(
 @contextmanager
 def _sole_service(spec: Spec) -> Iterator[None]:
     home = home_beside(spec.file)
-    check_format(home)
+    open_home(home)
     claim_home(home)
     service_folder(home).mkdir(exist_ok=True)
-    lock = FileLock(service_folder(home) / f"{spec.name}.lock")
+    lock = service_lock(home, spec.name)
     try:
         # The one before may be on its way out.
         lock.acquire(timeout=STOP_SECONDS)
@@ -134,7 +140,7 @@ def _sole_service(spec: Spec) -> Iterator[None]:
         lock.release()
 
 
-def _server(stack: ExitStack, home: Path, port: int | None, pool: str | None) -> Server | None:
+def _server(stack: ExitStack, home: Path, port: int | None, pool: str | None, secret: str) -> Server | None:
     if get_current_settings().api.url:
         check_server("Start it, or unset PREFECT_API_URL to have one started.")
         if port is not None:
@@ -142,7 +148,7 @@ def _server(stack: ExitStack, home: Path, port: int | None, pool: str | None) ->
         return None
     if pool:
         raise UsageError("A work pool needs the team's Prefect server.", "Set PREFECT_API_URL.")
-    return stack.enter_context(persistent_server(home, DEFAULT_PORT if port is None else port))
+    return stack.enter_context(persistent_server(home, DEFAULT_PORT if port is None else port, secret))
 
 
 def _revive(server: Server) -> None:
@@ -156,7 +162,7 @@ def _revive(server: Server) -> None:
 
 
 def _mlflow_uis(
-    stack: ExitStack, periodic: PeriodicWork, specs: Sequence[Spec], port: int
+    stack: ExitStack, periodic: PeriodicWork, specs: Sequence[Spec], port: int, secret: str
 ) -> dict[Path, Link]:
     homes = {home_beside(spec.file): spec for spec in reversed(specs) if BACKENDS[spec.workspace].embedded}
     links = {}
@@ -165,19 +171,22 @@ def _mlflow_uis(
         from retrainer.deployments.servers.mlflow_ui import MlflowUi
 
         open_workspace(connection_for(spec)).connect(spec)
-        ui = MlflowUi(home, port + number, service_folder(home) / "mlflow.ui.log")
+        ui = MlflowUi(home, port + number, secret)
         stack.callback(ui.stop)
         periodic.repeat("show MLflow", ui.check, 5)
         links[home] = Link("MLflow", ui.url, f"It shows {home}." * (len(homes) > 1), ui.runs_page(spec.name))
     return links
 
 
-def _pages(stack: ExitStack, served: Sequence[ServedSpec], uis: Mapping[Path, Link], port: int) -> list[Link]:
+def _pages(
+    stack: ExitStack, served: Sequence[ServedSpec], uis: Mapping[Path, Link], port: int, secret: str
+) -> list[Link]:
     models = [each for each in served if each.flow_kind is RETRAINING]
-    url = stack.enter_context(pages_server([partial(getattr, each, "spec") for each in models], port))
+    url = stack.enter_context(pages_server([partial(getattr, each, "spec") for each in models], port, secret))
     for each in models:
         ui = uis.get(each.home) if BACKENDS[each.spec.workspace].embedded else None
-        Addresses(pages=url, mlflow=ui.url if ui else "").save(each.home, each.name)
+        form = next(one.page for one in served if one.flow_kind is DECIDING and one.name == each.name)
+        Addresses(pages=url, mlflow=ui.url if ui else "", decide=form).save(each.home, each.name)
     return [Link(f"{each.name}.history", links_of(each.home, each.name, None).history) for each in models]
 
 

@@ -2,6 +2,8 @@
 
 import threading
 import uuid
+from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -17,6 +19,7 @@ class _Stored(BaseModel):
     format: int = FORMAT
     identity: str = ""
     told: list[str] = []
+    completed: datetime | None = None
 
 
 class ServiceState:
@@ -42,6 +45,15 @@ class ServiceState:
     def identity(self) -> str:
         """Marks the runs that this service, or an earlier one in its place, has claimed."""
         return self._stored.identity
+
+    def last_completion(self, seen: Iterable[datetime | None]) -> datetime | None:
+        """The latest of these and of all earlier ones. Prefect Cloud deletes a run within a month."""
+        with self._writing:
+            latest = max(filter(None, [*seen, self._stored.completed]), default=None)
+            if latest != self._stored.completed:
+                self._stored.completed = latest
+                write_atomically(self._file, self._stored.model_dump_json())
+        return latest
 
     def has_told(self, key: str) -> bool:
         return key in self._stored.told

@@ -8,6 +8,9 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+ASK = "Paste what `retrainer secret` prints as the password. The user name may stay empty."
+CHALLENGE = {"WWW-Authenticate": 'Basic realm="retrainer", charset="UTF-8"'}
+
 
 def for_this_machine(app: ASGIApp) -> ASGIApp:
     """Prefect answers any origin, so any page open in a browser here could start runs and read blocks."""
@@ -25,16 +28,19 @@ def for_this_machine(app: ASGIApp) -> ASGIApp:
     return guarded
 
 
-def with_password(app: ASGIApp, login: str) -> ASGIApp:
-    """`login` is Prefect's auth string, as in admin:secret. A browser asks for its two halves."""
-    expected = b"Basic " + base64.b64encode(login.encode())
+def proves(header: str, secret: str) -> bool:
+    """Whether an Authorization header holds the secret: as user:password, or whole in either field."""
+    try:
+        given = base64.b64decode(header.removeprefix("Basic "), validate=True)
+    except ValueError:
+        return False
+    spellings = (given, given.partition(b":")[2], given.removesuffix(b":"))
+    return any(hmac.compare_digest(each, secret.encode()) for each in spellings)
 
+
+def with_secret(app: ASGIApp, secret: str) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if hmac.compare_digest(dict(scope["headers"]).get(b"authorization", b""), expected):
-            return await app(scope, receive, send)
-        ask = {"WWW-Authenticate": 'Basic realm="retrainer", charset="UTF-8"'}
-        return await PlainTextResponse("Give the Prefect server's user and password.", 401, ask)(
-            scope, receive, send
-        )
+        is_known = proves(Headers(scope=scope).get("authorization", ""), secret)
+        return await (app if is_known else PlainTextResponse(ASK, 401, CHALLENGE))(scope, receive, send)
 
     return guarded

@@ -1,6 +1,7 @@
 """MLflow's UI over a local workspace."""
 
 import os
+import secrets
 import socket
 from contextlib import suppress
 from pathlib import Path
@@ -9,11 +10,14 @@ from retrainer.backends.local.mlflow_store.database import uri_of
 from retrainer.backends.local.mlflow_store.tracker import Tracker
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.errors import RetrainerError
+from retrainer.core.system.atomic_files import write_privately
+from retrainer.core.system.state_dir import service_folder
+from retrainer.deployments.servers import mlflow_login
 from retrainer.deployments.servers.child_process import ChildProcess
 
 
 class MlflowUi:
-    def __init__(self, home: Path, preferred_port: int, log: Path) -> None:
+    def __init__(self, home: Path, preferred_port: int, secret: str) -> None:
         """The workspace must have been connected to, or MLflow would make its database unsafely."""
         layout, port = Layout(home), _free_port(preferred_port)
         self._layout = layout
@@ -24,7 +28,10 @@ class MlflowUi:
         env = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")}
         # Its job runners are half a dozen processes, for features that a training run does not use.
         env |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        self._process = ChildProcess(argv, env, log)
+        folder = service_folder(home)
+        env |= {mlflow_login.SECRET_VARIABLE: secret, "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex()}
+        env["MLFLOW_AUTH_CONFIG_PATH"] = str(_auth_config(folder))
+        self._process = ChildProcess([*argv, "--app-name=basic-auth"], env, folder / "mlflow.ui.log")
 
     def runs_page(self, experiment: str) -> str:
         """The UI's first page is about traces, which a training run has none of."""
@@ -40,6 +47,20 @@ class MlflowUi:
 
     def stop(self) -> None:
         self._process.kill()
+
+
+def _auth_config(folder: Path) -> Path:
+    """The admin's password is never asked for, and the database holds only that user."""
+    settings = {
+        "default_permission": "NO_PERMISSIONS",
+        "database_uri": uri_of(folder / "mlflow-auth.db").replace("%", "%%"),
+        "admin_username": mlflow_login.ADMIN,
+        "admin_password": secrets.token_hex(),
+        "authorization_function": f"{mlflow_login.__name__}:{mlflow_login.authenticate.__name__}",
+    }
+    lines = ["[mlflow]", *(f"{key} = {value}" for key, value in settings.items())]
+    write_privately(file := folder / "mlflow-auth.ini", "\n".join(lines))
+    return file
 
 
 def _free_port(preferred: int) -> int:

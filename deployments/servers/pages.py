@@ -8,7 +8,6 @@ from contextvars import copy_context
 from functools import partial
 
 import uvicorn
-from prefect.settings import get_current_settings
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
@@ -20,12 +19,12 @@ from retrainer.core.report.history import history_page
 from retrainer.core.report.links import HISTORY_FILE, reports_folder
 from retrainer.core.spec import Spec
 from retrainer.core.system.state_dir import connection_for, home_beside
-from retrainer.deployments.servers.guards import for_this_machine, with_password
+from retrainer.deployments.servers.guards import for_this_machine, with_secret
 from retrainer.tasks.blocks import workspace_of
 
 
 @contextmanager
-def pages_server(specs: Sequence[Callable[[], Spec]], preferred_port: int) -> Iterator[str]:
+def pages_server(specs: Sequence[Callable[[], Spec]], preferred_port: int, secret: str) -> Iterator[str]:
     """Yields its address. Each of `specs` gives a spec as it is now."""
     routes: list[BaseRoute] = [Route("/", RedirectResponse(f"/{specs[0]().name}/{HISTORY_FILE}"))]
     for current in specs:
@@ -33,9 +32,7 @@ def pages_server(specs: Sequence[Callable[[], Spec]], preferred_port: int) -> It
         (folder := reports_folder(home_beside(current().file), name)).mkdir(parents=True, exist_ok=True)
         routes.append(Route(f"/{name}/{HISTORY_FILE}", partial(_history, current)))
         routes.append(Mount(f"/{name}", StaticFiles(directory=folder)))
-    settings, app = get_current_settings(), Starlette(routes=routes)
-    login = settings.server.api.auth_string or settings.api.auth_string
-    guarded = for_this_machine(with_password(app, login.get_secret_value()) if login else app)
+    guarded = for_this_machine(with_secret(Starlette(routes=routes), secret))
     config = uvicorn.Config(
         guarded, log_config=None, access_log=False, lifespan="off", ws="none", loop="asyncio"
     )

@@ -12,7 +12,6 @@ from prefect.settings import (
     PREFECT_API_AUTH_STRING,
     PREFECT_API_URL,
     PREFECT_UI_URL,
-    get_current_settings,
     temporary_settings,
 )
 
@@ -23,7 +22,7 @@ DEFAULT_PORT = 4200
 
 
 @contextmanager
-def persistent_server(home: Path, port: int) -> Iterator[Server]:
+def persistent_server(home: Path, port: int, secret: str) -> Iterator[Server]:
     if os.name != "posix":
         raise UsageError(
             "On Windows, serve cannot start a Prefect server.",
@@ -37,9 +36,6 @@ def persistent_server(home: Path, port: int) -> Iterator[Server]:
         raise UsageError(
             f"Port {port} {why}.", "Choose another with --port, or set PREFECT_API_URL to use that server."
         ) from None
-    current = get_current_settings()
-    secret = current.server.api.auth_string or current.api.auth_string
-    login = secret.get_secret_value() if secret else None
     settings = {
         "PREFECT_SERVER_UI_ENABLED": "true",
         # Relative, so that the UI also works through a tunnel.
@@ -47,7 +43,8 @@ def persistent_server(home: Path, port: int) -> Iterator[Server]:
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(prefect_folder(home) / "ui"),
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-    } | ({"PREFECT_SERVER_API_AUTH_STRING": login} if login else {})
+        "PREFECT_SERVER_API_AUTH_STRING": secret,
+    }
     server = Server("lasting", home, listener, settings)
     try:
         server.start()
@@ -57,7 +54,7 @@ def persistent_server(home: Path, port: int) -> Iterator[Server]:
         with (
             bypassing_proxies(),
             temporary_settings(
-                {PREFECT_API_URL: f"{server.url}/api", PREFECT_UI_URL: ui, PREFECT_API_AUTH_STRING: login}
+                {PREFECT_API_URL: f"{server.url}/api", PREFECT_UI_URL: ui, PREFECT_API_AUTH_STRING: secret}
             ),
         ):
             yield server

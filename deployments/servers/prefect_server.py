@@ -18,6 +18,7 @@ from filelock import FileLock
 
 from retrainer.core.errors import RetrainerError, explain
 from retrainer.core.system.proxies import no_proxy_with_loopback
+from retrainer.core.system.state_dir import close_to_others
 from retrainer.deployments.servers.child_process import ChildProcess
 
 START_SECONDS = 300
@@ -47,6 +48,8 @@ class Server:
     def start(self, meanwhile: Callable[[], object] = tuple) -> None:
         """`meanwhile` is work of the caller's for the seconds that the server takes."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        # It holds the blocks, and PREFECT_HOME may lie outside the state folder.
+        close_to_others(self.folder)
         unfinished = self.folder / "retrainer-first-start"
         log = self.folder / ("retrainer-server.log" if self._kind == "temporary" else "retrainer-serve.log")
         with FileLock(self.folder / "retrainer-server.lock"):

@@ -47,6 +47,7 @@ for command in (
     run.run,
     backtest.backtest,
     serve.serve,
+    serve.secret,
     deploy.deploy,
     predict.predict,
     monitor.monitor,

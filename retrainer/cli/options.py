@@ -1,5 +1,6 @@
 """The options that commands share, and what they open."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +17,20 @@ if TYPE_CHECKING:
 
 DEFAULT_SPEC = Path("retrainer.yaml")
 
-SpecFile = Annotated[Path, typer.Option("--spec", metavar="FILE", help="The spec.")]
+
+def log_in_near(spec: Path) -> Path:
+    """Before any command imports Prefect."""
+    if os.environ.get("PREFECT_API_URL"):
+        from retrainer.core.system.service_secret import log_in_to_service
+        from retrainer.core.system.state_dir import home_beside
+
+        log_in_to_service(home_beside(spec))
+    return spec
+
+
+SpecFile = Annotated[Path, typer.Option("--spec", metavar="FILE", help="The spec.", callback=log_in_near)]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
+By = Annotated[str, typer.Option(metavar="NAME", help="Who decides, if not your login.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Overrides = Annotated[
     list[str] | None,

@@ -1,5 +1,6 @@
 """One-line descriptions of records, shared by the plan, the live display and Prefect's logs."""
 
+import getpass
 import math
 import re
 from collections.abc import Mapping
@@ -139,7 +140,15 @@ def describe_origin(lineage: Lineage) -> str:
         return f"by release of {origin.name} version {origin.version}"
     approved = f", and {describe_approval(lineage.approval)}" if lineage.approval else ""
     how = "by force (promote.when: always)" if lineage.forced else "by the gate"
-    return "by hand" if lineage.by_hand else f"{how}{approved}"
+    by_hand = f"by hand ({lineage.note})" if lineage.note else "by hand"
+    return by_hand if lineage.by_hand else f"{how}{approved}"
+
+
+def signed(by: str, reason: str) -> str:
+    """Who has decided something, and why, for the record. The default is this process's user."""
+    return " ".join(
+        ": ".join(filter(None, [f"by {by.strip() or getpass.getuser()}", reason.strip()])).split()
+    )
 
 
 def describe_approval(approval: Approval) -> str:

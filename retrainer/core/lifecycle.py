@@ -18,7 +18,7 @@ from retrainer.core.jobs.code_snapshot import code_for
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import sweep_for, sweep_request, training_request
 from retrainer.core.new_rows.check import check_new_rows, enforce
-from retrainer.core.new_rows.job_tags import accept_rows
+from retrainer.core.new_rows.job_tags import Acceptance, accept_rows
 from retrainer.core.records import Compute, Dataset, Environment, NewRows, Run, Work
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
@@ -31,15 +31,15 @@ def prepare_and_check(
     workspace: Workspace,
     spec: Spec,
     run: Run,
-    accepted_job: str = "",
+    accepted: Acceptance | None = None,
     on_checked: Callable[[NewRows], None] = lambda found: None,
 ) -> Dataset:
     """Raises UsageError if a check stops the run. `on_checked` hears of the new rows even then."""
     follow_alias(workspace, spec.name)
     versions = workspace.models.versions(spec.name)
     champion, taken = versions[-1] if versions else None, datetime.now(UTC)
-    if accepted_job:
-        accept_rows(workspace.jobs, spec.name, accepted_job, champion, run)
+    if accepted:
+        accept_rows(workspace.jobs, spec.name, accepted, champion, run)
     data = workspace.resources.ensure_data(spec, champion, run, rival_cutoffs(workspace.jobs, spec, versions))
     data = with_stakes(spec, data.model_copy(update={"taken": taken}), champion)
     # Those that cost nothing come first.

@@ -59,19 +59,19 @@ def result_notification(name: str, result: RunResult, run: str, report: str = ""
     if result.outcome == "awaiting_approval":
         kind, message = "awaiting_approval", f"{message} The report: {report or result.report.as_uri()}"
         facts["source"] = result.source
-    return Notification(kind, name, headline(name, result), message, f"{run} {result.source}", facts)
+    key = f"{facts['version'] if kind == 'promoted' else run} {result.source}"
+    return Notification(kind, name, headline(name, result), message, key, facts)
 
 
-def approval_notification(version: ModelVersion, message: str) -> Notification:
-    """With the keys of any other promotion."""
+def promotion_notification(version: ModelVersion, message: str) -> Notification:
+    """For a promotion that no run's result tells of, with the keys and the id that one would have."""
     assert version.lineage is not None
     lineage, name = version.lineage, version.name
     facts = {"outcome": "promoted", "metric": lineage.metric, "challenger": lineage.score, "champion": None}
     facts |= {"report": None, "data_version": lineage.data.version}
     subject = f"Promoted: version {version.version} of {name} is the new champion."
-    return Notification(
-        "promoted", name, subject, message, lineage.entry, facts | {"version": version.version}
-    )
+    key = f"{version.version} {lineage.judged.source}"
+    return Notification("promoted", name, subject, message, key, facts | {"version": version.version})
 
 
 def degraded_notification(name: str, found: NewRows) -> Notification:

@@ -9,6 +9,7 @@ from pydantic import Field
 from retrainer.core.evaluation.challenger import winner
 from retrainer.core.formatting import describe_split
 from retrainer.core.jobs.attempts import FIRST_SWEEP
+from retrainer.core.jobs.model_modules import files_carried
 from retrainer.core.records import (
     ChampionOnNewRows,
     Comparison,
@@ -26,6 +27,7 @@ from retrainer.core.records import (
 )
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.base import Scalar
+from retrainer.training.common.errors import listed
 
 
 class ModelSummary(Record):
@@ -205,6 +207,9 @@ def result_of(
         details.insert(
             0, f"{'Retrained' if judgement.champion else 'Trained'} because {' and '.join(changes)}."
         )
+    carried = files_carried(files, bundled=spec.train.bundled) if files else []
+    if carried and promotion.outcome == "promoted":
+        details.append(f"The model carries {listed(carried, 30)}.")
     if promotion.outcome in ("inconclusive", "incomparable"):
         details.append(f"To register it anyway: retrainer model promote {judgement.challenger.source}")
     notices = [new_rows.notice] if new_rows and new_rows.notice else []

@@ -217,5 +217,5 @@ class Workspace(Protocol):
     def drain_queue(self, queue: str) -> int:
         """Empty a storage queue, and say how many messages it held."""
 
-    def in_use(self) -> AbstractContextManager[None]:
-        """Keeps clean-up away from what a run has prepared but not yet registered."""
+    def in_use(self, *, writes: bool = True) -> AbstractContextManager[None]:
+        """Keeps clean-up away from what a run has prepared. One that `writes` needs free space."""

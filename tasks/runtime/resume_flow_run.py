@@ -79,8 +79,10 @@ def _first_start(run: FlowRun) -> datetime | None:
     starts: list[datetime] = []
     for before, state in pairwise([None, *history]):
         assert state is not None
-        # A flow with retries of its own goes straight from Running to this state when it fails.
-        retried = before is not None and before.is_running() and state.name == "AwaitingRetry"
+        # A flow with retries of its own goes straight from Running to this state, with its failure's message.
+        # So does a run whose pod was evicted, with none, and that one keeps its job.
+        awaits = before is not None and before.is_running() and state.name == "AwaitingRetry"
+        retried = awaits and run.empirical_policy.retries and (state.message or state.data is not None)
         if state.is_running():
             starts.append(state.timestamp)
         elif retried or ends_resumption(state):

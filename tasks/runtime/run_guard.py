@@ -17,6 +17,7 @@ from retrainer.core.workspace import Workspace
 from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.runtime.cancellation import cancel_jobs_on_cancel, is_cancelled
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
+from retrainer.tasks.runtime.hold_workspace import guarded, hold_until_flow_ends
 from retrainer.tasks.runtime.resume_flow_run import record_awaited_job
 from retrainer.tasks.runtime.send_notifications import send_notification
 from retrainer.tasks.runtime.step import flow_run_url, log_to_prefect, run_id
@@ -26,8 +27,8 @@ from retrainer.tasks.runtime.step import flow_run_url, log_to_prefect, run_id
 def guard_run(spec: Spec) -> Iterator[None]:
     """Extend the tasks' guarantees to the code between them. Use it around the body of a flow.
 
-    Inside the block, an error sends the spec's `failed` notification, `retrainer gc` is refused, and a
-    user's cancel stops the run's jobs even between a task's retries.
+    Inside the block, an error sends the spec's `failed` notification, and a user's cancel stops the run's
+    jobs even between a task's retries.
 
     Args:
         spec: The spec that the flow runs.
@@ -39,7 +40,11 @@ def guard_run(spec: Spec) -> Iterator[None]:
         workspace_of(connection_for(spec)).in_use(),
         cancel_jobs_on_cancel(spec),
     ):
-        yield
+        guarded.add(run := run_id())
+        try:
+            yield
+        finally:
+            guarded.discard(run)
 
 
 @contextmanager
@@ -59,6 +64,7 @@ def open_run(connection: Connection, spec: Spec, force: bool = False) -> Iterato
     """The workspace and the run, for a task that may start a job, whichever flow it is in."""
     workspace = workspace_of(connection)
     with workspace.in_use(), cancel_jobs_on_cancel(spec):
+        hold_until_flow_ends(workspace)
         yield workspace, Run(run_id(), force, connection.resumption.began, on_wait=record_awaited_job)
 
 

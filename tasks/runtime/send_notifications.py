@@ -1,4 +1,4 @@
-"""Sends a notification as a Prefect event, and to the spec's blocks and webhook. Nothing here raises."""
+"""Sends a notification as a Prefect event, and to the spec's blocks and webhook. A failure is a note."""
 
 import asyncio
 import contextvars
@@ -20,10 +20,15 @@ from prefect.events import emit_event
 
 from retrainer.core.errors import RetrainerError, TransientError
 from retrainer.core.events import Note, emit
-from retrainer.core.notifications import Notification, resource_of
+from retrainer.core.notifications import Notification, promotion_notification, resource_of
+from retrainer.core.records import Run
+from retrainer.core.registry.announcement import is_unannounced, mark_announced
+from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.system.retry import retry
+from retrainer.core.workspace import Workspace
 from retrainer.tasks.runtime.prefect_private import load_block
+from retrainer.tasks.runtime.step import flow_run_url
 
 SEND_SECONDS: float = 30
 RETRY_DELAYS = (1.0, 4.0)
@@ -56,6 +61,18 @@ def send_notification(
         sends["the webhook"] = partial(_to_webhook, notify, document)
     for whom, why in _failures(sends).items():
         emit(Note(f"The notification to {whom} failed: {why}"))
+
+
+def announce_champion(
+    workspace: Workspace, spec: Spec, run: Run, message: str, told: Notification | None = None
+) -> None:
+    """Sends `promoted` if that is still owed for the champion. `told` is what the caller has just sent."""
+    versions = workspace.models.versions(spec.name)
+    if versions and (model := versions[-1].lineage) and is_unannounced(workspace.jobs, model):
+        owed = promotion_notification(versions[-1], message)
+        if told is None or told.key != owed.key:
+            send_notification(owed, spec.notify, run.id, flow_run_url())
+        mark_announced(workspace.jobs, model)
 
 
 def _failures(sends: "dict[str, partial[None]]") -> dict[str, str]:

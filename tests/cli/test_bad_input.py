@@ -2,9 +2,11 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
+from tests.endpoints import Client
 from tests.project import Project, customers, need
 
 pytestmark = pytest.mark.usefixtures("warm_jobs")
@@ -137,3 +139,36 @@ def test_a_full_disk_is_named_at_each_stage_and_loses_nothing(small_disk, cli):
     assert project.versions() == versions
     assert project.run().outcome == "unchanged"
     assert project.run("train.inputs.threshold=0").model.version == 2
+
+
+@pytest.mark.usefixtures("prefect_server", "warm_jobs")
+@pytest.mark.slow
+def test_on_a_full_disk_the_endpoint_and_predict_still_answer(small_disk, cli):
+    project = small_disk
+    project.write_script(deploy={"online": True}, monitor={"key": "visits"})
+    project.run()
+    client = Client(project, cli)
+    with suppress(OSError), (project.folder / "filler").open("wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))
+
+    assert [client.answer() for _ in range(3)] == [["yes"]] * 3
+    code, output, errors = cli("predict", project.data_file, "--spec", project.spec_file)
+    assert (code, len(output.splitlines())) == (0, 301), errors
+    (project.folder / "filler").unlink()
+
+
+def test_folders_that_are_nested_too_deeply_are_named(project, cli):
+    deepest = project.folder / "deep"
+    for _ in range(1100):
+        deepest.mkdir()
+        deepest /= "d"
+    deepest.write_text("a,y\n1,0\n2,1\n")
+    project.write_spec(train={"code": "deep", "command": "python train.py ${{inputs.data}}"})
+    try:
+        code, _, errors = cli("inspect", project.folder / "deep")
+        # From Python 3.12 on, any depth is read.
+        assert code == 0 or "nested too deeply" in errors
+        assert "nested more than 100 deep" in cli("plan", "--spec", project.spec_file)[2]
+    finally:
+        subprocess.run(["rm", "-rf", project.folder / "deep"], check=True)

@@ -70,11 +70,14 @@ def test_a_stale_or_rejected_challenger_is_never_shipped_and_gc_keeps_what_waits
     older, newer = challenge(anywhere, 0.3), challenge(anywhere, 0)
     with pytest.raises(UsageError, match=f"A newer challenger, {newer.source}"):
         decide("approve", file, challenger=older.source)
-    assert decide("roll back", file, "too bold", "ops").version == 3
+    for action in ("approve", "reject"):
+        with pytest.raises(UsageError, match=f"has taken the place of '{older.source}'"):
+            decide(action, file)
+    assert [decide("roll back", file, "too bold", "ops").version for _ in range(2)] == [3, 3]
     with pytest.raises(UsageError, match="The champion has changed"):
-        decide("approve", file)
+        decide("approve", file, challenger=newer.source)
     assert challenge(anywhere, 0).outcome == "awaiting_approval"
-    rejected = decide("reject", file, "<b>not now</b>")
+    rejected = decide("reject", file, "<b>not now</b>", challenger=newer.source)
     assert (rejected.challenger, rejected.approval.approved) == (newer.source, False)
     again = challenge(anywhere, 0)
     assert (again.outcome, "rejected by" in again.reason, len(anywhere.versions())) == ("unchanged", True, 3)
@@ -102,6 +105,23 @@ def test_a_challenger_that_the_gate_has_since_turned_down_waits_no_longer(projec
         True,
         "accuracy",
     )
+
+
+def test_a_promotion_that_a_kill_kept_from_people_is_announced_once(project, inbox, monkeypatch):
+    project.write_script(promote={"approval": True}, notify={"webhook": inbox.url, "events": ["promoted"]})
+    challenge(project, 1)
+    # This registers, and tells nobody.
+    approval.approve(project.workspace, project.name, "", "risk team", "")
+    assert [decide("approve", project.spec_file).added for _ in range(2)] == [False, False]
+    assert [body["version"] for _, body in inbox.received] == [1]
+
+    project.change_spec(promote={})
+    with monkeypatch.context() as patch:
+        patch.setattr("retrainer.tasks.model.write_report", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            challenge(project, 0)
+    assert challenge(project, 0).outcome == "unchanged"
+    assert [body["version"] for _, body in inbox.received] == [1, 2]
 
 
 def test_the_first_of_two_decisions_stands(anywhere):

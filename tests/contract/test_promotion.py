@@ -48,8 +48,12 @@ def test_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere, cli):
     assert [
         (each["version"], each["score"]) for each in (model("promote", useless.source) for _ in range(2))
     ] == [(3, 0.5)] * 2
-    assert [model("rollback")["restores"] for _ in range(2)] == [2, 1]
-    assert "came before" in model("rollback")
+    repeated = [model("rollback", "--by", "ops", "--reason", why) for why in ("too bold", "again")]
+    assert [(each["version"], each["restores"], each["added"]) for each in repeated] == [
+        (4, 2, True),
+        (4, 2, False),
+    ]
+    assert (repeated[1]["note"], model("rollback", "--to", 1)["restores"]) == ("by ops: too bold", 1)
 
     result = anywhere.run("promote.when=always")
     assert (result.outcome, result.model.version) == ("unchanged", 5)

@@ -142,3 +142,24 @@ def test_a_release_survives_a_kill_and_then_stands_alone(origin, production, tmp
     assert found.periods[-1].prediction_drift is not None
     assert len(list(found.report.parent.glob("*-release-*/report.html"))) == 2
     assert "by release of churn version 2" in found.report.read_text()
+
+
+def test_a_release_of_a_script_has_none_of_the_addresses_that_its_model_ignores(project, tmp_path, cli):
+    rows = customers(600).assign(
+        email=[f"person{n}@example.com" for n in range(600)],
+        referrer=[f"friend{n % 250}@example.com" for n in range(600)],
+    )
+    project.write_data(rows)
+    project.write_script()
+    report = project.run().report.read_text()
+    production = Project(tmp_path / "production")
+    production.write_spec(deploy={"online": True})
+    try:
+        code, _, errors = cli("model", "release", "--to", production.spec_file, "--spec", project.spec_file)
+    finally:
+        production.stop()
+    assert (code, "@example.com" in report, b"@example.com" in stored_text(production)) == (
+        0,
+        False,
+        False,
+    ), errors

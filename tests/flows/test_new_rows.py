@@ -47,7 +47,16 @@ def test_flipped_labels_stay_stopped_until_a_person_accepts_those_rows(anywhere,
     if anywhere.kind == "local":
         assert "150 of the" in stopped(flipped(NEW), good, overrides=["data.drop=[spend, noise]"]).cause
 
-    words = ["--accept-rows", stop.job, "--set", "promote.when=never", "--spec", anywhere.spec_file]
+    words = [
+        "--accept-rows",
+        stop.job,
+        "--by=ops",
+        "--reason=a new law",
+        "--set",
+        "promote.when=never",
+        "--spec",
+        anywhere.spec_file,
+    ]
     code, output, _ = cli("run", "--json", *words)
     assert (code, json.loads(output)["champion_on_new_rows"]["rows"]) == (0, 4150)
     if anywhere.kind == "local":
@@ -55,7 +64,7 @@ def test_flipped_labels_stay_stopped_until_a_person_accepts_those_rows(anywhere,
         assert "'day' from 2025-11" in stopped(flipped(NEW), good, flipped(orders(900, 310))).cause
         anywhere.write_data(pd.concat([OLD, flipped(NEW), good]))
     assert anywhere.run().outcome == "promoted"
-    assert anywhere.versions()[-1].lineage.data.new_rows.accepted
+    assert anywhere.versions()[-1].lineage.data.new_rows.accepted_by == "by ops: a new law"
 
 
 def test_a_target_in_another_unit_is_stopped_until_it_is_corrected(project, cli):

@@ -9,7 +9,7 @@ from prefect import flow, get_client
 from prefect.exceptions import TerminationSignal
 from prefect.flow_engine import run_flow
 from prefect.runtime import flow_run
-from prefect.states import Cancelling, Crashed, Pending
+from prefect.states import AwaitingRetry, Cancelling, Crashed, Pending
 
 from retrainer import JobError, tasks
 from retrainer.core.events import JobStarted, listening
@@ -64,7 +64,8 @@ def test_the_tasks_alone_withhold_the_webhook_and_a_flows_own_retry_is_a_new_att
     assert [project.workspace.jobs.logs(job.name)[0].strip() for job in project.jobs()] == ["sees None"] * 2
 
 
-def test_a_resumed_run_keeps_its_data_and_its_job_and_a_cancel_stops_that_job(project, deploy):
+@pytest.mark.parametrize("evicted", [False, True])
+def test_a_resumed_run_keeps_its_data_and_its_job_and_a_cancel_stops_that_job(project, deploy, evicted):
     starts, _ = project.write_held_script()
     here = deploy(project)
     run = here.trigger()
@@ -82,6 +83,10 @@ def test_a_resumed_run_keeps_its_data_and_its_job_and_a_cancel_stops_that_job(pr
         def own():
             with listening(interrupt), pytest.raises(TerminationSignal):
                 train(project.spec())
+            if evicted and not cancelled:
+                # As Prefect does for a pod that is evicted.
+                with get_client(sync_client=True) as client:
+                    client.set_flow_run_state(flow_run.id, AwaitingRetry())
             return Crashed()
 
         return own
@@ -93,3 +98,17 @@ def test_a_resumed_run_keeps_its_data_and_its_job_and_a_cancel_stops_that_job(pr
     carry_out(here, run, terminated(cancelled=True))
     assert (len(starts()), [job.status for job in project.jobs()]) == (1, ["cancelled"])
     assert f"The run was cancelled, and its job {project.jobs()[0].name} has stopped." in here.log_of(run)
+
+
+def test_gc_is_refused_between_a_flows_tasks_and_allowed_once_it_has_ended(project, cli):
+    @flow
+    def own(fails):
+        tasks.register_data(tasks.connect(spec := project.spec()), spec)
+        codes.append(cli("gc", "--spec", project.spec_file)[0])
+        assert not fails
+
+    codes = []
+    for fails in (False, True):
+        own(fails, return_state=True)
+        codes.append(cli("gc", "--spec", project.spec_file)[0])
+    assert codes == [1, 0, 1, 0]

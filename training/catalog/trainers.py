@@ -22,6 +22,7 @@ class Trainer:
         inputs: What it takes, with defaults. Empty for scikit-learn, whose models say what they take.
         packages: The names of its framework on PyPI: the usual build, then any that is only for CPUs.
         gpu_package: The requirement on a GPU, if that is not the usual build.
+        cuda12_package: The requirement for a driver before CUDA 13, if the usual build needs that.
         companions: The other packages that it needs.
         conda_packages: The other names of its framework on conda channels.
         azure_pins: Its exact requirements on Azure, for a CPU and then for a GPU.
@@ -37,6 +38,7 @@ class Trainer:
     inputs: Mapping[str, Input] = field(default_factory=dict)
     packages: tuple[str, ...] = ()
     gpu_package: str | None = None
+    cuda12_package: str | None = None
     companions: tuple[str, ...] = ()
     conda_packages: tuple[str, ...] = ()
     azure_pins: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
@@ -62,6 +64,7 @@ TRAINERS = {
             network_search,
             PYTORCH,
             packages=("torch",),
+            cuda12_package="torch<2.11",
             conda_packages=("pytorch", "pytorch-cpu", "pytorch-gpu"),
             azure_pins=(("torch==2.10.0",), ("torch==2.10.0",)),
             image_pattern="torch|acpt",

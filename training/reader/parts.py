@@ -95,6 +95,10 @@ def parts_present(source: Path, *, whole: bool = False) -> dict[str, Path]:
         files = {path.relative_to(root).as_posix(): path for path in root.glob(pattern) if path.is_file()}
     except ValueError:
         raise InputError(f"{source} is not a valid pattern.", "** must be a whole folder's name.") from None
+    except RecursionError:
+        raise InputError(
+            f"{source} has folders that are nested too deeply.", "Name the folder that holds the files."
+        ) from None
     if not whole and may_be_in_a_table(files):
         # A pattern may match only some of a table's files, and a folder may be one of its partitions.
         for folder in sorted({each for file in files.values() for each in file.absolute().parents}):

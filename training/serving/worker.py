@@ -3,13 +3,29 @@
 from __future__ import annotations
 
 import gc
+import io
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ..common.files import LOGGING_FILE, SCHEMA_FILE
 from .ipc import HEADER
+
+_LONGEST_LOG = 20_000_000
+
+
+class _Log(io.FileIO):
+    """Starts afresh when it is long. On a full disk a line is lost, and not the request that printed it."""
+
+    def write(self, data: Any) -> int:
+        with suppress(OSError):
+            if os.fstat(self.fileno()).st_size > _LONGEST_LOG:
+                self.truncate(0)
+            super().write(data)
+        return len(data)
 
 
 def main() -> None:
@@ -17,6 +33,9 @@ def main() -> None:
     asked, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    sys.stdout = sys.stderr = io.TextIOWrapper(
+        _Log(2, "w", closefd=False), "utf-8", "replace", write_through=True
+    )
     from ..scoring.prediction_log import HourlyFiles, Logging
     from ..scoring.scorer import Scorer
     from .handler import handle_request

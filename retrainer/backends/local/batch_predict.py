@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections import deque
 from pathlib import Path
 
 from retrainer.backends.local.envs.resolve import (
@@ -29,6 +29,8 @@ from retrainer.training.common.errors import ERROR_PREFIX
 from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
 from retrainer.training.prepare.scoring_rows import clean_rows
 from retrainer.training.scoring.predictions import PREDICTIONS_FILE
+
+_MOST_LINES, _MOST_NOTES, _LONGEST_LINE = 20, 200, 10_000
 
 
 def predict(
@@ -87,39 +89,51 @@ def score_file(
         (scratch / SCHEMA_FILE).write_text(model.lineage.scoring_schema(schema), encoding="utf-8")
         copy_code(bundled_code(), scratch)
         flags = [f"--model={model.path}", f"--data={ROWS_FILE}", f"--schema={SCHEMA_FILE}", "--output=."]
-        done = subprocess.run(
+        code, lines, notes = _run(
             [
                 python_of(layout, environment),
+                "-u",
                 "-m",
                 f"{BUNDLED_PACKAGE}.predict",
                 *flags,
                 "--stream",
                 "--log=log",
             ],
-            cwd=scratch,
-            env=activation_env(layout, environment, scratch / "bin") | variables,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
+            scratch,
+            activation_env(layout, environment, scratch / "bin") | variables,
         )
-        lines = done.stderr.splitlines()
-        if done.returncode == 2 and lines:
-            raise UsageError(lines[-1].removeprefix(ERROR_PREFIX))
-        if done.returncode:
+        if code == 2 and (
+            refusals := [line.partition(ERROR_PREFIX)[2] for line in lines if ERROR_PREFIX in line]
+        ):
+            raise UsageError(refusals[-1])
+        if code:
             raise RetrainerError(
                 f"Version {model.version} could not score {data.name}.",
                 "Check that the file's columns hold what they held in training.",
-                "\n".join(lines[-20:]),
+                "\n".join(lines),
             )
-        for warning in [*_warnings(lines), *re.findall("(?m)^Note: (.+)", done.stdout)]:
-            emit(Note(warning))
+        for note in notes:
+            emit(Note(note))
         if watch:
             watch.keep_log(scratch / "log")
         shutil.move(scratch / PREDICTIONS_FILE, into)
 
 
-def _warnings(lines: Iterable[str]) -> list[str]:
-    return list(
-        dict.fromkeys(line.partition("UserWarning: ")[2] for line in lines if "UserWarning: " in line)
-    )
+def _run(argv: list[Path | str], folder: Path, variables: dict[str, str]) -> tuple[int, list[str], list[str]]:
+    """The exit code, the last lines and the first notes. A user's function may print without end."""
+    last, notes = deque[str](maxlen=_MOST_LINES), dict[str, None]()
+    with subprocess.Popen(
+        argv,
+        cwd=folder,
+        env=variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        assert process.stdout is not None
+        while line := process.stdout.readline(_LONGEST_LINE):
+            last.append(line.rstrip())
+            if len(notes) < _MOST_NOTES and (found := re.search("(?:^Note|UserWarning): (.+)", line)):
+                notes[found[1]] = None
+    return process.returncode, list(last), list(notes)

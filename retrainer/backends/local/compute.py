@@ -1,7 +1,7 @@
 """This machine as a compute target: how many jobs it runs at once, and on what."""
 
 import os
-import shutil
+import re
 import subprocess
 
 from retrainer.backends.local.state.layout import Layout
@@ -52,11 +52,20 @@ def take_slot(layout: Layout, compute: Compute) -> int | None:
     return None
 
 
+def driver_cuda() -> int | None:
+    """The major version of the newest CUDA that the GPU's driver can run."""
+    found = re.search(r"CUDA Version\s*: (\d+)", _nvidia_smi())
+    return int(found[1]) if found else None
+
+
 def _has_gpu() -> bool:
-    tool = shutil.which("nvidia-smi")
-    if tool is None or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
+    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and "GPU 0" in _nvidia_smi("-L")
+
+
+def _nvidia_smi(*flags: str) -> str:
     try:
-        return b"GPU 0" in subprocess.run([tool, "-L"], capture_output=True, timeout=30, check=False).stdout
+        return subprocess.run(
+            ["nvidia-smi", *flags], capture_output=True, text=True, timeout=30, check=False
+        ).stdout
     except (OSError, subprocess.TimeoutExpired):
-        return False
+        return ""

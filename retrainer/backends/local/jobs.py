@@ -119,7 +119,9 @@ class LocalJobs:
         if not log.exists():
             return "", 0
         with log.open("rb") as file:
-            start = file.seek(max(0, log.stat().st_size + offset) if offset < 0 else offset)
+            # A log that has been trimmed may end before the offset.
+            size = log.stat().st_size
+            start = file.seek(max(0, size + offset) if offset < 0 else min(offset, size))
             raw = file.read(LOG_PAGE_BYTES)
         raw = whole_lines(raw, growing=is_held(self._folder(name).process_lock))
         return raw.decode(errors="replace"), start + len(raw)

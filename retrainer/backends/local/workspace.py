@@ -24,7 +24,7 @@ from retrainer.core.jobs.job_file_submit import code_of
 from retrainer.core.records import Compute, Connection, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission
-from retrainer.core.system.state_dir import check_format
+from retrainer.core.system.state_dir import MARKER_FILE, open_home
 
 IN_USE_LOCK = "in-use"
 
@@ -32,7 +32,7 @@ IN_USE_LOCK = "in-use"
 class LocalWorkspace:
     def __init__(self, home: Path, withheld_env: tuple[str, ...] = ()) -> None:
         self.layout = Layout(home, withheld_env)
-        check_format(home)
+        open_home(home)
         self.resources = LocalResources(self.layout)
         self.jobs = LocalJobs(self.layout)
         self.models = LocalModels(self.layout)
@@ -75,7 +75,8 @@ class LocalWorkspace:
         return 0
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
-        self.layout.create()
+    def in_use(self, *, writes: bool = True) -> Iterator[None]:
+        if writes or not (self.layout.home / MARKER_FILE).exists():
+            self.layout.create()
         with locked(self.layout.lock(IN_USE_LOCK), shared=True):
             yield

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from retrainer.cli.commands.deploy import describe
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
+from retrainer.cli.options import (
+    DEFAULT_SPEC,
+    AsJson,
+    By,
+    Overrides,
+    Reason,
+    SpecFile,
+    WorkspaceName,
+    open_connection,
+)
 from retrainer.cli.output import print_json, say
 
 if TYPE_CHECKING:
@@ -15,8 +24,6 @@ if TYPE_CHECKING:
 Challenger = Annotated[
     str, typer.Argument(metavar="[JOB]", help="The challenger whose report you read.", show_default=False)
 ]
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
-By = Annotated[str, typer.Option(metavar="NAME", help="Who decides, if not your login.", show_default=False)]
 
 
 def approve(
@@ -24,11 +31,14 @@ def approve(
     reason: Reason = "",
     by: By = "",
     spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
     workspace: WorkspaceName = None,
     as_json: AsJson = False,
 ) -> None:
     """Register and deploy the challenger that awaits approval."""
-    _decide("approve", spec, workspace, as_json=as_json, challenger=job, reason=reason, by=by)
+    _decide(
+        "approve", spec, overrides or [], workspace, as_json=as_json, challenger=job, reason=reason, by=by
+    )
 
 
 def reject(
@@ -36,16 +46,18 @@ def reject(
     reason: Reason = "",
     by: By = "",
     spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
     workspace: WorkspaceName = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn down the challenger that awaits approval."""
-    _decide("reject", spec, workspace, as_json=as_json, challenger=job, reason=reason, by=by)
+    _decide("reject", spec, overrides or [], workspace, as_json=as_json, challenger=job, reason=reason, by=by)
 
 
 def _decide(
     action: "Action",
     spec: Path,
+    overrides: list[str],
     workspace: str | None,
     *,
     as_json: bool,
@@ -60,9 +72,9 @@ def _decide(
     from retrainer.deployments.run_once import from_a_command
     from retrainer.flows import decide
 
-    connection = connection_for(loaded := load_spec(spec, workspace=workspace))
+    connection = connection_for(loaded := load_spec(spec, overrides, workspace))
     with open_connection(connection).in_use(), listening(PlainLines()), from_a_command(connection.home):
-        decided = decide(action, str(loaded.file), reason, by, challenger, None, workspace)
+        decided = decide(action, str(loaded.file), reason, by, challenger, None, workspace, overrides)
     if as_json:
         print_json(decided.model_dump(mode="json"))
         return

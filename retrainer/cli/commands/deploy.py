@@ -60,7 +60,7 @@ def update_running_endpoints(place: "Workspace", spec: "Spec", champion: "ModelV
     except RetrainerError as error:
         raise RetrainerError(
             f"Version {champion.version} is the champion, but an endpoint has not followed. {error.cause}",
-            "Fix the cause and run `retrainer deploy`. Do not repeat this command.",
+            "Fix the cause and run `retrainer deploy`.",
             error.log,
         ) from None
 

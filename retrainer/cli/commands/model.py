@@ -1,5 +1,6 @@
 """`model list`, `model promote`, `model rollback`, `model restore` and `model release`."""
 
+import sys
 import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,8 +9,17 @@ import typer
 
 from retrainer.cli.commands.approval import approve, reject
 from retrainer.cli.commands.deploy import describe, rolled_out, update_running_endpoints
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
-from retrainer.cli.output import command_line, local_time, note, print_json, print_table, say
+from retrainer.cli.options import (
+    DEFAULT_SPEC,
+    AsJson,
+    By,
+    Overrides,
+    Reason,
+    SpecFile,
+    WorkspaceName,
+    open_connection,
+)
+from retrainer.cli.output import clean, command_line, local_time, note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from retrainer.core.records import ModelVersion
@@ -23,7 +33,10 @@ app.command()(reject)
 
 @app.command("list")
 def list_versions(
-    spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
 ) -> None:
     """List the registered versions, oldest first. The last is the champion."""
     from retrainer.core.formatting import describe_inputs, describe_origin, describe_score
@@ -31,7 +44,7 @@ def list_versions(
     from retrainer.core.spec import load_spec
     from retrainer.core.system.state_dir import connection_for
 
-    loaded = load_spec(spec, workspace=workspace)
+    loaded = load_spec(spec, overrides or (), workspace)
     place = open_connection(connection_for(loaded))
     versions = place.models.versions(loaded.name)
     if chosen := place.models.chosen_by_hand(loaded.name):
@@ -42,7 +55,8 @@ def list_versions(
         print_json([_record(version, champion=version is versions[-1]) for version in versions])
         return
     if not versions:
-        say(f"{loaded.name} has no registered model yet. Train one with: {command_line('run', spec)}")
+        run = command_line("run", spec, workspace, overrides or ())
+        say(f"{loaded.name} has no registered model yet. Train one with: {run}")
         return
     rows = []
     for version in versions:
@@ -60,45 +74,64 @@ def promote(
     job: Annotated[
         str, typer.Argument(metavar="JOB", help="A training job, a trial, or a sweep for its best.")
     ],
+    reason: Reason = "",
+    by: By = "",
     spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
     workspace: WorkspaceName = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a job's model the champion, whatever the gate said."""
+    from retrainer.core.formatting import signed
     from retrainer.core.registry import manual_promotion
     from retrainer.core.spec import load_spec
     from retrainer.core.system.state_dir import connection_for
 
-    loaded = load_spec(spec, workspace=workspace)
+    loaded = load_spec(spec, overrides or (), workspace)
     with (place := open_connection(connection_for(loaded))).in_use():
-        _announce(place, loaded, *manual_promotion.promote(place, loaded, job), as_json=as_json)
+        version, added = manual_promotion.promote(place, loaded, job, signed(by, reason))
+        assert version.lineage is not None
+        origin = f"version {version.lineage.restores}" if version.lineage.restores else version.lineage.source
+        champion = f"{version.name} version {version.version}"
+        message = f"{champion} is {'now' if added else 'already'} the champion, with the model of {origin}."
+        _announce(place, loaded, version, message, added=added, as_json=as_json)
 
 
 @app.command()
 def rollback(
     to: Annotated[int | None, typer.Option(metavar="N", help="This version, not the one before.")] = None,
+    reason: Reason = "",
+    by: By = "",
     spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
     workspace: WorkspaceName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Register an earlier model again, as a new version. Each rollback steps further back."""
+    """Register an earlier model again, as a new version. A second step back needs --to."""
     from retrainer.core.registry.rollback import roll_back
     from retrainer.core.spec import load_spec
     from retrainer.core.system.state_dir import connection_for
 
-    loaded = load_spec(spec, workspace=workspace)
+    loaded = load_spec(spec, overrides or (), workspace)
     with (place := open_connection(connection_for(loaded))).in_use():
-        _announce(place, loaded, *roll_back(place, loaded.name, to), as_json=as_json)
+        decided = roll_back(place, loaded.name, to, by, reason)
+        version = next(each for each in place.models.versions(loaded.name) if each.version == decided.version)
+        _announce(place, loaded, version, decided.message, added=decided.added, as_json=as_json)
 
 
 @app.command()
-def restore(spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False) -> None:
+def restore(
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
     """Register again the versions that the local registry has lost, from their lineage files."""
     from retrainer.core.formatting import counted
     from retrainer.core.spec import load_spec
     from retrainer.core.system.state_dir import connection_for
 
-    loaded = load_spec(spec, workspace=workspace)
+    loaded = load_spec(spec, overrides or (), workspace)
     with (place := open_connection(connection_for(loaded))).in_use():
         restored = place.models.restore(loaded.name)
     if as_json:
@@ -115,6 +148,7 @@ def release(
     to: Annotated[Path, typer.Option(metavar="SPEC", help="The spec of the workspace to release to.")],
     version: Annotated[int | None, typer.Option(metavar="N", help="This version, not the champion.")] = None,
     spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
     workspace: WorkspaceName = None,
     as_json: AsJson = False,
 ) -> None:
@@ -126,7 +160,7 @@ def release(
     from retrainer.core.spec import load_spec
     from retrainer.core.system.state_dir import connection_for
 
-    loaded, other = load_spec(spec, workspace=workspace), load_spec(to)
+    loaded, other = load_spec(spec, overrides or (), workspace), load_spec(to)
     source, target = (open_connection(connection_for(each)) for each in (loaded, other))
     with source.in_use(), target.in_use():
         with listening(PlainLines()):
@@ -148,33 +182,20 @@ def release(
 
 
 def _announce(
-    place: "Workspace", spec: "Spec", version: "ModelVersion", added: bool, *, as_json: bool
+    place: "Workspace", spec: "Spec", version: "ModelVersion", message: str, *, added: bool, as_json: bool
 ) -> None:
-    """And brings the endpoints and the pages up to date."""
+    """And brings the endpoints and the pages up to date, which a command that was killed may not have."""
+    print(clean(message), file=sys.stderr if as_json else sys.stdout, flush=True)
     try:
-        _move_endpoints(place, spec, version, added, as_json=as_json)
+        moved = update_running_endpoints(place, spec, version)
     finally:
         # Last, since a rollback is in a hurry.
-        if added:
-            _update_pages(place, spec, version)
-
-
-def _move_endpoints(
-    place: "Workspace", spec: "Spec", version: "ModelVersion", added: bool, *, as_json: bool
-) -> None:
-    lineage = version.lineage
+        _update_pages(place, spec, version)
     if as_json:
-        moved = update_running_endpoints(place, spec, version)
         print_json(
             _record(version, champion=True) | {"added": added, "deployed": moved and moved.model_dump()}
         )
-        return
-    if not added or lineage is None:
-        say(f"That model is already the champion, as {version.name} version {version.version}.")
-    else:
-        origin = f"version {lineage.restores}" if lineage.restores else lineage.source
-        say(f"{version.name} version {version.version} is now the champion, with the model of {origin}.")
-    if moved := update_running_endpoints(place, spec, version):
+    elif moved:
         describe(moved)
 
 
@@ -222,6 +243,7 @@ def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
         and lineage.release.model_dump(include={"name", "version", "workspace", "source"}),
         "by_hand": lineage.by_hand,
         "restores": lineage.restores,
+        "note": lineage.note,
         "refit_of": lineage.refit_of,
         "trained_rows": lineage.trained_rows if lineage.data.task else None,
         "trained_on": describe_rows_seen(lineage) if lineage.data.task else None,

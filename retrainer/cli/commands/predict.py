@@ -11,8 +11,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
-from retrainer.cli.output import clean, print_json, print_json_list
+from retrainer.cli.options import (
+    DEFAULT_SPEC,
+    AsJson,
+    Overrides,
+    SpecFile,
+    WorkspaceName,
+    open_connection,
+)
+from retrainer.cli.output import clean, note, print_json, print_json_list
 from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -39,12 +46,14 @@ def predict(
         typer.Option(metavar="COLUMN", help="Copy this column to the output. May be repeated."),
     ] = None,
     spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
     workspace: WorkspaceName = None,
     as_json: AsJson = False,
 ) -> None:
     """Score rows with the champion, as CSV."""
     from retrainer.cli.display import PlainLines
-    from retrainer.core.data.prediction_csv import check_destination, save_csv, write_csv
+    from retrainer.core.data.destination import check_destination
+    from retrainer.core.data.prediction_csv import save_csv, write_csv
     from retrainer.core.deploying.batch_scoring import data_named, score_through_endpoint
     from retrainer.core.events import listening
     from retrainer.core.records import Run
@@ -55,7 +64,7 @@ def predict(
         raise UsageError("A batch endpoint follows the champion.", "Leave out --version or --batch.")
     if force and not batch:
         raise UsageError("--force is for a batch endpoint's job.", "Leave it out, or add --batch.")
-    loaded, source = load_spec(spec, workspace=workspace), data_named(data)
+    loaded, source = load_spec(spec, overrides or (), workspace), data_named(data)
     if output:
         check_destination(output, loaded, source)
     if batch:
@@ -69,11 +78,19 @@ def predict(
     else:
         scoring = _scored_here(loaded, source, version, keep or [])
     with listening(PlainLines()), scoring as (table, model):
+        print(f"Scored with {model.name} version {model.version}.", file=sys.stderr)
         if output:
             rows = save_csv(table, output)
             print(clean(f"Wrote {rows:,} predictions to {output}."), file=sys.stderr)
             if as_json:
-                print_json({"path": str(output.absolute()), "rows": rows, "version": model.version})
+                print_json(
+                    {
+                        "path": str(output.absolute()),
+                        "rows": rows,
+                        "name": model.name,
+                        "version": model.version,
+                    }
+                )
         elif as_json:
             print_json_list(_records(table, model))
         elif sys.stdout.isatty():
@@ -103,6 +120,7 @@ def _scored_here(
     spec: "Spec", data: Path | str, version: int | None, keep: list[str]
 ) -> "Iterator[tuple[Path, ModelVersion]]":
     from retrainer.core.data.kept_columns import keeping
+    from retrainer.core.deploying.rollout import in_service
     from retrainer.core.registry.rollback import follow_alias
     from retrainer.core.system.state_dir import connection_for
 
@@ -116,17 +134,22 @@ def _scored_here(
         if version is None:
             raise UsageError(f"{spec.name} has no registered model yet.", "Train one with `retrainer run`.")
         raise UsageError(f"{spec.name} has no version {version}.", "`retrainer model list` shows them.")
+    model = in_service(place, spec, versions[-1]) if version is None else versions[-1]
+    if model != versions[-1]:
+        note(
+            f"Version {versions[-1].version} is the champion, but the online endpoint does not serve it yet."
+        )
     here = open_connection(connection.model_copy(update={"workspace": "local"}))
     # Only now, since that call says why where the local workspace cannot be imported.
     from retrainer.backends.local import batch_predict
     from retrainer.backends.local.state.layout import Layout
 
-    with here.in_use(), tempfile.TemporaryDirectory() as scratch:
+    with here.in_use(writes=False), tempfile.TemporaryDirectory() as scratch:
         table, variables = Path(scratch, "predictions.csv"), spec.train.environment_variables
         layout = Layout(connection.home, connection.withheld_env)
-        with keeping(place.resources, versions[-1], data, keep, table):
-            batch_predict.predict(place, layout, versions[-1], data, table, variables, spec)
-        yield table, versions[-1]
+        with keeping(place.resources, model, data, keep, table):
+            batch_predict.predict(place, layout, model, data, table, variables, spec)
+        yield table, model
 
 
 def _records(table: Path, model: "ModelVersion") -> Iterator[dict[str, object]]:

@@ -1,7 +1,9 @@
 """`plan` and `run`."""
 
+import re
 import shlex
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,19 +13,24 @@ import typer
 from retrainer.cli.options import (
     DEFAULT_SPEC,
     AsJson,
+    By,
     Force,
     Overrides,
+    Reason,
     SpecFile,
     WorkspaceName,
     open_connection,
     with_rows,
 )
-from retrainer.cli.output import command_line, note, print_json, print_table, program, say
+from retrainer.cli.output import command_line, note, print_json, print_table, say
 from retrainer.core.errors import IncomparableError, RowsStoppedError
 
 if TYPE_CHECKING:
     from retrainer.core.result import RunResult
     from retrainer.core.spec import Spec
+
+# A result's own suggestions do not know how its run was called.
+_SUGGESTION = re.compile(r"retrainer ((?:model (?:approve|promote)|run --accept-rows) [\w-]+)")
 
 
 def plan(
@@ -102,12 +109,14 @@ def run(
             metavar="JOB", help="Accept the new rows that this check job stopped.", show_default=False
         ),
     ] = "",
+    reason: Reason = "",
+    by: By = "",
 ) -> None:
     """Run the lifecycle once."""
     failure: dict[str, Any] = {}
     try:
         result = run_with_display(
-            spec, overrides or [], force=force, workspace=workspace, accept_rows=accept_rows
+            spec, overrides or [], force=force, workspace=workspace, accepting=(accept_rows, by, reason)
         )
     except IncomparableError as error:
         result, failure = (
@@ -117,13 +126,18 @@ def run(
     if as_json:
         print_json(result.model_dump(mode="json") | failure)
     else:
-        summarise(result, spec, workspace=workspace)
+        summarise(result, spec, workspace=workspace, overrides=overrides or ())
     if failure:
         raise SystemExit(failure["exit_code"])
 
 
 def run_with_display(
-    spec: Path, overrides: list[str], *, force: bool, workspace: str | None, accept_rows: str = ""
+    spec: Path,
+    overrides: list[str],
+    *,
+    force: bool,
+    workspace: str | None,
+    accepting: tuple[str, str, str] = ("", "", ""),
 ) -> "RunResult":
     from retrainer.cli.display import showing_progress
     from retrainer.core.checks.preflight import check_spec
@@ -146,7 +160,7 @@ def run_with_display(
                 overrides,
                 force=force,
                 workspace=workspace,
-                accept_rows=accept_rows,
+                accepting=accepting,
                 warm_up=place.warm_up if force or _looks_changed(loaded, connection.home) else tuple,
             )
     except RowsStoppedError as error:
@@ -172,10 +186,16 @@ def _looks_changed(spec: "Spec", home: Path) -> bool:
 
 
 def summarise(
-    result: "RunResult", spec: Path, sample: str = "NEW_ROWS.csv", workspace: str | None = None
+    result: "RunResult",
+    spec: Path,
+    sample: str = "NEW_ROWS.csv",
+    workspace: str | None = None,
+    overrides: Sequence[str] = (),
 ) -> None:
     from retrainer.core.formatting import counted, describe_inputs, describe_standing
-    from retrainer.core.system.state_dir import home_beside
+
+    def next_command(words: str) -> str:
+        return command_line(words, spec, workspace, overrides)
 
     model = result.model
     champion = f"{model.name} version {model.version}" if model else ""
@@ -184,9 +204,8 @@ def summarise(
         f"\n{result.outcome}: "
         + (f"{champion} {verb} the champion." if model else "there is no champion yet.")
     )
-    say(result.reason)
-    for notice in (*result.notices, *result.details):
-        say(notice)
+    for line in (result.reason, *result.notices, *result.details):
+        say(_SUGGESTION.sub(lambda found: next_command(found[1]), line))
     started = sum(not job.reused for job in result.jobs)
     facts = {"jobs": f"{started} started, {len(result.jobs) - started} reused"}
     if fresh := result.champion_on_new_rows:
@@ -210,9 +229,6 @@ def summarise(
     for label, fact in facts.items():
         say(f"  {label:<11}{fact}")
 
-    def next_command(words: str) -> str:
-        return command_line(words, spec, workspace)
-
     steps = {}
     if model:
         steps["score new rows"] = next_command(f"predict {shlex.quote(sample)}")
@@ -226,11 +242,10 @@ def summarise(
     elif result.outcome != "promoted":
         steps["register it anyway"] = next_command(f"model promote {result.source}")
     if result.outcome == "promoted" and model and model.version > 1:
-        steps["undo this"] = next_command("model rollback")
+        steps["undo this"] = next_command(f"model rollback --to {model.version - 1}")
     if model:
         steps["list the versions"] = next_command("model list")
-    store = shlex.quote(f"sqlite:///{home_beside(spec) / 'mlflow.db'}")
-    steps["browse the runs"] = studio or f"{program('mlflow')} ui --backend-store-uri {store}"
+    steps["browse the runs"] = studio or command_line("serve", spec, workspace)
     say("\nNext:")
     for label, command in steps.items():
         say(f"  {label:<20}{command}")

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, WorkspaceName
-from retrainer.cli.output import clean, local_time, note, print_json, say
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, log_in_near
+from retrainer.cli.output import clean, command_line, local_time, note, print_json, say
 from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.events import Event
+    from retrainer.core.spec import Spec
     from retrainer.deployments.serve.service import Link
 
 
@@ -45,7 +46,7 @@ def serve(
     from retrainer.core.spec import load_spec
     from retrainer.core.spec.loading import load_settings
 
-    loaded = [load_spec(file, (), workspace) for file in specs or [DEFAULT_SPEC]]
+    loaded = [load_spec(log_in_near(file), (), workspace) for file in specs or [DEFAULT_SPEC]]
     if job_variables and not pool:
         raise UsageError("--job-variable is for a work pool.", "Name one with --pool.")
     given = load_settings(job_variables or (), "--job-variable")
@@ -69,7 +70,7 @@ def serve(
             with serving(
                 loaded, workspace=workspace, port=port, mlflow_ui=mlflow, pool=pool, job_variables=given
             ) as links:
-                _print_links(links, as_json=as_json)
+                _print_links(links, loaded[0], as_json=as_json)
                 while True:
                     time.sleep(3600)
     finally:
@@ -77,7 +78,10 @@ def serve(
             signal.signal(number, handler)
 
 
-def _print_links(links: "list[Link]", *, as_json: bool) -> None:
+def _print_links(links: "list[Link]", spec: "Spec", *, as_json: bool) -> None:
+    from retrainer.core.system.service_secret import stored_secret
+    from retrainer.core.system.state_dir import home_beside
+
     if as_json:
         print_json({"links": [asdict(link) for link in links]})
         sys.stdout.flush()
@@ -85,6 +89,29 @@ def _print_links(links: "list[Link]", *, as_json: bool) -> None:
     width = max(len(link.name) for link in links)
     rows = [f"  {link.name:<{width}}  {link.page or link.url}  {link.remark}".rstrip() for link in links]
     say("\n".join(["Serving. Ctrl-C stops this, and leaves jobs running.", "", *rows, ""]))
+    found = stored_secret(home_beside(spec.file), spec.name)
+    if found and found.in_use and sys.stdout.isatty():
+        say(f"Paste this where a page asks for a password: {found.made}\n")
+    elif found and found.in_use:
+        say(
+            f"Where a page asks for a password, paste what this prints: {command_line('secret', spec.file)}\n"
+        )
+
+
+def secret(spec: SpecFile = DEFAULT_SPEC) -> None:
+    """Print the secret that the servers of `serve` ask for."""
+    from retrainer.core.spec.loading import load_name
+    from retrainer.core.system.service_secret import stored_secret
+    from retrainer.core.system.state_dir import home_beside
+
+    if (found := stored_secret(home_beside(spec), load_name(spec) or "")) is None:
+        raise UsageError(f"You have not served {spec} yet.", "`retrainer serve` makes the secret.")
+    if not found.in_use:
+        raise UsageError(
+            "The service asks for your own secret, which retrainer does not keep.",
+            "`serve` took it from PREFECT_SERVER_API_AUTH_STRING or PREFECT_API_AUTH_STRING.",
+        )
+    say(found.made)
 
 
 def _show(stream: TextIO, event: "Event") -> None:

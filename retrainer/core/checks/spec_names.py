@@ -52,5 +52,5 @@ def _owner(spec: Spec) -> Path | None:
 
 def _record_of(spec: Spec) -> Path:
     """The same name in two workspaces, as for a release, is two models."""
-    workspace = digest([spec.workspace, spec.azure.model_dump(mode="json")])
+    workspace = digest([spec.workspace, spec.azure.model_dump(mode="json", exclude={"environment"})])
     return home_beside(spec.file) / "names" / f"{spec.name}-{workspace}.json"

@@ -5,27 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from retrainer.core.errors import UsageError
 from retrainer.core.events import Note, emit
-from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import replacing
 from retrainer.training.common.cells import is_number
-from retrainer.training.common.errors import InputError
-from retrainer.training.reader.parts import parts_present
 
 # As in `training.scoring.predictions`, which imports pandas.
 PREDICTION = "prediction"
-
-
-def check_destination(output: Path, spec: Spec, data: Path | str) -> None:
-    if not output.absolute().parent.is_dir():
-        raise UsageError(
-            f"The folder {output.absolute().parent} does not exist.", "Create it, or name another."
-        )
-    if output.is_dir():
-        raise UsageError(f"{output} is a folder.", "Name a file.")
-    if output.exists() and any(map(output.samefile, _files(data, spec.data.path, spec.file))):
-        raise UsageError(f"Writing to {output} would replace your data or spec.", "Name another file.")
 
 
 def rows_of(table: Path) -> Iterator[list[str]]:
@@ -60,11 +45,3 @@ def save_csv(table: Path, output: Path) -> int:
             return write_csv(table, stream)
     with replacing(output.resolve()) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
         return write_csv(table, stream)
-
-
-def _files(*sources: Path | str | None) -> Iterator[Path]:
-    for source in filter(None, sources):
-        try:
-            yield from parts_present(Path(source)).values()
-        except InputError:
-            continue

@@ -43,6 +43,25 @@ def running_endpoints(workspace: Workspace, spec: Spec) -> list[Kind]:
     return [k for k, each in found.items() if each and any(one.version for one in each.deployments)]
 
 
+def in_service(workspace: Workspace, spec: Spec, champion: ModelVersion) -> ModelVersion:
+    """The version that scores files: the online endpoint's, until a rollout has brought the champion in.
+
+    A person's rollback counts at once, since the version that is served is the one that they reject.
+    """
+    if spec.deploy.online is None or (champion.lineage and champion.lineage.restores):
+        return champion
+    endpoint = workspace.online.get(spec.deploy.name_of("online", spec.name))
+    ours = (
+        [each for each in endpoint.deployments if each.traffic]
+        if endpoint and endpoint.owner in ("", spec.name)
+        else []
+    )
+    served = max(ours, key=lambda each: each.traffic).version if ours else None
+    if served in (None, champion.version):
+        return champion
+    return next((each for each in workspace.models.versions(spec.name) if each.version == served), champion)
+
+
 def take_down(workspace: Workspace, spec: Spec) -> list[str]:
     """Returns the endpoints' names. Of a kind that has left the spec, all that it made are stopped."""
     stopped = []
@@ -92,7 +111,7 @@ class _Rollout:
         self._workspace, self._spec, self._run = workspace, spec, run
         self._online = spec.deploy.online if kind == "online" else None
         self._endpoints, self._name = endpoints_of(workspace, kind), spec.deploy.name_of(kind, spec.name)
-        self._model = _champion(workspace, spec)
+        self._model = self._wanted()
         self._new = deployment_name(self._endpoints, spec, self._model)
         self._traffic: dict[str, int] = {}
 
@@ -214,9 +233,13 @@ class _Rollout:
             self._endpoints.remove(self._name, each)
             self._say(f"{each} is removed.")
 
+    def _wanted(self) -> ModelVersion:
+        champion = _champion(self._workspace, self._spec)
+        return champion if self._online else in_service(self._workspace, self._spec, champion)
+
     def _check_champion(self) -> None:
         """Another machine may be rolling out a later one."""
-        if _champion(self._workspace, self._spec).version != self._model.version:
+        if self._wanted().version != self._model.version:
             raise ChampionChangedError(f"Another run has registered a version of {self._spec.name}.")
 
     def _say(self, text: str) -> None:

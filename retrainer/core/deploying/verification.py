@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,6 +46,26 @@ class Sample:
         places = [place for place, name in enumerate(self.columns) if name in names]
         rows = [[row[place] for place in places] for row in self.rows]
         return replace(self, columns=[self.columns[place] for place in places], rows=rows)
+
+    def masking(self, names: Collection[str]) -> "Sample":
+        """These columns' values keep their shape, such as that of an address, and which of them are equal."""
+        columns = [
+            _masked(cells) if name in names else cells
+            for name, cells in zip(self.columns, zip(*self.rows, strict=True), strict=False)
+        ]
+        return replace(self, rows=[list(row) for row in zip(*columns, strict=True)] if columns else self.rows)
+
+
+def _masked(cells: Sequence[object]) -> Sequence[object]:
+    """A constant says nothing of anyone, and a model may refuse any other value for it."""
+    if len(numbers := {cell: n for n, cell in enumerate(dict.fromkeys(cells), 1)}) == 1:
+        return cells
+    return [
+        f"{numbers[cell]}" + re.sub(r"[^\W\d]+", "x", re.sub(r"\d", "0", cell))
+        if isinstance(cell, str)
+        else cell and numbers[cell]
+        for cell in cells
+    ]
 
 
 def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sample:

@@ -1,5 +1,6 @@
 """Never pay twice: decides whether work needs a new job, and submits it if so."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from retrainer.core.errors import JobError, TransientError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.budget import SHORTEST_SHARE
 from retrainer.core.jobs.fingerprint import differences, digest, job_name
-from retrainer.core.jobs.resume import next_attempt_request
+from retrainer.core.jobs.resume import is_longer, next_attempt_request
 from retrainer.core.records import Job, JobRequest, Run, Work
 from retrainer.core.workspace import Jobs
 
@@ -31,7 +32,11 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
     if not history:
         return Decision("create", 1)
     last, attempt = history[-1], len(history)
-    usable = [n for n, job in enumerate(history, 1) if job.status == "completed" and not job.expired]
+    usable = [
+        n
+        for n, job in enumerate(history, 1)
+        if job.status == "completed" and not (job.expired or job.needs_more_time)
+    ]
     if run.force and not any(job.tags.get(FLOW_RUN_TAG) == run.id for job in history):
         return Decision("create", attempt + 1, "it was forced")
     if not last.finished:
@@ -40,6 +45,10 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
         if last.expired:
             return Decision(
                 "create", attempt + 1, f"gc removed the outputs of attempt {attempt}, or they are damaged"
+            )
+        if last.needs_more_time:
+            return Decision(
+                "create", attempt + 1, f"the sweep has more time than attempt {attempt}, which ran out of it"
             )
         return Decision("reuse", attempt)
     if usable and not run.force:
@@ -84,8 +93,22 @@ def within_budget(request: JobRequest, spent: Sequence[Job]) -> JobRequest:
 def history_of(jobs: Jobs, request: JobRequest) -> list[Job]:
     history: list[Job] = []
     while job := jobs.get(job_name(request, len(history) + 1)):
-        history.append(job)
+        history.append(job.model_copy(update={"needs_more_time": _needs_more_time(jobs, job, request)}))
     return history
+
+
+def _needs_more_time(jobs: Jobs, job: Job, request: JobRequest) -> bool:
+    if job.status != "completed" or (sweep := request.sweep) is None:
+        return False
+    cut = any(trial.status == "cancelled" and not trial.stopped_at for trial in job.trials)
+    unfinished = cut or len(job.trials) < sweep.max_total_trials
+    slow = any(trial.failure and trial.failure.kind == "timeout" for trial in job.trials)
+    if not (unfinished or slow) or (then := jobs.request(job.name)).sweep is None:
+        return False
+    ran_out = unfinished and (job.seconds or 0) >= (then.sweep.timeout or math.inf)
+    return (ran_out and is_longer(sweep.timeout, then.sweep.timeout)) or (
+        slow and is_longer(request.timeout, then.timeout)
+    )
 
 
 def reasons_for_new_job(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, ...]:

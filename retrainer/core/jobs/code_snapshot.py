@@ -17,7 +17,7 @@ from retrainer.core.system.atomic_files import file_digest
 from retrainer.core.system.state_dir import MARKER_FILE, STATE_FOLDER
 
 BUNDLED_PACKAGE = "retrainer_training"
-MAX_CODE_BYTES = 1 << 30
+MAX_CODE_BYTES, MAX_DEPTH = 1 << 30, 100
 
 # Left out whatever an ignore file says: secrets, environments, caches and earlier results.
 _NEVER = GitIgnoreSpec.from_lines(
@@ -96,6 +96,11 @@ def _outside(path: Path, unwanted: set[Path]) -> bool:
 
 def _walk(root: Path, folder: Path, rules: Rules, ancestors: set[Path]) -> Iterator[Path]:
     """Follows links, except those that dangle or lead back to a folder being walked."""
+    if len(ancestors) > MAX_DEPTH:
+        raise UsageError(
+            f"{root} has folders that are nested more than {MAX_DEPTH} deep.",
+            "List what the job does not need in an .amlignore file.",
+        )
     ancestors = ancestors | {folder.resolve()}
     for name in (".amlignore", ".gitignore"):
         if (folder / name).is_file():

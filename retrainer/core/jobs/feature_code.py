@@ -6,6 +6,7 @@ from pathlib import Path
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.local_imports import imported_files, named_files
 from retrainer.core.spec import Spec
+from retrainer.core.system.credentials import refuse_credentials
 from retrainer.training.common.files import FEATURES_FOLDER
 
 
@@ -44,7 +45,8 @@ def feature_files(spec: Spec) -> dict[str, Path]:
         *imported_files([file, *packages], roots, lambda each: each.is_relative_to(top)),
     ]
     files = [*modules, *(each for module in modules for each in named_files(module, allowed))]
-    return {f"{FEATURES_FOLDER}/{each.relative_to(top).as_posix()}": each for each in files}
+    refuse_credentials(found := {each.relative_to(top).as_posix(): each for each in files})
+    return {f"{FEATURES_FOLDER}/{name}": each for name, each in found.items()}
 
 
 def feature_entry(spec: Spec) -> str:

@@ -1,14 +1,18 @@
-"""Puts the modules that a user's script imports into its model, as MLflow's `code_paths` would."""
+"""Puts the modules that a script's model needs into that model, as MLflow's `code_paths` would."""
 
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
 
 from retrainer.core.jobs.local_imports import imported_files, named_files
+from retrainer.core.jobs.needed_modules import needed_files
 from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.system.credentials import refuse_credentials
+from retrainer.training.common.files import FEATURES_FOLDER
 
 
 def modules_of(code: Path, command: str) -> dict[str, Path]:
@@ -29,19 +33,45 @@ def modules_of(code: Path, command: str) -> dict[str, Path]:
 
 
 def add_modules(model: Path, modules: Mapping[str, Path]) -> None:
-    """What the script itself has put there stays. A description that MLflow could not read is left alone."""
+    """Adds those that the model needs. Raises UsageError if one of them holds a credential.
+
+    What the script itself has put there stays. A description that MLflow could not read is left alone.
+    """
     try:
         described = yaml.safe_load((model / "MLmodel").read_bytes())
         flavors = list(described["flavors"].values())
         folder = str(described["flavors"]["python_function"].get("code") or "code")
+        loader = str(described["flavors"]["python_function"].get("loader_module"))
     except (yaml.YAMLError, KeyError, TypeError, AttributeError):
         return
     if not (model / folder).resolve().is_relative_to(model.resolve()):
         return
-    for name, file in modules.items():
-        if not (copy := model / folder / name).exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+    with tempfile.TemporaryDirectory() as scratch:
+        _copy(modules, offered := Path(scratch))
+        needed = needed_files(model, offered, loader)
+        carried = {name: file for name, file in modules.items() if offered / name in needed}
+    if not carried:
+        return
+    refuse_credentials(carried)
+    _copy(carried, model / folder)
     for flavor in flavors:
         flavor["code"] = flavor.get("code") or folder
     write_atomically(model / "MLmodel", yaml.safe_dump(described))
+
+
+def _copy(files: Mapping[str, Path], folder: Path) -> None:
+    for name, file in files.items():
+        if not (copy := folder / name).exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+
+
+def files_carried(model: Path, *, bundled: bool) -> list[str]:
+    """The user's own files in a model: a script's modules, or a feature function's."""
+    folders = model.glob(f"code/{FEATURES_FOLDER}_*" if bundled else "code")
+    found = ((each.relative_to(folder), each) for folder in folders for each in folder.rglob("*"))
+    return sorted(
+        name.as_posix()
+        for name, each in found
+        if each.is_file() and each.stat().st_size and each.suffix != ".pyc"
+    )

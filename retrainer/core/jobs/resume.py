@@ -3,6 +3,7 @@
 A job that is still running needs no next attempt. `attempts.py` attaches to it.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -17,9 +18,15 @@ def keeps_checkpoints(request: JobRequest) -> bool:
     return request.step != "job" and CHECKPOINTS in placeholders(request.command)
 
 
+def is_longer(timeout: float | None, earlier: float | None) -> bool:
+    return (timeout or math.inf) > (earlier or math.inf)
+
+
 def next_attempt_request(request: JobRequest, name: str, history: Sequence[Job]) -> JobRequest:
     """The request as attempt `name` runs it. `history` holds the attempts that it may follow on from."""
-    unfinished = list(takewhile(lambda job: job.status != "completed", reversed(history)))
+    unfinished = list(
+        takewhile(lambda job: job.status != "completed" or job.needs_more_time, reversed(history))
+    )
     if keeps_checkpoints(request):
         folder = unfinished[0].tags.get(CHECKPOINTS_TAG, name) if unfinished else name
         request = request.model_copy(

@@ -13,7 +13,7 @@ from retrainer.core.evaluation.rivals import line_of, reference_of
 from retrainer.core.jobs.objective import built_in_metric
 from retrainer.core.new_rows.batch import Batch, batch_from
 from retrainer.core.new_rows.findings import findings_in
-from retrainer.core.new_rows.job_tags import FLAGGED_TAG, is_accepted
+from retrainer.core.new_rows.job_tags import ACCEPTED_BY_TAG, FLAGGED_TAG, is_accepted
 from retrainer.core.new_rows.standing import score_of, standing_of
 from retrainer.core.records import Dataset, Finding, Job, Lineage, ModelVersion, NewRows, original
 from retrainer.core.spec import Spec
@@ -74,6 +74,9 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
         job=job.name,
         rows=batch.summary["rows"],
         accepted=bool(waved.any()) or is_accepted(job, version),
+        accepted_by=next(
+            (each.tags.get(ACCEPTED_BY_TAG, "") for each in checks[::-1] if is_accepted(each, version)), ""
+        ),
         findings=tuple(each for each in found if getattr(spec.data.checks, each.check) != "ignore"),
         drift=batch.summary.get("drift", {}),
         leaks=batch.summary["leaks"],

@@ -243,6 +243,7 @@ class Job(JobEntry):
         environment: What it runs in.
         tags: The spec's tags and retrainer's own.
         expired: Its outputs were removed to save space, so it cannot be reused.
+        needs_more_time: It is a sweep that ran out of time, and the run that looks at it allows more.
     """
 
     parts: dict[str, Any]
@@ -251,6 +252,7 @@ class Job(JobEntry):
     environment: Environment
     tags: dict[str, str]
     expired: bool = False
+    needs_more_time: bool = False
 
 
 class Work(Record):

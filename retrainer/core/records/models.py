@@ -115,7 +115,7 @@ class Lineage(Record):
         skill: Its score on the holdout, from 0 for a constant to 1 for a perfect model. None if not kept.
         approval: With `promote.approval`, who approved it.
         release: For a model from another workspace, its origin. Its jobs and its data are not here.
-        note: For a rollback, who asked for it and why, if that is known.
+        note: For a choice by hand, who asked for it and why, if that is known.
         features: With `data.features`, a hash of the function's code.
         classes: For a script's model that answers in codes or bare probabilities, the class of each.
         ensemble: If it is an ensemble of trials, its members. `inputs` are then the best trial's.

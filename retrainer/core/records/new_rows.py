@@ -51,6 +51,7 @@ class NewRows(Record):
         job_seconds: How long the job ran.
         rows: How many rows are new, or have another label than before. None if the job failed.
         accepted: A person has accepted some or all of them.
+        accepted_by: Who last did, and why.
         findings: What is wrong with the rows that nobody has accepted.
         champion: The champion's score on the new rows, if they allow one.
         skill: That score on a scale from 0 for a constant prediction to 1 for a perfect one.
@@ -64,6 +65,7 @@ class NewRows(Record):
     job_seconds: float = 0
     rows: int | None = None
     accepted: bool = False
+    accepted_by: str = ""
     findings: tuple[Finding, ...] = ()
     champion: ChampionOnNewRows | None = None
     skill: float | None = None

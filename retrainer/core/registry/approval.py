@@ -1,9 +1,9 @@
 """With `promote.approval`, holds a winner back until a person decides, and then acts on that once."""
 
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from retrainer.core.errors import ChampionChangedError, UsageError
-from retrainer.core.events import Note, emit
 from retrainer.core.formatting import describe_approval
 from retrainer.core.records import (
     Approval,
@@ -15,9 +15,11 @@ from retrainer.core.records import (
     Run,
     version_from,
 )
+from retrainer.core.registry.announcement import owe_announcement
 from retrainer.core.registry.candidates import candidates, record_candidate, record_decision, waiting_among
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.workspace import Workspace
+from retrainer.training.common.errors import listed
 
 _AGAIN = "Nothing was registered. `retrainer run` judges it against today's champion."
 
@@ -84,6 +86,8 @@ def approve(workspace: Workspace, name: str, challenger: str, by: str, reason: s
     if not earlier and champion != candidate.champion:
         raise stale
     decision = _decide(workspace, name, candidate, by, reason, approved=True)
+    if not earlier:
+        owe_announcement(workspace.jobs, candidate.lineage)
     try:
         lineage = candidate.lineage.model_copy(update={"approval": decision})
         version = workspace.models.add(name, lineage, after=candidate.champion)
@@ -126,20 +130,23 @@ def _newest(workspace: Workspace, name: str, wanted: str) -> Candidate:
             f"No challenger of {name} awaits approval.", "Set promote.approval, and run the spec."
         )
     *older, newest = found
+    # The same decision again, which changes nothing.
+    if wanted != newest.name and (
+        decided := [each for each in older if each.name == wanted and each.decision]
+    ):
+        return decided[-1]
     if newest.withdrawn:
         raise UsageError(
             f"Nothing awaits approval: a later run judged {newest.name} again, and turned it down.",
             "See that run's report.",
         )
+    passed_over = {each.name for each in takewhile(lambda each: not each.decision, reversed(older))}
+    if not wanted and not newest.decision and (others := sorted(passed_over - {newest.name})):
+        raise UsageError(
+            f"{newest.name} is newer, and has taken the place of {listed(others, 3)}.",
+            f"Nothing was decided. Read the newer one's report, and name it: {newest.name}",
+        )
     if wanted in ("", newest.name):
-        if (
-            not wanted
-            and not newest.decision
-            and older
-            and not older[-1].decision
-            and older[-1].name != newest.name
-        ):
-            emit(Note(f"{newest.name} is newer, and has taken the place of {older[-1].name}."))
         return newest
     if wanted not in [each.name for each in older]:
         raise UsageError(

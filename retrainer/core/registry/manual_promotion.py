@@ -13,8 +13,6 @@ from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.jobs.requests import refitting_request, scoring_request
 from retrainer.core.records import Lineage, ModelVersion, Run, Work, version_judged_as
 from retrainer.core.registry.rollback import follow_alias, restore
-from retrainer.core.registry.rollback import predecessor as predecessor
-from retrainer.core.registry.rollback import roll_back as roll_back
 from retrainer.core.spec import Spec
 from retrainer.core.sweeps.ensemble import ensemble_of
 from retrainer.core.workspace import Workspace
@@ -23,13 +21,13 @@ from retrainer.training.catalog.metrics import FALLBACK_METRIC
 _JOBS = "`retrainer job list` shows the jobs. A trial is called <sweep>_<number>."
 
 
-def promote(workspace: Workspace, spec: Spec, name: str) -> tuple[ModelVersion, bool]:
+def promote(workspace: Workspace, spec: Spec, name: str, note: str = "") -> tuple[ModelVersion, bool]:
     """Registers the model of a training job, a trial or a sweep's best trial. False if it is the champion."""
     follow_alias(workspace, spec.name)
     lineage, versions = _lineage_of(workspace, spec, name), workspace.models.versions(spec.name)
     if earlier := version_judged_as(lineage.source, versions):
-        return restore(workspace, earlier, versions)
-    lineage = _with_model(workspace, lineage)
+        return restore(workspace, earlier, versions, note)
+    lineage = _with_model(workspace, lineage).model_copy(update={"note": note})
     return workspace.models.add(spec.name, lineage, after=versions[-1].version if versions else None), True
 
 

@@ -4,6 +4,7 @@ from retrainer.core.errors import ChampionChangedError
 from retrainer.core.evaluation.evaluate import evaluate_challenger
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Judgement, Promotion, Run, version_from
+from retrainer.core.registry.announcement import owe_announcement
 from retrainer.core.registry.approval import hold_for_approval, withdraw
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
@@ -32,6 +33,7 @@ def _act(workspace: Workspace, spec: Spec, judgement: Judgement, run: Run) -> Pr
             if isinstance(held := hold_for_approval(workspace, spec.name, judgement, run), Promotion):
                 return held
             challenger = held
+        owe_announcement(workspace.jobs, challenger)
         version = workspace.models.add(spec.name, challenger, after=after)
         if version.lineage and version.lineage.flow_run == run.id:
             return Promotion(judgement=judgement, outcome="promoted", reason=verdict.reason, champion=version)

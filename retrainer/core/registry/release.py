@@ -27,6 +27,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import file_digest, replacing
 from retrainer.core.system.state_dir import connection_for, home_beside
 from retrainer.core.workspace import Workspace
+from retrainer.training.checks.odd_cells import NEARLY_ALL
 from retrainer.training.common.files import HOLDOUT_FILE, SCHEMA_FILE
 
 _REPORT_FILE = "report.html"
@@ -127,8 +128,22 @@ def _write_sample(workspace: Workspace, spec: Spec, model: Lineage, parts: Path,
     (parts / SCHEMA_FILE).write_text(workspace.resources.schema(model.data), encoding="utf-8")
     rule = model.data.preparation.rule
     # A script's model may take any column that it was offered, identifiers too.
-    unused = {*model.data.unused, *(rule.columns if rule.by_key else ())} if model.trainer else set()
+    identifiers = {*model.data.unused, *(rule.columns if rule.by_key else ())}
+    unused = identifiers if model.trainer else set()
     sample = sample_for(workspace, spec, model, run).of_columns(set(model.data.features) - unused)
+    rises, profiles = (
+        importance_of(workspace.jobs, model),
+        model.data.profile.columns if model.data.profile else {},
+    )
+    # Such a model may refuse rows that lack a column, though no answer depends on its values.
+    rare = {
+        name
+        for name, each in profiles.items()
+        if each.type == "text" and sum(each.shares.values()) < NEARLY_ALL
+    }
+    sample = sample.masking(
+        {name for name in identifiers | rare if not rises.get(name, name not in identifiers)}
+    )
     (parts / SAMPLE_FILE).write_text(json.dumps(asdict(sample)), encoding="utf-8")
     # Monitoring reads this to see whether its key names one row.
     with (parts / HOLDOUT_FILE).open("w", encoding="utf-8", newline="") as file:

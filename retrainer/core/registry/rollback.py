@@ -2,39 +2,54 @@
 
 from collections.abc import Sequence
 
-from retrainer.core.errors import UsageError
+from retrainer.core.errors import ChampionChangedError, UsageError
 from retrainer.core.events import Note, emit
-from retrainer.core.records import ModelVersion, original
+from retrainer.core.formatting import signed
+from retrainer.core.records import Decided, ModelVersion, original
 from retrainer.core.workspace import Workspace
 
 
 def roll_back(
-    workspace: Workspace, name: str, to: int | None, note: str = "", run: str = ""
-) -> tuple[ModelVersion, bool]:
-    """`note` says who and why. A flow `run` that is repeated does not step back twice."""
+    workspace: Workspace, name: str, to: int | None, by: str = "", reason: str = "", run: str = ""
+) -> Decided:
+    """Calling it again changes nothing. `run` is the flow run that asks, if one does."""
     follow_alias(workspace, name)
-    versions = workspace.models.versions(name)
-    if run and any(each.lineage and each.lineage.flow_run == run for each in versions):
-        return versions[-1], False
-    if not versions:
+    if not (versions := workspace.models.versions(name)):
         raise UsageError(f"{name} has no registered model yet.", "Train one with `retrainer run`.")
-    wanted = (
-        predecessor(versions) if to is None else next((each for each in versions if each.version == to), None)
-    )
-    if wanted is None:
-        cause = (
-            f"{name} has no version {to}."
-            if to is not None
-            else f"No model of {name} came before the champion's."
+    champion, added, further = versions[-1], False, ""
+    if to is None and stepped_back(versions):
+        further = (
+            " That was a rollback already, so nothing was changed. To go further, name a version with --to."
         )
-        raise UsageError(cause, "`retrainer model list` shows the versions, and --to picks one.")
-    return restore(workspace, wanted, versions, note, run)
+    elif not (run and any(each.lineage and each.lineage.flow_run == run for each in versions)):
+        try:
+            champion, added = restore(workspace, _named(versions, to), versions, signed(by, reason), run)
+        except ChampionChangedError:
+            # As after a double click. Only the version that was meant at first may be restored now.
+            return roll_back(workspace, name, _named(versions, to).version, by, reason, run)
+    restores = champion.lineage.restores if champion.lineage else None
+    origin = f", with the model of version {restores}" if restores else ""
+    message = f"{name} version {champion.version} is {'now' if added else 'already'} the champion{origin}."
+    return Decided(action="roll back", message=message + further, version=champion.version, added=added)
 
 
-def predecessor(versions: Sequence[ModelVersion]) -> ModelVersion | None:
-    """What the champion's model replaced when it first won. So each rollback steps further back."""
-    first = original(versions[-1], versions).version
-    return next((original(each, versions) for each in reversed(versions) if each.version < first), None)
+def _named(versions: Sequence[ModelVersion], to: int | None) -> ModelVersion:
+    found = versions[-2:-1] if to is None else [each for each in versions if each.version == to]
+    if not found:
+        name = versions[-1].name
+        raise UsageError(
+            f"No model of {name} came before the champion's."
+            if to is None
+            else f"{name} has no version {to}.",
+            "`retrainer model list` shows the versions, and --to picks one.",
+        )
+    return found[0]
+
+
+def stepped_back(versions: Sequence[ModelVersion]) -> bool:
+    """Whether the champion's model is older than the one that it replaced."""
+    firsts = [original(each, versions).version for each in versions[-2:]]
+    return firsts[-1] < firsts[0]
 
 
 def restore(

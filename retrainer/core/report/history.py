@@ -9,6 +9,7 @@ from retrainer.core import formatting
 from retrainer.core.monitoring.store import latest_findings
 from retrainer.core.records import ModelVersion, MonitorResult, original
 from retrainer.core.registry.candidates import candidates, waiting_among
+from retrainer.core.registry.rollback import stepped_back
 from retrainer.core.report.links import HISTORY_FILE, links_of, reports_folder
 from retrainer.core.report.runs import FailedRun, runs_of
 from retrainer.core.report.writing import template
@@ -64,6 +65,7 @@ def history_page(workspace: Workspace, home: Path, spec: Spec) -> str:
         ],
         chart=chart and base64.b64encode(chart).decode(),
         links=links_of(home, spec.name, last),
+        one_back=0 if len(versions) < 2 or stepped_back(versions) else versions[-2].version,
         waiting=waiting_among(asked),
         rejected=[each for each in asked if each.decision and not each.decision.approved],
         released={

@@ -1,7 +1,9 @@
 """Where a model's pages are in a browser. `serve` records its addresses, which outlast a restart."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from pydantic import ValidationError
 
@@ -23,6 +25,8 @@ class Addresses(Record):
     format: int = 1
     pages: str = ""
     mlflow: str = ""
+    # The page of the deployment that approves, rejects and rolls back.
+    decide: str = ""
 
     def save(self, home: Path, name: str) -> None:
         write_atomically(_file(home, name), self.model_dump_json())
@@ -42,6 +46,25 @@ class Links:
 
     def report(self, file: Path) -> str:
         return self.served.pages and f"{self.served.pages}/{self.name}/{file.parent.name}/{file.name}"
+
+    def decisions(self, *, challenger: str = "", back_to: int = 0) -> dict[str, str]:
+        """By their titles, the forms that decide on this challenger or restore this version, filled in."""
+        forms: dict[str, dict[str, object]] = {
+            action.capitalize(): {"action": action, "challenger": challenger}
+            for action in (("approve", "reject") if challenger else ())
+        }
+        if back_to:
+            forms[f"Roll back to version {back_to}"] = {"action": "roll back", "version": back_to}
+        page = self.served.decide if self.served.decide.startswith(("http://", "https://")) else ""
+        return {
+            title: f"{page}/run?parameters={quote(json.dumps(each))}" for title, each in forms.items() if page
+        }
+
+    def decisions_after(self, result: RunResult) -> dict[str, str]:
+        replaced = result.model.version - 1 if result.model and result.outcome == "promoted" else 0
+        return self.decisions(
+            challenger=result.source if result.outcome == "awaiting_approval" else "", back_to=replaced
+        )
 
     def version(self, number: int) -> str:
         root, is_a_run, rest = self.studio.partition("/runs/")

@@ -31,7 +31,7 @@ def pages_of(links: Links, result: RunResult) -> dict[str, str]:
     if result.model:
         where = "Azure ML Studio" if links.studio else "MLflow"
         pages[f"Version {result.model.version} in {where}"] = links.version(result.model.version)
-    return pages
+    return pages | links.decisions_after(result)
 
 
 def summary_of(headline: str, result: RunResult, links: Links | None = None) -> str:

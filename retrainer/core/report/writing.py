@@ -1,7 +1,6 @@
 """Keeps each run's result."""
 
 import base64
-import shlex
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -59,7 +58,6 @@ def write_report(
         plots={name: base64.b64encode(svg).decode() for name, svg in plots.items()},
         changes=column_changes(judgement),
         costs=costs(judgement, seconds),
-        store=shlex.quote(f"sqlite:///{home / 'mlflow.db'}"),
         flow_run=flow_run,
         links=links_of(home, spec.name, result),
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import stat
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from retrainer.core.errors import UsageError
 from retrainer.core.spec.loading import load_spec
 from retrainer.core.spec.schema import Spec
 from retrainer.training.common.errors import listed
+from retrainer.training.reader.parts import parts_present
 
 OPEN_KEYS = ("train.inputs", "train.limits", "sweep", "data", "split", "promote", "tags")
 # A remedy is written for the command line, and may be pasted as it is.
@@ -35,16 +37,35 @@ def spec_from_form(
     except UsageError as error:
         cause = error.cause.replace("On the command line", "In the form").replace("--set ", "the override ")
         raise UsageError(cause, error.remedy.replace("--set ", "")) from None
-    if spec.promote.function and spec.promote.function != load_spec(file, (), workspace).promote.function:
+    own = load_spec(file, (), workspace) if changes else spec
+    if spec.promote.function and spec.promote.function != own.promote.function:
         raise UsageError("The form cannot choose a function to run.", "Change promote.metric in the spec.")
     for key in ("sql", "features"):
-        if (asked := getattr(spec.data, key)) and asked != getattr(load_spec(file, (), workspace).data, key):
+        if (asked := getattr(spec.data, key)) and asked != getattr(own.data, key):
             raise UsageError(
                 "The form cannot choose a query or a function to run.", f"Change data.{key} in the spec."
             )
-    if not spec.promote.approval and changes and load_spec(file, (), workspace).promote.approval:
+    for asked, usual in ((spec.data.path, own.data.path), (spec.split.path, own.split.path)):
+        if isinstance(asked, Path) and asked != usual and _is_private(asked, spec.file):
+            raise UsageError(
+                f"The form cannot name {asked}, which is hidden or private.",
+                "Name it in the spec, or run the command with --set.",
+            )
+    if not spec.promote.approval and own.promote.approval:
         raise UsageError("The form cannot switch approval off.", "Change promote.approval in the spec.")
     return _without_sweep(spec) if skip_sweep else spec
+
+
+def _is_private(path: Path, spec_file: Path) -> bool:
+    """An error may quote a file's first line, to people who cannot read that file themselves."""
+
+    def is_closed(file: Path) -> bool:
+        return not file.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
+
+    files = [each.resolve() for each in parts_present(path).values()]
+    ours = set(spec_file.resolve().parents)
+    hidden = any(each.name.startswith(".") for file in files for each in {file, *file.parents} - ours)
+    return hidden or (any(map(is_closed, files)) and not is_closed(spec_file))
 
 
 def _without_sweep(spec: Spec) -> Spec:

@@ -1,6 +1,7 @@
 """The spec's sections and keys."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -22,6 +23,7 @@ from retrainer.core.spec.sections.train import Resources as Resources
 from retrainer.core.spec.sections.train import Train as Train
 from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
 from retrainer.core.spec.sections.triggers import Triggers
+from retrainer.core.system.credentials import is_credential
 from retrainer.training.catalog.metrics import BY_TASK, GOALS
 from retrainer.training.catalog.trainers import not_taken
 
@@ -44,6 +46,15 @@ class Azure(Section):
     tenant_id: str | None = None
     client_id: str | None = None
     block: str | None = None
+    # For retrainer's own jobs, in a workspace that cannot build their image.
+    environment: str | None = None
+
+    @field_validator("environment")
+    @classmethod
+    def _names_one(cls, given: str) -> str:
+        if not environment_reference(given):
+            raise problem("write azureml:NAME:VERSION or azureml:NAME@latest.")
+        return given
 
 
 class Build(Section):
@@ -237,6 +248,27 @@ class Spec(Section):
             auto = "auto, " if info.field_name == "sweep" else ""
             raise problem(f"write {auto}the fields inline, or in the spec itself file:job.yml.")
         return given
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        recorded: dict[str, Mapping[str, object]] = {
+            "tags": self.tags,
+            "train": {"command": self.train.command},
+            "train.inputs": self.train.inputs,
+            "train.environment_variables": self.train.environment_variables,
+            "deploy.online.environment_variables": self.deploy.online.environment_variables
+            if self.deploy.online
+            else {},
+        }
+        for section, values in recorded.items():
+            for name in (name for name, value in values.items() if is_credential(name, value)):
+                remedy = (
+                    "A local job inherits your environment variables. On Azure, read it from a Key Vault."
+                )
+                raise problem(
+                    f"a spec is recorded, so it holds no secret. {remedy}", *section.split("."), name
+                )
+        return self
 
     @model_validator(mode="after")
     def _predictions_are_not_data(self) -> Self:

@@ -3,9 +3,10 @@
 import errno
 import hashlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -26,6 +27,8 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         yield temporary
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, temporary)
         _sync(temporary)
         temporary.replace(path)
     finally:
@@ -34,6 +37,15 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_atomically(path: Path, text: str) -> None:
     with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_privately(path: Path, text: str) -> None:
+    """Only the owner can read it, even in a folder that a group shares."""
+    with suppress(FileNotFoundError):
+        path.chmod(0o600)
+    with replacing(path) as temporary:
+        temporary.touch(0o600)
         temporary.write_text(text, encoding="utf-8")
 
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 from retrainer.core.backends import backend_named
@@ -58,7 +60,8 @@ def connection_near(spec_file: Path, workspace: str | None) -> Connection:
     )
 
 
-def check_format(home: Path) -> None:
+def open_home(home: Path) -> None:
+    """Refuses a later format, and closes the folder to other users."""
     marker = home / MARKER_FILE
     if not marker.is_file():
         return
@@ -68,6 +71,20 @@ def check_format(home: Path) -> None:
         raise UsageError(
             f"{home} has format {found}, and this release reads up to {FORMAT}.", "Upgrade retrainer."
         )
+    close_to_others(home)
+
+
+def close_to_others(folder: Path, *, is_new: bool = False) -> None:
+    """The group keeps its access only where that is more than a usual umask gives by itself."""
+    found = folder.stat()
+    # One that is closed has the mode that its owner chose. A sticky one, such as /tmp, is everybody's.
+    if os.name != "posix" or not (is_new or found.st_mode & stat.S_IRWXO) or found.st_mode & stat.S_ISVTX:
+        return
+    # Only the owner may change it.
+    with suppress(OSError):
+        has_acl = hasattr(os, "listxattr") and "system.posix_acl_access" in os.listxattr(folder)
+        is_shared = has_acl or found.st_mode & (stat.S_ISGID | stat.S_IWGRP) or found.st_gid != os.getegid()
+        folder.chmod(stat.S_IMODE(found.st_mode) & ~(stat.S_IRWXO | (0 if is_shared else stat.S_IRWXG)))
 
 
 def check_unclaimed(home: Path) -> None:
@@ -84,6 +101,9 @@ def claim_home(home: Path) -> None:
     check_unclaimed(home)
     if not (marker := home / MARKER_FILE).exists():
         home.mkdir(parents=True, exist_ok=True)
+        if home.stat().st_mode & stat.S_ISVTX:
+            raise UsageError(f"All users share {home}.", "Set RETRAINER_HOME to a new folder inside it.")
+        close_to_others(home, is_new=True)
         if not (home / ".gitignore").exists():
             write_atomically(home / ".gitignore", "*\n")
         write_atomically(marker, _MARKER)

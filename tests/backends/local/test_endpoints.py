@@ -184,3 +184,23 @@ def test_batch_scoring_keeps_the_order_of_rows_across_chunks(project, cli):
     state = project.home / "endpoints/batch/churn-batch/endpoint.json"
     state.write_text(json.dumps({"format": 2}))
     assert "Upgrade retrainer" in cli("deploy", *spec)[2]
+
+
+def test_files_are_scored_by_the_version_that_is_served_until_the_champion_is(project, cli):
+    def scorers():
+        words = (
+            "predict",
+            project.data_file,
+            "-o",
+            project.folder / "out.csv",
+            "--json",
+            "--spec",
+            project.spec_file,
+        )
+        return [json.loads(cli(*words, *flags)[1])["version"] for flags in ([], ["--batch"])]
+
+    train(project, 1, online=True, batch=True)
+    roll_out(project)
+    train(project, 0, online=True, batch=True)
+    assert scorers() == [1, 1]
+    assert (project.run().deployed.batch.version, scorers()) == (2, [2, 2])

@@ -298,5 +298,8 @@ def test_a_long_silence_is_reported_once_for_each_stretch(project, deploy, inbox
     here.served.runs.move(begun_elsewhere(here), Failed())
     assert [told_by(days) for days in (6, 8, 9, 15)] == [0, 1, 1, 2]
     assert inbox.received[0][1]["subject"] == "churn has had no successful run for 8 days."
-    here.served.runs.move(begun_elsewhere(here), Completed(name="Kept"))
+    here.served.runs.move(run := begun_elsewhere(here), Completed(name="Kept"))
     assert [told_by(days) for days in (6, 8)] == [2, 3]
+    # As Prefect Cloud does after a while. Counting from the deployment would be another stretch.
+    here.client.delete_flow_run(run.id)
+    assert told_by(8) == 3

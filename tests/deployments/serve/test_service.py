@@ -2,10 +2,13 @@
 
 import itertools
 import json
+import os
 import re
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import urljoin
@@ -54,6 +57,20 @@ def team(tmp_path_factory, warm_variables, migrated_prefect, postgres_server):
     service = Service(list(projects.values()), variables=warm_variables | {"SHOP_URL": postgres_server})
     yield SimpleNamespace(service=service, **projects)
     service.kill()
+
+
+def logged_in(playwright, service):
+    """A page, after one paste for each server. MLflow and the reports use the browser's own dialog."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(chromium, "Chromium")
+    browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+    page = browser.new_page(http_credentials={"username": "", "password": service.secret})
+    page.set_default_timeout(120_000)
+    page.goto(service.links["Prefect"])
+    page.locator("input[type=password]").fill(service.secret)
+    page.keyboard.press("Enter")
+    page.wait_for_url(lambda url: "login" not in url)
+    return page
 
 
 def submit(page):
@@ -117,20 +134,17 @@ def test_a_schedule_registers_a_model_and_what_it_missed_is_one_run(team):
 def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report(team):
     from playwright.sync_api import expect, sync_playwright
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(chromium, "Chromium")
     customers(240, 5).to_csv(team.manual.folder / "other rows.csv", index=False)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
-        page.set_default_timeout(120_000)
+        page = logged_in(playwright, team.service)
         page.goto(team.service.links["manual"])
         page.get_by_role("button", name="Run", exact=True).first.click()
         page.get_by_text("Custom run").click()
         page.get_by_role("textbox", name="Data path").fill("other rows.csv")
         page.get_by_role("switch", name="Skip sweep").click()
         page.get_by_role("button", name="Add item").click()
-        # The last box is accept_rows.
-        page.get_by_role("tabpanel", name="Form").get_by_role("textbox").nth(-2).fill(
+        # The last three boxes are for accepting rows.
+        page.get_by_role("tabpanel", name="Form").get_by_role("textbox").nth(-4).fill(
             "train.inputs.threshold=0.1"
         )
         runs = team.service.runs("manual")
@@ -175,8 +189,6 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
 def test_an_approval_and_a_rollback_are_clicked_in_the_ui_and_a_moved_alias_is_followed(team):
     from playwright.sync_api import sync_playwright
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(chromium, "Chromium")
     project, service = team.approved, team.service
     runs, decisions = service.runs("approved"), service.runs("approved.decide")
 
@@ -185,13 +197,11 @@ def test_an_approval_and_a_rollback_are_clicked_in_the_ui_and_a_moved_alias_is_f
         runs.client.create_flow_run_from_deployment(runs.deployment, parameters={"overrides": overrides})
         return eventually(lambda: ended(runs)[count:], pause=1)[0].state.name
 
-    def click(action, **fields):
+    def click(*links, **fields):
         count = len(ended(decisions))
-        page.goto(service.links["approved.decide"])
-        page.get_by_role("button", name="Run", exact=True).first.click()
-        page.get_by_text("Custom run").click()
-        page.get_by_role("button", name="Select Action").click()
-        page.get_by_role("option", name=action).click()
+        page.goto(service.links["approved.history"])
+        for link in links:
+            page.get_by_role("link", name=link).first.click()
         for name, text in fields.items():
             page.get_by_role("textbox", name=name.replace("_", " ")).fill(text)
         # The form passes its values on a moment after the last key.
@@ -201,18 +211,49 @@ def test_an_approval_and_a_rollback_are_clicked_in_the_ui_and_a_moved_alias_is_f
         return eventually(lambda: ended(decisions)[count:], pause=1)[0].state.name
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
-        page.set_default_timeout(120_000)
+        page = logged_in(playwright, team.service)
         assert (train(), project.versions()) == ("AwaitingApproval", [])
-        assert click("approve", Your_name="risk team", Reason="as agreed") == "Approved"
+        assert click("Approve", Your_name="risk team", Reason="as agreed") == "Approved"
         approval = project.versions()[0].lineage.approval
         assert (approval.by, approval.reason) == ("risk team", "as agreed")
+        assert ended(decisions)[0].parameters["challenger"] == project.versions()[0].lineage.source
         assert train("--set train.inputs.threshold=0") == "AwaitingApproval"
         approve(project.workspace, "approved", "", "risk team", "")
-        assert click("roll back", Your_name="on call") == "RolledBack"
+        assert click("Roll back to version 1", Your_name="on call") == "RolledBack"
     project.mlflow.set_registered_model_alias("approved", "champion", "2")
     eventually(lambda: len(ended(decisions)) == 3, pause=1)
     assert [each.lineage.restores for each in project.versions()] == [None, None, 1, 2]
+
+
+@pytest.mark.slow
+def test_without_the_secret_nothing_is_read_or_changed_and_our_commands_find_it(team, cli):
+    service, project = team.service, team.manual
+    mlflow = service.links["MLflow"].partition("/#")[0]
+    alias = {"name": "manual", "alias": "champion", "version": "1"}
+    requests = [
+        ("POST", f"{service.api}/block_documents/filter", {"include_secrets": True}),
+        ("POST", f"{service.api}/events", []),
+        ("GET", service.links["manual.history"], None),
+        ("GET", f"{mlflow}/api/2.0/mlflow/registered-models/search", None),
+        ("GET", f"{mlflow}/ajax-api/3.0/mlflow/assistant/config", None),
+        ("POST", f"{mlflow}/api/2.0/mlflow/registered-models/alias", alias),
+    ]
+
+    def statuses(auth):
+        with suppress(httpx.TransportError):
+            return {
+                httpx.request(*each[:2], json=each[2], auth=auth, timeout=60).status_code for each in requests
+            }
+
+    assert eventually(lambda: statuses(None), pause=1) == statuses(("retrainer", "a guess")) == {401}
+    assert cli("secret", "--spec", team.nightly.spec_file)[1].strip() == service.secret
+    assert service.secret.partition(":")[2] not in service.said
+    assert {file.stat().st_mode & 0o777 for file in project.home.glob("service/*.secret.json")} == {0o600}
+    doctor = [sys.executable, "-m", "retrainer", "doctor", "--spec", project.spec_file]
+    said = subprocess.run(
+        doctor, env=os.environ | {"PREFECT_API_URL": service.api}, capture_output=True, text=True
+    )
+    assert re.search(r"ok +prefect +the server at", said.stdout), said.stdout
 
 
 @pytest.mark.slow
@@ -232,7 +273,10 @@ def test_mlflow_shows_the_workspace_and_a_stop_leaves_nothing(team):
     def experiments():
         url = f"{service.links['MLflow'].partition('/#')[0]}/api/2.0/mlflow/experiments/search?max_results=9"
         with suppress(httpx.TransportError):
-            return {each["name"] for each in httpx.get(url, timeout=60).json()["experiments"]}
+            return {
+                each["name"]
+                for each in httpx.get(url, auth=("", service.secret), timeout=60).json()["experiments"]
+            }
 
     assert eventually(experiments, pause=1) == {each.name for each in team.manual.mlflow.search_experiments()}
     service.process.send_signal(signal.SIGTERM)

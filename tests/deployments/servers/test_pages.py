@@ -1,7 +1,6 @@
 """The server of histories and reports."""
 
 import httpx
-from prefect.settings import PREFECT_API_AUTH_STRING, temporary_settings
 
 from retrainer.deployments.servers.pages import pages_server
 
@@ -9,8 +8,7 @@ from retrainer.deployments.servers.pages import pages_server
 def test_it_gives_only_reports_and_only_to_this_machine_with_prefects_password(project):
     project.workspace.connect(project.spec())
     with (
-        temporary_settings({PREFECT_API_AUTH_STRING: "admin:sé:cret"}),
-        pages_server([project.spec], 0) as url,
+        pages_server([project.spec], 0, "admin:sé:cret") as url,
         httpx.Client(base_url=url, auth=("admin", "sé:cret"), trust_env=False) as client,
     ):
         (folder := project.home / "reports/churn/run").mkdir()
@@ -18,6 +16,8 @@ def test_it_gives_only_reports_and_only_to_this_machine_with_prefects_password(p
         assert "churn has no champion yet" in client.get("/", follow_redirects=True).text
         page = "/churn/run/report.html"
         assert client.get(page).text == "A report"
+        for pasted in (("", "admin:sé:cret"), ("anyone", "admin:sé:cret"), ("admin:sé:cret", "")):
+            assert client.get(page, auth=pasted).text == "A report"
         refused = [
             client.get(page, auth=None),
             client.get(page, auth=("admin", "wrong")),

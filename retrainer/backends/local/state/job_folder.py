@@ -1,6 +1,7 @@
 """Every path of one job or trial, and the records kept in them."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ T = TypeVar("T")
 
 SUPERVISOR_LOCK = "supervisor.lock"
 SUPERVISOR_LOG = "supervisor.log"
+_KEPT_BYTES = 6_000_000
+_CUT = b"\n[Lines were cut here: a long log keeps its start and its end.]\n"
 _WITHOUT_THE_JOB = (
     "The job counts as lost, and a run that needs it starts it again. Restore the file, or delete its folder."
 )
@@ -134,6 +137,18 @@ class JobFolder:
     def write_tags(self, tags: Mapping[str, str]) -> None:
         for file in (self.tags_file, _copy_of(self.tags_file)):
             write_atomically(file, json.dumps(dict(tags)))
+
+    @property
+    def has_long_log(self) -> bool:
+        return self.log.exists() and self.log.stat().st_size > 4 * _KEPT_BYTES
+
+    def trim_log(self) -> None:
+        """Cuts the middle out of a long log. Its writers append, so they go on at the new end."""
+        with suppress(OSError), self.log.open("a+b") as log:
+            log.seek(-_KEPT_BYTES, os.SEEK_END)
+            end = log.read()
+            log.truncate(_KEPT_BYTES)
+            log.write(_CUT + end)
 
     def say(self, line: str) -> None:
         with self.log.open("a", encoding="utf-8") as log:

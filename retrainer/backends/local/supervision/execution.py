@@ -20,6 +20,7 @@ from retrainer.backends.local.supervision.orphans import Orphans
 from retrainer.backends.local.supervision.outputs import gather_model, keep_outputs
 from retrainer.backends.local.supervision.staging import stage_command
 from retrainer.backends.local.supervision.torchrun import process_count, under_torchrun
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.model_modules import add_modules, modules_of
 from retrainer.core.jobs.shell_quoting import shell_script
 from retrainer.core.records import DISK_FULL, FITTING_STEPS, PREDICTING_STEPS, Failure, JobState, Status
@@ -97,6 +98,10 @@ class Execution:
 
     def finished(self) -> JobState | None:
         code, timeout = self._process.poll(), self._runner.request.timeout
+        if self._folder.has_long_log:
+            # Or what it wrote meanwhile would be lost, and that may be its last words.
+            with self._process.paused():
+                self._folder.trim_log()
         if code is None:
             if self._runner.distributed:
                 # torchrun gives each process a group of its own, so they must be known before it dies.
@@ -136,6 +141,9 @@ class Execution:
             for kept in filter(Path.is_dir, (folder.outputs / "model", folder.outputs / "predictions")):
                 if status == "completed" and any(kept.iterdir()):
                     seal(runner.layout, kept)
+        except UsageError as error:
+            has_model, status = False, "failed"
+            failure = Failure(kind="error", message=f"its model was refused. {error.summary.rstrip('.')}")
         except OSError as error:
             if runner.layout.is_full():
                 raise

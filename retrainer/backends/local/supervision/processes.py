@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import psutil
 
@@ -43,6 +43,16 @@ class Process:
         if time.monotonic() > self._next_look:
             self._strays |= _family(self.pid)
             self._next_look = time.monotonic() + 0.5
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self.signal(signal.SIGSTOP)
+        try:
+            # For a write that is under way.
+            time.sleep(0.02)
+            yield
+        finally:
+            self.signal(signal.SIGCONT)
 
     def signal(self, number: int) -> None:
         """Signals the group, and any descendant that has left it."""

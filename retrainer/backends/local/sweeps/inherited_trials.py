@@ -8,6 +8,7 @@ from contextlib import suppress
 from retrainer.backends.local.state.checksums import damaged_files, seal
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
+from retrainer.core.jobs.resume import is_longer
 from retrainer.core.records import Trial
 from retrainer.core.system.atomic_files import sync_folder
 
@@ -23,12 +24,14 @@ def inherited_trials(layout: Layout, heir: JobFolder, attempts: Sequence[str]) -
     )
     if source is None:
         return ()
+    more_time = is_longer(heir.request().timeout, source.request().timeout)
     taken, whole = (
         [],
         {
             number: trial
             for number, trial in _finished(source).items()
             if not damaged_files(layout, source.trial(number).outputs / "model")
+            and not (more_time and trial.failure and trial.failure.kind == "timeout")
         },
     )
     for number, (earlier, trial) in enumerate(whole.items()):

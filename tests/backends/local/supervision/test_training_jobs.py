@@ -115,7 +115,7 @@ def test_two_processes_keep_equal_weights_and_match_one(project):
 
 
 @pytest.mark.soak
-def test_when_torchrun_is_killed_its_processes_go_too(project):
+def test_torchrun_listens_only_on_loopback_and_when_it_is_killed_its_processes_go_too(project):
     pids = project.folder / "pids"
     command = f"echo $$ >> '{pids}'; sleep 600"
     project.write_spec(
@@ -123,6 +123,8 @@ def test_when_torchrun_is_killed_its_processes_go_too(project):
     )
     work = started(project)
     eventually(lambda: pids.exists() and len(pids.read_text().split()) == 2)
+    sockets = psutil.Process(pid_of(project, work.job)).net_connections()
+    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     # The supervisor looks for them twice a second.
     time.sleep(2)
     os.kill(pid_of(project, work.job), signal.SIGKILL)

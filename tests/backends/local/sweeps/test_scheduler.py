@@ -6,8 +6,12 @@ import signal
 import psutil
 import pytest
 
+from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.records import Run
 from tests.job_files import submitted, write_sweep
-from tests.project import eventually
+from tests.project import eventually, grid
+from tests.records import request
 
 pytestmark = pytest.mark.usefixtures("warm_jobs")
 
@@ -96,3 +100,26 @@ def test_an_interrupted_sweep_resumes_without_repeating_finished_trials(project,
     sweep = jobs.get(result["name"])
     runs = [project.mlflow.get_run(trial.run_id) for trial in sweep.trials]
     assert {run.data.tags["mlflow.parentRunId"] for run in runs} == {sweep.run_id}
+
+
+@pytest.mark.parametrize("limit", ["timeout", "trial_timeout"])
+def test_a_sweep_that_ran_out_of_time_goes_on_only_when_it_is_given_more(project, limit):
+    starts, go = project.folder / "starts", project.folder / "go"
+    project.write_script(
+        f"""
+        print(threshold, file=open({str(starts)!r}, "a"))
+        threshold and wait_for({str(go)!r})
+        log("fit", threshold); save(output, threshold)
+        """,
+        sweep=grid(0, 1, max_concurrent_trials=1),
+    )
+
+    def swept(seconds):
+        jobs, asked = project.workspace.jobs, request(project, f"sweep.limits.{limit}={seconds}")
+        job = wait_for_job(jobs, submit_or_attach(jobs, asked, Run(str(seconds)))).job
+        return job.name[-1], [trial.score for trial in job.trials]
+
+    assert swept(8) == swept(7) == ("1", [0, None])
+    go.touch()
+    assert swept(600) == swept(900) == ("2", [0, 1])
+    assert starts.read_text().split() == ["0.0", "1.0", "1.0"]
