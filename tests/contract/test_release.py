@@ -148,6 +148,7 @@ def test_a_release_of_a_script_has_none_of_the_addresses_that_its_model_ignores(
     rows = customers(600).assign(
         email=[f"person{n}@example.com" for n in range(600)],
         referrer=[f"friend{n % 250}@example.com" for n in range(600)],
+        owner=[f"seller{n % 16}@example.com" for n in range(600)],
     )
     project.write_data(rows)
     project.write_script()

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
 from retrainer.core.data.prediction_csv import PREDICTION
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.feature_code import feature_files
@@ -57,7 +59,14 @@ def _is_the_users(file: Path, spec: Spec, tables: list[Path]) -> bool:
 
 def _would_join(file: Path, table: Path) -> bool:
     if is_pattern(table):
-        return file.match(str(table)) and is_part(file.name)
+        root = next(each for each in table.parents if each.is_dir())
+        # Path.match takes ** for one level.
+        matches = GitIgnoreSpec.from_lines([f"/{table.relative_to(root).as_posix()}"]).match_file
+        return (
+            file.is_relative_to(root := root.resolve())
+            and is_part(file.name)
+            and matches(file.relative_to(root))
+        )
     return file.is_relative_to(table.resolve()) and is_part(file.relative_to(table.resolve()).as_posix())
 
 

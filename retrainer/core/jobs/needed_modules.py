@@ -4,6 +4,7 @@ import mmap
 import struct
 import zipfile
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from retrainer.core.jobs.local_imports import imported_files, named_files
@@ -33,11 +34,10 @@ def needed_files(model: Path, offered: Path, loader: str) -> set[Path]:
         name for each in files - modules.keys() for name in (each.name, each.relative_to(offered).as_posix())
     }
     sources, said, needed = list(model.rglob("*.py")), {loader}, set[Path]()
-    for file in filter(Path.is_file, model.rglob("*")):
-        for content in _contents(file):
-            if content[:6].startswith(_PACKED):
-                return files
-            said |= _strings_in(content, words)
+    for content in _contents(model):
+        if content[:6].startswith(_PACKED):
+            return files
+        said |= _strings_in(content, words)
     while True:
         # `from package import module` names the two apart.
         found = {
@@ -63,14 +63,25 @@ def _dotted(file: Path) -> str:
     return ".".join(file.with_suffix("").parts).removesuffix(".__init__")
 
 
-def _contents(file: Path) -> Iterator[bytes | mmap.mmap]:
+def holds_any(model: Path, texts: Collection[str]) -> bool:
+    """Whether one of these is written in the model, as its categories are. True if that cannot be told."""
+    # NumPy keeps text in UTF-32.
+    wanted = [text.encode(encoding) for text in texts for encoding in ("utf-8", "utf-32-le")]
+    return any(
+        content[:6].startswith(_PACKED) or any(content.find(each, 0) >= 0 for each in wanted)
+        for content in _contents(model)
+    )
+
+
+def _contents(model: Path) -> Iterator[bytes | mmap.mmap]:
     """PyTorch, Keras and skops save archives, in which the weights lie apart from the names."""
-    if zipfile.is_zipfile(file):
-        with zipfile.ZipFile(file) as archive:
-            yield from (archive.read(name) for name in archive.namelist() if name.endswith(_DESCRIPTIONS))
-    elif file.stat().st_size:
+    for file in (each for each in model.rglob("*") if each.is_file() and each.stat().st_size):
         with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
             yield content
+        # A pickle may hold an archive too, as that of a Keras model does.
+        if zipfile.is_zipfile(file):
+            with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(file) as archive:
+                yield from (archive.read(name) for name in archive.namelist() if name.endswith(_DESCRIPTIONS))
 
 
 def _strings_in(content: bytes | mmap.mmap, words: Collection[str]) -> set[str]:

@@ -11,11 +11,12 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from retrainer.core.deploying.verification import SAMPLE_FILE, sample_for
+from retrainer.core.deploying.verification import SAMPLE_FILE, Sample, sample_for
 from retrainer.core.errors import UsageError
 from retrainer.core.events import Note, emit
 from retrainer.core.formatting import describe_connection
 from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.jobs.needed_modules import holds_any
 from retrainer.core.monitoring.assessment import expectation_of
 from retrainer.core.monitoring.baseline import importance_of, usual_predictions
 from retrainer.core.records import Lineage, ModelVersion, Release, Run, SplitAudit, original, version_from
@@ -93,7 +94,7 @@ def _travelling(
     model, skill, data = version.lineage, None, {}
     assert model is not None
     if model.data.task:
-        _write_sample(workspace, spec, model, parts, run)
+        _write_sample(workspace, spec, version, parts, run)
         expected = expectation_of(workspace.resources, model)
         skill = expected.skill if expected else None
     if profile := model.data.profile:
@@ -123,31 +124,41 @@ def _travelling(
     return model.model_copy(update=gone | own | {"data": model.data.model_copy(update=unlinked | data)})
 
 
-def _write_sample(workspace: Workspace, spec: Spec, model: Lineage, parts: Path, run: Run) -> None:
+def _write_sample(workspace: Workspace, spec: Spec, version: ModelVersion, parts: Path, run: Run) -> None:
     """The held-out rows that a rollout checks, with only the model's inputs, and no label."""
+    model = version.lineage
+    assert model is not None
     (parts / SCHEMA_FILE).write_text(workspace.resources.schema(model.data), encoding="utf-8")
     rule = model.data.preparation.rule
     # A script's model may take any column that it was offered, identifiers too.
     identifiers = {*model.data.unused, *(rule.columns if rule.by_key else ())}
     unused = identifiers if model.trainer else set()
     sample = sample_for(workspace, spec, model, run).of_columns(set(model.data.features) - unused)
-    rises, profiles = (
-        importance_of(workspace.jobs, model),
-        model.data.profile.columns if model.data.profile else {},
-    )
-    # Such a model may refuse rows that lack a column, though no answer depends on its values.
-    rare = {
-        name
-        for name, each in profiles.items()
-        if each.type == "text" and sum(each.shares.values()) < NEARLY_ALL
-    }
-    sample = sample.masking(
-        {name for name in identifiers | rare if not rises.get(name, name not in identifiers)}
-    )
+    sample = sample.masking(_ignored_columns(workspace, version, sample, identifiers))
     (parts / SAMPLE_FILE).write_text(json.dumps(asdict(sample)), encoding="utf-8")
     # Monitoring reads this to see whether its key names one row.
     with (parts / HOLDOUT_FILE).open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([sample.columns, *sample.rows])
+
+
+def _ignored_columns(
+    workspace: Workspace, version: ModelVersion, sample: Sample, identifiers: set[str]
+) -> set[str]:
+    """Those that a model may insist on, though no answer depends on their values."""
+    model, files = version.lineage, workspace.models.fetch(version)
+    assert model is not None
+    rises, profiles = (
+        importance_of(workspace.jobs, model),
+        model.data.profile.columns if model.data.profile else {},
+    )
+    found = {name for name in identifiers if not rises.get(name)}
+    for place, name in enumerate(sample.columns):
+        if rises.get(name) == 0 and name in profiles and profiles[name].type == "text":
+            # A model may refuse a category that it has not seen, unless most values are such.
+            is_open = sum(profiles[name].shares.values()) < NEARLY_ALL
+            if is_open or not holds_any(files, {str(row[place]) for row in sample.rows if row[place]}):
+                found.add(name)
+    return found
 
 
 def _copy_report(spec: Spec, model: Lineage, to: Spec, name: str, parts: Path) -> None:

@@ -47,3 +47,12 @@ def test_predictions_are_not_put_among_the_labels_but_may_replace_earlier_ones(p
     assert check_destination(project.folder / "src/scores.csv", project.spec(), project.data_file) is None
     with pytest.raises(UsageError, match="would replace"):
         check_destination(project.folder / "src/train.py", project.spec(), project.data_file)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "2026/out.csv", "2026/01/out.csv"])
+def test_nor_where_the_datas_glob_would_match_them(project, name):
+    (project.folder / "rows/2026/01").mkdir(parents=True)
+    spec = project.spec("data.path=rows/**/*.csv")
+    with pytest.raises(UsageError, match="would be read as a part of"):
+        check_destination(project.folder / "rows" / name, spec, project.data_file)
+    assert check_destination(project.folder / "out.csv", spec, project.data_file) is None

@@ -113,6 +113,8 @@ def test_batches_are_sized_in_bytes(project):
         "with old as (select 1 as a) update t set a = 1",
         "select 1; select 2",
         "exec wipe",
+        r"select 'C:\' as a drop table t select 'x'",
+        "select 1 into#t",
         "wipe",
         "/* select */ truncate table t",
     ],
@@ -127,6 +129,7 @@ def test_a_database_that_cannot_be_read_only_is_sent_only_a_query(statement):
     [
         "-- drop the old ones\nselect top 9 [update], replace(a, ';', 'delete') from t order by 1",
         ';with recent as (select * from t) select created_at, "into" from recent',
+        r"select c.call, truncate(a, 2), replace(p, '\', ';') from t c where op <> 'delete';" "\n-- all",
         "(select a from t) union all (select a from u)",
     ],
 )

@@ -101,6 +101,12 @@ def test_of_those_only_what_the_model_refers_to_is_added(tmp_path, protocol, arc
     assert carried(tmp_path, content) == NEEDED
 
 
+def test_a_pickle_that_ends_in_an_archive_is_searched_too(tmp_path):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("config.json", "{}")
+    assert carried(tmp_path, reference_to("steps.text", 5) + buffer.getvalue()) == NEEDED
+
+
 def test_a_plain_model_carries_nothing(tmp_path):
     assert carried(tmp_path, pickle.dumps(Bunch())) == []
 

@@ -76,6 +76,11 @@ def test_the_secret_goes_only_to_the_server_that_is_running_with_it(tmp_path, mo
         ("settings.py", 'API_KEY: str = "sk-12345"'),
         ("db.py", 'URL = "postgresql://me:hunter2@db/shop"'),
         ("db.py", 'connect("Driver={x};Server=db;PWD=hunter2")'),
+        ("config.yaml", "token: ghp_hunter2"),
+        ("config.yaml", "db: {pass: hunter2}"),
+        ("config.yaml", "password: 83749201"),
+        ("config.json", '{"password": "correct horse"}'),
+        ("db.py", 'DSN = "host=db user=a password=hunter2"'),
         ("id.pem", "-----BEGIN RSA PRIVATE KEY-----"),
     ],
 )
@@ -94,6 +99,10 @@ def test_a_file_with_a_credential_is_named_and_not_quoted(tmp_path, name, text, 
         ("db.py", 'URL = f"postgresql://me:{password}@db/shop"\nsep_token = "[SEP]"'),
         ("config.yaml", "password: ${DB_PASSWORD}\napi_key: null\nsecret:\n  name: vault"),
         ("vocab.json", '{"password": 20786, "secret": 3595}'),
+        ("types.json", '{"has_password": "bool", "forgot_password": "login", "token": "hello"}'),
+        ("db.py", '"""postgresql://user:password@host/db"""\nCOLUMN_PASSWORD = "password"\nbypass = "slow"'),
+        ("db.py", 'KEY_VAULT_SECRET = "db-login"\nPRIVATE_KEY = "/run/keys/a.pem"'),
+        ("words.py", 'TOPICS = {"password": "account"}  # not a secret'),
         ("rates.csv", "topic,rate\npassword reset,0.2"),
     ],
 )
@@ -108,6 +117,10 @@ def test_a_file_that_only_speaks_of_one_passes(tmp_path, name, text):
         "train.environment_variables.DB_PASSWORD=hunter2",
         "train.inputs.source=postgresql://me:hunter2@db/shop",
         "deploy.online.environment_variables.OPENAI_API_KEY=hunter2",
+        "train.environment_variables.GITHUB_TOKEN=hunter2",
+        "train.environment_variables.MYSQL_PWD=83749201",
+        "train.command=python train.py ${{inputs.data}} --db-password hunter2",
+        "train.command=DB_PASSWORD=hunter2 python train.py ${{inputs.data}}",
         "tags.client_secret=hunter2",
     ],
 )
@@ -116,6 +129,12 @@ def test_a_spec_with_a_secret_is_refused(project, change):
         project.spec(change)
     assert "hunter2" not in str(caught.value)
     assert project.spec(change.partition("=")[0] + "=keyvault:https://vault/secrets/db")
+
+
+def test_a_spec_may_say_where_a_secret_is(project):
+    command = "train.command=python train.py ${{inputs.data}} --password $DB_PASSWORD --token --fast"
+    inputs = "train.inputs={keyvault_secret: db-login, private_key: /run/a.pem, pad_token: none}"
+    assert len(project.spec(command, inputs).train.inputs) == 3
 
 
 def test_the_form_names_no_hidden_or_private_file(project):
