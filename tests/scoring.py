@@ -34,9 +34,8 @@ class Prepared:
 
 
 def by_the_endpoint(scorer, records):
-    """The table, and the warnings. `records` is JSON."""
+    """`records` is JSON."""
     body = f'{{"dataframe_records": {records}, "params": {{"probabilities": true}}}}'
     status, content = handle_request(scorer, body.encode(), "application/json")
     assert status == 200, content
-    answer = json.loads(content)
-    return pd.DataFrame(answer["predictions"]), answer.get("warnings", [])
+    return pd.DataFrame(json.loads(content)["predictions"])

@@ -18,8 +18,11 @@ from sklearn import metrics
 from retrainer.training import monitor_job
 from retrainer.training.checks.odd_cells import distribution_in
 from retrainer.training.common.errors import InputError
+from retrainer.training.dataset.read_options import Reading
 from retrainer.training.monitoring.baseline import Baseline
 from retrainer.training.monitoring.inputs import input_warnings
+from retrainer.training.monitoring.keys import hashed_keys
+from retrainer.training.monitoring.labels import read_labels
 from retrainer.training.scoring.prediction_log import HourlyFiles, Logging, log_file
 from retrainer.training.serving.request_log import RequestLog
 from tests.batches import orders
@@ -193,6 +196,19 @@ def test_a_key_that_many_rows_share_is_refused_until_it_has_a_second_column(job)
     assert "Several rows of the training data share a value of 'id'" in job.run()["labels_problem"]
     (period,) = job.run(key=("id", "day"))["periods"]
     assert period["live"]["score"] == pytest.approx(metrics.roc_auc_score(rows.y, rows.probability_yes))
+
+
+def test_a_time_in_a_key_is_one_moment_in_any_zone_and_is_refused_without_one(tmp_path):
+    schema = {"types": {"at": "date"}, "zones": {"at": True}}
+    sent = pd.DataFrame({"at": ["2024-07-10T11:00:00-06:00", "2024-07-10T17:00:00Z", "2024-07-10 17:00:00"]})
+    (file := tmp_path / "labels.csv").write_text("at,y\n2024-07-10 19:00+02:00,5\n")
+
+    labels = read_labels([file], Reading(), schema, "y", ["at"], classes=False)
+
+    assert list(labels.of(hashed_keys(sent, ["at"]))) == [5, 5, 5]
+    file.write_text("at,y\n2024-07-10 11:00,5\n")
+    with pytest.raises(InputError, match="'at' has times with no zone"):
+        read_labels([file], Reading(), schema, "y", ["at"], classes=False)
 
 
 def test_keys_that_differ_only_in_case_or_in_their_last_digit_stay_apart(job):

@@ -23,6 +23,7 @@ from ..own_features.function import Function, conventions_of
 from ..portable.cells import AS_TRAINED
 from ..portable.raw_rows import DATE_PARTS
 from ..scoring.predictions import read_as_text
+from .category_kinds import refined
 from .encoders import MOST_CATEGORIES
 from .saving import portable
 
@@ -65,15 +66,23 @@ class Rows:
         """A model's first step. A column with no value in the chosen rows would stop gradient boosting."""
         if "filled" not in self.known:
             self.known["filled"] = (self.frame[list(self.columns)] != "").to_numpy(dtype=bool)
-            categories = (name for name, kind in self.columns.items() if kind in ("category", "text"))
-            self.known["many"] = tuple(
-                name for name in categories if self.frame[name].nunique() > MOST_CATEGORIES
-            )
+            categories = (name for name, kind in self.columns.items() if kind in ("category", "text", "code"))
+            values = {name: set(self.frame[name].unique()) for name in categories}
+            self.known["named"] = {
+                "many": tuple(name for name, each in values.items() if len(each) > MOST_CATEGORIES),
+                "booleans": tuple(
+                    name
+                    for name, each in values.items()
+                    if each <= {"True", "False", ""}
+                    and self.columns[name] == "category"
+                    and not self.features
+                ),
+            }
         filled = self.known["filled"][chosen].any(axis=0)
         columns = {
             name: kind for (name, kind), used in zip(self.columns.items(), filled, strict=True) if used
         }
-        return portable("raw_rows").RawRows(columns, many=self.known["many"], **self.conventions)
+        return portable("raw_rows").RawRows(columns, **self.known["named"], **self.conventions)
 
     def kinds(self, chosen: npt.NDArray[np.bool_], inputs: Mapping[str, Any]) -> list[str]:
         """Of the cells. With no `trend`, a model sees only the weekday and the hour of the time column."""
@@ -194,7 +203,18 @@ def load_rows(options: argparse.Namespace) -> Rows:
     }
     columns |= {name: "free_text" for name in schema.get("free_text", ()) if name in columns}
     typed = typed_labels(frame[target], labels.type, task)
-    rows = Rows(frame, target, key, task, typed, columns, conventions_of(schema), notes, time, weights)
+    rows = Rows(
+        frame,
+        target,
+        key,
+        task,
+        typed,
+        refined(frame, columns, schema),
+        conventions_of(schema),
+        notes,
+        time,
+        weights,
+    )
     if options.feature_function:
         offered = [name for name in schema["features"] if name != weight]
         return _derived(rows, Function(options.feature_function, target), schema | {"features": offered})
@@ -212,7 +232,7 @@ def _derived(rows: Rows, function: Function, schema: dict[str, Any]) -> Rows:
         frame=found.frame.assign(**apart),
         key="\0group",
         time=rows.time and "\0time",
-        columns=found.columns,
+        columns=refined(found.frame, found.columns, schema),
         conventions={},
         features=(function, found.step),
     )

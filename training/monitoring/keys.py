@@ -16,6 +16,7 @@ from .baseline import Baseline
 NO_KEY = 0
 # A few keys may repeat in sound data, such as the hour in which the clocks go back.
 _MOST_REPEATS = 0.05
+_WITH_OFFSET = r"\d{4}-\d\d-\d\d[T ][\d:.]+[+-][\d:]+"
 
 
 def hashed_keys(rows: pd.DataFrame, key: Sequence[str]) -> Any:
@@ -75,5 +76,8 @@ def _plain(cells: pd.Series[str]) -> pd.Series[str]:
     Case and leading zeros count, since two keys may differ in nothing else.
     """
     cells = cells.fillna("").astype("string[pyarrow]").str.strip()
+    if (zoned := cells.str.fullmatch(_WITH_OFFSET).to_numpy(dtype=bool)).any():
+        moments = pd.to_datetime(cells[zoned], format="ISO8601", utc=True, errors="coerce")
+        cells[zoned] = moments.dt.strftime("%Y-%m-%d %H:%M:%S.%f").fillna(cells[zoned])
     cells = cells.str.replace(r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.0+)?Z?$", r"\1 \2", regex=True)
     return cells.str.removesuffix(" 00:00:00").str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True).astype(object)

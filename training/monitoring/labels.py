@@ -16,7 +16,7 @@ from ..common.cells import canonical_label, folded, name_key
 from ..common.errors import InputError, NoRowsError, listed
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.weights import weights_of
-from ..prepare.scoring_rows import layout_of
+from ..prepare.scoring_rows import check_readable, layout_of
 from ..reader.parts import Source, parts_of
 from ..reader.table import open_table
 from .keys import NO_KEY, hashed_keys, last_of_each
@@ -99,6 +99,7 @@ def read_labels(
                 filter(None, (table.columns[name].unsettled for name in own.values())), None
             ):
                 raise InputError(unsettled.cause, "Write numbers as 1234.5, and dates as 2024-01-31.")
+            check_readable(table, set(map(name_key, key)), schema)
             for batch in table.batches(own.values()):
                 rows = pd.DataFrame(
                     {n: batch.cells[there].spread().to_numpy(False) for n, there in own.items()}

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import base64
+import csv
 import json
 import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import time, timedelta
 from decimal import Decimal, DecimalException
 from typing import Any
 
@@ -18,8 +19,9 @@ import pandas as pd
 
 from .dates import parse_date
 from .markers import MARKERS
+from .numerals import GROUPED, is_plain, parse_number
 
-# Among a DataFrame's attrs: its times are in UTC if the training data's had a zone, so none needs a warning.
+# Among a DataFrame's attrs: its cells are already spelled as a job gets them, with times in UTC and no zone.
 AS_TRAINED = "times_as_trained"
 # Up to this many, looking for repeated values takes longer than reading each.
 FEW_ROWS = 8
@@ -28,7 +30,11 @@ _BLANKS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan",
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0: None}
 _FRACTION_OF_A_SECOND = re.compile(r"([0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{0,6})[0-9]*")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_DURATION = re.compile(r"-?P-?[0-9T].*|-?[0-9]+ days?\b.*")
+_ISO_DURATION = re.compile(r"-?P-?[0-9T].*")
+_DURATION = re.compile(
+    r"(?:(?P<days>[+-]?[0-9]{1,9}) days?,? ?)?(?:(?P<sign>[+-])?(?P<hours>[0-9]{1,9}):(?P<minutes>[0-5][0-9])"
+    r"(?::(?P<seconds>[0-5][0-9](?:\.[0-9]+)?))?(?: ?(?P<half>[AaPp])[Mm])?)?"
+)
 
 
 def with_fields(rows: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
@@ -80,11 +86,47 @@ def nested_as_json(cell: Any) -> Any:
 
 
 def seconds_in(value: Any) -> float | None:
-    """Of a duration, or of its text in ISO 8601 or as pandas writes it."""
-    if isinstance(value, timedelta) or (isinstance(value, str) and _DURATION.fullmatch(value)):
-        with suppress(ValueError, OverflowError):
-            return (value if isinstance(value, timedelta) else pd.Timedelta(value)).total_seconds()
+    """Of a duration or a time of day, or of its text in ISO 8601 or from pandas, Python or PostgreSQL."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if not isinstance(value, (str, time)) or not (text := str(value).strip()):
+        return None
+    if found := _DURATION.fullmatch(text):
+        days, hours, minutes, seconds = (
+            float(each or 0) for each in found.group("days", "hours", "minutes", "seconds")
+        )
+        if found["half"]:
+            hours = hours % 12 + 12 * (found["half"] in "Pp")
+        return 86_400 * days + (-1 if found["sign"] == "-" else 1) * (3600 * hours + 60 * minutes + seconds)
+    with suppress(ValueError, OverflowError):
+        return pd.Timedelta(text).total_seconds() if _ISO_DURATION.fullmatch(text) else None
     return None
+
+
+def number_of(value: Any, decimal: str | None) -> float | None:
+    """Of a cell in a column of numbers, whatever its type. `decimal` settles a cell such as 1,234."""
+    grouped = decimal == GROUPED and isinstance(value, str)
+    with suppress(TypeError, ValueError):
+        if not (grouped and "." in value):
+            return float(value)
+    if (seconds := seconds_in(value)) is not None:
+        return seconds
+    number = parse_number(text_of(value))
+    plain = number.spelled("," if grouped else decimal) if number else None
+    return float(plain) if plain else None
+
+
+def grouping_refusal(column: object, cells: Iterable[Any]) -> str | None:
+    """For a column that held whole numbers such as 1.290.873. pandas reads 670.931 as a fraction."""
+    doubtful = (cell for cell in cells if isinstance(cell, float) and 1 < abs(cell) < 1000 and cell % 1)
+    return next(
+        (
+            f"Column {column!r} holds {cell}, but in the training data a point grouped thousands. "
+            "Give whole numbers, or the cells as text."
+            for cell in doubtful
+        ),
+        None,
+    )
 
 
 def text_of(value: object) -> str:
@@ -112,11 +154,30 @@ def spelling(value: object) -> str:
     if text[0] in '[{"':
         # How the reader writes a list, a map, a UUID or bytes.
         with suppress(ValueError, SyntaxError, RecursionError):
-            return _nested_spelling(json.loads(text))
+            return _nested_spelling(nested_value(text))
     try:
         return str(Decimal(text).normalize() + 0)
     except DecimalException:
         return _FRACTION_OF_A_SECOND.sub(lambda time: time[1].rstrip("0").rstrip("."), text)
+
+
+def code_of(text: str) -> str:
+    """In a column of codes, 042 is not 0042. Only a whole number's .0 is taken for a change of spelling."""
+    plain = spelling(text)
+    return re.sub(r"\.0$", "", text_of(text)) if plain and is_plain(text_of(text)) else plain
+
+
+def nested_value(text: str) -> Any:
+    """From JSON, or from an array as PostgreSQL writes it. Raises ValueError for other text."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        if not re.fullmatch(r"\{[^{}]+\}", text):
+            raise
+    items = next(csv.reader([text[1:-1]], escapechar="\\"))
+    with suppress(ValueError):
+        return json.loads(f"[{','.join(items).replace('NULL', 'null')}]")
+    return [None if each == "NULL" else each for each in items]
 
 
 def _nested_spelling(value: Any) -> str:
@@ -129,14 +190,14 @@ def _nested_spelling(value: Any) -> str:
     return spelling((moment and moment.under(None)) or value)
 
 
-def zone_warning(column: object, *, trained_with_zone: bool) -> str:
+def zone_refusal(column: object, *, trained_with_zone: bool) -> str:
     """For times that have a zone where the training data's had none, or the reverse."""
     if trained_with_zone:
         return (
-            f"Column {column!r} has times with no zone, which are taken as UTC, since the training "
-            "data's had a zone. If they are local times, add their offset, as in 2024-07-10 11:00-06:00."
+            f"Column {column!r} has times with no zone, but the training data's had one. "
+            "Add their offset, as in 2024-07-10 11:00-06:00, or Z for UTC."
         )
     return (
-        f"Column {column!r} has times with a zone, which are converted to UTC, but the training data's "
-        "had no zone. If those were local times, leave the offset out."
+        f"Column {column!r} has times with a zone, but the training data's had none. "
+        "Give them by the training data's clock, with no offset."
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from typing import Any, NamedTuple
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -49,6 +49,11 @@ class Moment(NamedTuple):
     @property
     def ambiguous(self) -> bool:
         return None not in (self.day_first, self.month_first) and self.day_first != self.month_first
+
+    def differs_from(self, trained_with_zone: bool) -> bool:
+        """Whether it cannot be placed among the training data's times. A bare date can."""
+        moment = self.day_first or self.month_first
+        return self.zoned != trained_with_zone and (self.zoned or bool(moment and moment.time() != time()))
 
     def under(self, order: str | None) -> datetime | None:
         if not self.ambiguous:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-import json
+import re
 import sys
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import distinct, spelling, text_of
+from .cells import distinct, nested_value, text_of
 from .dates import EPOCH
 from .raw_rows import RawRows
 
@@ -37,10 +37,21 @@ class FeatureFunction(RawRows):
         decimal: str | None = None,
         date_order: str | None = None,
         conventions: dict[str, str] | None = None,
-        zones: dict[str, bool] | None = None,
+        zones: dict[str, bool | None] | None = None,
     ) -> None:
         super().__init__(columns, blanks, decimal, date_order, conventions, zones)
         self.entry = entry
+
+    def fit(self, X: Any, y: Any = None) -> FeatureFunction:
+        """Keeps the shape of one cell of each text column, such as x1@x.x, which tells nothing of its row."""
+        texts = (name for name, kind in self.columns.items() if kind in ("category", "text"))
+        cells = {name: next(filter(None, X[name]), "") for name in texts}
+        self.shapes_ = {
+            name: re.sub(r"[^\W\d]+", "x", re.sub(r"\d", "1", str(cell)[:200]))
+            for name, cell in cells.items()
+        }
+        super().fit(X, y)
+        return self
 
     def transform(self, X: Any) -> pd.DataFrame:
         return self.apply(self.typed(X))
@@ -63,8 +74,20 @@ class FeatureFunction(RawRows):
                     part[name] = part[name].astype(bool) if fits else part[name].astype(object)
                 elif fits:
                     part[name] = part[name].astype(np.int64)
-            results.append(_checked(load(*self.entry)(part), len(places)).set_axis(places))
+            results.append(self._called(part).set_axis(places))
         return pd.concat(results).sort_index() if len(results) > 1 else results[0]
+
+    def _called(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """pandas' `str` fails on a column of nothing but blanks, so a row with text is added to such rows."""
+        function, shapes = load(*self.entry), getattr(self, "shapes_", {})
+        blank = {name: each for name, each in shapes.items() if name in rows and rows[name].isna().all()}
+        try:
+            return _checked(function(rows.copy() if blank else rows), len(rows))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            if not (blank and len(rows)):
+                raise
+        more = pd.concat([rows, rows[:1].assign(**blank)], ignore_index=True)
+        return _checked(function(more), len(more))[:-1]
 
     def _typed(self, name: str, kind: str, column: pd.Series[Any]) -> Any:
         if kind in ("number", "integer"):
@@ -72,11 +95,10 @@ class FeatureFunction(RawRows):
         if kind == "date":
             days, rest = self._dates(name, column, _days_and_microseconds, 2).T
             times = pd.Series(days.astype("M8[D]") + rest.astype("m8[us]"))
-            return times.dt.tz_localize("UTC") if (self.zones or {}).get(name) else times
-        codes, values = distinct(column)
+            return times.dt.tz_localize("UTC") if (self.zones or {}).get(name, False) is not False else times
         if kind == "boolean":
-            truth = {"true": 1.0, "1": 1.0, "yes": 1.0, "false": 0.0, "0": 0.0, "no": 0.0}
-            return np.array([*(truth.get(spelling(each), np.nan) for each in values), np.nan])[codes]
+            return self._truths(column)
+        codes, values = distinct(column)
         if kind == "list":
             return pd.Series(
                 [None if code < 0 else _parsed_json(values[code]) for code in codes], dtype=object
@@ -91,7 +113,7 @@ class FeatureFunction(RawRows):
 
 def _parsed_json(text: Any) -> Any:
     try:
-        return json.loads(text)
+        return nested_value(text)
     except (ValueError, TypeError):
         return text or None
 

@@ -1,4 +1,4 @@
-"""The text that stands for a blank."""
+"""The text that stands for a blank, or for true or false."""
 
 MARKERS = frozenset(
     {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "?", "\\N"}
@@ -25,3 +25,10 @@ AMONG_VALUES = frozenset(
     }
     | {"-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "inf", "+inf", "-inf", "infinity", "-infinity"}
 )
+# Blanks to `pandas.read_csv` too, and so to a script, which therefore gets them as blanks in service.
+TO_PANDAS = frozenset({"None", "#N/A N/A", "#NA", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"})
+# What a cell of a boolean column means, by its lower case.
+BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), "True"),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), "False"),
+}

@@ -6,19 +6,28 @@ import math
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 
-from .cells import AS_TRAINED, distinct, seconds_in, spelling, text_of, widened, with_fields, zone_warning
+from .cells import (
+    AS_TRAINED,
+    code_of,
+    distinct,
+    grouping_refusal,
+    number_of,
+    spelling,
+    text_of,
+    widened,
+    with_fields,
+    zone_refusal,
+)
 from .dates import EPOCH, moment_of, parse_date
-from .markers import AMONG_VALUES
-from .numerals import GROUPED, parse_number
+from .markers import AMONG_VALUES, BOOLEANS
+from .numerals import GROUPED
 
 DATE_PARTS = ("days", "month", "day", "weekday", "hour")
 _ZONES_SEEN = 1000
@@ -37,10 +46,11 @@ def _folded(name: object) -> str:
 class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Picks the model's columns by name, and gives floats or text.
 
-    A column is a number, a date, a category, free_text, or text: a category in which NA and 007 are
-    themselves. `many` names the categories with many values.
+    A column is a number, a date, a category, free_text, a code: a category in which 042 is not 0042, or
+    text, in which NA too is itself. `many` and `booleans` name categories with many values and with two.
     A cell such as 1,234 or 01/02/2024 is settled by its column's `conventions`, else by `decimal` or
-    `date_order`. `zones` says, for each column of times, whether they had a zone in training.
+    `date_order`. `zones` says, for each column of times, whether they had a zone in training,
+    and is None if only some had.
     """
 
     def __init__(
@@ -50,8 +60,9 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         decimal: str | None = None,
         date_order: str | None = None,
         conventions: dict[str, str] | None = None,
-        zones: dict[str, bool] | None = None,
+        zones: dict[str, bool | None] | None = None,
         many: tuple[str, ...] = (),
+        booleans: tuple[str, ...] = (),
     ) -> None:
         self.columns = columns
         self.blanks = blanks
@@ -60,10 +71,11 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.conventions = conventions
         self.zones = zones
         self.many = many
+        self.booleans = booleans
 
     def output_kinds(self) -> list[str]:
         """number, category, many or free_text, for each column that `transform` gives."""
-        outputs = {"date": ["number"] * len(DATE_PARTS), "text": ["category"]}
+        outputs = {"date": ["number"] * len(DATE_PARTS), "text": ["category"], "code": ["category"]}
         return [
             each
             for name, kind in self.columns.items()
@@ -79,6 +91,11 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name, kind, column in self._picked(X):
             if kind == "date":
                 cleaned.extend(self._dates(name, column, _date_parts, len(DATE_PARTS)).T)
+            elif name in self.booleans:
+                truth = self._truths(column)
+                cleaned.append(
+                    np.array(["false", "true", ""], dtype=object)[np.nan_to_num(truth, nan=2).astype(int)]
+                )
             else:
                 cleaned.append(
                     self._numbers(name, column) if kind == "number" else self._categories(column, kind)
@@ -95,11 +112,17 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"The model needs columns that the rows lack: {missing}")
         for name, kind in self.columns.items():
             column = rows[name if name in present else by_folded[_folded(name)]]
-            if (zoned := (self.zones or {}).get(name)) is not None and not rows.attrs.get(AS_TRAINED):
-                moments = (parse_date(text_of(value)) for value in distinct(column)[1][:_ZONES_SEEN])
-                if any(each and each.zoned != zoned for each in moments):
-                    warnings.warn(zone_warning(name, trained_with_zone=zoned), stacklevel=1)
+            if not rows.attrs.get(AS_TRAINED) and (refusal := self._refusal(name, column)):
+                raise ValueError(refusal)
             yield name, kind, column
+
+    def _refusal(self, name: str, column: pd.Series[Any]) -> str | None:
+        """Why the cells may not mean what they would have meant in the training data."""
+        if (zoned := (self.zones or {}).get(name)) is not None:
+            moments = (parse_date(text_of(value)) for value in distinct(column)[1][:_ZONES_SEEN])
+            if any(each and each.differs_from(zoned) for each in moments):
+                return zone_refusal(name, trained_with_zone=zoned)
+        return grouping_refusal(name, column) if (self.conventions or {}).get(name) == GROUPED else None
 
     def _dates(
         self, name: str, column: pd.Series[Any], parts: Callable[[datetime], list[float]], width: int
@@ -122,7 +145,12 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _categories(self, column: pd.Series[Any], kind: str) -> Any:
         codes, values = distinct(column)
-        spell = {"text": text_of, "free_text": _prose}.get(kind, spelling)
+        if kind == "code" and not all(isinstance(value, str) for value in values):
+            raise ValueError(
+                f"Column {column.name!r} holds codes that differ only in their zeros, which a number "
+                "has lost. Give them as text."
+            )
+        spell = {"text": text_of, "free_text": _prose, "code": code_of}.get(kind, spelling)
         blanks = {spell(marker) for marker in self.blanks}
         spellings = ["" if text in blanks else text for text in map(spell, values)]
         # factorize gives a blank the code -1, which picks the last entry.
@@ -133,10 +161,19 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if pd.api.types.is_numeric_dtype(column):
             numbers = widened(column).to_numpy(dtype=np.float64, na_value=np.nan)
         else:
-            numbers = self._parsed(column, partial(_number, decimal=decimal), "numbers", 1)[:, 0]
-        markers = [_number(marker, ".") or [math.nan] for marker in self.blanks]
+            numbers = self._parsed(column, lambda cell: _listed(number_of(cell, decimal)), "numbers", 1)[:, 0]
+        markers = [each for marker in self.blanks if (each := number_of(marker, ".")) is not None]
         marked = np.isin(numbers, markers) if markers else False
         return np.where(marked | ~(np.abs(numbers) <= _LARGEST), np.nan, numbers)
+
+    def _truths(self, column: pd.Series[Any]) -> Any:
+        """1, 0 or NaN."""
+
+        def parse(cell: Any) -> list[float] | None:
+            word = BOOLEANS.get(spelling(cell).lower())
+            return [float(word == "True")] if word else None
+
+        return self._parsed(column, parse, "true or false", 1)[:, 0]
 
     def _parsed(
         self, column: pd.Series[Any], parse: Callable[[Any], list[float] | None], noun: str, width: int
@@ -154,16 +191,8 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array([found or [math.nan] * width for found in (*parsed, None)])[codes]
 
 
-def _number(value: Any, decimal: str | None) -> list[float] | None:
-    grouped = decimal == GROUPED and isinstance(value, str)
-    with suppress(TypeError, ValueError):
-        if not (grouped and "." in value):
-            return [float(value)]
-    if (seconds := seconds_in(value)) is not None:
-        return [seconds]
-    number = parse_number(text_of(value))
-    plain = number.spelled("," if grouped else decimal) if number else None
-    return [float(plain)] if plain else None
+def _listed(number: float | None) -> list[float] | None:
+    return None if number is None else [number]
 
 
 def _date_parts(moment: datetime) -> list[float]:

@@ -11,6 +11,7 @@ import pandas as pd
 from ..common.errors import listed
 from ..dataset.free_text import is_free_text
 from ..dataset.read_options import Reading
+from ..fit.category_kinds import are_times
 from ..portable.dates import date_of_number
 from ..portable.numerals import GROUPED
 from .profiling import Profiler
@@ -44,7 +45,7 @@ def identifiers(profiler: Profiler, sample: pd.DataFrame, names: Sequence[str]) 
         if column.declared in ("number", "category") or len(filled) < 10:
             continue
         distinct = filled.nunique() / len(filled)
-        if column.type == "text" and distinct > 0.9:
+        if column.type == "text" and distinct > 0.9 and not are_times(filled.unique()):
             found.append(name)
         elif column.type == "number" and measures.whole:
             named = named_like_a_key(name) or (_NAMED_LIKE_A_COUNTER.search(name) and distinct == 1)
@@ -111,6 +112,7 @@ def schema_of(
         "text": [name for name in features if columns[name].has_words],
         # Declared as text, so NA and None are values.
         "verbatim": [name for name in features if columns[name].declared == "text"],
+        "categories": [name for name in features if columns[name].declared == "category"],
         # Where `pandas.read_csv` gives a script integers.
         "integers": [
             name
@@ -121,9 +123,13 @@ def schema_of(
         "lists": [name for name in features if columns[name].has_lists],
         # Those that were lists in their files too, and not text that looks like one.
         "typed_lists": [name for name in features if columns[name].has_lists and columns[name].typed],
-        # For each column of dates, how much of the time of day is written, and whether it had a zone.
+        # For each column of dates, how much of the time is written, and whether all had a zone, or none.
         "clocks": {name: columns[name].clock for name in features if columns[name].type == "date"},
-        "zones": {name: True in columns[name].zones for name in features if columns[name].zones},
+        "zones": {
+            name: min(zones) if len(zones) == 1 else None
+            for name in features
+            if (zones := columns[name].zones)
+        },
         "na_values": list(reading.na_values),
         "conventions": {
             name: GROUPED if convention == "," and name in whole else convention

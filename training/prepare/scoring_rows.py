@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,15 @@ from ..common.cells import name_key
 from ..common.errors import InputError
 from ..dataset.column_roles import find_column
 from ..dataset.read_options import Purpose, Reading
-from ..portable.cells import zone_warning
+from ..portable.cells import zone_refusal
 from ..reader.parts import Source
-from ..reader.table import column_names, open_table
-from ..scoring.predictions import PREDICTION, PROBABILITY
+from ..reader.table import Table, column_names, open_table
+from ..scoring.predictions import is_answer
 from .part_writer import write_header, write_rows
+
+# The share of a column's cells that may be unreadable, and count as blank.
+_SLIPS = 0.05
+_PLAINLY = "Write numbers as 1234.5, and dates as 2024-01-31."
 
 
 def clean_rows(
@@ -36,19 +40,31 @@ def clean_rows(
         fallbacks={"number": schema.get("decimal"), "date": schema.get("date_order")},
     )
     with open_table(source, reading, purpose, scratch=output.parent) as table, output.open("wb") as file:
-        for name, column in table.columns.items():
-            if column.unsettled and name_key(name) in needed:
-                raise InputError(column.unsettled.cause, "Write numbers as 1234.5, and dates as 2024-01-31.")
+        check_readable(table, needed, schema)
         spelled = {name_key(name): name for name in schema["features"] if name not in table.columns}
         write_header(file, [spelled.pop(name_key(name), name) for name in table.columns])
         for batch in table.batches():
             write_rows(file, list(batch.cells.values()))
-        zones = {name_key(name): zoned for name, zoned in schema.get("zones", {}).items()}
-        return table.notes + [
-            zone_warning(name, trained_with_zone=zones[key])
-            for name, column in table.columns.items()
-            if (key := name_key(name)) in needed and key in zones and column.zones - {zones[key]}
-        ]
+        return table.notes
+
+
+def check_readable(table: Table, needed: Collection[str], schema: dict[str, Any]) -> None:
+    """Raises if a needed column, given by its `name_key`, may not mean what it did in the training data."""
+    zones = {name_key(name): zoned for name, zoned in schema.get("zones", {}).items()}
+    for name, column in table.columns.items():
+        if name_key(name) not in needed:
+            continue
+        if column.unsettled:
+            raise InputError(column.unsettled.cause, _PLAINLY)
+        zoned = zones.get(name_key(name))
+        if zoned is not None and column.zones - {zoned} and (column.clock or not zoned):
+            raise InputError(zone_refusal(name, trained_with_zone=zoned))
+        if column.lost == table.rows or column.lost > max(1, _SLIPS * table.rows):
+            raise InputError(
+                f"Column {name!r} holds no {column.type} in {column.lost:,} of {table.rows:,} rows, "
+                f"but {column.lost_examples}.",
+                f"{_PLAINLY} Leave a cell empty for a blank.",
+            )
 
 
 def keep_columns(
@@ -59,7 +75,7 @@ def keep_columns(
     reading = layout_of(source, trained, target, needed)
     present = column_names(source, reading)
     kept = list(dict.fromkeys(find_column(name, present, "--keep") for name in names))
-    if taken := [name for name in kept if name == PREDICTION or name.startswith(PROBABILITY)]:
+    if taken := [name for name in kept if is_answer(name)]:
         raise InputError(
             f"The predictions have a column {taken[0]!r} of their own.", "Rename it in the data."
         )

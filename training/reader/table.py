@@ -25,6 +25,7 @@ from .column_types.normalization import Column
 from .column_types.type_inference import infer_types
 from .file_formats.dispatch import visit_parts
 from .first_pass import FINISHED, FirstPass, Names
+from .layout.subtotals import refuse_subtotals, with_totals
 from .notes import Notes
 from .parts import Source, path_of
 
@@ -55,16 +56,16 @@ class Table:
             raise NoRowsError(f"{path_of(source).name} has no rows.", FINISHED)
         self._survey, self.rows, self.formats, notes = survey, survey.rows, survey.formats, survey.notes
         surveys = {name: survey.stats.get(name, ColumnStats()) for name in survey.names.all}
-        commas = set(self.formats) == {"text with commas"}
-        self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, notes, commas=commas)
+        self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, notes, set(self.formats))
         for column in self.columns.values():
             column.typed = not any(each.startswith(("text", "xlsx")) for each in self.formats)
         losing = {n for n, c in self.columns.items() if c.loses_cells or (c.respelled and reading.na_values)}
         for part, stored in survey.stored() if losing else ():
             for name in filter(losing.__contains__, stored):
-                self.columns[name].in_part(part).report_losses(
-                    Cells(*stored[name]), self._survey.declared, notes
-                )
+                self.columns[name].report_losses(part, Cells(*stored[name]), self._survey.declared, notes)
+        if not purpose.scoring and reading.footer_rows != 0 and (labelled := with_totals(surveys)):
+            numbers = [name for name, column in self.columns.items() if column.type == "number"]
+            refuse_subtotals(next(self.batches({*labelled, *numbers})).spelled, labelled, numbers)
         self.notes = notes.lines()
 
     def batches(self, only: Collection[str] | None = None) -> Iterator[Batch]:

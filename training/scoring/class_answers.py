@@ -20,23 +20,23 @@ from .predictions import PREDICTION, PROBABILITY
 _CLEARLY = 3
 
 
-def named_columns(answers: Any, classes: Sequence[str]) -> pd.DataFrame | None:
-    """For a model that returns several columns in a DataFrame or a dict, and names its classes there."""
-    table = pd.DataFrame(answers).reset_index(drop=True)
+def named_columns(table: pd.DataFrame, classes: Sequence[str]) -> tuple[pd.DataFrame, list[Any]] | None:
+    """For a model that names its classes among its columns: the answer, and those columns."""
     names = {canonical_label(str(each).replace(PROBABILITY, "", 1)): each for each in table.columns}
     if not (classes and names.keys() >= set(classes)) or isinstance(table.columns, pd.RangeIndex):
         return None
-    rated = table_of(table[[names[each] for each in classes]].to_numpy(dtype=float), classes, logits=False)
+    used = [names[each] for each in classes]
+    rated = table_of(table[used].to_numpy(dtype=float), classes, logits=False)
     assert rated is not None
-    return rated.assign(**{PREDICTION: table[PREDICTION]}) if PREDICTION in table.columns else rated
+    return rated.assign(**{PREDICTION: table[PREDICTION]}) if PREDICTION in table.columns else rated, used
 
 
-def label_and_probabilities(answers: Any) -> tuple[Any, Any]:
-    """Parts several named columns into the decision and the rest. The first is None if there is none."""
-    table = pd.DataFrame(answers)
+def label_and_probabilities(table: pd.DataFrame) -> tuple[list[Any], list[Any]]:
+    """The column of the decision, if there is one, and those that may be probabilities."""
     labels = [name for name in table.columns if str(name).lower() in (PREDICTION, "label")]
     labels = labels or [name for name in table.columns if table[name].dtype.kind != "f"]
-    rest = table.drop(columns=labels).select_dtypes(np.floating).to_numpy(dtype=float)
+    floats = table.drop(columns=labels).select_dtypes(np.floating)
+    rest = floats.to_numpy(dtype=float)
     fits = ((rest >= 0) & (rest <= 1)).all() and (
         rest.shape[1] < 2 or np.allclose(rest.sum(axis=1), 1, atol=1e-3)
     )
@@ -45,7 +45,7 @@ def label_and_probabilities(answers: Any) -> tuple[Any, Any]:
             f"The model answers with the columns {listed(map(str, table.columns))}, which is unclear.",
             f"Call its answer {PREDICTION}, and each class's probability {PROBABILITY}<class>.",
         )
-    return table[labels[0]].to_numpy() if labels else None, rest if fits else rest[:, :0]
+    return labels, list(floats.columns) if fits else []
 
 
 def are_labels(answers: Any, classes: Sequence[str]) -> bool:

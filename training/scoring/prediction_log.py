@@ -20,6 +20,7 @@ from typing import Any
 import pandas as pd
 
 from ..common.cells import name_key
+from .predictions import is_answer
 
 # Each row carries it, since the collector's files have no header of ours.
 FORMAT = 1
@@ -71,7 +72,8 @@ def log_file(logging: Logging, rows: Path, predictions: Path, folder: Path) -> P
     options: dict[str, Any] = {"dtype": str, "keep_default_na": False, "skip_blank_lines": False}
     options["chunksize"] = max(1, _CHUNK_CELLS // max(20, len(found)))
     pairs = zip(
-        pd.read_csv(rows, usecols=list(found.values()), **options), pd.read_csv(predictions, **options)
+        pd.read_csv(rows, usecols=list(found.values()), **options),
+        pd.read_csv(predictions, usecols=is_answer, **options),
     )
     draft = final.with_name(f".{final.name}.part")
     with _open_privately(draft) as raw, gzip.open(raw, "wt", 1, encoding="utf-8", newline="") as file:

@@ -16,6 +16,11 @@ PREDICTION = "prediction"
 PROBABILITY = "probability_"
 
 
+def is_answer(column: str) -> bool:
+    """As against the extras that a script's model may return."""
+    return column == PREDICTION or column.startswith(PROBABILITY)
+
+
 def one_for_each_row(answers: Any, rows: int) -> Any:
     if answers.shape not in ((rows,), (rows, 1)):
         raise InputError(

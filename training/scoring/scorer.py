@@ -12,9 +12,10 @@ import pandas as pd
 
 from ..common.cells import folded
 from ..common.errors import InputError, listed
-from ..portable.cells import AS_TRAINED
+from ..portable.cells import AS_TRAINED, FEW_ROWS
+from ..portable.numerals import GROUPED
 from .model_loading import load_model
-from .predictions import gives_probabilities, predictions_of
+from .predictions import gives_probabilities, is_answer, predictions_of
 from .script_model import ScriptModel, is_estimator
 
 CHUNK_CELLS = 400_000
@@ -28,7 +29,11 @@ class Scorer:
         self.script = None if pyfunc is None else ScriptModel(pyfunc, raw, schema)
         self.columns = self.script.columns if self.script else [str(name) for name in raw.feature_names_in_]
         self.verbatim = set(schema.get("verbatim", ()))
-        self.text = set(schema["text"]) - self.verbatim
+        # A script that leaves the types to pandas was given codes such as 007 as numbers.
+        codes = (name for name, kind in schema.get("types", {}).items() if kind == "text")
+        self.text = {*schema["text"], *(n for n in codes if not self.script or self.script.takes_text(n))}
+        self.text -= self.verbatim
+        self._is_wary = bool(schema.get("zones", True)) or GROUPED in schema.get("conventions", {}).values()
         self.booleans = {name for name, kind in schema.get("types", {}).items() if kind == "boolean"}
 
     @property
@@ -43,11 +48,17 @@ class Scorer:
     def gives_probabilities(self) -> bool:
         return gives_probabilities(self.native) or bool(self.script and self.script.is_coded)
 
-    def table(self, rows: pd.DataFrame, *, probabilities: bool = True, labels: bool = True) -> pd.DataFrame:
-        """Without `labels`, the predictions may be left out if there are probabilities."""
+    def table(
+        self, rows: pd.DataFrame, *, probabilities: bool = True, labels: bool = True, extras: bool = False
+    ) -> pd.DataFrame:
+        """Without `labels`, the predictions may be left out if there are probabilities.
+
+        `extras` adds the other columns that a script's model returns, such as bounds or reasons.
+        """
         if self.script:
-            return self.script.table(rows, probabilities=probabilities)
-        if self.schema.get("zones", True):
+            table = self.script.table(rows, probabilities=probabilities)
+            return table if extras else table[[*filter(is_answer, table.columns)]]
+        if self._is_wary or len(rows) > FEW_ROWS:
             # Only then, since pandas copies attrs for each column that is taken.
             rows.attrs[AS_TRAINED] = True
         return predictions_of(self.native, rows, probabilities=probabilities, labels=labels)

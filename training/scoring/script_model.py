@@ -43,7 +43,14 @@ class ScriptModel:
             table = self._table(typed, probabilities)
         except (AttributeError, TypeError, ValueError) as error:
             table = self._guessing(rows, typed, probabilities, error)
-        return table if probabilities else table[[PREDICTION]]
+        return table if probabilities else table[[n for n in table.columns if not n.startswith(PROBABILITY)]]
+
+    def takes_text(self, name: str) -> bool:
+        """Whether its signature or a fitted part shows that this column was text."""
+        convert = self._conversions.get(name)
+        with suppress(TypeError, ValueError):
+            return convert is not None and isinstance(pd.Series(convert(pd.Series([7])))[0], str)
+        return False
 
     def _guessing(
         self, rows: pd.DataFrame, typed: pd.DataFrame, probabilities: bool, error: Exception
@@ -74,16 +81,24 @@ class ScriptModel:
             return self._understood(
                 np.asarray(pd.DataFrame(answers) if isinstance(answers, dict) else answers), len(rows)
             )
-        if (found := named_columns(answers, self.classes)) is not None:
-            return found
-        label, rated = label_and_probabilities(answers)
-        decided = None if label is None else self._understood(label, len(rows), decides=True)
+        given = pd.DataFrame(answers).reset_index(drop=True)
+        found, used = self._of_columns(given, len(rows))
+        extras = given.drop(columns=used).rename(columns=str)
+        return found.join(extras[[name for name in extras.columns if name not in (*found, *rows)]])
+
+    def _of_columns(self, given: pd.DataFrame, rows: int) -> tuple[pd.DataFrame, list[Any]]:
+        """The answer in a table of several columns, and the columns that it was taken from."""
+        if named := named_columns(given, self.classes):
+            return named
+        labels, rates = label_and_probabilities(given)
+        rated = given[rates].to_numpy(dtype=float)
+        decided = self._understood(given[labels[0]].to_numpy(), rows, decides=True) if labels else None
         if decided is not None and not (
             self.classes and rated.shape[1] in (len(self.classes), len(self.classes) == 2) and rated.size
         ):
-            return decided
-        found = self._understood(rated, len(rows), rates=True)
-        return found if decided is None else found.assign(**{PREDICTION: decided[PREDICTION]})
+            return decided, labels
+        found = self._understood(rated, rows, rates=True)
+        return found if decided is None else found.assign(**{PREDICTION: decided[PREDICTION]}), labels + rates
 
     def _understood(
         self, answers: Any, rows: int, *, decides: bool = False, rates: bool = False

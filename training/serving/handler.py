@@ -6,13 +6,12 @@ import json
 import math
 import traceback
 import warnings
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..common.errors import InputError
-from ..scoring.predictions import PREDICTION
+from ..scoring.predictions import PREDICTION, is_answer
 from ..scoring.scorer import Scorer
 from .ipc import error_response
 from .request_log import RequestLog
@@ -26,20 +25,19 @@ def handle_request(
     """A status and JSON. It never raises."""
     try:
         body = body_of(raw, content_type.partition(";")[0].strip().lower())
-        rows, notes = typed_rows(scorer, body)
-        for note in notes:
-            _log_once(note)
+        rows = typed_rows(scorer, body)
         with warnings.catch_warnings():
             # A file's reader notes such a cell and goes on. A client would never see the note.
             warnings.filterwarnings("error", "Column .* should hold")
-            table = scorer.table(rows, probabilities=body.probabilities)
+            table = scorer.table(rows, probabilities=body.probabilities, extras=True)
         columns = {str(name): [*map(_plain, table[name].tolist())] for name in table.columns}
-        answers = columns[PREDICTION]
+        answers, extras = columns[PREDICTION], {n: each for n, each in columns.items() if not is_answer(n)}
+        table = table.drop(columns=list(extras)) if extras else table
         if body.index is not None:
-            columns = {"index": body.index, **columns}
+            columns = {"index": body.index, **{n: each for n, each in columns.items() if n != "index"}}
         if body.probabilities or body.index is not None:
-            answers = [dict(zip(columns, row)) for row in zip(*columns.values())]
-        document = {"predictions": answers, **({"warnings": notes} if notes else {})}
+            answers, extras = [dict(zip(columns, row)) for row in zip(*columns.values())], {}
+        document = {"predictions": answers, **({"outputs": extras} if extras else {})}
         content = json.dumps(answers if body.bare else document, default=str).encode()
         if log and body.log:
             log.add(body.rows, rows, table)
@@ -52,11 +50,6 @@ def handle_request(
         traceback.print_exc()
         # As MLflow does: a model that loaded and passed its check most often fails on what it was sent.
         return 400, error_response(400, f"The model could not score these rows: {str(error)[:500]}")
-
-
-@lru_cache(maxsize=None)
-def _log_once(note: str) -> None:
-    print(f"Warning: {note}", flush=True)
 
 
 def _plain(value: Any) -> Any:

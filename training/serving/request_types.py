@@ -5,24 +5,28 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..common.cells import BOOLEANS, canonical, is_boolean, tidied
+from ..common.cells import canonical, is_boolean, tidied
 from ..common.errors import InputError, listed
-from ..portable.cells import FEW_ROWS, nested_as_json, seconds_in, with_fields, zone_warning
+from ..portable.cells import FEW_ROWS, grouping_refusal, nested_as_json, number_of, with_fields, zone_refusal
 from ..portable.dates import moment_of, parse_date
+from ..portable.markers import BOOLEANS, MARKERS, TO_PANDAS
+from ..portable.numerals import GROUPED, is_plain
 from ..scoring.scorer import Scorer
 from .request_parsing import Body
 
 _INFINITE = (math.inf, -math.inf)
+_BLANK_TEXT = MARKERS | TO_PANDAS
 
 
-def typed_rows(scorer: Scorer, body: Body) -> tuple[pd.DataFrame, list[str]]:
-    """The model's columns, and the warnings about them."""
+def typed_rows(scorer: Scorer, body: Body) -> pd.DataFrame:
+    """The model's columns."""
     if not len(body.rows):
         raise InputError("The body holds no rows.")
     rows, schema = with_fields(body.rows, scorer.columns), scorer.schema
@@ -37,39 +41,43 @@ def typed_rows(scorer: Scorer, body: Body) -> tuple[pd.DataFrame, list[str]]:
         raise InputError(
             f"Some rows lack columns that the model needs: {listed(absent)}.", "Send null for a blank."
         )
-    typed, notes, table = {}, [], rows.to_numpy()
+    typed, table = {}, rows.to_numpy()
+    markers = {*map(_value, schema.get("na_values", ()))}
     for name, given in zip(scorer.columns, found):
         cells = table[:, places[given]]
         if name in schema.get("lists", ()):
             cells = _objects(map(nested_as_json, cells))
+        if markers:
+            cells = _converted(cells, given, lambda cell: math.nan if _value(cell) in markers else cell)
+        convention = schema.get("conventions", {}).get(name)
         if name in schema.get("clocks", ()):
-            zones: set[bool] = set()
-            order = schema["conventions"].get(name) or schema["date_order"]
-            typed[name] = _converted(cells, given, partial(_date, order, schema["clocks"][name], zones))
-            if (zoned := schema["zones"].get(name)) is not None and zones - {zoned}:
-                notes.append(zone_warning(name, trained_with_zone=zoned))
+            order, zoned = convention or schema["date_order"], schema["zones"].get(name)
+            typed[name] = _converted(
+                cells, given, partial(_date, given, order, schema["clocks"][name], zoned)
+            )
         elif name in scorer.text or name in scorer.verbatim:
-            typed[name] = _converted(cells, given, _text)
+            typed[name] = _converted(cells, given, _text if name in scorer.verbatim else _category)
         elif name in scorer.booleans:
             typed[name] = _converted(cells, given, partial(_boolean, given)).tolist()
         else:
-            plain = {*map(type, cells)} <= {int, float}
-            typed[name] = (cells if plain else _converted(cells, given, _quantity)).tolist()
-            # As in a file that is scored.
-            if schema.get("types", {}).get(name) == "number" and any(map(_is_no_number, typed[name])):
-                typed[name] = [math.nan if _is_no_number(cell) else cell for cell in typed[name]]
-                notes.append(
-                    f"Column {name!r} should hold numbers, so true, false and Infinity count as blank."
-                )
-    return pd.DataFrame(typed, copy=False), notes
+            is_number = schema.get("types", {}).get(name) == "number"
+            typed[name] = _numbers(cells, given, convention or schema.get("decimal"), strict=is_number)
+    return pd.DataFrame(typed, copy=False)
+
+
+def _numbers(cells: Any, name: str, decimal: str | None, *, strict: bool) -> list[Any]:
+    """Without `strict`, the column is whatever pandas made of it for a script."""
+    if decimal == GROUPED and (refusal := grouping_refusal(name, cells)):
+        raise InputError(refusal)
+    if not {*map(type, cells)} <= {int, float}:
+        cells = _converted(cells, name, partial(_quantity, decimal))
+        if strict and bool in map(type, cells):
+            raise InputError(f"Column {name!r} should hold numbers, so true and false cannot be read.")
+    return [math.nan if cell in _INFINITE else cell for cell in cells]
 
 
 def _objects(cells: Iterable[Any]) -> Any:
     return np.array([*cells], dtype=object)
-
-
-def _is_no_number(cell: Any) -> bool:
-    return cell is True or cell is False or cell in _INFINITE
 
 
 def _converted(cells: Any, name: str, convert: Callable[[Any], Any]) -> Any:
@@ -82,12 +90,12 @@ def _converted(cells: Any, name: str, convert: Callable[[Any], Any]) -> Any:
     return _objects(map(convert, cells))
 
 
-def _date(order: str | None, clock: str, zones: set[bool], cell: Any) -> Any:
-    """Adds to `zones` whether the cell has one. What is no date is left to the model."""
+def _date(name: str, order: str | None, clock: str, zoned: bool | None, cell: Any) -> Any:
+    """What is no date is left to the model."""
     if not (isinstance(text := _text(cell), str) and (moment := moment_of(text, order))):
         return text
-    if written := parse_date(text):
-        zones.add(written.zoned)
+    if zoned is not None and (written := parse_date(text)) and written.differs_from(zoned):
+        raise InputError(zone_refusal(name, trained_with_zone=zoned))
     clock = (
         "microseconds" if moment.microsecond else clock or ("seconds" if any(moment.timetuple()[3:6]) else "")
     )
@@ -111,18 +119,25 @@ def _text(cell: Any) -> Any:
     return (str(cell).lower() if isinstance(cell, bool) else tidied(str(cell))) or math.nan
 
 
-def _quantity(cell: Any) -> Any:
-    """Text that is no plain number is left to the model, which may know 1.234,50."""
+def _category(cell: Any) -> Any:
+    return math.nan if (text := _text(cell)) in _BLANK_TEXT else text
+
+
+def _value(cell: Any) -> Any:
+    """By which a cell is matched with data.na_values."""
+    text = _text(cell)
+    return float(text) if isinstance(text, str) and is_plain(text) else text
+
+
+def _quantity(decimal: str | None, cell: Any) -> Any:
+    """Text that is no number is left to the model."""
     if not isinstance(cell, str):
         return math.nan if cell is None else cell
     if not canonical(cell):
         return math.nan
     if is_boolean(cell):
         return cell.lower() == "true"
-    for kind in (int, float):
-        try:
-            return kind(cell)
-        except ValueError:
-            continue
-    seconds = seconds_in(cell)
-    return cell if seconds is None else seconds
+    with suppress(ValueError):
+        return int(cell)
+    number = number_of(cell, decimal)
+    return cell if number is None else int(number) if decimal == GROUPED and number % 1 == 0 else number

@@ -153,14 +153,15 @@ def _scored_here(
 
 
 def _records(table: Path, model: "ModelVersion") -> Iterator[dict[str, object]]:
-    """Kept columns and labels are text, and all else is a number."""
+    """Kept columns and labels are text, and so is any other cell that is no number."""
     from retrainer.core.data.prediction_csv import PREDICTION, rows_of
+    from retrainer.training.common.cells import is_number
 
     classes = bool(model.lineage and model.lineage.data.task == "classification")
     names = next(rows := rows_of(table))
     texts = names.index(PREDICTION) + classes
     for row in rows:
         yield {
-            name: cell if position < texts else float(cell) if cell else None
+            name: cell if position < texts else float(cell) if is_number(cell) else cell or None
             for position, (name, cell) in enumerate(zip(names, row, strict=True))
         }

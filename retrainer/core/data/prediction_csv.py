@@ -10,7 +10,7 @@ from retrainer.core.system.atomic_files import replacing
 from retrainer.training.common.cells import is_number
 
 # As in `training.scoring.predictions`, which imports pandas.
-PREDICTION = "prediction"
+PREDICTION, PROBABILITY = "prediction", "probability_"
 
 
 def rows_of(table: Path) -> Iterator[list[str]]:
@@ -23,8 +23,9 @@ def write_csv(table: Path, stream: TextIO) -> int:
     """Returns the number of rows."""
     writer, rows = csv.writer(stream, lineterminator="\n"), rows_of(table)
     writer.writerow(map(_as_text, header := next(rows)))
-    # The kept columns and the label. All that follows is a number.
-    texts, count, guarded = header.index(PREDICTION) + 1, 0, False
+    # The probabilities that end a row need no look.
+    texts = 1 + max(place for place, name in enumerate(header) if not name.startswith(PROBABILITY))
+    count, guarded = 0, False
     for row in rows:
         writer.writerow([*(safe := [*map(_as_text, row[:texts])]), *row[texts:]])
         count, guarded = count + 1, guarded or safe != row[:texts]

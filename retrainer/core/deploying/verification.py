@@ -47,6 +47,19 @@ class Sample:
         rows = [[row[place] for place in places] for row in self.rows]
         return replace(self, columns=[self.columns[place] for place in places], rows=rows)
 
+    def in_utc(self, names: Collection[str]) -> "Sample":
+        """Says so of these columns' times. The holdout has them with no zone, which an endpoint refuses."""
+        rows = [
+            [
+                re.sub(r"(?<=:\d\d)(\.\d+)?$", r"\g<0>Z", cell, count=1)
+                if name in names and isinstance(cell, str)
+                else cell
+                for name, cell in zip(self.columns, row, strict=True)
+            ]
+            for row in self.rows
+        ]
+        return replace(self, rows=rows)
+
     def masking(self, names: Collection[str]) -> "Sample":
         """These columns' values keep their shape, such as that of an address, and which of them are equal."""
         columns = [
@@ -69,15 +82,23 @@ def _masked(cells: Sequence[object]) -> Sequence[object]:
 
 
 def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sample:
+    schema = json.loads(workspace.resources.schema(model.data))
     if model.release:
-        stored = Sample(**json.loads(workspace.resources.part(model.data, SAMPLE_FILE)))
-        return replace(stored, unlogged=spec.monitor is not None)
+        sample = Sample(**json.loads(workspace.resources.part(model.data, SAMPLE_FILE)))
+    else:
+        sample = _from_holdout(workspace, spec, model, run, schema)
+    zoned = [name for name, each in schema.get("zones", {}).items() if each]
+    return replace(sample.in_utc(zoned), unlogged=spec.monitor is not None)
+
+
+def _from_holdout(
+    workspace: Workspace, spec: Spec, model: Lineage, run: Run, schema: dict[str, Any]
+) -> Sample:
     head = workspace.resources.head(model.data, HOLDOUT_FILE, _MOST_BYTES)
     names, *rows = csv.reader(io.StringIO(head.decode(errors="ignore"), newline=""))
     # The last may have been cut.
     rows = rows[: -1 if len(head) == _MOST_BYTES else None][:MOST_ROWS]
-    schema = json.loads(workspace.resources.schema(model.data))
-    text = {*schema["text"], *schema.get("verbatim", ())}
+    text = {*schema["text"], *(name for name, kind in schema.get("types", {}).items() if kind == "text")}
     sent = {place: name for place, name in enumerate(names) if name != model.data.preparation.target}
     job = _scoring_job(workspace, spec, model, run)
     predictions = load_scoring_outputs(workspace.jobs, job, model).predictions
@@ -90,7 +111,6 @@ def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sa
         ],
         [dict(zip(predictions.columns, each, strict=True)) for each in predictions[: len(rows)].to_numpy()],
         labels=model.data.task == "classification",
-        unlogged=spec.monitor is not None,
         threshold=model.threshold,
     )
 

@@ -105,6 +105,8 @@ def test_a_function_that_would_not_serve_as_it_trained_is_refused(project, shop,
         ("df['count'] & 1", "number"),
         ("~df.gift", "category"),
         ("df.note.str.upper()", "category"),
+        # pandas cannot do this for a row with a blank alone.
+        ("df.note.str.partition('a')[2]", "category"),
         ("df['at'].dt.tz_convert('Europe/Berlin').dt.hour", "number"),
         ("pd.to_datetime(df['at']) + pd.Timedelta('1D')", "date"),
         ("df['at'] - pd.Timestamp('2024', tz='UTC')", "number"),
@@ -201,7 +203,7 @@ def test_two_models_with_modules_of_the_same_name_take_raw_rows_in_plain_mlflow(
     for model, expected in zip(models, answers, strict=True):
         scorer = Scorer(model, data.schema)
         np.testing.assert_allclose(data.by_predict(scorer, rows)[0].prediction, expected)
-        asked = by_the_endpoint(scorer, frame.to_json(orient="records", date_format="iso"))[0]
+        asked = by_the_endpoint(scorer, frame.to_json(orient="records", date_format="iso"))
         np.testing.assert_allclose(asked.prediction, expected)
 
 

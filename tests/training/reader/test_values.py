@@ -4,6 +4,7 @@ import io
 import openpyxl
 import pytest
 
+from retrainer.training.common.errors import InputError
 from tests.tables import Read
 
 
@@ -95,7 +96,7 @@ def test_an_ambiguous_column_names_its_key_and_is_settled_by_that_or_a_neighbour
 
 def test_three_decimals_are_doubted_only_where_a_decimal_comma_is_likely(tmp_path):
     assert column(tmp_path, ["1.234"]).notes == ""
-    doubted = column(tmp_path, ["1.234"], mark=";")
+    doubted = column(tmp_path, ["1.234"], mark="\t")
     assert (doubted.cells["x"], "data.decimal" in doubted.notes) == (["1.234"], True)
     assert column(tmp_path, ["1.234"], ["0,5"], mark=";").cells["x"] == ["1234"]
 
@@ -169,3 +170,67 @@ def test_a_workbooks_own_numbers_codes_formulas_and_sheets(tmp_path):
 def test_nested_json_is_flattened(tmp_path):
     read = Read(tmp_path, '{"a": {"b": 1.5, "c": [1, "x"]}}\n{"a": {"b": NaN}, "d": true}\n')
     assert read.cells == {"a.b": ["1.5", ""], "a.c": ['[1, "x"]', ""], "d": ["", "True"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "asked"),
+    [
+        ("x;n\n42.500;1\n950;2\n", True),
+        ("x\tday\n42.500\t31.01.2024\n950\t01.02.2024\n", True),
+        ("x;n\n42.500;0.125\n950;2\n", False),
+        ("x;n\n42.500;1\n0.125;2\n", False),
+        ("x,n\n42.500,1\n950,2\n", False),
+    ],
+)
+def test_a_point_before_three_digits_is_asked_about_where_the_file_suggests_grouping(tmp_path, text, asked):
+    assert Read(tmp_path, text).types["x"] == ("text" if asked else "number")
+    assert not asked or Read(tmp_path, text, decimal=",").cells["x"] == ["42500", "950"]
+
+
+def workbook(tmp_path, sheets, merged=()):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    for each in merged:
+        sheet.merge_cells(each)
+    book.save(file := tmp_path / "book.xlsx")
+    return file
+
+
+def test_a_cell_that_is_merged_down_gives_each_row_its_value_and_a_heading_stays_one(tmp_path):
+    rows = [["region", "sales", None, "team"], [None, "Q1", "Q2", None]]
+    rows += [
+        ["north", 1, 2, "a"],
+        [None, 3, 4, None],
+        ["south", 5, 6, None],
+        [None, 7, 8, "b"],
+        [None, 9, 1, "b"],
+    ]
+
+    read = Read(workbook(tmp_path, {"data": rows}, ["A1:A2", "B1:C1", "D1:D2", "A3:A4", "A5:A6", "D3:D5"]))
+
+    assert list(read.cells) == ["region", "sales Q1", "sales Q2", "team"]
+    assert read.cells["region"] == ["north", "north", "south", "south", ""]
+    assert read.cells["team"] == [*"aaabb"]
+
+
+def test_sheets_with_the_same_columns_are_asked_about_and_can_be_joined(tmp_path):
+    years = {str(year): [[f"Sales {year}"], ["year", "n"], [year, 1], [year, 2]] for year in (2023, 2024)}
+    file = workbook(tmp_path, years | {"Notes": [["who", "what"], ["office", "checked"]]})
+
+    with pytest.raises(InputError, match="same columns: '2023', '2024'"):
+        Read(file)
+    assert Read(file, sheet="*").cells == {"year": ["2023", "2023", "2024", "2024"], "n": [*"1212"]}
+    assert Read(file, sheet="2024").cells["year"] == ["2024"] * 2
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "north Total", "Summe"])
+def test_subtotals_between_groups_stop_the_reading_if_they_add_up(tmp_path, label):
+    text = f"region,n\nnorth,1.5\nnorth,2\n{label},3.5\nsouth,4\nsouth,5\n{label},9\nwest,1\nwest,2\n"
+
+    with pytest.raises(InputError, match=f"'{label}' in column 'region' are totals"):
+        Read(tmp_path, text)
+    assert len(Read(tmp_path, text, footer_rows=0).cells["n"]) == 8
+    assert len(Read(tmp_path, text.replace("3.5", "7").replace("9", "2")).cells["n"]) == 8

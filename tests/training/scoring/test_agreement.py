@@ -16,8 +16,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from retrainer.core.data.sql.typed_rows import write_rows
+from retrainer.training.common.errors import InputError
 from retrainer.training.fit.main import train
 from retrainer.training.scoring.scorer import Scorer
+from retrainer.training.serving.handler import handle_request
 from tests.scoring import Prepared, by_the_endpoint
 
 
@@ -108,37 +110,110 @@ def test_every_type_gets_one_answer(tmp_path, monkeypatch, seed, origin):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         expected, notes = data.by_predict(scorer, file)
-        asked, warned = by_the_endpoint(scorer, json.dumps(records, default=as_json))
+        asked = by_the_endpoint(scorer, json.dumps(records, default=as_json))
         answers = {"endpoint": asked.prediction, "pyfunc": pyfunc.predict(frame)}
         answers["one by one"] = [
             *(pyfunc.predict(frame[n : n + 1])[0] for n in range(15)),
             *expected.prediction[15:],
         ]
 
-    assert not warned + [note for note in notes if "zone" in note]
+    assert not [note for note in notes if "zone" in note]
     np.testing.assert_allclose(data.by_the_gate(scorer).prediction, expected.prediction[held], atol=1e-9)
     for way, found in answers.items():
         np.testing.assert_allclose(found, expected.prediction, atol=1e-4, err_msg=way)
 
 
+def refusals(data, scorer, pyfunc, rows):
+    """What `predict`, the endpoint and plain MLflow each say against these rows."""
+    rows.to_csv(file := data.folder / "asked.csv", index=False)
+    with pytest.raises(InputError) as by_predict:
+        data.by_predict(scorer, file)
+    status, content = handle_request(scorer, file.read_bytes(), "text/csv")
+    assert status == 400
+    raising = warnings.catch_warnings(action="error", category=UserWarning)
+    with raising, pytest.raises((ValueError, UserWarning)) as by_mlflow:
+        pyfunc.predict(rows)
+    return [str(by_predict.value), json.loads(content)["message"], str(by_mlflow.value)]
+
+
 @pytest.mark.parametrize("zone", ["America/Denver", None])
-def test_times_that_differ_from_training_in_having_a_zone_are_warned_of(tmp_path, monkeypatch, zone):
+def test_times_that_differ_from_training_in_having_a_zone_are_refused(tmp_path, monkeypatch, zone):
     times = pd.date_range("2024-01-01", periods=300, freq="5h", tz=zone)
     pd.DataFrame({"at": times, "y": times.hour}).to_csv(file := tmp_path / "rows.csv", index=False)
     data, scorer, pyfunc = trained(file, monkeypatch)
     same, other = ["2024-07-10 11:00:00-06:00", "2024-07-10 11:00:00"][:: 1 if zone else -1]
-    said = "taken as UTC" if zone else "converted to UTC"
 
-    for cell, warns in ((same, False), (other, True)):
+    for cell in (same, "2024-07-10"):
         (rows := pd.DataFrame({"at": [cell]})).to_csv(file, index=False)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            (expected, notes), (asked, warned) = (
-                data.by_predict(scorer, file),
-                by_the_endpoint(scorer, rows.to_json(orient="records")),
-            )
-            answer = pyfunc.predict(rows)
+        asked = by_the_endpoint(scorer, rows.to_json(orient="records"))
+        assert (
+            asked.prediction[0] == pyfunc.predict(rows)[0] == data.by_predict(scorer, file)[0].prediction[0]
+        )
+    for said in refusals(data, scorer, pyfunc, pd.DataFrame({"at": [other]})):
+        assert f"'at' has times with {'no' if zone else 'a'} zone" in said
 
-        assert asked.prediction[0] == answer[0] == expected.prediction[0]
-        for texts in (notes, warned, [str(each.message) for each in caught]):
-            assert sum(said in text for text in texts) == warns
+
+def clock(n):
+    return time(*divmod(n * 29, 60))
+
+
+CODES = ["042", "0042", "42", "345.1", "345.10", "V45"]
+# For each column: how many values it has, its n-th in training, and other spellings of that.
+SPELLINGS = {
+    "price": (40, lambda n: f"{(n + 1) * 37_010:,}".replace(",", "."), lambda n: str((n + 1) * 37_010)),
+    "share": (9, lambda n: f"{n},25", lambda n: f"{n}.25", lambda n: f"{n}25%"),
+    "member": (2, lambda n: str(bool(n)), lambda n: "ft"[n], lambda n: "NY"[n], str),
+    "code": (6, CODES.__getitem__, lambda n: f" {CODES[n]} "),
+    "zip": (3, CODES.__getitem__),
+    "departs": (49, lambda n: f"{clock(n):%H:%M}", lambda n: str(clock(n)), lambda n: f"{clock(n):%I:%M %p}"),
+    "waited": (
+        9,
+        lambda n: str(n * 36_000),
+        lambda n: str(timedelta(hours=10 * n)).replace(",", ""),
+        lambda n: f"{10 * n:02}:00:00",
+        lambda n: f"PT{10 * n}H",
+    ),
+    "sizes": (4, lambda n: f"[{n}, null]", lambda n: f"{{{n},NULL}}"),
+    "tags": (4, lambda n: f'["a b", "t{n}"]', lambda n: f'{{"a b",t{n}}}'),
+}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_spelling_gets_one_answer_and_is_learned_from(tmp_path, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    levels = {name: random.integers(0, count, 600).tolist() for name, (count, *_) in SPELLINGS.items()}
+    rows = pd.DataFrame({name: map(SPELLINGS[name][1], each) for name, each in levels.items()})
+    truth = sum(np.array(each) / SPELLINGS[name][0] for name, each in levels.items())
+    rows.assign(y=[f"{each:.5f}" for each in truth]).to_csv(
+        file := tmp_path / "rows.csv", index=False, sep=";"
+    )
+    data, scorer, pyfunc = trained(file, monkeypatch)
+    expected = data.by_predict(scorer, file)[0].prediction
+    ways = {name: SPELLINGS[name][1:] for name in levels}
+    others = pd.DataFrame(
+        {name: [random.choice(ways[name])(n) for n in each] for name, each in levels.items()}
+    )
+    others.to_csv(file, index=False, sep=";")
+
+    answers = {
+        "predict": data.by_predict(scorer, file)[0].prediction,
+        "endpoint": by_the_endpoint(scorer, others.to_json(orient="records")).prediction,
+        "MLflow": pyfunc.predict(others),
+        "one by one": [
+            by_the_endpoint(scorer, others[n : n + 1].to_json(orient="records")).prediction[0]
+            for n in range(30)
+        ],
+    }
+
+    for way, found in answers.items():
+        np.testing.assert_allclose(found, expected[: len(found)], atol=1e-9, err_msg=way)
+    np.testing.assert_allclose(data.by_the_gate(scorer).prediction, pd.read_csv(data.holdout).y, atol=0.05)
+    # What `pandas.read_csv` makes of these cells has lost their meaning.
+    for name, number in (("price", 670.931), ("zip", 42)):
+        with pytest.raises(ValueError, match=f"'{name}' holds"):
+            pyfunc.predict(rows[:1].assign(**{name: number}))
+    for name in ("price", "member"):
+        assert all(
+            name in said
+            for said in refusals(data, scorer, pyfunc, others[:20].assign(**{name: "on request"}))
+        )

@@ -18,7 +18,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
+from retrainer.core.data.prediction_csv import save_csv
+from retrainer.training import predict
 from retrainer.training.scoring.scorer import Scorer
+from retrainer.training.serving.handler import handle_request
 from tests.project import need
 from tests.scoring import Prepared, by_the_endpoint
 
@@ -253,12 +256,12 @@ def test_a_model_is_scored_as_its_author_would(tmp_path, monkeypatch, author, cl
         Scorer(model, data.schema | {"classes": classes, "settled": True}),
         [f"probability_{each}" for each in classes],
     )
-    singly = [by_the_endpoint(scorer, held[n : n + 1].to_json(orient="records"))[0] for n in range(8)]
+    singly = [by_the_endpoint(scorer, held[n : n + 1].to_json(orient="records")) for n in range(8)]
     for table in (pd.read_csv(output / "predictions.csv"), pd.concat(singly)):
         np.testing.assert_allclose(table[names], own[: len(table)], atol=1e-5)
         assert table.prediction.tolist() == [classes[each] for each in own[: len(table)].argmax(axis=1)]
     unseen = held[:2].assign(**{"plan name": ["new", "pro"]})
-    assert len(by_the_endpoint(scorer, unseen.to_json(orient="records"))[0]) == 2
+    assert len(by_the_endpoint(scorer, unseen.to_json(orient="records"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -339,3 +342,62 @@ def test_what_cannot_work_gives_its_cause_and_its_fix(tmp_path, monkeypatch, cap
 
     assert gate(data, tmp_path / "model", ["0", "1"], monkeypatch)[0] == 2
     assert re.search(said, capsys.readouterr().err)
+
+
+def saved(folder, rows, answer, **options):
+    """A Python model that answers so, for these rows as prepared data."""
+
+    class Model(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            return answer(model_input)
+
+    rows.assign(y=np.arange(len(rows)) / 7).to_csv(folder / "data.csv", index=False)
+    mlflow.pyfunc.save_model(folder / "model", python_model=Model(), **options, **QUICK)
+    return Prepared(folder / "data.csv")
+
+
+def test_blanks_and_codes_reach_a_script_alike_from_a_file_and_a_request(tmp_path):
+    rows = pd.DataFrame(
+        {"grade": ["None", "NA", "mild", "?"] * 10, "code": ["042", "0042"] * 20, "n": range(40)}
+    )
+    data = saved(
+        tmp_path,
+        rows,
+        lambda given: given.grade.isna() + 10 * given.code.str.len() + 100 * given.n.isna(),
+        signature=infer_signature(rows.astype({"n": float})),
+    )
+    scorer = Scorer(tmp_path / "model", data.schema)
+    marking = Scorer(tmp_path / "model", data.schema | {"na_values": ["3.0"]})
+
+    by_predict = data.by_predict(scorer, tmp_path / "data.csv")[0]
+    asked, marked = (by_the_endpoint(each, rows.to_json(orient="records")) for each in (scorer, marking))
+
+    assert list(by_predict.prediction) == list(asked.prediction) == [31, 41, 30, 41] * 10
+    assert list(marked.prediction[2:5]) == [30, 141, 31]
+
+
+def test_a_models_other_outputs_are_passed_on_and_the_gate_leaves_them_aside(tmp_path, monkeypatch):
+    rows = pd.DataFrame({"n": range(40)})
+    data = saved(
+        tmp_path, rows, lambda given: given.assign(prediction=given.n * 2, lower=given.n - 0.5, why="=n")
+    )
+    scorer = Scorer(tmp_path / "model", data.schema)
+    flags = [
+        f"--model={tmp_path / 'model'}",
+        f"--data={tmp_path / 'data.csv'}",
+        f"--schema={data.schema_file}",
+    ]
+    monkeypatch.setattr(sys, "argv", ["predict", *flags, f"--output={tmp_path}", "--stream"])
+
+    predict.main()
+    save_csv(tmp_path / "predictions.csv", tmp_path / "out.csv")
+
+    assert (tmp_path / "out.csv").read_text().splitlines()[:2] == ["prediction,lower,why", "0,-0.5,'=n"]
+    assert json.loads(handle_request(scorer, b"n\n3\n", "text/csv")[1]) == {
+        "predictions": [6],
+        "outputs": {"lower": [2.5], "why": ["=n"]},
+    }
+    assert by_the_endpoint(scorer, '[{"n": 3}]').to_dict("records") == [
+        {"prediction": 6, "lower": 2.5, "why": "=n"}
+    ]
+    assert list(data.by_the_gate(scorer)) == ["prediction"]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from mlflow.utils.proto_json_utils import dataframe_from_parsed_json, parse_tf_serving_input
 
+from retrainer.training.common.errors import InputError
 from retrainer.training.fit.main import train
 from retrainer.training.scoring.scorer import Scorer
 from retrainer.training.serving.request_parsing import body_of
@@ -60,7 +61,7 @@ def test_a_small_body_cannot_make_a_large_table():
 
 
 @pytest.mark.integration
-def test_infinity_and_true_among_numbers_are_blanks_as_in_a_file(tmp_path, monkeypatch):
+def test_among_numbers_infinity_is_a_blank_and_true_is_refused_as_in_a_file(tmp_path, monkeypatch):
     sizes = np.arange(60.0)
     pd.DataFrame({"size": sizes, "other": sizes % 7, "y": sizes * 2}).to_csv(
         file := tmp_path / "rows.csv", index=False
@@ -70,12 +71,14 @@ def test_infinity_and_true_among_numbers_are_blanks_as_in_a_file(tmp_path, monke
     monkeypatch.setattr(sys, "argv", ["train", *flags, "--target=y", "--task=regression"])
     train("sklearn", None)
     scorer = Scorer(output, data.schema)
-    for cells in (["1", "true", "Infinity", "-Infinity", "false", '"true"', "null"], ["true"], ["1", "true"]):
-        file.write_text("size,other\n" + "".join(f"{cell},1\n" for cell in cells))
-        records = ",".join(f'{{"size": {cell}, "other": 1}}' for cell in cells)
-        (expected, _), (asked, warned) = (
-            data.by_predict(scorer, file),
-            by_the_endpoint(scorer, f"[{records}]"),
-        )
-        assert asked.prediction.tolist() == expected.prediction.tolist()
-        assert "count as blank" in warned[0]
+    cells = ["1", "Infinity", "-Infinity", "null"]
+    file.write_text("size,other\n" + "".join(f"{cell},1\n" for cell in cells))
+    records = ",".join(f'{{"size": {cell}, "other": 1}}' for cell in cells)
+    expected, _ = data.by_predict(scorer, file)
+    assert by_the_endpoint(scorer, f"[{records}]").prediction.tolist() == expected.prediction.tolist()
+    for cell in ("true", '"false"'):
+        file.write_text(f"size,other\n{cell},1\n")
+        with pytest.raises(InputError, match="'size' holds no number"):
+            data.by_predict(scorer, file)
+        with pytest.raises(AssertionError, match="true and false cannot be read"):
+            by_the_endpoint(scorer, f'[{{"size": {cell}, "other": 1}}]')

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ...common.cells import name_key
 from ...common.errors import InputError
@@ -27,10 +27,12 @@ def settle_conventions(
     reading: Reading,
     purpose: Purpose,
     notes: Notes,
-    *,
-    commas: bool,
+    formats: Collection[str],
 ) -> None:
-    """`commas` says that commas separate the cells, so that a point is hardly a thousands mark."""
+    # Between commas a point is hardly a thousands mark. Semicolons and dotted dates suggest that it is one.
+    commas = set(formats) == {"text with commas"}
+    dotted = any("." in each.seen.get("spelled date", "")[:3] for each in surveys.values())
+    continental = not commas and (dotted or "text with semicolons" in formats)
     in_file = {
         kind: {
             each
@@ -62,7 +64,7 @@ def settle_conventions(
                 known = trained if name_key(name) in purpose.conventions else None
                 others = None if plain and commas else _only(in_file[kind])
                 found = declared or known or others or trained
-                if found is None and open_key in seen:
+                if found is None and (open_key in seen or (plain and continental)):
                     column.unsettled = _unsettled(kind, name, doubtful)
                     break
                 if found is None and plain and not commas:

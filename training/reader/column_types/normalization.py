@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow.compute as pc
 
-from ...common.cells import BOOLEANS
 from ...common.errors import InputError, listed
 from ...dataset.read_options import ColumnType, DeclaredType
+from ...portable.cells import seconds_in
 from ...portable.dates import date_of_number, parse_date
-from ...portable.markers import AMONG_VALUES, MARKERS
+from ...portable.markers import AMONG_VALUES, BOOLEANS, MARKERS
 from ...portable.numerals import PLAIN, is_plain, parse_number
 from ..arrays import Cells, Texts, among, blanked, floats, mapped, matching
 from ..notes import Notes
@@ -40,6 +40,9 @@ class Column:
     has_words: bool = False
     # Cells other than the usual markers may become blank.
     loses_cells: bool = False
+    # How many cells became blank for not being of its type, and a few of them.
+    lost: int = 0
+    lost_examples: str = ""
     clock: str = ""
     # For dates: True if some have a zone, and False if some have none.
     zones: frozenset[bool] = frozenset()
@@ -80,19 +83,21 @@ class Column:
             blank |= among(spelled, MARKERS)
         return blanked(spelled, blank)
 
-    def report_losses(self, written: Cells, declared: BlankMarkers, notes: Notes) -> None:
+    def report_losses(self, part: int, written: Cells, declared: BlankMarkers, notes: Notes) -> None:
         """Counts the cells that become blank for being declared so, or for not being of the type."""
-        spelled, counts = self.spelled(written.values), written.counts()
+        spelled, counts = self.in_part(part).spelled(written.values), written.counts()
         marked = declared.find(written.values) | declared.find(spelled)
         if marked.any():
             notes.add(self.name, "read {cells} in data.na_values as blank", count=int(counts[marked].sum()))
         lost = matching(self.with_blanks(written.values, spelled, declared), "") & ~marked
         lost &= ~among(pc.utf8_lower(pc.utf8_ltrim(written.values, NATIVE)), {"", *AMONG_VALUES})
         if lost.any():
+            self.lost += int(counts[lost].sum())
+            self.lost_examples = listed(written.values.filter(lost)[:3].to_pylist())
             notes.add(
                 self.name,
                 f"read {{cells}} as blank, for holding no {self.type}",
-                example=listed(written.values.filter(lost)[:3].to_pylist()),
+                example=self.lost_examples,
                 count=int(counts[lost].sum()),
                 remedy="" if self.declared else KEEP,
             )
@@ -103,6 +108,8 @@ class Column:
         return {"number": PLAIN, "boolean": "True|False"}.get(self.type) or ISO_DATE + clock
 
     def _number(self, cell: str) -> str:
+        if self.declared and (seconds := seconds_in(cell)) is not None:
+            return repr(seconds).removesuffix(".0")
         number = parse_number(cell)
         return (number.spelled(self.convention) if number else None) or cell
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ...common.cells import folded, name_key
 from ...common.errors import listed
 from ...dataset.read_options import ColumnType, DeclaredType, Purpose, Reading
+from ...portable.cells import seconds_in
 from ...portable.markers import AMONG_VALUES, MARKERS
 from ..notes import Notes
 from .column_stats import ColumnStats
@@ -19,9 +20,13 @@ _ANSWERS = ({"yes", "no"}, {"y", "n"}, {"t", "f"})
 
 
 def infer_types(
-    surveys: Mapping[str, ColumnStats], reading: Reading, purpose: Purpose, notes: Notes, *, commas: bool
+    surveys: Mapping[str, ColumnStats],
+    reading: Reading,
+    purpose: Purpose,
+    notes: Notes,
+    formats: Collection[str],
 ) -> dict[str, Column]:
-    """`commas` says that commas separate the cells, so that a decimal comma is unlikely."""
+    """`formats` describes the files, as in "text with commas"."""
     declared = {name_key(name): kind for name, kind in reading.types.items()}
     exact = set(map(name_key, purpose.exact))
     columns = {
@@ -29,7 +34,7 @@ def infer_types(
         for name, survey in surveys.items()
     }
 
-    settle_conventions(columns, surveys, reading, purpose, notes, commas=commas)
+    settle_conventions(columns, surveys, reading, purpose, notes, formats)
     for name, column in columns.items():
         survey = surveys[name]
         if column.type in ("number", "date") and not column.unsettled:
@@ -72,6 +77,9 @@ def _settle_number(column: Column, survey: ColumnStats, notes: Notes) -> None:
     marks = {*column.by_part.values(), column.convention} - {None}
     example = survey.seen.get("formatted") or (survey.seen.get("open.") if "," in marks else None)
     column.respelled = example is not None
+    if column.declared and seconds_in(duration := survey.seen.get("word")) is not None:
+        column.respelled = True
+        notes.add(column.name, "read times and durations as seconds", example=repr(duration))
     if example is not None:
         mark = {",": " with a decimal comma", ".": " with a decimal point"}.get(column.convention or "", "")
         percent = ", where 12% is 0.12" if "%" in survey.units else ""

@@ -23,7 +23,7 @@ from .delimited import Delimited
 from .delta import delta_part
 from .json_records import is_json, json_part
 from .parquet import parquet_part
-from .workbooks import sheet_blocks
+from .workbooks import sheets_of
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
@@ -47,11 +47,9 @@ def visit_parts(
             return
         with unpacking(file_name), path.open("rb") as file:
             for name, kind, stream in contents(file_name, file, path.stat().st_size):
-                if (
-                    visit(_partitioned(_opened(name, kind, stream, reading, notes, scoring, dialects)))
-                    is True
-                ):
-                    return
+                for part in _opened(name, kind, stream, reading, notes, scoring, dialects):
+                    if visit(_partitioned(part)) is True:
+                        return
 
 
 def _partitioned(part: Part) -> Part:
@@ -78,16 +76,24 @@ def _opened(
     notes: Notes,
     scoring: bool,
     dialects: _Dialects,
+) -> Iterator[Part]:
+    if kind == "parquet":
+        yield parquet_part(name, stream, notes)
+    elif kind == "workbook":
+        for title, blocks in sheets_of(name, stream, reading.sheet, notes):
+            yield Body(title, reading, notes, sheet=True, scoring=scoring).part(blocks, "xlsx")
+    else:
+        yield _text_part(name, stream, reading, notes, scoring, dialects)
+
+
+def _text_part(
+    name: str, stream: IO[bytes], reading: Reading, notes: Notes, scoring: bool, dialects: _Dialects
 ) -> Part:
     def text() -> Iterator[str]:
         stream.seek(0)
         yield from decode_text(name, stream, reading.encoding, notes)
 
-    if kind == "parquet":
-        return parquet_part(name, stream, notes)
-    body = Body(name, reading, notes, sheet=kind == "workbook", scoring=scoring)
-    if kind == "workbook":
-        return body.part(sheet_blocks(name, stream, reading.sheet, notes), "xlsx")
+    body = Body(name, reading, notes, sheet=False, scoring=scoring)
     pieces = text()
     start = next(pieces)
     if is_json(start):

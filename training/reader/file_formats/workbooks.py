@@ -1,4 +1,4 @@
-"""Reads the cells of an xlsx sheet as text."""
+"""Reads the cells of a workbook's sheets as text."""
 
 from __future__ import annotations
 
@@ -12,15 +12,21 @@ from itertools import islice
 from typing import IO, Any
 
 from ...common.cells import folded
-from ...common.errors import InputError, suggest
+from ...common.errors import InputError, listed, suggest
 from ..notes import Notes
 from ..rows import NATIVE, Block, batch_rows
+from .merged_cells import filled_down
 
+# No sheet can have this name.
+EVERY_SHEET = "*"
 _NEVER_CALCULATED = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 _TEXT_RESULT = re.compile(rb'<c [^>]*t="str"[^>]*>.*?</c>')
 
 
-def sheet_blocks(name: str, file: IO[bytes], wanted: str | None, notes: Notes) -> Iterator[Block]:
+def sheets_of(
+    name: str, file: IO[bytes], wanted: str | None, notes: Notes
+) -> Iterator[tuple[str, Iterator[Block]]]:
+    """The sheets to read, each with its name as a part of the table."""
     import openpyxl
 
     if _has_bare_formulas(file):
@@ -28,7 +34,14 @@ def sheet_blocks(name: str, file: IO[bytes], wanted: str | None, notes: Notes) -
         notes.add(name, "some formulas were never calculated, so they read as blanks", remedy=remedy)
     with _parsing(name):
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        rows = enumerate(_rows(_chosen(name, book.worksheets, wanted, notes)), 1)
+        chosen = _chosen(name, book.worksheets, wanted, notes)
+    for sheet in chosen:
+        part = name if len(chosen) == 1 else f"{name} (sheet {sheet.title})"
+        yield part, _blocks(name, filled_down(_rows(sheet), file, sheet))
+
+
+def _blocks(name: str, lines: Iterator[list[str]]) -> Iterator[Block]:
+    rows = enumerate(lines, 1)
     size = 200
     while True:
         with _parsing(name):
@@ -60,25 +73,39 @@ def _has_bare_formulas(file: IO[bytes]) -> bool:
     return False
 
 
-def _chosen(name: str, sheets: list[Any], wanted: str | None, notes: Notes) -> Any:
+def _chosen(name: str, sheets: list[Any], wanted: str | None, notes: Notes) -> list[Any]:
     if not sheets:
         raise InputError(f"{name} has no sheet of cells.", "Save it again, as xlsx or CSV.")
-    if wanted is not None:
+    if wanted is not None and wanted != EVERY_SHEET:
         for sheet in sheets:
             if folded(sheet.title) == folded(wanted):
-                return sheet
+                return [sheet]
         titles = [sheet.title for sheet in sheets]
         raise InputError(f"{name} has no sheet {wanted!r}.", suggest(wanted, titles, "sheets"))
     shown = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
     if len(shown) == 1:
-        return shown[0]
+        return shown
     cells = [sum(sum(map(bool, row)) for row in islice(_rows(sheet), 200)) for sheet in shown]
     # A cover or a summary is far smaller than the table.
     sheet = next(sheet for sheet, count in zip(shown, cells, strict=True) if count >= max(cells) / 2)
-    if sum(map(bool, cells)) > 1:
+    alike = [each for each in shown if each is sheet or _header(each) == _header(sheet) != set()]
+    if len(alike) > 1 and wanted is None:
+        raise InputError(
+            f"{name} has several sheets with the same columns: {listed(each.title for each in alike)}.",
+            f'Set data.sheet to the name of one, or to "{EVERY_SHEET}" to read them all.',
+        )
+    if sum(map(bool, cells)) > len(alike):
         remedy = "data.sheet names another."
-        notes.add(name, "read one of several sheets", example=repr(sheet.title), remedy=remedy)
-    return sheet
+        notes.add(
+            name, "read only some of its sheets", example=listed(each.title for each in alike), remedy=remedy
+        )
+    return alike
+
+
+def _header(sheet: Any) -> set[str]:
+    """The cells of the first row that is wider than a title. None, if no row follows it."""
+    rows = [{folded(cell) for cell in row if cell} for row in islice(_rows(sheet), 40) if row]
+    return next((row for row in rows[:-1] if len(row) > max(map(len, rows)) / 2), set())
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
