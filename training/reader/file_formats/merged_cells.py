@@ -33,7 +33,7 @@ def filled_down(rows: Iterator[list[str]], file: IO[bytes], sheet: Any) -> Itera
 
 
 def _ranges(file: IO[bytes], sheet: Any) -> set[Any]:
-    """Left, top, right and bottom of each. openpyxl lists them only for a sheet that it holds whole in memory."""
+    """Left, top, right and bottom of each. openpyxl lists them only for a sheet that is all in memory."""
     from openpyxl.utils import range_boundaries
 
     found: set[bytes] = set()
