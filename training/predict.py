@@ -34,7 +34,9 @@ def _stream(scorer: Scorer, data: Path, output: Path) -> None:
     count = 0
     with output.open("w", encoding="utf-8", newline="") as file:
         for rows in scorer.read_in_chunks(data):
-            scorer.table(rows, extras=True).to_csv(file, index=False, header=not count)
+            with _explaining("score the rows"):
+                table = scorer.table(rows, extras=True)
+            table.to_csv(file, index=False, header=not count)
             count += len(rows)
     print(f"Scored {count} rows.")
 

@@ -44,3 +44,5 @@ class Purpose:
     # How the training data was written, for a few rows that do not show it: by column, else by type.
     conventions: Mapping[str, str] = field(default_factory=dict)
     fallbacks: Mapping[str, str | None] = field(default_factory=dict)
+    # The columns that held durations in training, where text such as 02:30:00 is read as seconds.
+    durations: Sequence[str] = ()

@@ -20,13 +20,13 @@ def are_times(values: Collection[str]) -> bool:
 
 
 def refined(frame: pd.DataFrame, columns: Mapping[str, str], schema: Mapping[str, Any]) -> dict[str, str]:
-    """The kinds as `RawRows` takes them, with times as numbers, and codes that its spelling would merge."""
+    """The kinds as `RawRows` takes them, with times, and with codes that its spelling would merge."""
 
     def kind(name: str) -> str:
         values = frame[name].unique()
         numerals = [*filter(is_plain, values)]
         if len({*map(code_of, numerals)}) > len({*map(spelling, numerals)}):
             return "code"
-        return "number" if name not in schema.get("categories", ()) and are_times(values) else "category"
+        return "time" if name not in schema.get("categories", ()) and are_times(values) else "category"
 
     return {name: kind(name) if each == "category" else each for name, each in columns.items()}

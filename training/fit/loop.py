@@ -239,7 +239,9 @@ def _identity(training: Training) -> str:
         name: value for name, value in training.settings.items() if (name, value) != ("half_life", None)
     }
     given = [training.trainer.name, settings, rows.task, rows.target, rows.columns]
-    given.append({name: value for name, value in rows.conventions.items() if name != "zones"})
+    given.append(
+        {name: value for name, value in rows.conventions.items() if name not in ("zones", "durations")}
+    )
     objective = Objective() if training.options.objective.logged_only else training.options.objective
     if objective != Objective() or training.options.weight:
         given += [objective.packed(), training.options.weight]

@@ -101,4 +101,4 @@ class Function:
 def conventions_of(schema: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `RawRows` that say how the data was written."""
     given = {key: schema.get(key) for key in ("decimal", "date_order", "conventions", "zones")}
-    return {"blanks": tuple(schema["na_values"]), **given}
+    return {"blanks": tuple(schema["na_values"]), "durations": tuple(schema.get("durations", ())), **given}

@@ -30,6 +30,7 @@ _BLANKS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan",
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0: None}
 _FRACTION_OF_A_SECOND = re.compile(r"([0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{0,6})[0-9]*")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_AS_IF_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _ISO_DURATION = re.compile(r"-?P-?[0-9T].*")
 _DURATION = re.compile(
     r"(?:(?P<days>[+-]?[0-9]{1,9}) days?,? ?)?(?:(?P<sign>[+-])?(?P<hours>[0-9]{1,9}):(?P<minutes>[0-5][0-9])"
@@ -103,25 +104,30 @@ def seconds_in(value: Any) -> float | None:
     return None
 
 
-def number_of(value: Any, decimal: str | None) -> float | None:
+def number_of(value: Any, decimal: str | None, *, duration: bool = False) -> float | None:
     """Of a cell in a column of numbers, whatever its type. `decimal` settles a cell such as 1,234."""
     grouped = decimal == GROUPED and isinstance(value, str)
     with suppress(TypeError, ValueError):
         if not (grouped and "." in value):
             return float(value)
-    if (seconds := seconds_in(value)) is not None:
+    if (duration or isinstance(value, timedelta)) and (seconds := seconds_in(value)) is not None:
         return seconds
     number = parse_number(text_of(value))
     plain = number.spelled("," if grouped else decimal) if number else None
     return float(plain) if plain else None
 
 
+def are_too_many(unreadable: int, rows: int) -> bool:
+    """Whether that many cells of a column are more than slips, which count as blank."""
+    return unreadable == rows > 0 or unreadable > max(1, 0.05 * rows)
+
+
 def grouping_refusal(column: object, cells: Iterable[Any]) -> str | None:
     """For a column that held whole numbers such as 1.290.873. pandas reads 670.931 as a fraction."""
-    doubtful = (cell for cell in cells if isinstance(cell, float) and 1 < abs(cell) < 1000 and cell % 1)
+    doubtful = (cell for cell in cells if isinstance(cell, float) and _AS_IF_GROUPED.fullmatch(str(cell)))
     return next(
         (
-            f"Column {column!r} holds {cell}, but in the training data a point grouped thousands. "
+            f"Column {column!r} holds {cell}, where by the training data a point groups thousands. "
             "Give whole numbers, or the cells as text."
             for cell in doubtful
         ),
@@ -172,7 +178,7 @@ def nested_value(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
-        if not re.fullmatch(r"\{[^{}]+\}", text):
+        if not re.fullmatch(r"\{[^{}\r\n]{1,100000}\}", text):
             raise
     items = next(csv.reader([text[1:-1]], escapechar="\\"))
     with suppress(ValueError):

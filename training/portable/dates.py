@@ -45,15 +45,18 @@ class Moment(NamedTuple):
     day_first: datetime | None
     month_first: datetime | None
     zoned: bool = False
+    # It has a time of day, if only midnight.
+    timed: bool = False
 
     @property
     def ambiguous(self) -> bool:
         return None not in (self.day_first, self.month_first) and self.day_first != self.month_first
 
     def differs_from(self, trained_with_zone: bool) -> bool:
-        """Whether it cannot be placed among the training data's times. A bare date can."""
+        """Whether it cannot be placed among the training data's times. A date can, bare or at 00:00Z."""
         moment = self.day_first or self.month_first
-        return self.zoned != trained_with_zone and (self.zoned or bool(moment and moment.time() != time()))
+        is_date = moment is not None and moment.time() == time() if self.zoned else not self.timed
+        return self.zoned != trained_with_zone and not is_date
 
     def under(self, order: str | None) -> datetime | None:
         if not self.ambiguous:
@@ -72,7 +75,11 @@ def parse_date(cell: str) -> Moment | None:
                 moments = _built(parts, parts["next"], first), _built(parts, first, parts["next"])
             else:
                 moments = (_built(parts, parts["month"], parts.get("day") or "1"),) * 2
-            return Moment(*moments, zoned=bool(parts["zone"])) if any(moments) else None
+            return (
+                Moment(*moments, zoned=bool(parts["zone"]), timed=bool(parts["hour"]))
+                if any(moments)
+                else None
+            )
     return None
 
 

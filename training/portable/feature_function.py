@@ -38,8 +38,9 @@ class FeatureFunction(RawRows):
         date_order: str | None = None,
         conventions: dict[str, str] | None = None,
         zones: dict[str, bool | None] | None = None,
+        durations: tuple[str, ...] = (),
     ) -> None:
-        super().__init__(columns, blanks, decimal, date_order, conventions, zones)
+        super().__init__(columns, blanks, decimal, date_order, conventions, zones, durations=durations)
         self.entry = entry
 
     def fit(self, X: Any, y: Any = None) -> FeatureFunction:

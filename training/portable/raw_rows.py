@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 
 from .cells import (
     AS_TRAINED,
+    are_too_many,
     code_of,
     distinct,
     grouping_refusal,
     number_of,
+    seconds_in,
     spelling,
     text_of,
     widened,
@@ -46,11 +49,11 @@ def _folded(name: object) -> str:
 class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Picks the model's columns by name, and gives floats or text.
 
-    A column is a number, a date, a category, free_text, a code: a category in which 042 is not 0042, or
-    text, in which NA too is itself. `many` and `booleans` name categories with many values and with two.
-    A cell such as 1,234 or 01/02/2024 is settled by its column's `conventions`, else by `decimal` or
-    `date_order`. `zones` says, for each column of times, whether they had a zone in training,
-    and is None if only some had.
+    A column is a number, a date, a time, a category, free_text, a code: a category in which 042 is not
+    0042, or text, in which NA too is itself. `many` and `booleans` name categories with many values and
+    with two, and `durations` the numbers that are seconds. A cell such as 1,234 or 01/02/2024 is settled by
+    its column's `conventions`, else by `decimal` or `date_order`. `zones` says, for each column of times,
+    whether they had a zone in training, and is None if only some had.
     """
 
     def __init__(
@@ -63,6 +66,7 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         zones: dict[str, bool | None] | None = None,
         many: tuple[str, ...] = (),
         booleans: tuple[str, ...] = (),
+        durations: tuple[str, ...] = (),
     ) -> None:
         self.columns = columns
         self.blanks = blanks
@@ -72,10 +76,16 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.zones = zones
         self.many = many
         self.booleans = booleans
+        self.durations = durations
 
     def output_kinds(self) -> list[str]:
         """number, category, many or free_text, for each column that `transform` gives."""
-        outputs = {"date": ["number"] * len(DATE_PARTS), "text": ["category"], "code": ["category"]}
+        outputs = {
+            "date": ["number"] * len(DATE_PARTS),
+            "text": ["category"],
+            "code": ["category"],
+            "time": ["number"],
+        }
         return [
             each
             for name, kind in self.columns.items()
@@ -91,6 +101,8 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name, kind, column in self._picked(X):
             if kind == "date":
                 cleaned.extend(self._dates(name, column, _date_parts, len(DATE_PARTS)).T)
+            elif kind == "time":
+                cleaned.append(self._times(column))
             elif name in self.booleans:
                 truth = self._truths(column)
                 cleaned.append(
@@ -161,10 +173,19 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if pd.api.types.is_numeric_dtype(column):
             numbers = widened(column).to_numpy(dtype=np.float64, na_value=np.nan)
         else:
-            numbers = self._parsed(column, lambda cell: _listed(number_of(cell, decimal)), "numbers", 1)[:, 0]
+            read = partial(number_of, decimal=decimal, duration=name in self.durations)
+            numbers = self._parsed(column, lambda cell: _listed(read(cell)), "numbers", 1)[:, 0]
         markers = [each for marker in self.blanks if (each := number_of(marker, ".")) is not None]
         marked = np.isin(numbers, markers) if markers else False
         return np.where(marked | ~(np.abs(numbers) <= _LARGEST), np.nan, numbers)
+
+    def _times(self, column: pd.Series[Any]) -> Any:
+        """A file's reader takes these for text, so it is here that too many unreadable ones are refused."""
+        seconds = self._parsed(column, lambda cell: _listed(seconds_in(cell)), "times", 1)[:, 0]
+        unread = column[np.isnan(seconds)]
+        if are_too_many(int((self._categories(unread, "category") != "").sum()), len(column)):
+            raise ValueError(f"Column {column.name!r} should hold times such as 07:45.")
+        return seconds
 
     def _truths(self, column: pd.Series[Any]) -> Any:
         """1, 0 or NaN."""

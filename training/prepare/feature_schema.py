@@ -119,6 +119,7 @@ def schema_of(
             for name in features
             if name in whole and columns[name].type == "number" and not profiler.measures[name].missing
         ],
+        "durations": [name for name in features if columns[name].is_duration],
         "free_text": list(prose),
         "lists": [name for name in features if columns[name].has_lists],
         # Those that were lists in their files too, and not text that looks like one.
@@ -126,9 +127,9 @@ def schema_of(
         # For each column of dates, how much of the time is written, and whether all had a zone, or none.
         "clocks": {name: columns[name].clock for name in features if columns[name].type == "date"},
         "zones": {
-            name: min(zones) if len(zones) == 1 else None
+            name: None if len(columns[name].zones) > 1 else True in columns[name].zones
             for name in features
-            if (zones := columns[name].zones)
+            if columns[name].type == "date"
         },
         "na_values": list(reading.na_values),
         "conventions": {

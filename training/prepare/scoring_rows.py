@@ -11,14 +11,12 @@ from ..common.cells import name_key
 from ..common.errors import InputError
 from ..dataset.column_roles import find_column
 from ..dataset.read_options import Purpose, Reading
-from ..portable.cells import zone_refusal
+from ..portable.cells import are_too_many, zone_refusal
 from ..reader.parts import Source
 from ..reader.table import Table, column_names, open_table
 from ..scoring.predictions import is_answer
 from .part_writer import write_header, write_rows
 
-# The share of a column's cells that may be unreadable, and count as blank.
-_SLIPS = 0.05
 _PLAINLY = "Write numbers as 1234.5, and dates as 2024-01-31."
 
 
@@ -38,6 +36,7 @@ def clean_rows(
         scoring=True,
         conventions={name_key(name): each for name, each in schema.get("conventions", {}).items()},
         fallbacks={"number": schema.get("decimal"), "date": schema.get("date_order")},
+        durations=[name_key(name) for name in schema.get("durations", ())],
     )
     with open_table(source, reading, purpose, scratch=output.parent) as table, output.open("wb") as file:
         check_readable(table, needed, schema)
@@ -57,9 +56,9 @@ def check_readable(table: Table, needed: Collection[str], schema: dict[str, Any]
         if column.unsettled:
             raise InputError(column.unsettled.cause, _PLAINLY)
         zoned = zones.get(name_key(name))
-        if zoned is not None and column.zones - {zoned} and (column.clock or not zoned):
+        if zoned is not None and column.zones - {zoned} and (column.clock or zoned):
             raise InputError(zone_refusal(name, trained_with_zone=zoned))
-        if column.lost == table.rows or column.lost > max(1, _SLIPS * table.rows):
+        if are_too_many(column.lost, table.rows):
             raise InputError(
                 f"Column {name!r} holds no {column.type} in {column.lost:,} of {table.rows:,} rows, "
                 f"but {column.lost_examples}.",

@@ -33,6 +33,7 @@ class FirstPass:
     ) -> None:
         self.rows = 0
         self.formats: dict[str, int] = {}
+        self.durations: set[str] = set()
         # For each batch, the number of its part. Parts that are joined count as one.
         self.parts: list[int] = []
         self.notes, self.names = Notes(), Names()
@@ -62,6 +63,7 @@ class FirstPass:
             self._flush()
             self._part += 1
         names, rows, last = self.names.add(part), 0, None
+        self.durations.update(names[title] for title in part.durations)
         with closing(read_ahead(_without_collecting(part.batches))) as batches:
             for batch in batches:
                 title, texts = next(reversed(batch.items()))

@@ -48,6 +48,8 @@ class Part:
     batches: Iterator[dict[str, Any]]
     # Set once the batches are read: a text file's last line had no line end.
     unterminated: bool = False
+    # The columns whose numbers are the seconds of durations.
+    durations: frozenset[str] = frozenset()
 
 
 def batch_rows(width: int) -> int:

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ..common.cells import name_key
 from ..common.errors import NoRowsError
 from ..dataset.read_options import Purpose, Reading
 from .arrays import Cells, Mask
@@ -59,6 +60,10 @@ class Table:
         self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, notes, set(self.formats))
         for column in self.columns.values():
             column.typed = not any(each.startswith(("text", "xlsx")) for each in self.formats)
+            column.is_duration = column.name in survey.durations or name_key(column.name) in purpose.durations
+            column.respelled |= (
+                column.is_duration and column.type == "number" and "word" in surveys[column.name].seen
+            )
         losing = {n for n, c in self.columns.items() if c.loses_cells or (c.respelled and reading.na_values)}
         for part, stored in survey.stored() if losing else ():
             for name in filter(losing.__contains__, stored):

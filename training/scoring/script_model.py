@@ -83,7 +83,10 @@ class ScriptModel:
             )
         given = pd.DataFrame(answers).reset_index(drop=True)
         found, used = self._of_columns(given, len(rows))
-        extras = given.drop(columns=used).rename(columns=str)
+        # One that was not taken for a class's probability must not pass for one.
+        extras = given.drop(columns=used).rename(
+            columns=lambda n: re.sub(f"^(?={PROBABILITY})", "other_", str(n))
+        )
         return found.join(extras[[name for name in extras.columns if name not in (*found, *rows)]])
 
     def _of_columns(self, given: pd.DataFrame, rows: int) -> tuple[pd.DataFrame, list[Any]]:

@@ -56,21 +56,25 @@ def typed_rows(scorer: Scorer, body: Body) -> pd.DataFrame:
                 cells, given, partial(_date, given, order, schema["clocks"][name], zoned)
             )
         elif name in scorer.text or name in scorer.verbatim:
-            typed[name] = _converted(cells, given, _text if name in scorer.verbatim else _category)
+            read = _text if name in scorer.verbatim else _category if scorer.script else _category_or_number
+            typed[name] = _converted(cells, given, read)
         elif name in scorer.booleans:
             typed[name] = _converted(cells, given, partial(_boolean, given)).tolist()
         else:
             is_number = schema.get("types", {}).get(name) == "number"
-            typed[name] = _numbers(cells, given, convention or schema.get("decimal"), strict=is_number)
+            # A schema from before durations were recorded does not say which columns held them.
+            duration = name in schema.get("durations", [name])
+            decimal = convention or schema.get("decimal")
+            typed[name] = _numbers(cells, given, decimal, duration=duration, strict=is_number)
     return pd.DataFrame(typed, copy=False)
 
 
-def _numbers(cells: Any, name: str, decimal: str | None, *, strict: bool) -> list[Any]:
+def _numbers(cells: Any, name: str, decimal: str | None, *, duration: bool, strict: bool) -> list[Any]:
     """Without `strict`, the column is whatever pandas made of it for a script."""
     if decimal == GROUPED and (refusal := grouping_refusal(name, cells)):
         raise InputError(refusal)
     if not {*map(type, cells)} <= {int, float}:
-        cells = _converted(cells, name, partial(_quantity, decimal))
+        cells = _converted(cells, name, partial(_quantity, decimal, duration))
         if strict and bool in map(type, cells):
             raise InputError(f"Column {name!r} should hold numbers, so true and false cannot be read.")
     return [math.nan if cell in _INFINITE else cell for cell in cells]
@@ -123,13 +127,18 @@ def _category(cell: Any) -> Any:
     return math.nan if (text := _text(cell)) in _BLANK_TEXT else text
 
 
+def _category_or_number(cell: Any) -> Any:
+    """A bundled model knows whether a number can stand for a code."""
+    return cell if type(cell) is int else _category(cell)
+
+
 def _value(cell: Any) -> Any:
     """By which a cell is matched with data.na_values."""
     text = _text(cell)
     return float(text) if isinstance(text, str) and is_plain(text) else text
 
 
-def _quantity(decimal: str | None, cell: Any) -> Any:
+def _quantity(decimal: str | None, duration: bool, cell: Any) -> Any:
     """Text that is no number is left to the model."""
     if not isinstance(cell, str):
         return math.nan if cell is None else cell
@@ -139,5 +148,5 @@ def _quantity(decimal: str | None, cell: Any) -> Any:
         return cell.lower() == "true"
     with suppress(ValueError):
         return int(cell)
-    number = number_of(cell, decimal)
+    number = number_of(cell, decimal, duration=duration)
     return cell if number is None else int(number) if decimal == GROUPED and number % 1 == 0 else number

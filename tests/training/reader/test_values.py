@@ -218,11 +218,16 @@ def test_a_cell_that_is_merged_down_gives_each_row_its_value_and_a_heading_stays
 
 def test_sheets_with_the_same_columns_are_asked_about_and_can_be_joined(tmp_path):
     years = {str(year): [[f"Sales {year}"], ["year", "n"], [year, 1], [year, 2]] for year in (2023, 2024)}
+    years["2024"][1].append("added")
     file = workbook(tmp_path, years | {"Notes": [["who", "what"], ["office", "checked"]]})
 
     with pytest.raises(InputError, match="same columns: '2023', '2024'"):
         Read(file)
-    assert Read(file, sheet="*").cells == {"year": ["2023", "2023", "2024", "2024"], "n": [*"1212"]}
+    assert Read(file, sheet="*").cells == {
+        "year": ["2023", "2023", "2024", "2024"],
+        "n": [*"1212"],
+        "added": [""] * 4,
+    }
     assert Read(file, sheet="2024").cells["year"] == ["2024"] * 2
 
 
@@ -233,4 +238,4 @@ def test_subtotals_between_groups_stop_the_reading_if_they_add_up(tmp_path, labe
     with pytest.raises(InputError, match=f"'{label}' in column 'region' are totals"):
         Read(tmp_path, text)
     assert len(Read(tmp_path, text, footer_rows=0).cells["n"]) == 8
-    assert len(Read(tmp_path, text.replace("3.5", "7").replace("9", "2")).cells["n"]) == 8
+    assert len(Read(tmp_path, text.replace("3.5", "7")).cells["n"]) == 8

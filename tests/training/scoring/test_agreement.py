@@ -72,8 +72,10 @@ def as_json(value):
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-def trained(source, monkeypatch, model="linear"):
+def trained(source, monkeypatch, model="linear", **schema):
     data, output = Prepared(source), source.with_name("model")
+    data.schema |= schema
+    data.schema_file.write_text(json.dumps(data.schema))
     flags = [f"--data={data.train}", f"--schema={data.schema_file}", f"--output={output}", f"--model={model}"]
     monkeypatch.setattr(sys, "argv", ["train", *flags, "--target=y", "--task=regression"])
     train("sklearn", None)
@@ -105,6 +107,7 @@ def test_every_type_gets_one_answer(tmp_path, monkeypatch, seed, origin):
     )
     held = np.argsort(target)[held]
     assert data.schema["unused"] == ["null"]
+    assert data.schema["durations"] == ["duration s", "duration ns"][: 1 if origin == "sql" else 2]
     assert len(set(ordered)) == rows
 
     with warnings.catch_warnings():
@@ -143,14 +146,15 @@ def test_times_that_differ_from_training_in_having_a_zone_are_refused(tmp_path, 
     data, scorer, pyfunc = trained(file, monkeypatch)
     same, other = ["2024-07-10 11:00:00-06:00", "2024-07-10 11:00:00"][:: 1 if zone else -1]
 
-    for cell in (same, "2024-07-10"):
+    for cell in (same, "2024-07-10", "2024-07-10T00:00:00Z"):
         (rows := pd.DataFrame({"at": [cell]})).to_csv(file, index=False)
         asked = by_the_endpoint(scorer, rows.to_json(orient="records"))
         assert (
             asked.prediction[0] == pyfunc.predict(rows)[0] == data.by_predict(scorer, file)[0].prediction[0]
         )
-    for said in refusals(data, scorer, pyfunc, pd.DataFrame({"at": [other]})):
-        assert f"'at' has times with {'no' if zone else 'a'} zone" in said
+    for cell in (other, other.replace("11:", "00:")):
+        for said in refusals(data, scorer, pyfunc, pd.DataFrame({"at": [cell]})):
+            assert f"'at' has times with {'no' if zone else 'a'} zone" in said
 
 
 def clock(n):
@@ -187,7 +191,7 @@ def test_every_spelling_gets_one_answer_and_is_learned_from(tmp_path, monkeypatc
     rows.assign(y=[f"{each:.5f}" for each in truth]).to_csv(
         file := tmp_path / "rows.csv", index=False, sep=";"
     )
-    data, scorer, pyfunc = trained(file, monkeypatch)
+    data, scorer, pyfunc = trained(file, monkeypatch, durations=["waited"])
     expected = data.by_predict(scorer, file)[0].prediction
     ways = {name: SPELLINGS[name][1:] for name in levels}
     others = pd.DataFrame(
@@ -212,8 +216,19 @@ def test_every_spelling_gets_one_answer_and_is_learned_from(tmp_path, monkeypatc
     for name, number in (("price", 670.931), ("zip", 42)):
         with pytest.raises(ValueError, match=f"'{name}' holds"):
             pyfunc.predict(rows[:1].assign(**{name: number}))
-    for name in ("price", "member"):
+        with pytest.raises(AssertionError, match=f"{name}.{{1,2}} holds"):
+            by_the_endpoint(scorer, rows[:1].assign(**{name: number}).to_json(orient="records"))
+    assert (
+        len(by_the_endpoint(scorer, rows[:1].assign(price=12.5, tags="{a,\nb}").to_json(orient="records")))
+        == 1
+    )
+    others.assign(departs="07h45").to_csv(file, index=False, sep=";")
+    with (
+        pytest.warns(UserWarning, match="07h45"),
+        pytest.raises(ValueError, match="'departs' should hold times"),
+    ):
+        data.by_predict(scorer, file)
+    for name, cell in (("price", "1:30"), ("price", "3 days"), ("member", "maybe")):
         assert all(
-            name in said
-            for said in refusals(data, scorer, pyfunc, others[:20].assign(**{name: "on request"}))
+            name in said for said in refusals(data, scorer, pyfunc, others[:20].assign(**{name: cell}))
         )

@@ -379,7 +379,9 @@ def test_blanks_and_codes_reach_a_script_alike_from_a_file_and_a_request(tmp_pat
 def test_a_models_other_outputs_are_passed_on_and_the_gate_leaves_them_aside(tmp_path, monkeypatch):
     rows = pd.DataFrame({"n": range(40)})
     data = saved(
-        tmp_path, rows, lambda given: given.assign(prediction=given.n * 2, lower=given.n - 0.5, why="=n")
+        tmp_path,
+        rows,
+        lambda given: given.assign(prediction=given.n * 2, probability_late=given.n - 0.5, why="=n"),
     )
     scorer = Scorer(tmp_path / "model", data.schema)
     flags = [
@@ -392,12 +394,15 @@ def test_a_models_other_outputs_are_passed_on_and_the_gate_leaves_them_aside(tmp
     predict.main()
     save_csv(tmp_path / "predictions.csv", tmp_path / "out.csv")
 
-    assert (tmp_path / "out.csv").read_text().splitlines()[:2] == ["prediction,lower,why", "0,-0.5,'=n"]
+    assert (tmp_path / "out.csv").read_text().splitlines()[:2] == [
+        "prediction,other_probability_late,why",
+        "0,-0.5,'=n",
+    ]
     assert json.loads(handle_request(scorer, b"n\n3\n", "text/csv")[1]) == {
         "predictions": [6],
-        "outputs": {"lower": [2.5], "why": ["=n"]},
+        "outputs": {"other_probability_late": [2.5], "why": ["=n"]},
     }
     assert by_the_endpoint(scorer, '[{"n": 3}]').to_dict("records") == [
-        {"prediction": 6, "lower": 2.5, "why": "=n"}
+        {"prediction": 6, "other_probability_late": 2.5, "why": "=n"}
     ]
     assert list(data.by_the_gate(scorer)) == ["prediction"]

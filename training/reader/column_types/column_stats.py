@@ -131,7 +131,8 @@ class ColumnStats:
         found = rest & matching(values, f"{ISO_DATE}(?:[ T]{ISO_TIME})?") if rest.any() else rest.copy()
         if not found.any():
             return found
-        self.seen["no zone"] = ""
+        if pc.max(pc.binary_length(values.filter(found))).as_py() > len("2024-01-31"):
+            self.seen["no zone"] = ""
         try:
             seconds = values.filter(found).cast(pa.timestamp("s")).cast(pa.int64()).to_numpy()
         except pa.ArrowInvalid:
@@ -167,7 +168,7 @@ class ColumnStats:
                 self._saw("day_first" if moment.day_first else "month_first", cell)
             marks = {
                 "zone": moment.zoned,
-                "no zone": not moment.zoned,
+                "no zone": moment.timed and not moment.zoned,
                 "fraction": either.microsecond,
                 "short year": str(either.year) not in cell,
             }

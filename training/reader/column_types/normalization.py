@@ -43,8 +43,9 @@ class Column:
     # How many cells became blank for not being of its type, and a few of them.
     lost: int = 0
     lost_examples: str = ""
+    is_duration: bool = False
     clock: str = ""
-    # For dates: True if some have a zone, and False if some have none.
+    # For dates: True if some have a zone, and False if some have a time of day and none.
     zones: frozenset[bool] = frozenset()
     # Its cells are lists, written as JSON.
     has_lists: bool = False
@@ -108,7 +109,7 @@ class Column:
         return {"number": PLAIN, "boolean": "True|False"}.get(self.type) or ISO_DATE + clock
 
     def _number(self, cell: str) -> str:
-        if self.declared and (seconds := seconds_in(cell)) is not None:
+        if self.is_duration and (seconds := seconds_in(cell)) is not None:
             return repr(seconds).removesuffix(".0")
         number = parse_number(cell)
         return (number.spelled(self.convention) if number else None) or cell

@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping
 from ...common.cells import folded, name_key
 from ...common.errors import listed
 from ...dataset.read_options import ColumnType, DeclaredType, Purpose, Reading
-from ...portable.cells import seconds_in
 from ...portable.markers import AMONG_VALUES, MARKERS
 from ..notes import Notes
 from .column_stats import ColumnStats
@@ -77,9 +76,6 @@ def _settle_number(column: Column, survey: ColumnStats, notes: Notes) -> None:
     marks = {*column.by_part.values(), column.convention} - {None}
     example = survey.seen.get("formatted") or (survey.seen.get("open.") if "," in marks else None)
     column.respelled = example is not None
-    if column.declared and seconds_in(duration := survey.seen.get("word")) is not None:
-        column.respelled = True
-        notes.add(column.name, "read times and durations as seconds", example=repr(duration))
     if example is not None:
         mark = {",": " with a decimal comma", ".": " with a decimal point"}.get(column.convention or "", "")
         percent = ", where 12% is 0.12" if "%" in survey.units else ""

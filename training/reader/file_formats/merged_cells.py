@@ -16,7 +16,7 @@ _HEADER_ROWS = 40
 def filled_down(rows: Iterator[list[str]], file: IO[bytes], sheet: Any) -> Iterator[list[str]]:
     ranges = _ranges(file, sheet)
     # Beside a heading that spans columns, a cell that spans rows is a heading too.
-    headings = {top for left, top, right, _ in ranges if right > left and top <= _HEADER_ROWS}
+    headings = {top for left, top, right, bottom in ranges if right > left and bottom == top <= _HEADER_ROWS}
     starting = defaultdict(list)
     for left, top, _, bottom in ranges:
         if bottom > top and top not in headings:

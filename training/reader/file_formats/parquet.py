@@ -19,6 +19,8 @@ from ..notes import Notes
 from ..rows import BATCH_CHARACTERS, NATIVE, Part, batch_rows
 
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
+# The metadata of a field of floats that were durations, in a query's snapshot.
+IN_SECONDS = {b"unit": b"seconds"}
 
 
 def parquet_part(name: str, file: IO[bytes], notes: Notes) -> Part:
@@ -53,7 +55,12 @@ def arrow_part(name: str, kind: str, schema: Any, stored: Iterable[Any], notes: 
                 table = _flat(pa.Table.from_batches([batch]))
                 yield {title: _text(table[i].combine_chunks()) for title, i in zip(names, kept, strict=True)}
 
-    return Part(name, kind, names, batches())
+    durations = (
+        title
+        for title, i in zip(names, kept, strict=True)
+        if pa.types.is_duration(fields[i].type) or fields[i].metadata == IN_SECONDS
+    )
+    return Part(name, kind, names, batches(), durations=frozenset(durations))
 
 
 @contextmanager

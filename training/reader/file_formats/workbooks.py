@@ -88,7 +88,13 @@ def _chosen(name: str, sheets: list[Any], wanted: str | None, notes: Notes) -> l
     cells = [sum(sum(map(bool, row)) for row in islice(_rows(sheet), 200)) for sheet in shown]
     # A cover or a summary is far smaller than the table.
     sheet = next(sheet for sheet, count in zip(shown, cells, strict=True) if count >= max(cells) / 2)
-    alike = [each for each in shown if each is sheet or _header(each) == _header(sheet) != set()]
+    names, headers = _header(sheet), map(_header, shown)
+    # A later year's sheet may have gained a column.
+    alike = [
+        each
+        for each, own in zip(shown, headers, strict=True)
+        if each is sheet or len(own & names) > max(len(own), len(names)) / 2
+    ]
     if len(alike) > 1 and wanted is None:
         raise InputError(
             f"{name} has several sheets with the same columns: {listed(each.title for each in alike)}.",
@@ -103,7 +109,7 @@ def _chosen(name: str, sheets: list[Any], wanted: str | None, notes: Notes) -> l
 
 
 def _header(sheet: Any) -> set[str]:
-    """The cells of the first row that is wider than a title. None, if no row follows it."""
+    """The cells of the first row that is wider than a title. Empty, if no row follows it."""
     rows = [{folded(cell) for cell in row if cell} for row in islice(_rows(sheet), 40) if row]
     return next((row for row in rows[:-1] if len(row) > max(map(len, rows)) / 2), set())
 

@@ -26,14 +26,16 @@ def refuse_subtotals(cells: Mapping[str, Cells], labelled: Sequence[str], number
     for name in labelled:
         marks = np.flatnonzero(matching(cells[name].values, _LABEL)[cells[name].codes])
         starts = np.append(0, marks[:-1] + 1)[: len(marks)]
+        adding_up = np.zeros(len(marks), int)
         for values, codes in map(cells.__getitem__, numbers):
             amounts = np.nan_to_num(floats(values, matching(values, PLAIN)), posinf=0, neginf=0)[codes]
             sums = np.append(0, np.cumsum(amounts))
-            adds_up = np.isclose(sums[marks] - sums[starts], amounts[marks], rtol=1e-3, atol=0)
-            found = marks[adds_up & (marks - starts > 1) & (amounts[marks] != 0)]
-            if len(found) and 2 * len(found) >= len(marks):
-                label = cells[name].values[cells[name].codes[found[0]]].as_py()
-                raise InputError(
-                    f"Rows such as the one with {label!r} in column {name!r} are totals of the rows above.",
-                    "Remove them, or set data.footer_rows to 0 to read them as data.",
-                )
+            close = np.isclose(sums[marks] - sums[starts], amounts[marks], rtol=1e-3, atol=0)
+            adding_up += close & (marks - starts > 1) & (amounts[marks] != 0)
+        # One sum may be chance.
+        if adding_up.sum() > 1 and 2 * len(found := marks[adding_up > 0]) >= len(marks):
+            label = cells[name].values[cells[name].codes[found[0]]].as_py()
+            raise InputError(
+                f"Rows such as the one with {label!r} in column {name!r} are totals of the rows above.",
+                "Remove them, or set data.footer_rows to 0 to read them as data.",
+            )

@@ -22,6 +22,7 @@ from retrainer.core.errors import UsageError
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.training.common.cells import name_key
 from retrainer.training.common.errors import listed
+from retrainer.training.reader.file_formats.parquet import IN_SECONDS
 
 # In each version's hash. Raise it when the same rows must give another snapshot.
 FORMAT = 1
@@ -110,7 +111,10 @@ def _schema(kinds: dict[str, set[type]], stored: Callable[[], Iterator[Any]]) ->
         fitting = {
             name: [each for each in types if _fits(batch[name], each)] for name, types in fitting.items()
         }
-    return pa.schema({name: (*types, pa.string())[0] for name, types in fitting.items()})
+    return pa.schema(
+        pa.field(name, (*types, pa.string())[0], metadata=IN_SECONDS if kinds[name] == {timedelta} else None)
+        for name, types in fitting.items()
+    )
 
 
 def _fits(texts: Any, kind: Any) -> bool:
