@@ -29,7 +29,7 @@ def test_each_check_has_one_line_and_nothing_is_created(project, cli):
     assert [line.split()[:2] for line in checks.splitlines()][:3] == [
         ["ok", n] for n in ("spec", "login", "roles")
     ]
-    assert (len(checks.splitlines()), sorted(project.folder.rglob("*"))) == (10, before)
+    assert (len(checks.splitlines()), sorted(project.folder.rglob("*"))) == (11, before)
 
 
 @pytest.mark.parametrize(

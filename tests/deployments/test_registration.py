@@ -42,7 +42,7 @@ def test_the_form_is_flat_and_described_and_takes_no_spec(project, deploy):
     here = deploy(project)
     fields = here.served.deployment.parameter_openapi_schema["properties"]
     kinds = {"data_path": "string", "skip_sweep": "boolean", "force": "boolean", "overrides": "array"}
-    kinds["accept_rows"] = "string"
+    kinds |= dict.fromkeys(("accept_rows", "your_name", "reason"), "string")
     assert {name: field["type"] for name, field in fields.items()} == kinds
     assert all(field["description"] for field in fields.values())
     with pytest.raises(httpx.HTTPStatusError, match="spec"):

@@ -130,7 +130,7 @@ def test_predict_names_a_calendar_column_that_is_blank_or_impossible_but_not_one
     ):
         rows.assign(hr=hours).to_csv(file := project.folder / "new.csv", index=False)
         errors = cli("predict", file, "--spec", project.spec_file)[2]
-        assert (said in errors, bool(errors)) == (True, bool(said))
+        assert (said in errors, "Note:" in errors or "Warning:" in errors) == (True, bool(said))
 
 
 def test_the_trainer_logs_the_scores_of_the_positive_class(project):

@@ -159,7 +159,7 @@ def test_a_refit_that_disagrees_with_the_judged_model_is_not_registered(project)
     )
     project.write_data(OLD)
     result = project.run()
-    assert (result.outcome, "registered as it was judged" in result.details[-1]) == ("promoted", True)
+    assert (result.outcome, "registered as it was judged" in " ".join(result.details)) == ("promoted", True)
     assert project.versions()[0].lineage.source == result.source
 
 

@@ -178,7 +178,7 @@ def test_batch_scoring_keeps_the_order_of_rows_across_chunks(project, cli):
     assert "no registered model" in cli("predict", "--batch", new, *spec)[2]
     train(project, 0, batch=True)
     result = json.loads(cli("predict", "--batch", new, "-o", out, "--json", *spec)[1])
-    assert result == {"path": str(out), "rows": 45_000, "version": 1}
+    assert result == {"path": str(out), "rows": 45_000, "name": "churn", "version": 1}
     assert list(pd.read_csv(out).prediction == "yes") == list(rows.usage > 0)
 
     state = project.home / "endpoints/batch/churn-batch/endpoint.json"

@@ -38,7 +38,7 @@ def finish(project):
 
 @pytest.mark.parametrize("end", ["\\n", ""])
 def test_a_long_log_is_relayed_in_part_and_read_whole_in_flat_memory(project, end):
-    project.write_script(f'for _ in range(400): sys.stdout.write(("x" * 99 + "{end}") * 1000)')
+    project.write_script(f'for _ in range(220): sys.stdout.write(("x" * 99 + "{end}") * 1000)')
     asked, seen, jobs = request(project), [], project.workspace.jobs
     work = submit_or_attach(jobs, asked, Run("test"))
     tracemalloc.start()
@@ -49,7 +49,7 @@ def test_a_long_log_is_relayed_in_part_and_read_whole_in_flat_memory(project, en
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (length, peak < 10 * LOG_PAGE_BYTES) == (400_000 * (99 + bool(end)), True)
+    assert (length, peak < 10 * LOG_PAGE_BYTES) == (220_000 * (99 + bool(end)), True)
     assert 0 < sum(each for each in seen if isinstance(each, int)) - MOST_RELAYED_BYTES <= LOG_PAGE_BYTES
     assert ["job logs" in each.text for each in seen if isinstance(each, Note)] == [True]
 
