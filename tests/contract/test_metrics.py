@@ -79,6 +79,7 @@ def test_a_refit_keeps_the_threshold_that_was_judged(project):
 
 
 @pytest.mark.slow
+@azure_in_soak
 def test_with_costs_everything_decides_by_one_threshold(anywhere, cli):
     def cost(rows, answers):
         each = np.where(rows.churn == answers, 0, np.where(rows.churn == "fraud", 80, 15))

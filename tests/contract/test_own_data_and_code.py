@@ -13,7 +13,7 @@ import retrainer
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.events import listening
 from tests.postgres import PASSWORD, execute
-from tests.project import customers, grid
+from tests.project import azure_in_soak, customers, grid
 
 pytestmark = [pytest.mark.usefixtures("prefect_server", "warm_jobs")]
 SQL = {"sql": {"url": "env:WAREHOUSE_URL", "query": "select * from customers"}, "target": "churn"}
@@ -127,6 +127,7 @@ class Wrapped(mlflow.pyfunc.PythonModel):
 
 
 @pytest.mark.slow
+@azure_in_soak
 def test_a_model_of_a_module_beside_the_script_that_gives_probabilities_is_promoted_and_loads(anywhere, cli):
     anywhere.write_script()
     for name, text in {"train.py": SCRIPT, "wrapper.py": WRAPPER}.items():

@@ -57,7 +57,11 @@ ON_AZURE = [pytest.mark.azure, pytest.mark.xdist_group("azure-contract")]
 
 @pytest.mark.parametrize(
     ("origin", "production"),
-    [("local", "local"), *(pytest.param(each, "azure", marks=ON_AZURE) for each in ("local", "azure"))],
+    [
+        ("local", "local"),
+        pytest.param("azure", "azure", marks=ON_AZURE),
+        pytest.param("local", "azure", marks=[*ON_AZURE, pytest.mark.soak]),
+    ],
     indirect=["production"],
 )
 def test_a_release_survives_a_kill_and_then_stands_alone(origin, production, tmp_path, cli, request):

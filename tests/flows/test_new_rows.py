@@ -210,4 +210,4 @@ def test_a_table_of_text_alone_retrains_on_new_rows_with_no_finding_and_is_score
     assert (result.outcome, result.challenger, result.champion_on_new_rows.rows) == ("promoted", 1, 200)
     (warning,) = result.data.warnings
     assert (warning.startswith("'note': learned from as free text."), result.notices) == (True, ())
-    assert (code, errors) == (0, "")
+    assert (code, errors) == (0, "Scored with churn version 2.\n")
