@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ..common.cells import canonical_label
+from ..common.cells import canonical_label, is_boolean
 from ..common.errors import InputError, listed
 from .read_options import ColumnType
 
@@ -32,12 +32,16 @@ class Labels:
     strays: Sequence[str] = ()
     rows: int = 0
     counts: Counter[str] = field(default_factory=Counter)
+    # For each class, the codes that count as it, such as 042 and 0042.
+    codes: dict[str, set[str]] = field(default_factory=dict)
 
     def add(self, cells: Iterable[str], counts: Iterable[int]) -> None:
         for cell, rows in zip(cells, counts, strict=True):
             self.rows += rows
             if rows and len(self.counts) <= MAX_CLASSES:
-                self.counts[canonical_label(cell)] += rows
+                self.counts[label := canonical_label(cell)] += rows
+                if self.type == "text" and not is_boolean(cell):
+                    self.codes.setdefault(label, set()).add(cell.removesuffix(".0"))
 
     def classes(self) -> dict[str, int]:
         return dict(sorted(self.counts.items())) if len(self.counts) <= MAX_CLASSES else {}
@@ -75,6 +79,11 @@ class Labels:
                 f"{listed(self.strays or self.counts, 3)}.",
                 "Correct them, add them to data.na_values, or check data.target and data.task. "
                 "A metric such as rmse needs numbers too.",
+            )
+        if merged := next((each for each in self.codes.values() if len(each) > 1), None):
+            return InputError(
+                f"The target {name!r} has the classes {listed(sorted(merged))}, which are one number.",
+                "Spell them alike if they are one class. If not, put a letter in front of each code.",
             )
         if task == "classification" and distinct > min(MAX_CLASSES, self.rows / 2):
             classes = f"over {MAX_CLASSES}" if distinct > MAX_CLASSES else distinct

@@ -17,6 +17,7 @@ import pytest
 
 from retrainer.core.data.sql.typed_rows import write_rows
 from retrainer.training.common.errors import InputError
+from retrainer.training.dataset.target import Labels
 from retrainer.training.fit.main import train
 from retrainer.training.scoring.scorer import Scorer
 from retrainer.training.serving.handler import handle_request
@@ -232,3 +233,12 @@ def test_every_spelling_gets_one_answer_and_is_learned_from(tmp_path, monkeypatc
         assert all(
             name in said for said in refusals(data, scorer, pyfunc, others[:20].assign(**{name: cell}))
         )
+
+
+def test_classes_that_would_be_scored_as_one_are_refused():
+    def problem(*cells):
+        (labels := Labels("y", "text")).add(cells, [20] * len(cells))
+        return labels.unfit_for("classification")
+
+    assert "'0042', '042', which are one number" in str(problem("042", "0042", "V45"))
+    assert problem("042", "7", "7.0", "True", "true", "V45") is None
