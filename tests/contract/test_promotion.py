@@ -18,6 +18,7 @@ from tests.records import request
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
 
 
+@pytest.mark.slow
 def test_by_hand_and_back_and_a_rollback_survives_the_next_run(anywhere, cli):
     def model(*words):
         code, output, errors = cli("model", *words, "--json", "--spec", anywhere.spec_file)

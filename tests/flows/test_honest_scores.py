@@ -41,6 +41,7 @@ def test_a_routine_challenger_that_is_clearly_worse_is_kept_and_not_refitted(pro
     assert [job.step for job in result.jobs] == ["train", "check", "score", "score"]
 
 
+@pytest.mark.slow
 def test_a_changed_recipe_gets_the_larger_holdout_and_a_rival_with_the_same_rows(project):
     project.write_script(threshold=1, data=CHURN)
     sizes = [run_on(project, ROWS[:count]).data.holdout_rows for count in (2700, 3000)]
@@ -64,6 +65,7 @@ def test_twenty_rows_a_day_are_judged_in_the_end(project):
 
 
 @azure_in_soak
+@pytest.mark.slow
 def test_a_change_of_split_fails_the_run_until_new_rows_settle_it(anywhere, inbox, cli):
     notify = {"webhook": inbox.url, "events": ["failed"]}
     anywhere.write_script(data=CHURN, notify=notify)
@@ -78,6 +80,7 @@ def test_a_change_of_split_fails_the_run_until_new_rows_settle_it(anywhere, inbo
     assert (later.outcome, later.comparisons[0].rows) == ("promoted", pytest.approx(80, abs=20))
 
 
+@pytest.mark.slow
 def test_a_champion_that_uses_a_dropped_column_does_not_bar_the_way(project):
     rows = customers(600)
     project.write_spec(train=LINEAR)

@@ -87,6 +87,7 @@ def test_a_target_in_another_unit_is_stopped_until_it_is_corrected(project, cli)
     assert (result.outcome, result.notices, result.champion_on_new_rows.degraded) == ("promoted", (), False)
 
 
+@pytest.mark.slow
 def test_a_new_leak_is_stopped_and_dropping_it_dislodges_a_champion_that_has_it(project):
     project.write_spec(data=CHURN, train=LINEAR)
     project.write_data(OLD)
@@ -121,6 +122,7 @@ def test_a_broken_feed_names_the_columns_and_the_fall_and_is_not_shipped(project
     )
 
 
+@pytest.mark.slow
 def test_with_split_time_the_refit_is_shipped_and_the_next_challenger_meets_the_judged_model(anywhere, cli):
     body = """
         log("fit", -abs(threshold))

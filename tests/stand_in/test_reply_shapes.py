@@ -49,6 +49,7 @@ def service(recorded, shared_data):
     return found
 
 
+@pytest.mark.slow
 def test_its_replies_have_the_fields_errors_and_operations_of_the_recordings(cloud, azure, service):
     cloud.write_script(
         "log('fit', 1); save(output, 0)",

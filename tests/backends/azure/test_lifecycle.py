@@ -36,6 +36,7 @@ def held(project):
 @pytest.mark.parametrize(
     "compute", [pytest.param(CLUSTER, id="cluster"), pytest.param("serverless", marks=pytest.mark.soak)]
 )
+@pytest.mark.slow
 def test_telco_with_a_sweep_and_no_logged_models(cloud, azure, shared_data, cli, compute):
     file = shared_data / "Telco-Customer-Churn.csv"
     space = {

@@ -25,6 +25,7 @@ def fitted(train, kind, frame, *words):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_many_towns_are_learned_and_as_many_codes_of_noise_are_not(train, kind):
     random, rows = np.random.default_rng(0), 6000
     effects, towns = random.normal(0, 10, 400), random.integers(0, 400, rows)

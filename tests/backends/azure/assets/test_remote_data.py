@@ -27,6 +27,7 @@ def register(cloud, version, path, kind="uri_file"):
 
 
 @pytest.mark.usefixtures("prefect_server")
+@pytest.mark.slow
 def test_each_run_takes_the_latest_version_and_never_reads_its_rows(cloud, azure):
     cloud.write_script(data={"path": "azureml:customers@latest", "target": "CHURN"})
     store(azure, "exports/may file.csv", customers())
