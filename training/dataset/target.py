@@ -11,8 +11,9 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ..common.cells import canonical_label, is_boolean
+from ..common.cells import canonical_label
 from ..common.errors import InputError, listed
+from ..portable.cells import code_of
 from .read_options import ColumnType
 
 Task = Literal["classification", "regression"]
@@ -40,8 +41,8 @@ class Labels:
             self.rows += rows
             if rows and len(self.counts) <= MAX_CLASSES:
                 self.counts[label := canonical_label(cell)] += rows
-                if self.type == "text" and not is_boolean(cell):
-                    self.codes.setdefault(label, set()).add(cell.removesuffix(".0"))
+                if self.type == "text":
+                    self.codes.setdefault(label, set()).add(code_of(cell))
 
     def classes(self) -> dict[str, int]:
         return dict(sorted(self.counts.items())) if len(self.counts) <= MAX_CLASSES else {}

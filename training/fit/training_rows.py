@@ -203,23 +203,12 @@ def load_rows(options: argparse.Namespace) -> Rows:
     }
     columns |= {name: "free_text" for name in schema.get("free_text", ()) if name in columns}
     typed = typed_labels(frame[target], labels.type, task)
-    rows = Rows(
-        frame,
-        target,
-        key,
-        task,
-        typed,
-        refined(frame, columns, schema),
-        conventions_of(schema),
-        notes,
-        time,
-        weights,
-    )
+    rows = Rows(frame, target, key, task, typed, columns, conventions_of(schema), notes, time, weights)
     if options.feature_function:
         offered = [name for name in schema["features"] if name != weight]
         return _derived(rows, Function(options.feature_function, target), schema | {"features": offered})
     check_usable(columns)
-    return rows
+    return replace(rows, columns=refined(frame, columns, schema))
 
 
 def _derived(rows: Rows, function: Function, schema: dict[str, Any]) -> Rows:

@@ -16,7 +16,7 @@ from ..common.cells import canonical_label, folded, name_key
 from ..common.errors import InputError, NoRowsError, listed
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.weights import weights_of
-from ..prepare.scoring_rows import check_readable, layout_of
+from ..prepare.scoring_rows import check_readable, check_settled, layout_of
 from ..reader.parts import Source, parts_of
 from ..reader.table import open_table
 from .keys import NO_KEY, hashed_keys, last_of_each
@@ -95,10 +95,8 @@ def read_labels(
                     f"Each file needs the key {listed(key)} and the target {target!r}."
                     + f" It also needs the weight {weight!r}." * bool(weight),
                 )
-            if unsettled := next(
-                filter(None, (table.columns[name].unsettled for name in own.values())), None
-            ):
-                raise InputError(unsettled.cause, "Write numbers as 1234.5, and dates as 2024-01-31.")
+            for name in own.values():
+                check_settled(table.columns[name])
             check_readable(table, set(map(name_key, key)), schema)
             for batch in table.batches(own.values()):
                 rows = pd.DataFrame(

@@ -12,6 +12,7 @@ from ..common.errors import InputError
 from ..dataset.column_roles import find_column
 from ..dataset.read_options import Purpose, Reading
 from ..portable.cells import are_too_many, zone_refusal
+from ..reader.column_types.normalization import Column
 from ..reader.parts import Source
 from ..reader.table import Table, column_names, open_table
 from ..scoring.predictions import is_answer
@@ -47,14 +48,18 @@ def clean_rows(
         return table.notes
 
 
+def check_settled(column: Column) -> None:
+    if column.unsettled:
+        raise InputError(column.unsettled.cause, _PLAINLY)
+
+
 def check_readable(table: Table, needed: Collection[str], schema: dict[str, Any]) -> None:
     """Raises if a needed column, given by its `name_key`, may not mean what it did in the training data."""
     zones = {name_key(name): zoned for name, zoned in schema.get("zones", {}).items()}
     for name, column in table.columns.items():
         if name_key(name) not in needed:
             continue
-        if column.unsettled:
-            raise InputError(column.unsettled.cause, _PLAINLY)
+        check_settled(column)
         zoned = zones.get(name_key(name))
         if zoned is not None and column.zones - {zoned} and (column.clock or zoned):
             raise InputError(zone_refusal(name, trained_with_zone=zoned))

@@ -88,7 +88,8 @@ def _chosen(name: str, sheets: list[Any], wanted: str | None, notes: Notes) -> l
     cells = [sum(sum(map(bool, row)) for row in islice(_rows(sheet), 200)) for sheet in shown]
     # A cover or a summary is far smaller than the table.
     sheet = next(sheet for sheet, count in zip(shown, cells, strict=True) if count >= max(cells) / 2)
-    names, headers = _header(sheet), map(_header, shown)
+    headers = [_header(each) for each in shown]
+    names = headers[shown.index(sheet)]
     # A later year's sheet may have gained a column.
     alike = [
         each
