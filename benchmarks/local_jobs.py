@@ -10,11 +10,11 @@ from typing import Any
 from benchmarks.speed.costs import adopt_orphans, children_seconds
 from retrainer.backends.local.forkserver import client
 from retrainer.backends.local.workspace import LocalWorkspace
-from retrainer.core import lifecycle
+from retrainer.core.code.snapshot import code_for
 from retrainer.core.jobs.attempts import submit_or_attach
-from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.kinds.train import training_request
 from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import training_request
+from retrainer.core.lifecycle import steps as lifecycle
 from retrainer.core.records import Dataset, Run, Work
 from retrainer.core.spec import load_spec
 

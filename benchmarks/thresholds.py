@@ -12,8 +12,8 @@ import pandas as pd
 
 from benchmarks.public_data import FILES, path_of
 from retrainer.backends.local.workspace import LocalWorkspace
-from retrainer.core import lifecycle
 from retrainer.core.backtest import policies
+from retrainer.core.lifecycle import steps as lifecycle
 from retrainer.core.records import Asset, Run
 from retrainer.core.spec import load_spec
 

@@ -3,7 +3,7 @@
 from importlib.resources import files
 from pathlib import Path
 
-from retrainer.core.system.atomic_files import replacing, write_atomically
+from retrainer.core.base.atomic_files import replacing, write_atomically
 
 DATA_FILE = "diabetes.csv"
 

@@ -7,20 +7,20 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+from retrainer.core.base.errors import RetrainerError
 from retrainer.core.doctor.checks import spec_finding, workspace_checks
-from retrainer.core.doctor.records import (
+from retrainer.core.doctor.smoke import run_smoke, worst_cost, write_smoke_project
+from retrainer.core.records.diagnosis import (
     Assumption,
     Check,
     Diagnosis,
-    Finding,
+    Observation,
     SmokeCost,
     failed_check,
     run_check,
 )
-from retrainer.core.doctor.smoke import run_smoke, worst_cost, write_smoke_project
-from retrainer.core.errors import RetrainerError
 from retrainer.core.spec import Spec, load_spec
-from retrainer.core.system.state_dir import connection_for
+from retrainer.core.workspace.state_folder import connection_for
 from retrainer.deployments.servers.external import describe_server
 from retrainer.tasks.blocks import read_secret, workspace_of
 
@@ -41,7 +41,7 @@ def diagnose(
     loaded: list[Spec] = []
     found: list[Check | SmokeCost | Assumption] = []
 
-    def load() -> Finding:
+    def load() -> Observation:
         loaded.append(load_spec(file, overrides, workspace))
         return spec_finding(loaded[0])
 

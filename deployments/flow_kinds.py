@@ -8,11 +8,11 @@ from typing import Any
 from prefect import Flow
 from prefect.client.schemas.objects import FlowRun
 
-from retrainer.core import notifications
 from retrainer.core.jobs.heartbeat import cancel_jobs_of
+from retrainer.core.report import notifications
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.triggers import Schedule
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.flows.decisions import decide_unattended
 from retrainer.flows.monitoring import monitor_unattended
 from retrainer.flows.scoring import score_batch_unattended

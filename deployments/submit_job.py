@@ -5,11 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from retrainer.backends.azure.submission.sdk_jobs import submission_from
-from retrainer.core.errors import explained
-from retrainer.core.events import Event, Note, Output, listening
-from retrainer.core.jobs.job_file_result import JobResult, follow, result_of, warnings_about
-from retrainer.core.jobs.job_file_submit import submit_job_file
-from retrainer.core.system.state_dir import connection_near
+from retrainer.core.base.errors import explained
+from retrainer.core.base.events import Event, Note, Output, listening
+from retrainer.core.jobs.kinds.job_file import (
+    JobResult,
+    follow,
+    job_result_of,
+    submit_job_file,
+    warnings_about,
+)
+from retrainer.core.workspace.state_folder import connection_near
 from retrainer.tasks.blocks import workspace_of
 
 
@@ -38,7 +43,7 @@ def submit(job: Any, workspace: str | None = None, *, wait: bool = True, force: 
         place = workspace_of(connection_near(Path("retrainer.yaml"), workspace))
         with place.in_use():
             work = submit_job_file(place.jobs, place.request_for(file), file.name, force=force)
-        return result_of(place.jobs, follow(place.jobs, work) if wait else work)
+        return job_result_of(place.jobs, follow(place.jobs, work) if wait else work)
 
 
 def _relay(event: Event) -> None:

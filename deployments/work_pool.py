@@ -11,10 +11,10 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 
-from retrainer.core.backends import BACKENDS
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 from retrainer.core.spec import Spec, load_spec
-from retrainer.core.system.state_dir import home_beside
+from retrainer.core.spec.backends import BACKENDS
+from retrainer.core.workspace.state_folder import home_beside
 from retrainer.deployments.flow_kinds import RETRAINING, FlowKind
 from retrainer.deployments.registration import flow_kinds_of, flow_variables, register
 

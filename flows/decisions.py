@@ -8,16 +8,16 @@ from prefect import flow
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Completed
 
+from retrainer.core.base.errors import UsageError, explained
 from retrainer.core.deploying.rollout import running_endpoints
-from retrainer.core.errors import UsageError, explained
-from retrainer.core.notifications import DECIDING
 from retrainer.core.records import Action, Decided
+from retrainer.core.report.notifications import DECIDING
 from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.unattended import served_spec, unattended, who_started
 from retrainer.tasks import deploy
 from retrainer.tasks.blocks import workspace_of
-from retrainer.tasks.connection import connect_without_data
 from retrainer.tasks.decisions import carry_out
+from retrainer.tasks.lifecycle import connect_without_data
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
 from retrainer.tasks.runtime.run_guard import notify_on_failure
 

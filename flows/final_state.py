@@ -4,9 +4,8 @@ from typing import cast
 
 from prefect.states import Completed, Failed
 
-from retrainer.core.errors import IncomparableError
+from retrainer.core.records.results import IncomparableError, RunResult
 from retrainer.core.report.tables import headline
-from retrainer.core.result import RunResult
 
 
 def final_state(result: RunResult) -> RunResult:

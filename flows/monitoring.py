@@ -9,15 +9,15 @@ from prefect import flow, get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Completed
 
-from retrainer.core.errors import RetrainerError, explained
-from retrainer.core.events import Note, emit
-from retrainer.core.notifications import MONITORING
+from retrainer.core.base.errors import RetrainerError, explained
+from retrainer.core.base.events import Note, emit
 from retrainer.core.records import MonitorResult
+from retrainer.core.report.notifications import MONITORING
 from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.retraining import retrain
 from retrainer.flows.unattended import retrain_unattended, served_spec, unattended
 from retrainer.tasks import judge_health, measure_predictions
-from retrainer.tasks.connection import connect_without_data
+from retrainer.tasks.lifecycle import connect_without_data
 from retrainer.tasks.monitoring import retrain_once
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
 from retrainer.tasks.runtime.run_guard import notify_on_failure

@@ -8,7 +8,8 @@ from uuid import UUID
 from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
-from retrainer.core.events import Event, JobChanged, StepChanged, listening
+from retrainer.core.base.events import Event, StepChanged, listening
+from retrainer.core.records.jobs import JobChanged
 
 
 @contextmanager

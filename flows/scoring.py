@@ -7,12 +7,12 @@ from prefect import flow
 from prefect.client.schemas.objects import FlowRun
 from prefect.runtime import flow_run
 
+from retrainer.core.base.errors import UsageError, explained
 from retrainer.core.deploying.batch_scoring import data_named
-from retrainer.core.errors import UsageError, explained
-from retrainer.core.notifications import SCORING
 from retrainer.core.records import BatchResult
+from retrainer.core.report.notifications import SCORING
 from retrainer.core.spec import Spec, load_spec
-from retrainer.core.system.state_dir import connection_for
+from retrainer.core.workspace.state_folder import connection_for
 from retrainer.flows.unattended import served_spec, unattended
 from retrainer.tasks import score_rows
 from retrainer.tasks.runtime.cancellation import cancel_batch_job_on_cancel

@@ -12,14 +12,13 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import Crashed, Failed
 
-from retrainer.core.errors import RetrainerError, TransientError, UsageError, explained
-from retrainer.core.events import listening
-from retrainer.core.notifications import RETRAINING
-from retrainer.core.result import RunResult
+from retrainer.core.base.errors import RetrainerError, TransientError, UsageError, explained
+from retrainer.core.base.events import listening, steps_of_a_run
+from retrainer.core.records.results import RunResult
+from retrainer.core.report.notifications import RETRAINING
 from retrainer.core.spec import Spec
 from retrainer.core.spec.form import spec_from_form
 from retrainer.core.spec.loading import load_notify
-from retrainer.core.steps import steps_of_a_run
 from retrainer.flows.final_state import final_state
 from retrainer.flows.missed_runs import is_superseded, skipped_state
 from retrainer.flows.progress_bar import showing_progress

@@ -16,16 +16,15 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 
 if TYPE_CHECKING:
-    from retrainer.core.errors import (
+    from retrainer.core.base.errors import (
         BuildError,
-        IncomparableError,
         JobError,
         RetrainerError,
         RowsStoppedError,
         TransientError,
         UsageError,
     )
-    from retrainer.core.jobs.job_file_result import JobResult
+    from retrainer.core.jobs.kinds.job_file import JobResult
     from retrainer.core.records import (
         Alarm,
         Approval,
@@ -48,7 +47,14 @@ if TYPE_CHECKING:
         Serving,
         Work,
     )
-    from retrainer.core.result import DataSummary, JobSummary, ModelSummary, RunResult, TrialSummary
+    from retrainer.core.records.results import (
+        DataSummary,
+        IncomparableError,
+        JobSummary,
+        ModelSummary,
+        RunResult,
+        TrialSummary,
+    )
     from retrainer.core.spec import Spec, load_spec
     from retrainer.deployments.submit_job import submit
     from retrainer.deployments.work_pool import deploy_to_pool
@@ -101,11 +107,11 @@ __all__ = [
 
 # The lightest first, so that a name never costs the imports of a later module.
 _SOURCES = (
-    "core.errors",
+    "core.base.errors",
     "core.spec",
     "core.records",
-    "core.result",
-    "core.jobs.job_file_result",
+    "core.records.results",
+    "core.jobs.kinds.job_file",
     "flows",
     "deployments.work_pool",
     "deployments.submit_job",

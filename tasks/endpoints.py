@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from retrainer.core.data.destination import check_destination
-from retrainer.core.data.prediction_csv import save_csv
+from retrainer.core.base.events import LifecycleStep
 from retrainer.core.deploying import rollout
 from retrainer.core.deploying.batch_scoring import score_through_endpoint
-from retrainer.core.formatting import counted
+from retrainer.core.deploying.predictions_file import check_destination, save_csv
 from retrainer.core.records import BatchResult, Connection, Deployed
+from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec
-from retrainer.core.steps import LifecycleStep
 from retrainer.tasks.runtime.cancellation import cancel_batch_job_on_cancel
 from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL, resumable_run, set_labels
 from retrainer.tasks.runtime.run_guard import open_run

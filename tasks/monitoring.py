@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from retrainer.core.base.events import Note, emit
 from retrainer.core.data.sql.snapshot import with_snapshot
-from retrainer.core.events import Note, emit
-from retrainer.core.formatting import counted
 from retrainer.core.monitoring.measurement import measure
 from retrainer.core.monitoring.store import save_findings
-from retrainer.core.notifications import alarm_key, alarm_notification
 from retrainer.core.records import Connection, Measurement, MonitorResult
+from retrainer.core.records.formatting import counted
 from retrainer.core.report.history import history_file, write_history
 from retrainer.core.report.links import links_of
+from retrainer.core.report.notifications import alarm_key, alarm_notification
 from retrainer.core.spec import Spec
 from retrainer.tasks.blocks import read_secret
 from retrainer.tasks.runtime.artifacts import publish_health
@@ -66,7 +66,7 @@ def judge_health(connection: Connection, spec: Spec, measurement: Measurement) -
         # Before they are saved, so that a crash repeats an alarm sooner than it loses one.
         for alarm in (each for each in result.alarms if each.raised == result.ended):
             send_notification(alarm_notification(spec.name, alarm, result), spec.notify, run.id, page)
-        save_findings(workspace.monitoring, spec.name, result)
+        save_findings(workspace.store, spec.name, result)
         write_history(workspace, connection.home, spec)
     for note in result.notes:
         emit(Note(note))
@@ -87,6 +87,6 @@ def retrain_once(
         update={"alarms": tuple(done if each is alarm else each for each in result.alarms)}
     )
     with open_run(connection, spec) as (workspace, _):
-        save_findings(workspace.monitoring, spec.name, result)
+        save_findings(workspace.store, spec.name, result)
         write_history(workspace, connection.home, spec)
     return result

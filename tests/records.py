@@ -2,9 +2,11 @@
 
 from datetime import UTC, datetime
 
+from retrainer.core.code.snapshot import code_for
 from retrainer.core.data.positive_class import with_stakes
-from retrainer.core.jobs.code_snapshot import code_for
-from retrainer.core.jobs.requests import sweep_request, training_request
+from retrainer.core.jobs.budget import with_limits
+from retrainer.core.jobs.kinds.sweep import sweep_request
+from retrainer.core.jobs.kinds.train import training_request
 from retrainer.core.records import Environment, Job, Lineage, Packages, Run
 
 ENVIRONMENT = Environment(version="e", built=False, packages=Packages(), python="3.11.0", resolved={})
@@ -30,7 +32,7 @@ def request(project, *overrides):
     resources.ensure_code(code)
     environment = resources.ensure_environment(spec)
     training = training_request(spec, data, code, environment, resources.ensure_compute(spec))
-    return sweep_request(spec, data, training) if spec.sweep else training
+    return with_limits(sweep_request(spec, data, training) if spec.sweep else training, spec)
 
 
 def lineage(data, source):

@@ -16,8 +16,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.states import Pending
 
-from retrainer.core.system.service_secret import stored_secret
-from retrainer.core.system.state_dir import claim_home, service_folder
+from retrainer.core.workspace.service_secret import stored_secret
+from retrainer.core.workspace.state_folder import claim_home, service_folder
 from retrainer.deployments.registration import flow_variables, register
 from retrainer.deployments.serve.data_watcher import Watcher
 from retrainer.deployments.serve.flow_runs import FlowRuns

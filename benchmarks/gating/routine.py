@@ -11,11 +11,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks.public_data import path_of
 from benchmarks.replay.histories import HISTORIES, TIME
-from retrainer.core.evaluation.comparisons import evidence_of
-from retrainer.core.evaluation.gate import decide
-from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
-from retrainer.core.evaluation.recipe import Change
-from retrainer.core.spec.schema import Promote
+from retrainer.core.gate.comparisons import evidence_of
+from retrainer.core.gate.holdout import Array, Holdout, Predictions
+from retrainer.core.gate.recipe import Change
+from retrainer.core.gate.rules import decide
+from retrainer.core.spec.sections.promote import Promote
 from retrainer.training.catalog.bootstrap import time_blocks
 from retrainer.training.catalog.metrics import metric_named
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 
-from retrainer.core.evaluation.comparisons import evidence_of
-from retrainer.core.evaluation.gate import decide
-from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
-from retrainer.core.evaluation.recipe import Change
-from retrainer.core.spec.schema import Promote
+from retrainer.core.gate.comparisons import evidence_of
+from retrainer.core.gate.holdout import Array, Holdout, Predictions
+from retrainer.core.gate.recipe import Change
+from retrainer.core.gate.rules import decide
+from retrainer.core.spec.sections.promote import Promote
 from retrainer.training.catalog.metrics import metric_named
 
 WEEKS = 52

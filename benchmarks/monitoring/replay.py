@@ -11,15 +11,14 @@ import pandas as pd
 from benchmarks.replay.histories import HISTORIES, TIME, History, write_project
 from benchmarks.replay.spoiling import SPOILERS
 from retrainer.backends.local.workspace import LocalWorkspace
-from retrainer.core import lifecycle
-from retrainer.core.backtest import policies
-from retrainer.core.evaluation.degradation import Expectation
+from retrainer.core.gate.degradation import Expectation
+from retrainer.core.lifecycle import steps as lifecycle
+from retrainer.core.lifecycle.promotion import apply_verdict
 from retrainer.core.monitoring.assessment import expectation_of
 from retrainer.core.monitoring.baseline import baseline_of
 from retrainer.core.monitoring.logged_columns import write_logging
 from retrainer.core.monitoring.measurement import period_from
 from retrainer.core.records import ModelVersion, Period, Run
-from retrainer.core.registry.promotion import apply_verdict
 from retrainer.core.spec import Spec, load_spec
 from retrainer.training.common.files import LOGGING_FILE
 from retrainer.training.dataset.read_options import Reading
@@ -75,7 +74,7 @@ def retrain(workspace: LocalWorkspace, history: History, rows: pd.DataFrame, set
     spec, run = load_spec(file, [checks, "promote.when=always", f"monitor.key={TIME}"]), Run(str(len(rows)))
     workspace.connect(spec)
     data = lifecycle.prepare_and_check(workspace, spec, run)
-    apply_verdict(workspace, spec, policies.retrain(workspace, spec, data, run), run)
+    apply_verdict(workspace, spec, lifecycle.retrain(workspace, spec, data, run), run)
     return spec
 
 

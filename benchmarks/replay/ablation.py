@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from unittest.mock import patch
 
-from retrainer.core.evaluation import gate, refit
-from retrainer.core.new_rows import labels
+from retrainer.core.gate import rules
+from retrainer.core.lifecycle import holdout_scoring
+from retrainer.core.new_rows import findings
 
 _LABEL_TESTS = ("one_value", "unknown_classes", "scale", "noise", "ranking", "backwards")
 
@@ -15,12 +16,12 @@ def _removals() -> dict[str, Any]:
         return None
 
     return {
-        **{f"labels: {name}": patch.object(labels.LabelTests, name, silent) for name in _LABEL_TESTS},
+        **{f"labels: {name}": patch.object(findings.LabelTests, name, silent) for name in _LABEL_TESTS},
         # Each of these two finds flipped labels without the other.
-        "labels: both of those": patch.multiple(labels.LabelTests, ranking=silent, backwards=silent),
-        **{f"veto: {rule}": patch.dict(gate.VETOES, {rule: silent}) for rule in gate.VETOES},
-        "routine test": patch.object(gate, "is_much_worse", silent),
-        "refit's check": patch.object(refit, "is_much_worse", silent),
+        "labels: both of those": patch.multiple(findings.LabelTests, ranking=silent, backwards=silent),
+        **{f"veto: {rule}": patch.dict(rules.VETOES, {rule: silent}) for rule in rules.VETOES},
+        "routine test": patch.object(rules, "is_much_worse", silent),
+        "refit's check": patch.object(holdout_scoring, "is_much_worse", silent),
     }
 
 

@@ -16,11 +16,11 @@ from benchmarks.replay.ablation import decisive_rules
 from benchmarks.replay.histories import HISTORIES, TIME, UNSEEN, write_project
 from benchmarks.replay.spoiling import EXTENTS, SPOILERS, spoil
 from retrainer.backends.local.workspace import LocalWorkspace
-from retrainer.core import lifecycle
 from retrainer.core.backtest import policies
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
+from retrainer.core.lifecycle import steps as lifecycle
+from retrainer.core.lifecycle.promotion import apply_verdict
 from retrainer.core.records import Asset, Dataset, Judgement, Run
-from retrainer.core.registry.promotion import apply_verdict
 from retrainer.core.spec import load_spec
 from retrainer.training.scoring.predictions import PREDICTION
 from retrainer.training.scoring.scorer import Scorer
@@ -109,7 +109,7 @@ class _Project:
             data = lifecycle.prepare_and_check(self._workspace, self._spec, run)
         except UsageError:
             return None
-        return policies.retrain(self._workspace, self._spec, data, run)
+        return lifecycle.retrain(self._workspace, self._spec, data, run)
 
     def _model(self, source: str, data: Dataset) -> Model:
         return self._workspace.layout.asset(Asset(kind="model", id=source)), self._workspace.resources.schema(

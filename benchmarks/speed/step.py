@@ -10,15 +10,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from retrainer.backends import open_workspace
-from retrainer.core.checks import cache
-from retrainer.core.checks.preflight import check_spec
+from retrainer.core.code.snapshot import code_for
+from retrainer.core.data import cache
 from retrainer.core.jobs.attempts import submit_or_attach
-from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.jobs.budget import with_limits
+from retrainer.core.jobs.kinds.sweep import sweep_request
+from retrainer.core.jobs.kinds.train import training_request
 from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import sweep_request, training_request
+from retrainer.core.lifecycle.preflight import check_spec
 from retrainer.core.records import Run
 from retrainer.core.spec import load_spec
-from retrainer.core.system.state_dir import connection_for
+from retrainer.core.workspace.state_folder import connection_for
 
 
 def _seconds(action: Callable[[], object]) -> float:
@@ -41,7 +43,9 @@ def main(step: str) -> None:
             spec, data, code, resources.ensure_environment(spec), resources.ensure_compute(spec)
         )
         request = sweep_request(spec, data, training) if step == "sweep" else training
-        job = wait_for_job(workspace.jobs, submit_or_attach(workspace.jobs, request, run)).job
+        job = wait_for_job(
+            workspace.jobs, submit_or_attach(workspace.jobs, with_limits(request, spec), run)
+        ).job
         assert all(trial.score is not None for trial in job.trials)
     if step == "recognise":
 

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.system.atomic_files import file_digest
+from retrainer.core.base.hashing import digest, file_digest
 from retrainer.training.dataset.split_hash import row_positions
 from retrainer.training.fit.validation import score
 from retrainer.training.reader.table import open_table

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.local_jobs import swept
 from benchmarks.tuning.contest import Contest, Result
-from retrainer.core.evaluation.challenger import choose_challenger
+from retrainer.core.gate.challenger import choose_challenger
 from retrainer.core.records import Asset
 from retrainer.training.fit.main import train
 from retrainer.training.predict import predict

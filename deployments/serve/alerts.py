@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 from retrainer.core.jobs.heartbeat import abandoned_jobs
-from retrainer.core.notifications import abandoned_notification, overdue_notification
-from retrainer.core.report import latest_result
+from retrainer.core.report.notifications import abandoned_notification, overdue_notification
+from retrainer.core.report.writing import latest_result
 from retrainer.deployments.serve.flow_runs import UNDER_WAY
 from retrainer.deployments.serve.served_spec import ServedSpec
 from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL

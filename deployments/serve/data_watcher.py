@@ -6,14 +6,13 @@ import time
 from pathlib import Path
 from uuid import UUID
 
-from retrainer.core.data.debounce import Debouncer
-from retrainer.core.data.listing import Listing
-from retrainer.core.data.pinned_files import SettledFiles
+from retrainer.core.base.hashing import digest
+from retrainer.core.data.pinned_files import Debouncer, SettledFiles
 from retrainer.core.data.sql.snapshot import EVERY_CELL, query_listing
-from retrainer.core.formatting import counted
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.notifications import DATA_EVENT, resource_of
+from retrainer.core.records.formatting import counted
+from retrainer.core.report.notifications import DATA_EVENT, resource_of
 from retrainer.core.spec.sections.triggers import NewData
+from retrainer.core.workspace.listing import Listing
 from retrainer.deployments.serve.flow_runs import UNDER_WAY
 from retrainer.deployments.serve.served_spec import ServedSpec
 from retrainer.tasks.blocks import read_secret

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from prefect.events import emit_event
 
-from retrainer.core.notifications import DATA_EVENT, resource_of
+from retrainer.core.report.notifications import DATA_EVENT, resource_of
 from retrainer.deployments.serve.data_watcher import Watcher
 from retrainer.deployments.serve.served_spec import ServedSpec
 

@@ -7,7 +7,7 @@ from typing import Any
 from prefect.client.schemas.objects import State
 from prefect.states import Failed, Scheduled
 
-from retrainer.core.formatting import counted
+from retrainer.core.records.formatting import counted
 from retrainer.core.spec.sections.triggers import Triggers
 from retrainer.flows.unattended import INTERRUPTED
 from retrainer.tasks.runtime.resume_flow_run import ends_resumption

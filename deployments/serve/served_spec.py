@@ -10,13 +10,13 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 from prefect.utilities.urls import url_for
 
-from retrainer.core.errors import UsageError
-from retrainer.core.events import Output, emit
-from retrainer.core.notifications import Notification
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.events import Output, emit
 from retrainer.core.records import ModelVersion
+from retrainer.core.report.notifications import Notification
 from retrainer.core.spec import Spec, load_spec
-from retrainer.core.system.state_dir import connection_for, service_folder
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
+from retrainer.core.workspace.state_folder import connection_for, service_folder
 from retrainer.deployments.flow_kinds import DECIDING, MONITORING, RETRAINING, SCORING, FlowKind
 from retrainer.deployments.serve.flow_runs import FlowRuns
 from retrainer.deployments.serve.state_file import ServiceState

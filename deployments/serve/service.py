@@ -15,13 +15,13 @@ from filelock import Timeout
 from prefect import get_client
 from prefect.settings import get_current_settings
 
-from retrainer.core.backends import BACKENDS
-from retrainer.core.errors import RetrainerError, UsageError
-from retrainer.core.events import Note, emit
+from retrainer.core.base.errors import RetrainerError, UsageError
+from retrainer.core.base.events import Note, emit
 from retrainer.core.report.links import Addresses, links_of
 from retrainer.core.spec import Spec
-from retrainer.core.system.service_secret import ServiceSecret, lasting_secret, service_lock
-from retrainer.core.system.state_dir import (
+from retrainer.core.spec.backends import BACKENDS
+from retrainer.core.workspace.service_secret import ServiceSecret, lasting_secret, service_lock
+from retrainer.core.workspace.state_folder import (
     claim_home,
     connection_for,
     home_beside,

@@ -6,19 +6,15 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.records import VersionedRecord
 
-from retrainer.core.errors import UsageError
-from retrainer.core.system.atomic_files import write_atomically
-
-FORMAT = 1
 _MOST_TOLD = 200
 
 
-class _Stored(BaseModel):
-    format: int = FORMAT
+class _Stored(VersionedRecord):
     identity: str = ""
-    told: list[str] = []
+    told: tuple[str, ...] = ()
     completed: datetime | None = None
 
 
@@ -28,18 +24,12 @@ class ServiceState:
     def __init__(self, file: Path) -> None:
         self._file, self._writing = file, threading.Lock()
         try:
-            self._stored = _Stored.model_validate_json(file.read_bytes())
-        except (FileNotFoundError, ValidationError):
+            self._stored = _Stored.parse(file.read_bytes(), file)
+        except (FileNotFoundError, ValueError, TypeError):
             # Losing it costs a repeated notification, and a slower recovery of one run.
             self._stored = _Stored()
-        if self._stored.format > FORMAT:
-            raise UsageError(
-                f"{file} has format {self._stored.format}, and this release reads up to {FORMAT}.",
-                "Upgrade retrainer.",
-            )
         if not self._stored.identity:
-            self._stored.identity = uuid.uuid4().hex[:12]
-            write_atomically(file, self._stored.model_dump_json())
+            self._save(identity=uuid.uuid4().hex[:12])
 
     @property
     def identity(self) -> str:
@@ -51,8 +41,7 @@ class ServiceState:
         with self._writing:
             latest = max(filter(None, [*seen, self._stored.completed]), default=None)
             if latest != self._stored.completed:
-                self._stored.completed = latest
-                write_atomically(self._file, self._stored.model_dump_json())
+                self._save(completed=latest)
         return latest
 
     def has_told(self, key: str) -> bool:
@@ -60,5 +49,8 @@ class ServiceState:
 
     def told(self, key: str) -> None:
         with self._writing:
-            self._stored.told = [*self._stored.told, key][-_MOST_TOLD:]
-            write_atomically(self._file, self._stored.model_dump_json())
+            self._save(told=(*self._stored.told, key)[-_MOST_TOLD:])
+
+    def _save(self, **changes: object) -> None:
+        self._stored = self._stored.model_copy(update=changes)
+        write_atomically(self._file, self._stored.model_dump_json())

@@ -14,11 +14,11 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from retrainer.core.errors import RetrainerError, explained
+from retrainer.core.base.errors import RetrainerError, explained
 from retrainer.core.report.history import history_page
 from retrainer.core.report.links import HISTORY_FILE, reports_folder
 from retrainer.core.spec import Spec
-from retrainer.core.system.state_dir import connection_for, home_beside
+from retrainer.core.workspace.state_folder import connection_for, home_beside
 from retrainer.deployments.servers.guards import for_this_machine, with_secret
 from retrainer.tasks.blocks import workspace_of
 

@@ -16,9 +16,9 @@ from typing import Literal
 import httpx
 from filelock import FileLock
 
-from retrainer.core.errors import RetrainerError, explain
-from retrainer.core.system.proxies import no_proxy_with_loopback
-from retrainer.core.system.state_dir import close_to_others
+from retrainer.core.base.errors import RetrainerError, explain
+from retrainer.core.base.proxies import no_proxy_with_loopback
+from retrainer.core.workspace.state_folder import close_to_others
 from retrainer.deployments.servers.child_process import ChildProcess
 
 START_SECONDS = 300

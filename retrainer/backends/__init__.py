@@ -1,4 +1,4 @@
-"""The workspaces. Each has a row in `retrainer.core.backends`, and is imported only when it is used."""
+"""The workspaces. Each has a row in `retrainer.core.spec.backends`, and is imported only when it is used."""
 
 from collections.abc import Mapping
 from importlib import import_module
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from retrainer.core.records import Connection
     from retrainer.core.spec.job_files.loading import Submission
-    from retrainer.core.workspace import Workspace
+    from retrainer.core.workspace.protocols import Workspace
 
 
 class BackendPackage(Protocol):
@@ -29,6 +29,6 @@ def review_job_file(file: "Submission", workspace: str) -> tuple[list[str], list
 
 
 def _package(name: str) -> BackendPackage:
-    from retrainer.core.backends import backend_named
+    from retrainer.core.spec.backends import backend_named
 
     return import_module(f"{__name__}.{backend_named(name).name}")

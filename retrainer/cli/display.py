@@ -14,10 +14,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from retrainer.cli.output import clean, note
-from retrainer.core.events import Event, JobChanged, JobStarted, Note, Output, StepChanged, listening
-from retrainer.core.formatting import describe_inputs
+from retrainer.core.base.events import Event, Note, Output, StepChanged, listening, steps_of_a_run
 from retrainer.core.records import Job
-from retrainer.core.steps import steps_of_a_run
+from retrainer.core.records.formatting import describe_inputs
+from retrainer.core.records.jobs import JobChanged, JobStarted
 
 SHOWN_TRIALS = 8
 SHOWN_LOG_LINES = 5
@@ -50,7 +50,7 @@ class PlainLines:
         elif isinstance(event, StepChanged):
             state = {"running": "started", "done": "done", "failed": "failed"}[event.state]
             self._print(f"{event.step}: {state}{f', {event.detail}' if event.detail else ''}")
-        elif (event.job.name, event.job.status) != self._job:
+        elif isinstance(event, JobChanged) and (event.job.name, event.job.status) != self._job:
             self._job = event.job.name, event.job.status
             self._print(f"  job {event.job.name}: {event.job.status}")
             if isinstance(event, JobStarted) and event.job.url:
@@ -89,7 +89,7 @@ class Board:
                 self._console.print(
                     Text(clean(f"{event.job.name}: {event.job.url}"), style="dim"), soft_wrap=True
                 )
-        else:
+        elif isinstance(event, StepChanged):
             began = self._began.setdefault(event.step, time.monotonic())
             self._took[event.step] = time.monotonic() - began
             self._steps[event.step] = event

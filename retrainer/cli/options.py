@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from retrainer.core.records import Connection
     from retrainer.core.spec import Spec
-    from retrainer.core.workspace import Workspace
+    from retrainer.core.workspace.protocols import Workspace
 
 DEFAULT_SPEC = Path("retrainer.yaml")
 
@@ -21,8 +21,8 @@ DEFAULT_SPEC = Path("retrainer.yaml")
 def log_in_near(spec: Path) -> Path:
     """Before any command imports Prefect."""
     if os.environ.get("PREFECT_API_URL"):
-        from retrainer.core.system.service_secret import log_in_to_service
-        from retrainer.core.system.state_dir import home_beside
+        from retrainer.core.workspace.service_secret import log_in_to_service
+        from retrainer.core.workspace.state_folder import home_beside
 
         log_in_to_service(home_beside(spec))
     return spec
@@ -71,8 +71,8 @@ def read_secret(name: str) -> str:
 
 
 def connection_near(spec: Path, workspace: str | None) -> "Connection":
-    from retrainer.core.system import state_dir
+    from retrainer.core.workspace import state_folder
 
     if spec != DEFAULT_SPEC and not spec.is_file():
         raise UsageError(f"There is no spec at {spec.absolute()}.", "Check --spec.")
-    return state_dir.connection_near(spec, workspace)
+    return state_folder.connection_near(spec, workspace)

@@ -13,19 +13,19 @@ from prefect.client.schemas.actions import ArtifactCreate
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from prefect.client.schemas.sorting import ArtifactSort
 
-from retrainer.core.errors import RetrainerError
-from retrainer.core.events import Note, Output, emit
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.base.events import Note, Output, emit
 from retrainer.core.records import Decided, Judgement, ModelVersion, MonitorResult
-from retrainer.core.registry.lineage_tags import HOLDOUT_PREFIX, version_description
-from retrainer.core.report import PLOTS_FOLDER, latest_result
+from retrainer.core.records.results import RunResult
+from retrainer.core.registry.mlflow_tags import HOLDOUT_PREFIX, version_description
 from retrainer.core.report.history import HEALTH, history_file, write_history
 from retrainer.core.report.links import links_of
 from retrainer.core.report.summary import escape_markdown, link_line, pages_of, summary_of
 from retrainer.core.report.tables import headline
-from retrainer.core.result import RunResult
+from retrainer.core.report.writing import PLOTS_FOLDER, latest_result
 from retrainer.core.spec import Spec
-from retrainer.core.system.state_dir import home_beside
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
+from retrainer.core.workspace.state_folder import home_beside
 from retrainer.tasks.runtime.step import flow_run_url
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from prefect.client.schemas.objects import FlowRun
 
+from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.data.pinned_files import SettledFiles, wait_until_settled
 from retrainer.core.records import Record
-from retrainer.core.report import latest_result
+from retrainer.core.report.writing import latest_result
 from retrainer.core.spec import Spec
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.state_dir import home_beside, service_folder
+from retrainer.core.workspace.state_folder import home_beside, service_folder
 
 # Prefect puts this on the runs that a schedule makes.
 SCHEDULED_TAG = "auto-scheduled"

@@ -7,7 +7,7 @@ from uuid import UUID
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 
 _held: dict[UUID, ExitStack] = {}
 # The runs that are inside `guard_run`, which holds the workspace itself.

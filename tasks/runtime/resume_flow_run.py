@@ -15,11 +15,12 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
 
-from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.base.hashing import digest
 from retrainer.core.jobs.heartbeat import unfinished_jobs_of
+from retrainer.core.jobs.table import saves_model
 from retrainer.core.records import Dataset, Job, Resumption
 from retrainer.core.spec import Spec
-from retrainer.core.system.state_dir import connection_for
+from retrainer.core.workspace.state_folder import connection_for
 from retrainer.tasks.blocks import workspace_of
 
 # The job that the run last waited for.
@@ -56,8 +57,9 @@ def start_or_resume(spec: Spec) -> Resumption:
 def record_awaited_job(job: Job) -> None:
     """Labels the current flow run with the job that it is about to wait for."""
     if run := resumable_run():
-        trains = job.step in ("train", "sweep", "ensemble")
-        set_labels(run, dict.fromkeys([JOB_LABEL, *[_TRAINING_LABEL] * trains], job.name))
+        set_labels(
+            run, {JOB_LABEL: job.name} | ({_TRAINING_LABEL: job.name} if saves_model(job.step) else {})
+        )
 
 
 def ends_resumption(state: State[Any]) -> bool:

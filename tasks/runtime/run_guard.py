@@ -5,15 +5,15 @@ from contextlib import contextmanager
 
 from prefect.runtime import flow_run
 
-from retrainer.core.errors import RowsStoppedError, explain
-from retrainer.core.events import listening
-from retrainer.core.notifications import RETRAINING, failure_notification
+from retrainer.core.base.errors import RowsStoppedError, explain
+from retrainer.core.base.events import listening
 from retrainer.core.records import Connection, Run
+from retrainer.core.report.notifications import RETRAINING, failure_notification
 from retrainer.core.report.runs import record_failure
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.notify import Notify
-from retrainer.core.system.state_dir import connection_for, home_beside
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
+from retrainer.core.workspace.state_folder import connection_for, home_beside
 from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.runtime.cancellation import cancel_jobs_on_cancel, is_cancelled
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs

@@ -18,15 +18,15 @@ from prefect.blocks.core import Block
 from prefect.blocks.webhook import Webhook
 from prefect.events import emit_event
 
-from retrainer.core.errors import RetrainerError, TransientError
-from retrainer.core.events import Note, emit
-from retrainer.core.notifications import Notification, promotion_notification, resource_of
+from retrainer.core.base.errors import RetrainerError, TransientError
+from retrainer.core.base.events import Note, emit
+from retrainer.core.base.retry import retry
 from retrainer.core.records import Run
 from retrainer.core.registry.announcement import is_unannounced, mark_announced
+from retrainer.core.report.notifications import Notification, promotion_notification, resource_of
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.notify import Notify
-from retrainer.core.system.retry import retry
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.tasks.runtime.prefect_private import load_block
 from retrainer.tasks.runtime.step import flow_run_url
 

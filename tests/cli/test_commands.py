@@ -8,8 +8,9 @@ import pytest
 from rich.console import Console
 
 from retrainer.cli.display import Board
-from retrainer.core.events import JobChanged, Output, StepChanged
+from retrainer.core.base.events import Output, StepChanged
 from retrainer.core.records import Trial
+from retrainer.core.records.jobs import JobChanged
 from retrainer.core.spec import load_spec
 from tests.project import customers
 from tests.records import job

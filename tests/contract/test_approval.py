@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 from retrainer.core.registry import approval
 from retrainer.core.registry.candidates import candidates
 from retrainer.flows import decide, retrain
@@ -86,7 +86,7 @@ def test_a_stale_or_rejected_challenger_is_never_shipped_and_gc_keeps_what_waits
     assert challenge(anywhere, 5).outcome == "kept"
     assert anywhere.kind != "local" or cli("gc", "--spec", file)[0] == 0
     assert (decide("approve", file).version, anywhere.versions()[-1].lineage.source) == (4, older.source)
-    assert len(candidates(anywhere.workspace.approvals, anywhere.name)) == 4
+    assert len(candidates(anywhere.workspace.store, anywhere.name)) == 4
     page = (anywhere.home / "reports" / anywhere.name / "history.html").read_text()
     assert all(text in page for text in ("&lt;b&gt;not now", "by ops: too bold", "and approved by"))
 
@@ -117,19 +117,11 @@ def test_a_promotion_that_a_kill_kept_from_people_is_announced_once(project, inb
 
     project.change_spec(promote={})
     with monkeypatch.context() as patch:
-        patch.setattr("retrainer.tasks.model.write_report", lambda *_: 1 / 0)
+        patch.setattr("retrainer.tasks.lifecycle.write_report", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             challenge(project, 0)
     assert challenge(project, 0).outcome == "unchanged"
     assert [body["version"] for _, body in inbox.received] == [1, 2]
-
-
-def test_the_first_of_two_decisions_stands(anywhere):
-    store = anywhere.workspace.approvals
-    with anywhere.workspace.in_use():
-        for text in ("first", "second"):
-            store.create(anywhere.name, "1.job.decided.json", text)
-    assert (store.files(anywhere.name), store.files("other")) == ({"1.job.decided.json": b"first"}, {})
 
 
 def test_under_never_the_verdict_says_what_the_gate_would_have_done(project):

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from retrainer.core.errors import ChampionChangedError, JobError, UsageError
+from retrainer.core.base.errors import ChampionChangedError, JobError, UsageError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.plan import make_plan
+from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
+from retrainer.core.workspace.store import Key
+from retrainer.training.common.files import LABELS_FILE
 from tests.project import RULE_COMMAND, customers, eventually, grid
 from tests.records import dataset, lineage, request
 
@@ -38,7 +40,7 @@ def test_data_has_one_version_for_each_content(anywhere):
     assert dataset(anywhere).version != first.version
     anywhere.write_data(customers())
     assert dataset(anywhere) == first.model_copy(update={"reused": True})
-    labels = resources.holdout_labels(first)
+    labels = json.loads(resources.part(first, LABELS_FILE))
     assert (len(labels), set(labels)) == (first.holdout_rows, {"yes", "no"})
     assert json.loads(resources.schema(first))["features"] == ["usage", "visits", "plan"]
 
@@ -50,7 +52,7 @@ def test_a_folder_of_parts_splits_as_the_whole_file_does(anywhere):
     rows[100:][rows.columns[::-1]].to_csv(folder / "later/b.csv", index=False)
     (folder / "_SUCCESS").touch()
     parts, resources = dataset(anywhere, "data.path=parts"), anywhere.workspace.resources
-    assert resources.holdout_labels(parts) == resources.holdout_labels(whole)
+    assert json.loads(resources.part(parts, LABELS_FILE)) == json.loads(resources.part(whole, LABELS_FILE))
     (folder / ".hidden").touch()
     assert dataset(anywhere, "data.path=parts").reused
     rows.add_prefix("old ").to_csv(folder / "c.csv", index=False)
@@ -65,7 +67,7 @@ def test_environment_and_compute_are_the_same_when_asked_for_again(anywhere):
     assert resources.restore_environment(first).resolved == first.resolved
     compute = resources.ensure_compute(spec)
     assert compute == resources.preview_compute(spec)
-    assert compute.name in [target.name for target in anywhere.workspace.targets.list()]
+    assert compute.name in [target.name for target in anywhere.workspace.resources.targets()]
 
 
 def test_a_job_runs_once_with_its_inputs_as_text_and_keeps_what_it_made(anywhere):
@@ -116,7 +118,7 @@ def test_logs_are_live_and_cancel_ends_a_job(anywhere):
     anywhere.write_script("print('epoch 1'); time.sleep(3000)")
     jobs, work = anywhere.workspace.jobs, start(anywhere)
     eventually(lambda: "epoch 1" in jobs.logs(work.job.name)[0], PATIENCE)
-    assert sum(target.running_jobs for target in anywhere.workspace.targets.list()) >= 1
+    assert sum(target.running_jobs for target in anywhere.workspace.resources.targets()) >= 1
     jobs.cancel(work.job.name)
     job = jobs.get(work.job.name)
     assert (job.status, job.failure) == ("cancelled", None)
@@ -214,3 +216,24 @@ def test_the_lifecycle_registers_the_best_trial_and_then_keeps_it(anywhere, cli)
         0,
         True,
     )
+
+
+def test_the_store_keeps_bytes_by_owner_and_the_first_to_create_a_file_stands(anywhere):
+    store, folder = anywhere.workspace.store, Key("approvals", anywhere.name)
+    assert (store.get(folder / "a"), store.list(folder)) == (None, {})
+    with anywhere.workspace.in_use(), ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda content: store.create(folder / "a", content), [b"one", b"two", b"six"]))
+        first, before = store.get(folder / "a"), store.list(folder)
+        store.create(folder / "a", b"late")
+        assert store.get(folder / "a") == first in (b"one", b"two", b"six")
+        store.put(folder / "a", b"replaced")
+        store.put(folder / "below/b", anywhere.data_file)
+    assert [store.get(folder / name) for name in store.list(folder)] == [
+        b"replaced",
+        anywhere.data_file.read_bytes(),
+    ]
+    assert store.list(folder)["a"].version != before["a"].version
+    assert store.list(Key("approvals", "other")) == store.list(Key("monitor", anywhere.name)) == {}
+    for _ in range(2):
+        store.delete(folder / "a")
+    assert list(store.list(folder)) == ["below/b"]

@@ -3,7 +3,7 @@ from importlib import import_module
 import pytest
 
 from retrainer import UsageError, backends
-from retrainer.core.backends import BACKENDS
+from retrainer.core.spec.backends import BACKENDS
 
 
 @pytest.mark.parametrize("name", BACKENDS)

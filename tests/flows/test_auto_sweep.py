@@ -9,12 +9,13 @@ import pytest
 from azure.ai.ml import load_job
 
 from retrainer.cli.commands.run import summarise
-from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.code.snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import job_name
-from retrainer.core.jobs.requests import sweep_request, training_request
-from retrainer.core.plan import make_plan
+from retrainer.core.jobs.kinds.sweep import sweep_request
+from retrainer.core.jobs.kinds.train import training_request
+from retrainer.core.jobs.sweeps.auto import anchors_of, compile_auto_sweep
+from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Compute
-from retrainer.core.sweeps.auto import anchors_of, compile_auto_sweep
 from retrainer.training.catalog.candidates import pack_inputs, unpack_inputs
 from retrainer.training.catalog.hyperparameters import model_of, settings_from
 from retrainer.training.catalog.trainers import TRAINERS, check_names, not_taken

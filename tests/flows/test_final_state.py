@@ -1,7 +1,7 @@
 import pytest
 
 from retrainer import IncomparableError
-from retrainer.core.result import RunResult
+from retrainer.core.records.results import RunResult
 from retrainer.flows.final_state import final_state
 
 

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from retrainer import IncomparableError, RowsStoppedError
+from retrainer.core.jobs.kinds import check
+from retrainer.core.jobs.requests import program_request
 from tests.batches import orders
 from tests.project import azure_in_soak, customers
 
@@ -106,7 +108,11 @@ def test_an_export_that_has_lost_whole_groups_is_stopped_until_it_is_accepted(pr
 def test_no_model_is_promoted_when_the_check_job_fails(project, monkeypatch):
     project.write_script(threshold=1, promote={"when": "better"})
     project.run()
-    monkeypatch.setattr("retrainer.core.new_rows.request.CHECK_COMMAND", "false")
+    monkeypatch.setattr(
+        check,
+        "program_request",
+        lambda spec, kind, _, **given: program_request(spec, kind, "absent", **given),
+    )
     with pytest.raises(IncomparableError, match="could not be checked"):
         run_on(project, customers(900), "train.inputs.threshold=0")
     assert len(project.versions()) == 1

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from retrainer.core.errors import JobError
-from retrainer.core.plan import make_plan
+from retrainer.core.base.errors import JobError
+from retrainer.core.lifecycle.plan import make_plan
 from tests.trainers import MODULES, need_framework
 
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")

@@ -9,7 +9,7 @@ from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core.data.preparation import dataset_from, version_of
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.records import JobRequest, Lineage
-from retrainer.core.report import latest_result
+from retrainer.core.report.writing import latest_result
 from retrainer.deployments.demo import DATA_FILE, write_demo
 
 
@@ -21,7 +21,7 @@ def test_format_1_opens_whole(tmp_path):
         *(("train", "completed", 0), ("sweep", "completed", 8), ("score", "completed", 0))
     ]
     for job in jobs:
-        stored = JobRequest.model_validate_json((home / "jobs" / job.name / "request.json").read_bytes())
+        stored = JobRequest.parse((home / "jobs" / job.name / "request.json").read_bytes())
         assert job_name(stored, 1) == job.name
 
     lineage = Lineage.model_validate_json(next(home.glob("models/*/*.json")).read_bytes())

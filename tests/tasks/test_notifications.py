@@ -4,8 +4,8 @@ import pytest
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.blocks.webhook import Webhook
 
-from retrainer.core.events import Note, listening
-from retrainer.core.notifications import failure_notification
+from retrainer.core.base.events import Note, listening
+from retrainer.core.report.notifications import failure_notification
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.tasks.runtime import send_notifications
 from tests.project import eventually

@@ -12,7 +12,8 @@ from prefect.runtime import flow_run
 from prefect.states import AwaitingRetry, Cancelling, Crashed, Pending
 
 from retrainer import JobError, tasks
-from retrainer.core.events import JobStarted, listening
+from retrainer.core.base.events import listening
+from retrainer.core.records.jobs import JobStarted
 from tests.project import ROOT, customers, eventually
 
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")

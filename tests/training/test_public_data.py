@@ -6,7 +6,8 @@ from importlib import import_module
 
 import pytest
 
-from retrainer.core.checks.data import check_data
+from retrainer.core.data.checks import check_data
+from retrainer.training.common.files import LABELS_FILE
 from retrainer.training.fit.validation import score
 from retrainer.training.predict import predict
 from tests.records import dataset
@@ -56,7 +57,7 @@ def test_a_file_trains_to_its_reference(project, shared_data, monkeypatch, train
     monkeypatch.setattr(sys, "argv", ["train", *(f"--{flag}={value}" for flag, value in flags.items())])
     import_module(f"retrainer.training.train_{trainer}").main()
     predictions = predict(model, parts / "holdout.csv", json.loads(flags["schema"].read_text())).astype(str)
-    scores = score(data.task, project.workspace.resources.holdout_labels(data), predictions)
+    scores = score(data.task, json.loads(project.workspace.resources.part(data, LABELS_FILE)), predictions)
     print(trainer, name, metric, scores[metric])
     assert scores[metric] == pytest.approx(reference, abs=noise)
     assert "leaks" not in data.findings

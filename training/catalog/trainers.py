@@ -10,6 +10,9 @@ from ..common.errors import InputError, suggest
 from .hyperparameters import ALSO_SKLEARN, NETWORK, PYTORCH, XGBOOST, Input
 from .search_spaces import Search, network_search, sklearn_search, xgboost_search
 
+# Raise it when the same data and inputs give every trainer a different model.
+SHARED_REVISION = 0
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -52,12 +55,19 @@ class Trainer:
         """Such a trainer can use a GPU, reports as it goes, and keeps checkpoints."""
         return bool(self.inputs)
 
+    def identity(self, *, default_model: bool) -> str:
+        """Stands for its code in a fingerprint, so that an upgrade alone retrains nothing."""
+        # Stored fingerprints have these numbers, which only tell scikit-learn's default model from the rest.
+        name = f"{self.name}/{3 if default_model else 2}"
+        own = self.revision if default_model or self.iterative else self.named_revision
+        return f"{name}.{SHARED_REVISION}.{own}" if SHARED_REVISION or own else name
+
 
 # The pins for a GPU bring CUDA 12. A newer torch brings 13, whose driver a node may lack.
 TRAINERS = {
     each.name: each
     for each in (
-        Trainer("sklearn", "scikit-learn", sklearn_search, revision=1),
+        Trainer("sklearn", "scikit-learn", sklearn_search),
         Trainer(
             "pytorch",
             "PyTorch",

@@ -23,7 +23,7 @@ from ..scoring.predictions import PREDICTION, PROBABILITY
 from .learner import Matrix
 from .main import Fitted, Framework, Training, mean_over_folds
 from .mlflow_logger import RunLog
-from .saving import portable
+from .portable_code import portable
 from .trial_answers import Answers, read_answers
 from .validation import score
 

@@ -22,7 +22,7 @@ from .checkpoints import Arrays, Checkpoint, Checkpoints
 from .encoders import positions, with_target_encodings
 from .learner import Examples, Matrix, Method, mean_loss
 from .main import Fitted, Training, Validated, is_outdone, mean_over_folds
-from .saving import portable
+from .portable_code import portable
 
 # A constant's loss is 1 for regression, and under 7 for a thousand classes.
 DIVERGED = 100

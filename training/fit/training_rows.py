@@ -25,7 +25,7 @@ from ..portable.raw_rows import DATE_PARTS
 from ..scoring.predictions import read_as_text
 from .category_kinds import refined
 from .encoders import MOST_CATEGORIES
-from .saving import portable
+from .portable_code import portable
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..fit.learner import Examples, Learner, Method
+from ..fit.portable_code import portable
 from ..fit.process_group import ProcessGroup
-from ..fit.saving import portable
 
 ROWS_AT_ONCE = 16_384
 _MAX_CATEGORIES = 1000

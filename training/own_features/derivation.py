@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..dataset.free_text import is_free_text
-from ..fit.saving import portable
+from ..fit.portable_code import portable
 from .function import Function
 
 _TRIED_ROWS = 200

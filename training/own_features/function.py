@@ -15,7 +15,7 @@ from typing import Any
 
 from ..common.errors import InputError, listed
 from ..common.files import FEATURES_FOLDER
-from ..fit.saving import portable
+from ..fit.portable_code import portable
 
 # The top of the job's code.
 CODE = Path(__file__).parents[2]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from retrainer.core.records import Connection
     from retrainer.core.spec.job_files.loading import Submission
-    from retrainer.core.workspace import Workspace
+    from retrainer.core.workspace.protocols import Workspace
 
 
 def open_workspace(connection: "Connection", block: Mapping[str, str]) -> "Workspace":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.environment_definitions import definition_for, with_decoder
-from retrainer.backends.azure.preflight import check_offline
+from retrainer.backends.azure.service_limits import check_offline
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run, run_notices
 from retrainer.backends.azure.submission.candidate_names import TABLE_INPUT, candidates_by_name
 from retrainer.backends.azure.submission.job_yaml import (
@@ -19,8 +19,11 @@ from retrainer.backends.azure.submission.job_yaml import (
     intended_compute,
     job_document,
 )
-from retrainer.core.checks.data import check_data
-from retrainer.core.checks.preflight import check_against_data, check_spec
+from retrainer.core.base.atomic_files import replacing
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.hashing import digest, file_digest
+from retrainer.core.code.snapshot import code_for
+from retrainer.core.data.checks import check_data
 from retrainer.core.data.local_table import LocalTable
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.data.preparation import (
@@ -30,14 +33,13 @@ from retrainer.core.data.preparation import (
     unread_dataset,
     version_of,
 )
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.code_snapshot import code_for
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.jobs.requests import sweep_request, training_request, uses_gpu
+from retrainer.core.jobs.budget import with_limits
+from retrainer.core.jobs.kinds.sweep import sweep_request
+from retrainer.core.jobs.kinds.train import training_request, uses_gpu
+from retrainer.core.lifecycle.preflight import check_against_data, check_spec
 from retrainer.core.records import Code, Dataset, Environment, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import datastore_path, environment_reference
-from retrainer.core.system.atomic_files import file_digest, replacing
 from retrainer.training.common.files import SCHEMA_FILE, TRAIN_FILE
 from retrainer.training.dataset.column_roles import assign_roles
 from retrainer.training.reader.parts import is_single, parts_of
@@ -97,7 +99,8 @@ def _assembled(spec: Spec, scratch: Path) -> Export:
     requests = {"train.yml": training} | (
         {"sweep.yml": sweep_request(spec, data, training)} if spec.sweep else {}
     )
-    for name, request in requests.items():
+    for name, asked in requests.items():
+        request = with_limits(asked, spec)
         inputs = sources | _candidates(request, scratch, made)
         made.documents[name] = job_document(request, made.include("code", code), inputs)
         keep_to_one_run(made.documents[name], spec.train.code)

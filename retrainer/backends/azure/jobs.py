@@ -24,10 +24,11 @@ from retrainer.backends.azure.storage_format import (
 )
 from retrainer.backends.azure.submission.submit import submit_job
 from retrainer.backends.azure.targets import AzureTargets
-from retrainer.core.doctor.records import SMOKE_PREFIX
-from retrainer.core.errors import RetrainerError, TransientError, UsageError
-from retrainer.core.records import Job, JobEntry, JobRequest, Step
-from retrainer.core.registry.run_annotation import annotate_run
+from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.records import Job, JobEntry, JobRequest
+from retrainer.core.records.diagnosis import SMOKE_PREFIX
+from retrainer.core.registry.mlflow_tags import annotate_run
+from retrainer.core.workspace.protocols import Jobs
 
 CANCEL_SECONDS = 600
 # Each job's times take a call, so a list has them only for this many of its latest jobs.
@@ -35,16 +36,12 @@ TIMED_JOBS = 100
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,254}")
 
 
-class AzureJobs:
+class AzureJobs(Jobs):
     def __init__(self, session: Session) -> None:
         self._session, self._blobs, self._progress = session, Blobs(session), JobStatusReader(session)
         # Whether each job had ended when it was last seen.
         self._ended: dict[str, bool] = {}
         self._pipelines: set[str] = set()
-
-    def pause(self, waited: float) -> float:
-        """About 170 looks in a job's first hour. ARM throttles a subscription's reads."""
-        return min(30, max(0.25, waited / 10))
 
     def create(self, name: str, request: JobRequest) -> bool:
         """Of two calls at the same moment both may return True, since Azure takes the second as an update."""
@@ -52,7 +49,7 @@ class AzureJobs:
             return False
         if request.compute.type == "computeinstance":
             # Only now, so that a run with nothing to do starts no machine.
-            AzureTargets(self._session).start(request.compute.name)
+            AzureTargets(self._session).bring(request.compute.name, up=True)
         submit_job(self._session, name, request)
         return True
 
@@ -61,7 +58,7 @@ class AzureJobs:
         if not _is_ours(found):
             return None
         assert found is not None
-        request = JobRequest.model_validate_json(stored_record(self._blobs, name, marks_of(found)))
+        request = JobRequest.parse(stored_record(self._blobs, name, marks_of(found)))
         return Job(
             **dict(self._progress.of(found, request)),
             name=name,
@@ -93,11 +90,6 @@ class AzureJobs:
                 latest, history = entries[-TIMED_JOBS:], self._progress.history
                 entries[-TIMED_JOBS:] = pool.map(lambda job: history.timed(job.name, job), latest)
         return entries
-
-    def latest(self, pipeline: str, step: Step, *, other_than: str) -> Job | None:
-        same = (job for job in self.list(pipeline) if job.step == step and job.status != "cancelled")
-        names = [job.name for job in same if not job.name.startswith(other_than)]
-        return self.get(names[-1]) if names else None
 
     def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
         if name not in self._ended and self._fetch(name) is None:
@@ -135,7 +127,7 @@ class AzureJobs:
     def request(self, name: str) -> JobRequest:
         if not _is_ours(found := self._fetch(name)):
             raise _unknown(name)
-        return JobRequest.model_validate_json(stored_record(self._blobs, name, marks_of(found)))
+        return JobRequest.parse(stored_record(self._blobs, name, marks_of(found)))
 
     def reports(self, run_id: str, metric: str) -> Sequence[float]:
         history = self._session.call(

@@ -15,21 +15,22 @@ from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.monitoring.artifacts import model_folder
 from retrainer.backends.azure.storage_format import RECORD_PROPERTY, store_record, stored_record
 from retrainer.backends.azure.submission.model_modules import copy_with_modules
-from retrainer.core.backend_rules import MAX_AZURE_TAG_LENGTH
-from retrainer.core.errors import ChampionChangedError, JobError, RetrainerError, TransientError
-from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.base.atomic_files import publish
+from retrainer.core.base.errors import ChampionChangedError, JobError, RetrainerError, TransientError
+from retrainer.core.base.hashing import digest
 from retrainer.core.records import Lineage, ModelVersion, version_from
-from retrainer.core.registry.lineage_tags import lineage_tags, version_description
+from retrainer.core.registry.mlflow_tags import lineage_tags, version_description
+from retrainer.core.spec.backend_rules import MAX_AZURE_TAG_LENGTH
 from retrainer.core.spec.references import DatastorePath, Reference
-from retrainer.core.system.atomic_files import publish
-from retrainer.core.system.state_dir import claim_home
+from retrainer.core.workspace.protocols import Models
+from retrainer.core.workspace.state_folder import claim_home
 
 
-def _received(name: str, source: str) -> DatastorePath:
+def released_files(name: str, source: str) -> DatastorePath:
     return folder_of(name) / f"released/{source}"
 
 
-class AzureModels:
+class AzureModels(Models):
     def __init__(self, session: Session, home: Path) -> None:
         self._session, self._blobs, self._home = session, Blobs(session), home
 
@@ -40,10 +41,6 @@ class AzureModels:
         )
         with ThreadPoolExecutor(THREADS) as pool:
             return sorted(pool.map(self._record, found or ()), key=lambda version: version.version)
-
-    def restore(self, name: str) -> list[ModelVersion]:
-        """Azure keeps the registry itself, and a version leaves it only when a person deletes it."""
-        return []
 
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
         versions = self.versions(name)
@@ -61,13 +58,6 @@ class AzureModels:
             if version := version_from(lineage.entry, [taken]):
                 return version
         raise ChampionChangedError(f"Another run has registered a version of {name}.")
-
-    def receive(self, name: str, source: str, files: Path) -> None:
-        found = {file.relative_to(files).as_posix(): file for file in files.rglob("*") if file.is_file()}
-        self._blobs.upload_all(_received(name, source), found)
-
-    def chosen_by_hand(self, name: str) -> None:
-        """A workspace's registry has no aliases."""
 
     def fetch(self, version: ModelVersion) -> Path:
         folder = self._copy_of(version)
@@ -87,7 +77,7 @@ class AzureModels:
 
     def _create(self, name: str, number: int, lineage: Lineage) -> None:
         if lineage.release:
-            path = str(_received(name, lineage.source))
+            path = str(released_files(name, lineage.source))
         elif folder := model_folder(self._blobs, lineage.source):
             copy = copy_with_modules(self._blobs, name, lineage.source, folder)
             # The second form makes Azure link the version with its job.

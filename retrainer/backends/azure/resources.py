@@ -1,7 +1,8 @@
 """An Azure workspace's data, code, environments and compute."""
 
-import json
+import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,26 +18,33 @@ from retrainer.backends.azure.assets.environment_definitions import (
     trainer_definition,
     with_decoder,
 )
-from retrainer.backends.azure.assets.remote_data import RemoteData
-from retrainer.backends.azure.client.blobs import Blobs, folder_of
+from retrainer.backends.azure.assets.remote_data import NoDataError, RemoteData
+from retrainer.backends.azure.client.blobs import THREADS, Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
+from retrainer.backends.azure.models import released_files
 from retrainer.backends.azure.provisioning import compute, vm_sizes
 from retrainer.backends.azure.provisioning.spot_fallback import with_fallback
+from retrainer.backends.azure.service_limits import with_notes_on_limits
 from retrainer.backends.azure.submission.autolog_shim import run_notices
 from retrainer.backends.azure.submission.mlflow3_compat import LOST_MODEL, logs_models, loses_models
 from retrainer.backends.azure.submission.submit import stage_code
-from retrainer.core.data.listing import Listing, local_listing
-from retrainer.core.data.local_table import LocalTable
-from retrainer.core.data.preparation import unread_dataset
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.dependencies import packages_for, packages_of_model
-from retrainer.core.jobs.requests import uses_gpu
-from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
+from retrainer.backends.azure.targets import AzureTargets
+from retrainer.core.base.atomic_files import files_under
+from retrainer.core.base.events import Note, emit
+from retrainer.core.code.dependencies import packages_for, packages_of_model
+from retrainer.core.data.local_table import LocalTable, copy_data
+from retrainer.core.data.preparation import unread_dataset, version_of
+from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.kinds.train import uses_gpu
+from retrainer.core.records import Code, Compute, Dataset, Environment, Lineage, ModelVersion, Run, Target
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
-from retrainer.training.common.files import LABELS_FILE, SCHEMA_FILE
+from retrainer.core.workspace.listing import Listing, label_files, local_listing
+from retrainer.core.workspace.protocols import Resources, Workspace
+from retrainer.core.workspace.store import Files, Key, Store
 from retrainer.training.reader.parts import Pinned
+from retrainer.training.reader.table_formats import newest_commit
 
 
 def reader_environment(session: Session, spec: Spec) -> Environment:
@@ -47,9 +55,9 @@ def reader_environment(session: Session, spec: Spec) -> Environment:
     return environments.ensure(session, plain, with_decoder(trainer_definition()))
 
 
-class AzureResources:
-    def __init__(self, session: Session) -> None:
-        self._session, self._datasets = session, Datasets(session)
+class AzureResources(Resources):
+    def __init__(self, workspace: Workspace, session: Session) -> None:
+        self._workspace, self._session, self._datasets = workspace, session, Datasets(session)
 
     def ensure_data(
         self, spec: Spec, champion: ModelVersion | None, run: Run, rival_cutoffs: Sequence[float] = ()
@@ -59,10 +67,8 @@ class AzureResources:
         if spec.data.is_local:
             return self._datasets.ensure_uploaded(spec, LocalTable(spec, champion, run.pinned, rival_cutoffs))
 
-        def place() -> tuple[Environment, Compute]:
-            return reader_environment(self._session, spec), self.ensure_compute(spec)
-
-        return RemoteData(self._session, rival_cutoffs).ensure(spec, champion, run, place)
+        context = RunContext(self._workspace, spec, run)
+        return RemoteData(self._session, rival_cutoffs).ensure(context, champion)
 
     def preview_data(
         self, spec: Spec, champion: ModelVersion | None, rival_cutoffs: Sequence[float] = ()
@@ -76,36 +82,32 @@ class AzureResources:
     def listing(self, spec: Spec) -> Listing:
         return local_listing(spec) if spec.data.is_local else RemoteData(self._session).listing(spec)
 
-    def schema(self, dataset: Dataset) -> str:
-        return self._datasets.read_part(dataset, SCHEMA_FILE).decode()
-
-    def part(self, dataset: Dataset, name: str) -> bytes:
-        return self._datasets.read_part(dataset, name)
-
-    def head(self, dataset: Dataset, name: str, length: int) -> bytes:
+    def part(self, dataset: Dataset, name: str, length: int | None = None) -> bytes:
         return self._datasets.read_part(dataset, name, length)
 
-    def holdout_labels(self, dataset: Dataset) -> list[str]:
-        return list(json.loads(self._datasets.read_part(dataset, LABELS_FILE)))
+    def labels(self, spec: Spec, path: Path | str) -> Files | None:
+        if isinstance(path, Path):
+            return _uploaded_labels(self._workspace.store, spec, path)
+        try:
+            source = RemoteData(self._session).resolve(path)
+        except NoDataError:
+            return None
+        files = sorted(source.files.items(), key=lambda each: each[1].written)
+        return Files(source.asset, {name: stamp.version for name, stamp in files} or {"": source.version})
 
-    def keep_options(self, spec: Spec, text: str) -> Asset:
-        return Asset(kind="file", id=str(Blobs(self._session).keep_record(spec.name, text)))
-
-    def receive(self, spec: Spec, dataset: Dataset, parts: Path) -> Dataset:
-        folder = folder_of(spec.name) / f"datasets/{dataset.id}"
-        Blobs(self._session).upload_all(folder, {file.name: file for file in parts.iterdir()})
-        return dataset.model_copy(update={"uri": str(folder)})
-
-    def environment_of(self, spec: Spec, model: Path, trained_in: Environment) -> Environment:
-        if trained_in.reference.startswith("azureml://registries/"):
-            # Every workspace can name that.
-            return trained_in
-        named = spec.model_copy(
-            update={"environment": EnvironmentSection(name=f"retrainer-{spec.name}-released")}
-        )
-        return environments.ensure(
-            self._session, named, scoring_definition(packages_of_model(model, trained_in))
-        )
+    def receive(self, spec: Spec, lineage: Lineage, model: Path, parts: Path) -> Lineage:
+        blobs, environment = Blobs(self._session), lineage.environment
+        # Every workspace can name one from a registry.
+        if not environment.reference.startswith("azureml://registries/"):
+            section = EnvironmentSection(name=f"retrainer-{spec.name}-released")
+            definition = scoring_definition(packages_of_model(model, environment))
+            environment = environments.ensure(
+                self._session, spec.model_copy(update={"environment": section}), definition
+            )
+        blobs.upload_all(folder := folder_of(spec.name) / f"datasets/{lineage.data.id}", files_under(parts))
+        blobs.upload_all(released_files(spec.name, lineage.source), files_under(model))
+        data = lineage.data.model_copy(update={"uri": str(folder)})
+        return lineage.model_copy(update={"data": data, "environment": environment})
 
     def ensure_code(self, code: Code) -> None:
         stage_code(code)
@@ -128,18 +130,26 @@ class AzureResources:
             wanted if isinstance(wanted, Environment) else environments.preview(self._session, spec, wanted)
         )
 
-    def restore_environment(self, environment: Environment) -> Environment:
-        """A version in Azure never changes, and it can be archived but not deleted."""
-        return environment
+    def reader_environment(self, spec: Spec) -> Environment:
+        return reader_environment(self._session, spec)
 
     def ensure_compute(self, spec: Spec) -> Compute:
         if spec.train.fallback:
             # Neither target is created unless both will do.
             self.preview_compute(spec)
-        return with_fallback(spec, partial(compute.ensure, self._session))
+        return with_notes_on_limits(spec, with_fallback(spec, partial(compute.ensure, self._session)))
 
     def preview_compute(self, spec: Spec) -> Compute:
-        return with_fallback(spec, partial(compute.preview, self._session))
+        return with_notes_on_limits(spec, with_fallback(spec, partial(compute.preview, self._session)))
+
+    def targets(self) -> list[Target]:
+        return AzureTargets(self._session).list()
+
+    def start(self, name: str) -> None:
+        AzureTargets(self._session).bring(name, up=True)
+
+    def stop(self, name: str) -> None:
+        AzureTargets(self._session).bring(name, up=False)
 
     def _opaque(self, spec: Spec, pinned: Pinned | None, *, store: bool) -> Dataset:
         if spec.data.is_local:
@@ -169,3 +179,17 @@ class AzureResources:
             for each in filter(None, (target, target.fallback)):
                 vm_sizes.check_cuda(each.size, cuda)
         return wanted
+
+
+def _uploaded_labels(store: Store, spec: Spec, path: Path) -> Files | None:
+    """Each file is sent once, and its copy is deleted when the file changes or goes."""
+    there = store.list(folder := Key("monitor", spec.name, "labels"))
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(THREADS) as pool:
+        if newest_commit(found := label_files(path)):
+            found = label_files(copy_data(path, Path(scratch), version_of(path)))
+        # With their folders, which may name columns.
+        files = {f"{version_of(file)}/{name or file.name}": file for name, file in found.items()}
+        list(pool.map(lambda name: store.put(folder / name, files[name]), files.keys() - there.keys()))
+    for name in there.keys() - files.keys():
+        store.delete(folder / name)
+    return Files(store.asset(folder, "folder"), dict.fromkeys(files, "")) if files else None

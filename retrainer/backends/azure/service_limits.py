@@ -1,8 +1,11 @@
-"""Notes on a spec or a job file that exceeds Azure's limits. Support can raise some, so none is refused."""
+"""What the spec alone shows that Azure would refuse. A limit that support can raise is a note."""
 
 from collections.abc import Iterable, Iterator
 
 from retrainer.backends.azure.assets.environment_definitions import definition_for
+from retrainer.backends.azure.provisioning import vm_sizes
+from retrainer.backends.azure.submission.job_yaml import intended_compute
+from retrainer.core.base.errors import UsageError
 from retrainer.core.jobs.budget import limits_for
 from retrainer.core.records import Code, Compute
 from retrainer.core.spec import Spec
@@ -13,7 +16,11 @@ JOB_DAYS, SPOT_JOB_DAYS = 21, 7
 MANAGED_REQUEST_MS, KUBERNETES_REQUEST_MS = 180_000, 300_000
 
 
-def spec_beyond_limits(spec: Spec, compute: Compute) -> Iterator[str]:
+def with_notes_on_limits(spec: Spec, compute: Compute) -> Compute:
+    return compute.model_copy(update={"notes": (*compute.notes, *_beyond_limits(spec, compute))})
+
+
+def _beyond_limits(spec: Spec, compute: Compute) -> Iterator[str]:
     limits, online = limits_for(spec), spec.deploy.online
     if spec.environment.build:
         yield from large_context(definition_for(spec, gpu=False).context)
@@ -46,4 +53,25 @@ def long_timeout(seconds: float | None, *, spot: bool) -> Iterator[str]:
         yield (
             f"Azure ends a job{' on a spot node' * spot} after {days} days, whatever its timeout. "
             "Lower the timeout, and keep checkpoints."
+        )
+
+
+def check_offline(spec: Spec) -> None:
+    compute = intended_compute(spec)
+    named = spec.environment.reference
+    cuda = [named] if named else definition_for(spec, gpu=False).cuda_sources
+    # With no size in the spec, the target that exists decides.
+    if spec.compute.size or compute.type == "serverless":
+        check_fit(spec, compute)
+        if spec.train.device != "cpu":
+            vm_sizes.check_cuda(compute.size, cuda)
+
+
+def check_fit(spec: Spec, compute: Compute) -> None:
+    vm_sizes.check_size(compute.size)
+    if spec.train.device == "gpu" and not compute.has_gpu:
+        key = "train.resources.instance_type" if compute.type == "serverless" else "compute.size"
+        raise UsageError(
+            f"train.device is gpu, but {compute.size or compute.name} has no GPU that runs CUDA.",
+            f"Set {key} to a GPU size, such as Standard_NC4as_T4_v3, or train.device to auto.",
         )

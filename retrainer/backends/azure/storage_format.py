@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from retrainer.backends.azure.client.blobs import Blobs, folder_of
-from retrainer.core.errors import UsageError
-from retrainer.core.spec.references import DatastorePath, datastore_path
+from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.core.records.base import require_format
+from retrainer.core.spec.references import datastore_path
 
 # Covers these properties, the assets' names, and the files under retrainer/ in the workspace's storage.
 FORMAT = 1
@@ -30,14 +30,7 @@ def store_record(blobs: Blobs, pipeline: str, text: str) -> dict[str, str]:
 
 
 def stored_record(blobs: Blobs, owner: str, properties: Mapping[str, str]) -> bytes:
-    if (found := int(properties[FORMAT_PROPERTY])) > FORMAT:
-        raise UsageError(
-            f"{owner} has format {found}, and this release reads up to {FORMAT}.", "Upgrade retrainer."
-        )
+    require_format(owner, int(properties[FORMAT_PROPERTY]), FORMAT)
     path = datastore_path(properties[RECORD_PROPERTY])
     assert path is not None
     return blobs.record(path)
-
-
-def prediction_log_of(pipeline: str) -> DatastorePath:
-    return folder_of(pipeline) / "monitor/predictions"

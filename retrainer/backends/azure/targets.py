@@ -8,8 +8,8 @@ from azure.ai.ml import MLClient, entities
 
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.monitoring.status_mapping import status_of
-from retrainer.core.errors import RetrainerError, TransientError, UsageError
-from retrainer.core.events import Note, emit
+from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.base.events import Note, emit
 from retrainer.core.records import Target
 from retrainer.training.common.errors import suggest
 
@@ -49,13 +49,7 @@ class AzureTargets:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def start(self, name: str) -> None:
-        self._bring(name, up=True)
-
-    def stop(self, name: str) -> None:
-        self._bring(name, up=False)
-
-    def _bring(self, name: str, *, up: bool) -> None:
+    def bring(self, name: str, *, up: bool) -> None:
         """By its state, not by the operation's reply: that may be lost, or a schedule may act as well."""
         verb, goal, origin = ("start", _UP, ("stopped",)) if up else ("stop", ("stopped",), _UP)
         deadline, asked = time.monotonic() + WAIT_SECONDS, False

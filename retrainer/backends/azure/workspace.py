@@ -1,34 +1,34 @@
-"""An Azure workspace, put together."""
+"""An Azure workspace, put together. Each part logs in when it is first used."""
+
+# mypy takes a cached property for one that cannot be set.
+# mypy: disable-error-code="override"
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
-from retrainer.backends.azure.approvals import AzureApprovals
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.login import login_for
 from retrainer.backends.azure.client.session import Session, session_for
-from retrainer.backends.azure.endpoints.batch import AzureBatch
+from retrainer.backends.azure.endpoints.batch import AzureBatch, batch_cluster
 from retrainer.backends.azure.endpoints.online import AzureOnline
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.models import AzureModels
-from retrainer.backends.azure.preflight import check_offline
 from retrainer.backends.azure.resources import AzureResources
-from retrainer.backends.azure.service_limits import spec_beyond_limits
+from retrainer.backends.azure.service_limits import check_offline
+from retrainer.backends.azure.store import AzureStore
 from retrainer.backends.azure.submission.job_files import azure_request, notices, obstacles
 from retrainer.backends.azure.submission.submit import check_loads
-from retrainer.backends.azure.targets import AzureTargets
-from retrainer.core.doctor.diagnostics import Diagnostics
-from retrainer.core.errors import UsageError
-from retrainer.core.events import Note, emit
-from retrainer.core.monitoring.store import MonitorStore
-from retrainer.core.records import Compute, Connection, JobRequest
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.events import Note, emit
+from retrainer.core.records import Connection, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission
-from retrainer.core.system.state_dir import claim_home, open_home
+from retrainer.core.workspace.protocols import Diagnostics, Workspace
+from retrainer.core.workspace.state_folder import claim_home, open_home
 
 
-class AzureWorkspace:
+class AzureWorkspace(Workspace):
     def __init__(self, connection: Connection, block: Mapping[str, str]) -> None:
         self._connection, self._block = connection, block
         open_home(connection.home)
@@ -39,7 +39,7 @@ class AzureWorkspace:
 
     @cached_property
     def resources(self) -> AzureResources:
-        return AzureResources(self.session)
+        return AzureResources(self, self.session)
 
     @cached_property
     def jobs(self) -> AzureJobs:
@@ -50,8 +50,8 @@ class AzureWorkspace:
         return AzureModels(self.session, self._connection.home)
 
     @cached_property
-    def targets(self) -> AzureTargets:
-        return AzureTargets(self.session)
+    def store(self) -> AzureStore:
+        return AzureStore(self.session)
 
     @cached_property
     def online(self) -> AzureOnline:
@@ -62,30 +62,20 @@ class AzureWorkspace:
         return AzureBatch(self.session)
 
     @cached_property
-    def monitoring(self) -> MonitorStore:
-        from retrainer.backends.azure.monitor_store import AzureMonitorStore
-
-        return AzureMonitorStore(self.session)
-
-    @cached_property
-    def approvals(self) -> AzureApprovals:
-        return AzureApprovals(self.session)
-
-    @cached_property
     def diagnostics(self) -> Diagnostics:
         from retrainer.backends.azure.doctor.diagnostics import AzureDiagnostics
 
-        return AzureDiagnostics(self)
+        return AzureDiagnostics(self, self.session)
 
     def check(self, spec: Spec) -> None:
         check_offline(spec)
         assert self.session.workspace
-
-    def beyond_limits(self, spec: Spec, compute: Compute) -> list[str]:
-        return list(spec_beyond_limits(spec, compute))
+        if spec.deploy.batch:
+            batch_cluster(self.session, spec)
 
     def connect(self, spec: Spec) -> Connection:
-        self.check(spec)
+        check_offline(spec)
+        assert self.session.workspace
         # This reads the target, its size and its quota as well.
         self.resources.preview_environment(spec)
         Blobs(self.session).properties(folder_of(spec.name))
@@ -93,9 +83,6 @@ class AzureWorkspace:
         login = self.session.login
         found = {key: getattr(login, key) for key in ("subscription_id", "resource_group", "workspace_name")}
         return self._connection.model_copy(update={"azure": self._connection.azure.model_copy(update=found)})
-
-    def warm_up(self) -> None:
-        """A job starts cold on its node."""
 
     def request_for(self, file: Submission) -> JobRequest:
         if file.job and (found := obstacles(file.job)):

@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import Connection
     from retrainer.core.spec.job_files.loading import Submission
-    from retrainer.core.workspace import Workspace
+    from retrainer.core.workspace.protocols import Workspace
 
 
 def open_workspace(connection: "Connection", block: Mapping[str, str]) -> "Workspace":

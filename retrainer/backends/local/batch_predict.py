@@ -10,21 +10,18 @@ from pathlib import Path
 
 from retrainer.backends.local.envs.resolve import (
     activation_env,
-    ensure_environment,
     python_of,
-    restore_environment,
 )
+from retrainer.backends.local.resources import environment_for
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.data.snapshots import copy_code
-from retrainer.core.errors import RetrainerError, UsageError
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
-from retrainer.core.jobs.dependencies import packages_of_model
+from retrainer.core.base.errors import RetrainerError, UsageError
+from retrainer.core.base.events import Note, emit
+from retrainer.core.code.snapshot import BUNDLED_PACKAGE, bundled_code, copy_code
 from retrainer.core.monitoring.logged_columns import write_logging
 from retrainer.core.monitoring.scored_files import Watch, warn_of_inputs
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.training.common.errors import ERROR_PREFIX
 from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
 from retrainer.training.prepare.scoring_rows import clean_rows
@@ -55,7 +52,7 @@ def predict(
             "Load it with MLflow. `retrainer model list --json` gives its path.",
         )
     fetched = model.model_copy(update={"path": owner.models.fetch(model)})
-    watch = Watch(spec, owner.jobs, owner.monitoring) if spec else None
+    watch = Watch(spec, owner.jobs, owner.store) if spec else None
     score_file(layout, fetched, owner.resources.schema(lineage.data), data, into, variables, watch)
 
 
@@ -81,11 +78,7 @@ def score_file(
         if watch:
             warn_of_inputs(watch.jobs, watch.spec, model, scratch / ROWS_FILE)
             write_logging(watch.spec, model, scratch)
-        environment = (
-            ensure_environment(layout, packages_of_model(model.path, trained_in))
-            if trained_in.reference
-            else restore_environment(layout, trained_in)
-        )
+        environment = environment_for(layout, model.path, trained_in)
         (scratch / SCHEMA_FILE).write_text(model.lineage.scoring_schema(schema), encoding="utf-8")
         copy_code(bundled_code(), scratch)
         flags = [f"--model={model.path}", f"--data={ROWS_FILE}", f"--schema={SCHEMA_FILE}", "--output=."]

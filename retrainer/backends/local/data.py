@@ -9,13 +9,12 @@ from pathlib import Path
 from retrainer.backends.local.state import checksums
 from retrainer.backends.local.state.checksums import damaged_files, is_whole, mend
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.data.local_table import LocalTable
+from retrainer.core.base.damage import damaged, reading
+from retrainer.core.data.local_table import LocalTable, copy_data
 from retrainer.core.data.preparation import dataset_from, dataset_id, roles_of, unread_dataset, version_of
-from retrainer.core.data.snapshots import copy_data
 from retrainer.core.records import Dataset
-from retrainer.core.system.damage import damaged, reading
 from retrainer.training.common.errors import InputError
-from retrainer.training.common.files import LABELS_FILE, SUMMARY_FILE
+from retrainer.training.common.files import SUMMARY_FILE
 from retrainer.training.reader.parts import Source, is_single, path_of
 
 
@@ -52,11 +51,6 @@ def opaque_data(layout: Layout, source: Source, *, store: bool) -> Dataset:
     # The same bytes may have been stored under another name.
     stored = f"{version}/{next(folder.iterdir()).name}" if single and folder.exists() else version
     return unread_dataset(version, source=stored, is_folder=not single, reused=reused)
-
-
-def holdout_labels(layout: Layout, data: Dataset) -> list[str]:
-    with reading(dataset_file(layout, data, LABELS_FILE)) as file:
-        return list(json.loads(file.read_bytes()))
 
 
 def dataset_file(layout: Layout, data: Dataset, name: str) -> Path:

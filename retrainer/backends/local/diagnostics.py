@@ -3,32 +3,36 @@
 import os
 import shutil
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING
+from functools import partial
 
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.models import LocalModels
 from retrainer.backends.local.state.layout import MIN_FREE_BYTES, Layout
-from retrainer.core.errors import RetrainerError, disk_full
-from retrainer.core.formatting import counted
-from retrainer.core.records import Compute
+from retrainer.core.base.errors import RetrainerError, disk_full
+from retrainer.core.records.diagnosis import Observation
+from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec
-
-if TYPE_CHECKING:
-    from retrainer.core.doctor.records import Assumption
+from retrainer.core.workspace.protocols import Diagnostics
 
 
-class LocalDiagnostics:
+class LocalDiagnostics(Diagnostics):
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
-    def login(self, spec: Spec) -> str:
-        return "the local workspace needs none"
+    def checks(self, spec: Spec) -> dict[str, Callable[[], Observation | str]]:
+        return {
+            "login": lambda: "the local workspace needs none",
+            "roles": lambda: "the local workspace needs none",
+            "storage": self._storage,
+            "job storage": lambda: "jobs run as you, on this machine",
+            "mlflow": partial(self._mlflow, spec),
+            "network": lambda: "jobs use this machine's",
+            "batch endpoint": lambda: "it scores on this machine",
+        }
 
-    def roles(self, spec: Spec) -> str:
-        return "the local workspace needs none"
-
-    def storage(self, spec: Spec) -> str:
+    def _storage(self) -> str:
         home = self._layout.home
         self._layout.check()
         nearest = next(each for each in (home, *home.parents) if each.exists())
@@ -42,34 +46,13 @@ class LocalDiagnostics:
             f"{home} {'can be written' if nearest == home else 'can be created'}; {free / 1e9:,.1f} GB free"
         )
 
-    def job_storage(self, spec: Spec) -> str:
-        return "jobs run as you, on this machine"
-
-    def mlflow(self, spec: Spec) -> str:
+    def _mlflow(self, spec: Spec) -> str:
         if (database := self._layout.database).exists():
             with closing(sqlite3.connect(database, timeout=5)) as connection:
                 if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                     raise RetrainerError(f"{database} is damaged: {verdict}", "Restore it from a backup.")
         versions = counted(len(LocalModels(self._layout).versions(spec.name)), "version")
         return f"the database is sound, with {versions}" if database.exists() else "the first run creates it"
-
-    def quota(self, spec: Spec, compute: Compute) -> list[str]:
-        return []
-
-    def network(self, spec: Spec) -> str:
-        return "jobs use this machine's"
-
-    def online(self, spec: Spec) -> list[str]:
-        return []
-
-    def batch(self, spec: Spec) -> str:
-        return "it scores on this machine"
-
-    def smoke_compute(self, spec: Spec) -> str:
-        return "serverless"
-
-    def assumptions(self, smoke: Spec) -> "list[Assumption]":
-        return []
 
     def clean_up(self, name: str) -> str:
         jobs = LocalJobs(self._layout)

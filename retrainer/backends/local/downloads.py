@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from retrainer.core.errors import UsageError
-from retrainer.core.formatting import without_secrets
+from retrainer.core.base.errors import UsageError
+from retrainer.core.records.formatting import without_secrets
 
 
 def download(url: str, folder: Path, key: str) -> Path:

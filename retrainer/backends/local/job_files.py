@@ -10,14 +10,14 @@ from retrainer.backends.local.downloads import download
 from retrainer.backends.local.envs.azure_equivalents import substitute
 from retrainer.backends.local.envs.resolve import ensure_environment
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.errors import UsageError
-from retrainer.core.formatting import without_secrets
-from retrainer.core.jobs.dependencies import packages_of
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.jobs.job_file_submit import missing_files, sweep_of
-from retrainer.core.jobs.placeholders import PLACEHOLDER
-from retrainer.core.jobs.requests import sweep_parts
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.hashing import digest
+from retrainer.core.code.dependencies import packages_of
+from retrainer.core.jobs.kinds.job_file import missing_files, sweep_of
 from retrainer.core.records import Asset, Code, JobRequest
+from retrainer.core.records.formatting import without_secrets
+from retrainer.core.records.jobs import JOB_FILE
+from retrainer.core.spec.commands import PLACEHOLDER
 from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, Submission
 from retrainer.core.spec.job_files.schema import JobFile
 from retrainer.core.spec.schema import EnvironmentSection
@@ -103,7 +103,7 @@ def local_request(layout: Layout, file: Submission, code: Code) -> JobRequest:
         "python": ".".join(environment.python.split(".")[:2]),
         "accelerator": "gpu" if compute.has_gpu else "cpu",
         "outputs": outputs,
-        "sweep": sweep and sweep_parts(sweep),
+        "sweep": sweep and sweep.parts,
         **fields,
         **{f"inputs.{name}": value for name, value in job.values.items()},
         **{f"inputs.{name}": [asset.id.partition("/")[0], asset.called] for name, asset in assets.items()},
@@ -112,7 +112,7 @@ def local_request(layout: Layout, file: Submission, code: Code) -> JobRequest:
     }
     return JobRequest(
         pipeline=file.experiment,
-        step="job",
+        step=JOB_FILE,
         parts=parts,
         code=code.version,
         command=command,

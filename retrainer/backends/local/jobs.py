@@ -18,16 +18,17 @@ from retrainer.backends.local.state.locks import is_held, locked
 from retrainer.backends.local.supervision import launcher
 from retrainer.backends.local.supervision.processes import stop_orphans
 from retrainer.backends.local.supervision.torchrun import process_count
-from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
-from retrainer.core.jobs.logs import LOG_PAGE_BYTES, whole_lines
-from retrainer.core.records import Failure, Job, JobRequest, JobState, Step
-from retrainer.core.system.atomic_files import sync_folder
-from retrainer.core.system.damage import note_once
+from retrainer.core.base.atomic_files import sync_folder
+from retrainer.core.base.damage import note_once
+from retrainer.core.base.errors import DamagedFileError, RetrainerError, TransientError, UsageError
+from retrainer.core.jobs.polling import LOG_PAGE_BYTES, whole_lines
+from retrainer.core.records import Failure, Job, JobRequest, JobState
+from retrainer.core.workspace.protocols import Jobs
 
 CANCEL_SECONDS = 60
 
 
-class LocalJobs:
+class LocalJobs(Jobs):
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
@@ -104,7 +105,7 @@ class LocalJobs:
         jobs = [job for job in found if job and pipeline in (None, job.pipeline)]
         return sorted(jobs, key=lambda job: job.created)
 
-    def latest(self, pipeline: str, step: Step, *, other_than: str) -> Job | None:
+    def latest(self, pipeline: str, step: str, *, other_than: str) -> Job | None:
         folders = [
             JobFolder(path)
             for path in self._layout.jobs.glob(f"{pipeline}-{step}-*")

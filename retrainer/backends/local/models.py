@@ -21,11 +21,12 @@ from retrainer.backends.local.state.model_folder import (
     lost_among,
     model_folders,
 )
-from retrainer.core.errors import ChampionChangedError, DamagedFileError, RetrainerError, UsageError
-from retrainer.core.formatting import counted
+from retrainer.core.base.atomic_files import publish
+from retrainer.core.base.errors import ChampionChangedError, DamagedFileError, RetrainerError, UsageError
 from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
-from retrainer.core.registry.lineage_tags import ENTRY_TAG, SOURCE_TAG, lineage_tags, version_description
-from retrainer.core.system.atomic_files import publish
+from retrainer.core.records.formatting import counted
+from retrainer.core.registry.mlflow_tags import ENTRY_TAG, SOURCE_TAG, lineage_tags, version_description
+from retrainer.core.workspace.protocols import Models
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -34,7 +35,7 @@ CHAMPION_ALIAS = "champion"
 _MAX_TAG_LENGTH = 5000
 
 
-class LocalModels:
+class LocalModels(Models):
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
@@ -135,14 +136,9 @@ class LocalModels:
         return next((each.version for each in earlier if CHAMPION_ALIAS in each.aliases), None)
 
     def _is_recorded(self, version: Entry) -> bool:
-        """False between a version's creation and the moving of the alias. Release 0.1.0 recorded none."""
+        """False between a version's creation and the moving of the alias."""
         stored = ModelFolder(self._layout.models / _folder_name(version.tags)).registration()
         return not _is_ours(version) or stored is None or stored.version == version.version
-
-    def receive(self, name: str, source: str, files: Path) -> None:
-        with self._layout.staged() as copy:
-            shutil.copytree(files, copy, dirs_exist_ok=True)
-            publish(copy, self._layout.models / source)
 
     def fetch(self, version: ModelVersion) -> Path:
         if version.path is None:

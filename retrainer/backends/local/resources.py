@@ -9,22 +9,38 @@ from retrainer.backends.local import data
 from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.envs import resolve
 from retrainer.backends.local.envs.azure_equivalents import notice_for, packages_here
+from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.state.checksums import is_whole, store
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.data.listing import Listing, local_listing
+from retrainer.backends.local.store import stamps_of
+from retrainer.core.base.atomic_files import publish
+from retrainer.core.base.damage import reading
+from retrainer.core.base.events import Note, emit
+from retrainer.core.code.dependencies import packages_of_model
+from retrainer.core.code.snapshot import copy_code
 from retrainer.core.data.local_table import LocalTable
 from retrainer.core.data.preparation import source_of
-from retrainer.core.data.snapshots import copy_code
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.dependencies import packages_of_model
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.records import Asset, Code, Compute, Dataset, Environment, ModelVersion, Run
+from retrainer.core.data.sql.snapshot import snapshot_version
+from retrainer.core.records import (
+    Asset,
+    Code,
+    Compute,
+    Dataset,
+    Environment,
+    Lineage,
+    ModelVersion,
+    Packages,
+    Run,
+    Target,
+)
 from retrainer.core.spec import Spec
-from retrainer.core.system.damage import reading
-from retrainer.training.common.files import SCHEMA_FILE
+from retrainer.core.spec.sections.compute import ComputeSection
+from retrainer.core.workspace.listing import label_files
+from retrainer.core.workspace.protocols import Resources
+from retrainer.core.workspace.store import Files
 
 
-class LocalResources:
+class LocalResources(Resources):
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
@@ -46,41 +62,35 @@ class LocalResources:
             return data.opaque_data(self._layout, spec.data.local, store=False)
         return data.preview_data(self._layout, LocalTable(spec, champion, None, rival_cutoffs))
 
-    def listing(self, spec: Spec) -> Listing:
-        return local_listing(spec)
+    def part(self, dataset: Dataset, name: str, length: int | None = None) -> bytes:
+        with reading(data.dataset_file(self._layout, dataset, name)) as file, file.open("rb") as opened:
+            content = opened.read(length)
+            if file.suffix == ".json":
+                # A folder may have no checksums to show damage.
+                json.loads(content)
+        return content
 
-    def schema(self, dataset: Dataset) -> str:
-        with reading(data.dataset_file(self._layout, dataset, SCHEMA_FILE)) as file:
-            json.loads(text := file.read_text(encoding="utf-8"))
-        return text
+    def labels(self, spec: Spec, path: Path | str) -> Files | None:
+        """A job reads them where they are."""
+        if not (files := label_files(Path(path))):
+            return None
+        name, file = next(iter(files.items()))
+        root = file.parents[name.count("/")] if name else file
+        stamps = {
+            name: snapshot_version(files[name]) or each.version for name, each in stamps_of(files).items()
+        }
+        return Files(Asset(kind="folder" if name else "file", id=str(root)), stamps)
 
-    def part(self, dataset: Dataset, name: str) -> bytes:
-        return data.dataset_file(self._layout, dataset, name).read_bytes()
-
-    def head(self, dataset: Dataset, name: str, length: int) -> bytes:
-        with data.dataset_file(self._layout, dataset, name).open("rb") as file:
-            return file.read(length)
-
-    def holdout_labels(self, dataset: Dataset) -> list[str]:
-        return data.holdout_labels(self._layout, dataset)
-
-    def keep_options(self, spec: Spec, text: str) -> Asset:
-        asset = Asset(kind="file", id=f"{digest(text)}/options.json")
-        with self._layout.staged() as folder:
-            (folder / "options.json").write_text(text, encoding="utf-8")
-            store(self._layout, folder, self._layout.asset(asset).parent)
-        return asset
-
-    def receive(self, spec: Spec, dataset: Dataset, parts: Path) -> Dataset:
-        with self._layout.staged() as copy:
-            shutil.copytree(parts, copy, dirs_exist_ok=True)
-            store(self._layout, copy, self._layout.datasets / dataset.id)
-        return dataset
-
-    def environment_of(self, spec: Spec, model: Path, trained_in: Environment) -> Environment:
-        if trained_in.reference:
-            return resolve.ensure_environment(self._layout, packages_of_model(model, trained_in))
-        return self.restore_environment(trained_in)
+    def receive(self, spec: Spec, lineage: Lineage, model: Path, parts: Path) -> Lineage:
+        environment = environment_for(self._layout, model, lineage.environment)
+        with self._layout.staged() as rows, self._layout.staged() as files:
+            store(
+                self._layout,
+                shutil.copytree(parts, rows, dirs_exist_ok=True),
+                self._layout.datasets / lineage.data.id,
+            )
+            publish(shutil.copytree(model, files, dirs_exist_ok=True), self._layout.models / lineage.source)
+        return lineage.model_copy(update={"environment": environment})
 
     def ensure_code(self, code: Code) -> None:
         if is_whole(self._layout, self._layout.code / code.version):
@@ -100,8 +110,24 @@ class LocalResources:
     def restore_environment(self, environment: Environment) -> Environment:
         return resolve.restore_environment(self._layout, environment)
 
+    def reader_environment(self, spec: Spec) -> Environment:
+        return resolve.ensure_environment(self._layout, Packages())
+
     def ensure_compute(self, spec: Spec) -> Compute:
         return this_machine(spec.compute)
 
     def preview_compute(self, spec: Spec) -> Compute:
         return this_machine(spec.compute)
+
+    def targets(self) -> list[Target]:
+        statuses = [job.status for job in LocalJobs(self._layout).list()]
+        use = {"running_jobs": statuses.count("running"), "queued_jobs": statuses.count("queued")}
+        name = this_machine(ComputeSection()).name
+        return [Target(name=name, type="local", state="running", nodes=1, max_nodes=1).model_copy(update=use)]
+
+
+def environment_for(layout: Layout, model: Path, trained_in: Environment) -> Environment:
+    """One on this machine in which the model loads, wherever it was trained."""
+    if trained_in.reference:
+        return resolve.ensure_environment(layout, packages_of_model(model, trained_in))
+    return resolve.restore_environment(layout, trained_in)

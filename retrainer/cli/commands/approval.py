@@ -66,9 +66,9 @@ def _decide(
     by: str,
 ) -> None:
     from retrainer.cli.display import PlainLines
-    from retrainer.core.events import listening
+    from retrainer.core.base.events import listening
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
     from retrainer.deployments.run_once import from_a_command
     from retrainer.flows import decide
 

@@ -7,11 +7,11 @@ import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, open_connection, with_rows
 from retrainer.cli.output import clean, note, print_json, print_table, say
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.backtest.results import Backtest, Period
-    from retrainer.core.events import Event
+    from retrainer.core.base.events import Event
 
 
 def backtest(
@@ -26,10 +26,10 @@ def backtest(
 ) -> None:
     """Replay the spec over its data's history, beside always shipping and never retraining."""
     from retrainer.core.backtest import replay
-    from retrainer.core.checks.preflight import check_spec
-    from retrainer.core.events import listening
+    from retrainer.core.base.events import listening
+    from retrainer.core.lifecycle.preflight import check_spec
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     replay.check_replayable(load_spec(spec, overrides or ()))
     loaded = load_spec(spec, overrides or (), "local")
@@ -65,7 +65,8 @@ class _Progress:
         print(clean(f"period {number + 1} of {self._count}: {state}"), file=sys.stderr, flush=True)
 
     def event(self, event: "Event") -> None:
-        from retrainer.core.events import JobStarted, Note
+        from retrainer.core.base.events import Note
+        from retrainer.core.records.jobs import JobStarted
 
         if isinstance(event, JobStarted):
             print(f"  job {event.job.name}", file=sys.stderr, flush=True)

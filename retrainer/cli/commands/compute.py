@@ -15,7 +15,7 @@ from retrainer.cli.options import (
     open_connection,
 )
 from retrainer.cli.output import note, print_json, print_table, say
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 app = typer.Typer(help="The workspace's compute targets.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -29,7 +29,7 @@ def list_targets(
     spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
 ) -> None:
     """List the targets with their state, nodes and jobs."""
-    targets = open_connection(connection_near(spec, workspace)).targets.list()
+    targets = open_connection(connection_near(spec, workspace)).resources.targets()
     if as_json:
         print_json([target.model_dump(mode="json") for target in targets])
         return
@@ -56,16 +56,16 @@ def ensure(
     as_json: AsJson = False,
 ) -> None:
     """Create the spec's target if it is missing, and say where one that exists differs."""
-    from retrainer.core.formatting import describe_compute
+    from retrainer.core.records.formatting import describe_compute
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded = load_spec(spec, overrides or (), workspace)
     place = open_connection(connection_for(loaded))
     place.check(loaded)
     compute = place.resources.ensure_compute(loaded)
     if compute.type == "computeinstance":
-        place.targets.start(compute.name)
+        place.resources.start(compute.name)
     for text in compute.notes:
         note(text)
     if as_json:
@@ -83,7 +83,7 @@ def start(
 ) -> None:
     """Start a compute instance, and wait until it runs."""
     name = name or _named_in(spec, workspace)
-    open_connection(connection_near(spec, workspace)).targets.start(name)
+    open_connection(connection_near(spec, workspace)).resources.start(name)
     _report(name, "running", as_json=as_json)
 
 
@@ -96,7 +96,7 @@ def stop(
 ) -> None:
     """Stop a compute instance, with whatever runs on it, and wait for that."""
     name = name or _named_in(spec, workspace)
-    open_connection(connection_near(spec, workspace)).targets.stop(name)
+    open_connection(connection_near(spec, workspace)).resources.stop(name)
     _report(name, "stopped", as_json=as_json)
 
 

@@ -9,13 +9,13 @@ import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, WorkspaceName, open_connection
 from retrainer.cli.output import command_line, print_json, say
-from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.base.errors import RetrainerError, UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import Deployed, ModelVersion
     from retrainer.core.spec import Spec
     from retrainer.core.spec.sections.deploy import Kind
-    from retrainer.core.workspace import Workspace
+    from retrainer.core.workspace.protocols import Workspace
 
 
 def deploy(
@@ -27,7 +27,7 @@ def deploy(
 ) -> None:
     """Make the spec's endpoints serve the champion."""
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded = load_spec(spec, overrides or (), workspace)
     place = open_connection(connection_for(loaded))
@@ -73,8 +73,8 @@ def describe(deployed: "Deployed") -> None:
 
 def rolled_out(place: "Workspace", spec: "Spec", kinds: "Sequence[Kind]") -> "Deployed":
     from retrainer.cli.display import PlainLines
+    from retrainer.core.base.events import listening
     from retrainer.core.deploying import rollout
-    from retrainer.core.events import listening
     from retrainer.core.records import Run
 
     try:
@@ -87,8 +87,8 @@ def rolled_out(place: "Workspace", spec: "Spec", kinds: "Sequence[Kind]") -> "De
 
 def _stop(place: "Workspace", spec: "Spec", *, as_json: bool) -> None:
     from retrainer.cli.display import PlainLines
+    from retrainer.core.base.events import listening
     from retrainer.core.deploying.rollout import take_down
-    from retrainer.core.events import listening
 
     with listening(PlainLines()):
         stopped = take_down(place, spec)

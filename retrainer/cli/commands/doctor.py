@@ -10,8 +10,8 @@ from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, Wor
 from retrainer.cli.output import clean, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from retrainer.core.doctor.records import Check, Diagnosis, SmokeCost
-    from retrainer.core.events import Event
+    from retrainer.core.base.events import Event
+    from retrainer.core.records.diagnosis import Check, Diagnosis, SmokeCost
 
 
 def doctor(
@@ -24,7 +24,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the spec, the data and the workspace. Creates nothing, unless --smoke is given."""
-    from retrainer.core.events import listening
+    from retrainer.core.base.events import listening
     from retrainer.deployments.doctor import diagnose, versions
 
     if not as_json:
@@ -43,7 +43,7 @@ def doctor(
 
 
 def _show(as_json: bool, found: "Check | SmokeCost") -> None:
-    from retrainer.core.doctor.records import SmokeCost
+    from retrainer.core.records.diagnosis import SmokeCost
 
     if isinstance(found, SmokeCost):
         _state_cost(found, sys.stderr if as_json else sys.stdout)
@@ -66,7 +66,7 @@ def _state_cost(cost: "SmokeCost", stream: TextIO) -> None:
 
 
 def _show_job(event: "Event") -> None:
-    from retrainer.core.events import JobStarted
+    from retrainer.core.records.jobs import JobStarted
 
     if isinstance(event, JobStarted):
         print(f"  waiting for {event.job.name}", file=sys.stderr, flush=True)

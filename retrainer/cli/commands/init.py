@@ -8,7 +8,7 @@ import typer
 from retrainer.cli.commands.run import run_with_display, summarise
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, ReadingOverrides, SpecFile
 from retrainer.cli.output import command_line, note, print_json, say
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 DEMO_FOLDER = Path("retrainer-demo")
 
@@ -35,9 +35,9 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Write a commented spec that fits a data file."""
+    from retrainer.core.base.atomic_files import write_atomically
     from retrainer.core.spec.loading import load_reading
     from retrainer.core.spec.scaffold import draft_spec
-    from retrainer.core.system.atomic_files import write_atomically
 
     if spec.exists() and (not force or (data.exists() and spec.samefile(data))):
         raise UsageError(

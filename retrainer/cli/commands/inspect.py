@@ -8,7 +8,7 @@ import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, ReadingOverrides, with_rows
 from retrainer.cli.output import note, print_json, print_table, say
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.spec import Spec
@@ -28,7 +28,7 @@ def inspect(
 ) -> None:
     """Show how a file is read."""
     from retrainer.core.data.inspection import inspect_data
-    from retrainer.core.formatting import counted
+    from retrainer.core.records.formatting import counted
     from retrainer.core.spec.loading import load_reading, load_spec
 
     with ExitStack() as stack:

@@ -21,7 +21,7 @@ from retrainer.cli.output import clean, local_time, print_json, print_table, say
 
 if TYPE_CHECKING:
     from retrainer.core.records import JobEntry
-    from retrainer.core.workspace import Jobs
+    from retrainer.core.workspace.protocols import Jobs
 
 app = typer.Typer(help="The workspace's jobs.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -69,7 +69,7 @@ def logs(
 
 
 def _pages(jobs: "Jobs", name: str, *, follow: bool) -> Iterator[str]:
-    from retrainer.core.jobs.logs import pages_of
+    from retrainer.core.jobs.polling import pages_of
 
     began, offset = time.monotonic(), 0
     while True:

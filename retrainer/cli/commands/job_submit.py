@@ -17,7 +17,7 @@ from retrainer.cli.options import (
 from retrainer.cli.output import clean, command_line, note, print_json, say
 
 if TYPE_CHECKING:
-    from retrainer.core.events import Event
+    from retrainer.core.base.events import Event
     from retrainer.core.spec.job_files.loading import Submission
 
 
@@ -40,9 +40,8 @@ def submit(
 ) -> None:
     """Run an Azure ML job file as written, and follow its log."""
     from retrainer.cli.commands.job import job_record
-    from retrainer.core.events import listening
-    from retrainer.core.jobs.job_file_result import follow, result_of, warnings_about
-    from retrainer.core.jobs.job_file_submit import submit_job_file
+    from retrainer.core.base.events import listening
+    from retrainer.core.jobs.kinds.job_file import follow, job_result_of, submit_job_file, warnings_about
     from retrainer.core.spec.job_files.loading import load_job_file
 
     loaded, connection = load_job_file(file, overrides or ()), connection_near(spec, workspace)
@@ -65,7 +64,7 @@ def submit(
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         raise SystemExit(130) from None
-    result = job_record(work.job) | result_of(place.jobs, work).model_dump(mode="json")
+    result = job_record(work.job) | job_result_of(place.jobs, work).model_dump(mode="json")
     if as_json:
         print_json(result)
     elif work.job.finished:
@@ -78,7 +77,7 @@ def _show(file: "Submission", workspace: str, *, as_json: bool) -> None:
     import yaml
 
     from retrainer.backends import review_job_file
-    from retrainer.core.jobs.job_file_render import render_job_file
+    from retrainer.core.jobs.kinds.job_file import render_job_file
 
     notices, obstacles = review_job_file(file, workspace)
     for text in (*notices, *(f"This would stop a real run. {each}" for each in obstacles)):
@@ -90,7 +89,7 @@ def _show(file: "Submission", workspace: str, *, as_json: bool) -> None:
 
 
 def _relay(event: "Event", *, to_errors: bool) -> None:
-    from retrainer.core.events import Note, Output
+    from retrainer.core.base.events import Note, Output
 
     stream = sys.stderr if to_errors else sys.stdout
     if isinstance(event, Note):
@@ -100,7 +99,7 @@ def _relay(event: "Event", *, to_errors: bool) -> None:
 
 
 def _summarise(result: dict[str, Any]) -> None:
-    from retrainer.core.formatting import describe_inputs
+    from retrainer.core.records.formatting import describe_inputs
 
     best = next((trial for trial in result["trials"] if trial["best"]), None)
     facts = {"best trial": f"{best['name']}: {describe_inputs(best['inputs'])}"} if best else {}

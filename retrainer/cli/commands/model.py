@@ -24,7 +24,7 @@ from retrainer.cli.output import clean, command_line, local_time, note, print_js
 if TYPE_CHECKING:
     from retrainer.core.records import ModelVersion
     from retrainer.core.spec import Spec
-    from retrainer.core.workspace import Workspace
+    from retrainer.core.workspace.protocols import Workspace
 
 app = typer.Typer(help="The model's versions.", no_args_is_help=True, rich_markup_mode=None)
 app.command()(approve)
@@ -39,17 +39,17 @@ def list_versions(
     as_json: AsJson = False,
 ) -> None:
     """List the registered versions, oldest first. The last is the champion."""
-    from retrainer.core.formatting import describe_inputs, describe_origin, describe_score
+    from retrainer.core.records.formatting import describe_inputs, describe_origin, describe_score
     from retrainer.core.registry.candidates import candidates, waiting_among
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded = load_spec(spec, overrides or (), workspace)
     place = open_connection(connection_for(loaded))
     versions = place.models.versions(loaded.name)
     if chosen := place.models.chosen_by_hand(loaded.name):
         note(f"MLflow's alias was moved to version {chosen}. The next use of the model rolls back to it.")
-    if loaded.promote.approval and (waiting := waiting_among(candidates(place.approvals, loaded.name))):
+    if loaded.promote.approval and (waiting := waiting_among(candidates(place.store, loaded.name))):
         note(f"{waiting.name} awaits approval, with {describe_score(waiting.lineage)}.")
     if as_json:
         print_json([_record(version, champion=version is versions[-1]) for version in versions])
@@ -82,10 +82,10 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Make a job's model the champion, whatever the gate said."""
-    from retrainer.core.formatting import signed
+    from retrainer.core.records.formatting import signed
     from retrainer.core.registry import manual_promotion
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded = load_spec(spec, overrides or (), workspace)
     with (place := open_connection(connection_for(loaded))).in_use():
@@ -110,7 +110,7 @@ def rollback(
     """Register an earlier model again, as a new version. A second step back needs --to."""
     from retrainer.core.registry.rollback import roll_back
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded = load_spec(spec, overrides or (), workspace)
     with (place := open_connection(connection_for(loaded))).in_use():
@@ -127,9 +127,9 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Register again the versions that the local registry has lost, from their lineage files."""
-    from retrainer.core.formatting import counted
+    from retrainer.core.records.formatting import counted
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded = load_spec(spec, overrides or (), workspace)
     with (place := open_connection(connection_for(loaded))).in_use():
@@ -154,11 +154,11 @@ def release(
 ) -> None:
     """Make a version the champion of another spec's workspace, and deploy it if that spec says so."""
     from retrainer.cli.display import PlainLines
-    from retrainer.core.events import listening
+    from retrainer.core.base.events import listening
+    from retrainer.core.lifecycle.release import release as copy
     from retrainer.core.records import Run
-    from retrainer.core.registry.release import release as copy
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded, other = load_spec(spec, overrides or (), workspace), load_spec(to)
     source, target = (open_connection(connection_for(each)) for each in (loaded, other))
@@ -201,9 +201,9 @@ def _announce(
 
 def _update_pages(place: "Workspace", spec: "Spec", champion: "ModelVersion") -> None:
     """Without a configured server, `serve` tells its own when it next looks."""
-    from retrainer.core.errors import RetrainerError, explained
+    from retrainer.core.base.errors import RetrainerError, explained
     from retrainer.core.report.history import write_history
-    from retrainer.core.system.state_dir import home_beside
+    from retrainer.core.workspace.state_folder import home_beside
     from retrainer.deployments.servers.external import tell_of_manual_change
 
     try:
@@ -215,7 +215,7 @@ def _update_pages(place: "Workspace", spec: "Spec", champion: "ModelVersion") ->
 
 
 def _record(version: "ModelVersion", *, champion: bool) -> dict[str, Any]:
-    from retrainer.core.formatting import describe_rows_seen
+    from retrainer.core.records.formatting import describe_rows_seen
 
     record = version.model_dump(mode="json", exclude={"lineage"}) | {"champion": champion}
     if (lineage := version.lineage) is None:

@@ -21,10 +21,10 @@ def monitor(
 ) -> None:
     """Score what was served against the labels that have arrived."""
     from retrainer.cli.display import PlainLines
-    from retrainer.core.events import listening
+    from retrainer.core.base.events import listening
     from retrainer.core.monitoring.measurement import monitored_versions
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded = load_spec(spec, workspace=workspace)
     connection = connection_for(loaded)
@@ -45,7 +45,7 @@ def history(spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_j
     """Write the page of a model over time, and print its path."""
     from retrainer.core.report.history import write_history
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     loaded = load_spec(spec, workspace=workspace)
     connection = connection_for(loaded)

@@ -20,7 +20,7 @@ from retrainer.cli.options import (
     open_connection,
 )
 from retrainer.cli.output import clean, note, print_json, print_json_list
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import ModelVersion
@@ -52,13 +52,12 @@ def predict(
 ) -> None:
     """Score rows with the champion, as CSV."""
     from retrainer.cli.display import PlainLines
-    from retrainer.core.data.destination import check_destination
-    from retrainer.core.data.prediction_csv import save_csv, write_csv
+    from retrainer.core.base.events import listening
     from retrainer.core.deploying.batch_scoring import data_named, score_through_endpoint
-    from retrainer.core.events import listening
+    from retrainer.core.deploying.predictions_file import check_destination, save_csv, write_csv
     from retrainer.core.records import Run
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     if batch and version is not None:
         raise UsageError("A batch endpoint follows the champion.", "Leave out --version or --batch.")
@@ -102,7 +101,7 @@ def predict(
 
 def _pipe(table: Path) -> None:
     """A program reads this, so a label is written as it is or not at all."""
-    from retrainer.core.data.prediction_csv import write_csv
+    from retrainer.core.deploying.predictions_file import write_csv
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="strict")
@@ -119,10 +118,10 @@ def _pipe(table: Path) -> None:
 def _scored_here(
     spec: "Spec", data: Path | str, version: int | None, keep: list[str]
 ) -> "Iterator[tuple[Path, ModelVersion]]":
-    from retrainer.core.data.kept_columns import keeping
+    from retrainer.core.deploying.predictions_file import keeping
     from retrainer.core.deploying.rollout import in_service
     from retrainer.core.registry.rollback import follow_alias
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     if isinstance(data, str):
         raise UsageError(f"{data} is in Azure.", "Download it, or add --batch.")
@@ -154,7 +153,7 @@ def _scored_here(
 
 def _records(table: Path, model: "ModelVersion") -> Iterator[dict[str, object]]:
     """Kept columns and labels are text, and so is any other cell that is no number."""
-    from retrainer.core.data.prediction_csv import PREDICTION, rows_of
+    from retrainer.core.deploying.predictions_file import PREDICTION, rows_of
     from retrainer.training.common.cells import is_number
 
     classes = bool(model.lineage and model.lineage.data.task == "classification")

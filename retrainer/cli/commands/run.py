@@ -23,10 +23,11 @@ from retrainer.cli.options import (
     with_rows,
 )
 from retrainer.cli.output import command_line, note, print_json, print_table, say
-from retrainer.core.errors import IncomparableError, RowsStoppedError
+from retrainer.core.base.errors import RowsStoppedError
+from retrainer.core.records.results import IncomparableError
 
 if TYPE_CHECKING:
-    from retrainer.core.result import RunResult
+    from retrainer.core.records.results import RunResult
     from retrainer.core.spec import Spec
 
 # A result's own suggestions do not know how its run was called.
@@ -41,10 +42,10 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what a run would reuse, create and at worst cost. Changes nothing."""
-    from retrainer.core.formatting import counted
-    from retrainer.core.plan import make_plan
+    from retrainer.core.lifecycle.plan import make_plan
+    from retrainer.core.records.formatting import counted
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     with with_rows(load_spec(spec, overrides or (), workspace)) as loaded:
         planned = make_plan(open_connection(connection_for(loaded)), loaded, force=force)
@@ -140,9 +141,9 @@ def run_with_display(
     accepting: tuple[str, str, str] = ("", "", ""),
 ) -> "RunResult":
     from retrainer.cli.display import showing_progress
-    from retrainer.core.checks.preflight import check_spec
+    from retrainer.core.lifecycle.preflight import check_spec
     from retrainer.core.spec import load_spec
-    from retrainer.core.system.state_dir import connection_for
+    from retrainer.core.workspace.state_folder import connection_for
 
     # The flow checks these too, but only after Prefect has started.
     loaded = load_spec(spec, overrides, workspace)
@@ -174,7 +175,7 @@ def run_with_display(
 
 def _looks_changed(spec: "Spec", home: Path) -> bool:
     """A guess from the files' times. If it is wrong, a few seconds are lost."""
-    from retrainer.core.report import latest_result
+    from retrainer.core.report.writing import latest_result
     from retrainer.training.reader.parts import parts_present
 
     if (last := latest_result(home, spec.name)) is None:
@@ -192,7 +193,7 @@ def summarise(
     workspace: str | None = None,
     overrides: Sequence[str] = (),
 ) -> None:
-    from retrainer.core.formatting import counted, describe_inputs, describe_standing
+    from retrainer.core.records.formatting import counted, describe_inputs, describe_standing
 
     def next_command(words: str) -> str:
         return command_line(words, spec, workspace, overrides)

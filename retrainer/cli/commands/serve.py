@@ -14,10 +14,10 @@ import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, log_in_near
 from retrainer.cli.output import clean, command_line, local_time, note, print_json, say
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 if TYPE_CHECKING:
-    from retrainer.core.events import Event
+    from retrainer.core.base.events import Event
     from retrainer.core.spec import Spec
     from retrainer.deployments.serve.service import Link
 
@@ -42,7 +42,7 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Retrain on a schedule, from Prefect's UI, and when new data arrives."""
-    from retrainer.core.events import listening
+    from retrainer.core.base.events import listening
     from retrainer.core.spec import load_spec
     from retrainer.core.spec.loading import load_settings
 
@@ -79,8 +79,8 @@ def serve(
 
 
 def _print_links(links: "list[Link]", spec: "Spec", *, as_json: bool) -> None:
-    from retrainer.core.system.service_secret import stored_secret
-    from retrainer.core.system.state_dir import home_beside
+    from retrainer.core.workspace.service_secret import stored_secret
+    from retrainer.core.workspace.state_folder import home_beside
 
     if as_json:
         print_json({"links": [asdict(link) for link in links]})
@@ -101,8 +101,8 @@ def _print_links(links: "list[Link]", spec: "Spec", *, as_json: bool) -> None:
 def secret(spec: SpecFile = DEFAULT_SPEC) -> None:
     """Print the secret that the servers of `serve` ask for."""
     from retrainer.core.spec.loading import load_name
-    from retrainer.core.system.service_secret import stored_secret
-    from retrainer.core.system.state_dir import home_beside
+    from retrainer.core.workspace.service_secret import stored_secret
+    from retrainer.core.workspace.state_folder import home_beside
 
     if (found := stored_secret(home_beside(spec), load_name(spec) or "")) is None:
         raise UsageError(f"You have not served {spec} yet.", "`retrainer serve` makes the secret.")
@@ -115,7 +115,7 @@ def secret(spec: SpecFile = DEFAULT_SPEC) -> None:
 
 
 def _show(stream: TextIO, event: "Event") -> None:
-    from retrainer.core.events import Note, Output
+    from retrainer.core.base.events import Note, Output
 
     # A closed terminal must not stop the work that is being reported.
     with suppress(OSError):

@@ -3,19 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from retrainer.core import lifecycle
-from retrainer.core.errors import JobError
-from retrainer.core.evaluation.evaluate import evaluate_challenger
-from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.attempts import submit_or_attach
-from retrainer.core.jobs.code_snapshot import bundled_code
-from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import scoring_request
+from retrainer.core.base.errors import JobError
+from retrainer.core.base.events import LifecycleStep, Note, emit
+from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
+from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.kinds.score import scoring_request
+from retrainer.core.jobs.running import run_job, run_step
 from retrainer.core.records import Dataset, Judgement, Lineage, Run, Work
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.data import Data, Split
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 
 # How the files of a backtest are written.
 _PLAIN: dict[str, Any] = {
@@ -55,18 +52,8 @@ def cron_job(spec: Spec, time: str, window: str) -> Spec:
 
 
 def train(workspace: Workspace, spec: Spec, data: Dataset, run: Run) -> Work:
-    environment, compute = (
-        workspace.resources.ensure_environment(spec),
-        workspace.resources.ensure_compute(spec),
-    )
-    return lifecycle.train(workspace, spec, data, environment, compute, run)
-
-
-def retrain(workspace: Workspace, spec: Spec, data: Dataset, run: Run) -> Judgement:
-    """A run from its training job to its verdict."""
-    training = train(workspace, spec, data, run)
-    sweep = lifecycle.sweep(workspace, spec, data, training, run)
-    return evaluate_challenger(workspace, spec, data, training, sweep, run)
+    run_step(context := RunContext(workspace, spec, run, data), LifecycleStep.SUBMIT_TRAINING)
+    return context.training
 
 
 def fits_in(judgement: Judgement) -> int:
@@ -82,13 +69,11 @@ def scores_on(
 ) -> dict[str, float]:
     """Every metric of the model on the holdout of `data`. Empty if it cannot predict those rows."""
     jobs, resources = workspace.jobs, workspace.resources
-    resources.ensure_code(code := bundled_code())
-    environment = resources.restore_environment(model.environment)
-    request = scoring_request(spec, training.request, model, data, code.version, environment)
+    request = scoring_request(spec, training.request, model, data)
     # Without the holdout's target, the job measures no feature importance.
     plain = {"settings": request.settings | {"holdout": "null"}, "parts": request.parts | {"backtest": True}}
     try:
-        job = wait_for_job(jobs, submit_or_attach(jobs, request.model_copy(update=plain), run), run).job
+        job = run_job(RunContext(workspace, spec, run), request.model_copy(update=plain)).job
     except JobError as error:
         emit(Note(f"The model of {model.source} has no score for this period. {error.cause}"))
         return {}

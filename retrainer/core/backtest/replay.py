@@ -6,40 +6,38 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
-from retrainer.core import lifecycle
 from retrainer.core.backtest import policies
 from retrainer.core.backtest.periods import Span, Timeline
 from retrainer.core.backtest.report import write_backtest_report
 from retrainer.core.backtest.results import POLICIES, Backtest, Period, summarise
-from retrainer.core.checks.preflight import check_against_data
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import reading
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.events import Note, emit
+from retrainer.core.base.hashing import digest
+from retrainer.core.code.snapshot import code_for
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.data.preparation import version_of
-from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.challenger import choose_challenger
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.code_snapshot import code_for
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.jobs.objective import built_in_metric, own_metric
-from retrainer.core.records import Judgement, Lineage, NewRows, Record, Run
-from retrainer.core.registry.promotion import apply_verdict
+from retrainer.core.gate.challenger import choose_challenger
+from retrainer.core.gate.objective import built_in_metric, own_metric
+from retrainer.core.lifecycle import steps as lifecycle
+from retrainer.core.lifecycle.preflight import check_against_data
+from retrainer.core.lifecycle.promotion import apply_verdict
+from retrainer.core.records import Judgement, Lineage, NewRows, Run, VersionedRecord
 from retrainer.core.spec import Spec
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import reading
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.training.catalog.metrics import FALLBACK_METRIC
 from retrainer.training.common.errors import InputError
 from retrainer.training.dataset.read_options import Purpose
 from retrainer.training.reader.table import open_table
 
-# In the backtest's name, so that a file of another format is never read.
-FORMAT = 1
 _DECIDING = {"name", "data", "split", "environment", "train", "sweep", "promote"}
 
 # Hears of each period by its number: with None as it begins, and then with its result and the metric.
 Listener = Callable[[int, Period | None, str], None]
 
 
-class Progress(Record):
+class Progress(VersionedRecord):
     """What a backtest has done so far.
 
     Attributes:
@@ -50,7 +48,6 @@ class Progress(Record):
         judgement: The verdict of the period in hand. Asking again after acting on it would give `unchanged`.
     """
 
-    format: int = FORMAT
     metric: str = ""
     periods: tuple[Period, ...] = ()
     first_model: Lineage | None = None
@@ -86,7 +83,16 @@ def backtest(
         del asked["data"]["path"]
     asked |= {"function": own.source} if (own := own_metric(spec)) else {}
     identity = digest(
-        [FORMAT, version("retrainer"), asked, version_of(source), code_for(spec).version, time, every, count]
+        [
+            Progress().format,
+            version("retrainer"),
+            asked,
+            version_of(source),
+            code_for(spec).version,
+            time,
+            every,
+            count,
+        ]
     )
     unattended = spec.promote.model_copy(update={"approval": False})
     spec = spec.model_copy(update={"name": f"{spec.name[:80]}-{identity[:8]}", "promote": unattended})
@@ -124,7 +130,7 @@ class _Replay:
         folder.mkdir(parents=True, exist_ok=True)
         self._file = folder / "progress.json"
         with reading(self._file, "Delete its folder, and the backtest starts again.") as file:
-            self.progress = Progress.model_validate_json(file.read_bytes()) if file.exists() else Progress()
+            self.progress = Progress.parse(file.read_bytes(), file) if file.exists() else Progress()
 
     def do(self, span: Span, run: Run) -> None:
         timeline = self._timeline
@@ -147,7 +153,7 @@ class _Replay:
             except (UsageError, InputError) as error:
                 fresh = checked[0].champion if checked else None
                 return {"outcome": "stopped", "reason": error.cause, "champion_on_new_rows": fresh}
-            self._save(judgement=(judgement := policies.retrain(workspace, spec, data, run)))
+            self._save(judgement=(judgement := lifecycle.retrain(workspace, spec, data, run)))
         promotion, new_rows = apply_verdict(workspace, spec, judgement, run), judgement.data.new_rows
         return {
             "outcome": promotion.outcome,

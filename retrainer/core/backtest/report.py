@@ -6,9 +6,9 @@ import math
 from matplotlib.axes import Axes
 
 from retrainer.core.backtest.results import POLICIES, Backtest
+from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.report.plots import svg_of
 from retrainer.core.report.writing import template
-from retrainer.core.system.atomic_files import write_atomically
 from retrainer.training.catalog.metrics import GOALS
 
 TITLES = {"spec": "This spec", "always": "Always ship", "never": "Never retrain"}

@@ -1,11 +1,14 @@
-"""A table on this machine, and how it is to be prepared, whichever workspace stores the parts."""
+"""A table on this machine: its snapshot, and how it is prepared, whichever workspace stores the parts."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from retrainer.core.checks.cache import recall, remember
+from retrainer.core.base.errors import TransientError
+from retrainer.core.data.cache import recall, remember
 from retrainer.core.data.preparation import (
     champions_preparation,
     check_paths,
@@ -17,11 +20,11 @@ from retrainer.core.data.preparation import (
     task_for,
     version_of,
 )
-from retrainer.core.data.snapshots import copy_data
 from retrainer.core.records import Dataset, ModelVersion, Preparation
 from retrainer.core.spec import Spec
 from retrainer.training.dataset.column_roles import SplitChoice
-from retrainer.training.reader.parts import Pinned
+from retrainer.training.reader.parts import Pinned, Source, is_single, length_of, parts_of, path_of
+from retrainer.training.reader.table_formats import delta_version
 
 
 class LocalTable:
@@ -62,3 +65,28 @@ class LocalTable:
         remember(self._spec, self._question, summary["choice"])
         preparation = preparation_of(self._roles, options, SplitChoice(**summary["choice"]))
         return dataset_from(summary, self.version, preparation, self.task)
+
+
+def copy_data(source: Source, folder: Path, version: str, *, whole: bool = False) -> Path:
+    """Copies a file, or the parts of a folder or a glob, into `folder`. Returns what to read in its place."""
+    path, parts = path_of(source), parts_of(source, whole=whole)
+    if not whole and delta_version(name := next(iter(parts))) is not None:
+        from retrainer.training.reader.file_formats.delta import save_as_parquet
+
+        if version_of(Pinned(path, frozenset([name]))) != version:
+            raise _changed(path)
+        save_as_parquet(parts[name], folder / f"{version}.parquet")
+        return folder
+    for name, part in parts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(part, folder / name)
+        if (length := length_of(source, name)) and length < (folder / name).stat().st_size:
+            os.truncate(folder / name, length)
+    copy = folder / path.name if is_single(path) else folder
+    if version_of(copy, whole=whole) != version:
+        raise _changed(path)
+    return copy
+
+
+def _changed(path: Path) -> TransientError:
+    return TransientError(f"{path} changed while it was being read.", "Run again once it is written.")

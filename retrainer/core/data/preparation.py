@@ -6,13 +6,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from retrainer.core.checks.cache import cached_check
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.hashing import digest, file_digest
+from retrainer.core.data.cache import cached_check
 from retrainer.core.data.sql.snapshot import snapshot_version
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
-from retrainer.core.system.atomic_files import file_digest
 from retrainer.training.common.cells import folded
 from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, SplitChoice, assign_roles
 from retrainer.training.reader.parts import (
@@ -208,7 +207,7 @@ def version_of_table(names: Collection[str], stamps: object) -> str:
     if (commit := delta_version(next(iter(names)))) is not None:
         # The hash tells a table from one that was deleted and made again.
         return f"delta{commit}-{digest(stamps)[:10]}"
-    # A dataset that release 0.1.0 prepared from these same files lacks the folders' columns.
+    # The folders' names are columns, so the same bytes without them are other data.
     return digest(["partitioned", stamps] if any(map(partition_values, names)) else stamps)
 
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from retrainer.core.data.kept_columns import keeping
-from retrainer.core.deploying.endpoints import Batch
+from retrainer.core.base.errors import UsageError
+from retrainer.core.deploying.predictions_file import keeping
 from retrainer.core.deploying.rollout import deploy
-from retrainer.core.errors import UsageError
 from retrainer.core.records import ModelVersion, Run
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import asset_reference, datastore_path
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.endpoints import BatchRequest
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.training.common.cells import name_key
 from retrainer.training.common.errors import listed
 
@@ -53,5 +53,7 @@ def score_through_endpoint(
         model = next(each for each in workspace.models.versions(spec.name) if each.version == serving.version)
         table = Path(scratch, "predictions.csv")
         with keeping(workspace.resources, model, data, keep or spec.deploy.batch.keep, table):
-            workspace.batch.score(Batch(spec, serving.deployment, model, data, table, run.force, starting))
+            workspace.batch.score(
+                BatchRequest(spec, serving.deployment, model, data, table, run.force, starting)
+            )
         yield table, model

@@ -6,7 +6,7 @@ from typing import Literal
 from retrainer.core.deploying.rollout import deployment_name, endpoints_of
 from retrainer.core.records import ModelVersion, Record
 from retrainer.core.spec import Spec
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 
 HOURS_IN_A_MONTH = 730
 

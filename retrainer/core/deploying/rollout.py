@@ -1,23 +1,22 @@
 """Makes an endpoint serve the champion. It starts from what is there, so a rerun repairs a crash."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
 from filelock import FileLock, Timeout
 
-from retrainer.core.deploying.endpoints import Endpoints
-from retrainer.core.deploying.traffic import shift_traffic, steps_left
-from retrainer.core.errors import ChampionChangedError, RetrainerError, TransientError, UsageError
-from retrainer.core.events import Note, Output, emit
-from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.base.errors import ChampionChangedError, RetrainerError, TransientError, UsageError
+from retrainer.core.base.events import Note, Output, emit
+from retrainer.core.base.hashing import digest
 from retrainer.core.records import Deployed, Deployment, Endpoint, ModelVersion, Run, Serving
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.deploy import KINDS, Kind
-from retrainer.core.system.state_dir import claim_home, home_beside
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.endpoints import Endpoints
+from retrainer.core.workspace.protocols import Workspace
+from retrainer.core.workspace.state_folder import claim_home, home_beside
 
 # Stands for the code that a deployment runs, so that an upgrade alone replaces none.
 # Raise it when a deployment that exists would answer differently from a new one.
@@ -280,3 +279,23 @@ def _alone(spec: Spec, kind: Kind, name: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def shift_traffic(traffic: Mapping[str, int], to: str, share: int) -> dict[str, int]:
+    """`to` gets its share, and the others divide the rest as they stand now."""
+    others = {name: each for name, each in traffic.items() if name != to and each}
+    if not others:
+        return {to: 100} if share else {}
+    exact = {name: each * (100 - share) / sum(others.values()) for name, each in others.items()}
+    whole = {name: int(each) for name, each in exact.items()}
+    spare = 100 - share - sum(whole.values())
+    for name in sorted(whole, key=lambda name: (whole[name] - exact[name], name))[:spare]:
+        whole[name] += 1
+    return {name: each for name, each in (whole | {to: share}).items() if each}
+
+
+def steps_left(traffic: Mapping[str, int], to: str, steps: Sequence[int]) -> list[int]:
+    """The shares to hold before all of it. There are none if nothing else serves."""
+    if not traffic.keys() - {to}:
+        return []
+    return [share for share in steps if traffic.get(to, 0) <= share < 100]

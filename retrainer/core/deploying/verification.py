@@ -11,15 +11,16 @@ from typing import Any
 
 import pandas as pd
 
-from retrainer.core.deploying.endpoints import OnlineEndpoints
-from retrainer.core.errors import RetrainerError
-from retrainer.core.evaluation.holdout_scoring import predict_holdout
-from retrainer.core.evaluation.load_predictions import load_scoring_outputs
-from retrainer.core.jobs.requests import EXACT_SETTING
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.base.retry import retry
+from retrainer.core.gate.load_predictions import load_scoring_outputs
+from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.kinds.score import EXACT_SETTING, scoring_request
+from retrainer.core.jobs.running import run_job
 from retrainer.core.records import Lineage, Run
 from retrainer.core.spec import Spec
-from retrainer.core.system.retry import retry
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.endpoints import OnlineEndpoints
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.training.common.cells import canonical_label, is_number
 from retrainer.training.common.files import HOLDOUT_FILE
 from retrainer.training.scoring.predictions import PREDICTION
@@ -94,7 +95,7 @@ def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sa
 def _from_holdout(
     workspace: Workspace, spec: Spec, model: Lineage, run: Run, schema: dict[str, Any]
 ) -> Sample:
-    head = workspace.resources.head(model.data, HOLDOUT_FILE, _MOST_BYTES)
+    head = workspace.resources.part(model.data, HOLDOUT_FILE, _MOST_BYTES)
     names, *rows = csv.reader(io.StringIO(head.decode(errors="ignore"), newline=""))
     # The last may have been cut.
     rows = rows[: -1 if len(head) == _MOST_BYTES else None][:MOST_ROWS]
@@ -162,7 +163,7 @@ def _scoring_job(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> 
         return job.name
     # It was promoted by hand, perhaps without ever meeting the gate.
     training = workspace.jobs.request(model.jobs[0])
-    return predict_holdout(workspace, spec, training, model, run).job.name
+    return run_job(RunContext(workspace, spec, run), scoring_request(spec, training, model)).job.name
 
 
 def _value(cell: str, *, text: bool, exact: bool) -> object:

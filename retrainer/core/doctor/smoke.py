@@ -8,16 +8,15 @@ import random
 import uuid
 from pathlib import Path
 
-from retrainer.core import lifecycle
-from retrainer.core.doctor.records import SMOKE_PREFIX, SmokeCost
-from retrainer.core.errors import JobError
-from retrainer.core.evaluation.evaluate import evaluate_challenger
-from retrainer.core.formatting import describe_compute
-from retrainer.core.plan import make_plan
+from retrainer.core.base.errors import JobError
+from retrainer.core.lifecycle import steps as lifecycle
+from retrainer.core.lifecycle.plan import make_plan
+from retrainer.core.lifecycle.promotion import apply_verdict
 from retrainer.core.records import Run
-from retrainer.core.registry.promotion import apply_verdict
+from retrainer.core.records.diagnosis import SMOKE_PREFIX, SmokeCost
+from retrainer.core.records.formatting import describe_compute
 from retrainer.core.spec import Spec, load_spec
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 
 _JOB_SECONDS = 600
 _ROWS = 200
@@ -62,15 +61,11 @@ def worst_cost(workspace: Workspace, smoke: Spec) -> SmokeCost:
 
 def run_smoke(workspace: Workspace, smoke: Spec) -> str:
     """No job is tried twice, so the plan's worst case holds on spot nodes too."""
-    run, resources = Run(smoke.name), workspace.resources
+    run = Run(smoke.name)
     with workspace.in_use():
         workspace.connect(smoke)
         data = lifecycle.prepare_and_check(workspace, smoke, run)
-        environment, compute = resources.ensure_environment(smoke), resources.ensure_compute(smoke)
-        training = lifecycle.train(workspace, smoke, data, environment, compute, run)
-        sweep = lifecycle.sweep(workspace, smoke, data, training, run)
-        judgement = evaluate_challenger(workspace, smoke, data, training, sweep, run)
-        promotion = apply_verdict(workspace, smoke, judgement, run)
+        promotion = apply_verdict(workspace, smoke, lifecycle.retrain(workspace, smoke, data, run), run)
         if promotion.champion is None:
             raise JobError(f"The model was not registered. {promotion.reason}", "Report this as a bug.")
         workspace.models.fetch(promotion.champion)

@@ -1,1 +1,1 @@
-"""How work becomes a job that is paid for once: requests, fingerprints, attempts and polling."""
+"""How any job is named, limited, started and awaited. `table.py` lists the kinds."""

@@ -1,36 +1,42 @@
-"""Never pay twice: decides whether work needs a new job, and submits it if so."""
+"""Never pay twice: decides whether work needs a new job, what that takes over, and submits it."""
 
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
-from retrainer.core.errors import JobError, TransientError
-from retrainer.core.events import Note, emit
+from retrainer.core.base.errors import JobError, TransientError
+from retrainer.core.base.events import Note, emit
+from retrainer.core.base.hashing import digest
 from retrainer.core.jobs.budget import SHORTEST_SHARE
-from retrainer.core.jobs.fingerprint import differences, digest, job_name
-from retrainer.core.jobs.resume import is_longer, next_attempt_request
-from retrainer.core.records import Job, JobRequest, Run, Work
-from retrainer.core.workspace import Jobs
+from retrainer.core.jobs.fingerprint import differences, job_name
+from retrainer.core.records import FALLBACK_TAG, Job, JobRequest, Run, Work
+from retrainer.core.spec.commands import CHECKPOINTS, placeholders
+from retrainer.core.workspace.protocols import Jobs
 
 MAX_FAILURES = 3
 FIRST_SWEEP = "this is the first sweep"
 FLOW_RUN_TAG = "retrainer.flow_run"
 CONDITIONS_TAG = "retrainer.conditions"
+CHECKPOINTS_TAG = "retrainer.checkpoints"
+_INTERRUPTIONS = ("lost", "disk_full")
 
 
 @dataclass(frozen=True)
-class Decision:
+class Attempt:
+    """What to do about some work, and with which of its attempts."""
+
     action: Literal["create", "attach", "reuse", "refuse"]
-    attempt: int
+    number: int
     why: str = ""
 
 
-def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
+def next_attempt(history: Sequence[Job], conditions: str, run: Run) -> Attempt:
     """`history` is the work's attempts so far, in order."""
     if not history:
-        return Decision("create", 1)
+        return Attempt("create", 1)
     last, attempt = history[-1], len(history)
     usable = [
         n
@@ -38,28 +44,28 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
         if job.status == "completed" and not (job.expired or job.needs_more_time)
     ]
     if run.force and not any(job.tags.get(FLOW_RUN_TAG) == run.id for job in history):
-        return Decision("create", attempt + 1, "it was forced")
+        return Attempt("create", attempt + 1, "it was forced")
     if not last.finished:
-        return Decision("attach", attempt)
+        return Attempt("attach", attempt)
     if last.status == "completed":
         if last.expired:
-            return Decision(
+            return Attempt(
                 "create", attempt + 1, f"gc removed the outputs of attempt {attempt}, or they are damaged"
             )
         if last.needs_more_time:
-            return Decision(
+            return Attempt(
                 "create", attempt + 1, f"the sweep has more time than attempt {attempt}, which ran out of it"
             )
-        return Decision("reuse", attempt)
+        return Attempt("reuse", attempt)
     if usable and not run.force:
         # A forced attempt came to nothing, and the result before it still stands.
-        return Decision("reuse", usable[-1])
+        return Attempt("reuse", usable[-1])
     unseen = run.resumed_from and last.ended and last.ended > run.resumed_from
     if unseen and not (last.failure and last.failure.kind == "lost"):
         # It ended while this run was away. Had the run been there, that would have been its end too.
-        return Decision("attach", attempt)
+        return Attempt("attach", attempt)
     if last.status == "cancelled":
-        return Decision("create", attempt + 1, f"attempt {attempt} was cancelled")
+        return Attempt("create", attempt + 1, f"attempt {attempt} was cancelled")
     failures = 0
     for job in history:
         if job.status == "completed":
@@ -67,8 +73,8 @@ def decide(history: Sequence[Job], conditions: str, run: Run) -> Decision:
         elif job.failure and job.failure.kind in ("error", "timeout"):
             failures += job.tags.get(CONDITIONS_TAG) == conditions
     if failures >= MAX_FAILURES and not (run.force and last.failure and last.failure.kind == "lost"):
-        return Decision("refuse", attempt, f"it has failed {failures} times")
-    return Decision("create", attempt + 1, f"attempt {attempt} failed")
+        return Attempt("refuse", attempt, f"it has failed {failures} times")
+    return Attempt("create", attempt + 1, f"attempt {attempt} failed")
 
 
 def conditions_of(request: JobRequest) -> str:
@@ -111,15 +117,8 @@ def _needs_more_time(jobs: Jobs, job: Job, request: JobRequest) -> bool:
     )
 
 
-def reasons_for_new_job(jobs: Jobs, request: JobRequest, decision: Decision) -> tuple[str, ...]:
-    """Why the work needs a new job."""
-    return _reasons(jobs, request, decision.why)[0]
-
-
-def _reasons(jobs: Jobs, request: JobRequest, why: str) -> tuple[tuple[str, ...], str]:
-    """With the name of the job that they are changes from, if they are."""
-    if why or request.step in ("score", "check", "refit", "job", "monitor", "features", "ensemble"):
-        return (why,) if why else (), ""
+def changes_since_last(jobs: Jobs, request: JobRequest) -> tuple[tuple[str, ...], str]:
+    """Why the work needs a new job, with the name of the job that those are changes from, if there is one."""
     last = jobs.latest(request.pipeline, request.step, other_than=job_name(request, 0).removesuffix("0"))
     if last is None:
         return (FIRST_SWEEP if request.sweep else "this is the first run",), ""
@@ -128,43 +127,47 @@ def _reasons(jobs: Jobs, request: JobRequest, why: str) -> tuple[tuple[str, ...]
     return tuple(differences(last.parts, request.parts, files)), last.name
 
 
-def cost_warning(history: Sequence[Job], decision: Decision, request: JobRequest) -> str | None:
+def cost_warning(history: Sequence[Job], chosen: Attempt, request: JobRequest) -> str | None:
     """What an unfinished attempt may cost beyond what this run's spec says."""
     if not history or (last := history[-1]).finished:
         return None
     stop = f"To stop it: retrainer job cancel {last.name}"
-    if decision.action == "create":
+    if chosen.action == "create":
         return f"{last.name} has not ended, and this run will not use it. {stop}"
     if request.timeout and last.tags.get(CONDITIONS_TAG) != conditions_of(request):
         return f"{last.name} keeps the limits that it was started with, whatever this run's budget. {stop}"
     return None
 
 
-def submit_or_attach(jobs: Jobs, request: JobRequest, run: Run) -> Work:
+def submit_or_attach(jobs: Jobs, request: JobRequest, run: Run, *, names_changes: bool = False) -> Work:
+    """With `names_changes`, a new job is explained by what has changed since the last of its kind."""
     history = history_of(jobs, request)
     conditions = conditions_of(request)
-    decision = decide(history, conditions, run)
-    name = job_name(request, decision.attempt)
-    if decision.action == "refuse":
-        failure, kind = history[-1].failure, "job" if request.step == "job" else f"{request.step} job"
+    chosen = next_attempt(history, conditions, run)
+    name = job_name(request, chosen.number)
+    if chosen.action == "refuse":
+        failure, kind = history[-1].failure, "job" if request.is_job_file else f"{request.step} job"
         raise JobError(
-            f"No {kind} was started: {decision.why} with the same data, code and inputs. "
+            f"No {kind} was started: {chosen.why} with the same data, code and inputs. "
             f"The last time, {failure.message if failure else 'it failed'}.",
             f"See `retrainer job logs {name}`. Fix the cause, or try again with --force.",
         )
     if history and history[-1].failure and history[-1].failure.kind == "lost":
         # Its processes may have outlived whatever was watching them.
         jobs.cancel(history[-1].name)
-    if note := cost_warning(history, decision, request):
+    if note := cost_warning(history, chosen, request):
         emit(Note(note))
     why, compared_with = tuple[str, ...](), ""
-    if decision.action == "create":
+    if chosen.action == "create":
         # When this run retries its own job, the reason is still the one that it began with.
         others = [job for job in history if job.tags.get(FLOW_RUN_TAG) != run.id]
         # A cancel explains nothing: the reason is still the one that the cancelled job had.
         was_cancelled = others and others[-1].status == "cancelled" and not run.force
-        said = "" if was_cancelled else decide(others, conditions, run).why
-        why, compared_with = _reasons(jobs, request, said)
+        said = "" if was_cancelled else next_attempt(others, conditions, run).why
+        if said:
+            why = (said,)
+        elif names_changes:
+            why, compared_with = changes_since_last(jobs, request)
         tags = request.tags | {FLOW_RUN_TAG: run.id, CONDITIONS_TAG: conditions}
         own = [job for job in history if job not in others]
         allowed = within_budget(request, own).model_copy(update={"tags": tags})
@@ -174,7 +177,7 @@ def submit_or_attach(jobs: Jobs, request: JobRequest, run: Run) -> Work:
             emit(Note(f"Preempted too often, so {name} runs on dedicated compute: {placed.compute.name}."))
         job = create_job(jobs, name, placed)
     else:
-        job = history[decision.attempt - 1]
+        job = history[chosen.number - 1]
     if job is None:
         raise TransientError(f"Job {name} was created but cannot be found.", "Run this again.")
     reused = job.tags.get(FLOW_RUN_TAG) != run.id
@@ -198,3 +201,39 @@ def create_job(jobs: Jobs, name: str, request: JobRequest) -> Job | None:
                 jobs.cancel(name)
                 break
         raise
+
+
+def keeps_checkpoints(request: JobRequest) -> bool:
+    return not request.is_job_file and CHECKPOINTS in placeholders(request.command)
+
+
+def is_longer(timeout: float | None, earlier: float | None) -> bool:
+    return (timeout or math.inf) > (earlier or math.inf)
+
+
+def next_attempt_request(request: JobRequest, name: str, history: Sequence[Job]) -> JobRequest:
+    """The request as attempt `name` runs it. `history` holds the attempts that it may follow on from."""
+    unfinished = list(
+        takewhile(lambda job: job.status != "completed" or job.needs_more_time, reversed(history))
+    )
+    if keeps_checkpoints(request):
+        folder = unfinished[0].tags.get(CHECKPOINTS_TAG, name) if unfinished else name
+        request = request.model_copy(
+            update={"checkpoints": folder, "tags": request.tags | {CHECKPOINTS_TAG: folder}}
+        )
+    if request.sweep:
+        # One that failed by itself had no trial worth keeping.
+        cut_off = takewhile(lambda job: not job.failure or job.failure.kind in _INTERRUPTIONS, unfinished)
+        request = request.model_copy(update={"follows": tuple(job.name for job in cut_off)})
+    compute = request.compute
+    preemptions = sum(job.failure is not None and job.failure.kind == "lost" for job in unfinished)
+    if compute.fallback is None or preemptions < compute.fallback_after:
+        return request
+    queue = {key: value for key, value in request.fields.get("queue_settings", {}).items() if value != "spot"}
+    return request.model_copy(
+        update={
+            "compute": compute.fallback,
+            "fields": request.fields | {"queue_settings": queue},
+            "tags": request.tags | {FALLBACK_TAG: f"after {preemptions} preemptions"},
+        }
+    )

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from retrainer.core.backends import BACKENDS
-from retrainer.core.errors import UsageError
-from retrainer.core.records import FITTING_STEPS, Dataset
+from retrainer.core.base.errors import UsageError
+from retrainer.core.jobs.table import kinds_of_a_run, saves_model
+from retrainer.core.records import Dataset, JobRequest
 from retrainer.core.spec import Spec
+from retrainer.core.spec.backends import BACKENDS
 
 # A budget that leaves a job less than this would only pay for a failure.
 SHORTEST_SHARE = 60
@@ -39,6 +40,18 @@ def limits_for(spec: Spec) -> Limits:
     return _with_default(spec, low)
 
 
+def with_limits(request: JobRequest, spec: Spec) -> JobRequest:
+    """No limit is in a fingerprint, so the job's name stays the same."""
+    limits = limits_for(spec)
+    changes = {
+        "timeout": limits.trial if request.sweep else limits.job,
+        "sweep": request.sweep and request.sweep.model_copy(update={"timeout": limits.sweep}),
+        "queue_timeout": limits.queue,
+        "budgeted": spec.budget.max_node_hours is not None,
+    }
+    return request.model_copy(update=changes)
+
+
 def check_budget(spec: Spec, data: Dataset | None = None) -> None:
     """Without `data`, a refit counts only if the spec names a time."""
     timed = bool(data.preparation.rule.time if data else spec.split.time)
@@ -66,21 +79,12 @@ def check_batch_budget(spec: Spec) -> None:
 
 def worst_case(spec: Spec, limits: Limits, *, timed: bool = True) -> float:
     """The node-hours of a run that reuses nothing. Infinite if a job has no limit."""
-    steps = ["train"] if spec.data.target is None else ["train", "score", "score"]
-    steps += ["score"] if spec.promote.function else []
-    steps += ["sweep"] if spec.sweep else []
-    steps += ["ensemble"] if spec.ensembles else []
-    steps += ["features"] if spec.data.features else []
-    steps += ["score"] if spec.scores_before_sweep else []
-    steps += ["check"] if spec.checks_new_rows else []
-    steps += ["refit", "score"] if spec.refits and timed else []
-    steps += [] if spec.data.is_local or spec.data.target is None else ["prepare"]
-    return sum(node_seconds(spec, limits, step) for step in steps) / 3600
+    return sum(node_seconds(spec, limits, kind.name) for kind in kinds_of_a_run(spec, timed=timed)) / 3600
 
 
-def node_seconds(spec: Spec, limits: Limits, step: str) -> float:
-    nodes = spec.train.resources.instance_count if step in FITTING_STEPS else 1
-    if step != "sweep" or spec.sweep is None:
+def node_seconds(spec: Spec, limits: Limits, kind: str) -> float:
+    nodes = spec.train.resources.instance_count if saves_model(kind) else 1
+    if kind != "sweep" or spec.sweep is None:
         return nodes * (limits.job or math.inf)
     trials = spec.sweep.trials
     at_once = min(trials, spec.sweep.limits.max_concurrent_trials)

@@ -1,10 +1,10 @@
 """A fingerprint names work, and an attempt names a job."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from retrainer.core.base.hashing import digest
 from retrainer.core.records import JobRequest
 from retrainer.training.common.errors import listed
 
@@ -23,11 +23,6 @@ _SUBJECTS = {
     "objective": "the metric, the costs or the threshold",
 }
 _KINDS = {"inputs": "input", "packages": "package", "variables": "environment variable"}
-
-
-def digest(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def work_name(pipeline: str, step: str, parts: Mapping[str, Any]) -> str:

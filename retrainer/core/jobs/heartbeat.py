@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from retrainer.core.errors import RetrainerError
+from retrainer.core.base.errors import RetrainerError
 from retrainer.core.jobs.attempts import FLOW_RUN_TAG
 from retrainer.core.records import Job, JobEntry
-from retrainer.core.workspace import Jobs
+from retrainer.core.records.jobs import JOB_FILE
+from retrainer.core.workspace.protocols import Jobs
 
 HEARTBEAT_TAG = "retrainer.awaited"
 HEARTBEAT_SECONDS = 60
@@ -33,7 +34,8 @@ def abandoned_jobs(jobs: Jobs, listed: Iterable[JobEntry]) -> list[Job]:
         job
         for job in _unfinished(jobs, listed)
         # A job file may be submitted with no wish to wait.
-        if job.step != "job" and (datetime.now(UTC) - last_heartbeat(job)).total_seconds() > ABANDONED_SECONDS
+        if job.step != JOB_FILE
+        and (datetime.now(UTC) - last_heartbeat(job)).total_seconds() > ABANDONED_SECONDS
     ]
 
 

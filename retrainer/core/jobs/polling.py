@@ -1,15 +1,16 @@
-"""Follows a job to its end, and turns a bad end into an error that says why."""
+"""Follows a job and its log to the end, and turns a bad end into an error that says why."""
 
 import re
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from retrainer.core.errors import JobError, RetrainerError, TransientError, disk_full
-from retrainer.core.events import JobChanged, JobStarted, emit
+from retrainer.core.base.errors import JobError, RetrainerError, TransientError, disk_full
+from retrainer.core.base.events import Note, Output, emit
 from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, last_heartbeat, send_heartbeat
-from retrainer.core.jobs.logs import Log
 from retrainer.core.records import Job, JobRequest, Run, Work
-from retrainer.core.workspace import Jobs
+from retrainer.core.records.jobs import JobChanged, JobStarted
+from retrainer.core.workspace.protocols import Jobs
 from retrainer.training.common.errors import ERROR_PREFIX
 
 TAIL_LINES = 20
@@ -18,6 +19,9 @@ ACCESS_REMEDY = (
     "Give Storage Blob Data Contributor on that storage to the compute's managed identity, or to your own "
     "login and set train.identity to {type: user_identity}. `retrainer doctor` says which one a job uses."
 )
+LOG_PAGE_BYTES = 1 << 20
+# What a run passes on also goes to the terminal and to Prefect's database.
+MOST_RELAYED_BYTES = 5_000_000
 
 
 def wait_for_job(jobs: Jobs, work: Work, run: Run | None = None) -> Work:
@@ -93,7 +97,7 @@ def _queued_too_long(job: Job, request: JobRequest) -> JobError:
 
 
 def _error_for(jobs: Jobs, job: Job, request: JobRequest) -> RetrainerError:
-    alone = request.step == "job"
+    alone = request.is_job_file
     if job.failure is None:
         so = "" if alone else ", and nothing was registered"
         return JobError(f"Job {job.name} was cancelled{so}.", "Run again to restart it.")
@@ -131,3 +135,49 @@ def _error_for(jobs: Jobs, job: Job, request: JobRequest) -> RetrainerError:
         f"The whole log: retrainer job logs {shown}",
         log,
     )
+
+
+def whole_lines(page: bytes, *, growing: bool) -> bytes:
+    """Leaves an unfinished or cut line for the next call, unless it fills the page."""
+    end = max(page.rfind(b"\n"), page.rfind(b"\r")) + 1
+    if len(page) >= LOG_PAGE_BYTES:
+        return page[:end] or page
+    return page[:end] if growing else page
+
+
+def pages_of(jobs: Jobs, name: str, offset: int) -> Iterator[tuple[str, int]]:
+    """All that the log holds from `offset` on, with the offset after each page."""
+    while True:
+        text, end = jobs.logs(name, offset)
+        yield text, end
+        if end <= offset:
+            return
+        offset = end
+
+
+class Log:
+    """Passes a job's new lines on. A log that cannot be read must not fail a job that is paid for."""
+
+    def __init__(self, jobs: Jobs, name: str) -> None:
+        self._jobs, self._name = jobs, name
+        self._offset, self._warned = 0, False
+
+    def relay(self, *, to_the_end: bool = False) -> None:
+        if self._offset > MOST_RELAYED_BYTES:
+            return
+        try:
+            for text, end in pages_of(self._jobs, self._name, self._offset):
+                self._offset = end
+                if text:
+                    emit(Output(text))
+                if self._offset > MOST_RELAYED_BYTES:
+                    emit(
+                        Note(f"The rest of this long log is not shown. See: retrainer job logs {self._name}")
+                    )
+                # Each page is a request to Azure.
+                if self._offset > MOST_RELAYED_BYTES or not to_the_end:
+                    return
+        except RetrainerError as error:
+            if not self._warned:
+                emit(Note(f"The log of {self._name} cannot be read, but the job goes on. {error.cause}"))
+            self._warned = True

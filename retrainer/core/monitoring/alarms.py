@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from retrainer.core.formatting import describe_metric, rounded
 from retrainer.core.records import Alarm, Period
+from retrainer.core.records.formatting import describe_metric, rounded
 from retrainer.training.checks.broken_columns import SHORTEST_STRETCH, describe_columns
 
 

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from retrainer.core.evaluation.degradation import Expectation, LiveScore, expected_from_holdout
-from retrainer.core.evaluation.load_predictions import holdout_of
+from retrainer.core.gate.degradation import Expectation, LiveScore, expected_from_holdout
+from retrainer.core.gate.load_predictions import holdout_of
 from retrainer.core.monitoring import alarms
 from retrainer.core.monitoring.health import judge_periods
 from retrainer.core.monitoring.measurement import monitored_versions
 from retrainer.core.monitoring.store import latest_findings
 from retrainer.core.records import Health, Lineage, Measurement, MonitorResult, Period, original
 from retrainer.core.spec import Spec
-from retrainer.core.workspace import Resources, Workspace
+from retrainer.core.workspace.protocols import Resources, Workspace
 from retrainer.training.catalog.metrics import metric_named
 
 
 def assess(workspace: Workspace, spec: Spec, found: Measurement, report: Path) -> MonitorResult:
     """Changes nothing. The alarms that are new were `raised` when the result `ended`."""
     versions, now = monitored_versions(workspace, spec), datetime.now(UTC)
-    champion, before = versions[-1], latest_findings(workspace.monitoring, spec.name)
+    champion, before = versions[-1], latest_findings(workspace.store, spec.name)
     periods = merged(before.periods if before else (), found)
     holdouts = {
         each.version: expected

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from retrainer.core.evaluation.load_predictions import sorted_classes
 from retrainer.core.monitoring.logged_columns import key_of
 from retrainer.core.records import ColumnProfile, Lineage, ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.core.workspace import Jobs
+from retrainer.core.workspace.protocols import Jobs
 from retrainer.training.checks.odd_cells import distribution_in
+from retrainer.training.common.cells import sorted_classes
 from retrainer.training.common.date_parts import calendar_limit
 from retrainer.training.monitoring.baseline import Baseline
 from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
@@ -59,7 +59,7 @@ def importance_of(jobs: Jobs, model: Lineage) -> dict[str, float]:
         if not (file := folder / IMPORTANCE_FILE).exists():
             return {}
         found = json.loads(file.read_bytes())
-    # Release 0.1.0 did not keep the loss.
+    # A job that stored no loss gives each column's share of all the rises.
     loss = found.get("loss", sum(max(rise, 0) for rise in found["rises"].values()))
     return {name: rise / max(loss, 1e-12) for name, rise in found["rises"].items()}
 

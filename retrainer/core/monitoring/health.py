@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from retrainer.core.evaluation.degradation import Expectation, LiveScore, expected_from_record, has_degraded
-from retrainer.core.evaluation.thresholds import THRESHOLDS
+from retrainer.core.gate.degradation import Expectation, LiveScore, expected_from_record, has_degraded
+from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.records import Health, Period
 
 # Only a version's first periods show what is normal. Later ones would let a slow decline lower the bar.

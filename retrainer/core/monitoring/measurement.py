@@ -1,42 +1,31 @@
 """Has a job join the prediction log with its labels, and turns the job's summary into periods."""
 
-import json
-import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import date, timedelta
-from pathlib import Path
 from typing import Any
 
-from retrainer.core.checks.data import drift
-from retrainer.core.errors import UsageError
-from retrainer.core.formatting import counted
-from retrainer.core.jobs.attempts import submit_or_attach
-from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import placement
+from retrainer.core.base.errors import UsageError
+from retrainer.core.data.checks import drift
+from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.kinds.monitor import monitoring_request
+from retrainer.core.jobs.running import run_job
 from retrainer.core.monitoring.logged_columns import as_in, key_of
-from retrainer.core.monitoring.store import latest_findings, version_in
+from retrainer.core.monitoring.store import current_log, latest_findings, version_in
 from retrainer.core.records import (
-    Asset,
     ColumnProfile,
-    JobRequest,
     Lineage,
     Measurement,
     ModelVersion,
     Period,
     Run,
 )
+from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace, summary_of_job
 from retrainer.training.common.errors import listed
-from retrainer.training.common.files import SUMMARY_FILE
 
-# In a monitor job's fingerprint. Raise it when the same log would give another summary.
-REVISION = 3
 _MOST_UNMATCHED = 0.1
-_COMMAND = f"python -m {BUNDLED_PACKAGE}.monitor_job --output=${{{{outputs.predictions}}}}"
 
 
 def monitored_versions(workspace: Workspace, spec: Spec) -> list[ModelVersion]:
@@ -50,7 +39,7 @@ def monitored_versions(workspace: Workspace, spec: Spec) -> list[ModelVersion]:
 
 def has_degraded_alarm(workspace: Workspace, spec: Spec) -> bool:
     """Whether monitoring has told people of this champion's degradation, and that is still going on."""
-    if not (findings := spec.monitor and latest_findings(workspace.monitoring, spec.name)):
+    if not (findings := spec.monitor and latest_findings(workspace.store, spec.name)):
         return False
     champion = workspace.models.versions(spec.name)[-1].version
     return any(
@@ -62,9 +51,7 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
     """The same log and labels need no second job."""
     known = {each.version: each for each in monitored_versions(workspace, spec) if each.lineage}
     assert spec.monitor is not None
-    store, jobs = workspace.monitoring, workspace.jobs
-    store.remove_expired(spec)
-    log = store.log(spec)
+    jobs, log = workspace.jobs, current_log(workspace.store, spec)
     files = [
         (place, name) for place, each in log.items() for name in each.stamps if version_in(name) in known
     ]
@@ -77,7 +64,7 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
     lineages = {each.version: each.lineage for each in served if each.lineage}
     source = spec.monitor.labels or spec.data.path
     assert source is not None
-    data, labels = lineages[max(lineages)].data, store.labels(spec, source)
+    data, labels = lineages[max(lineages)].data, workspace.resources.labels(spec, source)
     # If the labels are the training data's own, every row that a version was trained on has one.
     trained = {n: each for n, each in lineages.items() if not (spec.monitor.labels or each.release)}
     options = {
@@ -91,36 +78,10 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
         "period": spec.monitor.period,
         "time": spec.monitor.time and as_in(data, spec.monitor.time),
     }
+    context = RunContext(workspace, spec, run, data)
     inputs = log | ({"labels": labels} if labels else {})
-    assets = {name: each.asset for name, each in inputs.items()}
-    assets |= {part: Asset(kind=part, id=data.id, uri=data.uri) for part in ("schema", "holdout")}
-    assets |= {
-        f"trained_{version}": Asset(
-            kind="refit" if each.refit_of else "train", id=each.data.id, uri=each.data.uri
-        )
-        for version, each in trained.items()
-    }
-    assets["options"] = workspace.resources.keep_options(spec, json.dumps(options))
-    workspace.resources.ensure_code(code := bundled_code())
-    stamps = {name: dict(each.stamps) for name, each in inputs.items()}
-    request = JobRequest(
-        pipeline=spec.name,
-        step="monitor",
-        parts={"files": digest(stamps), "options": digest(options), "dataset": data.id, "revision": REVISION},
-        code=code.version,
-        command=" ".join(
-            [_COMMAND, *(f"--{name.partition('_')[0]}=${{{{inputs.{name}}}}}" for name in assets)]
-        ),
-        bundled=True,
-        assets=assets,
-        environment=store.environment(spec),
-        compute=workspace.resources.ensure_compute(spec),
-        **placement(spec, alone=True),
-    )
-    job = wait_for_job(jobs, submit_or_attach(jobs, request, run), run).job
-    with tempfile.TemporaryDirectory() as scratch:
-        jobs.download(job.name, "predictions", Path(scratch))
-        summary = json.loads(Path(scratch, SUMMARY_FILE).read_bytes())
+    job = run_job(context, monitoring_request(context, inputs, trained, options)).job
+    summary = summary_of_job(jobs, job.name)
     usual = {version: usual_predictions(jobs, lineage) for version, lineage in lineages.items()}
     cut = {"cut": f"{spec.monitor.period} {spec.monitor.time or ''}".strip()}
     return Measurement(

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from retrainer.core.errors import RetrainerError
-from retrainer.core.events import Note, emit
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.base.events import Note, emit
 from retrainer.core.monitoring.baseline import baseline_of
-from retrainer.core.monitoring.store import MonitorStore
+from retrainer.core.monitoring.store import current_log, prediction_log_of
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.core.workspace import Jobs
+from retrainer.core.workspace.protocols import Jobs
+from retrainer.core.workspace.store import Store
 from retrainer.training.monitoring.inputs import input_warnings
 
 
@@ -21,15 +22,15 @@ class Watch:
 
     spec: Spec
     jobs: Jobs
-    store: MonitorStore
+    store: Store
 
     def keep_log(self, folder: Path) -> None:
         """`folder` holds what `training.predict` has logged."""
         if self.spec.monitor:
             with _noting("The predictions could not be logged"):
                 for file in folder.glob("v*"):
-                    self.store.add(self.spec, file)
-                self.store.remove_expired(self.spec)
+                    self.store.put(prediction_log_of(self.spec.name) / file.name, file, private=True)
+                current_log(self.store, self.spec)
 
 
 def warn_of_inputs(jobs: Jobs, spec: Spec, model: ModelVersion, rows: Path) -> None:

@@ -7,19 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
-from retrainer.core.evaluation.load_predictions import (
-    encode_labels,
-    encode_predictions,
-    sorted_classes,
-    with_stakes_of,
-)
-from retrainer.core.formatting import describe_time
+from retrainer.core.gate.holdout import Array, Holdout, Predictions
+from retrainer.core.gate.load_predictions import encode_labels, encode_predictions, with_stakes_of
 from retrainer.core.records import Dataset
+from retrainer.core.records.formatting import describe_time
 from retrainer.training.checks import evidence
 from retrainer.training.checks.broken_columns import SHORTEST_STRETCH
 from retrainer.training.checks.evidence import TRUTH, Evidence
-from retrainer.training.common.cells import canonical_label
+from retrainer.training.common.cells import canonical_label, sorted_classes
 from retrainer.training.scoring.predictions import PREDICTION, PROBABILITY
 
 
@@ -39,7 +34,7 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Batch:
+class CheckedRows:
     """The new rows, oldest first. `training.checks.evidence` describes each table.
 
     Attributes:
@@ -95,7 +90,7 @@ class Batch:
         return which + f" (about numbers {start:,} to {end:,}, in file order)" * partly
 
 
-def batch_from(found: Evidence, *, classes: bool, stakes: Dataset | None = None) -> Batch:
+def batch_from(found: Evidence, *, classes: bool, stakes: Dataset | None = None) -> CheckedRows:
     """`stakes` has the positive class and the costs."""
     tables = {name: table for name, table in found.tables.items() if TRUTH in table}
     labels = sorted_classes(label for table in tables.values() for label in _labels(table)) if classes else []
@@ -111,7 +106,7 @@ def batch_from(found: Evidence, *, classes: bool, stakes: Dataset | None = None)
     new, recent = scored(evidence.LEARNED_NEW), scored(evidence.LEARNED_RECENT)
     marks = found.tables.get(evidence.MARKS, pd.DataFrame())
     learned = (new, recent) if new and recent else None
-    return Batch(found.summary, marks, scored(evidence.NEW), scored(evidence.REFERENCE), learned)
+    return CheckedRows(found.summary, marks, scored(evidence.NEW), scored(evidence.REFERENCE), learned)
 
 
 def _labels(table: pd.DataFrame) -> set[str]:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 from retrainer.core.records import Job, ModelVersion, Run
-from retrainer.core.workspace import Jobs
+from retrainer.core.workspace.protocols import Jobs
 
 # The run in which the check first found something.
 FLAGGED_TAG = "retrainer.flagged"

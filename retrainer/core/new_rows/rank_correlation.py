@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from retrainer.core.evaluation.holdout import Array
-from retrainer.core.evaluation.thresholds import THRESHOLDS
+from retrainer.core.gate.holdout import Array
+from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.new_rows.batch import Scored
 
 _MOST_CLASSES = 10

@@ -1,25 +1,38 @@
 """Judges a completed check job's rows, given what earlier checks found and what a person has accepted."""
 
-import tempfile
+import math
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from retrainer.core.evaluation.holdout import Array
-from retrainer.core.evaluation.rivals import line_of, reference_of
-from retrainer.core.jobs.objective import built_in_metric
-from retrainer.core.new_rows.batch import Batch, batch_from
+from retrainer.core.gate import degradation
+from retrainer.core.gate.degradation import LiveScore, has_degraded
+from retrainer.core.gate.holdout import Array
+from retrainer.core.gate.objective import built_in_metric
+from retrainer.core.gate.rivals import line_of, reference_of
+from retrainer.core.gate.thresholds import THRESHOLDS
+from retrainer.core.new_rows.batch import CheckedRows, Scored, batch_from
 from retrainer.core.new_rows.findings import findings_in
 from retrainer.core.new_rows.job_tags import ACCEPTED_BY_TAG, FLAGGED_TAG, is_accepted
-from retrainer.core.new_rows.standing import score_of, standing_of
-from retrainer.core.records import Dataset, Finding, Job, Lineage, ModelVersion, NewRows, original
+from retrainer.core.records import (
+    ChampionOnNewRows,
+    Dataset,
+    Finding,
+    Job,
+    Lineage,
+    ModelVersion,
+    NewRows,
+    original,
+)
+from retrainer.core.records.formatting import describe_metric, rounded
 from retrainer.core.spec import Spec
-from retrainer.core.workspace import Jobs
+from retrainer.core.workspace.protocols import Jobs, outputs_of_job
+from retrainer.training.catalog.metrics import metric_named
 from retrainer.training.checks.evidence import Evidence
 from retrainer.training.common.errors import listed
+from retrainer.training.monitoring.live_score import live_score
 
 
 def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[ModelVersion]) -> NewRows:
@@ -42,7 +55,7 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
                 found.append(again)
 
     # A leak in all the data has been reported already.
-    known = {*(data.leaks or ()), *(champion.data.leaks or ())}
+    known = {*data.leaks, *champion.data.leaks}
     known |= {name for each in accepted for name in each.summary["leaks"]}
     if leaks := [name for name in batch.summary["leaks"] if name not in known]:
         text = (
@@ -84,15 +97,12 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
     )
 
 
-def _load(jobs: Jobs, job: Job, champion: Lineage, data: Dataset) -> Batch:
-    with tempfile.TemporaryDirectory() as scratch:
-        jobs.download(job.name, "predictions", Path(scratch))
-        return batch_from(
-            Evidence.read(Path(scratch)), classes=champion.data.task == "classification", stakes=data
-        )
+def _load(jobs: Jobs, job: Job, champion: Lineage, data: Dataset) -> CheckedRows:
+    with outputs_of_job(jobs, job.name) as folder:
+        return batch_from(Evidence.read(folder), classes=champion.data.task == "classification", stakes=data)
 
 
-def _rows_of(earlier: Batch, batch: Batch) -> Array:
+def _rows_of(earlier: CheckedRows, batch: CheckedRows) -> Array:
     """Which of the batch's rows an earlier one had, whatever their labels were."""
     if earlier.summary["filled"] == batch.summary["filled"] or not len(earlier.marks):
         return np.isin(batch.ids("features_id"), earlier.ids("features_id"))
@@ -115,3 +125,40 @@ def _passed(versions: Sequence[ModelVersion]) -> list[NewRows]:
     return [
         each for each in takewhile(lambda each: not each.accepted, filter(None, checks)) if not each.findings
     ][::-1]
+
+
+def standing_of(
+    live: LiveScore,
+    before: LiveScore,
+    rows: int,
+    floor: float | None,
+    earlier: Sequence[NewRows],
+    version: int | None = None,
+) -> dict[str, Any]:
+    """Fields of `NewRows`. `before` is on its holdout, and `earlier` are the checks that led to it."""
+    if live.score is None or before.score is None:
+        return {}
+    known = [(e.champion, e.skill) for e in earlier if e.champion and e.skill is not None]
+    record = [(each.score, skill) for each, skill in known if each.metric == live.metric]
+    usual = degradation.expected_from_record(live.metric, record)
+    usual = usual or degradation.expected_from_holdout(live.metric, before.score, before.skill())
+    expected, why = usual.score if usual else before.score, ""
+    if usual and has_degraded(live, usual, None):
+        source = "earlier periods" if usual.from_record else "its holdout"
+        why = f"where {rounded(expected)} was expected from {source}"
+    elif has_degraded(live, None, floor):
+        why = f"which misses promote.floor ({floor:g})"
+    who = f"Version {version}" if version else "The champion"
+    scored = f"{describe_metric(live.metric)} {rounded(live.score)} on the {rows:,} new rows"
+    facts = {"rows": rows, "score": live.score, "expected": expected, "metric": live.metric}
+    return {
+        "champion": ChampionOnNewRows.model_validate(facts | {"degraded": bool(why), "version": version}),
+        "skill": live.skill() if math.isfinite(live.skill()) and live.rows >= THRESHOLDS.min_rows else None,
+        "notice": why and f"{who} has degraded: it scores {scored}, {why}.",
+    }
+
+
+def score_of(scored: Scored, metric: str) -> LiveScore:
+    found = live_score(scored.holdout.with_predictions(scored.predictions), metric_named(metric)) or {}
+    known = {name: value for name, value in found.items() if name not in ("low", "high")}
+    return LiveScore(**known) if found else LiveScore(metric, len(scored.truth))

@@ -3,7 +3,7 @@
 Both workspaces store these as JSON. A new field needs a default, and no field may be renamed.
 """
 
-from retrainer.core.records.base import Record
+from retrainer.core.records.base import Record, VersionedRecord
 from retrainer.core.records.data import (
     ColumnProfile,
     Dataset,
@@ -13,20 +13,16 @@ from retrainer.core.records.data import (
     SplitRule,
     Task,
 )
-from retrainer.core.records.decisions import Action, Candidate, Decided
 from retrainer.core.records.endpoints import BatchResult, Deployed, Deployment, Endpoint, Serving
 from retrainer.core.records.jobs import (
     DISK_FULL,
     FALLBACK_TAG,
-    FITTING_STEPS,
-    PREDICTING_STEPS,
     Failure,
     Job,
     JobEntry,
     JobRequest,
     JobState,
     Status,
-    Step,
     SweepRequest,
     Trial,
     Work,
@@ -46,13 +42,21 @@ from retrainer.core.records.monitoring import Alarm, Health, Measurement, Monito
 from retrainer.core.records.new_rows import ChampionOnNewRows, Finding, NewRows
 from retrainer.core.records.resources import Asset, Code, Compute, Environment, Packages, Target
 from retrainer.core.records.runs import Connection, Resumption, Run
-from retrainer.core.records.verdicts import Comparison, Judgement, Outcome, PlotData, Promotion, Verdict
+from retrainer.core.records.verdicts import (
+    Action,
+    Candidate,
+    Comparison,
+    Decided,
+    Judgement,
+    Outcome,
+    PlotData,
+    Promotion,
+    Verdict,
+)
 
 __all__ = [
     "DISK_FULL",
     "FALLBACK_TAG",
-    "FITTING_STEPS",
-    "PREDICTING_STEPS",
     "Action",
     "Alarm",
     "Approval",
@@ -102,12 +106,12 @@ __all__ = [
     "SplitAudit",
     "SplitRule",
     "Status",
-    "Step",
     "SweepRequest",
     "Target",
     "Task",
     "Trial",
     "Verdict",
+    "VersionedRecord",
     "Work",
     "original",
     "version_from",

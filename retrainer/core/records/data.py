@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from retrainer.core.records.base import Record
 from retrainer.core.records.new_rows import NewRows
+from retrainer.core.records.resources import Asset
 from retrainer.training.dataset.read_options import ColumnType, Reading
 
 Task = Literal["classification", "regression"]
@@ -131,7 +132,7 @@ class Dataset(Record):
         refit_until: In time order, the latest time in either part. None without a part for a refit.
         kept_since: With `data.history`, the time before which rows were left out.
         latest: The latest time in each column that may say when a row is from.
-        leaks: The features that nearly give the target away. None if it was prepared without listing them.
+        leaks: The features that nearly give the target away.
         proven_leaks: Those of them against which there is more than a good score.
         new_rows: What one run found in the rows that were new since its champion's data.
         taken: When a run began to read it.
@@ -170,7 +171,7 @@ class Dataset(Record):
     refit_until: float | None = None
     kept_since: float | None = None
     latest: dict[str, float] = Field(default_factory=dict)
-    leaks: tuple[str, ...] | None = None
+    leaks: tuple[str, ...] = ()
     proven_leaks: tuple[str, ...] = ()
     new_rows: NewRows | None = None
     taken: datetime | None = None
@@ -183,6 +184,19 @@ class Dataset(Record):
     positive: str | None = None
     positive_named: bool = False
     costs: tuple[float, float] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _list_leaks(cls, stored: Any) -> Any:
+        """A dataset that was stored without the list names its leaks in the finding."""
+        if not isinstance(stored, dict) or stored.get("leaks") is not None:
+            return stored
+        finding = stored.get("findings", {}).get("leaks", "")
+        return stored | {"leaks": [name for name in stored.get("features", ()) if repr(name) in finding]}
+
+    def asset(self, part: Literal["train", "holdout", "refit", "schema"]) -> Asset:
+        """One of its parts, as a job's input."""
+        return Asset(kind=part, id=self.id, uri=self.uri)
 
     @property
     def time_is_date(self) -> bool:

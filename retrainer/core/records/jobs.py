@@ -1,13 +1,15 @@
 """A job's request, and what has become of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from retrainer.core.records.base import Record
+from retrainer.core.base.events import Event
+from retrainer.core.records.base import Migration, Record, VersionedRecord
 from retrainer.core.records.data import Dataset
 from retrainer.core.records.resources import Asset, Compute, Environment
 from retrainer.core.spec.sections.base import Scalar
@@ -15,21 +17,12 @@ from retrainer.core.spec.sections.sweep import Distribution, Policy
 from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs, unpack_inputs
 from retrainer.training.catalog.metrics import USAGE, Goal
 
-# `job` is a job file that was submitted by itself, outside the lifecycle. `batch` is a batch endpoint's.
-Step = Literal[
-    "prepare", "train", "sweep", "score", "job", "check", "refit", "batch", "monitor", "features", "ensemble"
-]
-# The steps whose jobs save a model, and those whose jobs only predict or measure.
-FITTING_STEPS, PREDICTING_STEPS = (
-    ("train", "sweep", "ensemble", "refit"),
-    ("score", "check", "monitor", "features"),
-)
-
-
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 
 
 FALLBACK_TAG = "retrainer.fallback"
+# The kind of job that a job file is.
+JOB_FILE = "job"
 
 
 class SweepRequest(Record):
@@ -49,6 +42,12 @@ class SweepRequest(Record):
     # The search space is one choice among whole sets of inputs. See `training.catalog.candidates`.
     packed: bool = False
 
+    @property
+    def parts(self) -> dict[str, Any]:
+        """What of it goes into a fingerprint."""
+        idle = {"max_concurrent_trials", "timeout", "needs_model", "packed"}
+        return self.model_dump(mode="json", exclude_none=True, exclude=idle)
+
     def inputs_of(self, drawn: Mapping[str, Scalar]) -> dict[str, Scalar]:
         return unpack_inputs(str(drawn.get(CANDIDATE, ""))) if self.packed else dict(drawn)
 
@@ -56,11 +55,21 @@ class SweepRequest(Record):
         return {CANDIDATE: pack_inputs(inputs)} if self.packed else dict(inputs)
 
 
-class JobRequest(Record):
+def _name_trainer(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 may have the trainer only in the fingerprint, as name/revision."""
+    return {"trainer": str(dict(stored["parts"]).get("trainer", "")).partition("/")[0]} | stored
+
+
+class JobRequest(VersionedRecord):
     """All that a workspace needs to run a job. For a sweep, the command and timeout are each trial's."""
 
+    MIGRATIONS: ClassVar[Mapping[int, Migration]] = {1: _name_trainer}
+
+    format: int = 2
+    # The spec's name.
     pipeline: str
-    step: Step
+    # The kind of job, by its name in `jobs/table.py`.
+    step: str
     # The fingerprint's parts: everything that decides the result.
     parts: dict[str, Any]
     code: str
@@ -98,13 +107,10 @@ class JobRequest(Record):
     origin: Path | None = Field(None, exclude=True)
     tags: dict[str, str] = Field(default_factory=dict)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _migrate_trainer(cls, stored: Any) -> Any:
-        """A request stored without `trainer` has the name only in its fingerprint, as name/revision."""
-        if isinstance(stored, dict) and "trainer" not in stored and isinstance(stored.get("parts"), dict):
-            return stored | {"trainer": str(stored["parts"].get("trainer", "")).partition("/")[0]}
-        return stored
+    @property
+    def is_job_file(self) -> bool:
+        """It was submitted by itself, outside the lifecycle."""
+        return self.step == JOB_FILE
 
 
 class Failure(Record):
@@ -229,7 +235,7 @@ class JobEntry(JobState):
 
     name: str
     pipeline: str
-    step: Step
+    step: str
     url: str | None = None
 
 
@@ -279,3 +285,27 @@ class Work(Record):
         """Where the job ran."""
         asked = self.request.compute
         return asked.fallback if asked.fallback and FALLBACK_TAG in self.job.tags else asked
+
+
+def gain(score: float, over: float, goal: Goal) -> float:
+    return score - over if goal == "maximize" else over - score
+
+
+def best_trial(trials: Iterable[Trial], goal: Goal, *, needs_model: bool = True) -> Trial | None:
+    """The earliest of the best. A trial that crashed, saved no model or has no finite score never wins."""
+    able = [t for t in trials if t.status == "completed" and t.score is not None]
+    able = [trial for trial in able if trial.has_model or not needs_model]
+    return max(able, key=lambda trial: gain(trial.score or 0, 0, goal), default=None)
+
+
+def winner(trials: Iterable[Trial], sweep: SweepRequest) -> Trial | None:
+    return best_trial(trials, sweep.goal, needs_model=sweep.needs_model)
+
+
+@dataclass(frozen=True)
+class JobChanged(Event):
+    job: Job
+
+
+class JobStarted(JobChanged):
+    """The first sight of a job that the run will wait for."""

@@ -8,17 +8,17 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from retrainer.core.records.base import Record
+from retrainer.core.records.base import Record, VersionedRecord
 from retrainer.core.records.data import ColumnProfile, Dataset
 from retrainer.core.records.jobs import Job
-from retrainer.core.records.resources import Environment
+from retrainer.core.records.resources import Asset, Environment
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.training.catalog.metrics import GOALS, Goal
 from retrainer.training.catalog.objective import OwnMetric
 from retrainer.training.common.cells import is_boolean, is_number, sorted_classes
 
 
-class Approval(Record):
+class Approval(VersionedRecord):
     """A person's decision on a challenger that passed the gate.
 
     Attributes:
@@ -29,14 +29,13 @@ class Approval(Record):
         format: The version of this record.
     """
 
-    format: int = 1
     approved: bool
     by: str
     at: datetime
     reason: str = ""
 
 
-class Release(Record):
+class Release(VersionedRecord):
     """Where a released model came from, with what monitoring would otherwise read from its jobs.
 
     Attributes:
@@ -48,7 +47,6 @@ class Release(Record):
         predictions: The distribution of its predictions of the holdout.
     """
 
-    format: int = 1
     name: str
     version: int
     workspace: str
@@ -180,6 +178,11 @@ class Lineage(Record):
     def judged(self) -> Self:
         """The model that earned the scores, which has not seen the holdout."""
         return self.model_copy(update={"source": self.refit_of, "refit_of": None}) if self.refit_of else self
+
+    @property
+    def trained_on(self) -> Asset:
+        """The rows that it was trained on, as a job's input."""
+        return self.data.asset("refit" if self.refit_of else "train")
 
     @property
     def trained_rows(self) -> int:

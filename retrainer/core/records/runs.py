@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from retrainer.core.backends import BACKENDS, BackendName
 from retrainer.core.records.base import Record
 from retrainer.core.records.data import Dataset
 from retrainer.core.records.jobs import Job
+from retrainer.core.spec.backends import BACKENDS, BackendName
 from retrainer.core.spec.schema import Azure
 from retrainer.training.reader.parts import Pinned
 

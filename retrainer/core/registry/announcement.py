@@ -4,7 +4,7 @@ The note is a tag of the model's first job, which any machine can read.
 """
 
 from retrainer.core.records import Lineage
-from retrainer.core.workspace import Jobs
+from retrainer.core.workspace.protocols import Jobs
 
 _TAG = "retrainer.unannounced"
 

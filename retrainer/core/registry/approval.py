@@ -3,8 +3,7 @@
 from datetime import UTC, datetime
 from itertools import takewhile
 
-from retrainer.core.errors import ChampionChangedError, UsageError
-from retrainer.core.formatting import describe_approval
+from retrainer.core.base.errors import ChampionChangedError, UsageError
 from retrainer.core.records import (
     Approval,
     Candidate,
@@ -15,10 +14,11 @@ from retrainer.core.records import (
     Run,
     version_from,
 )
+from retrainer.core.records.formatting import describe_approval
 from retrainer.core.registry.announcement import owe_announcement
 from retrainer.core.registry.candidates import candidates, record_candidate, record_decision, waiting_among
 from retrainer.core.registry.rollback import follow_alias
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.training.common.errors import listed
 
 _AGAIN = "Nothing was registered. `retrainer run` judges it against today's champion."
@@ -26,7 +26,7 @@ _AGAIN = "Nothing was registered. `retrainer run` judges it against today's cham
 
 def hold_for_approval(workspace: Workspace, name: str, judgement: Judgement, run: Run) -> Promotion | Lineage:
     """What became of a winner. If it was approved before a crash, this is the lineage to register."""
-    challenger, champion, store = judgement.challenger, judgement.champion, workspace.approvals
+    challenger, champion, store = judgement.challenger, judgement.champion, workspace.store
     after, versions = champion.version if champion else None, workspace.models.versions(name)
     if (versions[-1].version if versions else None) != after:
         raise ChampionChangedError(f"Another run has registered a version of {name}.")
@@ -64,10 +64,10 @@ def _as_judged(model: Lineage) -> tuple[object, ...]:
 
 def withdraw(workspace: Workspace, name: str, challenger: Lineage) -> None:
     """For a challenger that the gate has turned down. Does nothing unless it was waiting."""
-    found = candidates(workspace.approvals, name)
+    found = candidates(workspace.store, name)
     if (waiting := waiting_among(found)) and waiting.name == challenger.judged.source:
         changes = {"number": len(found) + 1, "withdrawn": True, "asked": datetime.now(UTC)}
-        record_candidate(workspace.approvals, name, waiting.model_copy(update=changes))
+        record_candidate(workspace.store, name, waiting.model_copy(update=changes))
 
 
 def approve(workspace: Workspace, name: str, challenger: str, by: str, reason: str) -> Decided:
@@ -125,7 +125,7 @@ def reject(workspace: Workspace, name: str, challenger: str, by: str, reason: st
 
 
 def _newest(workspace: Workspace, name: str, wanted: str) -> Candidate:
-    if not (found := candidates(workspace.approvals, name)):
+    if not (found := candidates(workspace.store, name)):
         raise UsageError(
             f"No challenger of {name} awaits approval.", "Set promote.approval, and run the spec."
         )
@@ -162,7 +162,7 @@ def _decide(
     workspace: Workspace, name: str, candidate: Candidate, by: str, reason: str, *, approved: bool
 ) -> Approval:
     asked = Approval(approved=approved, by=by, at=datetime.now(UTC), reason=" ".join(reason.split()))
-    stands = record_decision(workspace.approvals, name, candidate, asked)
+    stands = record_decision(workspace.store, name, candidate, asked)
     if stands.approved != approved:
         undo = (
             "`retrainer model rollback`" if stands.approved else f"`retrainer model promote {candidate.name}`"

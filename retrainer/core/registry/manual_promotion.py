@@ -2,20 +2,22 @@
 
 import uuid
 
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.events import Note, emit
 from retrainer.core.data.positive_class import with_stakes
-from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.challenger import best_trial, choose_challenger
-from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.attempts import history_of, submit_or_attach
-from retrainer.core.jobs.objective import built_in_metric, own_metric
-from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import refitting_request, scoring_request
+from retrainer.core.gate.challenger import choose_challenger, ensemble_of
+from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
+from retrainer.core.gate.objective import built_in_metric, own_metric
+from retrainer.core.jobs.attempts import history_of
+from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.kinds.score import scoring_request
+from retrainer.core.jobs.kinds.sweep import refitting_request
+from retrainer.core.jobs.running import run_job
 from retrainer.core.records import Lineage, ModelVersion, Run, Work, version_judged_as
+from retrainer.core.records.jobs import best_trial
 from retrainer.core.registry.rollback import follow_alias, restore
 from retrainer.core.spec import Spec
-from retrainer.core.sweeps.ensemble import ensemble_of
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.training.catalog.metrics import FALLBACK_METRIC
 
 _JOBS = "`retrainer job list` shows the jobs. A trial is called <sweep>_<number>."
@@ -27,11 +29,11 @@ def promote(workspace: Workspace, spec: Spec, name: str, note: str = "") -> tupl
     lineage, versions = _lineage_of(workspace, spec, name), workspace.models.versions(spec.name)
     if earlier := version_judged_as(lineage.source, versions):
         return restore(workspace, earlier, versions, note)
-    lineage = _with_model(workspace, lineage).model_copy(update={"note": note})
+    lineage = _with_model(workspace, spec, lineage).model_copy(update={"note": note})
     return workspace.models.add(spec.name, lineage, after=versions[-1].version if versions else None), True
 
 
-def _with_model(workspace: Workspace, lineage: Lineage) -> Lineage:
+def _with_model(workspace: Workspace, spec: Spec, lineage: Lineage) -> Lineage:
     """An outdone trial saved none. Its trainer is seeded, so a job with its inputs gives the same one."""
     sweep = workspace.jobs.get(lineage.jobs[0])
     trial = next((t for t in sweep.trials if t.name == lineage.source and t.outdone), None) if sweep else None
@@ -40,9 +42,7 @@ def _with_model(workspace: Workspace, lineage: Lineage) -> Lineage:
     emit(Note(f"{trial.name} could not win its sweep and saved no model, so a job fits it again."))
     environment = workspace.resources.restore_environment(sweep.environment)
     request = refitting_request(workspace.jobs.request(sweep.name), trial.inputs, environment)
-    job = wait_for_job(
-        workspace.jobs, submit_or_attach(workspace.jobs, request, Run(id=str(uuid.uuid4())))
-    ).job
+    job = run_job(RunContext(workspace, spec, Run(str(uuid.uuid4()))), request).job
     return lineage.model_copy(update={"refitted_by": job.name, "jobs": (*lineage.jobs, job.name)})
 
 
@@ -73,7 +73,7 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
     scores = {}
     if request.data.task:
         # The gate has scored a model that it turned down. Any other is registered with no score.
-        asked = scoring_request(spec, request, lineage, request.data, "", lineage.environment)
+        asked = scoring_request(spec, request, lineage, request.data)
         for scoring in [
             each
             for each in history_of(workspace.jobs, asked)

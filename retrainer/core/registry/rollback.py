@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from retrainer.core.errors import ChampionChangedError, UsageError
-from retrainer.core.events import Note, emit
-from retrainer.core.formatting import signed
+from retrainer.core.base.errors import ChampionChangedError, UsageError
+from retrainer.core.base.events import Note, emit
 from retrainer.core.records import Decided, ModelVersion, original
-from retrainer.core.workspace import Workspace
+from retrainer.core.records.formatting import signed
+from retrainer.core.workspace.protocols import Workspace
 
 
 def roll_back(

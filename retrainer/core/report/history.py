@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from retrainer.core import formatting
+from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.monitoring.store import latest_findings
-from retrainer.core.records import ModelVersion, MonitorResult, original
+from retrainer.core.records import ModelVersion, MonitorResult, formatting, original
+from retrainer.core.records.results import RunResult
 from retrainer.core.registry.candidates import candidates, waiting_among
 from retrainer.core.registry.rollback import stepped_back
 from retrainer.core.report.links import HISTORY_FILE, links_of, reports_folder
 from retrainer.core.report.runs import FailedRun, runs_of
 from retrainer.core.report.writing import template
-from retrainer.core.result import RunResult
 from retrainer.core.spec import Spec
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.state_dir import claim_home
-from retrainer.core.workspace import Workspace
+from retrainer.core.workspace.protocols import Workspace
+from retrainer.core.workspace.state_folder import claim_home
 
 HEALTH = {
     "ok": "Healthy",
@@ -46,11 +45,11 @@ def history_page(workspace: Workspace, home: Path, spec: Spec) -> str:
     from retrainer.core.report.history_chart import chart_of
 
     versions, runs = workspace.models.versions(spec.name), runs_of(home, spec.name)
-    findings, now = latest_findings(workspace.monitoring, spec.name), datetime.now(UTC)
+    findings, now = latest_findings(workspace.store, spec.name), datetime.now(UTC)
     last = next((each for each in reversed(runs) if isinstance(each, RunResult)), None)
     status, reason = _health(spec, versions, findings, last)
     chart = chart_of(versions, findings, now)
-    asked = candidates(workspace.approvals, spec.name)
+    asked = candidates(workspace.store, spec.name)
     return template("history.html").render(
         name=spec.name,
         champion=versions[-1] if versions else None,

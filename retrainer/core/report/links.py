@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import ValidationError
-
-from retrainer.core.records import Record
-from retrainer.core.result import RunResult
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.state_dir import service_folder
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.records import VersionedRecord
+from retrainer.core.records.results import RunResult
+from retrainer.core.workspace.state_folder import service_folder
 
 HISTORY_FILE = "history.html"
 
@@ -19,10 +17,9 @@ def reports_folder(home: Path, name: str) -> Path:
     return home / "reports" / name
 
 
-class Addresses(Record):
+class Addresses(VersionedRecord):
     """Each is empty if `serve` has never had such a server."""
 
-    format: int = 1
     pages: str = ""
     mlflow: str = ""
     # The page of the deployment that approves, rejects and rolls back.
@@ -75,8 +72,8 @@ class Links:
 
 def links_of(home: Path, name: str, result: RunResult | None) -> Links:
     try:
-        served = Addresses.model_validate_json(_file(home, name).read_bytes())
-    except (FileNotFoundError, ValidationError):
+        served = Addresses.parse(_file(home, name).read_bytes())
+    except (FileNotFoundError, ValueError, TypeError):
         served = Addresses()
     return Links(name, served, next((job.url for job in (result.jobs if result else ()) if job.url), ""))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from retrainer.core.evaluation.holdout import Array, Holdout, Predictions
+from retrainer.core.gate.holdout import Array, Holdout, Predictions
 from retrainer.core.records import PlotData
 
 _POINTS = 200

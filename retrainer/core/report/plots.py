@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from retrainer.core.records import Judgement, PlotData, Verdict
-from retrainer.core.result import RunResult
+from retrainer.core.records.results import RunResult
 
 _OURS, _THEIRS, _GOOD, _BAD = "#1f6feb", "#8b949e", "#1a7f37", "#cf222e"
 _STYLE = {

@@ -6,21 +6,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from retrainer.core.records import Record
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import passing_over
+from retrainer.core.records import VersionedRecord
+from retrainer.core.records.results import RunResult
 from retrainer.core.report.links import reports_folder
-from retrainer.core.result import RunResult
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import passing_over
-from retrainer.core.system.state_dir import MARKER_FILE
+from retrainer.core.workspace.state_folder import MARKER_FILE
 
 RESULT_FILE, _FAILURE_FILE = "result.json", "failure.json"
 WITHOUT_THE_RUN = "Its run is left out of the history. Restore the file, or delete it."
 
 
-class FailedRun(Record):
+class FailedRun(VersionedRecord):
     """A run that reached no verdict, and so has no report. `stopped` is by a check of its new rows."""
 
-    format: int = 1
     outcome: Literal["failed", "stopped"]
     reason: str
     ended: datetime
@@ -44,9 +43,6 @@ def runs_of(home: Path, name: str) -> list[RunResult | FailedRun]:
     found: list[RunResult | FailedRun] = []
     for file in sorted(reports_folder(home, name).glob("*/*.json")):
         with passing_over(file, WITHOUT_THE_RUN):
-            found.append(
-                (FailedRun if file.name == _FAILURE_FILE else RunResult).model_validate_json(
-                    file.read_bytes()
-                )
-            )
+            parse = FailedRun.parse if file.name == _FAILURE_FILE else RunResult.model_validate_json
+            found.append(parse(file.read_bytes()))
     return found

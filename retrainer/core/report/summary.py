@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from retrainer.core.formatting import describe_inputs, describe_standing, rounded
+from retrainer.core.records.formatting import describe_inputs, describe_standing, rounded
+from retrainer.core.records.results import RunResult
 from retrainer.core.report.links import Links
-from retrainer.core.result import RunResult
 
 _WARNINGS = 20
 

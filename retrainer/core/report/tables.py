@@ -3,24 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from retrainer.core.checks.data import drift, is_of_the_calendar
+from retrainer.core.base.events import LifecycleStep
+from retrainer.core.data.checks import drift, is_of_the_calendar
+from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import ColumnProfile, Judgement, Work
-from retrainer.core.result import RunResult
-from retrainer.core.steps import LifecycleStep
+from retrainer.core.records.results import RunResult
 from retrainer.training.common.cells import folded
-
-# The step that pays for each kind of job.
-_STEPS = {
-    "train": LifecycleStep.SUBMIT_TRAINING,
-    "sweep": LifecycleStep.RUN_SWEEP,
-    "ensemble": LifecycleStep.RUN_SWEEP,
-    "score": LifecycleStep.GATE,
-    "refit": LifecycleStep.GATE,
-}
 
 
 @dataclass(frozen=True)
-class Change:
+class ColumnChange:
     """One column, in the champion's data and now."""
 
     name: str
@@ -53,7 +45,7 @@ def headline(name: str, result: RunResult) -> str:
     }[result.outcome]
 
 
-def column_changes(judgement: Judgement) -> list[Change]:
+def column_changes(judgement: Judgement) -> list[ColumnChange]:
     """Columns that came, went or changed type first, then the rest by the drift of the new rows, if known."""
     rival, now = judgement.rival, judgement.data
     then = rival.lineage.data if rival and rival.lineage else None
@@ -64,20 +56,20 @@ def column_changes(judgement: Judgement) -> list[Change]:
     for name, new in now.profile.columns.items():
         then_name, old = before.pop(folded(name), ("", None))
         if old is None or old.type != new.type:
-            changes.append(Change(name, old, new))
+            changes.append(ColumnChange(name, old, new))
         elif now.new_rows and now.new_rows.drift:
             if (moved := now.new_rows.drift.get(then_name)) is not None:
-                changes.append(Change(name, old, new, moved))
+                changes.append(ColumnChange(name, old, new, moved))
         elif old.sampled and new.sampled and not is_of_the_calendar(name, new):
-            changes.append(Change(name, old, new, drift(old, new)))
-    changes += [Change(name, old, None) for name, old in before.values()]
+            changes.append(ColumnChange(name, old, new, drift(old, new)))
+    changes += [ColumnChange(name, old, None) for name, old in before.values()]
     return sorted(changes, key=lambda change: -2 if change.drift is None else -change.drift)
 
 
 def costs(judgement: Judgement, seconds: Mapping[str, float]) -> list[Cost]:
     works, data, found = judgement.works, judgement.data, []
-    for step in dict.fromkeys([*seconds, *(_STEPS[work.job.step] for work in works)]):
-        own = [work for work in works if _STEPS[work.job.step] == step]
+    for step in dict.fromkeys([*seconds, *(str(JOB_KINDS[work.job.step].step) for work in works)]):
+        own = [work for work in works if JOB_KINDS[work.job.step].step == step]
         used = [(_node_seconds(work) / 3600, work.compute.price) for work in own if not work.reused]
         if step == LifecycleStep.REGISTER_DATA:
             paid = [each.job_seconds for each in (data, data.new_rows) if each and not each.reused]

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from retrainer.core import formatting
-from retrainer.core.records import ModelVersion, Promotion
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import passing_over
+from retrainer.core.records import ModelVersion, Promotion, formatting
+from retrainer.core.records.results import RunResult
 from retrainer.core.report.links import links_of, reports_folder
+from retrainer.core.report.result import result_of
 from retrainer.core.report.runs import RESULT_FILE, WITHOUT_THE_RUN, new_run_folder
 from retrainer.core.report.tables import column_changes, costs, headline
-from retrainer.core.result import RunResult, result_of
 from retrainer.core.spec import Spec
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import passing_over
 
 PLOTS_FOLDER = "plots"
 

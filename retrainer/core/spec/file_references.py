@@ -4,14 +4,13 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.placeholders import CHECKPOINTS, PLACEHOLDER, placeholders
-from retrainer.core.jobs.shell_quoting import shell_script
+from retrainer.core.base.errors import UsageError
+from retrainer.core.spec.commands import CHECKPOINTS, PLACEHOLDER, placeholders, shell_script
+from retrainer.core.spec.distributions import quantile
 from retrainer.core.spec.documents import azure_file
 from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, environment_fields, load_job_file
 from retrainer.core.spec.job_files.schema import SWEEP_KEYS, JobFile
 from retrainer.core.spec.sections.base import nearest
-from retrainer.core.sweeps.distributions import quantile
 from retrainer.training.common.errors import listed
 
 Fields = dict[str, Any]

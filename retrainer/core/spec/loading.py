@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from retrainer.core.backends import BACKENDS, DEFAULT_BACKEND
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
+from retrainer.core.spec.backends import BACKENDS, DEFAULT_BACKEND
 from retrainer.core.spec.documents import parse, read_text
 from retrainer.core.spec.error_messages import validation_error
 from retrainer.core.spec.file_references import include_files

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from retrainer.core.backends import BACKENDS, DEFAULT_BACKEND, BackendName
-from retrainer.core.jobs.placeholders import CHECKPOINTS, placeholders
+from retrainer.core.base.credentials import is_credential
+from retrainer.core.spec.backends import BACKENDS, DEFAULT_BACKEND, BackendName
+from retrainer.core.spec.commands import CHECKPOINTS, placeholders
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.sections.base import LocalPath, Section, Text, nearest, problem
 from retrainer.core.spec.sections.compute import ComputeChoice, ComputeSection
@@ -18,12 +19,11 @@ from retrainer.core.spec.sections.monitor import Monitor
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.spec.sections.promote import Promote as Promote
 from retrainer.core.spec.sections.sweep import Objective, Sweep
+from retrainer.core.spec.sections.train import JobResources as JobResources
 from retrainer.core.spec.sections.train import QueueSettings as QueueSettings
-from retrainer.core.spec.sections.train import Resources as Resources
 from retrainer.core.spec.sections.train import Train as Train
 from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
 from retrainer.core.spec.sections.triggers import Triggers
-from retrainer.core.system.credentials import is_credential
 from retrainer.training.catalog.metrics import BY_TASK, GOALS
 from retrainer.training.catalog.trainers import not_taken
 
@@ -186,11 +186,6 @@ class Spec(Section):
     def ensembles(self) -> bool:
         """Whether a job weights the sweep's trials when it has ended."""
         return self.sweep is not None and self.sweep.is_auto and self.sweep.trials > 1
-
-    @property
-    def scores_before_sweep(self) -> bool:
-        """Whether the training job's model is scored before any trial, to find out that it can be."""
-        return bool(self.sweep) and not self.train.bundled and self.data.target is not None
 
     @property
     def refits(self) -> bool:

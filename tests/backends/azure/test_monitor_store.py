@@ -1,6 +1,7 @@
 import pytest
 from sklearn.metrics import accuracy_score
 
+from retrainer.core.monitoring.store import current_log, prediction_log_of
 from retrainer.core.spec.sections.monitor import Monitor
 from retrainer.flows import monitor
 from tests.project import customers
@@ -26,9 +27,7 @@ def test_labels_in_a_datastore_stay_there_and_an_old_log_is_removed(cloud, azure
     read = [request.path for _, request, _ in azure.requests if request.method == "GET"]
     assert (bool(read), [path for path in read if path.endswith(("may.csv", ".csv.gz"))]) == (True, [])
 
-    store = cloud.workspace.monitoring
-    store.remove_expired(cloud.spec())
-    assert len(store.log(cloud.spec())["files"].stamps) == 1
+    store = cloud.workspace.store
+    assert len(current_log(store, cloud.spec())["files"].stamps) == 1
     monkeypatch.setattr(Monitor, "retain_seconds", 0)
-    store.remove_expired(cloud.spec())
-    assert store.log(cloud.spec()) == {}
+    assert current_log(store, cloud.spec()) == store.list(prediction_log_of(cloud.name)) == {}

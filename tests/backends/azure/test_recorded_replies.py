@@ -107,8 +107,8 @@ def test_an_instance_is_stopped_and_started_through_its_long_operations(cloud, a
     name = name_of(
         play("compute-instance-stop-start-restart", 7, 8, 9, 10, 11, 11, 12, 13, 14, 7), "computes"
     )
-    cloud.workspace.targets.stop(name)
-    cloud.workspace.targets.start(name)
+    cloud.workspace.resources.stop(name)
+    cloud.workspace.resources.start(name)
     assert replayed(azure) == ["GET", "POST", "GET", "GET", "GET"] * 2
     assert has_identity(cloud.workspace.session, name)
 

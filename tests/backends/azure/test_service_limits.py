@@ -7,7 +7,7 @@ import pytest
 from retrainer.backends.azure.export import export
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.plan import make_plan
+from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
 from retrainer.training.catalog.candidates import unpack_inputs
 from tests.project import customers

@@ -6,7 +6,8 @@ import pytest
 
 from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.environment_definitions import EARLIER_GPU_IMAGES, definition_for
-from retrainer.core.errors import RetrainerError
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.monitoring.store import current_log, prediction_log_of
 from retrainer.core.spec.sections.monitor import Monitor
 from tests.endpoints import roll_out, train
 from tests.stand_in.access import MONITOR
@@ -66,21 +67,22 @@ def test_a_spec_can_name_the_environment_of_our_own_jobs(cloud, azure):
     cloud.write_spec(environment={"name": "approved"})
     approved = cloud.workspace.resources.ensure_environment(cloud.spec()).reference
     spec = cloud.spec("azure.environment=azureml:approved@latest")
-    assert cloud.workspace.monitoring.environment(spec).reference == approved
+    assert cloud.workspace.resources.reader_environment(spec).reference == approved
     assert list(azure.versions("environments")) == ["approved"]
 
 
 def test_a_refused_delete_does_not_fail_monitoring(cloud, azure, monkeypatch, capfd):
     cloud.write_spec(monitor={"key": "visits"})
-    store, spec = cloud.workspace.monitoring, cloud.spec()
+    store, resources, spec = cloud.workspace.store, cloud.workspace.resources, cloud.spec()
     (log := cloud.folder / "v1-20260101T000000-0a1b2c3d.csv.gz").write_bytes(b"rows")
-    store.add(spec, log)
-    store.labels(spec, cloud.data_file)
+    store.put(prediction_log_of(spec.name) / log.name, log)
+    resources.labels(spec, cloud.data_file)
     azure.inject(403, "DELETE .*", 9)
     monkeypatch.setattr(Monitor, "retain_seconds", -60)
 
-    store.remove_expired(spec)
+    assert current_log(store, spec) == {}
     cloud.data_file.write_text("visits,churn\n1,yes\n")
 
-    assert (len(store.labels(spec, cloud.data_file).stamps), len(store.log(spec))) == (1, 1)
+    assert len(resources.labels(spec, cloud.data_file).stamps) == 1
+    assert list(store.list(prediction_log_of(spec.name))) == [log.name]
     assert "deleting is refused" in capfd.readouterr().err

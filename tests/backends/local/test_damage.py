@@ -10,9 +10,9 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as TrackingSt
 
 from retrainer.backends.local.data import opaque_data
 from retrainer.backends.local.state.gc import collect
-from retrainer.core.errors import DamagedFileError
+from retrainer.core.base.damage import note_once
+from retrainer.core.base.errors import DamagedFileError
 from retrainer.core.registry.approval import approve
-from retrainer.core.system.damage import note_once
 from tests.project import Project, customers
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server", "warm_jobs")]

@@ -14,8 +14,8 @@ import requests
 
 from retrainer.backends.local.state.locks import is_held
 from retrainer.backends.local.state.model_folder import ModelFolder
+from retrainer.core.base.errors import RetrainerError
 from retrainer.core.deploying.verification import sample_for
-from retrainer.core.errors import RetrainerError
 from retrainer.core.records import Run
 from retrainer.training.common.files import HOLDOUT_FILE
 from tests.endpoints import BODY, Client, roll_out, train
@@ -157,13 +157,13 @@ def test_the_check_sends_numbers_as_the_gates_job_read_them(project, monkeypatch
     project.write_data(rows.assign(usage=rows["usage"] / 7))
     # A stored scoring job without the setting read them with pandas' default parser.
     with monkeypatch.context() as older:
-        older.setattr("retrainer.core.jobs.requests.EXACT_SETTING", "another")
+        older.setattr("retrainer.core.jobs.kinds.score.EXACT_SETTING", "another")
         train(project, 1 / 7)
     train(project, 0)
     sent = []
     for version, precision in zip(project.versions(), (None, "round_trip"), strict=True):
         sample = sample_for(project.workspace, project.spec(), version.lineage, Run("test"))
-        holdout = project.workspace.resources.head(version.lineage.data, HOLDOUT_FILE, 10**6)
+        holdout = project.workspace.resources.part(version.lineage.data, HOLDOUT_FILE, 10**6)
         sent.append([row[sample.columns.index("usage")] for row in sample.rows])
         assert sent[-1] == pd.read_csv(io.BytesIO(holdout), float_precision=precision)["usage"][:50].tolist()
     assert sent[0] != sent[1]

@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from retrainer.core.data.debounce import Debouncer
-from retrainer.core.data.listing import Stamp
+from retrainer.core.data.pinned_files import Debouncer
+from retrainer.core.workspace.listing import Stamp
 
 SETTLE, LONGEST = 10, 60
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from retrainer.core.evaluation.comparability import why_incomparable
+from retrainer.core.data.comparability import why_incomparable
 from retrainer.core.records import ModelVersion
 from tests.project import customers
 from tests.records import dataset, lineage

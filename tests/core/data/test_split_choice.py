@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.public_data import FILES
-from retrainer.core.checks.data import check_data
+from retrainer.core.data.checks import check_data
 from retrainer.core.monitoring.logged_columns import key_of
 from retrainer.core.records import ModelVersion
 from retrainer.training.common.errors import InputError

@@ -1,6 +1,6 @@
 import random
 
-from retrainer.core.deploying.traffic import shift_traffic, steps_left
+from retrainer.core.deploying.rollout import shift_traffic, steps_left
 from retrainer.core.deploying.verification import Sample, disagreements
 
 

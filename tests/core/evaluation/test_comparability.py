@@ -9,15 +9,15 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
-from retrainer.core.checks.preflight import check_against_data
-from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.comparability import row_matching, why_incomparable
-from retrainer.core.evaluation.comparisons import evidence_of
-from retrainer.core.evaluation.load_predictions import encode_predictions, holdout_of, new_since, unseen_by
-from retrainer.core.evaluation.recipe import Change
-from retrainer.core.evaluation.verdicts import verdict_on
+from retrainer.core.base.errors import UsageError
+from retrainer.core.data.comparability import row_matching, why_incomparable
+from retrainer.core.gate.comparisons import evidence_of
+from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, new_since, unseen_by
+from retrainer.core.gate.recipe import Change
+from retrainer.core.gate.verdicts import verdict_on
+from retrainer.core.lifecycle.preflight import check_against_data
 from retrainer.core.records import ModelVersion
-from retrainer.core.spec.schema import Promote
+from retrainer.core.spec.sections.promote import Promote
 from retrainer.training.checks.unseen_rows import unseen_rows
 from retrainer.training.common.errors import InputError
 from retrainer.training.dataset.split_hash import newest_rows

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from retrainer.core.evaluation.degradation import (
+from retrainer.core.gate.degradation import (
     LiveScore,
     expected_from_holdout,
     expected_from_record,

@@ -9,15 +9,15 @@ import pandas as pd
 import pytest
 
 from benchmarks.gating.simulated import answers, steady_year
-from retrainer.core.evaluation.comparisons import evidence_of
-from retrainer.core.evaluation.gate import VETOES, Evidence, Rule
-from retrainer.core.evaluation.holdout import Holdout, Predictions
-from retrainer.core.evaluation.load_predictions import constant_predictions, encode_predictions
-from retrainer.core.evaluation.recipe import Change
-from retrainer.core.evaluation.verdicts import CLAIMS, verdict_on
-from retrainer.core.formatting import rounded
+from retrainer.core.gate.comparisons import evidence_of
+from retrainer.core.gate.holdout import Holdout, Predictions
+from retrainer.core.gate.load_predictions import constant_predictions, encode_predictions
+from retrainer.core.gate.recipe import Change
+from retrainer.core.gate.rules import VETOES, Evidence, Rule
+from retrainer.core.gate.verdicts import CLAIMS, verdict_on
 from retrainer.core.records import Comparison
-from retrainer.core.spec.schema import Promote
+from retrainer.core.records.formatting import rounded
+from retrainer.core.spec.sections.promote import Promote
 from retrainer.training.catalog.bootstrap import time_blocks
 from retrainer.training.catalog.metrics import BY_TASK, GOALS
 from retrainer.training.checks.row_diff import new_rows

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.recipe import change_since
+from retrainer.core.base.errors import UsageError
+from retrainer.core.gate.recipe import change_since
 from retrainer.core.jobs.budget import check_budget, limits_for, worst_case
 from retrainer.core.records import Environment, ModelVersion, Packages
-from retrainer.core.spec.schema import Promote
+from retrainer.core.spec.sections.promote import Promote
 from tests.batches import orders
 from tests.project import RULE_COMMAND, customers, grid
 from tests.records import dataset, lineage, request

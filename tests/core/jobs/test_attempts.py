@@ -1,6 +1,12 @@
 import pytest
 
-from retrainer.core.jobs.attempts import CONDITIONS_TAG, FLOW_RUN_TAG, conditions_of, decide, submit_or_attach
+from retrainer.core.jobs.attempts import (
+    CONDITIONS_TAG,
+    FLOW_RUN_TAG,
+    conditions_of,
+    next_attempt,
+    submit_or_attach,
+)
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Failure, Run
 from tests.records import job, request
@@ -28,19 +34,19 @@ def failed(kind="error", conditions="same", run="earlier"):
     ],
 )
 def test_the_next_step_follows_from_the_attempts(history, expected):
-    decision = decide(history, "same", Run("now"))
+    decision = next_attempt(history, "same", Run("now"))
     assert (decision.action, decision.attempt) == expected
 
 
 def test_force_takes_one_new_attempt_and_its_retries_attach():
     forced = Run("now", force=True)
-    assert decide([job("completed")], "same", forced).action == "create"
-    assert decide([failed()] * 3, "same", forced).action == "create"
+    assert next_attempt([job("completed")], "same", forced).action == "create"
+    assert next_attempt([failed()] * 3, "same", forced).action == "create"
     assert (
-        decide([job("completed"), job("running", tags={FLOW_RUN_TAG: "now"})], "same", forced).action
+        next_attempt([job("completed"), job("running", tags={FLOW_RUN_TAG: "now"})], "same", forced).action
         == "attach"
     )
-    assert decide([*[failed()] * 3, failed("lost", run="now")], "same", forced).action == "create"
+    assert next_attempt([*[failed()] * 3, failed("lost", run="now")], "same", forced).action == "create"
 
 
 @pytest.mark.parametrize("change", ["train.limits.timeout=60", "compute.max_instances=1"])

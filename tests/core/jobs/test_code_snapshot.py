@@ -1,4 +1,4 @@
-from retrainer.core.jobs.code_snapshot import code_for, folder_code
+from retrainer.core.code.snapshot import code_for, folder_code
 from tests.records import request
 
 

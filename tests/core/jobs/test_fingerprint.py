@@ -1,9 +1,12 @@
 import pytest
 
-from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.code.snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import differences, job_name
-from retrainer.core.jobs.requests import scoring_request, sweep_request, training_request
+from retrainer.core.jobs.kinds.score import scoring_request
+from retrainer.core.jobs.kinds.sweep import sweep_request
+from retrainer.core.jobs.kinds.train import training_request
 from retrainer.core.records import Compute
+from retrainer.training.catalog.trainers import Trainer
 from tests.project import Project, customers
 from tests.records import ENVIRONMENT, dataset, lineage, request
 
@@ -61,13 +64,13 @@ def test_scheme_1_names_never_change(project, monkeypatch):
     """A different name here means that every user pays again for jobs that they have."""
     # Raising either is the one intended way to that.
     monkeypatch.setattr("retrainer.core.data.preparation.REVISION", 1)
-    monkeypatch.setattr("retrainer.core.jobs.requests.TRAINER_REVISION", 1)
+    monkeypatch.setattr(Trainer, "identity", lambda *_, **__: "sklearn/1")
     project.data_file.write_text("a,b,churn\n" + "".join(f"{n},{n % 7},{n % 2}\n" for n in range(60)))
     spec, data = project.spec(SWEEP, "train.inputs.learning_rate=0.1"), dataset(project)
     training = training_request(
         spec, data, bundled_code(), ENVIRONMENT, Compute(name="", max_jobs=1, has_gpu=False)
     )
-    scoring = scoring_request(spec, training, lineage(data, "m-1"), data, "code", ENVIRONMENT)
+    scoring = scoring_request(spec, training, lineage(data, "m-1"))
     assert [job_name(each, 1) for each in (training, sweep_request(spec, data, training), scoring)] == [
         "churn-train-624717228837b7f9-1",
         "churn-sweep-6fa274920c02076f-1",

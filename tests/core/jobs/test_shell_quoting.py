@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from retrainer.core.jobs.shell_quoting import arguments, shell_script
+from retrainer.core.spec.commands import arguments, shell_script
 
 PIECES = [*" \t\n'\"\\$`;&|<>()*?#~!{}é-", "$(echo x)", "${{inputs.v}}", "$HOME", "a"]
 

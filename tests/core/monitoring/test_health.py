@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pytest
 
-from retrainer.core.evaluation.degradation import expected_from_holdout, standard_errors
+from retrainer.core.gate.degradation import expected_from_holdout, standard_errors
 from retrainer.core.monitoring.alarms import update_alarms, wants_retraining
 from retrainer.core.monitoring.assessment import merged
 from retrainer.core.monitoring.health import judge_periods

@@ -10,10 +10,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from retrainer.core.jobs.kinds.check import checking_request
 from retrainer.core.new_rows.batch import batch_from
 from retrainer.core.new_rows.findings import findings_in
-from retrainer.core.new_rows.request import checking_request
-from retrainer.core.new_rows.standing import score_of, standing_of
+from retrainer.core.new_rows.review import score_of, standing_of
 from retrainer.core.records import ChampionOnNewRows, Compute, NewRows
 from retrainer.training.check_job import columns_of
 from retrainer.training.checks.evidence import Evidence
@@ -24,7 +24,7 @@ from retrainer.training.common.date_parts import is_date_part
 from retrainer.training.scoring.predictions import predictions_of
 from tests.batches import broken_feed, flipped, orders, partly
 from tests.project import Project
-from tests.records import ENVIRONMENT, dataset, lineage
+from tests.records import dataset, lineage
 
 OLD, NEW = orders(3000), orders(900, 150)
 LAST_THIRD, RANDOM_THIRD = np.arange(900) >= 600, np.random.default_rng(0).random(900) < 1 / 3
@@ -56,7 +56,7 @@ class Champion:
     def batch(self, *pieces):
         (data, now), then = self._prepared(pd.concat(pieces)), self.project.home / "datasets" / self.data.id
         here = Compute(name="here", max_jobs=1, has_gpu=False)
-        request = checking_request(self.project.spec(), lineage(self.data, "m"), data, "", ENVIRONMENT, here)
+        request = checking_request(self.project.spec(), lineage(self.data, "m"), data, here)
         parts = [Parts([each / "train.csv", each / "holdout.csv"]) for each in (then, now)]
         schemas = [json.loads((each / "schema.json").read_text()) for each in (then, now)]
         columns = columns_of(*schemas, json.loads(request.settings["roles"]), *parts)

@@ -3,13 +3,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from retrainer.core.evaluation.evaluate import evaluate_challenger
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.lifecycle.evaluate import evaluate_challenger
+from retrainer.core.lifecycle.promotion import apply_verdict
 from retrainer.core.records import Run
-from retrainer.core.registry.promotion import apply_verdict
-from retrainer.core.report import write_report
 from retrainer.core.report.summary import summary_of
+from retrainer.core.report.writing import write_report
 from tests.project import customers
 from tests.records import dataset, request
 

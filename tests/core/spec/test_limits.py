@@ -1,10 +1,10 @@
 import pytest
 
-from retrainer.core.checks.spec_names import claim_name, name_clash
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
+from retrainer.core.lifecycle.spec_names import claim_name, name_clash
 from retrainer.core.spec import load_spec
 from retrainer.core.spec.documents import parse
-from retrainer.core.system.state_dir import claim_home
+from retrainer.core.workspace.state_folder import claim_home
 from tests.capped import capped
 
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from retrainer.backends.azure.submission.job_yaml import intended_compute
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 from retrainer.core.jobs.budget import check_budget
-from retrainer.core.jobs.requests import uses_gpu
+from retrainer.core.jobs.kinds.train import uses_gpu
 from retrainer.core.spec import load_spec
 from retrainer.core.spec.loading import load_notify
 from tests.records import request

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from retrainer.core.jobs.sweeps.early_termination import stopping_interval
 from retrainer.core.spec.sections.sweep import Policy
-from retrainer.core.sweeps.early_termination import stopping_interval
 
 BANDIT = Policy(type="bandit", slack_factor=0.2)
 MEDIAN = Policy(type="median_stopping")

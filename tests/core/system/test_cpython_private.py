@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from retrainer.core.system import cpython_private
+from retrainer.core.base import cpython_private
 
 EARLY_EXIT = """
 import atexit, os, threading

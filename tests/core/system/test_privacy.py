@@ -4,12 +4,17 @@ import os
 
 import pytest
 
-from retrainer.core.errors import UsageError
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.credentials import refuse_credentials
+from retrainer.core.base.errors import UsageError
 from retrainer.core.spec.form import spec_from_form
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.credentials import refuse_credentials
-from retrainer.core.system.service_secret import AUTH_VARIABLE, ServiceSecret, log_in_to_service, service_lock
-from retrainer.core.system.state_dir import claim_home, open_home, service_folder
+from retrainer.core.workspace.service_secret import (
+    AUTH_VARIABLE,
+    ServiceSecret,
+    log_in_to_service,
+    service_lock,
+)
+from retrainer.core.workspace.state_folder import claim_home, open_home, service_folder
 
 
 def mode_of(path):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from prefect.states import Cancelling
 
-from retrainer.core.jobs.code_snapshot import code_for
+from retrainer.core.code.snapshot import code_for
 from retrainer.deployments.flow_kinds import DECIDING, RETRAINING, SCORING
 from retrainer.deployments.registration import flow_kinds_of, register
 from retrainer.deployments.serve.reconciler import Reconciler

@@ -6,11 +6,12 @@ import pytest
 from prefect.events import emit_event
 from prefect.states import Cancelled, Cancelling, Completed, Crashed, Failed, Pending, Running, Scheduled
 
-from retrainer.core.errors import RetrainerError, TransientError
-from retrainer.core.events import JobChanged, Output, listening
+from retrainer.core.base.errors import RetrainerError, TransientError
+from retrainer.core.base.events import Output, listening
 from retrainer.core.jobs import heartbeat, polling
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.records import Run
+from retrainer.core.records.jobs import JobChanged
 from retrainer.core.spec.sections.triggers import Triggers
 from retrainer.deployments import flow_kinds
 from retrainer.deployments.serve import alerts, liveness, reconciler

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from retrainer.core.data.listing import local_files
+from retrainer.core.data.local_table import copy_data
 from retrainer.core.data.preparation import version_of
-from retrainer.core.data.snapshots import copy_data
+from retrainer.core.workspace.listing import local_files
 from retrainer.training.common.errors import InputError
 from retrainer.training.reader.parts import Pinned, parts_of
 from retrainer.training.reader.table import open_table

@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from retrainer.core.data.prediction_csv import save_csv
+from retrainer.core.deploying.predictions_file import save_csv
 from retrainer.training import predict
 from retrainer.training.scoring.scorer import Scorer
 from retrainer.training.serving.handler import handle_request

@@ -9,7 +9,7 @@ from azure.ai.ml.entities import Data
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.submission.submit import training_asset
-from retrainer.core.data.local_table import LocalTable
+from retrainer.core.data.local_table import LocalTable, copy_data
 from retrainer.core.data.preparation import (
     dataset_from,
     dataset_id,
@@ -17,7 +17,6 @@ from retrainer.core.data.preparation import (
     unread_dataset,
     version_of,
 )
-from retrainer.core.data.snapshots import copy_data
 from retrainer.core.records import Dataset, Preparation, Task
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, Reference, datastore_path

@@ -14,10 +14,10 @@ from retrainer.backends.azure.submission.mlflow3_compat import (
     cap_for,
     logs_models,
 )
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.code_snapshot import folder_code, hash_code
-from retrainer.core.jobs.dependencies import conda_parts, packages_for, pip_name
-from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.hashing import digest
+from retrainer.core.code.dependencies import conda_parts, packages_for, pip_name
+from retrainer.core.code.snapshot import folder_code, hash_code
 from retrainer.core.records import Code, Packages
 from retrainer.core.spec import Spec
 

@@ -1,10 +1,9 @@
 """Data that lives in Azure. It is known by its files' sizes and etags, and a job reads and splits it."""
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from typing import Any
 from urllib.parse import unquote
 
 from azure.storage.blob import BlobProperties
@@ -14,10 +13,11 @@ from retrainer.backends.azure.client.blobs import Blobs, NotBlobStorageError
 from retrainer.backends.azure.client.errors import ForbiddenError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.jobs import AzureJobs
-from retrainer.backends.azure.submission.submit import parts_of_job, stage_code
-from retrainer.core.data.listing import Listing, Stamp, join_listings
+from retrainer.backends.azure.submission.submit import parts_of_job
+from retrainer.core.base.errors import TransientError, UsageError
+from retrainer.core.base.events import Note, emit
+from retrainer.core.base.hashing import digest
 from retrainer.core.data.preparation import (
-    REVISION,
     champions_preparation,
     dataset_from,
     options_for,
@@ -25,18 +25,16 @@ from retrainer.core.data.preparation import (
     task_for,
     version_of_table,
 )
-from retrainer.core.errors import TransientError, UsageError
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.attempts import conditions_of, decide, history_of, submit_or_attach
-from retrainer.core.jobs.code_snapshot import bundled_code
-from retrainer.core.jobs.fingerprint import digest, work_name
-from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.jobs.requests import preparing_request
-from retrainer.core.records import Asset, Compute, Dataset, Environment, ModelVersion, Run
+from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.fingerprint import work_name
+from retrainer.core.jobs.kinds.prepare import preparing_parts, preparing_request
+from retrainer.core.jobs.running import run_job
+from retrainer.core.records import Asset, Dataset, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, asset_reference, datastore_path
+from retrainer.core.workspace.listing import Listing, Stamp, join_listings
 from retrainer.training.common.files import SUMMARY_FILE
-from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, SplitChoice, assign_roles
+from retrainer.training.dataset.column_roles import Hints, Options, SplitChoice, assign_roles
 from retrainer.training.reader.parts import parts_among
 from retrainer.training.reader.table_formats import METADATA, may_be_in_a_table, newest_commit, refuse_tables
 
@@ -72,33 +70,18 @@ class RemoteData:
         self._session, self._blobs = session, Blobs(session)
         self._datasets, self._jobs = Datasets(session), AzureJobs(session)
 
-    def ensure(
-        self,
-        spec: Spec,
-        champion: ModelVersion | None,
-        run: Run,
-        place: Callable[[], tuple[Environment, Compute]],
-    ) -> Dataset:
-        """`place` makes ready what a job would run on."""
-        source = self._sources(spec)
+    def ensure(self, context: RunContext, champion: ModelVersion | None) -> Dataset:
+        source = self._sources(spec := context.spec)
         if source.note:
             emit(Note(source.note))
         dataset = self._known(spec, champion, source)
         if dataset is None:
-            code, files = bundled_code(), {"files": list(source.files)} if source.is_folder else {}
-            options = self._options(spec, champion, source)
-            record = json.dumps(asdict(options) | files)
-            stage_code(code)
-            assets = {
-                "data": source.asset,
-                **({"holdout": source.holdout.asset} if source.holdout else {}),
-                "options": Asset(kind="file", id=str(self._blobs.keep_record(spec.name, record))),
-            }
-            request = preparing_request(spec, _parts(options, source), assets, code, *place())
-            # The same data gives the same parts, so force only lifts the cap on failures.
-            refused = decide(history_of(self._jobs, request), conditions_of(request), Run(run.id))
-            forced = replace(run, force=run.force and refused.action == "refuse")
-            work = wait_for_job(self._jobs, submit_or_attach(self._jobs, request, forced), run)
+            assets = {"data": source.asset} | ({"holdout": source.holdout.asset} if source.holdout else {})
+            options, files = (
+                self._options(spec, champion, source),
+                list(source.files) if source.is_folder else None,
+            )
+            work = run_job(context, preparing_request(context, source.version, options, assets, files))
             if self._has_changed(source):
                 raise TransientError(
                     f"{source.uri} changed while it was being read.", "Run again once it is written."
@@ -210,7 +193,7 @@ class RemoteData:
         )
         if found := self._datasets.stored(spec, source.version, same, task_for(spec, champion), source.uri):
             return found
-        name, attempt = work_name(spec.name, "prepare", _parts(options, source)), 1
+        name, attempt = work_name(spec.name, "prepare", preparing_parts(source.version, options)), 1
         while job := self._jobs.get(f"{name}-{attempt}"):
             if job.status == "completed":
                 return self._prepared_by(job.name, spec, champion, source, reused=True)
@@ -229,7 +212,3 @@ class RemoteData:
         preparation = preparation_of(roles, options, SplitChoice(**summary["choice"]))
         where = {"reused": reused, "source": source.uri, "uri": str(folder), "job": job}
         return dataset_from(summary, source.version, preparation, task_for(spec, champion), **where)
-
-
-def _parts(options: Options, source: Source) -> dict[str, Any]:
-    return {"data": source.version, "preparation": digest([REVISION, SCHEME, asdict(options)])}

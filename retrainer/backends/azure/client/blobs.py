@@ -15,7 +15,7 @@ from azure.storage.blob import BlobProperties, ContainerClient
 
 from retrainer.backends.azure.client.errors import ForbiddenError, NotFoundError
 from retrainer.backends.azure.client.session import Session, retry_storage_call
-from retrainer.core.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.spec.references import DatastorePath
 
 T = TypeVar("T")
@@ -70,12 +70,12 @@ class Blobs:
                 "Restore it, and keep lifecycle rules away from the retrainer/ folder.",
             ) from None
 
-    def upload(self, path: DatastorePath, content: Path | bytes) -> None:
-        """A path is named by its content, so a file that is there already is the right one."""
+    def upload(self, path: DatastorePath, content: Path | bytes, *, replace: bool = False) -> None:
+        """Unless told to `replace`, it takes a path to be named by its content, so a file there is right."""
 
         def write(container: ContainerClient) -> None:
             blob = container.get_blob_client(path.path)
-            if blob.exists():
+            if not replace and blob.exists():
                 return
             if isinstance(content, bytes):
                 blob.upload_blob(content, overwrite=True)

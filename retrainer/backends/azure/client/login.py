@@ -11,7 +11,7 @@ from pathlib import Path
 from azure.core.credentials import TokenCredential
 
 from retrainer.backends.azure.client import sdk_private
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 from retrainer.core.records import Connection
 
 FACTORY_VARIABLE = "RETRAINER_AZURE_CREDENTIAL"

@@ -14,8 +14,8 @@ from azure.ai.ml.entities import Workspace
 from retrainer.backends.azure.client.errors import NotFoundError, TokenRefusedError, translate_error
 from retrainer.backends.azure.client.login import Login, credential_for
 from retrainer.backends.azure.client.token_cache import TokenCache
-from retrainer.core.errors import RetrainerError, UsageError
-from retrainer.core.system.retry import retry
+from retrainer.core.base.errors import RetrainerError, UsageError
+from retrainer.core.base.retry import retry
 from retrainer.training.common import mlflow_private
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ Each probe reads through the SDK, and not through the code that relies on the as
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from azure.ai.ml import MLClient
 from azure.ai.ml.entities import Model
@@ -13,17 +13,16 @@ from azure.ai.ml.entities import Model
 from retrainer.backends.azure.client import sdk_private
 from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.client.errors import NotFoundError
+from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.doctor.cleanup import recent_jobs_of
 from retrainer.backends.azure.monitoring.artifacts import BUILD_LOG, artifacts_of
 from retrainer.backends.azure.provisioning.region import read_region
 from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG
 from retrainer.backends.azure.submission.submit import submit_job
-from retrainer.core.doctor.records import Assumption, failed_check
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
+from retrainer.core.records.diagnosis import Assumption, failed_check
 from retrainer.core.spec import Spec
-
-if TYPE_CHECKING:
-    from retrainer.backends.azure.workspace import AzureWorkspace
+from retrainer.core.workspace.protocols import Workspace
 
 
 class _NotReachedError(Exception):
@@ -33,8 +32,8 @@ class _NotReachedError(Exception):
 class _Probes:
     """Each returns whether its assumption holds."""
 
-    def __init__(self, workspace: "AzureWorkspace", name: str) -> None:
-        self._workspace, self._session, self._name = workspace, workspace.session, name
+    def __init__(self, workspace: Workspace, session: Session, name: str) -> None:
+        self._workspace, self._session, self._name = workspace, session, name
 
     def second_put(self) -> bool:
         before = self._job("train")
@@ -174,8 +173,8 @@ PROBES: dict[str, tuple[str, Callable[[_Probes], bool]]] = {
 }
 
 
-def probe_assumptions(workspace: "AzureWorkspace", smoke: Spec) -> list[Assumption]:
-    probes, found = _Probes(workspace, smoke.name), []
+def probe_assumptions(workspace: Workspace, session: Session, smoke: Spec) -> list[Assumption]:
+    probes, found = _Probes(workspace, session, smoke.name), []
     for key, (claim, probe) in PROBES.items():
         try:
             status = {"status": "confirmed" if probe(probes) else "refuted"}

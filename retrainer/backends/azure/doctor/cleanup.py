@@ -5,17 +5,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.errors import NotFoundError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.monitoring.artifacts import artifacts_of
 from retrainer.backends.azure.targets import RECENT_JOBS
-from retrainer.core.errors import RetrainerError
-
-if TYPE_CHECKING:
-    from retrainer.backends.azure.workspace import AzureWorkspace
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.workspace.protocols import Workspace
 
 
 def recent_jobs_of(session: Session, name: str) -> list[Any]:
@@ -24,9 +22,9 @@ def recent_jobs_of(session: Session, name: str) -> list[Any]:
     return [job for job in recent if job.name.startswith(f"{name}-")]
 
 
-def clean_up(workspace: "AzureWorkspace", name: str) -> None:
+def clean_up(workspace: Workspace, session: Session, name: str) -> None:
     """Goes on after a refusal, since a job that is left running costs money. Then raises the first."""
-    session, jobs, refusals = workspace.session, workspace.jobs, list[RetrainerError]()
+    jobs, refusals = workspace.jobs, list[RetrainerError]()
 
     def attempt(action: Callable[[], object]) -> None:
         try:

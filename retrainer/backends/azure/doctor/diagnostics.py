@@ -1,7 +1,9 @@
 """The checks of an Azure workspace."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from retrainer.backends.azure.client import arm
 from retrainer.backends.azure.client.blobs import Blobs, datastore, folder_of
@@ -13,6 +15,7 @@ from retrainer.backends.azure.client.errors import (
     NotFoundError,
     registering,
 )
+from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.doctor.assumptions import probe_assumptions
 from retrainer.backends.azure.doctor.cleanup import clean_up
 from retrainer.backends.azure.doctor.network import check_network
@@ -21,19 +24,19 @@ from retrainer.backends.azure.endpoints.batch import batch_cluster, on_batch_com
 from retrainer.backends.azure.provisioning import compute
 from retrainer.backends.azure.provisioning.quota_and_prices import UNCHECKED
 from retrainer.backends.azure.provisioning.region import read_region
+from retrainer.backends.azure.service_limits import check_offline
 from retrainer.backends.azure.submission import job_identity
 from retrainer.backends.azure.submission.job_yaml import CREATABLE, intended_compute
 from retrainer.backends.azure.targets import find_target
-from retrainer.core.doctor.records import Assumption, Finding
-from retrainer.core.errors import RetrainerError, UsageError
-from retrainer.core.formatting import counted, describe_compute
+from retrainer.core.base.errors import RetrainerError, UsageError
+from retrainer.core.doctor.checks import observe_compute, observe_online
 from retrainer.core.records import Compute
+from retrainer.core.records.diagnosis import Assumption, Observation
+from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath
+from retrainer.core.workspace.protocols import Diagnostics, Workspace
 from retrainer.training.common.errors import listed
-
-if TYPE_CHECKING:
-    from retrainer.backends.azure.workspace import AzureWorkspace
 
 SCIENTIST, OPERATOR = "AzureML Data Scientist", "AzureML Compute Operator"
 _WORKSPACES = "Microsoft.MachineLearningServices/workspaces"
@@ -41,18 +44,31 @@ _WRITE_BLOBS = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/
 _OF_EVERY_RUN = ("jobs/write", "data/versions/write", "environments/versions/write", "models/versions/write")
 
 
-class AzureDiagnostics:
-    def __init__(self, workspace: "AzureWorkspace") -> None:
-        self._workspace, self._session = workspace, workspace.session
+class AzureDiagnostics(Diagnostics):
+    def __init__(self, workspace: Workspace, session: Session) -> None:
+        self._workspace, self._session = workspace, session
 
-    def login(self, spec: Spec) -> str:
+    def checks(self, spec: Spec) -> dict[str, Callable[[], Observation | str]]:
+        return {
+            "login": self._login,
+            "roles": partial(self._roles, spec),
+            "storage": partial(self._storage, spec),
+            "job storage": partial(self._job_storage, spec),
+            "mlflow": partial(self._mlflow, spec),
+            "compute": partial(self._compute, spec),
+            "network": lambda: check_network(self._session.workspace, spec),
+            "online endpoint": lambda: observe_online(self._workspace, spec, self._online(spec)),
+            "batch endpoint": lambda: observe_compute(batch_cluster(self._session, spec)),
+        }
+
+    def _login(self) -> str:
         session, workspace = self._session, self._session.workspace
         # ARM describes even a workspace whose private link refuses every other call.
         with suppress(ForbiddenError):
             datastore(session, job_identity.SYSTEM_DATASTORES[0])
         return f"{workspace.name} in {workspace.location} accepts the {session.login.credential} credential"
 
-    def roles(self, spec: Spec) -> Finding | str:
+    def _roles(self, spec: Spec) -> Observation | str:
         needed = dict.fromkeys(
             [*_OF_EVERY_RUN, *(f"{k}Endpoints/write" for k in spec.deploy.kinds)], SCIENTIST
         )
@@ -61,7 +77,7 @@ class AzureDiagnostics:
         try:
             held = permissions_at(self._session, str(self._session.workspace.id))
         except (ForbiddenError, UsageError) as error:
-            return Finding(detail=error.cause, remedy=f"Make sure that it has {SCIENTIST}.", warns=True)
+            return Observation(detail=error.cause, remedy=f"Make sure that it has {SCIENTIST}.", warns=True)
         if lacking := [action for action in needed if not held.allow(f"{_WORKSPACES}/{action}")]:
             roles = " and ".join(dict.fromkeys(needed[action] for action in lacking))
             raise RetrainerError(
@@ -69,7 +85,7 @@ class AzureDiagnostics:
             )
         return "this identity may create all that the spec needs"
 
-    def storage(self, spec: Spec) -> Finding | str:
+    def _storage(self, spec: Spec) -> Observation | str:
         blobs, names = Blobs(self._session), job_identity.SYSTEM_DATASTORES
         for name in names:
             blobs.under(DatastorePath(name, f"{folder_of(spec.name).path}/doctor"))
@@ -81,14 +97,14 @@ class AzureDiagnostics:
         try:
             writable = permissions_at(self._session, scope).allow(_WRITE_BLOBS, data=True)
         except (ForbiddenError, UsageError):
-            return Finding(
+            return Observation(
                 detail="your login can read it, but writing was not checked", remedy=remedy, warns=True
             )
         if not writable:
             raise RetrainerError("The storage gives no keys, and this identity may only read it.", remedy)
         return "the workspace's storage gives no keys, and your login may read and write it"
 
-    def job_storage(self, spec: Spec) -> Finding | str:
+    def _job_storage(self, spec: Spec) -> Observation | str:
         session, target = self._session, self._target(spec)
         paths = [str(each) for each in (spec.data.path, spec.split.path) if each]
         if not (keyless := job_identity.keyless_datastores(session, paths)):
@@ -99,7 +115,7 @@ class AzureDiagnostics:
             spec.compute.identity is not None and find_target(session, target) is None
         )
         if asked != "useridentity" and has_own:
-            return Finding(
+            return Observation(
                 detail=f"{cause}, so jobs use the managed identity of {target}, whose roles cannot be read.",
                 remedy=f"That identity needs {BLOB_ROLE} on the storage.",
                 warns=True,
@@ -120,13 +136,19 @@ class AzureDiagnostics:
                 ) from None
         return f"{cause} and {why}, so jobs use your login"
 
-    def mlflow(self, spec: Spec) -> str:
+    def _mlflow(self, spec: Spec) -> str:
         session = self._session
         session.call("reach MLflow", lambda _: session.mlflow.search_experiments(max_results=1))
         versions = session.find(f"list the versions of {spec.name}", lambda c: [*c.models.list(spec.name)])
         return f"the tracking server answers, and the registry has {counted(len(versions or ()), 'version')}"
 
-    def quota(self, spec: Spec, compute: Compute) -> list[str]:
+    def _compute(self, spec: Spec) -> Observation:
+        check_offline(spec)
+        target = self._workspace.resources.preview_compute(spec)
+        return observe_compute(target, self._quota(spec, target))
+
+    def _quota(self, spec: Spec, compute: Compute) -> list[str]:
+        """Warnings about a target that has no size, so that its preview could check no quota."""
         if compute.size or compute.type != "serverless":
             return []
         if (region := read_region(self._session, str(self._session.workspace.location))) is None:
@@ -138,10 +160,7 @@ class AzureDiagnostics:
             raise RetrainerError(f"No size has quota for a job in {region.location}.", QUOTA_REMEDY)
         return []
 
-    def network(self, spec: Spec) -> Finding | str:
-        return check_network(self._session.workspace, spec)
-
-    def online(self, spec: Spec) -> list[str]:
+    def _online(self, spec: Spec) -> list[str]:
         wanted, found = spec.deploy.online, list[str]()
         assert wanted is not None
         if not wanted.compute and (missing := list(filter(self._is_unregistered, ENDPOINT_PROVIDERS))):
@@ -164,10 +183,6 @@ class AzureDiagnostics:
             return bool(found["registrationState"] != "Registered")
         return False
 
-    def batch(self, spec: Spec) -> Finding:
-        target = batch_cluster(self._session, spec)
-        return Finding.of(describe_compute(target), list(target.notes))
-
     def smoke_compute(self, spec: Spec) -> dict[str, Any] | str:
         target = self._workspace.resources.preview_compute(spec)
         if target.reused and target.type in ("amlcompute", "kubernetes") and not target.has_gpu:
@@ -178,10 +193,10 @@ class AzureDiagnostics:
         return {"type": "serverless", "size": size.name if size else None}
 
     def assumptions(self, smoke: Spec) -> list[Assumption]:
-        return probe_assumptions(self._workspace, smoke)
+        return probe_assumptions(self._workspace, self._session, smoke)
 
     def clean_up(self, name: str) -> str:
-        clean_up(self._workspace, name)
+        clean_up(self._workspace, self._session, name)
         return f"the files of {name} are deleted, and its jobs and assets archived, since Azure deletes none"
 
     def _target(self, spec: Spec) -> str:

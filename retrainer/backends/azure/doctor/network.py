@@ -3,15 +3,15 @@
 from fnmatch import fnmatch
 from typing import Any
 
-from retrainer.core.doctor.records import Finding
-from retrainer.core.errors import RetrainerError
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.records.diagnosis import Observation
 from retrainer.core.spec import Spec
 
 # Microsoft's base images install from these.
 _PACKAGE_HOSTS = ("pypi.org", "files.pythonhosted.org", "conda.anaconda.org")
 
 
-def check_network(workspace: Any, spec: Spec) -> Finding | str:
+def check_network(workspace: Any, spec: Spec) -> Observation | str:
     network = workspace.managed_network
     if (mode := _plain(network and network.isolation_mode)) in ("none", "disabled"):
         return "the workspace has no managed network"
@@ -34,9 +34,9 @@ def check_network(workspace: Any, spec: Spec) -> Finding | str:
         if spec.environment.is_default:
             raise RetrainerError(detail, remedy)
         # The spec's own packages may come from a private feed.
-        return Finding(detail=detail, remedy=remedy, warns=True)
+        return Observation(detail=detail, remedy=remedy, warns=True)
     if not workspace.image_build_compute:
-        return Finding(
+        return Observation(
             detail="The workspace names no compute to build images on, which a private registry needs.",
             remedy=f"Run: az ml workspace update {where} --image-build-compute CLUSTER. {instead}",
             warns=True,

@@ -8,9 +8,9 @@ from typing import Any
 from retrainer.backends.azure.client import arm
 from retrainer.backends.azure.client.errors import ForbiddenError, NotFoundError, NotRegisteredError
 from retrainer.backends.azure.client.session import Session
-from retrainer.core.errors import RetrainerError
-from retrainer.core.events import Output, emit
-from retrainer.core.system.damage import note_once
+from retrainer.core.base.damage import note_once
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.base.events import Output, emit
 
 _VERSION = "api-version=2022-10-01"
 _ROLE = "Monitoring Contributor on the workspace's resource group"

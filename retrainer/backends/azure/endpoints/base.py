@@ -12,11 +12,11 @@ from azure.core.polling import LROPoller
 from retrainer.backends.azure.client.errors import ConflictError, NotFoundError
 from retrainer.backends.azure.client.session import Session, silence_sdk
 from retrainer.backends.azure.storage_format import PIPELINE_TAG
-from retrainer.core.deploying.endpoints import version_in
-from retrainer.core.errors import TransientError
-from retrainer.core.events import Output, emit
+from retrainer.core.base.errors import TransientError
+from retrainer.core.base.events import Output, emit
 from retrainer.core.records import Deployment, Endpoint
 from retrainer.core.spec import Spec
+from retrainer.core.workspace.endpoints import version_in
 
 POLL_SECONDS: float = 10
 # A first deployment waits for its image to be built.

@@ -27,17 +27,16 @@ from retrainer.backends.azure.submission.job_identity import (
 )
 from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, intended_compute
 from retrainer.backends.azure.targets import find_target
-from retrainer.core.data.snapshots import copy_code
-from retrainer.core.deploying.endpoints import Batch
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.code_snapshot import bundled_code
-from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.hashing import digest
+from retrainer.core.code.snapshot import bundled_code, copy_code
 from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
 from retrainer.core.records import Compute, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.compute import ComputeSection
 from retrainer.core.spec.sections.train import Train
+from retrainer.core.workspace.endpoints import BatchRequest
 from retrainer.training.common.errors import listed
 from retrainer.training.common.files import BASELINE_FILE, READING_FILE, SCHEMA_FILE
 
@@ -76,7 +75,7 @@ class AzureBatch(AzureEndpoints):
             ),
         )
 
-    def score(self, batch: Batch) -> None:
+    def score(self, batch: BatchRequest) -> None:
         self._invocations().score(batch)
 
     def cancel(self, job: str) -> None:

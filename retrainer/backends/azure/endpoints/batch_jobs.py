@@ -19,26 +19,22 @@ from retrainer.backends.azure.endpoints.pipeline import INPUT, LOG, OUTPUT
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.monitoring.job_status import JobStatusReader
 from retrainer.backends.azure.monitoring.status_mapping import status_of
-from retrainer.backends.azure.storage_format import (
-    NAME_PROPERTY,
-    PIPELINE_TAG,
-    STEP_PROPERTY,
-    prediction_log_of,
-    store_record,
-)
-from retrainer.core import events
+from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
+from retrainer.backends.azure.store import place_of
+from retrainer.core.base import events
+from retrainer.core.base.errors import JobError, RetrainerError, TransientError, UsageError
+from retrainer.core.data.local_table import copy_data
 from retrainer.core.data.preparation import version_of
-from retrainer.core.data.snapshots import copy_data
-from retrainer.core.deploying.endpoints import Batch
-from retrainer.core.errors import JobError, RetrainerError, TransientError, UsageError
 from retrainer.core.jobs.attempts import MAX_FAILURES
 from retrainer.core.jobs.budget import batch_seconds, check_batch_budget
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, send_heartbeat
 from retrainer.core.jobs.polling import ACCESS_REMEDY, SILENCE_SECONDS, TAIL_LINES
 from retrainer.core.monitoring.scored_files import warn_of_inputs
+from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Compute, JobRequest, JobState, ModelVersion
 from retrainer.core.spec import Spec
+from retrainer.core.workspace.endpoints import BatchRequest
 from retrainer.training.common.files import KEPT_FILE, ROWS_FILE, SCHEMA_FILE
 from retrainer.training.prepare.scoring_rows import clean_rows
 from retrainer.training.reader.parts import parts_of
@@ -52,7 +48,7 @@ class Invocations:
         self._session, self._blobs, self._names = session, Blobs(session), BatchNames(session)
         self._jobs, self._progress = AzureJobs(session), JobStatusReader(session)
 
-    def score(self, batch: Batch) -> None:
+    def score(self, batch: BatchRequest) -> None:
         spec, data = batch.spec, batch.data
         uri, version = self._remote(data) if isinstance(data, str) else (None, version_of(data))
         request = _request(batch, version)
@@ -63,7 +59,7 @@ class Invocations:
                 check_batch_budget(spec)
                 uri = uri or self._uploaded(spec, batch.model, Path(data), version)
                 name = self._invoke(spec, batch.deployment, attempt, uri)
-            state = self._wait(spec, name, request, to_mark=self._names.was_announced(attempt))
+            state = self._wait(spec, name, request)
         except KeyboardInterrupt:
             self.cancel(attempt)
             raise
@@ -144,7 +140,7 @@ class Invocations:
         self._names.announce(attempt)
         outputs = {OUTPUT: results_of(attempt)}
         if spec.monitor:
-            outputs[LOG] = prediction_log_of(spec.name) / f"{deployment}-{attempt}"
+            outputs[LOG] = place_of(prediction_log_of(spec.name)) / f"{deployment}-{attempt}"
 
         def send(client: MLClient) -> str:
             reply = client.batch_endpoints.invoke(
@@ -170,7 +166,7 @@ class Invocations:
         kept = None if name == attempt else self._names.settle(attempt, name)
         return str(kept.name) if kept else name
 
-    def _wait(self, spec: Spec, name: str, request: JobRequest, *, to_mark: bool) -> JobState:
+    def _wait(self, spec: Spec, name: str, request: JobRequest) -> JobState:
         began = answered = marked = time.monotonic()
         status = ""
         while True:
@@ -180,7 +176,7 @@ class Invocations:
                 job = self._names.fetch(name)
             if job:
                 answered, before, status = time.monotonic(), status, status_of(job.status)
-                if to_mark and PIPELINE_TAG not in (job.tags or {}):
+                if PIPELINE_TAG not in (job.tags or {}):
                     self._mark(name, request)
                 if status == "cancelled":
                     # Azure may have been first to end a step at its limit.
@@ -236,7 +232,7 @@ class Invocations:
             return [f"(The log could not be read: {error.cause})"]
 
 
-def _request(batch: Batch, data: str) -> JobRequest:
+def _request(batch: BatchRequest, data: str) -> JobRequest:
     """What `job list` knows the job by. Its deployment holds the code and the command."""
     assert batch.model.lineage is not None
     return JobRequest(

@@ -48,10 +48,6 @@ class BatchNames:
     def announce(self, attempt: str) -> None:
         self._blobs.upload(_records(attempt) / _INVOKED, json.dumps({"format": FORMAT}).encode())
 
-    def was_announced(self, attempt: str) -> bool:
-        """Release 0.1.0 announced none."""
-        return self._blobs.properties(_records(attempt) / _INVOKED) is not None
-
     def settle(self, attempt: str, replied: str | None = None) -> Any:
         """Records which job is the attempt's, and cancels any other that a repeated request has started."""
         jobs = self._writing_to(attempt)

@@ -5,8 +5,8 @@ import re
 
 from retrainer.backends.azure.provisioning.quota_and_prices import quota_remedy
 from retrainer.backends.azure.provisioning.region import Region
-from retrainer.core.deploying.endpoints import EndpointQuota
-from retrainer.core.formatting import counted
+from retrainer.core.records.formatting import counted
+from retrainer.core.workspace.endpoints import EndpointQuota
 
 # Azure holds no spare instances of these.
 _NO_RESERVE = re.compile(r"(?i)standard_(nd.*|.*_[ah]100_.*)")

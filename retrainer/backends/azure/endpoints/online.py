@@ -24,18 +24,17 @@ from retrainer.backends.azure.provisioning.quota_and_prices import priced
 from retrainer.backends.azure.provisioning.region import Region, read_region
 from retrainer.backends.azure.storage_format import DEFAULT_SIZE_TAG, PIPELINE_TAG
 from retrainer.backends.azure.submission.job_yaml import DEFAULT_SIZE, Document, as_yaml
-from retrainer.core.data.snapshots import copy_code
-from retrainer.core.deploying.endpoints import REQUEST_TIMEOUT_MS, EndpointQuota, version_in
-from retrainer.core.errors import RetrainerError, UsageError
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE, bundled_code
-from retrainer.core.jobs.dependencies import packages_of_model
+from retrainer.core.base.errors import RetrainerError, UsageError
+from retrainer.core.base.events import Note, emit
+from retrainer.core.code.dependencies import packages_of_model
+from retrainer.core.code.snapshot import BUNDLED_PACKAGE, bundled_code, copy_code
 from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
 from retrainer.core.records import Compute, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.deploy import Online
+from retrainer.core.workspace.endpoints import REQUEST_TIMEOUT_MS, EndpointQuota, version_in
 from retrainer.training.common.files import SCHEMA_FILE
 from retrainer.training.serving.ipc import COLLECTION
 

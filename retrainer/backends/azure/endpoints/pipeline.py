@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 
 from retrainer.backends.azure.submission.job_yaml import Document
-from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
+from retrainer.core.code.snapshot import BUNDLED_PACKAGE
 from retrainer.core.records import ModelVersion
 from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.submission.command_quoting import OUTPUTS
-from retrainer.core.jobs.logs import LOG_PAGE_BYTES, whole_lines
+from retrainer.core.jobs.polling import LOG_PAGE_BYTES, whole_lines
 from retrainer.core.spec.references import DatastorePath
 
 # Of one process, or of the first of several.

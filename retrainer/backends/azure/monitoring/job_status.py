@@ -18,10 +18,12 @@ from retrainer.backends.azure.monitoring.status_mapping import (
     status_of,
     timed_out,
 )
-from retrainer.core.errors import UsageError
-from retrainer.core.evaluation.challenger import sweep_failure, winner
-from retrainer.core.records import FITTING_STEPS, Failure, JobRequest, JobState, Status, SweepRequest, Trial
-from retrainer.core.registry.lineage_tags import HOLDOUT_PREFIX
+from retrainer.core.base.errors import UsageError
+from retrainer.core.jobs.sweeps.mistakes import sweep_failure
+from retrainer.core.jobs.table import saves_model
+from retrainer.core.records import Failure, JobRequest, JobState, Status, SweepRequest, Trial
+from retrainer.core.records.jobs import winner
+from retrainer.core.registry.mlflow_tags import HOLDOUT_PREFIX
 
 _RUN_STATUSES: dict[str, Status] = {
     "SCHEDULED": "queued",
@@ -58,7 +60,7 @@ class JobStatusReader:
         if request.sweep:
             return self._of_sweep(job, state, request.sweep, request.timeout)
         if not state.finished or (
-            state.status == "completed" and request.step not in (*FITTING_STEPS, "job")
+            state.status == "completed" and not (saves_model(request.step) or request.is_job_file)
         ):
             return state
         if request.step == "batch":

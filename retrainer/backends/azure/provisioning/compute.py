@@ -9,10 +9,10 @@ from azure.ai.ml import entities, load_compute
 
 from retrainer.backends.azure.client.errors import QUOTA_REMEDY
 from retrainer.backends.azure.client.session import Session, silence_sdk
-from retrainer.backends.azure.preflight import check_fit
 from retrainer.backends.azure.provisioning import vm_sizes
 from retrainer.backends.azure.provisioning.quota_and_prices import use_of, with_quota_and_price
 from retrainer.backends.azure.provisioning.region import read_region
+from retrainer.backends.azure.service_limits import check_fit
 from retrainer.backends.azure.submission.job_yaml import (
     CREATABLE,
     as_yaml,
@@ -21,7 +21,7 @@ from retrainer.backends.azure.submission.job_yaml import (
     intended_compute,
 )
 from retrainer.backends.azure.targets import POLL_SECONDS, WAIT_SECONDS, find_target, no_such_target, state_of
-from retrainer.core.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Compute
 from retrainer.core.spec import Spec
 
@@ -90,7 +90,7 @@ def existing_target(session: Session, spec: Spec) -> entities.Compute | None:
 
 
 def _names(spec: Spec) -> list[str]:
-    """A new cluster whose size is ours to choose is named without one. Release 0.1.0 used DEFAULT_SIZE."""
+    """A new cluster whose size is ours to choose is named without one. One named for DEFAULT_SIZE will do."""
     section = spec.compute
     if section.type == "serverless":
         return []

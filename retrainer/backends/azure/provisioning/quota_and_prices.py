@@ -4,9 +4,9 @@ from retrainer.backends.azure.client.errors import QUOTA_REMEDY
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.provisioning import vm_sizes
 from retrainer.backends.azure.provisioning.region import Region, Size, Use, read_region
-from retrainer.core.errors import RetrainerError
-from retrainer.core.formatting import counted
+from retrainer.core.base.errors import RetrainerError
 from retrainer.core.records import Compute
+from retrainer.core.records.formatting import counted
 
 UNCHECKED = "Size, price and quota were not checked: that needs Reader on the subscription."
 

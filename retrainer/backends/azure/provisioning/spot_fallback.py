@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.requests import uses_gpu
+from retrainer.core.base.errors import UsageError
+from retrainer.core.jobs.kinds.train import uses_gpu
 from retrainer.core.records import Compute
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.compute import ComputeSection

@@ -8,8 +8,8 @@ Azure's is not ours to change, so there the job's Python is kept from forgetting
 from pathlib import Path
 from typing import Any
 
-from retrainer.core.jobs.code_snapshot import python_text
-from retrainer.core.system import cpython_private
+from retrainer.core.base import cpython_private
+from retrainer.core.code.snapshot import python_text
 
 ONE_RUN = (
     "The code autologs and never calls mlflow.start_run(), so the command gets a preamble that keeps "

@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from retrainer.core.jobs.placeholders import PLACEHOLDER, placeholders
-from retrainer.core.jobs.shell_quoting import is_harmless, shell_script
 from retrainer.core.records import JobRequest
+from retrainer.core.spec.commands import PLACEHOLDER, is_harmless, placeholders, shell_script
 from retrainer.core.spec.sections.base import Scalar
 
 # Azure keeps ./outputs with the job, and a model there is registered by the one form that it documents.

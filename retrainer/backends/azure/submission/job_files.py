@@ -8,19 +8,18 @@ from retrainer.backends.azure import service_limits
 from retrainer.backends.azure.submission.autolog_shim import run_notices
 from retrainer.backends.azure.submission.job_yaml import Document
 from retrainer.backends.azure.submission.mlflow3_compat import LOST_MODEL, cap_for, logs_models, loses_models
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.hashing import digest, file_digest
+from retrainer.core.code.dependencies import packages_of
+from retrainer.core.code.snapshot import folder_code, hash_code
 from retrainer.core.data.preparation import version_of
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.code_snapshot import folder_code, hash_code
-from retrainer.core.jobs.dependencies import packages_of
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.jobs.job_file_submit import code_of, missing_files, sweep_of
-from retrainer.core.jobs.requests import sweep_parts
-from retrainer.core.jobs.shell_quoting import is_harmless, shell_script
+from retrainer.core.jobs.kinds.job_file import code_of, missing_files, sweep_of
 from retrainer.core.records import Code, Compute, Environment, JobRequest, Packages
+from retrainer.core.records.jobs import JOB_FILE
+from retrainer.core.spec.commands import is_harmless, shell_script
 from retrainer.core.spec.job_files.loading import Submission
 from retrainer.core.spec.job_files.schema import JobFile
 from retrainer.core.spec.references import asset_reference
-from retrainer.core.system.atomic_files import file_digest
 
 
 def obstacles(job: JobFile) -> list[str]:
@@ -69,13 +68,13 @@ def azure_request(file: Submission) -> tuple[JobRequest, Code]:
     parts = {
         "file": digest({key: value for key, value in document.items() if key not in labels}),
         "code": code.version,
-        "sweep": sweep and sweep_parts(sweep),
+        "sweep": sweep and sweep.parts,
         **(_local_files(job) if job else {}),
     }
     target = str(document.get("compute") or "serverless").removeprefix("azureml:")
     request = JobRequest(
         pipeline=file.experiment,
-        step="job",
+        step=JOB_FILE,
         parts=parts,
         code=code.version,
         command="",

@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 from retrainer.backends.azure.provisioning import vm_sizes
 from retrainer.backends.azure.submission.candidate_names import with_short_names
 from retrainer.backends.azure.submission.command_quoting import command_for, sent_value
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.jobs.resume import keeps_checkpoints
+from retrainer.core.base.hashing import digest
+from retrainer.core.jobs.attempts import keeps_checkpoints
 from retrainer.core.records import Compute, JobRequest, SweepRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.compute import ComputeSection

@@ -7,8 +7,8 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
-from retrainer.core.jobs.code_snapshot import python_text
-from retrainer.core.jobs.dependencies import conda_parts, conda_specifier
+from retrainer.core.code.dependencies import conda_parts, conda_specifier
+from retrainer.core.code.snapshot import python_text
 from retrainer.core.records import Packages
 
 NEWEST_MLFLOW = "3.15.0"

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.monitoring.artifacts import artifacts_of
-from retrainer.core.jobs.model_modules import add_modules, modules_of
-from retrainer.core.records import FITTING_STEPS, JobRequest
+from retrainer.core.base.atomic_files import files_under
+from retrainer.core.code.model_modules import add_modules, modules_of
+from retrainer.core.jobs.table import saves_model
+from retrainer.core.records import JobRequest
 from retrainer.core.spec.references import DatastorePath
 
 _DESCRIPTION = "MLmodel"
@@ -14,7 +16,7 @@ _DESCRIPTION = "MLmodel"
 
 def keep_modules(blobs: Blobs, job: str, request: JobRequest, code: Path) -> None:
     """Before the job is submitted, since its code may have changed by the time that its model is needed."""
-    if request.step in FITTING_STEPS and not request.bundled and (found := modules_of(code, request.command)):
+    if saves_model(request.step) and not request.bundled and (found := modules_of(code, request.command)):
         blobs.upload_all(folder_of(request.pipeline) / f"modules/{job}", found)
 
 
@@ -28,14 +30,10 @@ def copy_with_modules(blobs: Blobs, pipeline: str, job: str, folder: str) -> Dat
         with tempfile.TemporaryDirectory() as scratch:
             blobs.download_all(artifacts_of(job) / folder, model := Path(scratch, "model"))
             blobs.download_all(kept, modules := Path(scratch, "modules"))
-            add_modules(model, _files(modules))
-            files = _files(model)
+            add_modules(model, files_under(modules))
+            files = files_under(model)
             description = files.pop(_DESCRIPTION)
             blobs.upload_all(copy, files)
             # Last, since it marks the copy as whole.
             blobs.upload(copy / _DESCRIPTION, description)
     return copy
-
-
-def _files(folder: Path) -> dict[str, Path]:
-    return {file.relative_to(folder).as_posix(): file for file in folder.rglob("*") if file.is_file()}

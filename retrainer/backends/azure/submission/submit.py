@@ -22,11 +22,12 @@ from retrainer.backends.azure.submission.candidate_names import TABLE_INPUT, can
 from retrainer.backends.azure.submission.job_identity import identity_for
 from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, job_document
 from retrainer.backends.azure.submission.model_modules import copy_with_modules, keep_modules
-from retrainer.core.data.snapshots import copy_code
-from retrainer.core.errors import JobError, TransientError, UsageError
+from retrainer.core.base.atomic_files import claim
+from retrainer.core.base.errors import JobError, TransientError, UsageError
+from retrainer.core.code.snapshot import copy_code
+from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import Asset, Code, JobRequest
 from retrainer.core.spec.references import DatastorePath, Reference
-from retrainer.core.system.atomic_files import claim
 from retrainer.training.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE
 
 
@@ -76,7 +77,7 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
     }
     if str(document.get("type")).lower() == "spark":
         document["tags"] |= document["properties"]
-    if request.step == "prepare":
+    if JOB_KINDS[request.step].output == "parts":
         path = str(parts_of_job(request.pipeline, name) / "")
         document["outputs"] = {"parts": {"type": "uri_folder", "path": path, "mode": "upload"}}
     if request.checkpoints:

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 
 from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFolder, State
 from retrainer.backends.local.jobs import LocalJobs
-from retrainer.backends.local.monitor_store import LocalMonitorStore
 from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.model_folder import ModelFolder
-from retrainer.core.deploying.endpoints import Batch
-from retrainer.core.errors import UsageError
+from retrainer.backends.local.store import LocalStore
+from retrainer.core.base.errors import UsageError
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
+from retrainer.core.workspace.endpoints import BatchEndpoints, BatchRequest
 
 
-class LocalBatch:
+class LocalBatch(BatchEndpoints):
     def __init__(self, layout: Layout) -> None:
         self._layout, self._resources = layout, LocalResources(layout)
 
@@ -59,7 +59,7 @@ class LocalBatch:
     def delete(self, name: str) -> None:
         shutil.rmtree(self._folder(name).path, ignore_errors=True)
 
-    def score(self, batch: Batch) -> None:
+    def score(self, batch: BatchRequest) -> None:
         from retrainer.backends.local.batch_predict import score_file
         from retrainer.core.monitoring.scored_files import Watch
 
@@ -70,11 +70,8 @@ class LocalBatch:
         ModelFolder(self._layout.models / model.lineage.entry).require_files()
         schema = self._resources.schema(model.lineage.data)
         spec, layout = batch.spec, self._layout
-        watch = Watch(spec, LocalJobs(layout), LocalMonitorStore(layout))
+        watch = Watch(spec, LocalJobs(layout), LocalStore(layout))
         score_file(layout, model, schema, data, batch.into, spec.train.environment_variables, watch)
-
-    def cancel(self, job: str) -> None:
-        """Scoring here ends with the flow that asked for it."""
 
     def _folder(self, name: str) -> EndpointFolder:
         return EndpointFolder(self._layout, "batch", name)

@@ -13,22 +13,22 @@ from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held
 from retrainer.backends.local.state.model_folder import ModelFolder
-from retrainer.core.data.snapshots import copy_code
-from retrainer.core.deploying.endpoints import REQUEST_TIMEOUT_MS
-from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
-from retrainer.core.events import Note, emit
-from retrainer.core.jobs.code_snapshot import bundled_code
+from retrainer.core.base.atomic_files import replacing
+from retrainer.core.base.errors import DamagedFileError, RetrainerError, TransientError, UsageError
+from retrainer.core.base.events import Note, emit
+from retrainer.core.code.snapshot import bundled_code, copy_code
 from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
+from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.core.system.atomic_files import replacing
+from retrainer.core.workspace.endpoints import REQUEST_TIMEOUT_MS, OnlineEndpoints
 from retrainer.training.common.files import SCHEMA_FILE
 from retrainer.training.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE
 
 DEFAULT_TIMEOUT_MS = REQUEST_TIMEOUT_MS
 
 
-class LocalOnline:
+class LocalOnline(OnlineEndpoints):
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
@@ -92,7 +92,7 @@ class LocalOnline:
         (files / SCHEMA_FILE).write_text(
             lineage.scoring_schema(resources.schema(lineage.data)), encoding="utf-8"
         )
-        write_logging(spec, model, files, self._layout.prediction_log(spec.name))
+        write_logging(spec, model, files, self._layout.stored(prediction_log_of(spec.name)))
         own = {"version": model.version, "entry": lineage.entry, "environment": environment}
         held = DeploymentState.model_validate(own | self.settings(spec))
         folder.hold(deployment, held)
@@ -121,12 +121,6 @@ class LocalOnline:
 
     def key(self, name: str) -> str:
         return self._folder(name).key_file.read_text(encoding="utf-8").strip()
-
-    def quota(self, spec: Spec) -> None:
-        return None
-
-    def machine(self, spec: Spec) -> None:
-        return None
 
     def _folder(self, name: str) -> EndpointFolder:
         return EndpointFolder(self._layout, "online", name)

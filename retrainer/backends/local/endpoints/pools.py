@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from retrainer.backends.local.compute import thread_variables
 from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFolder
 from retrainer.backends.local.envs.resolve import activation_env, python_of
-from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
+from retrainer.core.code.snapshot import BUNDLED_PACKAGE
 from retrainer.training.serving.ipc import HEADER, error_response
 
 LOAD_SECONDS = 600

@@ -16,8 +16,8 @@ from retrainer.backends.local.endpoints.state import EndpointFolder
 from retrainer.backends.local.envs.resolve import inherited_env
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import acquire, is_held
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import damaged
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import damaged
 
 HOST = "127.0.0.1"
 # For the requests in hand when it is stopped.

@@ -1,18 +1,17 @@
 """What a local endpoint should be serving, as a file. Its server makes itself match that."""
 
-import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import Field
 
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.errors import RetrainerError, UsageError
-from retrainer.core.records import Environment, Record
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import reading
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.records import Environment, Record, VersionedRecord
 from retrainer.core.spec.sections.deploy import Kind
-from retrainer.core.system.atomic_files import write_atomically
-
-FORMAT = 1
 
 
 class DeploymentState(Record):
@@ -27,8 +26,7 @@ class DeploymentState(Record):
     timeout: float | None = None
 
 
-class State(Record):
-    format: int = FORMAT
+class State(VersionedRecord):
     owner: str
     port: int = 0
     max_body_mb: int = 0
@@ -53,20 +51,12 @@ class EndpointFolder:
         return self.deployment(deployment) / "instances.log"
 
     def read(self) -> State | None:
-        try:
-            document = json.loads(self._state_file.read_bytes())
-            if (found := document["format"]) > FORMAT:
-                raise UsageError(
-                    f"{self._state_file} has format {found}, and this release reads up to {FORMAT}.",
-                    "Upgrade retrainer.",
-                )
-            return State.model_validate(document)
-        except FileNotFoundError:
-            return None
-        except (ValueError, KeyError, TypeError):
-            raise RetrainerError(
-                f"{self._state_file} is damaged.", "Delete it, and run `retrainer deploy`."
-            ) from None
+        with (
+            reading(self._state_file, "Delete it, and run `retrainer deploy`.") as file,
+            suppress(FileNotFoundError),
+        ):
+            return State.parse(file.read_bytes(), file)
+        return None
 
     def state(self) -> State:
         if (found := self.read()) is None:

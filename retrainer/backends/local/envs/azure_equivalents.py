@@ -5,9 +5,9 @@ from pathlib import Path
 
 from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.envs.framework_wheels import build_here
-from retrainer.core.jobs.code_snapshot import python_text
-from retrainer.core.jobs.dependencies import TRAINER_PACKAGES, packages_of
-from retrainer.core.jobs.requests import uses_gpu
+from retrainer.core.code.dependencies import TRAINER_PACKAGES, packages_of
+from retrainer.core.code.snapshot import python_text
+from retrainer.core.jobs.kinds.train import uses_gpu
 from retrainer.core.records import Packages
 from retrainer.core.spec import Spec
 from retrainer.core.spec.schema import Build, EnvironmentSection

@@ -12,8 +12,8 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from retrainer.core.base import cpython_private
 from retrainer.core.records import Environment
-from retrainer.core.system import cpython_private
 
 # Each would send an install somewhere else.
 _REDIRECTS = (

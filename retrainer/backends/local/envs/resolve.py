@@ -14,11 +14,11 @@ from packaging.utils import canonicalize_name
 from retrainer.backends.local.envs.build import build, installed_in
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
-from retrainer.core.jobs.dependencies import conda_parts, conda_specifier, pip_name
-from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import passing_over
+from retrainer.core.base.hashing import digest
+from retrainer.core.code.dependencies import conda_parts, conda_specifier, pip_name
 from retrainer.core.records import Environment, Packages
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import passing_over
 
 # Written last: a folder without it is an unfinished build.
 _BUILT_AGAIN = "The environment is built again."

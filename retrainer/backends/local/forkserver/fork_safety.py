@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retrainer.backends.local.forkserver.preload import WORTHWHILE
-from retrainer.core.jobs.placeholders import PLACEHOLDER
+from retrainer.core.spec.commands import PLACEHOLDER
 
 _PLAIN = re.compile(r"""[\w@%+=:,./ \t"'-]*""")
 # In a fork the libraries have already been found, and have already read their settings.

@@ -16,9 +16,9 @@ from retrainer.backends.local.forkserver.interpreter import run_as_main
 from retrainer.backends.local.forkserver.mlflow_requirements_patch import share_inferences
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
-from retrainer.core.jobs.shell_quoting import arguments
+from retrainer.core.code.snapshot import BUNDLED_PACKAGE
 from retrainer.core.records import JobRequest
+from retrainer.core.spec.commands import arguments
 from retrainer.training.catalog.trainers import TRAINERS
 
 

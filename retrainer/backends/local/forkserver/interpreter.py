@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
-from retrainer.core.system import cpython_private
+from retrainer.core.base import cpython_private
 
 
 def close_all_but(kept: Collection[int]) -> None:

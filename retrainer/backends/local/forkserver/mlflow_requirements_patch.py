@@ -9,8 +9,8 @@ from typing import Any
 
 from retrainer.backends.local.forkserver.client import packages_stamp
 from retrainer.backends.local.state.locks import locked
-from retrainer.core.jobs.fingerprint import digest
-from retrainer.core.system.atomic_files import write_atomically
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.hashing import digest
 from retrainer.training.common import mlflow_private
 
 # Each names the modules of the classes in it, uncompressed.

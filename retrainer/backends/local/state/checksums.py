@@ -1,6 +1,6 @@
 """Records what a finished folder holds, so that a file that is later cut short or lost is never used.
 
-A folder with no record, as from release 0.1.0, is taken to be whole.
+A folder with no record is taken to be whole.
 """
 
 import shutil
@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.records import Record
-from retrainer.core.system.atomic_files import file_digest, publish, replacing, write_atomically
-from retrainer.core.system.damage import FROM_A_BACKUP, damaged, note_once, passing_over
+from retrainer.core.base.atomic_files import files_under, publish, replacing, write_atomically
+from retrainer.core.base.damage import FROM_A_BACKUP, damaged, note_once, passing_over
+from retrainer.core.base.hashing import file_digest
+from retrainer.core.records import VersionedRecord
 
 
 class _Checksum(NamedTuple):
@@ -26,16 +27,14 @@ class _Checksum(NamedTuple):
         return now.st_mtime_ns == self.modified_ns or file_digest(file) == self.sha256
 
 
-class _Checksums(Record):
-    format: int = 1
+class _Checksums(VersionedRecord):
     files: dict[str, _Checksum]
 
 
 def seal(layout: Layout, folder: Path, *, but: Collection[str] = ()) -> None:
-    found = {file.relative_to(folder).as_posix(): file for file in folder.rglob("*") if file.is_file()}
     files = {
         name: _Checksum(file.stat().st_size, file.stat().st_mtime_ns, file_digest(file))
-        for name, file in found.items()
+        for name, file in files_under(folder).items()
         # JSON cannot hold a name that is not UTF-8.
         if name not in but and file.suffix != ".pyc" and name.isprintable()
     }
@@ -110,6 +109,6 @@ def _record_of(layout: Layout, folder: Path) -> Path:
 def _recorded(layout: Layout, folder: Path) -> dict[Path, _Checksum]:
     if (record := _record_of(layout, folder)).exists():
         with passing_over(record, f"So {folder.name} is not checked for damage. You can delete the file."):
-            found = _Checksums.model_validate_json(record.read_bytes())
+            found = _Checksums.parse(record.read_bytes(), record)
             return {folder / name: checksum for name, checksum in found.files.items()}
     return {}

@@ -14,14 +14,15 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held, locked
 from retrainer.backends.local.state.model_folder import LINEAGE_FILE, ModelFolder, spec_name_of
 from retrainer.backends.local.workspace import IN_USE_LOCK, LocalWorkspace
-from retrainer.core.errors import DamagedFileError, RetrainerError
-from retrainer.core.evaluation.challenger import winner
+from retrainer.core.base.damage import note_once
+from retrainer.core.base.errors import DamagedFileError, RetrainerError
 from retrainer.core.new_rows.job_tags import ACCEPTED_TAG, FLAGGED_TAG
 from retrainer.core.records import Job, Record
+from retrainer.core.records.jobs import JOB_FILE, winner
 from retrainer.core.registry.candidates import candidates
-from retrainer.core.report import latest_result
-from retrainer.core.system.damage import note_once
-from retrainer.core.system.state_dir import MARKER_FILE
+from retrainer.core.report.writing import latest_result
+from retrainer.core.workspace.state_folder import MARKER_FILE
+from retrainer.core.workspace.store import Key
 
 _JOB_OUTPUT = "job output"
 
@@ -60,8 +61,8 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     # The newest that was approved too, in case a crash kept it from being registered.
     newest = (
         each
-        for folder in layout.approvals.glob("*/")
-        for each in candidates(workspace.approvals, folder.name)[-1:]
+        for folder in layout.stored(Key("approvals", "")).glob("*/")
+        for each in candidates(workspace.store, folder.name)[-1:]
     )
     lineages += [each.lineage for each in newest if each.decision is None or each.decision.approved]
     active = {
@@ -82,12 +83,13 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     for job in jobs:
         folder = JobFolder(layout.jobs / job.name)
         request = folder.request()
-        if job.step == "job" and job.name not in active:
+        if job.step == JOB_FILE and job.name not in active:
             # A job file's outputs are its results, which nothing else holds.
             continue
         if job.name in needed:
             keep |= {request.code, request.parts.get("data", ""), *environment_versions(request.environment)}
-            keep |= {asset.id.partition("/")[0] for asset in request.assets.values()}
+            for asset in request.assets.values():
+                keep |= {asset.id.partition("/")[0], Path(asset.id).parent.name}
             keep |= {request.checkpoints} if job.status != "completed" else set()
         # Later checks read which rows were flagged or accepted.
         if job.name in active or job.tags.keys() & {FLAGGED_TAG, ACCEPTED_TAG}:
@@ -108,7 +110,8 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
         "checkpoints": layout.checkpoints,
         "environment": layout.environments,
     }
-    for kind, store in stores.items():
+    options = (("job options", each) for each in layout.stored(Key("records", "")).glob("*/"))
+    for kind, store in (*stores.items(), *options):
         yield from ((kind, path) for path in store.glob("*") if path.is_dir() and path.name not in keep)
 
 

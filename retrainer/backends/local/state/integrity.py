@@ -4,9 +4,9 @@ from retrainer.backends.local.state.checksums import damaged_files, require_whol
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.model_folder import ModelFolder
-from retrainer.core.evaluation.challenger import winner
+from retrainer.core.base.damage import damaged, note_once
 from retrainer.core.records import Asset, Job
-from retrainer.core.system.damage import damaged, note_once
+from retrainer.core.records.jobs import winner
 
 RUN_AGAIN = "A run that needs the job's outputs starts the job again."
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from retrainer.backends.local.state.locks import is_held
-from retrainer.core.errors import DamagedFileError
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import note_once, read_or_restore, reading
+from retrainer.core.base.errors import DamagedFileError
 from retrainer.core.records import Failure, JobRequest, JobState
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import note_once, read_or_restore, reading
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ class JobFolder:
         return [self, *map(JobFolder, self.path.glob("trials/*"))]
 
     def request(self) -> JobRequest:
-        return _read(self.request_file, JobRequest.model_validate_json, _WITHOUT_THE_JOB)
+        return _read(self.request_file, JobRequest.parse, _WITHOUT_THE_JOB)
 
     def write_request(self, request: JobRequest) -> None:
         """Before the folder has its name."""

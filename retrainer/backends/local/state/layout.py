@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from retrainer.core.errors import UsageError, disk_full
+from retrainer.core.base.errors import UsageError, disk_full
 from retrainer.core.records import Asset
-from retrainer.core.system.state_dir import check_unclaimed, claim_home
+from retrainer.core.workspace.state_folder import check_unclaimed, claim_home
+from retrainer.core.workspace.store import Key
 from retrainer.training.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE, TRAIN_FILE
 
 # Below this, SQLite's errors stop naming the cause.
@@ -32,7 +33,6 @@ class Layout:
         self.jobs = home / "jobs"
         self.checkpoints = home / "checkpoints"
         self.models = home / "models"
-        self.approvals = home / "approvals"
         self.endpoints = home / "endpoints"
         self.staging = home / "staging"
         self.artifacts = home / "artifacts"
@@ -50,11 +50,8 @@ class Layout:
         (folder := self.home / "damaged").mkdir(exist_ok=True)
         return folder / f"{uuid.uuid4().hex[:8]}-{path.name}"
 
-    def prediction_log(self, name: str) -> Path:
-        return self.home / "monitor" / name / "predictions"
-
-    def findings(self, name: str) -> Path:
-        return self.home / "monitor" / name / "findings.json"
+    def stored(self, key: Key) -> Path:
+        return self.home / key.area / key.owner / key.path
 
     def job(self, name: str) -> Path | None:
         """A job's or a trial's folder. None for text that cannot be such a name."""

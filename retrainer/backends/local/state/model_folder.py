@@ -7,9 +7,9 @@ from pathlib import Path
 
 from retrainer.backends.local.state.checksums import damaged_files, mend, require_whole, seal
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.records import Lineage, Record
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import passing_over, read_or_restore
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import passing_over, read_or_restore
+from retrainer.core.records import Lineage, VersionedRecord
 
 # A file, since a wide table's lineage outgrows a tag.
 LINEAGE_FILE = "retrainer-lineage.json"
@@ -18,10 +18,9 @@ _FOLDER_NAME = re.compile(r"(.+)-(train|sweep|ensemble|refit|release)-[0-9a-f]{1
 _WITHOUT_THE_VERSION = "Restore it from a backup, or delete that version in MLflow and remove its folder."
 
 
-class Registration(Record):
+class Registration(VersionedRecord):
     """`version` is None until the registry has the model, and for a version that a person has deleted."""
 
-    format: int = 1
     version: int | None = None
     created: datetime | None = None
 
@@ -60,7 +59,7 @@ class ModelFolder:
         """None for a folder that was stored without one."""
         if (file := self.path / REGISTRATION_FILE).exists():
             with passing_over(file, "It is written again when the next version is registered."):
-                return Registration.model_validate_json(file.read_bytes())
+                return Registration.parse(file.read_bytes(), file)
         return None
 
     def record(self, registration: Registration) -> None:

@@ -20,10 +20,11 @@ from retrainer.backends.local.supervision.orphans import Orphans
 from retrainer.backends.local.supervision.outputs import gather_model, keep_outputs
 from retrainer.backends.local.supervision.staging import stage_command
 from retrainer.backends.local.supervision.torchrun import process_count, under_torchrun
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.model_modules import add_modules, modules_of
-from retrainer.core.jobs.shell_quoting import shell_script
-from retrainer.core.records import DISK_FULL, FITTING_STEPS, PREDICTING_STEPS, Failure, JobState, Status
+from retrainer.core.base.errors import UsageError
+from retrainer.core.code.model_modules import add_modules, modules_of
+from retrainer.core.jobs.table import JOB_KINDS, saves_model
+from retrainer.core.records import DISK_FULL, Failure, JobState, Status
+from retrainer.core.spec.commands import shell_script
 from retrainer.core.spec.sections.base import Scalar
 
 GRACE_SECONDS = 5
@@ -78,8 +79,8 @@ class Execution:
         variables = stage_command(runner.layout, request, folder, sampled, copy_code=not ours) | dict(
             extra or {}
         )
-        if request.step not in PREDICTING_STEPS:
-            variables |= runner.tracker.variables(run_id, direct=ours, registers=request.step == "job")
+        if JOB_KINDS[request.step].output != "predictions":
+            variables |= runner.tracker.variables(run_id, direct=ours, registers=request.is_job_file)
         if runner.forks:
             self._process = processes.Process(runner.forks.start(folder, variables, self._locks), folder)
         else:
@@ -130,7 +131,7 @@ class Execution:
         shutil.rmtree(folder.inputs, ignore_errors=True)
         has_model = False
         try:
-            if status == "completed" and runner.request.step in FITTING_STEPS:
+            if status == "completed" and saves_model(runner.request.step):
                 logged = (
                     list if runner.request.bundled else partial(runner.tracker.logged_models, self._run_id)
                 )

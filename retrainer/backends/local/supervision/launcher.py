@@ -17,7 +17,7 @@ from retrainer.backends.local.forkserver import client
 from retrainer.backends.local.forkserver.interpreter import close_all_but, write_to
 from retrainer.backends.local.state.job_folder import SUPERVISOR_LOCK, SUPERVISOR_LOG
 from retrainer.backends.local.state.locks import acquire
-from retrainer.core.system.atomic_files import claim
+from retrainer.core.base.atomic_files import claim
 
 NAME_TAKEN = 3
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from retrainer.backends.local.state.job_folder import JobFolder
-from retrainer.core.system.atomic_files import sync_folder
+from retrainer.core.base.atomic_files import sync_folder
 
 _MODEL_FILE = "MLmodel"
 

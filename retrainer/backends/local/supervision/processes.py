@@ -13,8 +13,8 @@ import psutil
 
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.locks import is_held
-from retrainer.core.system.atomic_files import write_atomically
-from retrainer.core.system.damage import passing_over
+from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.base.damage import passing_over
 
 
 class Process:

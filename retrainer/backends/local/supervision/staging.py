@@ -8,10 +8,10 @@ from retrainer.backends.local.envs.overlay_venv import create_overlay
 from retrainer.backends.local.envs.resolve import activation_env, python_of
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.jobs.placeholders import CHECKPOINTS
-from retrainer.core.jobs.resume import keeps_checkpoints
-from retrainer.core.jobs.shell_quoting import variable_for
-from retrainer.core.records import PREDICTING_STEPS, JobRequest
+from retrainer.core.jobs.attempts import keeps_checkpoints
+from retrainer.core.jobs.table import JOB_KINDS
+from retrainer.core.records import JobRequest
+from retrainer.core.spec.commands import CHECKPOINTS, variable_for
 from retrainer.core.spec.sections.base import Scalar
 
 
@@ -35,7 +35,7 @@ def stage_command(
             copy = shutil.copytree if path.is_dir() else shutil.copyfile
             path = Path(copy(path, place / (asset.called or path.name)))
         values[f"inputs.{name}"] = path
-    if request.step == "job":
+    if request.is_job_file:
         values["name"] = "_".join(folder.path.relative_to(layout.jobs).parts[::2])
     variables = activation_env(layout, request.environment, folder.inputs / "bin")
     if not request.bundled:
@@ -51,12 +51,12 @@ def stage_command(
 
 def _outputs(layout: Layout, request: JobRequest, folder: JobFolder) -> dict[str, Path]:
     folder.outputs.mkdir(parents=True, exist_ok=True)
-    if request.step == "job":
+    if request.is_job_file:
         paths = {f"outputs.{name}": folder.named_output(name, kind) for name, kind in request.outputs.items()}
         for path, kind in zip(paths.values(), request.outputs.values(), strict=True):
             (path.parent if kind == "uri_file" else path).mkdir(parents=True)
         return paths
-    name = "predictions" if request.step in PREDICTING_STEPS else "model"
+    name = str(JOB_KINDS[request.step].output)
     paths = {f"outputs.{name}": folder.outputs / name}
     if keeps_checkpoints(request):
         paths[CHECKPOINTS] = layout.checkpoints / (request.checkpoints or folder.path.name)

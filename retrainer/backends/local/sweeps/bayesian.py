@@ -10,9 +10,9 @@ from optuna.trial import TrialState, create_trial
 
 from retrainer.backends.local.sweeps.sampling import Inputs, inputs_key
 from retrainer.core.records import SweepRequest, Trial
+from retrainer.core.spec.distributions import transform
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution
-from retrainer.core.sweeps.distributions import transform
 
 # How often to ask before a repeat is accepted.
 _ASKS = 20

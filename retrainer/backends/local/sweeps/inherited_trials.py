@@ -8,9 +8,9 @@ from contextlib import suppress
 from retrainer.backends.local.state.checksums import damaged_files, seal
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.jobs.resume import is_longer
+from retrainer.core.base.atomic_files import sync_folder
+from retrainer.core.jobs.attempts import is_longer
 from retrainer.core.records import Trial
-from retrainer.core.system.atomic_files import sync_folder
 
 
 def inherited_trials(layout: Layout, heir: JobFolder, attempts: Sequence[str]) -> tuple[Trial, ...]:

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from retrainer.core.records import SweepRequest, Trial
+from retrainer.core.spec.distributions import draw, quantile
 from retrainer.core.spec.sections.base import Scalar
-from retrainer.core.sweeps.distributions import draw, quantile
 
 Inputs = dict[str, Scalar]
 

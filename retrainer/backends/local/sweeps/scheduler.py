@@ -11,10 +11,11 @@ from retrainer.backends.local.supervision.context import SupervisorContext
 from retrainer.backends.local.supervision.execution import Execution
 from retrainer.backends.local.sweeps.inherited_trials import inherited_trials
 from retrainer.backends.local.sweeps.sampling import Sampler
-from retrainer.core.evaluation.challenger import best_trial, is_misspelt, sweep_failure, winner
-from retrainer.core.formatting import counted, describe_inputs
+from retrainer.core.jobs.sweeps.early_termination import stopping_interval
+from retrainer.core.jobs.sweeps.mistakes import is_misspelt, sweep_failure
 from retrainer.core.records import DISK_FULL, JobState, SweepRequest, Trial
-from retrainer.core.sweeps.early_termination import stopping_interval
+from retrainer.core.records.formatting import counted, describe_inputs
+from retrainer.core.records.jobs import best_trial, winner
 from retrainer.training.catalog.metrics import BAR_VARIABLE
 from retrainer.training.catalog.trainers import TRAINERS
 

@@ -14,9 +14,9 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
 
+from retrainer.core.base.errors import UsageError
 from retrainer.core.data.sql.failures import connection_failure, query_failure
 from retrainer.core.data.sql.read_only import check_only_reads, make_read_only
-from retrainer.core.errors import UsageError
 from retrainer.core.spec.sections.sql import Sql
 
 # Gives the value of a Prefect Secret block, by its name.

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 from sqlparse import lexer, tokens
 
-from retrainer.core.errors import UsageError
+from retrainer.core.base.errors import UsageError
 
 # MySQL commits before DDL, which would end a read-only transaction. So its whole session is read-only.
 _SETTINGS = {"sqlite": "pragma query_only = on", "postgresql": "set transaction read only"} | dict.fromkeys(

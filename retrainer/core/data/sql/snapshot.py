@@ -7,13 +7,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retrainer.core.data.listing import Listing, Stamp, join_listings, local_files
-from retrainer.core.errors import UsageError
-from retrainer.core.jobs.fingerprint import digest
+from retrainer.core.base.errors import UsageError
+from retrainer.core.base.hashing import digest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import read_text
 from retrainer.core.spec.sections.sql import Sql
-from retrainer.core.system.state_dir import MARKER_FILE, home_beside
+from retrainer.core.workspace.listing import Listing, Stamp, join_listings, local_files
+from retrainer.core.workspace.state_folder import MARKER_FILE, home_beside
 
 if TYPE_CHECKING:
     from retrainer.core.data.sql.database import Database, ReadBlock

@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
 
-from retrainer.core.jobs.placeholders import PLACEHOLDER, placeholders
-from retrainer.core.jobs.shell_quoting import is_harmless
+from retrainer.core.spec.commands import PLACEHOLDER, is_harmless, placeholders
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.base import (
     Count,

@@ -21,7 +21,7 @@ from retrainer.training.catalog.trainers import DEFAULT_TRAINER, TRAINERS, Train
 PROCESSES = "process_count_per_instance"
 
 
-class Resources(Section):
+class JobResources(Section):
     instance_count: Count = 1
     instance_type: str | None = None
     shm_size: str | None = None
@@ -62,7 +62,7 @@ class Train(Section):
     inputs: dict[InputName, InputValue] = Field(default_factory=dict)
     environment_variables: dict[InputName, Text] = Field(default_factory=dict)
     device: Literal["auto", "cpu", "gpu"] = "auto"
-    resources: Resources = Resources()
+    resources: JobResources = JobResources()
     limits: TrainLimits = TrainLimits()
     queue_settings: QueueSettings = QueueSettings()
     distribution: dict[str, Any] | None = None

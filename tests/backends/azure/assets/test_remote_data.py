@@ -1,14 +1,17 @@
+import json
 from pathlib import Path
 
 import pytest
 from azure.ai.ml.entities import Data
 from deltalake import write_deltalake
 
-from retrainer.core.errors import TransientError, UsageError
-from retrainer.core.events import JobStarted, listening
-from retrainer.core.plan import make_plan
+from retrainer.core.base.errors import TransientError, UsageError
+from retrainer.core.base.events import listening
+from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
+from retrainer.core.records.jobs import JobStarted
 from retrainer.training.common.errors import InputError
+from retrainer.training.common.files import LABELS_FILE
 from tests.project import customers
 from tests.records import dataset
 
@@ -72,7 +75,9 @@ def test_a_folder_in_a_datastore_splits_as_it_would_here_and_an_overwrite_is_new
     store(azure, "parts/b.csv", rows[100:])
     store(azure, "parts-old/c.csv", rows)
     first = dataset(cloud, remote)
-    assert resources.holdout_labels(first) == resources.holdout_labels(dataset(cloud))
+    assert json.loads(resources.part(first, LABELS_FILE)) == json.loads(
+        resources.part(dataset(cloud), LABELS_FILE)
+    )
     store(azure, "parts/_SUCCESS", rows[:0])
     register(cloud, "1", f"{LAKE}/parts/", "uri_folder")
     assert dataset(cloud, "data.path=azureml:customers:1").id == first.id

@@ -4,8 +4,9 @@ import pytest
 from prefect import Task
 
 from retrainer import tasks
-from retrainer.core.errors import RetrainerError, TransientError
-from retrainer.core.events import JobStarted, listening
+from retrainer.core.base.errors import RetrainerError, TransientError
+from retrainer.core.base.events import listening
+from retrainer.core.records.jobs import JobStarted
 from retrainer.flows import retrain
 from tests.project import grid, task_runs
 from tests.stand_in.web import RefusalError

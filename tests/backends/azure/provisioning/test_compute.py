@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from retrainer.core.errors import RetrainerError, UsageError
+from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.jobs.attempts import submit_or_attach
-from retrainer.core.plan import make_plan
+from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
 from tests.project import eventually, grid
 from tests.records import request

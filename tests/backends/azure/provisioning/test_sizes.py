@@ -7,8 +7,8 @@ import pytest
 from retrainer.backends.azure.endpoints.capacity import reserved_instances
 from retrainer.backends.azure.provisioning.vm_sizes import is_restricted
 from retrainer.backends.azure.submission.job_yaml import intended_compute
-from retrainer.core.errors import RetrainerError
-from retrainer.core.plan import make_plan
+from retrainer.core.base.errors import RetrainerError
+from retrainer.core.lifecycle.plan import make_plan
 from tests.endpoints import roll_out, train
 from tests.stand_in.access import READER
 from tests.stand_in.profiles import new_subscription

@@ -10,7 +10,7 @@ from azure.ai.ml import Input, load_compute, load_job
 from retrainer.backends.azure.assets.environment_definitions import definition_for
 from retrainer.backends.azure.submission.job_yaml import as_yaml, compute_document
 from retrainer.backends.azure.submission.mlflow3_compat import loses_models
-from retrainer.core.jobs.dependencies import packages_for
+from retrainer.core.code.dependencies import packages_for
 from retrainer.core.spec.job_files.loading import load_job_file
 from tests.job_files import submitted, write_job, write_sweep
 from tests.records import request

@@ -5,12 +5,12 @@ import pytest
 from retrainer.backends.azure import jobs as azure_jobs
 from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.monitoring.artifacts import model_folder
-from retrainer.core.errors import JobError, UsageError
-from retrainer.core.events import Note, listening
+from retrainer.core.base.errors import JobError, UsageError
+from retrainer.core.base.events import Note, listening
 from retrainer.core.jobs import polling
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
-from retrainer.core.plan import make_plan
+from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
 from tests.records import request
 

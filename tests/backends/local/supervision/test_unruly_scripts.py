@@ -3,10 +3,9 @@ import tracemalloc
 
 import pytest
 
-from retrainer.core.events import Note, Output, listening
+from retrainer.core.base.events import Note, Output, listening
 from retrainer.core.jobs.attempts import submit_or_attach
-from retrainer.core.jobs.logs import LOG_PAGE_BYTES, MOST_RELAYED_BYTES, pages_of
-from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.polling import LOG_PAGE_BYTES, MOST_RELAYED_BYTES, pages_of, wait_for_job
 from retrainer.core.records import Run
 from tests.project import grid, is_gone
 from tests.records import request

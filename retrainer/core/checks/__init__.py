@@ -1,1 +1,0 @@
-"""Checks of the spec and the data, made before anything is paid for."""

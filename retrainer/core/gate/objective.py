@@ -1,0 +1,68 @@
+"""Reads the owner's idea of a good model from a spec. The user's function is read here, and never run."""
+
+import ast
+
+from retrainer.core.base.errors import UsageError
+from retrainer.core.records import Dataset
+from retrainer.core.spec import Spec
+from retrainer.core.spec.documents import read_text
+from retrainer.training.catalog.metrics import METRICS, default_metric
+from retrainer.training.catalog.objective import Objective, OwnMetric
+from retrainer.training.common.cells import is_number, sorted_classes
+
+# It is kept with each version, and may go on a job's command line.
+_MOST_SOURCE = 32_000
+
+
+def own_metric(spec: Spec) -> OwnMetric | None:
+    promote, file = spec.promote, spec.metric_file
+    if not (file and promote.function and promote.metric_name and promote.goal):
+        return None
+    if not file.is_file():
+        raise UsageError(f"promote.metric names {file}, which does not exist.", "It is relative to the spec.")
+    if len(source := read_text(file)) > _MOST_SOURCE:
+        raise UsageError(
+            f"{file.name} has over {_MOST_SOURCE:,} characters.", "Give the metric a file of its own."
+        )
+    try:
+        ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{file.name} is not valid Python: {error}.", "Correct it.") from None
+    if promote.function[1] not in source:
+        raise UsageError(f"{file.name} has no function {promote.function[1]!r}.", "Check promote.metric.")
+    return OwnMetric(promote.metric_name, promote.goal, source)
+
+
+def built_in_metric(spec: Spec, data: Dataset) -> str:
+    """The gate's metric. Where no job runs the user's function, the task's default stands in for it."""
+    named = None if spec.promote.function else spec.promote.metric_name
+    return named or default_metric(data.task, data.classes)
+
+
+def threshold_for(spec: Spec, data: Dataset) -> str | float | None:
+    """The metric that a threshold should be chosen for, or the spec's own. None leaves the likelier class."""
+    if data.positive is None or len(data.labels) > 2 or spec.promote.threshold == 0.5:
+        return None
+    # scikit-learn takes labels such as 0.5 and 1.5 for quantities.
+    if all(map(is_number, data.labels)) and any(float(label) % 1 for label in data.labels):
+        return None
+    if spec.promote.threshold or data.costs:
+        return spec.promote.threshold or "cost"
+    metric = METRICS.get(spec.promote.metric or "")
+    return metric.threshold_by if metric else None
+
+
+def objective_for(spec: Spec, data: Dataset) -> Objective | None:
+    """What a bundled trainer must be told. None if neither its model nor the best trial depends on it."""
+    ranking, threshold = (
+        spec.sweep.objective.primary_metric if spec.sweep else None,
+        threshold_for(spec, data),
+    )
+    function = own_metric(spec) if ranking == spec.promote.metric_name else None
+    is_usual = data.positive is None or (
+        len(data.labels) == 2 and data.positive == sorted_classes(data.labels)[-1]
+    )
+    depends = ranking in METRICS and METRICS[ranking].needs_positive and (not is_usual or ranking == "cost")
+    if threshold is None and not function and not depends:
+        return None
+    return Objective(data.positive, data.costs, threshold, function)

@@ -1,0 +1,1 @@
+"""One file for each kind of job: its request, and what must hold of its result."""

@@ -1,0 +1,59 @@
+"""The one way in which a run starts a job of any kind."""
+
+from dataclasses import replace
+
+from retrainer.core.base.errors import JobError
+from retrainer.core.base.events import LifecycleStep, Note, emit
+from retrainer.core.code.snapshot import bundled_code
+from retrainer.core.jobs.attempts import conditions_of, history_of, next_attempt, submit_or_attach
+from retrainer.core.jobs.budget import with_limits
+from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.polling import wait_for_job
+from retrainer.core.jobs.table import JOB_KINDS, kinds_of_a_run
+from retrainer.core.records import JobRequest, Run, Work
+
+
+def run_step(context: RunContext, step: LifecycleStep) -> None:
+    """Runs the jobs that this step pays for, in the table's order, and adds them to `context.completed`."""
+    for kind in kinds_of_a_run(context.spec):
+        if kind.step != step or (request := kind.request(context)) is None:
+            continue
+        kind.before(context, request)
+        try:
+            context.completed[kind.name] = work = run_job(context, request)
+        except JobError as error:
+            if context.was_prevented or not kind.without_it:
+                raise
+            emit(Note(f"{kind.without_it} {error.cause}"))
+        else:
+            kind.accept(context, work)
+
+
+def run_job(context: RunContext, request: JobRequest) -> Work:
+    """The completed job that does this work, whether it is new or not. Raises JobError if there is none."""
+    kind, jobs, resources = JOB_KINDS[request.step], context.workspace.jobs, context.workspace.resources
+    if (code := bundled_code()).version == request.code or (code := context.code).version == request.code:
+        resources.ensure_code(code)
+    if kind.runs_a_model:
+        request = request.model_copy(
+            update={"environment": resources.restore_environment(request.environment)}
+        )
+    request = with_limits(request, context.spec)
+    work = submit_or_attach(jobs, request, run_for(context, request), names_changes=kind.names_changes)
+    try:
+        work = wait_for_job(jobs, work, context.run)
+    except JobError:
+        work = work.model_copy(update={"job": jobs.get(work.job.name) or work.job})
+        raise
+    finally:
+        context.asked.append(work)
+    return work
+
+
+def run_for(context: RunContext, request: JobRequest) -> Run:
+    """The run, without its force where that would only repeat a result."""
+    run, unforced = context.run, replace(context.run, force=False)
+    if not (run.force and JOB_KINDS[request.step].deterministic):
+        return run
+    history = history_of(context.workspace.jobs, request)
+    return run if next_attempt(history, conditions_of(request), unforced).action == "refuse" else unforced

@@ -1,0 +1,1 @@
+"""What sweeps share on every workspace."""

@@ -1,0 +1,139 @@
+"""Checks that need more than the spec's text, made before anything is paid for."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from retrainer.core.base.errors import UsageError
+from retrainer.core.code.dependencies import packages_for
+from retrainer.core.code.feature_function import feature_files
+from retrainer.core.code.local_imports import reads_the_clock
+from retrainer.core.code.snapshot import python_text
+from retrainer.core.data.preparation import check_paths, options_for, roles_for
+from retrainer.core.data.sql.snapshot import check_sql
+from retrainer.core.gate.objective import own_metric, threshold_for
+from retrainer.core.jobs.budget import check_budget
+from retrainer.core.jobs.kinds.sweep import sweep_for
+from retrainer.core.jobs.sweeps.mistakes import idle_policy, sweep_warnings, unreached_warnings
+from retrainer.core.lifecycle.trainer_inputs import check_inputs, check_inputs_for
+from retrainer.core.records import Dataset
+from retrainer.core.spec import Spec
+from retrainer.core.spec.commands import placeholders
+from retrainer.training.catalog.metrics import BY_TASK, GOALS
+from retrainer.training.common.errors import listed, suggest
+from retrainer.training.dataset.column_roles import check_usable, find_column
+from retrainer.training.reader.parts import Pinned
+
+# A target with no more whole numbers than this is usually taken for classes.
+_FEW_VALUES = 20
+
+
+def check_spec(spec: Spec, pinned: Pinned | None = None) -> None:
+    check_files(spec, pinned)
+    check_budget(spec)
+
+
+def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
+    """The files exist, the columns are in the data, and the trainer knows the inputs."""
+    check_paths(spec)
+    check_sql(spec)
+    if isinstance(spec.data.path, Path) and spec.data.target is not None:
+        roles_for(spec, options_for(spec, None, "given" if spec.split.path else None), pinned)
+    packages_for(spec)
+    if spec.train.code and not spec.train.code.exists():
+        raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")
+    given = [spec.train.command, *spec.train.inputs.values(), *spec.train.environment_variables.values()]
+    for path in filter(None, (spec.data.path, spec.split.path) if spec.data.target is not None else ()):
+        if any(re.search(rf"(?<![\w./-]){re.escape(str(path))}(?![\w./-])", str(value)) for value in given):
+            raise UsageError(
+                f"The job is given {path} itself, so it would train on the rows that judge it.",
+                "Give it ${{inputs.data}}, the training part.",
+            )
+    own_metric(spec)
+    feature_files(spec)
+    check_inputs(spec)
+
+
+def check_against_data(spec: Spec, data: Dataset) -> list[str]:
+    """The metrics and inputs suit the task. Returns warnings."""
+    if data.task is None:
+        return []
+    metrics = [*BY_TASK[data.task], *([str(spec.promote.metric_name)] if spec.promote.function else [])]
+    for name in spec.promote.slices:
+        find_column(name, data.columns, "promote.slices")
+    named = {"promote.metric": spec.promote.metric_name}
+    if spec.sweep and spec.train.bundled:
+        named["sweep.objective.primary_metric"] = spec.sweep.objective.primary_metric
+    for key, metric in named.items():
+        if metric is not None and metric not in metrics:
+            raise UsageError(
+                f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
+                "Check data.task." if metric in GOALS else suggest(metric, metrics, "metrics"),
+            )
+    if spec.train.bundled and not spec.data.features:
+        rule = data.preparation.rule
+        check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
+    _check_script_reads_its_part(spec)
+    warnings = list(_objective_warnings(spec, data))
+    if (rule := data.preparation.rule).by_key and not spec.split.key:
+        effect = "it is no feature" if rule.time else "its rows stay together and it is no feature"
+        warnings.append(
+            f"{rule.columns[0]!r} looks like an identifier, so {effect}. Name another in split.key, or set "
+            "split.detect_key to false."
+        )
+    if clocks := [
+        file.name for file in feature_files(spec).values() if file.suffix == ".py" and reads_the_clock(file)
+    ]:
+        warnings.append(
+            f"{clocks[0]} reads the clock. If a feature depends on that, old rows get today's "
+            "date, and a row's prediction changes from day to day. Count from a date in the row instead."
+        )
+    if spec.sweep:
+        sweep = sweep_for(spec.sweep, data)
+        warnings += sweep_warnings(sweep)
+        if command := spec.train.command:
+            as_searched = re.sub(r"(\$\{\{\s*)inputs\.", r"\1search_space.", command)
+            warnings += unreached_warnings(sweep.search_space, as_searched, spec.train.code, "inputs")
+        if (trainer := spec.train.bundled_trainer) and not trainer.iterative:
+            warnings += filter(None, [idle_policy(sweep, f"the {trainer.title} trainer", 1)])
+    return [*warnings, *check_inputs_for(spec, data.task)]
+
+
+def _check_script_reads_its_part(spec: Spec) -> None:
+    """A script that finds the data by itself trains on the holdout, and no honest model beats its score."""
+    if (command := spec.train.command) is None:
+        return
+    code, remedy = (
+        python_text(spec.train.code),
+        "Pass ${{inputs.data}}, the training part, and have the script read only that.",
+    )
+    # Azure ML also gives each input as an environment variable.
+    if (
+        "inputs.data" not in placeholders(command)
+        and "azure_ml_input_data" not in f"{command} {code}".lower()
+    ):
+        raise UsageError(
+            "train.command does not use ${{inputs.data}}, so the script would train on the holdout.", remedy
+        )
+    for path in (each for each in (spec.data.path, spec.split.path) if isinstance(each, Path)):
+        # As an argument's default it is never used.
+        if re.search(rf"(?m)^(?!.*default)[^#\n]*['\"]{re.escape(str(path))}['\"]", code):
+            raise UsageError(f"The script reads {path} itself, so it would train on the holdout.", remedy)
+
+
+def _objective_warnings(spec: Spec, data: Dataset) -> Iterator[str]:
+    metric, target = spec.regression_metric, data.preparation.target
+    if spec.data.task is None and metric and 0 < data.classes <= _FEW_VALUES:
+        yield (
+            f"{target!r} has only {data.classes} values, but the metric is {metric}, so the task is "
+            "regression. Set data.task to say so."
+        )
+    if spec.train.bundled:
+        return
+    if weight := data.preparation.weight:
+        yield f"The script's data holds {weight!r}. It should use those as weights, and not as a feature."
+    if threshold_for(spec, data) and "ThresholdClassifier" not in python_text(spec.train.code):
+        yield (
+            "The model is judged by its own decisions, and a script must choose their threshold itself. "
+            "scikit-learn's TunedThresholdClassifierCV does that."
+        )

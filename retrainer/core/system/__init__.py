@@ -1,1 +1,0 @@
-"""Files, folders, retries and variables on this machine."""

@@ -1,0 +1,1 @@
+"""What a backend must supply, and where state is kept."""
