@@ -24,7 +24,7 @@ REGISTER = """
 import sys
 import mlflow, retrainer.flows
 from retrainer.backends import open_workspace
-from retrainer.core.system.state_dir import connection_for
+from retrainer.core.workspace.state_folder import connection_for
 from retrainer.core.records import Run
 from retrainer.core.spec import load_spec
 import time

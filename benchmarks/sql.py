@@ -26,7 +26,7 @@ from retrainer.backends import open_workspace
 from retrainer.core.data.sql.snapshot import with_snapshot
 from retrainer.core.records import Run
 from retrainer.core.spec import load_spec
-from retrainer.core.system.state_dir import connection_for
+from retrainer.core.workspace.state_folder import connection_for
 spec = load_spec(sys.argv[1])
 workspace, began = open_workspace(connection_for(spec)), time.perf_counter()
 with workspace.in_use(), with_snapshot(spec, str) as taken:

@@ -10,7 +10,6 @@ from typing import Literal
 from retrainer.core.base.errors import JobError, TransientError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.hashing import digest
-from retrainer.core.jobs.budget import SHORTEST_SHARE
 from retrainer.core.jobs.fingerprint import differences, job_name
 from retrainer.core.records import FALLBACK_TAG, Job, JobRequest, Run, Work
 from retrainer.core.spec.commands import CHECKPOINTS, placeholders
@@ -22,6 +21,8 @@ FLOW_RUN_TAG = "retrainer.flow_run"
 CONDITIONS_TAG = "retrainer.conditions"
 CHECKPOINTS_TAG = "retrainer.checkpoints"
 _INTERRUPTIONS = ("lost", "disk_full")
+# A budget that leaves a job less than this would only pay for a failure.
+SHORTEST_SHARE = 60
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,11 @@ import math
 from dataclasses import dataclass
 
 from retrainer.core.base.errors import UsageError
+from retrainer.core.jobs.attempts import SHORTEST_SHARE
 from retrainer.core.jobs.table import kinds_of_a_run, saves_model
 from retrainer.core.records import Dataset, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.backends import BACKENDS
-
-# A budget that leaves a job less than this would only pay for a failure.
-SHORTEST_SHARE = 60
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def failed(kind="error", conditions="same", run="earlier"):
 )
 def test_the_next_step_follows_from_the_attempts(history, expected):
     decision = next_attempt(history, "same", Run("now"))
-    assert (decision.action, decision.attempt) == expected
+    assert (decision.action, decision.number) == expected
 
 
 def test_force_takes_one_new_attempt_and_its_retries_attach():

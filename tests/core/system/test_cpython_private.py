@@ -13,7 +13,7 @@ from retrainer.core.base import cpython_private
 
 EARLY_EXIT = """
 import atexit, os, threading
-from retrainer.core.system.cpython_private import run_exit_handlers
+from retrainer.core.base.cpython_private import run_exit_handlers
 atexit.register(print, "atexit")
 threading.Timer(0.1, print, ["thread"]).start()
 run_exit_handlers()
