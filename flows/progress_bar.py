@@ -31,7 +31,8 @@ def showing_progress(steps: int) -> Iterator[None]:
         elif isinstance(event, JobChanged):
             job = event.job
             ended = sum(trial.status not in ("queued", "running") for trial in job.trials)
-            text = f"Job {job.name} is {job.status}" + f", with {ended} of its trials ended" * bool(ended)
+            trials = f", with {ended} of its trials ended" if ended else ""
+            text = f"Job {job.name} is {job.status}{trials}"
             if text != said:
                 get_run_logger().info("%s.", text)
             said = text

@@ -57,7 +57,7 @@ def judge_health(connection: Connection, spec: Spec, measurement: Measurement) -
     Returns:
         The champion's health, with every period and alarm so far.
     """
-    # Only now, since it imports pandas.
+    # Imported here because pandas is slow to load.
     from retrainer.core.monitoring.assessment import assess
 
     with open_run(connection, spec) as (workspace, run):

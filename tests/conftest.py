@@ -193,10 +193,9 @@ def stand_in(tmp_path_factory):
 @pytest.fixture
 def azure(stand_in, monkeypatch, request):
     """A new workspace in the stand-in, which the environment's variables name."""
-    from retrainer.backends.azure import targets
     from retrainer.backends.azure.client import session
     from retrainer.backends.azure.endpoints import base
-    from retrainer.backends.azure.provisioning import compute
+    from retrainer.backends.azure.provisioning import compute, targets
 
     if not request.node.get_closest_marker("soak"):
         request.getfixturevalue("warm_jobs")

@@ -16,8 +16,8 @@ from retrainer.core.lifecycle import steps as lifecycle
 from retrainer.core.lifecycle.promotion import apply_verdict
 from retrainer.core.monitoring.assessment import expectation_of
 from retrainer.core.monitoring.baseline import baseline_of
-from retrainer.core.monitoring.logged_columns import write_logging
 from retrainer.core.monitoring.measurement import period_from
+from retrainer.core.monitoring.scoring_code import write_scoring_code
 from retrainer.core.records import ModelVersion, Period, Run
 from retrainer.core.spec import Spec, load_spec
 from retrainer.training.common.files import LOGGING_FILE
@@ -93,7 +93,7 @@ def _serving(
             week.to_csv(sent, index=False)
             clean_rows(sent, rows, Reading(), target, schema)
             scorer.table(scorer.read(rows)).to_csv(answers, index=False)
-            write_logging(spec, model, Path(scratch))
+            write_scoring_code(Path(scratch), model, json.dumps(schema), spec)
             logging = Logging.read(Path(scratch, LOGGING_FILE))
             assert logging is not None
             log = pd.read_csv(

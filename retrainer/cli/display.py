@@ -13,7 +13,7 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
-from retrainer.cli.output import clean, note
+from retrainer.cli.output import clean, note, tell
 from retrainer.core.base.events import Event, Note, Output, StepChanged, listening, steps_of_a_run
 from retrainer.core.records import Job
 from retrainer.core.records.formatting import describe_inputs
@@ -46,20 +46,16 @@ class PlainLines:
         if isinstance(event, Note):
             note(event.text)
         elif isinstance(event, Output):
-            self._print(*(f"  | {line}" for line in clean(event.text).splitlines()))
+            for line in clean(event.text).splitlines():
+                tell(f"  | {line}")
         elif isinstance(event, StepChanged):
             state = {"running": "started", "done": "done", "failed": "failed"}[event.state]
-            self._print(f"{event.step}: {state}{f', {event.detail}' if event.detail else ''}")
+            tell(f"{event.step}: {state}{f', {event.detail}' if event.detail else ''}")
         elif isinstance(event, JobChanged) and (event.job.name, event.job.status) != self._job:
             self._job = event.job.name, event.job.status
-            self._print(f"  job {event.job.name}: {event.job.status}")
+            tell(f"  job {event.job.name}: {event.job.status}")
             if isinstance(event, JobStarted) and event.job.url:
-                self._print(f"  {event.job.url}")
-
-    @staticmethod
-    def _print(*lines: str) -> None:
-        for line in lines:
-            print(clean(line), file=sys.stderr, flush=True)
+                tell(f"  {event.job.url}")
 
 
 class Board:

@@ -46,6 +46,19 @@ WorkspaceName = Annotated[
 ]
 
 
+def open_spec(file: Path, overrides: list[str] | None, workspace: str | None) -> "tuple[Spec, Workspace]":
+    from retrainer.core.spec import load_spec
+    from retrainer.core.workspace.state_folder import connection_for
+
+    spec = load_spec(file, overrides or (), workspace)
+    return spec, open_connection(connection_for(spec))
+
+
+def open_near(file: Path, workspace: str | None) -> "Workspace":
+    """For a command that needs only the spec's workspace, even if the rest of it is broken."""
+    return open_connection(connection_near(file, workspace))
+
+
 def open_connection(connection: "Connection") -> "Workspace":
     """Imports Prefect only to read a block."""
     if connection.block:

@@ -7,8 +7,10 @@ import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
+from operator import methodcaller
 from pathlib import Path
 
 from retrainer.cli.options import DEFAULT_SPEC
@@ -25,12 +27,28 @@ def say(text: str = "") -> None:
     print(clean(text), flush=True)
 
 
-def note(text: str) -> None:
-    print(clean(f"Note: {text}"), file=sys.stderr, flush=True)
+def tell(text: str) -> None:
+    """On standard error, which leaves the result alone."""
+    print(clean(text), file=sys.stderr, flush=True)
+
+
+def note(*texts: str) -> None:
+    for text in texts:
+        tell(f"Note: {text}")
+
+
+@contextmanager
+def interruptible(advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        tell(f"Interrupted. {advice}".strip())
+        raise SystemExit(130) from None
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    """It may be or hold records."""
+    print(json.dumps(value, indent=2, allow_nan=False, default=methodcaller("model_dump", mode="json")))
 
 
 def print_json_list(items: Iterable[object]) -> None:

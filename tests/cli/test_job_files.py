@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from retrainer.backends.local.state.gc import collect
+from retrainer.backends.local.gc import collect
 from tests.job_files import LOGGING, submitted, write_job, write_sweep
 from tests.project import grid
 

@@ -7,7 +7,7 @@ from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 
 from retrainer.backends.azure.client.blobs import Blobs
-from retrainer.backends.azure.monitoring.artifacts import artifacts_of
+from retrainer.backends.azure.status.artifacts import artifacts_of
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Run

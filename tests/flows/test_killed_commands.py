@@ -11,7 +11,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from retrainer.backends.local.state.gc import collect
+from retrainer.backends.local.gc import collect
 from tests import forked_commands
 from tests.postgres import execute
 from tests.project import Project, customers, eventually, server_variables

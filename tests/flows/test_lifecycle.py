@@ -9,7 +9,7 @@ from prefect import flow
 from uv import find_uv_bin
 
 from retrainer import tasks
-from retrainer.backends.local.state.gc import collect
+from retrainer.backends.local.gc import collect
 from retrainer.core.base.errors import JobError, UsageError
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.flows import retrain

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from retrainer.backends.local.state.gc import collect
+from retrainer.backends.local.gc import collect
 from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core.data.preparation import dataset_from, version_of
 from retrainer.core.jobs.fingerprint import job_name

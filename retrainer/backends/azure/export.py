@@ -8,17 +8,11 @@ from pathlib import Path
 
 from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.environment_definitions import definition_for, with_decoder
+from retrainer.backends.azure.documents import Document, as_yaml, candidates_by_name
+from retrainer.backends.azure.provisioning.definition import CREATABLE, compute_document, intended_compute
 from retrainer.backends.azure.service_limits import check_offline
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run, run_notices
-from retrainer.backends.azure.submission.candidate_names import TABLE_INPUT, candidates_by_name
-from retrainer.backends.azure.submission.job_yaml import (
-    CREATABLE,
-    Document,
-    as_yaml,
-    compute_document,
-    intended_compute,
-    job_document,
-)
+from retrainer.backends.azure.submission.job_yaml import TABLE_INPUT, job_document
 from retrainer.core.base.atomic_files import replacing
 from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest, file_digest

@@ -12,9 +12,10 @@ from azure.ai.ml.constants import ListViewType
 
 from retrainer.backends.azure.client.blobs import THREADS, Blobs
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.monitoring.artifacts import outputs_of, read_log
-from retrainer.backends.azure.monitoring.job_status import JobStatusReader, listed_state
-from retrainer.backends.azure.monitoring.status_mapping import status_of
+from retrainer.backends.azure.provisioning.targets import AzureTargets
+from retrainer.backends.azure.status.artifacts import outputs_of, read_log
+from retrainer.backends.azure.status.job_status import JobStatusReader, listed_state
+from retrainer.backends.azure.status.status_mapping import status_of
 from retrainer.backends.azure.storage_format import (
     NAME_PROPERTY,
     PIPELINE_TAG,
@@ -23,7 +24,6 @@ from retrainer.backends.azure.storage_format import (
     stored_record,
 )
 from retrainer.backends.azure.submission.submit import submit_job
-from retrainer.backends.azure.targets import AzureTargets
 from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Job, JobEntry, JobRequest
 from retrainer.core.records.diagnosis import SMOKE_PREFIX

@@ -12,7 +12,7 @@ from azure.ai.ml.entities import Model
 
 from retrainer.backends.azure.client.blobs import THREADS, Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.monitoring.artifacts import model_folder
+from retrainer.backends.azure.status.artifacts import model_folder
 from retrainer.backends.azure.storage_format import RECORD_PROPERTY, store_record, stored_record
 from retrainer.backends.azure.submission.model_modules import copy_with_modules
 from retrainer.core.base.atomic_files import publish

@@ -18,17 +18,17 @@ from retrainer.backends.azure.assets.environment_definitions import (
     trainer_definition,
     with_decoder,
 )
-from retrainer.backends.azure.assets.remote_data import NoDataError, RemoteData
+from retrainer.backends.azure.assets.mlflow_versions import LOST_MODEL, logs_models, loses_models
 from retrainer.backends.azure.client.blobs import THREADS, Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.models import released_files
 from retrainer.backends.azure.provisioning import compute, vm_sizes
-from retrainer.backends.azure.provisioning.spot_fallback import with_fallback
+from retrainer.backends.azure.provisioning.definition import with_fallback
+from retrainer.backends.azure.provisioning.targets import AzureTargets
+from retrainer.backends.azure.remote_data import NoDataError, RemoteData
 from retrainer.backends.azure.service_limits import with_notes_on_limits
 from retrainer.backends.azure.submission.autolog_shim import run_notices
-from retrainer.backends.azure.submission.mlflow3_compat import LOST_MODEL, logs_models, loses_models
 from retrainer.backends.azure.submission.submit import stage_code
-from retrainer.backends.azure.targets import AzureTargets
 from retrainer.core.base.atomic_files import files_under
 from retrainer.core.base.events import Note, emit
 from retrainer.core.code.dependencies import packages_for, packages_of_model

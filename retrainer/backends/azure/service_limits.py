@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from retrainer.backends.azure.assets.environment_definitions import definition_for
 from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.backends.azure.submission.job_yaml import intended_compute
-from retrainer.core.base.errors import UsageError
+from retrainer.backends.azure.provisioning.definition import check_fit, intended_compute
 from retrainer.core.jobs.budget import limits_for
 from retrainer.core.records import Code, Compute
 from retrainer.core.spec import Spec
@@ -51,7 +50,7 @@ def long_timeout(seconds: float | None, *, spot: bool) -> Iterator[str]:
     days = SPOT_JOB_DAYS if spot else JOB_DAYS
     if (seconds or 0) > days * 86_400:
         yield (
-            f"Azure ends a job{' on a spot node' * spot} after {days} days, whatever its timeout. "
+            f"Azure ends a job{' on a spot node' if spot else ''} after {days} days, whatever its timeout. "
             "Lower the timeout, and keep checkpoints."
         )
 
@@ -65,13 +64,3 @@ def check_offline(spec: Spec) -> None:
         check_fit(spec, compute)
         if spec.train.device != "cpu":
             vm_sizes.check_cuda(compute.size, cuda)
-
-
-def check_fit(spec: Spec, compute: Compute) -> None:
-    vm_sizes.check_size(compute.size)
-    if spec.train.device == "gpu" and not compute.has_gpu:
-        key = "train.resources.instance_type" if compute.type == "serverless" else "compute.size"
-        raise UsageError(
-            f"train.device is gpu, but {compute.size or compute.name} has no GPU that runs CUDA.",
-            f"Set {key} to a GPU size, such as Standard_NC4as_T4_v3, or train.device to auto.",
-        )

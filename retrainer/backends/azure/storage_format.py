@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.core.records.base import require_format
-from retrainer.core.spec.references import datastore_path
+from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
 
 # Covers these properties, the assets' names, and the files under retrainer/ in the workspace's storage.
 FORMAT = 1
@@ -34,3 +34,11 @@ def stored_record(blobs: Blobs, owner: str, properties: Mapping[str, str]) -> by
     path = datastore_path(properties[RECORD_PROPERTY])
     assert path is not None
     return blobs.record(path)
+
+
+def training_asset(pipeline: str, dataset: str) -> Reference:
+    return Reference(f"retrainer-{pipeline}-train", dataset)
+
+
+def parts_of_job(pipeline: str, job: str) -> DatastorePath:
+    return folder_of(pipeline) / f"prepared/{job}"

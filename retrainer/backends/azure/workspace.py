@@ -10,7 +10,7 @@ from functools import cached_property
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.login import login_for
 from retrainer.backends.azure.client.session import Session, session_for
-from retrainer.backends.azure.endpoints.batch import AzureBatch, batch_cluster
+from retrainer.backends.azure.endpoints.batch import AzureBatch
 from retrainer.backends.azure.endpoints.online import AzureOnline
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.models import AzureModels
@@ -70,12 +70,9 @@ class AzureWorkspace(Workspace):
     def check(self, spec: Spec) -> None:
         check_offline(spec)
         assert self.session.workspace
-        if spec.deploy.batch:
-            batch_cluster(self.session, spec)
 
     def connect(self, spec: Spec) -> Connection:
-        check_offline(spec)
-        assert self.session.workspace
+        self.check(spec)
         # This reads the target, its size and its quota as well.
         self.resources.preview_environment(spec)
         Blobs(self.session).properties(folder_of(spec.name))

@@ -16,9 +16,9 @@ from retrainer.backends.local.resources import environment_for
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.base.events import Note, emit
-from retrainer.core.code.snapshot import BUNDLED_PACKAGE, bundled_code, copy_code
-from retrainer.core.monitoring.logged_columns import write_logging
+from retrainer.core.code.snapshot import BUNDLED_PACKAGE
 from retrainer.core.monitoring.scored_files import Watch, warn_of_inputs
+from retrainer.core.monitoring.scoring_code import write_scoring_code
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
@@ -77,10 +77,8 @@ def score_file(
             emit(Note(note))
         if watch:
             warn_of_inputs(watch.jobs, watch.spec, model, scratch / ROWS_FILE)
-            write_logging(watch.spec, model, scratch)
         environment = environment_for(layout, model.path, trained_in)
-        (scratch / SCHEMA_FILE).write_text(model.lineage.scoring_schema(schema), encoding="utf-8")
-        copy_code(bundled_code(), scratch)
+        write_scoring_code(scratch, model, schema, watch.spec if watch else None)
         flags = [f"--model={model.path}", f"--data={ROWS_FILE}", f"--schema={SCHEMA_FILE}", "--output=."]
         code, lines, notes = _run(
             [

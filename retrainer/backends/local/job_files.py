@@ -3,10 +3,10 @@
 import re
 import tempfile
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.data import opaque_data
-from retrainer.backends.local.downloads import download
 from retrainer.backends.local.envs.azure_equivalents import substitute
 from retrainer.backends.local.envs.resolve import ensure_environment
 from retrainer.backends.local.state.layout import Layout
@@ -152,3 +152,23 @@ def _tags(job: JobFile) -> dict[str, str]:
         for key, text in given.items()
         if key and text is not None and not key.startswith("retrainer.")
     }
+
+
+def download(url: str, folder: Path, key: str) -> Path:
+    """`key` is the file's key that named it."""
+    import httpx
+
+    try:
+        name = re.sub(r"[/\0]|^\.", "_", unquote(urlsplit(url).path.rpartition("/")[2]))[-200:]
+        path = folder / (name or "file")
+        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as reply, path.open("wb") as file:
+            if reply.is_success:
+                file.writelines(reply.iter_bytes())
+                return path
+            why = f"the server answered {reply.status_code}"
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        why = type(error).__name__
+    raise UsageError(
+        f"{key} is {without_secrets(url)}, which could not be fetched: {why}.",
+        f"Give a copy on this machine: --set {key}=PATH",
+    )

@@ -10,22 +10,24 @@ from pathlib import Path
 from retrainer.backends.local.compute import cores
 from retrainer.backends.local.forkserver.client import with_mlflow
 from retrainer.backends.local.mlflow_store.tracker import Tracker
-from retrainer.backends.local.state.checksums import require_whole, unseal
-from retrainer.backends.local.state.integrity import RUN_AGAIN, has_lost_outputs, require_asset
+from retrainer.backends.local.state.checksums import damaged_files, require_whole, unseal
 from retrainer.backends.local.state.job_folder import SUPERVISOR_LOG, JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held, locked
+from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.backends.local.supervision import launcher
 from retrainer.backends.local.supervision.processes import stop_orphans
 from retrainer.backends.local.supervision.torchrun import process_count
 from retrainer.core.base.atomic_files import sync_folder
-from retrainer.core.base.damage import note_once
+from retrainer.core.base.damage import damaged, note_once
 from retrainer.core.base.errors import DamagedFileError, RetrainerError, TransientError, UsageError
 from retrainer.core.jobs.polling import LOG_PAGE_BYTES, whole_lines
-from retrainer.core.records import Failure, Job, JobRequest, JobState
+from retrainer.core.records import Asset, Failure, Job, JobRequest, JobState
+from retrainer.core.records.jobs import winner
 from retrainer.core.workspace.protocols import Jobs
 
 CANCEL_SECONDS = 60
+RUN_AGAIN = "A run that needs the job's outputs starts the job again."
 
 
 class LocalJobs(Jobs):
@@ -199,3 +201,28 @@ def _abandoned(state: JobState, folder: JobFolder) -> JobState:
 def _threads_for(request: JobRequest) -> int:
     at_once = min(request.compute.max_jobs, request.sweep.max_concurrent_trials) if request.sweep else 1
     return max(1, cores() // (at_once * process_count(request)))
+
+
+def require_asset(layout: Layout, asset: Asset) -> None:
+    path = layout.asset(asset)
+    if path.parent == layout.models:
+        ModelFolder(path).require_files()
+    elif asset.kind == "model":
+        require_whole(layout, path, RUN_AGAIN)
+    elif path.is_relative_to(layout.data):
+        require_whole(layout, layout.data / asset.id.partition("/")[0])
+    elif path.is_relative_to(layout.datasets) and path in damaged_files(layout, path.parent):
+        raise damaged(path)
+
+
+def has_lost_outputs(layout: Layout, job: Job) -> bool:
+    """A model that is registered has its own copy, so the job's does not count."""
+    folder = JobFolder(layout.jobs / job.name)
+    sweep = folder.request().sweep if job.trials else None
+    best = winner(job.trials, sweep) if sweep else None
+    model = layout.asset(Asset(kind="model", id=best.name if best else job.name))
+    own = [folder.outputs / "predictions", *([] if model.parent == layout.models else [model])]
+    broken = [file for each in own for file in damaged_files(layout, each)]
+    if broken:
+        note_once(damaged(broken[0], RUN_AGAIN).summary)
+    return bool(broken)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retrainer.backends.local.forkserver.client import with_mlflow
+from retrainer.backends.local.jobs import require_asset
 from retrainer.backends.local.mlflow_store.database import open_client, path_of
 from retrainer.backends.local.mlflow_store.registry_sql import Entry, entries, tags_of_all_versions
-from retrainer.backends.local.state.integrity import require_asset
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
 from retrainer.backends.local.state.model_folder import (

@@ -14,7 +14,7 @@ from retrainer.cli.options import (
     Reason,
     SpecFile,
     WorkspaceName,
-    open_connection,
+    open_spec,
 )
 from retrainer.cli.output import print_json, say
 
@@ -67,16 +67,15 @@ def _decide(
 ) -> None:
     from retrainer.cli.display import PlainLines
     from retrainer.core.base.events import listening
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
+    from retrainer.core.workspace.state_folder import home_beside
     from retrainer.deployments.run_once import from_a_command
     from retrainer.flows import decide
 
-    connection = connection_for(loaded := load_spec(spec, overrides, workspace))
-    with open_connection(connection).in_use(), listening(PlainLines()), from_a_command(connection.home):
+    loaded, place = open_spec(spec, overrides, workspace)
+    with place.in_use(), listening(PlainLines()), from_a_command(home_beside(loaded.file)):
         decided = decide(action, str(loaded.file), reason, by, challenger, None, workspace, overrides)
     if as_json:
-        print_json(decided.model_dump(mode="json"))
+        print_json(decided)
         return
     say(decided.message)
     if decided.deployed:

@@ -1,16 +1,15 @@
 """`backtest`."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, open_connection, with_rows
-from retrainer.cli.output import clean, note, print_json, print_table, say
+from retrainer.cli.output import interruptible, note, print_json, print_table, say, tell
 from retrainer.core.base.errors import UsageError
 
 if TYPE_CHECKING:
-    from retrainer.core.backtest.results import Backtest, Period
+    from retrainer.core.backtest.results import Backtest, Retrain
     from retrainer.core.base.events import Event
 
 
@@ -39,14 +38,11 @@ def backtest(
     connection = connection_for(loaded)
     home = replay.scratch_home(connection.home)
     place, progress = open_connection(connection.model_copy(update={"home": home})), _Progress(periods)
-    try:
-        with listening(progress.event), with_rows(loaded) as taken:
-            result = replay.backtest(place, home, taken, column, every, periods, progress.period)
-    except KeyboardInterrupt:
-        print("Interrupted. Run this again to go on: finished periods and jobs are kept.", file=sys.stderr)
-        raise SystemExit(130) from None
+    advice = "Run this again to go on: finished periods and jobs are kept."
+    with interruptible(advice), listening(progress.event), with_rows(loaded) as taken:
+        result = replay.backtest(place, home, taken, column, every, periods, progress.period)
     if as_json:
-        print_json(result.model_dump(mode="json"))
+        print_json(result)
     else:
         _summarise(result)
 
@@ -57,19 +53,19 @@ class _Progress:
     def __init__(self, count: int) -> None:
         self._count, self._notes = count, set[str]()
 
-    def period(self, number: int, period: "Period | None", metric: str) -> None:
+    def period(self, number: int, period: "Retrain | None", metric: str) -> None:
         state = "started"
         if period:
             scores = ", ".join(f"{policy} {_number(score)}" for policy, score in period.scores.items())
             state = f"{period.outcome}; {period.unscored or f'{metric} {scores}'}"
-        print(clean(f"period {number + 1} of {self._count}: {state}"), file=sys.stderr, flush=True)
+        tell(f"period {number + 1} of {self._count}: {state}")
 
     def event(self, event: "Event") -> None:
         from retrainer.core.base.events import Note
         from retrainer.core.records.jobs import JobStarted
 
         if isinstance(event, JobStarted):
-            print(f"  job {event.job.name}", file=sys.stderr, flush=True)
+            tell(f"  job {event.job.name}")
         elif isinstance(event, Note) and event.text not in self._notes:
             self._notes.add(event.text)
             note(event.text)

@@ -11,8 +11,8 @@ from retrainer.cli.options import (
     Overrides,
     SpecFile,
     WorkspaceName,
-    connection_near,
-    open_connection,
+    open_near,
+    open_spec,
 )
 from retrainer.cli.output import note, print_json, print_table, say
 from retrainer.core.base.errors import UsageError
@@ -29,9 +29,9 @@ def list_targets(
     spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
 ) -> None:
     """List the targets with their state, nodes and jobs."""
-    targets = open_connection(connection_near(spec, workspace)).resources.targets()
+    targets = open_near(spec, workspace).resources.targets()
     if as_json:
-        print_json([target.model_dump(mode="json") for target in targets])
+        print_json(targets)
         return
     rows = [
         (
@@ -57,19 +57,15 @@ def ensure(
 ) -> None:
     """Create the spec's target if it is missing, and say where one that exists differs."""
     from retrainer.core.records.formatting import describe_compute
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
-    loaded = load_spec(spec, overrides or (), workspace)
-    place = open_connection(connection_for(loaded))
+    loaded, place = open_spec(spec, overrides, workspace)
     place.check(loaded)
     compute = place.resources.ensure_compute(loaded)
     if compute.type == "computeinstance":
         place.resources.start(compute.name)
-    for text in compute.notes:
-        note(text)
+    note(*compute.notes)
     if as_json:
-        print_json(compute.model_dump(mode="json"))
+        print_json(compute)
     else:
         say(f"Ready: {describe_compute(compute)}.")
 
@@ -83,7 +79,7 @@ def start(
 ) -> None:
     """Start a compute instance, and wait until it runs."""
     name = name or _named_in(spec, workspace)
-    open_connection(connection_near(spec, workspace)).resources.start(name)
+    open_near(spec, workspace).resources.start(name)
     _report(name, "running", as_json=as_json)
 
 
@@ -96,7 +92,7 @@ def stop(
 ) -> None:
     """Stop a compute instance, with whatever runs on it, and wait for that."""
     name = name or _named_in(spec, workspace)
-    open_connection(connection_near(spec, workspace)).resources.stop(name)
+    open_near(spec, workspace).resources.stop(name)
     _report(name, "stopped", as_json=as_json)
 
 

@@ -1,14 +1,13 @@
 """`deploy`, and moving the endpoints after the champion is changed by hand."""
 
-import sys
 import uuid
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, WorkspaceName, open_connection
-from retrainer.cli.output import command_line, print_json, say
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, WorkspaceName, open_spec
+from retrainer.cli.output import command_line, interruptible, print_json, say
 from retrainer.core.base.errors import RetrainerError, UsageError
 
 if TYPE_CHECKING:
@@ -26,11 +25,8 @@ def deploy(
     as_json: AsJson = False,
 ) -> None:
     """Make the spec's endpoints serve the champion."""
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
-    loaded = load_spec(spec, overrides or (), workspace)
-    place = open_connection(connection_for(loaded))
+    loaded, place = open_spec(spec, overrides, workspace)
     if stop:
         _stop(place, loaded, as_json=as_json)
         return
@@ -77,12 +73,11 @@ def rolled_out(place: "Workspace", spec: "Spec", kinds: "Sequence[Kind]") -> "De
     from retrainer.core.deploying import rollout
     from retrainer.core.records import Run
 
-    try:
-        with listening(PlainLines()):
-            return rollout.deploy(place, spec, Run(str(uuid.uuid4())), kinds)
-    except KeyboardInterrupt:
-        print("Interrupted. Two deployments may be up until you run `retrainer deploy`.", file=sys.stderr)
-        raise SystemExit(130) from None
+    with (
+        interruptible("Two deployments may be up until you run `retrainer deploy`."),
+        listening(PlainLines()),
+    ):
+        return rollout.deploy(place, spec, Run(str(uuid.uuid4())), kinds)
 
 
 def _stop(place: "Workspace", spec: "Spec", *, as_json: bool) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, WorkspaceName
-from retrainer.cli.output import clean, print_json, print_table, say
+from retrainer.cli.output import clean, interruptible, print_json, print_table, say, tell
 
 if TYPE_CHECKING:
     from retrainer.core.base.events import Event
@@ -29,14 +29,10 @@ def doctor(
 
     if not as_json:
         say(", ".join(f"{name} {version}" for name, version in versions().items()) + "\n")
-    try:
-        with listening(_show_job):
-            found = diagnose(spec, overrides or (), workspace, smoke=smoke, listener=partial(_show, as_json))
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        raise SystemExit(130) from None
+    with interruptible(), listening(_show_job):
+        found = diagnose(spec, overrides or (), workspace, smoke=smoke, listener=partial(_show, as_json))
     if as_json:
-        print_json(found.model_dump(mode="json"))
+        print_json(found)
     else:
         _summarise(found)
     raise typer.Exit(0 if found.ok else 1)
@@ -53,7 +49,7 @@ def _show(as_json: bool, found: "Check | SmokeCost") -> None:
         say(line)
     elif found.name == "clean-up":
         # After Ctrl-C there is no JSON to say what is left.
-        print(clean(line), file=sys.stderr)
+        tell(line)
 
 
 def _state_cost(cost: "SmokeCost", stream: TextIO) -> None:
@@ -69,7 +65,7 @@ def _show_job(event: "Event") -> None:
     from retrainer.core.records.jobs import JobStarted
 
     if isinstance(event, JobStarted):
-        print(f"  waiting for {event.job.name}", file=sys.stderr, flush=True)
+        tell(f"  waiting for {event.job.name}")
 
 
 def _summarise(found: "Diagnosis") -> None:

@@ -22,14 +22,9 @@ def export(
 
     with with_rows(load_spec(spec, overrides or (), "azure")) as loaded:
         made = exporting.export(loaded, folder, replace=force)
-    for text in made.notes:
-        note(text)
+    note(*made.notes)
     if as_json:
-        print_json(
-            {
-                "folder": str(folder.absolute()),
-                "files": [str((folder / n).absolute()) for n in made.documents],
-            }
-        )
+        files = [str((folder / name).absolute()) for name in made.documents]
+        print_json({"folder": str(folder.absolute()), "files": files})
     else:
         say(f"Wrote {', '.join(made.documents)} to {folder}, with the code and data that they name.")

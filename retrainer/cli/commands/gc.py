@@ -17,15 +17,13 @@ def gc(
     """Reclaim local disk. Keeps all that a registered version needs."""
     from rich.filesize import decimal
 
-    from retrainer.backends.local.state.gc import collect
+    from retrainer.backends.local.gc import collect
     from retrainer.backends.local.workspace import LocalWorkspace
 
     found = collect(LocalWorkspace(connection_near(spec, "local").home), dry_run=dry_run)
     total = sum(garbage.bytes for garbage in found)
     if as_json:
-        print_json(
-            {"dry_run": dry_run, "bytes": total, "removed": [g.model_dump(mode="json") for g in found]}
-        )
+        print_json({"dry_run": dry_run, "bytes": total, "removed": found})
         return
     if not found:
         say("There is nothing to remove.")

@@ -20,7 +20,7 @@ def demo(as_json: AsJson = False) -> None:
     spec = write_demo(DEMO_FOLDER)
     result = run_with_display(spec, [], force=False, workspace=None)
     if as_json:
-        print_json(result.model_dump(mode="json"))
+        print_json(result)
     else:
         summarise(result, spec, sample=str(DEMO_FOLDER / DATA_FILE))
 
@@ -44,8 +44,7 @@ def init(
             f"{spec} already exists.", "Name another file with --spec, or replace it with --force."
         )
     draft = draft_spec(data, target, name, spec.absolute().parent, load_reading(None, overrides or ()))
-    for text in draft.notes:
-        note(text)
+    note(*draft.notes)
     spec.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(spec, draft.text)
     if as_json:

@@ -38,8 +38,7 @@ def inspect(
         elif spec is None and DEFAULT_SPEC.is_file():
             spec = _spec_about(data)
         found = inspect_data(data, load_reading(spec, overrides or ()).reading)
-    for text in found.notes:
-        note(text)
+    note(*found.notes)
     if as_json:
         print_json({"rows": found.rows, "columns": found.columns})
         return

@@ -14,8 +14,7 @@ from retrainer.cli.options import (
     AsJson,
     SpecFile,
     WorkspaceName,
-    connection_near,
-    open_connection,
+    open_near,
 )
 from retrainer.cli.output import clean, local_time, print_json, print_table, say
 
@@ -35,7 +34,7 @@ def list_jobs(
     """List the jobs, oldest first."""
     from retrainer.core.jobs import heartbeat
 
-    place = open_connection(connection_near(spec, workspace)).jobs
+    place = open_near(spec, workspace).jobs
     jobs = place.list(timed=True)
     abandoned = {job.name for job in heartbeat.abandoned_jobs(place, jobs)}
     if as_json:
@@ -57,7 +56,7 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print the log of a job, or of a trial (<sweep>_<number>)."""
-    pages = _pages(open_connection(connection_near(spec, workspace)).jobs, name, follow=follow)
+    pages = _pages(open_near(spec, workspace).jobs, name, follow=follow)
     if as_json:
         # The first page before anything is printed, since an unknown name is an error.
         print(json.dumps({"name": name, "log": next(pages)}).removesuffix('"}'), end="")
@@ -87,7 +86,7 @@ def cancel(
     name: JobName, spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False
 ) -> None:
     """Stop a job and every process that it started."""
-    jobs = open_connection(connection_near(spec, workspace)).jobs
+    jobs = open_near(spec, workspace).jobs
     jobs.cancel(name)
     job = jobs.get(name)
     assert job is not None

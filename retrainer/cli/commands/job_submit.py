@@ -14,7 +14,7 @@ from retrainer.cli.options import (
     connection_near,
     open_connection,
 )
-from retrainer.cli.output import clean, command_line, note, print_json, say
+from retrainer.cli.output import clean, command_line, interruptible, note, print_json, say, tell
 
 if TYPE_CHECKING:
     from retrainer.core.base.events import Event
@@ -45,25 +45,21 @@ def submit(
     from retrainer.core.spec.job_files.loading import load_job_file
 
     loaded, connection = load_job_file(file, overrides or ()), connection_near(spec, workspace)
-    for text in warnings_about(loaded):
-        note(text)
+    note(*warnings_about(loaded))
     if dry_run:
         _show(loaded, connection.workspace, as_json=as_json)
         return
     place = open_connection(connection)
-    try:
+    with interruptible():
         with listening(lambda event: _relay(event, to_errors=True)), place.in_use():
             work = submit_job_file(place.jobs, place.request_for(loaded), loaded.name, force=force)
         job = work.job
         again = "It has run before, with the same code and inputs. --force runs it again."
         state = f"is {job.status}. {again if work.reused and job.finished else job.url or ''}"
-        print(clean(f"Job {job.name} {state}".strip()), file=sys.stderr, flush=True)
+        tell(f"Job {job.name} {state}".strip())
         if not no_wait:
             with listening(lambda event: _relay(event, to_errors=as_json)):
                 work = follow(place.jobs, work)
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        raise SystemExit(130) from None
     result = job_record(work.job) | job_result_of(place.jobs, work).model_dump(mode="json")
     if as_json:
         print_json(result)
@@ -80,8 +76,7 @@ def _show(file: "Submission", workspace: str, *, as_json: bool) -> None:
     from retrainer.core.jobs.kinds.job_file import render_job_file
 
     notices, obstacles = review_job_file(file, workspace)
-    for text in (*notices, *(f"This would stop a real run. {each}" for each in obstacles)):
-        note(text)
+    note(*notices, *(f"This would stop a real run. {each}" for each in obstacles))
     if as_json:
         print_json(render_job_file(file) | {"workspace": workspace, "notes": notices, "obstacles": obstacles})
     else:

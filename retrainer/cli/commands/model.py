@@ -17,7 +17,7 @@ from retrainer.cli.options import (
     Reason,
     SpecFile,
     WorkspaceName,
-    open_connection,
+    open_spec,
 )
 from retrainer.cli.output import clean, command_line, local_time, note, print_json, print_table, say
 
@@ -41,11 +41,8 @@ def list_versions(
     """List the registered versions, oldest first. The last is the champion."""
     from retrainer.core.records.formatting import describe_inputs, describe_origin, describe_score
     from retrainer.core.registry.candidates import candidates, waiting_among
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
-    loaded = load_spec(spec, overrides or (), workspace)
-    place = open_connection(connection_for(loaded))
+    loaded, place = open_spec(spec, overrides, workspace)
     versions = place.models.versions(loaded.name)
     if chosen := place.models.chosen_by_hand(loaded.name):
         note(f"MLflow's alias was moved to version {chosen}. The next use of the model rolls back to it.")
@@ -84,11 +81,9 @@ def promote(
     """Make a job's model the champion, whatever the gate said."""
     from retrainer.core.records.formatting import signed
     from retrainer.core.registry import manual_promotion
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
-    loaded = load_spec(spec, overrides or (), workspace)
-    with (place := open_connection(connection_for(loaded))).in_use():
+    loaded, place = open_spec(spec, overrides, workspace)
+    with place.in_use():
         version, added = manual_promotion.promote(place, loaded, job, signed(by, reason))
         assert version.lineage is not None
         origin = f"version {version.lineage.restores}" if version.lineage.restores else version.lineage.source
@@ -109,11 +104,9 @@ def rollback(
 ) -> None:
     """Register an earlier model again, as a new version. A second step back needs --to."""
     from retrainer.core.registry.rollback import roll_back
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
-    loaded = load_spec(spec, overrides or (), workspace)
-    with (place := open_connection(connection_for(loaded))).in_use():
+    loaded, place = open_spec(spec, overrides, workspace)
+    with place.in_use():
         decided = roll_back(place, loaded.name, to, by, reason)
         version = next(each for each in place.models.versions(loaded.name) if each.version == decided.version)
         _announce(place, loaded, version, decided.message, added=decided.added, as_json=as_json)
@@ -128,11 +121,9 @@ def restore(
 ) -> None:
     """Register again the versions that the local registry has lost, from their lineage files."""
     from retrainer.core.records.formatting import counted
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
-    loaded = load_spec(spec, overrides or (), workspace)
-    with (place := open_connection(connection_for(loaded))).in_use():
+    loaded, place = open_spec(spec, overrides, workspace)
+    with place.in_use():
         restored = place.models.restore(loaded.name)
     if as_json:
         print_json([_record(version, champion=version is restored[-1]) for version in restored])
@@ -157,11 +148,8 @@ def release(
     from retrainer.core.base.events import listening
     from retrainer.core.lifecycle.release import release as copy
     from retrainer.core.records import Run
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
-    loaded, other = load_spec(spec, overrides or (), workspace), load_spec(to)
-    source, target = (open_connection(connection_for(each)) for each in (loaded, other))
+    (loaded, source), (other, target) = open_spec(spec, overrides, workspace), open_spec(to, None, None)
     with source.in_use(), target.in_use():
         with listening(PlainLines()):
             champion, added = copy(source, loaded, target, other, version, Run(str(uuid.uuid4())))
@@ -170,10 +158,7 @@ def release(
         finally:
             _update_pages(target, other, champion)
     if as_json:
-        print_json(
-            _record(champion, champion=True)
-            | {"added": added, "deployed": deployed and deployed.model_dump()}
-        )
+        print_json(_record(champion, champion=True) | {"added": added, "deployed": deployed})
         return
     state = "now" if added else "already"
     say(f"That model is {state} the champion there, as {other.name} version {champion.version}.")
@@ -192,9 +177,7 @@ def _announce(
         # Last, since a rollback is in a hurry.
         _update_pages(place, spec, version)
     if as_json:
-        print_json(
-            _record(version, champion=True) | {"added": added, "deployed": moved and moved.model_dump()}
-        )
+        print_json(_record(version, champion=True) | {"added": added, "deployed": moved})
     elif moved:
         describe(moved)
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_connection
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, open_spec
 from retrainer.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -23,20 +23,18 @@ def monitor(
     from retrainer.cli.display import PlainLines
     from retrainer.core.base.events import listening
     from retrainer.core.monitoring.measurement import monitored_versions
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
+    from retrainer.core.workspace.state_folder import home_beside
 
-    loaded = load_spec(spec, workspace=workspace)
-    connection = connection_for(loaded)
+    loaded, place = open_spec(spec, None, workspace)
     # The flow checks this too, but only after Prefect has started.
-    monitored_versions(open_connection(connection), loaded)
+    monitored_versions(place, loaded)
     from retrainer.deployments.run_once import from_a_command
     from retrainer.flows import monitor as flow
 
-    with listening(PlainLines()), from_a_command(connection.home):
+    with listening(PlainLines()), from_a_command(home_beside(loaded.file)):
         result = flow(str(loaded.file), force, workspace)
     if as_json:
-        print_json(result.model_dump(mode="json"))
+        print_json(result)
     else:
         _summarise(result)
 
@@ -44,12 +42,10 @@ def monitor(
 def history(spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_json: AsJson = False) -> None:
     """Write the page of a model over time, and print its path."""
     from retrainer.core.report.history import write_history
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
+    from retrainer.core.workspace.state_folder import home_beside
 
-    loaded = load_spec(spec, workspace=workspace)
-    connection = connection_for(loaded)
-    page = write_history(open_connection(connection), connection.home, loaded)
+    loaded, place = open_spec(spec, None, workspace)
+    page = write_history(place, home_beside(loaded.file), loaded)
     if as_json:
         print_json({"report": str(page)})
     else:

@@ -18,13 +18,15 @@ from retrainer.cli.options import (
     SpecFile,
     WorkspaceName,
     open_connection,
+    open_spec,
 )
-from retrainer.cli.output import clean, note, print_json, print_json_list
+from retrainer.cli.output import clean, note, print_json, print_json_list, tell
 from retrainer.core.base.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import ModelVersion
     from retrainer.core.spec import Spec
+    from retrainer.core.workspace.protocols import Workspace
 
 
 def predict(
@@ -56,31 +58,25 @@ def predict(
     from retrainer.core.deploying.batch_scoring import data_named, score_through_endpoint
     from retrainer.core.deploying.predictions_file import check_destination, save_csv, write_csv
     from retrainer.core.records import Run
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
     if batch and version is not None:
         raise UsageError("A batch endpoint follows the champion.", "Leave out --version or --batch.")
     if force and not batch:
         raise UsageError("--force is for a batch endpoint's job.", "Leave it out, or add --batch.")
-    loaded, source = load_spec(spec, overrides or (), workspace), data_named(data)
+    (loaded, place), source = open_spec(spec, overrides, workspace), data_named(data)
     if output:
         check_destination(output, loaded, source)
     if batch:
         scoring = score_through_endpoint(
-            open_connection(connection_for(loaded)),
-            loaded,
-            source,
-            Run(str(uuid.uuid4()), force),
-            keep=keep or (),
+            place, loaded, source, Run(str(uuid.uuid4()), force), keep=keep or ()
         )
     else:
-        scoring = _scored_here(loaded, source, version, keep or [])
+        scoring = _scored_here(place, loaded, source, version, keep or [])
     with listening(PlainLines()), scoring as (table, model):
-        print(f"Scored with {model.name} version {model.version}.", file=sys.stderr)
+        tell(f"Scored with {model.name} version {model.version}.")
         if output:
             rows = save_csv(table, output)
-            print(clean(f"Wrote {rows:,} predictions to {output}."), file=sys.stderr)
+            tell(f"Wrote {rows:,} predictions to {output}.")
             if as_json:
                 print_json(
                     {
@@ -116,7 +112,7 @@ def _pipe(table: Path) -> None:
 
 @contextmanager
 def _scored_here(
-    spec: "Spec", data: Path | str, version: int | None, keep: list[str]
+    place: "Workspace", spec: "Spec", data: Path | str, version: int | None, keep: list[str]
 ) -> "Iterator[tuple[Path, ModelVersion]]":
     from retrainer.core.deploying.predictions_file import keeping
     from retrainer.core.deploying.rollout import in_service
@@ -126,7 +122,6 @@ def _scored_here(
     if isinstance(data, str):
         raise UsageError(f"{data} is in Azure.", "Download it, or add --batch.")
     connection = connection_for(spec)
-    place = open_connection(connection)
     follow_alias(place, spec.name)
     versions = [v for v in place.models.versions(spec.name) if version in (None, v.version)]
     if not versions:
@@ -139,7 +134,7 @@ def _scored_here(
             f"Version {versions[-1].version} is the champion, but the online endpoint does not serve it yet."
         )
     here = open_connection(connection.model_copy(update={"workspace": "local"}))
-    # Only now, since that call says why where the local workspace cannot be imported.
+    # Imported here because that call says why where the local workspace cannot be imported.
     from retrainer.backends.local import batch_predict
     from retrainer.backends.local.state.layout import Layout
 

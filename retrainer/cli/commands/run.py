@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,10 +18,10 @@ from retrainer.cli.options import (
     Reason,
     SpecFile,
     WorkspaceName,
-    open_connection,
+    open_spec,
     with_rows,
 )
-from retrainer.cli.output import command_line, note, print_json, print_table, say
+from retrainer.cli.output import command_line, interruptible, note, print_json, print_table, say
 from retrainer.core.base.errors import RowsStoppedError
 from retrainer.core.records.results import IncomparableError
 
@@ -44,15 +43,13 @@ def plan(
     """Show what a run would reuse, create and at worst cost. Changes nothing."""
     from retrainer.core.lifecycle.plan import make_plan
     from retrainer.core.records.formatting import counted
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
 
-    with with_rows(load_spec(spec, overrides or (), workspace)) as loaded:
-        planned = make_plan(open_connection(connection_for(loaded)), loaded, force=force)
-    for text in planned.notes:
-        note(text)
+    loaded, place = open_spec(spec, overrides, workspace)
+    with with_rows(loaded) as taken:
+        planned = make_plan(place, taken, force=force)
+    note(*planned.notes)
     if as_json:
-        print_json(planned.model_dump(mode="json"))
+        print_json(planned)
         return
     print_table(
         ("step", "action", "name", "why"), [(s.step, s.action, s.name or "", s.why) for s in planned.steps]
@@ -142,35 +139,34 @@ def run_with_display(
 ) -> "RunResult":
     from retrainer.cli.display import showing_progress
     from retrainer.core.lifecycle.preflight import check_spec
-    from retrainer.core.spec import load_spec
-    from retrainer.core.workspace.state_folder import connection_for
+    from retrainer.core.workspace.state_folder import home_beside
 
     # The flow checks these too, but only after Prefect has started.
-    loaded = load_spec(spec, overrides, workspace)
-    connection = connection_for(loaded)
+    loaded, place = open_spec(spec, overrides, workspace)
+    home = home_beside(loaded.file)
     check_spec(loaded)
-    place = open_connection(connection)
     place.check(loaded)
     try:
-        with place.in_use(), showing_progress():
+        with (
+            interruptible("Run this again to go on: finished jobs are reused."),
+            place.in_use(),
+            showing_progress(),
+        ):
             from retrainer.deployments.run_once import run_once
 
             return run_once(
                 loaded.file,
-                connection.home,
+                home,
                 overrides,
                 force=force,
                 workspace=workspace,
                 accepting=accepting,
-                warm_up=place.warm_up if force or _looks_changed(loaded, connection.home) else tuple,
+                warm_up=place.warm_up if force or _looks_changed(loaded, home) else tuple,
             )
     except RowsStoppedError as error:
         raise RowsStoppedError.of(
             error.cause, error.job, command_line("run", spec, workspace, overrides)
         ) from None
-    except KeyboardInterrupt:
-        print("Interrupted. Run this again to go on: finished jobs are reused.", file=sys.stderr)
-        raise SystemExit(130) from None
 
 
 def _looks_changed(spec: "Spec", home: Path) -> bool:

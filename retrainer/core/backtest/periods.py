@@ -55,7 +55,9 @@ class Timeline:
             raise UsageError(
                 f"{self.column!r} runs from {self.describe(first)} to {self.describe(last)}, which leaves no "
                 f"rows to train on before {count} periods of {every}.",
-                f"Shorten --every{f', or lower --periods to {fitting} or fewer' * bool(fitting)}.",
+                f"Shorten --every, or lower --periods to {fitting} or fewer."
+                if fitting
+                else "Shorten --every.",
             )
         return [Span(last - (n + 1) * length, last - n * length) for n in reversed(range(count))]
 
@@ -67,9 +69,8 @@ class Timeline:
         start, end = np.searchsorted(self._sorted, [span.start, span.end], side="right")
         # Halfway between two rows, where rounding moves neither.
         length = self._sorted[end - 1] - self._sorted[start - 1 : start + 1].mean()
-        return (
-            str(np.format_float_positional(length / (60 if self.dated else 1), trim="-")) + "min" * self.dated
-        )
+        text = str(np.format_float_positional(length / (60 if self.dated else 1), trim="-"))
+        return f"{text}min" if self.dated else text
 
     def write(self, file: Path, until: float) -> None:
         """The rows up to that time, in their own order, as plain CSV."""

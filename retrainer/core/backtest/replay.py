@@ -9,7 +9,7 @@ from pathlib import Path
 from retrainer.core.backtest import policies
 from retrainer.core.backtest.periods import Span, Timeline
 from retrainer.core.backtest.report import write_backtest_report
-from retrainer.core.backtest.results import POLICIES, Backtest, Period, summarise
+from retrainer.core.backtest.results import POLICIES, Backtest, Retrain, summarise
 from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.base.damage import reading
 from retrainer.core.base.errors import UsageError
@@ -34,7 +34,7 @@ from retrainer.training.reader.table import open_table
 _DECIDING = {"name", "data", "split", "environment", "train", "sweep", "promote"}
 
 # Hears of each period by its number: with None as it begins, and then with its result and the metric.
-Listener = Callable[[int, Period | None, str], None]
+Listener = Callable[[int, Retrain | None, str], None]
 
 
 class Progress(VersionedRecord):
@@ -49,7 +49,7 @@ class Progress(VersionedRecord):
     """
 
     metric: str = ""
-    periods: tuple[Period, ...] = ()
+    periods: tuple[Retrain, ...] = ()
     first_model: Lineage | None = None
     judgement: Judgement | None = None
 
@@ -141,7 +141,7 @@ class _Replay:
             timeline.write(file, span.end)
             found |= self._score(spec, span, run)
         where = {"start": timeline.describe(span.start), "end": timeline.describe(span.end)}
-        period = Period.model_validate(found | where | {"rows": timeline.rows_in(span)})
+        period = Retrain.model_validate(found | where | {"rows": timeline.rows_in(span)})
         self._save(periods=(*self.progress.periods, period), judgement=None)
 
     def _retrain(self, spec: Spec, run: Run) -> dict[str, object]:

@@ -13,7 +13,7 @@ Policy = Literal["spec", "always", "never"]
 POLICIES: tuple[Policy, ...] = get_args(Policy)
 
 
-class Period(Record):
+class Retrain(Record):
     """One retrain, and the rows that came after it.
 
     Attributes:
@@ -57,11 +57,11 @@ class Backtest(Record):
     metric: str
     policies: dict[Policy, float | None]
     fits: dict[Policy, int]
-    periods: tuple[Period, ...]
+    periods: tuple[Retrain, ...]
     report: Path
 
 
-def summarise(metric: str, periods: Sequence[Period], report: Path) -> Backtest:
+def summarise(metric: str, periods: Sequence[Retrain], report: Path) -> Backtest:
     complete = [each.scores for each in periods if None not in each.scores.values()]
     shipped = sum(not each.unscored for each in periods)
     return Backtest(

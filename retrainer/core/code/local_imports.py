@@ -47,7 +47,7 @@ def named_files(module: Path, allowed: Callable[[Path], bool]) -> Iterator[Path]
     for folder in folders:
         for path in sorted(folder / name for name in names):
             if os.path.isdir(path) and not path.is_symlink():
-                folders += [path] * (path not in folders)
+                folders += [] if path in folders else [path]
             elif os.path.isfile(path) and allowed(path) and path.stat().st_size <= _MOST_RESOURCE_BYTES:
                 yield path
 

@@ -43,7 +43,7 @@ def inspect_data(source: Path, reading: Reading) -> Inspection:
         else:
             common = sample[name][sample[name] != ""].value_counts().index
             glimpses.append(
-                ", ".join([*(repr(str(v)[:20]) for v in common[:3]), *["..."] * (len(common) > 3)])
+                ", ".join([*(repr(str(v)[:20]) for v in common[:3]), *(["..."] if len(common) > 3 else [])])
             )
         columns.append(entry)
     doubts = [f"{each.unsettled} Until then it is text." for each in table.columns.values() if each.unsettled]

@@ -173,7 +173,7 @@ class _Rollout:
     def _checker(self) -> Callable[[], None]:
         if self._online is None:
             return lambda: None
-        # Only now, since it imports pandas.
+        # Imported here because pandas is slow to load.
         from retrainer.core.deploying.verification import sample_for, verify_deployment
 
         assert self._model.lineage is not None

@@ -48,38 +48,40 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Decision:
+class RuleOutcome:
     outcome: Outcome
     rule: Rule
     on_new_rows: bool = False
 
 
-def decide(promote: Promote, evidence: Evidence) -> Decision:
+def decide(promote: Promote, evidence: Evidence) -> RuleOutcome:
     accepted = _accept(promote, evidence)
     # A holdout from all of history hides a drift, so a clear win on its new rows counts too.
     if accepted.outcome != "promoted" and promote.when != "never" and (new := evidence.new_rows):
         is_win = new.comparison and _better(new.comparison, least_gain(promote, new)).outcome == "promoted"
-        accepted, evidence = (Decision("promoted", "new_rows", True), new) if is_win else (accepted, evidence)
+        accepted, evidence = (
+            (RuleOutcome("promoted", "new_rows", True), new) if is_win else (accepted, evidence)
+        )
     for rule, veto in VETOES.items() if accepted.outcome == "promoted" else ():
         # `always` overrules every score, but not a check that the spec asks for and that could not run.
         applies = accepted.rule != "always" or (rule == "suspect_rows" and evidence.change.unchecked)
         if applies and (outcome := veto(promote, evidence)):
-            return Decision(outcome, rule, accepted.on_new_rows)
+            return RuleOutcome(outcome, rule, accepted.on_new_rows)
     return accepted
 
 
-def _accept(promote: Promote, evidence: Evidence) -> Decision:
+def _accept(promote: Promote, evidence: Evidence) -> RuleOutcome:
     found, change = evidence.comparison, evidence.change
     if evidence.score is None:
-        return Decision("kept", "no_score")
+        return RuleOutcome("kept", "no_score")
     if promote.when == "always":
-        return Decision("promoted", "always")
+        return RuleOutcome("promoted", "always")
     if promote.when == "never":
-        return Decision("kept", "never")
+        return RuleOutcome("kept", "never")
     if evidence.baseline is not None:
-        return Decision("promoted", "first_model")
+        return RuleOutcome("promoted", "first_model")
     if found is None:
-        return Decision("incomparable", "incomparable")
+        return RuleOutcome("incomparable", "incomparable")
     if promote.when == "not_worse":
         return _not_worse(found, promote.tolerance)
     if promote.when == "better" or not change.newer_data:
@@ -89,18 +91,18 @@ def _accept(promote: Promote, evidence: Evidence) -> Decision:
     # A logged score has no interval, so the least gain that counts is also the least loss that does.
     if evidence.self_reported:
         return _not_worse(found, least_gain(promote, evidence))
-    return Decision("kept" if is_much_worse(found, evidence.metric) else "promoted", "routine")
+    return RuleOutcome("kept" if is_much_worse(found, evidence.metric) else "promoted", "routine")
 
 
-def _better(found: Comparison, least: float) -> Decision:
+def _better(found: Comparison, least: float) -> RuleOutcome:
     if found.gain <= ROUNDING or found.gain < least - ROUNDING:
-        return Decision("kept", "better")
+        return RuleOutcome("kept", "better")
     is_clear = not found.shortage and found.low is not None and found.low > 0
-    return Decision("promoted" if is_clear else "inconclusive", "better")
+    return RuleOutcome("promoted" if is_clear else "inconclusive", "better")
 
 
-def _not_worse(found: Comparison, tolerance: float) -> Decision:
-    return Decision("promoted" if found.gain >= -tolerance - ROUNDING else "kept", "not_worse")
+def _not_worse(found: Comparison, tolerance: float) -> RuleOutcome:
+    return RuleOutcome("promoted" if found.gain >= -tolerance - ROUNDING else "kept", "not_worse")
 
 
 def _floor(promote: Promote, evidence: Evidence) -> Outcome | None:

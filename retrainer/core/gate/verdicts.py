@@ -1,7 +1,7 @@
 """Puts the gate's decision into one sentence. Nothing reads those words back."""
 
 from retrainer.core.gate import rules
-from retrainer.core.gate.rules import Decision, Evidence, Rule
+from retrainer.core.gate.rules import Evidence, Rule, RuleOutcome
 from retrainer.core.records import Comparison, Outcome, Verdict
 from retrainer.core.records.formatting import describe_metric, rounded
 from retrainer.core.spec.sections.promote import Promote
@@ -69,7 +69,7 @@ def verdict_on(
     )
 
 
-def _claim(decision: Decision, promote: Promote, evidence: Evidence, rival: str, why: str | None) -> str:
+def _claim(decision: RuleOutcome, promote: Promote, evidence: Evidence, rival: str, why: str | None) -> str:
     found, least = evidence.comparison, rules.least_gain(promote, evidence)
     return CLAIMS[decision.rule, decision.outcome].format(
         metric=describe_metric(evidence.metric),

@@ -71,6 +71,8 @@ class Plan(Record):
 def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     check_files(spec)
     workspace.check(spec)
+    if spec.deploy.batch:
+        workspace.diagnostics.checks(spec)["batch endpoint"]()
     resources, context = workspace.resources, RunContext(workspace, spec, Run("plan", force))
     context.compute = compute = resources.preview_compute(spec)
     environment = resources.preview_environment(spec)

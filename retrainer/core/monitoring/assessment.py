@@ -98,12 +98,18 @@ def _status(periods: Sequence[Period], champion: int, found: Measurement) -> tup
     if found.labels_problem:
         return "no_data", found.labels_problem
     if own:
-        return own.status, f"{'The champion has degraded. ' * is_degraded}{alarms.describe_score(own)}"
+        return (
+            own.status,
+            f"{'The champion has degraded. ' if is_degraded else ''}{alarms.describe_score(own)}",
+        )
     waiting = f"Version {champion} has no live score yet."
     last = next((each for each in reversed(periods) if each.score is not None), None)
     if last is None:
         labelled = any(each.labelled_rows for each in found.periods)
-        return "no_data", f"{waiting} {'Its labelled rows allow none, as with one class.' * labelled}".strip()
+        return (
+            "no_data",
+            f"{waiting} Its labelled rows allow none, as with one class." if labelled else waiting,
+        )
     if last.version == champion:
         so_far = "labels so far that are not typical of its rows" if last.partial else "too few labelled rows"
         waiting = f"Version {champion} has {so_far}, so there is no verdict yet."

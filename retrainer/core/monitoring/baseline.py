@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from retrainer.core.monitoring.logged_columns import key_of
+from retrainer.core.monitoring.scoring_code import key_of
 from retrainer.core.records import ColumnProfile, Lineage, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Jobs

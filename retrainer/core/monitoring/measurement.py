@@ -10,7 +10,7 @@ from retrainer.core.data.checks import drift
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.monitor import monitoring_request
 from retrainer.core.jobs.running import run_job
-from retrainer.core.monitoring.logged_columns import as_in, key_of
+from retrainer.core.monitoring.scoring_code import as_in, key_of
 from retrainer.core.monitoring.store import current_log, latest_findings, version_in
 from retrainer.core.records import (
     ColumnProfile,
@@ -57,7 +57,7 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
     ]
     if not files:
         return Measurement()
-    # Only now, since it imports pandas.
+    # Imported here because pandas is slow to load.
     from retrainer.core.monitoring.baseline import baseline_of, usual_predictions
 
     served = [known[number] for number in sorted({version_in(name) or 0 for _, name in files})]

@@ -80,14 +80,14 @@ class CheckedRows:
         share, partly = total / len(kin), len(rows) < len(kin)
         which = f"the {total:,} {'old rows among which labels changed' if revised[rows[0]] else 'new rows'}"
         if partly:
-            which = f"{'about ' * (share > 1)}{round(len(rows) * share):,} of {which}"
+            which = f"{'about ' if share > 1 else ''}{round(len(rows) * share):,} of {which}"
         if len(times := self.times[rows][np.isfinite(self.times[rows])]):
             first, last = (
                 describe_time(each, dated=self.summary["dated"]) for each in (min(times), max(times))
             )
             return f"{which} ({self.summary['clock']!r} from {first} to {last})"
         start, end = round((rows[0] - kin[0]) * share) + 1, round((rows[-1] + 1 - kin[0]) * share)
-        return which + f" (about numbers {start:,} to {end:,}, in file order)" * partly
+        return f"{which} (about numbers {start:,} to {end:,}, in file order)" if partly else which
 
 
 def batch_from(found: Evidence, *, classes: bool, stakes: Dataset | None = None) -> CheckedRows:

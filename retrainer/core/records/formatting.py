@@ -135,7 +135,7 @@ def describe_rows_seen(lineage: Lineage) -> str:
 
 def describe_origin(lineage: Lineage) -> str:
     if lineage.restores:
-        return f"restores version {lineage.restores}" + f" ({lineage.note})" * bool(lineage.note)
+        return f"restores version {lineage.restores}" + (f" ({lineage.note})" if lineage.note else "")
     if origin := lineage.release:
         return f"by release of {origin.name} version {origin.version}"
     approved = f", and {describe_approval(lineage.approval)}" if lineage.approval else ""
@@ -152,7 +152,7 @@ def signed(by: str, reason: str) -> str:
 
 
 def describe_approval(approval: Approval) -> str:
-    why = f" ({approval.reason})" * bool(approval.reason)
+    why = f" ({approval.reason})" if approval.reason else ""
     return (
         f"{'approved' if approval.approved else 'rejected'} by {approval.by} on {approval.at:%Y-%m-%d}{why}"
     )

@@ -20,7 +20,7 @@ _OURS = "<!-- retrainer -->"
 
 def version_description(lineage: Lineage) -> str:
     """One line, for the registry's list of versions."""
-    facts = [describe_score(lineage) + " on the holdout" * bool(lineage.holdout)]
+    facts = [describe_score(lineage) + (" on the holdout" if lineage.holdout else "")]
     facts += [f"trained on {describe_rows_seen(lineage)}"] if lineage.data.task else []
     origin = describe_origin(lineage)
     how = origin if lineage.restores else f"promoted {origin}"

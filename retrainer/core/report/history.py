@@ -41,7 +41,7 @@ def write_history(workspace: Workspace, home: Path, spec: Spec) -> Path:
 
 def history_page(workspace: Workspace, home: Path, spec: Spec) -> str:
     """It needs no other file, apart from the reports that it links to."""
-    # Only now, since it imports matplotlib.
+    # Imported here because matplotlib is slow to load.
     from retrainer.core.report.history_chart import chart_of
 
     versions, runs = workspace.models.versions(spec.name), runs_of(home, spec.name)

@@ -76,7 +76,7 @@ def result_of(
         and (harmful := [f.text for f in new_rows.findings if f.harmful])
     ):
         accept = f"If these rows are right: retrainer run --accept-rows {new_rows.job}"
-        notices.append(" ".join(harmful + [accept] * (new_rows.rows is not None)))
+        notices.append(" ".join(harmful if new_rows.rows is None else [*harmful, accept]))
     notices += () if days is None or promotion.outcome == "promoted" else _age_notices(spec, days)
     return RunResult(
         outcome=promotion.outcome,

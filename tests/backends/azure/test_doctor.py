@@ -4,7 +4,7 @@ import re
 import pytest
 
 from retrainer.backends.azure.doctor.assumptions import PROBES
-from retrainer.backends.azure.doctor.permissions import Permissions
+from retrainer.backends.azure.doctor.diagnostics import Permissions
 from tests.project import ROOT
 from tests.stand_in import access
 from tests.stand_in.profiles import managed_network, new_subscription, no_storage_keys

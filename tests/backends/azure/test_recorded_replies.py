@@ -8,7 +8,7 @@ import pytest
 from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.client.errors import NotFoundError
 from retrainer.backends.azure.endpoints.batch_jobs import Invocations
-from retrainer.backends.azure.monitoring.job_status import JobStatusReader, listed_state
+from retrainer.backends.azure.status.job_status import JobStatusReader, listed_state
 from retrainer.backends.azure.submission.job_identity import has_identity, keyless_datastores
 from tests.stand_in.recordings import replay
 

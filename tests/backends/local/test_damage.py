@@ -9,7 +9,7 @@ from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as TrackingStore
 
 from retrainer.backends.local.data import opaque_data
-from retrainer.backends.local.state.gc import collect
+from retrainer.backends.local.gc import collect
 from retrainer.core.base.damage import note_once
 from retrainer.core.base.errors import DamagedFileError
 from retrainer.core.registry.approval import approve

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from retrainer.backends.azure.submission.job_yaml import intended_compute
+from retrainer.backends.azure.provisioning.definition import intended_compute
 from retrainer.core.base.errors import UsageError
 from retrainer.core.jobs.budget import check_budget
 from retrainer.core.jobs.kinds.train import uses_gpu

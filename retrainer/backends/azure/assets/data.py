@@ -8,7 +8,7 @@ from azure.ai.ml.entities import Data
 
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.submission.submit import training_asset
+from retrainer.backends.azure.storage_format import training_asset
 from retrainer.core.data.local_table import LocalTable, copy_data
 from retrainer.core.data.preparation import (
     dataset_from,

@@ -8,12 +8,7 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from retrainer.backends.azure.submission.mlflow3_compat import (
-    NEWEST_MLFLOW,
-    SCRIPT_MLFLOW,
-    cap_for,
-    logs_models,
-)
+from retrainer.backends.azure.assets.mlflow_versions import NEWEST_MLFLOW, SCRIPT_MLFLOW, cap_for, logs_models
 from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
 from retrainer.core.code.dependencies import conda_parts, packages_for, pip_name
@@ -106,7 +101,7 @@ def with_decoder(definition: EnvironmentDefinition) -> EnvironmentDefinition:
 
 def serving_definition(needed: Packages, *, collects: bool = False) -> EnvironmentDefinition:
     """For an online deployment of a model that has these needs."""
-    return _with_support(needed, INFERENCE_SERVER, *[DATA_COLLECTOR] * collects)
+    return _with_support(needed, INFERENCE_SERVER, *([DATA_COLLECTOR] if collects else []))
 
 
 def scoring_definition(needed: Packages) -> EnvironmentDefinition:

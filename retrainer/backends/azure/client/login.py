@@ -4,11 +4,14 @@ import json
 import os
 import pkgutil
 import re
+import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from azure.core.credentials import TokenCredential
+from azure.core.credentials import AccessToken, TokenCredential
 
 from retrainer.backends.azure.client import sdk_private
 from retrainer.core.base.errors import UsageError
@@ -23,6 +26,8 @@ _COORDINATES = {
     "workspace_name": ("AZUREML_WORKSPACE_NAME", "AZUREML_ARM_WORKSPACE_NAME"),
 }
 _CONFIG_FILES = (".azureml/config.json", "aml_config/config.json", "config.json")
+# The SDK's own policy asks for a new token this long before the old one ends.
+_MARGIN_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -125,3 +130,24 @@ def _config_near(folder: Path) -> dict[str, str]:
         if "workspace_name" in config:
             return {key: str(config[key]).strip() for key in _COORDINATES if config.get(key)}
     return {}
+
+
+class TokenCache:
+    """The Azure CLI's credential keeps no token, and starts `az` for each call."""
+
+    def __init__(self, credential: TokenCredential) -> None:
+        self._credential, self._lock = credential, threading.Lock()
+        self._tokens: dict[tuple[object, ...], AccessToken] = {}
+
+    def get_token(self, *scopes: str, **options: Any) -> AccessToken:
+        key = (*scopes, options.get("tenant_id"))
+        with self._lock:
+            held = self._tokens.get(key)
+            # Claims come with a challenge, which the token in hand has failed.
+            if held is None or options.get("claims") or held.expires_on - time.time() < _MARGIN_SECONDS:
+                held = self._tokens[key] = self._credential.get_token(*scopes, **options)
+            return held
+
+    def clear(self) -> None:
+        with self._lock:
+            self._tokens.clear()

@@ -12,8 +12,7 @@ from azure.ai.ml import MLClient
 from azure.ai.ml.entities import Workspace
 
 from retrainer.backends.azure.client.errors import NotFoundError, TokenRefusedError, translate_error
-from retrainer.backends.azure.client.login import Login, credential_for
-from retrainer.backends.azure.client.token_cache import TokenCache
+from retrainer.backends.azure.client.login import Login, TokenCache, credential_for
 from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.base.retry import retry
 from retrainer.training.common import mlflow_private

@@ -15,8 +15,8 @@ from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.client.errors import NotFoundError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.doctor.cleanup import recent_jobs_of
-from retrainer.backends.azure.monitoring.artifacts import BUILD_LOG, artifacts_of
 from retrainer.backends.azure.provisioning.region import read_region
+from retrainer.backends.azure.status.artifacts import BUILD_LOG, artifacts_of
 from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG
 from retrainer.backends.azure.submission.submit import submit_job
 from retrainer.core.base.errors import UsageError

@@ -1,7 +1,9 @@
 """The checks of an Azure workspace."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,15 +21,13 @@ from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.doctor.assumptions import probe_assumptions
 from retrainer.backends.azure.doctor.cleanup import clean_up
 from retrainer.backends.azure.doctor.network import check_network
-from retrainer.backends.azure.doctor.permissions import permissions_at
 from retrainer.backends.azure.endpoints.batch import batch_cluster, on_batch_compute
 from retrainer.backends.azure.provisioning import compute
-from retrainer.backends.azure.provisioning.quota_and_prices import UNCHECKED
-from retrainer.backends.azure.provisioning.region import read_region
+from retrainer.backends.azure.provisioning.definition import CREATABLE, intended_compute
+from retrainer.backends.azure.provisioning.region import UNCHECKED, read_region
+from retrainer.backends.azure.provisioning.targets import find_target
 from retrainer.backends.azure.service_limits import check_offline
 from retrainer.backends.azure.submission import job_identity
-from retrainer.backends.azure.submission.job_yaml import CREATABLE, intended_compute
-from retrainer.backends.azure.targets import find_target
 from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.doctor.checks import observe_compute, observe_online
 from retrainer.core.records import Compute
@@ -42,6 +42,7 @@ SCIENTIST, OPERATOR = "AzureML Data Scientist", "AzureML Compute Operator"
 _WORKSPACES = "Microsoft.MachineLearningServices/workspaces"
 _WRITE_BLOBS = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/write"
 _OF_EVERY_RUN = ("jobs/write", "data/versions/write", "environments/versions/write", "models/versions/write")
+_API_VERSION = "2022-04-01"
 
 
 class AzureDiagnostics(Diagnostics):
@@ -212,3 +213,29 @@ class AzureDiagnostics(Diagnostics):
                 for each in places
             )
         return False
+
+
+@dataclass(frozen=True)
+class Permissions:
+    """One grant for each role that the caller has at a scope. A role's exceptions hold only for that role."""
+
+    grants: tuple[dict[str, Any], ...]
+
+    def allow(self, action: str, *, data: bool = False) -> bool:
+        given, withheld = ("dataActions", "notDataActions") if data else ("actions", "notActions")
+        return any(
+            _covers(grant.get(given) or (), action) and not _covers(grant.get(withheld) or (), action)
+            for grant in self.grants
+        )
+
+
+def permissions_at(session: Session, scope: str) -> Permissions:
+    """`scope` is a resource's ARM id."""
+    path = f"{scope}/providers/Microsoft.Authorization/permissions?api-version={_API_VERSION}"
+    return Permissions(tuple(arm.read_all(session, "read its own permissions", path)))
+
+
+def _covers(patterns: Iterable[str], action: str) -> bool:
+    """In Azure's patterns `a/*/b` also covers `a/b`."""
+    expressions = (re.escape(each).replace(r"/\*/", "/(.*/)?").replace(r"\*", ".*") for each in patterns)
+    return any(re.fullmatch(each, action, re.IGNORECASE) for each in expressions)

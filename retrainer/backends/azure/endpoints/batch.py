@@ -14,10 +14,13 @@ from azure.ai.ml.entities import BatchEndpoint, PipelineComponentBatchDeployment
 from retrainer.backends.azure.assets.data import Datasets
 from retrainer.backends.azure.client.errors import BLOB_ROLE
 from retrainer.backends.azure.client.session import Session, silence_sdk
+from retrainer.backends.azure.documents import Document, as_yaml
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
 from retrainer.backends.azure.endpoints.pipeline import component_document
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.provisioning import compute
+from retrainer.backends.azure.provisioning.definition import intended_compute
+from retrainer.backends.azure.provisioning.targets import find_target
 from retrainer.backends.azure.resources import reader_environment
 from retrainer.backends.azure.storage_format import PIPELINE_TAG
 from retrainer.backends.azure.submission.job_identity import (
@@ -25,12 +28,10 @@ from retrainer.backends.azure.submission.job_identity import (
     identity_for,
     keyless_datastores,
 )
-from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, intended_compute
-from retrainer.backends.azure.targets import find_target
 from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
-from retrainer.core.code.snapshot import bundled_code, copy_code
-from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
+from retrainer.core.code.snapshot import bundled_code
+from retrainer.core.monitoring.scoring_code import logging_settings, write_scoring_code
 from retrainer.core.records import Compute, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.schema import EnvironmentSection
@@ -82,7 +83,7 @@ class AzureBatch(AzureEndpoints):
         self._invocations().cancel(job)
 
     def _invocations(self) -> "Invocations":
-        # Only now, since it imports pandas.
+        # Imported here because pandas is slow to load.
         from retrainer.backends.azure.endpoints.batch_jobs import Invocations
 
         return Invocations(self._session)
@@ -95,15 +96,13 @@ class AzureBatch(AzureEndpoints):
         # What will be scored is not known yet. It is most likely beside the training data.
         identity = identity_for(self._session, cluster, map(str, [spec.deploy.batch.input, spec.data.path]))
         reader = reader_environment(self._session, spec).reference
-        # Only now, since it imports pandas.
+        # Imported here because pandas is slow to load.
         from retrainer.core.monitoring.baseline import baseline_of
 
         baseline = baseline_of(AzureJobs(self._session), spec, model)
         with tempfile.TemporaryDirectory() as folder:
-            copy_code(code, Path(folder))
-            Path(folder, SCHEMA_FILE).write_text(
-                model.lineage.scoring_schema(Datasets(self._session).read_part(data, SCHEMA_FILE))
-            )
+            schema = Datasets(self._session).read_part(data, SCHEMA_FILE).decode()
+            write_scoring_code(Path(folder), model, schema, spec)
             reading = {
                 "reading": asdict(data.preparation.reading),
                 "target": data.preparation.target,
@@ -111,7 +110,6 @@ class AzureBatch(AzureEndpoints):
             }
             Path(folder, READING_FILE).write_text(json.dumps(reading), encoding="utf-8")
             Path(folder, BASELINE_FILE).write_text(json.dumps(asdict(baseline)), encoding="utf-8")
-            write_logging(spec, model, Path(folder))
             version = digest([deployment, code.version, reader, identity, timeout])
             document = component_document(
                 model,

@@ -11,14 +11,14 @@ from typing import Any
 from azure.ai.ml import Input, MLClient, Output
 
 from retrainer.backends.azure.assets.data import Datasets
-from retrainer.backends.azure.assets.remote_data import RemoteData
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.endpoints.batch_names import BatchNames, created_at, results_of
 from retrainer.backends.azure.endpoints.pipeline import INPUT, LOG, OUTPUT
 from retrainer.backends.azure.jobs import AzureJobs
-from retrainer.backends.azure.monitoring.job_status import JobStatusReader
-from retrainer.backends.azure.monitoring.status_mapping import status_of
+from retrainer.backends.azure.remote_data import RemoteData
+from retrainer.backends.azure.status.job_status import JobStatusReader
+from retrainer.backends.azure.status.status_mapping import status_of
 from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
 from retrainer.backends.azure.store import place_of
 from retrainer.core.base import events

@@ -15,20 +15,25 @@ from retrainer.backends.azure.assets.data import Datasets
 from retrainer.backends.azure.assets.environment_definitions import serving_definition
 from retrainer.backends.azure.client.errors import redacted
 from retrainer.backends.azure.client.session import Session, silence_sdk
+from retrainer.backends.azure.documents import Document, as_yaml
 from retrainer.backends.azure.endpoints.autoscale import Autoscale
 from retrainer.backends.azure.endpoints.base import AzureEndpoints
-from retrainer.backends.azure.endpoints.capacity import endpoint_quota, reserved_instances
 from retrainer.backends.azure.models import AzureModels
 from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.backends.azure.provisioning.quota_and_prices import priced
-from retrainer.backends.azure.provisioning.region import Region, read_region
+from retrainer.backends.azure.provisioning.definition import DEFAULT_SIZE
+from retrainer.backends.azure.provisioning.region import (
+    Region,
+    endpoint_quota,
+    priced,
+    read_region,
+    reserved_instances,
+)
 from retrainer.backends.azure.storage_format import DEFAULT_SIZE_TAG, PIPELINE_TAG
-from retrainer.backends.azure.submission.job_yaml import DEFAULT_SIZE, Document, as_yaml
 from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.code.dependencies import packages_of_model
-from retrainer.core.code.snapshot import BUNDLED_PACKAGE, bundled_code, copy_code
-from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
+from retrainer.core.code.snapshot import BUNDLED_PACKAGE
+from retrainer.core.monitoring.scoring_code import logging_settings, write_scoring_code
 from retrainer.core.records import Compute, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import environment_reference
@@ -87,16 +92,11 @@ class AzureOnline(AzureEndpoints):
             # It takes over the load for which the old one has scaled out.
             scaled = {"instance_count": max(serving.instance_count or 1, _online(spec).instance_count)}
         with tempfile.TemporaryDirectory() as code:
-            copy_code(bundled_code(), Path(code))
-            Path(code, SCHEMA_FILE).write_text(
-                model.lineage.scoring_schema(
-                    Datasets(self._session).read_part(model.lineage.data, SCHEMA_FILE)
-                )
-            )
+            schema = Datasets(self._session).read_part(model.lineage.data, SCHEMA_FILE).decode()
+            write_scoring_code(Path(code), model, schema, spec)
             Path(code, _SCRIPT).write_text(
                 f"from {BUNDLED_PACKAGE}.serving.inference_script import init, run\n"
             )
-            write_logging(spec, model, Path(code))
             document = (
                 self._fields(spec)
                 | self._defaults(spec)

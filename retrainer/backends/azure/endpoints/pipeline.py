@@ -6,7 +6,7 @@ Azure's model deployments would need azureml-dataset-runtime beside the model, w
 import re
 from collections.abc import Mapping
 
-from retrainer.backends.azure.submission.job_yaml import Document
+from retrainer.backends.azure.documents import Document
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE
 from retrainer.core.records import ModelVersion
 from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
@@ -56,7 +56,7 @@ def component_document(
     read = step(_READ, reader, {"data": _FOLDER}, "rows")
     written = [OUTPUT, LOG] if logs else [OUTPUT]
     score = step(
-        _SCORE + f' --log="${{{{outputs.{LOG}}}}}"' * logs,
+        f'{_SCORE} --log="${{{{outputs.{LOG}}}}}"' if logs else _SCORE,
         model.lineage.environment.reference,
         {"rows": _FOLDER, "model": {"type": "mlflow_model"}},
         *written,

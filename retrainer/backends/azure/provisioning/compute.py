@@ -9,18 +9,23 @@ from azure.ai.ml import entities, load_compute
 
 from retrainer.backends.azure.client.errors import QUOTA_REMEDY
 from retrainer.backends.azure.client.session import Session, silence_sdk
+from retrainer.backends.azure.documents import as_yaml
 from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.backends.azure.provisioning.quota_and_prices import use_of, with_quota_and_price
-from retrainer.backends.azure.provisioning.region import read_region
-from retrainer.backends.azure.service_limits import check_fit
-from retrainer.backends.azure.submission.job_yaml import (
+from retrainer.backends.azure.provisioning.definition import (
     CREATABLE,
-    as_yaml,
+    check_fit,
     compute_document,
     default_cluster_name,
     intended_compute,
 )
-from retrainer.backends.azure.targets import POLL_SECONDS, WAIT_SECONDS, find_target, no_such_target, state_of
+from retrainer.backends.azure.provisioning.region import read_region, use_of, with_quota_and_price
+from retrainer.backends.azure.provisioning.targets import (
+    POLL_SECONDS,
+    WAIT_SECONDS,
+    find_target,
+    no_such_target,
+    state_of,
+)
 from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Compute
 from retrainer.core.spec import Spec

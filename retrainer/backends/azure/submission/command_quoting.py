@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from retrainer.backends.azure.documents import OUTPUTS
 from retrainer.core.records import JobRequest
 from retrainer.core.spec.commands import PLACEHOLDER, is_harmless, placeholders, shell_script
 from retrainer.core.spec.sections.base import Scalar
 
-# Azure keeps ./outputs with the job, and a model there is registered by the one form that it documents.
-OUTPUTS = "outputs"
 _PROGRAM = re.compile(r"(?:^|[;&|\n])\s*(\./[A-Za-z0-9_./-]+)")
 _MODEL_VARIABLE = "RETRAINER_MODEL"
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from retrainer.backends.azure import service_limits
+from retrainer.backends.azure.assets.mlflow_versions import LOST_MODEL, cap_for, logs_models, loses_models
+from retrainer.backends.azure.documents import Document
 from retrainer.backends.azure.submission.autolog_shim import run_notices
-from retrainer.backends.azure.submission.job_yaml import Document
-from retrainer.backends.azure.submission.mlflow3_compat import LOST_MODEL, cap_for, logs_models, loses_models
 from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.code.dependencies import packages_of

@@ -11,7 +11,7 @@ from azure.ai.ml.entities import NoneCredentialConfiguration
 from retrainer.backends.azure.client.blobs import datastore
 from retrainer.backends.azure.client.errors import ForbiddenError, NotFoundError
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.targets import find_target
+from retrainer.backends.azure.provisioning.targets import find_target
 from retrainer.core.spec.references import asset_reference, datastore_path
 
 # Every job's own data and outputs are in these.

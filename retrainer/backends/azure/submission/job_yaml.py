@@ -1,85 +1,17 @@
-"""Jobs and compute as Azure ML's YAML documents. A run submits these, and `export` writes them."""
+"""A job as Azure ML's YAML document. A run submits it, and `export` writes it."""
 
-import io
 from collections.abc import Mapping
-from typing import Any
 
-from ruamel.yaml import YAML
-
-from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.backends.azure.submission.candidate_names import with_short_names
+from retrainer.backends.azure.documents import Document, candidates_by_name
+from retrainer.backends.azure.provisioning.definition import CREATABLE
 from retrainer.backends.azure.submission.command_quoting import command_for, sent_value
-from retrainer.core.base.hashing import digest
 from retrainer.core.jobs.attempts import keeps_checkpoints
-from retrainer.core.records import Compute, JobRequest, SweepRequest
-from retrainer.core.spec import Spec
-from retrainer.core.spec.sections.compute import ComputeSection
+from retrainer.core.records import JobRequest, SweepRequest
 from retrainer.core.spec.sections.sweep import Distribution
+from retrainer.training.catalog.candidates import CANDIDATE
 
-# For a target or a deployment with no size, where the region cannot be asked. It is part of default names.
-DEFAULT_SIZE = "Standard_DS3_v2"
-DEFAULT_IDLE_SECONDS = 120
-DEFAULT_IDLE_MINUTES = 60
-# retrainer creates these. Other targets are attached by whoever runs them.
-CREATABLE = ("amlcompute", "computeinstance")
-
-Document = dict[str, Any]
-
-
-def as_yaml(document: Document) -> str:
-    # The SDK reads YAML 1.1, in which an unquoted `no` is false.
-    yaml, text = YAML(pure=True), io.StringIO()
-    yaml.version, yaml.width = (1, 1), 100_000
-    yaml.representer.ignore_aliases = lambda *_: True
-    yaml.dump(document, text)
-    return text.getvalue().removeprefix("%YAML 1.1\n---\n")
-
-
-def intended_compute(spec: Spec) -> Compute:
-    """The target as the spec describes it."""
-    section = spec.compute
-    size, spot = section.size, section.tier == "low_priority"
-    if section.type == "serverless":
-        name = "serverless"
-        size = spec.train.resources.instance_type or size
-        spot = spot or spec.train.queue_settings.job_tier == "spot"
-    else:
-        size = size or (DEFAULT_SIZE if section.type in CREATABLE else None)
-        name = section.name or default_cluster_name(section, size)
-    unknown_machines = size is None and section.type != "serverless"
-    return Compute(
-        name=name,
-        type=section.type,
-        size=size,
-        spot=spot,
-        max_jobs=section.max_instances or max(1, section.min_instances, spec.train.resources.instance_count),
-        has_gpu=spec.train.device == "gpu" if unknown_machines else vm_sizes.has_gpu(size),
-    )
-
-
-def default_cluster_name(section: ComputeSection, size: str | None) -> str:
-    return f"retrainer-c{digest([size, section.tier == 'low_priority', section.max_instances])[:8]}"
-
-
-def compute_document(spec: Spec, chosen: Compute | None = None) -> Document:
-    """`chosen` has the name and the size, where the workspace has decided those."""
-    section, intended = spec.compute, chosen or intended_compute(spec)
-    document = section.model_dump(exclude_none=True) | {
-        "name": intended.name,
-        "size": intended.size,
-        "tags": spec.tags | section.tags,
-    }
-    if section.type == "amlcompute":
-        document["max_instances"] = intended_compute(spec).max_jobs
-        document.setdefault("tier", "dedicated")
-        # The SDK drops a 0, and Azure's default would take its place.
-        idle = section.idle_time_before_scale_down
-        document["idle_time_before_scale_down"] = DEFAULT_IDLE_SECONDS if idle is None else max(1, idle)
-    else:
-        for key in ("min_instances", "max_instances", "tier"):
-            document.pop(key, None)
-        document.setdefault("idle_time_before_shutdown_minutes", DEFAULT_IDLE_MINUTES)
-    return document
+# The job's input that holds what each name stands for, as JSON.
+TABLE_INPUT = "candidates"
 
 
 def job_document(request: JobRequest, code: str | None, sources: Mapping[str, Document]) -> Document:
@@ -157,3 +89,16 @@ def _distribution(distribution: Distribution) -> Document:
 
 def _given(document: Document) -> Document:
     return {key: value for key, value in document.items() if value}
+
+
+def with_short_names(request: JobRequest) -> JobRequest:
+    """The request as it is sent. Its trials choose among the names, and look them up in the table."""
+    if not (request.sweep and (names := tuple(candidates_by_name(request.sweep)))):
+        return request
+    space = {CANDIDATE: Distribution(type="choice", values=names)}
+    return request.model_copy(
+        update={
+            "sweep": request.sweep.model_copy(update={"search_space": space}),
+            "command": f"{request.command} --{TABLE_INPUT}=${{{{inputs.{TABLE_INPUT}}}}}",
+        }
+    )

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
-from retrainer.backends.azure.monitoring.artifacts import artifacts_of
+from retrainer.backends.azure.status.artifacts import artifacts_of
 from retrainer.core.base.atomic_files import files_under
 from retrainer.core.code.model_modules import add_modules, modules_of
 from retrainer.core.jobs.table import saves_model

@@ -15,28 +15,26 @@ from azure.ai.ml import MLClient, load_job
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.errors import redacted
 from retrainer.backends.azure.client.session import Session, retry_storage_call, silence_sdk
-from retrainer.backends.azure.monitoring.artifacts import artifacts_of, model_folder, outputs_of
-from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
+from retrainer.backends.azure.documents import Document, as_yaml, candidates_by_name
+from retrainer.backends.azure.status.artifacts import artifacts_of, model_folder, outputs_of
+from retrainer.backends.azure.storage_format import (
+    NAME_PROPERTY,
+    PIPELINE_TAG,
+    STEP_PROPERTY,
+    parts_of_job,
+    store_record,
+    training_asset,
+)
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run
-from retrainer.backends.azure.submission.candidate_names import TABLE_INPUT, candidates_by_name
 from retrainer.backends.azure.submission.job_identity import identity_for
-from retrainer.backends.azure.submission.job_yaml import Document, as_yaml, job_document
+from retrainer.backends.azure.submission.job_yaml import TABLE_INPUT, job_document
 from retrainer.backends.azure.submission.model_modules import copy_with_modules, keep_modules
 from retrainer.core.base.atomic_files import claim
 from retrainer.core.base.errors import JobError, TransientError, UsageError
 from retrainer.core.code.snapshot import copy_code
 from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import Asset, Code, JobRequest
-from retrainer.core.spec.references import DatastorePath, Reference
 from retrainer.training.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE
-
-
-def training_asset(pipeline: str, dataset: str) -> Reference:
-    return Reference(f"retrainer-{pipeline}-train", dataset)
-
-
-def parts_of_job(pipeline: str, job: str) -> DatastorePath:
-    return folder_of(pipeline) / f"prepared/{job}"
 
 
 def stage_code(code: Code) -> None:

@@ -16,13 +16,11 @@ from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.core.base.atomic_files import replacing
 from retrainer.core.base.errors import DamagedFileError, RetrainerError, TransientError, UsageError
 from retrainer.core.base.events import Note, emit
-from retrainer.core.code.snapshot import bundled_code, copy_code
-from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
+from retrainer.core.monitoring.scoring_code import logging_settings, write_scoring_code
 from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import REQUEST_TIMEOUT_MS, OnlineEndpoints
-from retrainer.training.common.files import SCHEMA_FILE
 from retrainer.training.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE
 
 DEFAULT_TIMEOUT_MS = REQUEST_TIMEOUT_MS
@@ -88,11 +86,8 @@ class LocalOnline(OnlineEndpoints):
         environment = resources.restore_environment(lineage.environment)
         # Its own copy, so that an upgrade of retrainer changes nothing under it.
         shutil.rmtree(files := folder.deployment(deployment), ignore_errors=True)
-        copy_code(bundled_code(), files)
-        (files / SCHEMA_FILE).write_text(
-            lineage.scoring_schema(resources.schema(lineage.data)), encoding="utf-8"
-        )
-        write_logging(spec, model, files, self._layout.stored(prediction_log_of(spec.name)))
+        log = self._layout.stored(prediction_log_of(spec.name))
+        write_scoring_code(files, model, resources.schema(lineage.data), spec, log)
         own = {"version": model.version, "entry": lineage.entry, "environment": environment}
         held = DeploymentState.model_validate(own | self.settings(spec))
         folder.hold(deployment, held)

@@ -123,8 +123,9 @@ class JobFolder:
         return self.state().created
 
     def write_state(self, state: JobState) -> None:
-        for file in (self.state_file, *[_copy_of(self.state_file)] * state.finished):
-            write_atomically(file, state.model_dump_json())
+        write_atomically(self.state_file, text := state.model_dump_json())
+        if state.finished:
+            write_atomically(_copy_of(self.state_file), text)
 
     def tags(self) -> dict[str, str]:
         try:

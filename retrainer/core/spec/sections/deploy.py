@@ -109,7 +109,7 @@ class Online(Section):
         return self
 
 
-class Batch(Schedule):
+class BatchSection(Schedule):
     name: EndpointName | None = None
     compute: ComputeChoice | None = None
     timeout: Seconds = 6 * 3600
@@ -140,7 +140,7 @@ class Deploy(Section):
     switches = KINDS
 
     online: Online | None = None
-    batch: Batch | None = None
+    batch: BatchSection | None = None
 
     @property
     def kinds(self) -> list[Kind]:

@@ -8,7 +8,7 @@ from azure.core.credentials import AccessToken
 from retrainer.backends.azure.client import sdk_private
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.errors import ConflictError, NotFoundError, PrivateLinkError
-from retrainer.backends.azure.client.token_cache import TokenCache
+from retrainer.backends.azure.client.login import TokenCache
 from retrainer.core.base.errors import RetrainerError, TransientError
 from tests.stand_in.access import BLOB_WRITER
 from tests.stand_in.credential import Credential

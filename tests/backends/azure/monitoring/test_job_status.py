@@ -5,7 +5,7 @@ import json
 import pytest
 
 from retrainer.backends.azure.client.blobs import Blobs
-from retrainer.backends.azure.monitoring.artifacts import artifacts_of, model_folder
+from retrainer.backends.azure.status.artifacts import artifacts_of, model_folder
 from retrainer.backends.azure.submission.submit import submit_job
 from retrainer.core.base.errors import TransientError, UsageError
 from retrainer.core.base.events import Note, Output, listening

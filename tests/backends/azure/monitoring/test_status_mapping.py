@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from retrainer.backends.azure.monitoring.status_mapping import failure_from
+from retrainer.backends.azure.status.status_mapping import failure_from
 
 pytestmark = pytest.mark.azure
 

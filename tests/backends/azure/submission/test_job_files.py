@@ -8,8 +8,9 @@ import yaml
 from azure.ai.ml import Input, load_compute, load_job
 
 from retrainer.backends.azure.assets.environment_definitions import definition_for
-from retrainer.backends.azure.submission.job_yaml import as_yaml, compute_document
-from retrainer.backends.azure.submission.mlflow3_compat import loses_models
+from retrainer.backends.azure.assets.mlflow_versions import loses_models
+from retrainer.backends.azure.documents import as_yaml
+from retrainer.backends.azure.provisioning.definition import compute_document
 from retrainer.core.code.dependencies import packages_for
 from retrainer.core.spec.job_files.loading import load_job_file
 from tests.job_files import submitted, write_job, write_sweep

@@ -4,7 +4,7 @@ import pytest
 
 from retrainer.backends.azure import jobs as azure_jobs
 from retrainer.backends.azure.client.blobs import Blobs
-from retrainer.backends.azure.monitoring.artifacts import model_folder
+from retrainer.backends.azure.status.artifacts import model_folder
 from retrainer.core.base.errors import JobError, UsageError
 from retrainer.core.base.events import Note, listening
 from retrainer.core.jobs import polling

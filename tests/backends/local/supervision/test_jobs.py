@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from retrainer.backends.local.state.gc import collect
+from retrainer.backends.local.gc import collect
 from retrainer.core.base.errors import RetrainerError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job

@@ -11,13 +11,9 @@ from mlflow.entities import Run
 from retrainer.backends.azure.client.blobs import THREADS, Blobs
 from retrainer.backends.azure.client.errors import ForbiddenError
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.monitoring.artifacts import model_folder
-from retrainer.backends.azure.monitoring.run_history import RunHistory
-from retrainer.backends.azure.monitoring.status_mapping import (
-    sampled_inputs,
-    status_of,
-    timed_out,
-)
+from retrainer.backends.azure.status.artifacts import model_folder
+from retrainer.backends.azure.status.run_history import RunHistory
+from retrainer.backends.azure.status.status_mapping import sampled_inputs, status_of, timed_out
 from retrainer.core.base.errors import UsageError
 from retrainer.core.jobs.sweeps.mistakes import sweep_failure
 from retrainer.core.jobs.table import saves_model

@@ -1,13 +1,14 @@
-"""Which columns of a model's rows are logged, and which of them are the key."""
+"""What scores rows beside a model: our code, the data's schema, and which columns to log under what key."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
 
+from retrainer.core.code.snapshot import bundled_code, copy_code
 from retrainer.core.records import Dataset, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.training.common.cells import name_key
-from retrainer.training.common.files import LOGGING_FILE
+from retrainer.training.common.files import LOGGING_FILE, SCHEMA_FILE
 
 
 def key_of(spec: Spec, data: Dataset) -> tuple[str, ...]:
@@ -31,9 +32,14 @@ def logging_settings(spec: Spec) -> dict[str, object]:
     return {"logging": [monitor.key, monitor.time, monitor.retain]} if monitor else {}
 
 
-def write_logging(spec: Spec, model: ModelVersion, code: Path, log_folder: Path | None = None) -> None:
-    """Tells the code in that folder what to log, if the spec asks for a log."""
-    if spec.monitor is None or model.lineage is None:
+def write_scoring_code(
+    code: Path, model: ModelVersion, schema: str, spec: Spec | None, log_folder: Path | None = None
+) -> None:
+    """Fills the folder `code`. It logs only if there is a spec that asks for that."""
+    assert model.lineage is not None
+    copy_code(bundled_code(), code)
+    (code / SCHEMA_FILE).write_text(model.lineage.scoring_schema(schema), encoding="utf-8")
+    if spec is None or spec.monitor is None:
         return
     from retrainer.training.scoring.prediction_log import Logging
 

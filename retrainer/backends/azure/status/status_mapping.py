@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from retrainer.backends.azure.client.errors import fields_named, redacted
-from retrainer.backends.azure.submission.candidate_names import candidates_by_name
+from retrainer.backends.azure.documents import candidates_by_name
 from retrainer.core.records import Failure, Status, SweepRequest
 from retrainer.core.spec.sections.base import Scalar
 

@@ -13,7 +13,7 @@ from retrainer.backends.azure.client.blobs import Blobs, NotBlobStorageError
 from retrainer.backends.azure.client.errors import ForbiddenError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.jobs import AzureJobs
-from retrainer.backends.azure.submission.submit import parts_of_job
+from retrainer.backends.azure.storage_format import parts_of_job
 from retrainer.core.base.errors import TransientError, UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.hashing import digest

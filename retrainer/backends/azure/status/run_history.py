@@ -8,7 +8,7 @@ from typing import TypeVar
 from retrainer.backends.azure.client import sdk_private
 from retrainer.backends.azure.client.errors import ForbiddenError
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.monitoring.status_mapping import failure_from
+from retrainer.backends.azure.status.status_mapping import failure_from
 from retrainer.core.base.errors import UsageError
 from retrainer.core.records import Failure, JobState
 
@@ -16,7 +16,7 @@ S = TypeVar("S", bound=JobState)
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunEntry:
     """`failure` means something only for a job that has failed."""
 
     started: datetime | None
@@ -25,15 +25,15 @@ class Entry:
 
 
 # Every later attempt reads this one, so a record that is gone must not block them.
-_UNREADABLE = Entry(None, None, Failure(kind="error", message="its reason could not be read"))
+_UNREADABLE = RunEntry(None, None, Failure(kind="error", message="its reason could not be read"))
 
 
 class RunHistory:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, RunEntry] = {}
 
-    def of(self, name: str, *, finished: bool) -> Entry:
+    def of(self, name: str, *, finished: bool) -> RunEntry:
         """Asks again only for a time that is still to come."""
         known = self._entries.get(name)
         if known is None or not (known.ended if finished else known.started):
@@ -47,7 +47,7 @@ class RunHistory:
         ended = entry.ended if state.finished else None
         return state.model_copy(update={"started": entry.started, "ended": ended})
 
-    def _read(self, name: str) -> Entry:
+    def _read(self, name: str) -> RunEntry:
         try:
             run = self._session.call(
                 f"read the history of {name}", lambda c: sdk_private.run_history(c, name)
@@ -55,4 +55,4 @@ class RunHistory:
         except (UsageError, ForbiddenError):
             return _UNREADABLE
         error = json.dumps(run.error.as_dict()) if run.error else ""
-        return Entry(run.start_time_utc, run.end_time_utc, failure_from(error))
+        return RunEntry(run.start_time_utc, run.end_time_utc, failure_from(error))

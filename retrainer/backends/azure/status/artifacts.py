@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from retrainer.backends.azure.client.blobs import Blobs
-from retrainer.backends.azure.submission.command_quoting import OUTPUTS
+from retrainer.backends.azure.documents import OUTPUTS
 from retrainer.core.jobs.polling import LOG_PAGE_BYTES, whole_lines
 from retrainer.core.spec.references import DatastorePath
 
@@ -77,7 +77,9 @@ def _log_files(blobs: Blobs, job: str, *, finished: bool) -> list[tuple[Datastor
     names = [starts[number] for number in sorted(starts)]
     if not names:
         files = blobs.under(folder := artifacts_of(job) / "azureml-logs")
-        names = [name for name in (_SWEEP_LOG, *[BUILD_LOG] * finished) if name in files][:1]
+        names = [name for name in ([_SWEEP_LOG, BUILD_LOG] if finished else [_SWEEP_LOG]) if name in files][
+            :1
+        ]
     return [(folder / name, files[name].size) for name in names]
 
 
