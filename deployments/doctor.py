@@ -7,9 +7,9 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.doctor.checks import spec_finding, workspace_checks
 from retrainer.core.doctor.smoke import run_smoke, worst_cost, write_smoke_project
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records.diagnosis import (
     Assumption,
     Check,

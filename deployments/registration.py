@@ -10,8 +10,8 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
+from retrainer.core.errors import UsageError
 from retrainer.core.report.summary import escape_markdown
 from retrainer.core.spec import Spec
 from retrainer.deployments.flow_kinds import FLOW_KINDS, RETRAINING, FlowKind

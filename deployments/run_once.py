@@ -12,7 +12,7 @@ from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_ENABLED, get_current_settings, temporary_settings
 
 from retrainer.core.base.cpython_private import all_loggers
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records.results import RunResult
 from retrainer.deployments.servers.external import check_server
 from retrainer.deployments.servers.temporary import temporary_server

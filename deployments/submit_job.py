@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from retrainer.backends.azure.submission.sdk_jobs import submission_from
-from retrainer.core.base.errors import explained
 from retrainer.core.base.events import Event, Note, Output, listening
+from retrainer.core.errors import explained
 from retrainer.core.jobs.kinds.job_file import (
     JobResult,
     follow,

@@ -8,8 +8,8 @@ from prefect import flow
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Completed
 
-from retrainer.core.base.errors import UsageError, explained
 from retrainer.core.deploying.rollout import running_endpoints
+from retrainer.core.errors import UsageError, explained
 from retrainer.core.records import Action, Decided
 from retrainer.core.report.notifications import DECIDING
 from retrainer.core.spec import Spec, load_spec

@@ -9,8 +9,8 @@ from prefect import flow, get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Completed
 
-from retrainer.core.base.errors import RetrainerError, explained
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import RetrainerError, explained
 from retrainer.core.records import MonitorResult
 from retrainer.core.report.notifications import MONITORING
 from retrainer.core.spec import Spec, load_spec

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from prefect import flow
 
-from retrainer.core.base.errors import explained
 from retrainer.core.data.pinned_files import SettledFiles
+from retrainer.core.errors import explained
 from retrainer.core.records.results import RunResult
 from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.final_state import final_state

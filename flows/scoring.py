@@ -7,8 +7,8 @@ from prefect import flow
 from prefect.client.schemas.objects import FlowRun
 from prefect.runtime import flow_run
 
-from retrainer.core.base.errors import UsageError, explained
 from retrainer.core.deploying.batch_scoring import data_named
+from retrainer.core.errors import UsageError, explained
 from retrainer.core.records import BatchResult
 from retrainer.core.report.notifications import SCORING
 from retrainer.core.spec import Spec, load_spec

@@ -12,8 +12,8 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import Crashed, Failed
 
-from retrainer.core.base.errors import RetrainerError, TransientError, UsageError, explained
 from retrainer.core.base.events import listening, steps_of_a_run
+from retrainer.core.errors import RetrainerError, TransientError, UsageError, explained
 from retrainer.core.records.results import RunResult
 from retrainer.core.report.notifications import RETRAINING
 from retrainer.core.spec import Spec

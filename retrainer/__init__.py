@@ -16,7 +16,7 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 
 if TYPE_CHECKING:
-    from retrainer.core.base.errors import (
+    from retrainer.core.errors import (
         BuildError,
         JobError,
         RetrainerError,
@@ -107,7 +107,7 @@ __all__ = [
 
 # The lightest first, so that a name never costs the imports of a later module.
 _SOURCES = (
-    "core.base.errors",
+    "core.errors",
     "core.spec",
     "core.records",
     "core.records.results",

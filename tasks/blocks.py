@@ -9,7 +9,7 @@ from prefect.settings import get_current_settings
 from pydantic import Field, SecretStr
 
 from retrainer.backends import open_workspace
-from retrainer.core.base.errors import TransientError, UsageError
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.records import Connection
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.tasks.runtime.prefect_private import B, load_block

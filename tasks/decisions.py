@@ -1,6 +1,6 @@
 """Step: carry out a person's decision on a challenger or on the champion."""
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Action, Connection, Decided
 from retrainer.core.registry.approval import approve, reject
 from retrainer.core.registry.rollback import roll_back

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.base.events import LifecycleStep, Note, emit
 from retrainer.core.data import cache
 from retrainer.core.data.pinned_files import SettledFiles, pin_files
 from retrainer.core.data.sql.snapshot import with_snapshot
+from retrainer.core.errors import RetrainerError
 from retrainer.core.lifecycle import steps as lifecycle
 from retrainer.core.lifecycle.evaluate import evaluate_challenger
 from retrainer.core.lifecycle.preflight import check_spec

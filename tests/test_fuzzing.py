@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec import load_spec
 from retrainer.core.spec.job_files.loading import load_job_file
 from retrainer.training.common.errors import InputError

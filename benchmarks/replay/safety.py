@@ -17,7 +17,7 @@ from benchmarks.replay.histories import HISTORIES, TIME, UNSEEN, write_project
 from benchmarks.replay.spoiling import EXTENTS, SPOILERS, spoil
 from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core.backtest import policies
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.lifecycle import steps as lifecycle
 from retrainer.core.lifecycle.promotion import apply_verdict
 from retrainer.core.records import Asset, Dataset, Judgement, Run

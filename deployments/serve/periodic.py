@@ -7,8 +7,8 @@ from collections.abc import Callable
 import httpx
 from prefect.exceptions import PrefectException
 
-from retrainer.core.base.errors import explain
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import explain
 
 
 class PeriodicWork:

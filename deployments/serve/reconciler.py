@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Crashed, Failed
 
-from retrainer.core.base.errors import RetrainerError, explained
+from retrainer.core.errors import RetrainerError, explained
 from retrainer.core.report.notifications import failure_notification
 from retrainer.deployments.serve.cancellation import Cancellations
 from retrainer.deployments.serve.flow_runs import UNDER_WAY

@@ -10,8 +10,8 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectNotFound
 from prefect.utilities.urls import url_for
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import Output, emit
+from retrainer.core.errors import UsageError
 from retrainer.core.records import ModelVersion
 from retrainer.core.report.notifications import Notification
 from retrainer.core.spec import Spec, load_spec

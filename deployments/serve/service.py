@@ -15,8 +15,8 @@ from filelock import Timeout
 from prefect import get_client
 from prefect.settings import get_current_settings
 
-from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.report.links import Addresses, links_of
 from retrainer.core.spec import Spec
 from retrainer.core.spec.backends import BACKENDS

@@ -6,7 +6,7 @@ import httpx
 from prefect import get_client
 from prefect.settings import get_current_settings
 
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 

@@ -10,7 +10,7 @@ from retrainer.backends.local.mlflow_store.database import uri_of
 from retrainer.backends.local.mlflow_store.tracker import Tracker
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.base.atomic_files import write_privately
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.workspace.state_folder import service_folder
 from retrainer.deployments.servers import mlflow_login
 from retrainer.deployments.servers.child_process import ChildProcess

@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from retrainer.core.base.errors import RetrainerError, explained
+from retrainer.core.errors import RetrainerError, explained
 from retrainer.core.report.history import history_page
 from retrainer.core.report.links import HISTORY_FILE, reports_folder
 from retrainer.core.spec import Spec

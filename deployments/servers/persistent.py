@@ -15,7 +15,7 @@ from prefect.settings import (
     temporary_settings,
 )
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.deployments.servers.prefect_server import Server, bypassing_proxies, prefect_folder
 
 DEFAULT_PORT = 4200

@@ -16,8 +16,8 @@ from typing import Literal
 import httpx
 from filelock import FileLock
 
-from retrainer.core.base.errors import RetrainerError, explain
 from retrainer.core.base.proxies import no_proxy_with_loopback
+from retrainer.core.errors import RetrainerError, explain
 from retrainer.core.workspace.state_folder import close_to_others
 from retrainer.deployments.servers.child_process import ChildProcess
 

@@ -29,7 +29,7 @@ from retrainer.cli.commands import (
 )
 from retrainer.cli.commands.gc import gc as collect_garbage
 from retrainer.cli.output import clean
-from retrainer.core.base.errors import RetrainerError, explain
+from retrainer.core.errors import RetrainerError, explain
 
 app = typer.Typer(
     help="Keep a model fresh, without paying twice or shipping a bad batch.",

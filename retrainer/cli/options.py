@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager

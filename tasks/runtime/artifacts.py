@@ -13,8 +13,8 @@ from prefect.client.schemas.actions import ArtifactCreate
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from prefect.client.schemas.sorting import ArtifactSort
 
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.base.events import Note, Output, emit
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records import Decided, Judgement, ModelVersion, MonitorResult
 from retrainer.core.records.results import RunResult
 from retrainer.core.registry.mlflow_tags import HOLDOUT_PREFIX, version_description

@@ -7,7 +7,7 @@ more as their states. Any error that is not ours is left as Prefect logs it.
 import logging
 from collections import deque
 
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 
 _FINISHED = "Finished in state Failed"
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from prefect.runtime import flow_run
 
-from retrainer.core.base.errors import RowsStoppedError, explain
 from retrainer.core.base.events import listening
+from retrainer.core.errors import RowsStoppedError, explain
 from retrainer.core.records import Connection, Run
 from retrainer.core.report.notifications import RETRAINING, failure_notification
 from retrainer.core.report.runs import record_failure

@@ -18,9 +18,9 @@ from prefect.blocks.core import Block
 from prefect.blocks.webhook import Webhook
 from prefect.events import emit_event
 
-from retrainer.core.base.errors import RetrainerError, TransientError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.retry import retry
+from retrainer.core.errors import RetrainerError, TransientError
 from retrainer.core.records import Run
 from retrainer.core.registry.announcement import is_unannounced, mark_announced
 from retrainer.core.report.notifications import Notification, promotion_notification, resource_of

@@ -12,8 +12,8 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run, task_run
 from prefect.settings import get_current_settings
 
-from retrainer.core.base.errors import RetrainerError, TransientError, explained
 from retrainer.core.base.events import SUBJECTS, Event, Note, Output, StepChanged, emit, listening
+from retrainer.core.errors import RetrainerError, TransientError, explained
 from retrainer.core.records.jobs import JobStarted
 from retrainer.tasks.runtime import log_failures_once
 

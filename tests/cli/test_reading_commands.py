@@ -5,8 +5,8 @@ import json
 import pandas as pd
 import pytest
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.snapshot import code_for
+from retrainer.core.errors import UsageError
 from tests.project import customers
 from tests.records import dataset
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.registry import approval
 from retrainer.core.registry.candidates import candidates
 from retrainer.flows import decide, retrain

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from retrainer.core.base.errors import JobError
+from retrainer.core.errors import JobError
 from retrainer.flows import monitor
 from tests.endpoints import Client
 from tests.project import azure_in_soak

@@ -10,8 +10,8 @@ import pytest
 from deltalake import write_deltalake
 
 import retrainer
-from retrainer.core.base.errors import JobError, UsageError
 from retrainer.core.base.events import listening
+from retrainer.core.errors import JobError, UsageError
 from tests.postgres import PASSWORD, execute
 from tests.project import azure_in_soak, customers, grid
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from retrainer.core.base.errors import ChampionChangedError, JobError, UsageError
+from retrainer.core.errors import ChampionChangedError, JobError, UsageError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.lifecycle.plan import make_plan
@@ -199,7 +199,9 @@ def test_the_lifecycle_registers_the_best_trial_and_then_keeps_it(anywhere, cli)
     anywhere.write_script(body, threshold=3, sweep=grid(-1, 0.1, 1))
     planned = make_plan(anywhere.workspace, anywhere.spec())
     first = anywhere.run()
-    assert [job.name for job in first.jobs[:2]] == [step.name for step in planned.steps[3:5]]
+    assert [job.name for job in first.jobs[:2]] == [
+        step.name for step in planned.steps if step.step in ("train", "sweep")
+    ]
     (version,) = anywhere.versions()
     assert (first.outcome, version.lineage.inputs) == ("promoted", {"threshold": 0.1})
     assert version.lineage.source == next(trial.name for trial in first.trials if trial.best)

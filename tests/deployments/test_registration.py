@@ -6,7 +6,7 @@ import httpx
 import pytest
 from prefect.states import Pending, Running, Scheduled
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.deployments.serve.state_file import ServiceState
 from retrainer.flows.missed_runs import is_superseded
 

@@ -12,7 +12,7 @@ from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.states import Cancelling
 from prefect.workers.process import ProcessWorker
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.deployments.serve.flow_runs import FlowRuns
 from retrainer.deployments.work_pool import deploy_to_pool
 from tests.project import Project, eventually, is_gone, server_variables

@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from retrainer.core.base.errors import JobError
+from retrainer.core.errors import JobError
 from tests.project import eventually, is_gone
 
 pytestmark = pytest.mark.usefixtures("prefect_server")

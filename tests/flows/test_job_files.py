@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from retrainer.backends.local.envs.azure_equivalents import notice_for, packages_here
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import Note, listening
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.form import spec_from_form
 from tests.job_files import submitted, write_job
 from tests.project import RULE_SCRIPT, azure_in_soak

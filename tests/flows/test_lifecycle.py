@@ -10,7 +10,7 @@ from uv import find_uv_bin
 
 from retrainer import tasks
 from retrainer.backends.local.gc import collect
-from retrainer.core.base.errors import JobError, UsageError
+from retrainer.core.errors import JobError, UsageError
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.flows import retrain
 from tests.project import customers, grid, task_runs

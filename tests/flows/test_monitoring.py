@@ -11,7 +11,7 @@ from prefect.client.schemas.filters import LogFilter
 from prefect.flow_engine import run_flow
 from prefect.states import Pending
 
-from retrainer.core.base.errors import JobError
+from retrainer.core.errors import JobError
 from retrainer.deployments.flow_kinds import MONITORING
 from retrainer.deployments.registration import flow_kinds_of, flow_variables, register
 from retrainer.flows import monitor, retrain

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from retrainer.core.base.errors import RowsStoppedError, UsageError
+from retrainer.core.errors import RowsStoppedError, UsageError
 from retrainer.core.lifecycle.plan import make_plan
 from tests.batches import broken_feed, flipped, orders
 from tests.project import azure_in_soak, customers, grid

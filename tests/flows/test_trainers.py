@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from retrainer.core.base.errors import JobError
+from retrainer.core.errors import JobError
 from retrainer.core.lifecycle.plan import make_plan
 from tests.trainers import MODULES, need_framework
 

@@ -80,10 +80,16 @@ def test_all_that_a_release_offered_is_still_offered(surfaces, topic, release):
     then, now = surfaces
     assert KNOWN[topic] in then[topic]
     changed = [f"spec.{key} defaults to {json.dumps(old)}" for key, old in OLD_DEFAULTS.items()]
+    # A field that no longer lists its values takes any text.
+    listing = {each.partition(" may be ")[0] for each in now.get(topic, ()) if " may be " in each}
+    any_text = {each for each in now.get(topic, ()) if each.endswith(".step")} - listing
     gone = [
         each
         for each in set(then[topic]) - set(now.get(topic, ()))
-        if not REMOVED_FIELDS & set(re.split("[. ]", each))
+        if each.partition(" may be ")[0] not in any_text
+        and not REMOVED_FIELDS & set(re.split("[. ]", each))
+        # A stored None is migrated to the list.
+        and not each.endswith(".leaks defaults to null")
     ]
     assert sorted(gone) == (changed if (topic, release) == ("spec", "0.1.0") else [])
 

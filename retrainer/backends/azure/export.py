@@ -14,7 +14,6 @@ from retrainer.backends.azure.service_limits import check_offline
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run, run_notices
 from retrainer.backends.azure.submission.job_yaml import TABLE_INPUT, job_document
 from retrainer.core.base.atomic_files import replacing
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.code.snapshot import code_for
 from retrainer.core.data.checks import check_data
@@ -27,6 +26,7 @@ from retrainer.core.data.preparation import (
     unread_dataset,
     version_of,
 )
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.budget import with_limits
 from retrainer.core.jobs.kinds.sweep import sweep_request
 from retrainer.core.jobs.kinds.train import training_request, uses_gpu

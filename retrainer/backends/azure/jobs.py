@@ -24,7 +24,7 @@ from retrainer.backends.azure.storage_format import (
     stored_record,
 )
 from retrainer.backends.azure.submission.submit import submit_job
-from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Job, JobEntry, JobRequest
 from retrainer.core.records.diagnosis import SMOKE_PREFIX
 from retrainer.core.registry.mlflow_tags import annotate_run

@@ -16,8 +16,8 @@ from retrainer.backends.azure.status.artifacts import model_folder
 from retrainer.backends.azure.storage_format import RECORD_PROPERTY, store_record, stored_record
 from retrainer.backends.azure.submission.model_modules import copy_with_modules
 from retrainer.core.base.atomic_files import publish
-from retrainer.core.base.errors import ChampionChangedError, JobError, RetrainerError, TransientError
 from retrainer.core.base.hashing import digest
+from retrainer.core.errors import ChampionChangedError, JobError, RetrainerError, TransientError
 from retrainer.core.records import Lineage, ModelVersion, version_from
 from retrainer.core.registry.mlflow_tags import lineage_tags, version_description
 from retrainer.core.spec.backend_rules import MAX_AZURE_TAG_LENGTH

@@ -6,7 +6,7 @@ from azure.storage.queue import QueueClient
 
 from retrainer.backends.azure.client.errors import ForbiddenError
 from retrainer.backends.azure.client.session import Session
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 CONNECTION_VARIABLE = "AZURE_STORAGE_CONNECTION_STRING"
 _MOST_AT_ONCE = 256

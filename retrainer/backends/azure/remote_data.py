@@ -14,7 +14,6 @@ from retrainer.backends.azure.client.errors import ForbiddenError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.jobs import AzureJobs
 from retrainer.backends.azure.storage_format import parts_of_job
-from retrainer.core.base.errors import TransientError, UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.hashing import digest
 from retrainer.core.data.preparation import (
@@ -25,6 +24,7 @@ from retrainer.core.data.preparation import (
     task_for,
     version_of_table,
 )
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.fingerprint import work_name
 from retrainer.core.jobs.kinds.prepare import preparing_parts, preparing_request

@@ -19,8 +19,8 @@ from retrainer.backends.azure.service_limits import check_offline
 from retrainer.backends.azure.store import AzureStore
 from retrainer.backends.azure.submission.job_files import azure_request, notices, obstacles
 from retrainer.backends.azure.submission.submit import check_loads
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Connection, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission

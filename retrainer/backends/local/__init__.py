@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import Connection

@@ -14,9 +14,9 @@ from retrainer.backends.local.envs.resolve import (
 )
 from retrainer.backends.local.resources import environment_for
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.monitoring.scored_files import Watch, warn_of_inputs
 from retrainer.core.monitoring.scoring_code import write_scoring_code
 from retrainer.core.records import ModelVersion

@@ -6,7 +6,7 @@ import subprocess
 
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import acquire
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Compute
 from retrainer.core.spec.sections.compute import ComputeSection
 

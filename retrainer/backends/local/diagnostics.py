@@ -10,7 +10,7 @@ from functools import partial
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.models import LocalModels
 from retrainer.backends.local.state.layout import MIN_FREE_BYTES, Layout
-from retrainer.core.base.errors import RetrainerError, disk_full
+from retrainer.core.errors import RetrainerError, disk_full
 from retrainer.core.records.diagnosis import Observation
 from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec

@@ -15,7 +15,7 @@ from retrainer.backends.local.state.locks import is_held, locked
 from retrainer.backends.local.state.model_folder import LINEAGE_FILE, ModelFolder, spec_name_of
 from retrainer.backends.local.workspace import IN_USE_LOCK, LocalWorkspace
 from retrainer.core.base.damage import note_once
-from retrainer.core.base.errors import DamagedFileError, RetrainerError
+from retrainer.core.errors import DamagedFileError, RetrainerError
 from retrainer.core.new_rows.job_tags import ACCEPTED_TAG, FLAGGED_TAG
 from retrainer.core.records import Job, Record
 from retrainer.core.records.jobs import JOB_FILE, winner

@@ -10,9 +10,9 @@ from retrainer.backends.local.data import opaque_data
 from retrainer.backends.local.envs.azure_equivalents import substitute
 from retrainer.backends.local.envs.resolve import ensure_environment
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
 from retrainer.core.code.dependencies import packages_of
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.kinds.job_file import missing_files, sweep_of
 from retrainer.core.records import Asset, Code, JobRequest
 from retrainer.core.records.formatting import without_secrets

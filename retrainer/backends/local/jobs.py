@@ -20,7 +20,7 @@ from retrainer.backends.local.supervision.processes import stop_orphans
 from retrainer.backends.local.supervision.torchrun import process_count
 from retrainer.core.base.atomic_files import sync_folder
 from retrainer.core.base.damage import damaged, note_once
-from retrainer.core.base.errors import DamagedFileError, RetrainerError, TransientError, UsageError
+from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
 from retrainer.core.jobs.polling import LOG_PAGE_BYTES, whole_lines
 from retrainer.core.records import Asset, Failure, Job, JobRequest, JobState
 from retrainer.core.records.jobs import winner

@@ -22,7 +22,7 @@ from retrainer.backends.local.state.model_folder import (
     model_folders,
 )
 from retrainer.core.base.atomic_files import publish
-from retrainer.core.base.errors import ChampionChangedError, DamagedFileError, RetrainerError, UsageError
+from retrainer.core.errors import ChampionChangedError, DamagedFileError, RetrainerError, UsageError
 from retrainer.core.records import Asset, Lineage, ModelVersion, version_from
 from retrainer.core.records.formatting import counted
 from retrainer.core.registry.mlflow_tags import ENTRY_TAG, SOURCE_TAG, lineage_tags, version_description

@@ -16,8 +16,8 @@ from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
 from retrainer.backends.local.store import LocalStore
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.kinds.job_file import code_of
 from retrainer.core.records import Connection, JobRequest
 from retrainer.core.spec import Spec

@@ -6,7 +6,7 @@ import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, open_connection, with_rows
 from retrainer.cli.output import interruptible, note, print_json, print_table, say, tell
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.backtest.results import Backtest, Retrain

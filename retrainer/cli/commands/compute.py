@@ -15,7 +15,7 @@ from retrainer.cli.options import (
     open_spec,
 )
 from retrainer.cli.output import note, print_json, print_table, say
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 app = typer.Typer(help="The workspace's compute targets.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -8,7 +8,7 @@ import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, Overrides, SpecFile, WorkspaceName, open_spec
 from retrainer.cli.output import command_line, interruptible, print_json, say
-from retrainer.core.base.errors import RetrainerError, UsageError
+from retrainer.core.errors import RetrainerError, UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import Deployed, ModelVersion

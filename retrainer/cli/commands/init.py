@@ -8,7 +8,7 @@ import typer
 from retrainer.cli.commands.run import run_with_display, summarise
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, ReadingOverrides, SpecFile
 from retrainer.cli.output import command_line, note, print_json, say
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 DEMO_FOLDER = Path("retrainer-demo")
 

@@ -8,7 +8,7 @@ import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, ReadingOverrides, with_rows
 from retrainer.cli.output import note, print_json, print_table, say
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.spec import Spec

@@ -184,7 +184,7 @@ def _announce(
 
 def _update_pages(place: "Workspace", spec: "Spec", champion: "ModelVersion") -> None:
     """Without a configured server, `serve` tells its own when it next looks."""
-    from retrainer.core.base.errors import RetrainerError, explained
+    from retrainer.core.errors import RetrainerError, explained
     from retrainer.core.report.history import write_history
     from retrainer.core.workspace.state_folder import home_beside
     from retrainer.deployments.servers.external import tell_of_manual_change

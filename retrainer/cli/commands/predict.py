@@ -21,7 +21,7 @@ from retrainer.cli.options import (
     open_spec,
 )
 from retrainer.cli.output import clean, note, print_json, print_json_list, tell
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.records import ModelVersion

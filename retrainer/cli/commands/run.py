@@ -22,7 +22,7 @@ from retrainer.cli.options import (
     with_rows,
 )
 from retrainer.cli.output import command_line, interruptible, note, print_json, print_table, say
-from retrainer.core.base.errors import RowsStoppedError
+from retrainer.core.errors import RowsStoppedError
 from retrainer.core.records.results import IncomparableError
 
 if TYPE_CHECKING:

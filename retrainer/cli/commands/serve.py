@@ -14,7 +14,7 @@ import typer
 
 from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, log_in_near
 from retrainer.cli.output import clean, command_line, local_time, note, print_json, say
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from retrainer.core.base.events import Event

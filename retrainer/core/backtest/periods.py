@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records.formatting import describe_time
 from retrainer.training.dataset.column_roles import find_column
 from retrainer.training.prepare.part_writer import write_header, write_rows

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from retrainer.core.base.errors import JobError
 from retrainer.core.base.events import LifecycleStep, Note, emit
+from retrainer.core.errors import JobError
 from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.score import scoring_request

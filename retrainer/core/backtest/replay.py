@@ -12,12 +12,12 @@ from retrainer.core.backtest.report import write_backtest_report
 from retrainer.core.backtest.results import POLICIES, Backtest, Retrain, summarise
 from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.base.damage import reading
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.hashing import digest
 from retrainer.core.code.snapshot import code_for
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.data.preparation import version_of
+from retrainer.core.errors import UsageError
 from retrainer.core.gate.challenger import choose_challenger
 from retrainer.core.gate.objective import built_in_metric, own_metric
 from retrainer.core.lifecycle import steps as lifecycle

@@ -1,1 +1,1 @@
-"""What every other part uses: errors, events, hashes and safe writes."""
+"""What every other part uses: events, hashes and safe writes."""

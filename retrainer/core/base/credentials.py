@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 _LONG_NAMES = r"password|passwd|secret|(?:secret|api|access|account|private|storage)[_-]?key"
 _TOKENS = r"(?:access|auth|api|sas|hf|github|gitlab|tracking|bot|databricks)[_-]?token|(?<![\w-])token"

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from retrainer.core.base.atomic_files import write_atomically
-from retrainer.core.base.errors import DamagedFileError
 from retrainer.core.base.events import Note, emit, is_heard
+from retrainer.core.errors import DamagedFileError
 
 T = TypeVar("T")
 File = TypeVar("File", Path, str)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from retrainer.core.base.errors import TransientError
+from retrainer.core.errors import TransientError
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.snapshot import folder_code
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Environment, Packages
 from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import parse, read_text

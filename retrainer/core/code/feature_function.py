@@ -4,8 +4,8 @@ import ast
 from pathlib import Path
 
 from retrainer.core.base.credentials import refuse_credentials
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.local_imports import imported_files, named_files
+from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec
 from retrainer.training.common.files import FEATURES_FOLDER
 

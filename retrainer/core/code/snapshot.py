@@ -9,9 +9,9 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from retrainer import training
-from retrainer.core.base.errors import TransientError, UsageError
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.code.feature_function import feature_files
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.records import Code
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.state_folder import MARKER_FILE, STATE_FOLDER

@@ -4,8 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.data.comparability import why_another_target
+from retrainer.core.errors import UsageError
 from retrainer.core.records import ColumnProfile, Dataset, ModelVersion, Profile
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.data import Checks

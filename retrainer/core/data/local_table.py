@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from retrainer.core.base.errors import TransientError
 from retrainer.core.data.cache import recall, remember
 from retrainer.core.data.preparation import (
     champions_preparation,
@@ -20,6 +19,7 @@ from retrainer.core.data.preparation import (
     task_for,
     version_of,
 )
+from retrainer.core.errors import TransientError
 from retrainer.core.records import Dataset, ModelVersion, Preparation
 from retrainer.core.spec import Spec
 from retrainer.training.dataset.column_roles import SplitChoice

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.training.common.cells import canonical_label, folded, is_number, sorted_classes

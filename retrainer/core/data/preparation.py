@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.data.cache import cached_check
 from retrainer.core.data.sql.snapshot import snapshot_version
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
 from retrainer.training.common.cells import folded

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.deploying.predictions_file import keeping
 from retrainer.core.deploying.rollout import deploy
+from retrainer.core.errors import UsageError
 from retrainer.core.records import ModelVersion, Run
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import asset_reference, datastore_path

@@ -12,9 +12,9 @@ from typing import TextIO
 from pathspec import GitIgnoreSpec
 
 from retrainer.core.base.atomic_files import replacing
-from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.code.feature_function import feature_files
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Resources

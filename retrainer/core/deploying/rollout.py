@@ -7,9 +7,9 @@ from functools import partial
 
 from filelock import FileLock, Timeout
 
-from retrainer.core.base.errors import ChampionChangedError, RetrainerError, TransientError, UsageError
 from retrainer.core.base.events import Note, Output, emit
 from retrainer.core.base.hashing import digest
+from retrainer.core.errors import ChampionChangedError, RetrainerError, TransientError, UsageError
 from retrainer.core.records import Deployed, Deployment, Endpoint, ModelVersion, Run, Serving
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec

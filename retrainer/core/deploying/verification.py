@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.base.retry import retry
+from retrainer.core.errors import RetrainerError
 from retrainer.core.gate.load_predictions import load_scoring_outputs
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.score import EXACT_SETTING, scoring_request

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.data.checks import check_data
 from retrainer.core.data.sql.snapshot import query_listing, with_snapshot
+from retrainer.core.errors import RetrainerError
 from retrainer.core.jobs.budget import check_budget
 from retrainer.core.lifecycle.preflight import check_against_data, check_files
 from retrainer.core.records import Compute

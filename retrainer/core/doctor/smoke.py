@@ -8,7 +8,7 @@ import random
 import uuid
 from pathlib import Path
 
-from retrainer.core.base.errors import JobError
+from retrainer.core.errors import JobError
 from retrainer.core.lifecycle import steps as lifecycle
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.lifecycle.promotion import apply_verdict

@@ -1,6 +1,6 @@
 """Picks the challenger from the training job, the trials and their ensemble, by validation score alone."""
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, Ensemble, EnsembleMember, Lineage, Trial, Work
 from retrainer.core.records.jobs import best_trial, gain
 from retrainer.core.spec import Spec

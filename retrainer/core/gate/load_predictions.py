@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from retrainer.core.base.errors import JobError
+from retrainer.core.errors import JobError
 from retrainer.core.gate.holdout import Array, Holdout, Predictions
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace.protocols import Jobs, Resources, outputs_of_job

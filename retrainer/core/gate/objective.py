@@ -2,7 +2,7 @@
 
 import ast
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import read_text

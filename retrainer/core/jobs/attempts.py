@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
-from retrainer.core.base.errors import JobError, TransientError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.hashing import digest
+from retrainer.core.errors import JobError, TransientError
 from retrainer.core.jobs.fingerprint import differences, job_name
 from retrainer.core.records import FALLBACK_TAG, Job, JobRequest, Run, Work
 from retrainer.core.spec.commands import CHECKPOINTS, placeholders

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.attempts import SHORTEST_SHARE
 from retrainer.core.jobs.table import kinds_of_a_run, saves_model
 from retrainer.core.records import Dataset, JobRequest

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.jobs.attempts import FLOW_RUN_TAG
 from retrainer.core.records import Job, JobEntry
 from retrainer.core.records.jobs import JOB_FILE

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from retrainer.core.base.errors import JobError, RetrainerError, TransientError, disk_full
 from retrainer.core.base.events import Note, Output, emit
+from retrainer.core.errors import JobError, RetrainerError, TransientError, disk_full
 from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, last_heartbeat, send_heartbeat
 from retrainer.core.records import Job, JobRequest, Run, Work
 from retrainer.core.records.jobs import JobChanged, JobStarted

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from retrainer.core.base.errors import JobError
 from retrainer.core.base.events import LifecycleStep, Note, emit
 from retrainer.core.code.snapshot import bundled_code
+from retrainer.core.errors import JobError
 from retrainer.core.jobs.attempts import conditions_of, history_of, next_attempt, submit_or_attach
 from retrainer.core.jobs.budget import with_limits
 from retrainer.core.jobs.context import RunContext

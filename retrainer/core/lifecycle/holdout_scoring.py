@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from retrainer.core.base.errors import BuildError, JobError, RetrainerError
+from retrainer.core.errors import BuildError, JobError, RetrainerError
 from retrainer.core.gate.comparisons import PairedPredictions
 from retrainer.core.gate.holdout import Holdout, Predictions
 from retrainer.core.gate.load_predictions import (

@@ -4,10 +4,10 @@ import math
 from itertools import takewhile
 from typing import Literal
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.data.checks import check_data
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.deploying.planning import StandingCost, endpoint_steps, quota_notes, standing_cost
+from retrainer.core.errors import UsageError
 from retrainer.core.gate.recipe import Change
 from retrainer.core.gate.rivals import rival_for
 from retrainer.core.jobs.attempts import (

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.dependencies import packages_for
 from retrainer.core.code.feature_function import feature_files
 from retrainer.core.code.local_imports import reads_the_clock
 from retrainer.core.code.snapshot import python_text
 from retrainer.core.data.preparation import check_paths, options_for, roles_for
 from retrainer.core.data.sql.snapshot import check_sql
+from retrainer.core.errors import UsageError
 from retrainer.core.gate.objective import own_metric, threshold_for
 from retrainer.core.jobs.budget import check_budget
 from retrainer.core.jobs.kinds.sweep import sweep_for

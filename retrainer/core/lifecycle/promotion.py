@@ -1,7 +1,7 @@
 """Acts on a verdict, once, however often and from however many processes it is asked to."""
 
-from retrainer.core.base.errors import ChampionChangedError
 from retrainer.core.base.hashing import digest
+from retrainer.core.errors import ChampionChangedError
 from retrainer.core.lifecycle.evaluate import evaluate_challenger
 from retrainer.core.records import Judgement, Promotion, Run, version_from
 from retrainer.core.registry.announcement import owe_announcement

@@ -12,11 +12,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from retrainer.core.base.atomic_files import replacing
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.code.needed_modules import holds_any
 from retrainer.core.deploying.verification import SAMPLE_FILE, Sample, sample_for
+from retrainer.core.errors import UsageError
 from retrainer.core.monitoring.assessment import expectation_of
 from retrainer.core.monitoring.baseline import importance_of, usual_predictions
 from retrainer.core.records import Lineage, ModelVersion, Release, Run, SplitAudit, original, version_from

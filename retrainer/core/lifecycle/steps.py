@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
-from retrainer.core.base.errors import BuildError, JobError, RetrainerError, RowsStoppedError, UsageError
 from retrainer.core.base.events import LifecycleStep, Note, emit
 from retrainer.core.code.snapshot import code_for
 from retrainer.core.data.checks import check_data
 from retrainer.core.data.positive_class import with_stakes
+from retrainer.core.errors import BuildError, JobError, RetrainerError, RowsStoppedError, UsageError
 from retrainer.core.gate.recipe import has_recipe
 from retrainer.core.gate.rivals import last_time_of, line_of, models_of
 from retrainer.core.jobs.attempts import history_of

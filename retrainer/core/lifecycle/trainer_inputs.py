@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.data.cache import cached_check
+from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec
 from retrainer.core.spec.distributions import quantile
 from retrainer.core.spec.sections.sweep import Distribution

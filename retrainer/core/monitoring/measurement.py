@@ -5,8 +5,8 @@ from dataclasses import asdict
 from datetime import date, timedelta
 from typing import Any
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.data.checks import drift
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.monitor import monitoring_request
 from retrainer.core.jobs.running import run_job

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import RetrainerError
 from retrainer.core.monitoring.baseline import baseline_of
 from retrainer.core.monitoring.store import current_log, prediction_log_of
 from retrainer.core.records import ModelVersion

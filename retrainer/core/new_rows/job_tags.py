@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Job, ModelVersion, Run
 from retrainer.core.workspace.protocols import Jobs
 

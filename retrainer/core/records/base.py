@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator
 
-from retrainer.core.base.errors import explain
+from retrainer.core.errors import explain
 from retrainer.core.records import Record
 from retrainer.core.records.formatting import without_secrets
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import (
     ChampionOnNewRows,
     Comparison,

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from itertools import takewhile
 
-from retrainer.core.base.errors import ChampionChangedError, UsageError
+from retrainer.core.errors import ChampionChangedError, UsageError
 from retrainer.core.records import (
     Approval,
     Candidate,

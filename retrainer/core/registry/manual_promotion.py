@@ -2,9 +2,9 @@
 
 import uuid
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.data.positive_class import with_stakes
+from retrainer.core.errors import UsageError
 from retrainer.core.gate.challenger import choose_challenger, ensemble_of
 from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
 from retrainer.core.gate.objective import built_in_metric, own_metric

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from retrainer.core.base.errors import ChampionChangedError, UsageError
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import ChampionChangedError, UsageError
 from retrainer.core.records import Decided, ModelVersion, original
 from retrainer.core.records.formatting import signed
 from retrainer.core.workspace.protocols import Workspace

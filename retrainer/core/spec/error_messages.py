@@ -5,7 +5,7 @@ from itertools import islice
 
 from pydantic_core import ErrorDetails
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import line_of
 
 _MOST_SHOWN = 100

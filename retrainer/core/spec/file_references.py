@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.commands import CHECKPOINTS, PLACEHOLDER, placeholders, shell_script
 from retrainer.core.spec.distributions import quantile
 from retrainer.core.spec.documents import azure_file

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.loading import load_spec
 from retrainer.core.spec.schema import Spec
 from retrainer.training.common.errors import listed

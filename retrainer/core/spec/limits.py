@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 50

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.backends import BACKENDS, DEFAULT_BACKEND
 from retrainer.core.spec.documents import parse, read_text
 from retrainer.core.spec.error_messages import validation_error

@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import parse
 from retrainer.core.spec.limits import MAX_DEPTH
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.schema import NAME_PATTERN, NAME_RULE
 from retrainer.core.spec.sections.data import DataReading
 from retrainer.training.catalog.metrics import default_metric

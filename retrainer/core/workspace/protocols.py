@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import (
     Code,
     Compute,

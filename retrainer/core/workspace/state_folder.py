@@ -8,7 +8,7 @@ from pathlib import Path
 
 from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.base.damage import reading
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Connection, VersionedRecord
 from retrainer.core.spec import Spec
 from retrainer.core.spec.backends import backend_named

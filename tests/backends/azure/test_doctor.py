@@ -196,7 +196,7 @@ def test_after_ctrl_c_a_clean_up_goes_on_past_a_refusal_and_says_so(cloud, azure
         azure.inject(403, "list_jobs", 9)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("retrainer.core.lifecycle.train", interrupt)
+    monkeypatch.setattr("retrainer.core.lifecycle.steps.retrain", interrupt)
     code, output, _ = cli("doctor", "--smoke", "--spec", cloud.spec_file)
     assert (code, bool(re.search("failed +clean-up +Some of .* is left", output))) == (130, True)
     assert not azure.storage.names(azure.container("workspaceblobstore"))

@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.flows import score_batch
 from tests.endpoints import Client, roll_out, train
 from tests.project import customers, eventually

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from prefect import get_client
 
-from retrainer.core.base.errors import JobError, RetrainerError, UsageError
 from retrainer.core.base.events import Note, listening
+from retrainer.core.errors import JobError, RetrainerError, UsageError
 from retrainer.tasks import AzureWorkspace
 from tests.project import eventually, grid
 from tests.stand_in.web import RefusalError

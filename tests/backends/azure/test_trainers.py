@@ -7,7 +7,7 @@ import yaml
 from azure.ai.ml import load_job
 
 from retrainer.backends.azure.assets import environment_definitions
-from retrainer.core.base.errors import JobError, UsageError
+from retrainer.core.errors import JobError, UsageError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run

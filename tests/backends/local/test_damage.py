@@ -11,7 +11,7 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as TrackingSt
 from retrainer.backends.local.data import opaque_data
 from retrainer.backends.local.gc import collect
 from retrainer.core.base.damage import note_once
-from retrainer.core.base.errors import DamagedFileError
+from retrainer.core.errors import DamagedFileError
 from retrainer.core.registry.approval import approve
 from tests.project import Project, customers
 

@@ -3,7 +3,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from retrainer.core.base.errors import TransientError
+from retrainer.core.errors import TransientError
 from tests.project import customers
 from tests.records import dataset
 

@@ -14,8 +14,8 @@ import requests
 
 from retrainer.backends.local.state.locks import is_held
 from retrainer.backends.local.state.model_folder import ModelFolder
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.deploying.verification import sample_for
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records import Run
 from retrainer.training.common.files import HOLDOUT_FILE
 from tests.endpoints import BODY, Client, roll_out, train

@@ -4,7 +4,7 @@ import pytest
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 
 from retrainer.backends.local.state.model_folder import REGISTRATION_FILE, ModelFolder, Registration
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.registry.rollback import roll_back
 
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")

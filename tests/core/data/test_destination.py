@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.deploying.predictions_file import check_destination
+from retrainer.core.errors import UsageError
 
 FILES = "labels/may.csv holdout.csv rows.sql f.py rates.csv m.py requirements.txt input.csv new.csv job.yml"
 

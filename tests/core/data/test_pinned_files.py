@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from retrainer.core.base.errors import TransientError
 from retrainer.core.data import pinned_files, preparation
 from retrainer.core.data.pinned_files import SettledFiles, pin_files, wait_until_settled
+from retrainer.core.errors import TransientError
 from retrainer.core.spec.sections.triggers import NewData
 from retrainer.core.workspace.listing import local_listing
 from tests.project import customers

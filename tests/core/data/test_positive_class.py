@@ -1,8 +1,8 @@
 import pytest
 
-from retrainer.core.base.errors import UsageError, explained
 from retrainer.core.code.snapshot import code_for
 from retrainer.core.data.positive_class import with_stakes
+from retrainer.core.errors import UsageError, explained
 from retrainer.core.lifecycle.preflight import check_against_data, check_files
 from retrainer.core.spec.form import spec_from_form
 from tests.project import customers

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from retrainer.core.base.errors import TransientError, UsageError
 from retrainer.core.data.inspection import inspect_data
 from retrainer.core.data.preparation import version_of
 from retrainer.core.data.sql import database
 from retrainer.core.data.sql.snapshot import EVERY_CELL, query_listing, with_snapshot
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.lifecycle.preflight import check_files
 from retrainer.core.spec.form import spec_from_form
 from retrainer.training.dataset.read_options import Reading

@@ -12,10 +12,10 @@ import pytest
 from sqlalchemy import make_url
 from sqlalchemy.exc import DBAPIError
 
-from retrainer.core.base.errors import TransientError, UsageError
 from retrainer.core.data.sql import database
 from retrainer.core.data.sql.database import check_only_reads
 from retrainer.core.data.sql.failures import connection_failure, query_failure
+from retrainer.core.errors import TransientError, UsageError
 from tests import mariadb
 from tests.core.data.test_sql import ask, fill, taken
 from tests.postgres import execute

@@ -59,7 +59,9 @@ def test_a_cancelled_job_is_never_what_a_new_one_is_compared_with(project, warm_
     jobs = project.workspace.jobs
 
     def submit(threshold, run):
-        return submit_or_attach(jobs, request(project, f"train.inputs.threshold={threshold}"), Run(run))
+        return submit_or_attach(
+            jobs, request(project, f"train.inputs.threshold={threshold}"), Run(run), names_changes=True
+        )
 
     first = wait_for_job(jobs, submit(1, "first"), Run("first")).job
     for run in ("cancelled", "again"):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.budget import check_budget, limits_for, worst_case
 from tests.records import request
 

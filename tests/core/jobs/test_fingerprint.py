@@ -1,3 +1,6 @@
+import itertools
+from dataclasses import replace
+
 import pytest
 
 from retrainer.core.code.snapshot import bundled_code
@@ -6,7 +9,7 @@ from retrainer.core.jobs.kinds.score import scoring_request
 from retrainer.core.jobs.kinds.sweep import sweep_request
 from retrainer.core.jobs.kinds.train import training_request
 from retrainer.core.records import Compute
-from retrainer.training.catalog.trainers import Trainer
+from retrainer.training.catalog.trainers import TRAINERS, Trainer
 from tests.project import Project, customers
 from tests.records import ENVIRONMENT, dataset, lineage, request
 
@@ -76,3 +79,17 @@ def test_scheme_1_names_never_change(project, monkeypatch):
         "churn-sweep-6fa274920c02076f-1",
         "churn-score-82df2e3fd00a10f3-1",
     ]
+
+
+def test_no_two_revisions_of_a_trainer_share_a_fingerprint_and_todays_are_the_released_ones(monkeypatch):
+    assert {name: each.identity(default_model=False) for name, each in TRAINERS.items()} == {
+        name: f"{name}/2" for name in ("sklearn", "pytorch", "xgboost", "tensorflow")
+    }
+    assert TRAINERS["sklearn"].identity(default_model=True) == "sklearn/3"
+    found = {}
+    for shared, default, named in itertools.product(range(12), repeat=3):
+        monkeypatch.setattr("retrainer.training.catalog.trainers.SHARED_REVISION", shared)
+        trainer = replace(TRAINERS["sklearn"], revision=default, named_revision=named)
+        found[shared, "default", default] = trainer.identity(default_model=True)
+        found[shared, "named", named] = trainer.identity(default_model=False)
+    assert len(set(found.values())) == len(found)

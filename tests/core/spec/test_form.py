@@ -1,6 +1,6 @@
 import pytest
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.form import spec_from_form
 from tests.project import grid
 

@@ -1,6 +1,6 @@
 import pytest
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.lifecycle.spec_names import claim_name, name_clash
 from retrainer.core.spec import load_spec
 from retrainer.core.spec.documents import parse

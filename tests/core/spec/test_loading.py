@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import retrainer.deployments
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec import load_spec
 
 BASE = "name: churn\ndata:\n  path: data.csv\n  target: churn\n"

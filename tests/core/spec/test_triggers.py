@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from retrainer.backends.azure.provisioning.definition import intended_compute
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.budget import check_budget
 from retrainer.core.jobs.kinds.train import uses_gpu
 from retrainer.core.spec import load_spec

@@ -10,8 +10,8 @@ import pytest
 from prefect.events import emit_event
 from prefect.states import Completed, Pending
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import listening
+from retrainer.core.errors import UsageError
 from retrainer.core.records.jobs import JobStarted
 from retrainer.deployments.serve import data_watcher, event_grid
 from tests.backends.azure.assets.test_remote_data import LAKE, register, store

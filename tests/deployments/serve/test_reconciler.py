@@ -6,8 +6,8 @@ import pytest
 from prefect.events import emit_event
 from prefect.states import Cancelled, Cancelling, Completed, Crashed, Failed, Pending, Running, Scheduled
 
-from retrainer.core.base.errors import RetrainerError, TransientError
 from retrainer.core.base.events import Output, listening
+from retrainer.core.errors import RetrainerError, TransientError
 from retrainer.core.jobs import heartbeat, polling
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.records import Run

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.feature_function import feature_entry, feature_files
 from retrainer.core.code.snapshot import code_for, copy_code, hash_code
+from retrainer.core.errors import UsageError
 from retrainer.training import features_job
 from retrainer.training.fit.main import train
 from retrainer.training.own_features import function

@@ -9,10 +9,10 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 
 from retrainer.backends.azure.assets.mlflow_versions import NEWEST_MLFLOW, SCRIPT_MLFLOW, cap_for, logs_models
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
 from retrainer.core.code.dependencies import conda_parts, packages_for, pip_name
 from retrainer.core.code.snapshot import folder_code, hash_code
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Code, Packages
 from retrainer.core.spec import Spec
 

@@ -10,8 +10,8 @@ from azure.ai.ml import MLClient, entities
 from retrainer.backends.azure.assets.environment_definitions import EnvironmentDefinition
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.session import Session
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.snapshot import copy_code
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Environment, Packages
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import Reference

@@ -15,7 +15,7 @@ from azure.storage.blob import BlobProperties, ContainerClient
 
 from retrainer.backends.azure.client.errors import ForbiddenError, NotFoundError
 from retrainer.backends.azure.client.session import Session, retry_storage_call
-from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.spec.references import DatastorePath
 
 T = TypeVar("T")

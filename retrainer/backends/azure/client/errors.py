@@ -10,7 +10,7 @@ from azure.core import exceptions as azure
 from marshmallow import ValidationError
 from mlflow.exceptions import MlflowException
 
-from retrainer.core.base.errors import RetrainerError, TransientError, UsageError, causes
+from retrainer.core.errors import RetrainerError, TransientError, UsageError, causes
 
 QUOTA_REMEDY = "Ask for more quota in Azure ML Studio, or choose a smaller size, fewer nodes or another tier."
 PRIVATE_LINK_REMEDY = (

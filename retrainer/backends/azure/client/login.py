@@ -14,7 +14,7 @@ from typing import Any
 from azure.core.credentials import AccessToken, TokenCredential
 
 from retrainer.backends.azure.client import sdk_private
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Connection
 
 FACTORY_VARIABLE = "RETRAINER_AZURE_CREDENTIAL"

@@ -13,8 +13,8 @@ from azure.ai.ml.entities import Workspace
 
 from retrainer.backends.azure.client.errors import NotFoundError, TokenRefusedError, translate_error
 from retrainer.backends.azure.client.login import Login, TokenCache, credential_for
-from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.base.retry import retry
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.training.common import mlflow_private
 
 if TYPE_CHECKING:

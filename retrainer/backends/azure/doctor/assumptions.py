@@ -19,7 +19,7 @@ from retrainer.backends.azure.provisioning.region import read_region
 from retrainer.backends.azure.status.artifacts import BUILD_LOG, artifacts_of
 from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG
 from retrainer.backends.azure.submission.submit import submit_job
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records.diagnosis import Assumption, failed_check
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace

@@ -12,7 +12,7 @@ from retrainer.backends.azure.client.errors import NotFoundError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.provisioning.targets import RECENT_JOBS
 from retrainer.backends.azure.status.artifacts import artifacts_of
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.workspace.protocols import Workspace
 
 

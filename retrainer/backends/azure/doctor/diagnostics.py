@@ -28,8 +28,8 @@ from retrainer.backends.azure.provisioning.region import UNCHECKED, read_region
 from retrainer.backends.azure.provisioning.targets import find_target
 from retrainer.backends.azure.service_limits import check_offline
 from retrainer.backends.azure.submission import job_identity
-from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.doctor.checks import observe_compute, observe_online
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.records import Compute
 from retrainer.core.records.diagnosis import Assumption, Observation
 from retrainer.core.records.formatting import counted

@@ -3,7 +3,7 @@
 from fnmatch import fnmatch
 from typing import Any
 
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records.diagnosis import Observation
 from retrainer.core.spec import Spec
 

@@ -9,8 +9,8 @@ from retrainer.backends.azure.client import arm
 from retrainer.backends.azure.client.errors import ForbiddenError, NotFoundError, NotRegisteredError
 from retrainer.backends.azure.client.session import Session
 from retrainer.core.base.damage import note_once
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.base.events import Output, emit
+from retrainer.core.errors import RetrainerError
 
 _VERSION = "api-version=2022-10-01"
 _ROLE = "Monitoring Contributor on the workspace's resource group"

@@ -12,8 +12,8 @@ from azure.core.polling import LROPoller
 from retrainer.backends.azure.client.errors import ConflictError, NotFoundError
 from retrainer.backends.azure.client.session import Session, silence_sdk
 from retrainer.backends.azure.storage_format import PIPELINE_TAG
-from retrainer.core.base.errors import TransientError
 from retrainer.core.base.events import Output, emit
+from retrainer.core.errors import TransientError
 from retrainer.core.records import Deployment, Endpoint
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import version_in

@@ -28,9 +28,9 @@ from retrainer.backends.azure.submission.job_identity import (
     identity_for,
     keyless_datastores,
 )
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
 from retrainer.core.code.snapshot import bundled_code
+from retrainer.core.errors import UsageError
 from retrainer.core.monitoring.scoring_code import logging_settings, write_scoring_code
 from retrainer.core.records import Compute, ModelVersion
 from retrainer.core.spec import Spec

@@ -22,9 +22,9 @@ from retrainer.backends.azure.status.status_mapping import status_of
 from retrainer.backends.azure.storage_format import NAME_PROPERTY, PIPELINE_TAG, STEP_PROPERTY, store_record
 from retrainer.backends.azure.store import place_of
 from retrainer.core.base import events
-from retrainer.core.base.errors import JobError, RetrainerError, TransientError, UsageError
 from retrainer.core.data.local_table import copy_data
 from retrainer.core.data.preparation import version_of
+from retrainer.core.errors import JobError, RetrainerError, TransientError, UsageError
 from retrainer.core.jobs.attempts import MAX_FAILURES
 from retrainer.core.jobs.budget import batch_seconds, check_batch_budget
 from retrainer.core.jobs.fingerprint import job_name

@@ -29,10 +29,10 @@ from retrainer.backends.azure.provisioning.region import (
     reserved_instances,
 )
 from retrainer.backends.azure.storage_format import DEFAULT_SIZE_TAG, PIPELINE_TAG
-from retrainer.core.base.errors import RetrainerError, UsageError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.code.dependencies import packages_of_model
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.monitoring.scoring_code import logging_settings, write_scoring_code
 from retrainer.core.records import Compute, Endpoint, ModelVersion
 from retrainer.core.spec import Spec

@@ -26,7 +26,7 @@ from retrainer.backends.azure.provisioning.targets import (
     no_such_target,
     state_of,
 )
-from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Compute
 from retrainer.core.spec import Spec
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from retrainer.backends.azure.documents import Document
 from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.kinds.train import uses_gpu
 from retrainer.core.records import Compute
 from retrainer.core.spec import Spec

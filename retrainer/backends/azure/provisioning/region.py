@@ -8,7 +8,7 @@ from typing import Any, Literal
 from retrainer.backends.azure.client.errors import QUOTA_REMEDY, ForbiddenError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records import Compute
 from retrainer.core.records.formatting import counted
 from retrainer.core.workspace.endpoints import EndpointQuota

@@ -8,8 +8,8 @@ from azure.ai.ml import MLClient, entities
 
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.status.status_mapping import status_of
-from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Target
 from retrainer.training.common.errors import suggest
 

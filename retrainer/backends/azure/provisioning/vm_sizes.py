@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 _RETIRED = re.compile(
     r"standard_(nc\d+r?(_promo)?|nc\d+r?s_v[23]|nd\d+r?s|nv\d+(_promo)?|nv\d+[ahm]*s_v[234])"

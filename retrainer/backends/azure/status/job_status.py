@@ -14,7 +14,7 @@ from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.status.artifacts import model_folder
 from retrainer.backends.azure.status.run_history import RunHistory
 from retrainer.backends.azure.status.status_mapping import sampled_inputs, status_of, timed_out
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.sweeps.mistakes import sweep_failure
 from retrainer.core.jobs.table import saves_model
 from retrainer.core.records import Failure, JobRequest, JobState, Status, SweepRequest, Trial

@@ -9,7 +9,7 @@ from retrainer.backends.azure.client import sdk_private
 from retrainer.backends.azure.client.errors import ForbiddenError
 from retrainer.backends.azure.client.session import Session
 from retrainer.backends.azure.status.status_mapping import failure_from
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Failure, JobState
 
 S = TypeVar("S", bound=JobState)

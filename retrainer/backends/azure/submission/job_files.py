@@ -8,11 +8,11 @@ from retrainer.backends.azure import service_limits
 from retrainer.backends.azure.assets.mlflow_versions import LOST_MODEL, cap_for, logs_models, loses_models
 from retrainer.backends.azure.documents import Document
 from retrainer.backends.azure.submission.autolog_shim import run_notices
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.code.dependencies import packages_of
 from retrainer.core.code.snapshot import folder_code, hash_code
 from retrainer.core.data.preparation import version_of
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.kinds.job_file import code_of, missing_files, sweep_of
 from retrainer.core.records import Code, Compute, Environment, JobRequest, Packages
 from retrainer.core.records.jobs import JOB_FILE

@@ -12,7 +12,7 @@ from azure.ai.ml.sweep import Choice, LogNormal, LogUniform, Normal, Randint, Sw
 from retrainer.backends.azure.client.errors import redacted
 from retrainer.backends.azure.client.sdk_private import as_job
 from retrainer.backends.azure.client.session import silence_sdk
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import parse
 from retrainer.core.spec.job_files.loading import Submission, submission_of
 

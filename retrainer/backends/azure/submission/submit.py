@@ -30,8 +30,8 @@ from retrainer.backends.azure.submission.job_identity import identity_for
 from retrainer.backends.azure.submission.job_yaml import TABLE_INPUT, job_document
 from retrainer.backends.azure.submission.model_modules import copy_with_modules, keep_modules
 from retrainer.core.base.atomic_files import claim
-from retrainer.core.base.errors import JobError, TransientError, UsageError
 from retrainer.core.code.snapshot import copy_code
+from retrainer.core.errors import JobError, TransientError, UsageError
 from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import Asset, Code, JobRequest
 from retrainer.training.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE

@@ -9,7 +9,7 @@ from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.backends.local.store import LocalStore
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import BatchEndpoints, BatchRequest

@@ -14,8 +14,8 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held
 from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.core.base.atomic_files import replacing
-from retrainer.core.base.errors import DamagedFileError, RetrainerError, TransientError, UsageError
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
 from retrainer.core.monitoring.scoring_code import logging_settings, write_scoring_code
 from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Deployment, Endpoint, ModelVersion

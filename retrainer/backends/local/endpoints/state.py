@@ -9,7 +9,7 @@ from pydantic import Field
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.base.damage import reading
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.records import Environment, Record, VersionedRecord
 from retrainer.core.spec.sections.deploy import Kind
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from retrainer.core.base.errors import BuildError, TransientError, UsageError, disk_full
 from retrainer.core.base.events import Output, emit
 from retrainer.core.code.dependencies import conda_specifier
+from retrainer.core.errors import BuildError, TransientError, UsageError, disk_full
 from retrainer.core.records import Packages
 
 LOG_FILE = "build.log"

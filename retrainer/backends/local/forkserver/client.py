@@ -13,7 +13,7 @@ from typing import TypeVar, TypeVarTuple
 
 from retrainer.backends.local.compute import cores, thread_variables
 from retrainer.backends.local.envs.resolve import inherited_env
-from retrainer.core.base.errors import TransientError
+from retrainer.core.errors import TransientError
 
 Args = TypeVarTuple("Args")
 R = TypeVar("R")

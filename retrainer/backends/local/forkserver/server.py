@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from retrainer.backends.local.forkserver.client import BEGUN
 from retrainer.backends.local.forkserver.preload import load_common
-from retrainer.core.base.errors import explain
+from retrainer.core.errors import explain
 
 IDLE_SECONDS = 300
 

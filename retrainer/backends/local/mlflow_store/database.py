@@ -16,7 +16,7 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
 from retrainer.core.base.atomic_files import replacing, write_atomically
 from retrainer.core.base.damage import passing_over
-from retrainer.core.base.errors import RetrainerError, explain
+from retrainer.core.errors import RetrainerError, explain
 from retrainer.training.common import mlflow_private
 
 if TYPE_CHECKING:

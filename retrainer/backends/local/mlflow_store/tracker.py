@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 from retrainer.backends.local.mlflow_store.database import open_client, path_of, uri_of
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
-from retrainer.core.base.errors import TransientError, explain
 from retrainer.core.base.proxies import no_proxy_with_loopback
+from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import JobRequest, JobState, Status, Trial
 from retrainer.core.registry.mlflow_tags import annotate_run
 from retrainer.core.spec.sections.base import Scalar

@@ -12,7 +12,7 @@ from typing import TypeVar
 from retrainer.backends.local.state.locks import is_held
 from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.base.damage import note_once, read_or_restore, reading
-from retrainer.core.base.errors import DamagedFileError
+from retrainer.core.errors import DamagedFileError
 from retrainer.core.records import Failure, JobRequest, JobState
 
 T = TypeVar("T")

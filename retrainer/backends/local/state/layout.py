@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from retrainer.core.base.errors import UsageError, disk_full
+from retrainer.core.errors import UsageError, disk_full
 from retrainer.core.records import Asset
 from retrainer.core.workspace.state_folder import check_unclaimed, claim_home
 from retrainer.core.workspace.store import Key

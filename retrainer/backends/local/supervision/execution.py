@@ -20,8 +20,8 @@ from retrainer.backends.local.supervision.orphans import Orphans
 from retrainer.backends.local.supervision.outputs import gather_model, keep_outputs
 from retrainer.backends.local.supervision.staging import stage_command
 from retrainer.backends.local.supervision.torchrun import process_count, under_torchrun
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.model_modules import add_modules, modules_of
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.table import JOB_KINDS, saves_model
 from retrainer.core.records import DISK_FULL, Failure, JobState, Status
 from retrainer.core.spec.commands import shell_script

@@ -12,7 +12,7 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.supervision.context import SupervisorContext, TerminatedError
 from retrainer.backends.local.supervision.execution import Execution
 from retrainer.backends.local.sweeps.scheduler import SweepScheduler
-from retrainer.core.base.errors import TransientError, explain
+from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import DISK_FULL, Failure
 
 

@@ -15,8 +15,8 @@ from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, make_ur
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
 from sqlparse import lexer, tokens
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.data.sql.failures import connection_failure, query_failure
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.sections.sql import Sql
 
 # Gives the value of a Prefect Secret block, by its name.

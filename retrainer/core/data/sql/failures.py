@@ -6,7 +6,7 @@ from urllib.parse import quote
 from sqlalchemy import URL
 from sqlalchemy.exc import DataError
 
-from retrainer.core.base.errors import RetrainerError, TransientError, UsageError
+from retrainer.core.errors import RetrainerError, TransientError, UsageError
 
 # Drivers give no code for a refused connection. Trying these again could only lock the account.
 _REFUSED = re.compile(

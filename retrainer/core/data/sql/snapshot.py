@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
+from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import read_text
 from retrainer.core.spec.sections.sql import Sql

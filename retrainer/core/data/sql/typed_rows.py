@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.hashing import digest
+from retrainer.core.errors import UsageError
 from retrainer.training.common.cells import name_key
 from retrainer.training.common.errors import listed
 from retrainer.training.reader.file_formats.parquet import IN_SECONDS

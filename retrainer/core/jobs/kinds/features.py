@@ -1,6 +1,6 @@
 """The job that tries the spec's feature function on the data, before any training is paid for."""
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds import train
 from retrainer.core.jobs.kinds.train import FEATURES_SETTING

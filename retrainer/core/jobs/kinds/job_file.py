@@ -4,8 +4,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.snapshot import folder_code, hash_code
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.attempts import create_job, history_of, submit_or_attach
 from retrainer.core.jobs.kinds.sweep import sweep_for
 from retrainer.core.jobs.polling import Log, wait_for_job

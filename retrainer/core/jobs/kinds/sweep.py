@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.base.events import Note, emit
+from retrainer.core.errors import UsageError
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds import train
 from retrainer.core.jobs.kinds.train import ranking_metric, training_command

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from retrainer.core.base.errors import JobError, UsageError
 from retrainer.core.base.hashing import digest
 from retrainer.core.code.feature_function import feature_entry
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE
+from retrainer.core.errors import JobError, UsageError
 from retrainer.core.gate.objective import objective_for
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.requests import flag, placement, variables_of

@@ -7,9 +7,9 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
-from retrainer.core.base.errors import RetrainerError
 from retrainer.core.base.events import Note, emit
 from retrainer.core.code.snapshot import python_text
+from retrainer.core.errors import RetrainerError
 from retrainer.core.jobs.sweeps.early_termination import first_interval
 from retrainer.core.records import (
     Failure,

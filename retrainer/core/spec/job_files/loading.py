@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import azure_file
 from retrainer.core.spec.error_messages import validation_error
 from retrainer.core.spec.job_files.schema import CommandFile, JobFile, SweepFile

@@ -3,7 +3,7 @@ import yaml
 
 from retrainer.backends.azure.assets import environment_definitions
 from retrainer.backends.azure.provisioning import vm_sizes
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from tests.project import ROOT
 from tests.stand_in import assets
 

@@ -5,8 +5,8 @@ import pytest
 from azure.ai.ml.entities import Data
 from deltalake import write_deltalake
 
-from retrainer.core.base.errors import TransientError, UsageError
 from retrainer.core.base.events import listening
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
 from retrainer.core.records.jobs import JobStarted

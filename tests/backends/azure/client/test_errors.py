@@ -4,8 +4,8 @@ import pytest
 from prefect import Task
 
 from retrainer import tasks
-from retrainer.core.base.errors import RetrainerError, TransientError
 from retrainer.core.base.events import listening
+from retrainer.core.errors import RetrainerError, TransientError
 from retrainer.core.records.jobs import JobStarted
 from retrainer.flows import retrain
 from tests.project import grid, task_runs

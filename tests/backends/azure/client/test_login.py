@@ -5,7 +5,7 @@ import json
 import pytest
 
 from retrainer.backends.azure.client.login import FACTORY_VARIABLE, credential_for, login_for
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.workspace.state_folder import connection_for
 
 pytestmark = pytest.mark.azure

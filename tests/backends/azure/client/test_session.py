@@ -9,7 +9,7 @@ from retrainer.backends.azure.client import sdk_private
 from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.errors import ConflictError, NotFoundError, PrivateLinkError
 from retrainer.backends.azure.client.login import TokenCache
-from retrainer.core.base.errors import RetrainerError, TransientError
+from retrainer.core.errors import RetrainerError, TransientError
 from tests.stand_in.access import BLOB_WRITER
 from tests.stand_in.credential import Credential
 from tests.stand_in.web import RefusalError, UserError

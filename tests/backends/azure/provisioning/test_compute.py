@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from retrainer.core.base.errors import RetrainerError, UsageError
+from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run

@@ -7,7 +7,7 @@ import pytest
 from retrainer.backends.azure.provisioning.definition import intended_compute
 from retrainer.backends.azure.provisioning.region import reserved_instances
 from retrainer.backends.azure.provisioning.vm_sizes import is_restricted
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.lifecycle.plan import make_plan
 from tests.endpoints import roll_out, train
 from tests.stand_in.access import READER

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from retrainer.core.base.errors import JobError
+from retrainer.core.errors import JobError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Run

@@ -3,7 +3,7 @@ from azure.ai.ml import Input, command
 from azure.ai.ml.sweep import Choice, QUniform
 
 from retrainer.backends.azure.submission.sdk_jobs import submission_from
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 
 
 def built(**inputs):

@@ -5,8 +5,8 @@ import pytest
 from retrainer.backends.azure import jobs as azure_jobs
 from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.status.artifacts import model_folder
-from retrainer.core.base.errors import JobError, UsageError
 from retrainer.core.base.events import Note, listening
+from retrainer.core.errors import JobError, UsageError
 from retrainer.core.jobs import polling
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job

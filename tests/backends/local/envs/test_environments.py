@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from retrainer.backends.local.envs.resolve import ensure_environment, preview_environment, python_of
-from retrainer.core.base.errors import RetrainerError, RowsStoppedError, UsageError
 from retrainer.core.code.dependencies import packages_for
+from retrainer.core.errors import RetrainerError, RowsStoppedError, UsageError
 from retrainer.core.records import Packages
 from tests.batches import flipped
 from tests.project import customers, need

@@ -15,7 +15,7 @@ from retrainer.backends.local.forkserver import client
 from retrainer.backends.local.forkserver.fork_safety import analyse_script
 from retrainer.backends.local.forkserver.mlflow_requirements_patch import share_inferences
 from retrainer.backends.local.mlflow_store.registry_sql import entries
-from retrainer.core.base.errors import TransientError, UsageError
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.records import Asset
 from retrainer.core.registry.manual_promotion import promote
 from retrainer.core.spec import load_spec

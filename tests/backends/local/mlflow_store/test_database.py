@@ -8,7 +8,7 @@ import pytest
 
 from retrainer.backends.local.mlflow_store.database import ensure_store, open_client
 from retrainer.backends.local.workspace import LocalWorkspace
-from retrainer.core.base.errors import ChampionChangedError, RetrainerError, UsageError
+from retrainer.core.errors import ChampionChangedError, RetrainerError, UsageError
 from tests.project import eventually
 from tests.records import dataset, lineage
 

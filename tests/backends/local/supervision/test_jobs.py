@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from retrainer.backends.local.gc import collect
-from retrainer.core.base.errors import RetrainerError
+from retrainer.core.errors import RetrainerError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Run

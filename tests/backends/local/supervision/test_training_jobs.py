@@ -15,7 +15,7 @@ import pytest
 from retrainer.backends.local.envs.azure_equivalents import packages_here
 from retrainer.backends.local.envs.resolve import pinned_packages
 from retrainer.backends.local.gc import collect
-from retrainer.core.base.errors import JobError
+from retrainer.core.errors import JobError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.records import Run

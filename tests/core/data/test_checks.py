@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.data.checks import check_data
 from retrainer.core.data.comparability import row_matching
+from retrainer.core.errors import UsageError
 from retrainer.core.records import ModelVersion
 from retrainer.training.prepare import profiling
 from tests.project import customers

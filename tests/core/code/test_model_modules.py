@@ -9,8 +9,8 @@ from unittest.mock import patch
 import pytest
 from sklearn.utils import Bunch
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.model_modules import add_modules, modules_of
+from retrainer.core.errors import UsageError
 
 FILES = {
     "train.py": "import json, features\nfrom pkg.sub import deep",

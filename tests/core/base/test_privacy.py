@@ -6,7 +6,7 @@ import pytest
 
 from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.base.credentials import refuse_credentials
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.spec.form import spec_from_form
 from retrainer.core.workspace.service_secret import (
     AUTH_VARIABLE,

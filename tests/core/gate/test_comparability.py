@@ -9,8 +9,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.data.comparability import row_matching, why_incomparable
+from retrainer.core.errors import UsageError
 from retrainer.core.gate.comparisons import evidence_of
 from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, new_since, unseen_by
 from retrainer.core.gate.recipe import Change

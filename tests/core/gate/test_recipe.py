@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from retrainer.core.base.errors import UsageError
+from retrainer.core.errors import UsageError
 from retrainer.core.gate.recipe import change_since
 from retrainer.core.jobs.budget import check_budget, limits_for, worst_case
 from retrainer.core.records import Environment, ModelVersion, Packages

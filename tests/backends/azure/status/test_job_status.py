@@ -7,8 +7,8 @@ import pytest
 from retrainer.backends.azure.client.blobs import Blobs
 from retrainer.backends.azure.status.artifacts import artifacts_of, model_folder
 from retrainer.backends.azure.submission.submit import submit_job
-from retrainer.core.base.errors import TransientError, UsageError
 from retrainer.core.base.events import Note, Output, listening
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.lifecycle import steps as lifecycle

@@ -1,7 +1,7 @@
 import pytest
 
-from retrainer.core.base.errors import UsageError
 from retrainer.core.code.dependencies import packages_for, pip_name
+from retrainer.core.errors import UsageError
 
 
 def test_included_files_are_expanded_and_the_trainer_gets_what_it_needs(project):
