@@ -12,7 +12,6 @@ import pandas as pd
 
 from benchmarks.public_data import FILES, path_of
 from retrainer.backends.local.workspace import LocalWorkspace
-from retrainer.core.backtest import policies
 from retrainer.core.lifecycle import steps as lifecycle
 from retrainer.core.records import Asset, Run
 from retrainer.core.spec import load_spec
@@ -36,7 +35,7 @@ def costs_over_hindsight(name: str, seed: int) -> list[float]:
         )
         spec, workspace, run = load_spec(file), LocalWorkspace(Path(scratch, ".retrainer")), Run("benchmark")
         workspace.connect(spec)
-        job = policies.train(workspace, spec, lifecycle.prepare_and_check(workspace, spec, run), run).job
+        job = lifecycle.train(workspace, spec, lifecycle.prepare_and_check(workspace, spec, run), run).job
         model = mlflow.sklearn.load_model(str(workspace.layout.asset(Asset(kind="model", id=job.name))))
     actual, rated = (fresh[target].str.lower() == "yes").to_numpy(), model.predict_proba(fresh)[:, 1]
 

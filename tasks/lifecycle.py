@@ -197,7 +197,7 @@ def submit_training(
         UsageError: The job did not log the metric that the spec's sweep needs.
     """
     with open_run(connection, spec, force) as (workspace, run):
-        return lifecycle.train(workspace, spec, data, environment, compute, run)
+        return lifecycle.train(workspace, spec, data, run, (environment, compute))
 
 
 @step(LifecycleStep.RUN_SWEEP, lambda work: describe_work(work) if work else "the spec has no sweep")

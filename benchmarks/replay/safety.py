@@ -127,7 +127,7 @@ class _Project:
         spec = load_spec(write_project(self._folder, self._history, pd.concat([self._rows, later])))
         spec, run = policies.cron_job(spec, TIME, "1d"), Run("cron")
         data = self._workspace.resources.ensure_data(spec, None, run)
-        return self._model(policies.train(self._workspace, spec, data, run).job.name, data)
+        return self._model(lifecycle.train(self._workspace, spec, data, run).job.name, data)
 
     def loss(self, model: Model, clean: pd.DataFrame) -> float:
         """RMSE, or 1 less ROC AUC. A leaking column is blank when a model is asked."""

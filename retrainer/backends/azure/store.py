@@ -28,7 +28,7 @@ def place_of(key: Key) -> DatastorePath:
 
 class AzureStore(Store):
     def __init__(self, session: Session) -> None:
-        self._blobs, self._may_delete = Blobs(session), True
+        self._blobs, self._refusing = Blobs(session), set[Key]()
 
     def get(self, key: Key) -> bytes | None:
         with suppress(NotFoundError):
@@ -55,13 +55,15 @@ class AzureStore(Store):
 
     def delete(self, key: Key) -> None:
         """A datastore's signature need not allow it."""
+        folder = key._replace(path=key.path.partition("/")[0] if key.area == "monitor" else "")
         try:
-            if self._may_delete:
+            if folder not in self._refusing:
                 self._blobs.delete(place_of(key))
         except ForbiddenError:
-            self._may_delete, area = False, place_of(key._replace(path=""))
+            self._refusing.add(folder)
             note_once(
-                f"Old files stay in {area}, since deleting is refused. Give the storage a lifecycle rule."
+                f"Old files stay in {place_of(folder)}, since deleting is refused. "
+                "Give the storage a lifecycle rule."
             )
 
     def asset(self, key: Key, kind: Literal["file", "folder"]) -> Asset:

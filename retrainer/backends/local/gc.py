@@ -22,7 +22,7 @@ from retrainer.core.records.jobs import JOB_FILE, winner
 from retrainer.core.registry.candidates import candidates
 from retrainer.core.report.writing import latest_result
 from retrainer.core.workspace.state_folder import MARKER_FILE
-from retrainer.core.workspace.store import Key
+from retrainer.core.workspace.store import OPTIONS_FILE, Key
 
 _JOB_OUTPUT = "job output"
 
@@ -110,9 +110,12 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
         "checkpoints": layout.checkpoints,
         "environment": layout.environments,
     }
-    options = (("job options", each) for each in layout.stored(Key("records", "")).glob("*/"))
-    for kind, store in (*stores.items(), *options):
+    for kind, store in stores.items():
         yield from ((kind, path) for path in store.glob("*") if path.is_dir() and path.name not in keep)
+    # By their exact shape, since a state folder may have held a folder of that name before it was claimed.
+    for file in layout.stored(Key("records", "")).glob(f"*/{'[0-9a-f]' * 16}/{OPTIONS_FILE}"):
+        if file.parent.name not in keep:
+            yield "job options", file.parent
 
 
 def _model_folders(workspace: LocalWorkspace, names: set[str]) -> set[ModelFolder]:

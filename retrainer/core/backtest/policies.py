@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from retrainer.core.base.events import LifecycleStep, Note, emit
+from retrainer.core.base.events import Note, emit
 from retrainer.core.errors import JobError
 from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.score import scoring_request
-from retrainer.core.jobs.running import run_job, run_step
+from retrainer.core.jobs.running import run_job
 from retrainer.core.records import Dataset, Judgement, Lineage, Run, Work
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.data import Data, Split
@@ -49,11 +49,6 @@ def cron_job(spec: Spec, time: str, window: str) -> Spec:
     split = Split(key=spec.split.key, detect_key=spec.split.detect_key, time=time, window=window)
     data = spec.data.model_copy(update={"history": None})
     return spec.model_copy(update={"data": data, "split": split, "sweep": None})
-
-
-def train(workspace: Workspace, spec: Spec, data: Dataset, run: Run) -> Work:
-    run_step(context := RunContext(workspace, spec, run, data), LifecycleStep.SUBMIT_TRAINING)
-    return context.training
 
 
 def fits_in(judgement: Judgement) -> int:

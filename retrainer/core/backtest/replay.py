@@ -178,7 +178,7 @@ class _Replay:
             return found | {"unscored": error.cause}
         # A mistake in the spec, such as a metric of another task, would stop every period.
         check_against_data(cron, data)
-        training = policies.train(workspace, cron, data, run)
+        training = lifecycle.train(workspace, cron, data, run)
         shipped = choose_challenger(data, training, None)
         models = [champion and champion.lineage, shipped, first := self.progress.first_model or shipped]
         scores = [policies.scores_on(workspace, cron, training, m, data, run) if m else {} for m in models]

@@ -15,8 +15,8 @@ from retrainer.core.records import JobRequest, Run, Work
 
 def run_step(context: RunContext, step: LifecycleStep) -> None:
     """Runs the jobs that this step pays for, in the table's order, and adds them to `context.completed`."""
-    for kind in kinds_of_a_run(context.spec):
-        if kind.step != step or (request := kind.request(context)) is None:
+    for kind in kinds_of_a_run(context.spec, timed=bool(context.data.preparation.rule.time)):
+        if kind.step != step or kind.on_demand or (request := kind.request(context)) is None:
             continue
         kind.before(context, request)
         try:

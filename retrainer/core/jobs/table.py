@@ -17,16 +17,18 @@ class JobKind:
     """One kind of job. Its code is a file in `kinds/`.
 
     Attributes:
-        name: Names the row. Up to a colon, it is the `step` that its jobs are named and listed by.
+        name: What its jobs are named and listed by. A colon marks one more use of the kind before it.
         step: The step of a run that pays for it. None for a job that is no part of a run.
         applies: Whether a run of this spec may start one.
         request: What this run asks for. None if it needs no such job.
         why: What `plan` says of a new one.
+        on_demand: Its step starts it in the middle of a decision. Any other is started by `run_step`.
         before: Is given the request, before the job is started or found.
         accept: Is given the completed job, and raises if the run cannot go on with that.
         without_it: What the run says if the job fails and it goes on. Empty if that ends the run.
-        output: The folder that it writes. One that writes a `model` takes every node of the spec.
         in_time_order: It applies only to rows that are split by time.
+        output: The folder that it writes. One that writes a `model` takes every node of the spec. This and
+            the next three hold for every use of a kind.
         runs_a_model: Its environment is an earlier job's, and may have to be built again.
         deterministic: The same request gives the same result, so force only lifts the cap on failures.
         names_changes: A new one is explained by what has changed since the last.
@@ -37,11 +39,12 @@ class JobKind:
     applies: Callable[[Spec], object] = lambda spec: False
     request: Callable[[RunContext], JobRequest | None] = lambda context: None
     why: str = ""
+    on_demand: bool = False
     before: Callable[[RunContext, JobRequest], None] = lambda context, request: None
     accept: Callable[[RunContext, Work], None] = lambda context, work: None
     without_it: str = ""
-    output: Literal["model", "predictions", "parts"] | None = "predictions"
     in_time_order: bool = False
+    output: Literal["model", "predictions", "parts"] | None = "predictions"
     runs_a_model: bool = False
     deterministic: bool = False
     names_changes: bool = False
@@ -59,6 +62,7 @@ JOB_KINDS = {
             LifecycleStep.REGISTER_DATA,
             lambda spec: spec.data.target is not None and not spec.data.is_local,
             why="a job must read and split this data in Azure",
+            on_demand=True,
             output="parts",
             deterministic=True,
             names_changes=True,
@@ -69,6 +73,7 @@ JOB_KINDS = {
             lambda spec: spec.checks_new_rows,
             check.request,
             "the champion has not seen this data",
+            on_demand=True,
             runs_a_model=True,
             deterministic=True,
         ),
@@ -122,6 +127,7 @@ JOB_KINDS = {
             lambda spec: spec.data.target is not None,
             score.of_challenger,
             "the challenger must meet the holdout",
+            on_demand=True,
             runs_a_model=True,
         ),
         JobKind(
@@ -130,6 +136,7 @@ JOB_KINDS = {
             lambda spec: spec.data.target is not None,
             score.of_rival,
             "this holdout is new to the model",
+            on_demand=True,
         ),
         JobKind(
             "score:function",
@@ -137,6 +144,7 @@ JOB_KINDS = {
             lambda spec: spec.promote.function,
             metric.request,
             "the function scores the models, unless a job has done so with the same function and predictions",
+            on_demand=True,
         ),
         JobKind(
             "refit",
@@ -144,6 +152,7 @@ JOB_KINDS = {
             lambda spec: spec.refits,
             refit.request,
             "only if the challenger wins",
+            on_demand=True,
             output="model",
             in_time_order=True,
         ),
@@ -153,6 +162,7 @@ JOB_KINDS = {
             lambda spec: spec.refits,
             refit.scoring,
             "only if the challenger wins",
+            on_demand=True,
             in_time_order=True,
         ),
         JobKind("monitor"),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from retrainer.core.base.events import LifecycleStep
 from retrainer.core.data.checks import disqualifying_columns
 from retrainer.core.data.comparability import is_overtaken
 from retrainer.core.gate.challenger import reported_metric
@@ -14,6 +15,7 @@ from retrainer.core.gate.rules import Evidence
 from retrainer.core.gate.verdicts import verdict_on
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.score import challenger_of, change_in, registered_as
+from retrainer.core.jobs.running import run_step
 from retrainer.core.records import Comparison, Dataset, Judgement, Lineage, ModelVersion, Run, Verdict, Work
 from retrainer.core.records.formatting import counted, describe_rows_judged, rounded
 from retrainer.core.records.jobs import gain
@@ -41,6 +43,7 @@ def evaluate_challenger(
     if newer := is_overtaken(data, versions):
         reason = f"Version {newer.version} was trained on a later snapshot of the data than this run has."
         return _saying(case, reason=reason)
+    run_step(context, LifecycleStep.GATE)
     change = change_in(context)
     rival = rival_for(spec, versions, data, change)
     if data.task:

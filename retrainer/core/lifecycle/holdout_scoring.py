@@ -59,7 +59,7 @@ class ScoredHoldout:
 
 def score_holdout(context: RunContext, challenger: Lineage, rival: Rival) -> ScoredHoldout:
     """Raises if the challenger cannot score the holdout. A champion that cannot is incomparable."""
-    workspace, spec, data = context.workspace, context.spec, challenger.data
+    workspace, spec, data, earlier = context.workspace, context.spec, challenger.data, len(context.asked)
 
     def score(model: Lineage, request: JobRequest) -> ScoringOutputs:
         return load_scoring_outputs(workspace.jobs, run_job(context, request).job.name, model)
@@ -94,9 +94,11 @@ def score_holdout(context: RunContext, challenger: Lineage, rival: Rival) -> Sco
         theirs = max(rivals, key=partial(_merit, holdout, own.metric), default=None)
         skill = own.skill if math.isfinite(own.skill) else None
     learned = {"holdout": scores, "threshold": outputs.threshold, "classes": outputs.classes, "skill": skill}
-    jobs = (*challenger.jobs, context.asked[0].job.name)
+    jobs = (*challenger.jobs, context.asked[earlier].job.name)
     scored = challenger.model_copy(update=learned | {"function": function, "jobs": jobs})
-    return ScoredHoldout(holdout, ours, theirs, why, scored, outputs.importance, tuple(context.asked))
+    return ScoredHoldout(
+        holdout, ours, theirs, why, scored, outputs.importance, tuple(context.asked[earlier:])
+    )
 
 
 def _constants(holdout: Holdout, usual: Predictions) -> list[Predictions]:

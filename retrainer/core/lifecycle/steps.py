@@ -47,29 +47,35 @@ def prepare_and_check(
 ) -> Dataset:
     """Raises UsageError if a check stops the run. `on_checked` hears of the new rows even then."""
     follow_alias(workspace, spec.name)
-    versions = workspace.models.versions(spec.name)
+    versions = (context := RunContext(workspace, spec, run)).versions
     champion, taken = versions[-1] if versions else None, datetime.now(UTC)
     if accepted:
         accept_rows(workspace.jobs, spec.name, accepted, champion, run)
     data = workspace.resources.ensure_data(spec, champion, run, rival_cutoffs(workspace.jobs, spec, versions))
-    data = with_stakes(spec, data.model_copy(update={"taken": taken}), champion)
+    context.dataset = data = with_stakes(spec, data.model_copy(update={"taken": taken}), champion)
     # Those that cost nothing come first.
     check_budget(spec, data)
     warnings, advice = check_data(spec, data, versions), check_against_data(spec, data)
-    if new_rows := check_new_rows(RunContext(workspace, spec, run, data)):
+    if new_rows := check_new_rows(context):
         on_checked(new_rows)
     warnings += enforce(spec, new_rows)
+    run_step(context, LifecycleStep.REGISTER_DATA)
     for note in (*warnings, *advice):
         emit(Note(note))
     return data.model_copy(update={"warnings": tuple(warnings), "new_rows": new_rows})
 
 
 def train(
-    workspace: Workspace, spec: Spec, data: Dataset, environment: Environment, compute: Compute, run: Run
+    workspace: Workspace,
+    spec: Spec,
+    data: Dataset,
+    run: Run,
+    place: tuple[Environment, Compute] | None = None,
 ) -> Work:
-    """The completed training job, which has saved a model."""
+    """The completed training job, which has saved a model. Without a `place`, it makes the spec's ready."""
     context = RunContext(workspace, spec, run, data)
-    context.environment, context.compute = environment, compute
+    if place:
+        context.environment, context.compute = place
     run_step(context, LifecycleStep.SUBMIT_TRAINING)
     return context.training
 

@@ -42,6 +42,9 @@ def _with_model(workspace: Workspace, spec: Spec, lineage: Lineage) -> Lineage:
     emit(Note(f"{trial.name} could not win its sweep and saved no model, so a job fits it again."))
     environment = workspace.resources.restore_environment(sweep.environment)
     request = refitting_request(workspace.jobs.request(sweep.name), trial.inputs, environment)
+    # It keeps the trial's limit.
+    limits = spec.train.limits.model_copy(update={"timeout": request.timeout or spec.train.limits.timeout})
+    spec = spec.model_copy(update={"train": spec.train.model_copy(update={"limits": limits})})
     job = run_job(RunContext(workspace, spec, Run(str(uuid.uuid4()))), request).job
     return lineage.model_copy(update={"refitted_by": job.name, "jobs": (*lineage.jobs, job.name)})
 

@@ -168,8 +168,6 @@ class Models(Protocol):
     def fetch(self, version: ModelVersion) -> Path:
         """The version's files on this machine."""
 
-    from retrainer.core.records.diagnosis import Assumption
-
     def restore(self, name: str) -> list[ModelVersion]:
         """Register again the versions that the registry has lost but whose files remain. Returns them."""
         return []

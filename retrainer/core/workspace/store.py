@@ -9,6 +9,8 @@ from retrainer.core.base.hashing import digest
 from retrainer.core.records import Asset
 from retrainer.core.workspace.listing import Stamp
 
+OPTIONS_FILE = "options.json"
+
 
 class Key(NamedTuple):
     """A file or a folder. `area` says what is kept, and `owner` is a spec's or an endpoint's name."""
@@ -52,7 +54,7 @@ class Files:
 
 def keep_options(store: Store, name: str, text: str) -> Asset:
     """Stores JSON that is too long for a job's command."""
-    key = Key("records", name, f"{digest(text)}/options.json")
+    key = Key("records", name, f"{digest(text)}/{OPTIONS_FILE}")
     if store.get(key) != text.encode():
         store.put(key, text.encode())
     return store.asset(key, "file")

@@ -1,9 +1,12 @@
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from retrainer.backends.local.gc import collect
 from retrainer.core.errors import TransientError
+from retrainer.core.workspace.store import keep_options
 from tests.project import customers
 from tests.records import dataset
 
@@ -51,3 +54,13 @@ def test_a_file_that_changes_during_its_snapshot_is_not_registered(project, monk
     with pytest.raises(TransientError, match="changed while"):
         dataset(project)
     assert not (project.home / "data").exists()
+
+
+def test_gc_removes_the_options_that_no_job_needs_and_no_file_of_the_users_beside_them(project):
+    (own := project.home / "records/2024/january/options.json").parent.mkdir(parents=True)
+    own.write_text("{}")
+    project.workspace.layout.create()
+    options = Path(keep_options(project.workspace.store, project.name, "[1]").id)
+    assert options.read_text() == "[1]"
+    assert [each.path for each in collect(project.workspace, dry_run=False)] == [options.parent]
+    assert (options.exists(), own.exists()) == (False, True)

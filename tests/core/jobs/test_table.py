@@ -1,10 +1,13 @@
 """A run, its plan and its budget all follow the table of job kinds."""
 
+from functools import partial
+
 import pytest
 
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.core.base.events import LifecycleStep
 from retrainer.core.jobs.budget import limits_for, worst_case
+from retrainer.core.jobs.kinds import train
 from retrainer.core.jobs.table import JOB_KINDS, JobKind
 from retrainer.core.lifecycle import steps
 from retrainer.core.lifecycle.plan import make_plan
@@ -15,11 +18,10 @@ from tests.project import customers, grid
 pytestmark = pytest.mark.integration
 
 
-def auditing(context):
+def auditing(context, step):
     """All that the file of a new kind holds."""
-    training = context.training
-    changes = {"step": "audit", "parts": {"model": training.job.name}, "command": "echo audited"}
-    return training.request.model_copy(update=changes)
+    changes = {"step": "audit", "parts": {"data": context.data.id, "step": step}, "command": f"echo {step}"}
+    return train.request(context).model_copy(update=changes)
 
 
 def retrained(project, name):
@@ -33,20 +35,25 @@ def retrained(project, name):
     return new, project.jobs()[before:]
 
 
-def test_a_new_kind_of_job_is_one_function_and_one_row(project, monkeypatch):
+def test_a_new_kind_of_job_is_one_function_and_one_row_in_any_step(project, monkeypatch):
     project.write_script()
     limited = project.spec("train.limits.timeout=3600")
-    before = worst_case(limited, limits_for(limited))
-    row = JobKind("audit", LifecycleStep.SUBMIT_TRAINING, lambda spec: True, auditing, "the model is new")
-    monkeypatch.setitem(JOB_KINDS, "audit", row)
+    before, chosen = (
+        worst_case(limited, limits_for(limited)),
+        ["register data", "submit training", "run sweep", "gate"],
+    )
+    for step, name in zip(chosen, ["audit", "audit:2", "audit:3", "audit:4"], strict=True):
+        row = JobKind(name, LifecycleStep(step), lambda spec: True, partial(auditing, step=step), step)
+        monkeypatch.setitem(JOB_KINDS, name, row)
     # The processes that supervise a job have the table as it is written.
     monkeypatch.setattr(LocalJobs, "create", filed_under("features"))
 
-    assert worst_case(limited, limits_for(limited)) == before + 1
+    assert worst_case(limited, limits_for(limited)) == before + 4
     planned, started = retrained(project, "first")
-    assert ("audit", "the model is new") in [(each.step, each.why) for each in planned]
-    (audit,) = [job for job in started if "-audit-" in job.name]
-    assert (audit.status, "audited" in project.workspace.jobs.logs(audit.name)[0]) == ("completed", True)
+    assert [each.why for each in planned if each.step == "audit"] == chosen
+    assert [
+        project.workspace.jobs.logs(job.name)[0].strip() for job in started if "-audit-" in job.name
+    ] == chosen
     assert retrained(project, "again") == ([], [])
 
 

@@ -82,8 +82,11 @@ def of_challenger(context: RunContext) -> JobRequest | None:
 def of_rival(context: RunContext) -> JobRequest | None:
     if not context.versions or registered_as(context):
         return None
-    rival = rival_for(context.spec, context.versions, context.data, change_in(context))
-    return rival_request(context, rival) if rival.model else None
+    spec, versions, data = context.spec, context.versions, context.data
+    # Whether there is one does not depend on the change, which a plan may not know yet.
+    if rival_for(spec, versions, data, Change()).model is None:
+        return None
+    return rival_request(context, rival_for(spec, versions, data, change_in(context)))
 
 
 def rival_request(context: RunContext, rival: Rival) -> JobRequest:
