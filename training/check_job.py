@@ -13,10 +13,11 @@ from typing import Any
 import pandas as pd
 
 from .checks.measure import Model, measure
-from .checks.parts import Parts
 from .checks.sampling import Columns, draw_samples
-from .common.cells import folded
+from .common.clean_csv import Parts
 from .common.errors import exit_code_of
+from .portable.cells.canonical import folded
+from .portable.cells.schema import Schema
 from .scoring.scorer import Scorer
 
 
@@ -24,20 +25,21 @@ def columns_of(
     old: dict[str, Any], now: dict[str, Any], roles: dict[str, Any], before: Parts, today: Parts
 ) -> Columns:
     """From the schemas of the two datasets, and the `target`, `task`, `key`, `time` and `since`."""
-    kinds = {folded(name): kind for name, kind in now["types"].items()}
-    offered = [name for name in old["features"] if today.has(name)]
+    then, schema = Schema.of(old), Schema.of(now)
+    kinds = {folded(name): kind for name, kind in schema.types.items()}
+    offered = [name for name in then.features if today.has(name)]
     # Free text is new in every row, so it has no distribution to compare.
-    known = [name for name in offered if name not in (*old["unused"], *old.get("free_text", ()))]
-    others = {*map(folded, [*known, *now["unused"], *now.get("free_text", ())]), folded(roles["key"] or "")}
-    dates = [name for name in offered if old["types"][name] == kinds.get(folded(name)) == "date"]
+    known = [name for name in offered if name not in (*then.unused, *then.free_text)]
+    others = {*map(folded, [*known, *schema.unused, *schema.free_text]), folded(roles["key"] or "")}
+    dates = [name for name in offered if then.types[name] == kinds.get(folded(name)) == "date"]
     time = roles["time"] if roles["time"] and before.has(roles["time"]) and today.has(roles["time"]) else None
     return Columns(
         target=roles["target"],
         classes=roles["task"] == "classification",
-        types=old["types"],
+        types=dict(then.types),
         offered=offered,
         used=[name for name in known if folded(name) in kinds and name != roles["key"]],
-        added={name: now["types"][name] for name in now["features"] if folded(name) not in others},
+        added={name: schema.types[name] for name in schema.features if folded(name) not in others},
         dates=[time] if time and roles["dated"] and time not in dates else dates,
         time=time,
         since=roles["since"],

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from .common.clean_csv import read_as_text
 from .common.errors import InputError, exit_code_of
 from .common.files import SUMMARY_FILE
 from .own_features.derivation import derive
 from .own_features.function import Function
 from .own_features.independence import check_independence
-from .portable.cells import AS_TRAINED
-from .scoring.predictions import read_as_text
+from .portable.cells.frames import AS_TRAINED
+from .portable.cells.schema import Schema
 
 
 def main() -> None:
@@ -26,9 +27,12 @@ def main() -> None:
         parser.add_argument(flag, required=True)
     parser.add_argument("--key")
     args = parser.parse_args()
-    schema, function = json.loads(args.schema.read_bytes()), Function(args.feature_function, args.target)
+    schema, function = (
+        Schema.of(json.loads(args.schema.read_bytes())),
+        Function(args.feature_function, args.target),
+    )
     frame = pd.concat(
-        [read_as_text(each, schema["features"]) for each in (args.train, args.holdout)], ignore_index=True
+        [read_as_text(each, list(schema.features)) for each in (args.train, args.holdout)], ignore_index=True
     )
     frame.attrs[AS_TRAINED] = True
     try:

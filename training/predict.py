@@ -15,12 +15,13 @@ from pathlib import Path
 import pandas as pd
 
 from .checks.unseen_rows import UNSEEN_FILE, unseen_rows
+from .common.clean_csv import read_as_text
 from .common.errors import InputError, exit_code_of, listed
 from .common.files import CLASSES_FILE, KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
 from .scoring.class_answers import likeliest_order
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
 from .scoring.prediction_log import Logging, log_file
-from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE, read_as_text
+from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE
 from .scoring.scorer import Scorer
 from .scoring.script_model import explained
 

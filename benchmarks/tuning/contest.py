@@ -14,10 +14,10 @@ import pandas as pd
 
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.system.atomic_files import file_digest
+from retrainer.training.common.clean_csv import read_as_text
 from retrainer.training.dataset.split_hash import row_positions
 from retrainer.training.fit.validation import score
 from retrainer.training.reader.table import open_table
-from retrainer.training.scoring.predictions import read_as_text
 
 SPLITS = 3
 # The Makefile builds this. AutoGluon's results are kept in it, since they take most of the time.

@@ -11,7 +11,7 @@ from tests.project import ROOT
 TRAINING = ROOT / "training"
 OLDEST = {
     **dict.fromkeys(["predict", "check_job", "checks", "common", "scoring", "serving"], 8),
-    **dict.fromkeys(["portable.cells", "portable.dates", "portable.markers", "portable.numerals"], 8),
+    "portable.cells": 8,
     **dict.fromkeys(["train", "metric_job", "catalog", "dataset", "fit", "frameworks", "portable"], 10),
     **dict.fromkeys(["features_job", "own_features"], 10),
     **dict.fromkeys(["prepare_job", "cleaning_job", "monitor_job", "monitoring", "prepare", "reader"], 11),

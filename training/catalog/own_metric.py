@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common.cells import typed_classes
 from ..common.errors import InputError
+from ..portable.cells.canonical import typed_classes
 from .metrics import Metric
 from .objective import OwnMetric
 from .weighted_rows import Array, WeightedRows

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common.clean_csv import numbers_of, seconds_of
 from ..common.date_parts import calendar_limit
 from .broken_columns import EXCESS, SHORTEST_STRETCH
 from .odd_cells import CATEGORIES, distribution_in, odd_cells
-from .parts import numbers_of, seconds_of
 from .sampling import Columns, Samples
 
 _STUCK_ROWS = 200

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..scoring.predictions import read_as_text
+from ..common.clean_csv import read_as_text
 
 # CHECK_REVISION in the job's fingerprint follows this, so that no run reads another format.
 FORMAT = 1

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common.clean_csv import numbers_of
 from ..scoring.predictions import PREDICTION, PROBABILITY
-from .parts import numbers_of
 from .sampling import Columns
 
 _MIN_ROWS, _ROWS_PER_TREE, _TREES = 200, 3000, 40

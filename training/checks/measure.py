@@ -7,12 +7,12 @@ from typing import Any, Callable
 import numpy as np
 import pandas as pd
 
+from ..common.clean_csv import numbers_of
 from ..scoring.permutation_importance import importance
 from .anomalies import Anomaly, anomalies, calendar_limits, drift, vanished_groups
 from .evidence import LEARNED_NEW, LEARNED_RECENT, MARKS, NEW, REFERENCE, TRUTH, Evidence
 from .learnability import out_of_bag_predictions
 from .new_leaks import new_leaks
-from .parts import numbers_of
 from .sampling import Columns, Samples
 
 # Gives a table of predictions for a table of text.

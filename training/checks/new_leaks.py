@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common.clean_csv import numbers_of
 from .leakage import MIN_ROWS, leaking_columns
-from .parts import numbers_of
 from .sampling import Columns, Samples
 
 _STRETCHES, _STRETCH_ROWS = 12, 300

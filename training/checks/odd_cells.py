@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import folded
-from .parts import numbers_of
+from ..common.clean_csv import numbers_of
+from ..portable.cells.canonical import folded
 
 # A column of whole numbers with no more values than this holds codes.
 _MOST_CODES = 20

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import canonical
-from .parts import Parts, numbers_of, seconds_of
+from ..common.clean_csv import Parts, numbers_of, seconds_of
+from ..portable.cells.canonical import canonical
 
 # Old rows are tested again where this share of the rows around them has another label than before.
 _DENSE, _NEIGHBOURS = 0.05, 201

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import folded
-from .parts import Parts, numbers_of
+from ..common.clean_csv import Parts, numbers_of
+from ..portable.cells.canonical import folded
 from .row_diff import (
     RowIndex,
     clock_of,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .parts import Parts
+from ..common.clean_csv import Parts
 from .row_diff import index_rows
 
 UNSEEN_FILE = "unseen.json"

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..common.cells import folded, name_key
 from ..common.errors import InputError, suggest
+from ..portable.cells.canonical import folded, name_key
 from .read_options import Reading
 
 # The version of the hash in `split_hash`.

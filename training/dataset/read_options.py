@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    # It imports pandas, which is slow to load.
+    from ..portable.cells.schema import Schema
 
 ColumnType = Literal["number", "boolean", "date", "text"]
 # `category`, `free_text` and `text` all read as text. Only `text` keeps markers such as NA.
@@ -41,8 +45,5 @@ class Purpose:
     extra: Path | None = None
     # Scoring answers every row, so it keeps a row of bare separators between others.
     scoring: bool = False
-    # How the training data was written, for a few rows that do not show it: by column, else by type.
-    conventions: Mapping[str, str] = field(default_factory=dict)
-    fallbacks: Mapping[str, str | None] = field(default_factory=dict)
-    # The columns that held durations in training, where text such as 02:30:00 is read as seconds.
-    durations: Sequence[str] = ()
+    # How the training data was read, which settles what a few rows do not show.
+    trained: Schema | None = None

@@ -15,7 +15,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ..common.cells import canonical, folded
+from ..portable.cells.canonical import canonical, folded
 from .column_roles import SCHEME as SCHEME
 
 VALIDATION_FRACTION = 0.2

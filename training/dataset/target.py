@@ -11,9 +11,9 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ..common.cells import canonical_label
 from ..common.errors import InputError, listed
-from ..portable.cells import code_of
+from ..portable.cells.canonical import canonical_label
+from ..portable.cells.spelling import code_of
 from .read_options import ColumnType
 
 Task = Literal["classification", "regression"]

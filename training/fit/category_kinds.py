@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import pandas as pd
 
-from ..portable.cells import code_of, seconds_in, spelling
-from ..portable.numerals import is_plain
+from ..portable.cells.dates import seconds_in
+from ..portable.cells.numerals import is_plain
+from ..portable.cells.schema import Schema
+from ..portable.cells.spelling import code_of, spelling
 
 # Up to one for each hour, times of day serve as well as categories.
 _FEW_TIMES = 24
@@ -19,7 +20,7 @@ def are_times(values: Collection[str]) -> bool:
     return len(values) > _FEW_TIMES and all(seconds_in(cell) is not None for cell in values if cell)
 
 
-def refined(frame: pd.DataFrame, columns: Mapping[str, str], schema: Mapping[str, Any]) -> dict[str, str]:
+def refined(frame: pd.DataFrame, columns: Mapping[str, str], schema: Schema) -> dict[str, str]:
     """The kinds as `RawRows` takes them, with times, and with codes that its spelling would merge."""
 
     def kind(name: str) -> str:
@@ -27,6 +28,6 @@ def refined(frame: pd.DataFrame, columns: Mapping[str, str], schema: Mapping[str
         numerals = [*filter(is_plain, values)]
         if len({*map(code_of, numerals)}) > len({*map(spelling, numerals)}):
             return "code"
-        return "time" if name not in schema.get("categories", ()) and are_times(values) else "category"
+        return "time" if name not in schema.categories and are_times(values) else "category"
 
     return {name: kind(name) if each == "category" else each for name, each in columns.items()}

@@ -19,11 +19,11 @@ from threadpoolctl import threadpool_limits
 from ..catalog import ensemble_limits as limits
 from ..catalog.metrics import GOALS
 from ..common.errors import InputError
+from ..portable import portable
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .learner import Matrix
 from .main import Fitted, Framework, Training, mean_over_folds
 from .mlflow_logger import RunLog
-from .saving import portable
 from .trial_answers import Answers, read_answers
 from .validation import score
 

@@ -17,12 +17,12 @@ from sklearn.pipeline import Pipeline
 from ..catalog.metrics import default_metric
 from ..catalog.objective import Objective
 from ..common.errors import InputError
+from ..portable import portable
 from ..scoring.predictions import predictions_of
 from .checkpoints import Arrays, Checkpoint, Checkpoints
 from .encoders import positions, with_target_encodings
 from .learner import Examples, Matrix, Method, mean_loss
 from .main import Fitted, Training, Validated, is_outdone, mean_over_folds
-from .saving import portable
 
 # A constant's loss is 1 for regression, and under 7 for a thousand classes.
 DIVERGED = 100
@@ -238,10 +238,11 @@ def _identity(training: Training) -> str:
     settings = {
         name: value for name, value in training.settings.items() if (name, value) != ("half_life", None)
     }
-    given = [training.trainer.name, settings, rows.task, rows.target, rows.columns]
-    given.append(
-        {name: value for name, value in rows.conventions.items() if name not in ("zones", "durations")}
-    )
+    schema, read = rows.schema, {}
+    if not rows.features:
+        read = {key: getattr(schema, key) for key in ("decimal", "date_order", "conventions")}
+        read["blanks"] = schema.na_values
+    given = [training.trainer.name, settings, rows.task, rows.target, rows.columns, read]
     objective = Objective() if training.options.objective.logged_only else training.options.objective
     if objective != Objective() or training.options.weight:
         given += [objective.packed(), training.options.weight]

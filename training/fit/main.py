@@ -19,8 +19,8 @@ from ..catalog.hyperparameters import SKLEARN, default_folds, settings_from
 from ..catalog.metrics import BAR_VARIABLE, THRESHOLD
 from ..catalog.objective import Objective
 from ..catalog.trainers import TRAINERS, Trainer, TrainerName, check_names, not_taken
-from ..common.cells import canonical_label
 from ..common.errors import InputError, listed
+from ..portable.cells.canonical import canonical_label
 from ..scoring.predictions import predictions_of
 from .cli_args import parse_arguments
 from .mlflow_logger import RunLog, run_log

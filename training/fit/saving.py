@@ -9,8 +9,7 @@ from typing import Any
 
 import mlflow.sklearn
 
-from .portable_code import PORTABLE, package_name
-from .portable_code import portable as portable
+from ..portable import carried_files, package_name
 
 _REQUIREMENTS = ("cloudpickle", "numpy", "pandas", "scikit-learn", "scipy")
 
@@ -26,9 +25,7 @@ def save_model(
     # Its warning is about loading strangers' pickles.
     logging.getLogger("mlflow.sklearn").setLevel(logging.ERROR)
     carried = {
-        # A namespace package, with no `__init__.py`. Models share its name, and a regular package would stay
-        # tied to the folder of the first model that a process loads, even once that folder is removed.
-        package_name(): {file.name: file.read_bytes() for file in PORTABLE.glob("[!_]*.py")},
+        package_name(): carried_files(),
         **{package: {**files, "__init__.py": b""} for package, files in (packages or {}).items()},
     }
     usual = [f"{name}=={importlib.metadata.version(name)}" for name in _REQUIREMENTS]

@@ -12,11 +12,11 @@ from sklearn.preprocessing import StandardScaler
 
 from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, SKLEARN, settings_from
 from ..common.errors import InputError, suggest
+from ..portable import portable
 from . import sklearn_private
 from .encoders import native_categories as native_categories
 from .encoders import one_hot, with_sparse_terms, with_target_encodings
 from .encoders import positions as positions
-from .portable_code import portable
 
 _LINEAR = (linear_model.LogisticRegression, linear_model.Ridge)
 _FAMILIES = {

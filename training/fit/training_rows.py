@@ -5,27 +5,28 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from ..common.clean_csv import read_as_text
 from ..common.errors import InputError
 from ..dataset.column_roles import check_usable, find_column
-from ..dataset.read_options import Purpose, Reading
+from ..dataset.read_options import ColumnType, Purpose, Reading
 from ..dataset.split_hash import fold_rows, newest_rows, row_positions, time_ranks, validation_rows
 from ..dataset.target import Labels, Task, typed_labels
 from ..dataset.weights import check_some_weight, weights_of
 from ..own_features.derivation import derive
-from ..own_features.function import Function, conventions_of
-from ..portable.cells import AS_TRAINED
+from ..own_features.function import Function
+from ..portable import portable
+from ..portable.cells.frames import AS_TRAINED
+from ..portable.cells.schema import Schema
 from ..portable.raw_rows import DATE_PARTS
-from ..scoring.predictions import read_as_text
 from .category_kinds import refined
 from .encoders import MOST_CATEGORIES
-from .saving import portable
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class Rows:
     key: str | None
     task: Task
     labels: npt.NDArray[Any]
-    # The features, each with its kind as `RawRows` takes it, and the rest of that class's arguments.
+    # The features, each with its kind as `RawRows` takes it, and how they were read.
     columns: dict[str, str]
-    conventions: dict[str, Any]
+    schema: Schema
     notes: list[str]
     time: str | None
     # With a mean of 1, so that their unit changes no model's regularisation.
@@ -69,6 +70,7 @@ class Rows:
             categories = (name for name, kind in self.columns.items() if kind in ("category", "text", "code"))
             values = {name: set(self.frame[name].unique()) for name in categories}
             self.known["named"] = {
+                "schema": asdict(self.schema),
                 "many": tuple(name for name, each in values.items() if len(each) > MOST_CATEGORIES),
                 "booleans": tuple(
                     name
@@ -82,7 +84,7 @@ class Rows:
         columns = {
             name: kind for (name, kind), used in zip(self.columns.items(), filled, strict=True) if used
         }
-        return portable("raw_rows").RawRows(columns, **self.known["named"], **self.conventions)
+        return portable("raw_rows").RawRows(columns, **self.known["named"])
 
     def kinds(self, chosen: npt.NDArray[np.bool_], inputs: Mapping[str, Any]) -> list[str]:
         """Of the cells. With no `trend`, a model sees only the weekday and the hour of the time column."""
@@ -178,9 +180,10 @@ def load_rows(options: argparse.Namespace) -> Rows:
         return kept
     notes: list[str] = []
     if options.schema:
-        frame, schema = read_as_text(options.data), json.loads(options.schema.read_bytes())
+        frame, stored = read_as_text(options.data), json.loads(options.schema.read_bytes())
     else:
-        frame, schema, notes = _read_raw(options)
+        frame, stored, notes = _read_raw(options)
+    schema = Schema.of(stored)
     frame.attrs[AS_TRAINED] = True
     target = find_column(options.target, frame.columns, "--target")
     key = find_column(options.key, frame.columns, "--key") if options.key else None
@@ -190,31 +193,31 @@ def load_rows(options: argparse.Namespace) -> Rows:
         weights = weights_of(frame[weight], weight)
         check_some_weight(weights.sum(), weight, "rows")
         weights = weights / weights.mean()
-    labels, counts = Labels(target, schema["types"][target]), frame[target].value_counts()
+    labels, counts = Labels(target, cast(ColumnType, schema.types[target])), frame[target].value_counts()
     labels.add(counts.index, counts)
     task = options.task or labels.inferred_task()
     if problem := labels.unfit_for(task):
         raise problem
     kinds = {"number": "number", "date": "date"}
     columns = {
-        name: "text" if name in schema["verbatim"] else kinds.get(schema["types"][name], "category")
-        for name in schema["features"]
-        if name not in (key, weight) and name not in schema["unused"]
+        name: "text" if name in schema.verbatim else kinds.get(schema.types[name], "category")
+        for name in schema.features
+        if name not in (key, weight) and name not in schema.unused
     }
-    columns |= {name: "free_text" for name in schema.get("free_text", ()) if name in columns}
+    columns |= {name: "free_text" for name in schema.free_text if name in columns}
     typed = typed_labels(frame[target], labels.type, task)
-    rows = Rows(frame, target, key, task, typed, columns, conventions_of(schema), notes, time, weights)
+    rows = Rows(frame, target, key, task, typed, columns, schema, notes, time, weights)
     if options.feature_function:
-        offered = [name for name in schema["features"] if name != weight]
-        return _derived(rows, Function(options.feature_function, target), schema | {"features": offered})
+        offered = [name for name in schema.features if name != weight]
+        return _derived(rows, Function(options.feature_function, target), replace(schema, features=offered))
     check_usable(columns)
     return replace(rows, columns=refined(frame, columns, schema))
 
 
-def _derived(rows: Rows, function: Function, schema: dict[str, Any]) -> Rows:
+def _derived(rows: Rows, function: Function, schema: Schema) -> Rows:
     """The function may change or drop any column, so validation goes by copies of the raw ones."""
     raw, found = rows.frame, derive(function, rows.frame, schema, rows.key)
-    groups = row_positions(raw, [rows.key] if rows.key else list(rows.columns) or schema["features"])
+    groups = row_positions(raw, [rows.key] if rows.key else list(rows.columns) or schema.features)
     apart = {"\0group": groups.astype(str)} | ({"\0time": raw[rows.time].to_numpy()} if rows.time else {})
     return replace(
         rows,
@@ -222,7 +225,7 @@ def _derived(rows: Rows, function: Function, schema: dict[str, Any]) -> Rows:
         key="\0group",
         time=rows.time and "\0time",
         columns=refined(found.frame, found.columns, schema),
-        conventions={},
+        schema=Schema(durations=()),
         features=(function, found.step),
     )
 

@@ -13,7 +13,7 @@ from ..catalog.metrics import THRESHOLD
 from ..catalog.objective import Objective
 from ..catalog.own_metric import MetricFunction
 from ..catalog.weighted_rows import WeightedRows
-from ..common.cells import canonical_label, sorted_classes
+from ..portable.cells.canonical import canonical_label, sorted_classes
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .threshold import best_threshold
 

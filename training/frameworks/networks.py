@@ -10,7 +10,7 @@ import numpy as np
 
 from ..fit.learner import Examples, Learner, Method
 from ..fit.process_group import ProcessGroup
-from ..fit.saving import portable
+from ..portable import portable
 
 ROWS_AT_ONCE = 16_384
 _MAX_CATEGORIES = 1000

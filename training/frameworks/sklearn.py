@@ -15,8 +15,8 @@ from ..common.errors import InputError, listed
 from ..fit import sklearn_estimators
 from ..fit.main import Fitted, Training, Validated, is_outdone, mean_over_folds
 from ..fit.process_group import ProcessGroup, on_gpu
-from ..fit.saving import portable
 from ..fit.training_rows import Rows
+from ..portable import portable
 from . import blending, default_model
 from .sklearn_cv import Member, cross_validated, fitted_on_all, targets_of
 

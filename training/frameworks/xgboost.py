@@ -18,7 +18,7 @@ from ..fit.learner import Examples, Matrix, Method, mean_loss
 from ..fit.loop import fit_iteratively
 from ..fit.main import Fitted, Training
 from ..fit.process_group import ProcessGroup, on_gpu
-from ..fit.saving import portable
+from ..portable import portable
 from ..portable.trees import as_outputs
 
 _REPORT_EVERY = 10

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..checks.parts import Parts
+from ..common.clean_csv import Parts
 from .baseline import Baseline
 
 NO_KEY = 0

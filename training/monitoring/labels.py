@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..checks.parts import numbers_of
-from ..common.cells import canonical_label, folded, name_key
+from ..common.clean_csv import numbers_of
 from ..common.errors import InputError, NoRowsError, listed
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.weights import weights_of
-from ..prepare.scoring_rows import check_readable, check_settled, layout_of
+from ..portable.cells.canonical import canonical_label, folded, name_key
+from ..portable.cells.schema import Schema
+from ..prepare.scoring_rows import check_readable, check_settled, declared_types, layout_of
 from ..reader.parts import Source, parts_of
 from ..reader.table import open_table
 from .keys import NO_KEY, hashed_keys, last_of_each
@@ -61,24 +62,23 @@ def places_among(labels: Sequence[str], classes: Sequence[str]) -> Any:
 def read_labels(
     files: Sequence[Source],
     trained: Reading,
-    schema: dict[str, Any],
+    stored: dict[str, Any],
     target: str,
     key: Sequence[str],
     *,
     classes: bool,
     weight: str | None = None,
 ) -> Labels:
-    """`files` are oldest first. Each is laid out plainly, or as the training data was."""
+    """`files` are oldest first, each laid out plainly or as the training data, whose schema is `stored`."""
     keys, values, names = [NO_LABELS.keys], [NO_LABELS.values], dict[str, int]()
     weights, wanted = (
         [np.zeros(0)],
         {name_key(name): name for name in (*key, target, *filter(None, [weight]))},
     )
-    types: dict[str, Any] = {
-        name: "category" if kind == "text" else kind for name, kind in schema["types"].items() if name in key
-    }
-    purpose = Purpose(
-        exact=[target], fallbacks={"number": schema.get("decimal"), "date": schema.get("date_order")}
+    schema = Schema.of(stored)
+    types, purpose = (
+        declared_types(schema, schema.types.keys() & key),
+        Purpose(exact=[target], trained=schema),
     )
     for source in files:
         file = next(iter(parts_of(source).values()))
@@ -93,7 +93,7 @@ def read_labels(
                 raise InputError(
                     f"The labels in {file.name} have no column {listed(absent)}.",
                     f"Each file needs the key {listed(key)} and the target {target!r}."
-                    + f" It also needs the weight {weight!r}." * bool(weight),
+                    + (f" It also needs the weight {weight!r}." if weight else ""),
                 )
             for name in own.values():
                 check_settled(table.columns[name])

@@ -6,11 +6,12 @@ import json
 import pickle
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
+from ..common.clean_csv import chunks_as_text, header_of
 from ..common.errors import InputError
 from ..scoring.prediction_log import FORMAT, FORMAT_COLUMN, TIME, VERSION
 
@@ -82,9 +83,5 @@ class SortedLog:
         return self._scratch / f"{start}-{version}"
 
 
-def _table(file: Path) -> Iterable[pd.DataFrame]:
-    width = len(pd.read_csv(file, nrows=0).columns)
-    with pd.read_csv(
-        file, dtype=str, keep_default_na=False, chunksize=max(1, _CHUNK_CELLS // width)
-    ) as chunks:
-        yield from chunks
+def _table(file: Path) -> Iterator[pd.DataFrame]:
+    return chunks_as_text(file, _CHUNK_CELLS // len(header_of(file)))

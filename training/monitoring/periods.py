@@ -12,7 +12,7 @@ from ..catalog.metrics import metric_named
 from ..catalog.own_metric import MetricFunction
 from ..catalog.weighted_rows import WeightedRows
 from ..checks.odd_cells import distribution_in
-from ..checks.parts import numbers_of
+from ..common.clean_csv import numbers_of
 from ..common.errors import InputError
 from ..scoring.prediction_log import OWN, TIME
 from ..scoring.predictions import PREDICTION, PROBABILITY

@@ -9,7 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..dataset.free_text import is_free_text
-from ..fit.saving import portable
+from ..portable.cells.dates import seconds_in
+from ..portable.cells.frames import converted
+from ..portable.cells.schema import Schema
+from ..portable.cells.spelling import spelling, text_of
 from .function import Function
 
 _TRIED_ROWS = 200
@@ -24,8 +27,8 @@ class Derived:
     columns: dict[str, str]
 
 
-def derive(function: Function, frame: pd.DataFrame, schema: dict[str, Any], key: str | None) -> Derived:
-    step, idle = function.step(schema), [*schema["unused"], *filter(None, [key])]
+def derive(function: Function, frame: pd.DataFrame, schema: Schema, key: str | None) -> Derived:
+    step, idle = function.step(schema), [*schema.unused, *filter(None, [key])]
     with function.explained():
         typed = step.typed(frame)
         result = step.apply(typed)
@@ -45,7 +48,7 @@ def derive(function: Function, frame: pd.DataFrame, schema: dict[str, Any], key:
     kinds = {name: _kind(result[name], step.columns.get(name)) for name in used}
     texts = {name: _as_text(result[name], kinds[name]) for name in used}
     for name in (each for each in used if kinds[each] == "category"):
-        if name in schema.get("free_text", ()) or (name not in typed and is_free_text(texts[name])):
+        if name in schema.free_text or (name not in typed and is_free_text(texts[name])):
             kinds[name] = "free_text"
     return Derived(step.fit(frame), pd.DataFrame(texts).set_axis(frame.index), kinds)
 
@@ -55,7 +58,7 @@ def agree(one: pd.Series[Any], other: pd.Series[Any]) -> Any:
     if _kind(one) == _kind(other) == "number":
         first, second = (pd.to_numeric(_as_text(each, "number")).to_numpy(float) for each in (one, other))
         return np.isclose(first, second, rtol=1e-6, atol=1e-12, equal_nan=True)
-    spelled = [_as_text(each, "category").map(portable("cells").spelling).to_numpy() for each in (one, other)]
+    spelled = [_as_text(each, "category").map(spelling).to_numpy() for each in (one, other)]
     return spelled[0] == spelled[1]
 
 
@@ -78,12 +81,8 @@ def _kind(column: pd.Series[Any], given: str | None = None) -> str:
 
 
 def _as_text(column: pd.Series[Any], kind: str) -> pd.Series[Any]:
-    cells = portable("cells")
-    codes, values = cells.distinct(column)
-    texts = [
-        cells.text_of(
-            seconds if kind == "number" and (seconds := cells.seconds_in(each)) is not None else each
-        )
-        for each in values
-    ]
-    return pd.Series(np.array([*texts, ""], dtype=object)[codes])
+    def text(cell: Any) -> str:
+        seconds = seconds_in(cell) if kind == "number" else None
+        return "" if cell is None else text_of(cell if seconds is None else seconds)
+
+    return pd.Series(converted(column, text))

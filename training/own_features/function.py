@@ -9,13 +9,15 @@ import traceback
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from ..common.errors import InputError, listed
 from ..common.files import FEATURES_FOLDER
-from ..fit.saving import portable
+from ..portable import portable
+from ..portable.cells.schema import Schema
 
 # The top of the job's code.
 CODE = Path(__file__).parents[2]
@@ -35,19 +37,14 @@ class Function:
         self.module = ".".join([self.package, *Path(file).with_suffix("").parts[1:]])
         sys.modules.setdefault(self.package, types.ModuleType(self.package)).__path__ = [str(self.folder)]
 
-    def step(self, schema: dict[str, Any]) -> Any:
+    def step(self, schema: Schema) -> Any:
         """The model's first step, for every column that the function is offered."""
-        kinds = {
-            name: "category" if schema["types"][name] == "text" else schema["types"][name]
-            for name in schema["features"]
-        }
-        kinds |= dict.fromkeys(schema["verbatim"], "text") | dict.fromkeys(
-            schema.get("integers", ()), "integer"
-        )
-        kinds |= dict.fromkeys(schema.get("typed_lists", ()), "list")
-        self._offered = list(kinds := {name: kinds[name] for name in schema["features"]})
+        kinds = {name: "category" if kind == "text" else kind for name, kind in schema.types.items()}
+        kinds |= dict.fromkeys(schema.verbatim, "text") | dict.fromkeys(schema.integers or (), "integer")
+        kinds |= dict.fromkeys(schema.typed_lists, "list")
+        self._offered = list(schema.features)
         return portable("feature_function").FeatureFunction(
-            kinds, (self.module, self.name), **conventions_of(schema)
+            {name: kinds[name] for name in schema.features}, asdict(schema), (self.module, self.name)
         )
 
     def requirements(self) -> list[str]:
@@ -96,9 +93,3 @@ class Function:
         if isinstance(error, (KeyError, AttributeError)) and repr(self._target) in str(error):
             return "It never sees the target, which is unknown when a row is scored."
         return f"It gets a DataFrame with the columns {listed(self._offered, 30)}."
-
-
-def conventions_of(schema: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of `RawRows` that say how the data was written."""
-    given = {key: schema.get(key) for key in ("decimal", "date_order", "conventions", "zones")}
-    return {"blanks": tuple(schema["na_values"]), "durations": tuple(schema.get("durations", ())), **given}

@@ -6,7 +6,6 @@ import builtins
 import re
 import sys
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -17,9 +16,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import distinct, nested_value, text_of
-from .dates import EPOCH
-from .raw_rows import RawRows
+from .cells.frames import converted
+from .cells.reading import ColumnReading
+from .cells.schema import Schema
+from .cells.spelling import nested_value, spelling
+from .raw_rows import RawRows, numbers_in, read
 
 
 class WrongResultError(ValueError):
@@ -29,18 +30,8 @@ class WrongResultError(ValueError):
 class FeatureFunction(RawRows):
     """`entry` is a module and its function. Here a column's kind may also be integer, boolean or list."""
 
-    def __init__(
-        self,
-        columns: dict[str, str],
-        entry: tuple[str, str],
-        blanks: tuple[str, ...] = (),
-        decimal: str | None = None,
-        date_order: str | None = None,
-        conventions: dict[str, str] | None = None,
-        zones: dict[str, bool | None] | None = None,
-        durations: tuple[str, ...] = (),
-    ) -> None:
-        super().__init__(columns, blanks, decimal, date_order, conventions, zones, durations=durations)
+    def __init__(self, columns: dict[str, str], schema: dict[str, Any], entry: tuple[str, str]) -> None:
+        super().__init__(columns, schema)
         self.entry = entry
 
     def fit(self, X: Any, y: Any = None) -> FeatureFunction:
@@ -59,7 +50,9 @@ class FeatureFunction(RawRows):
 
     def typed(self, X: Any) -> pd.DataFrame:
         """Integers and booleans are still floats here, with NaN for a blank."""
-        return pd.DataFrame({name: self._typed(name, kind, column) for name, kind, column in self._picked(X)})
+        return pd.DataFrame(
+            {reading.name: self._typed(kind, reading, column) for kind, reading, column in self._picked(X)}
+        )
 
     def apply(self, rows: pd.DataFrame) -> pd.DataFrame:
         """One row's blank must not turn the integers of the other rows into floats, so it is called apart."""
@@ -90,26 +83,24 @@ class FeatureFunction(RawRows):
         more = pd.concat([rows, rows[:1].assign(**blank)], ignore_index=True)
         return _checked(function(more), len(more))[:-1]
 
-    def _typed(self, name: str, kind: str, column: pd.Series[Any]) -> Any:
-        if kind in ("number", "integer"):
-            return self._numbers(name, column)
+    def _typed(self, kind: str, reading: ColumnReading, column: pd.Series[Any]) -> Any:
+        if reading.type == "number":
+            return numbers_in(reading, column)
         if kind == "date":
-            days, rest = self._dates(name, column, _days_and_microseconds, 2).T
-            times = pd.Series(days.astype("M8[D]") + rest.astype("m8[us]"))
-            return times.dt.tz_localize("UTC") if (self.zones or {}).get(name, False) is not False else times
+            times = pd.Series(read(reading, column, dtype="M8[us]"))
+            # None says that only some had a zone.
+            zoned = Schema.of(self.schema).zones.get(reading.name, False)
+            return times if zoned is False else times.dt.tz_localize("UTC")
         if kind == "boolean":
-            return self._truths(column)
-        codes, values = distinct(column)
+            return read(reading, column)
         if kind == "list":
-            return pd.Series(
-                [None if code < 0 else _parsed_json(values[code]) for code in codes], dtype=object
-            )
-        # pandas makes floats of whole numbers that have a blank among them.
-        texts = [
-            text_of(int(each) if isinstance(each, float) and each.is_integer() else each) for each in values
-        ]
-        cells = np.array([*texts, np.nan], dtype=object)[codes]
-        return pd.Series(np.where(self._categories(column, kind) == "", np.nan, cells), dtype=object)
+            # Each row gets a list of its own, which the function may change.
+            return pd.Series([*map(_parsed_json, converted(column, lambda cell: cell))], dtype=object)
+
+        def text_or_nan(text: str | None) -> Any:
+            return text if text and (reading.verbatim or spelling(text)) else np.nan
+
+        return pd.Series(read(reading, column, text_or_nan, object), dtype=object)
 
 
 def _parsed_json(text: Any) -> Any:
@@ -117,11 +108,6 @@ def _parsed_json(text: Any) -> Any:
         return nested_value(text)
     except (ValueError, TypeError):
         return text or None
-
-
-def _days_and_microseconds(moment: datetime) -> list[float]:
-    since = moment - EPOCH
-    return [since.days, since.seconds * 1e6 + since.microseconds]
 
 
 def _checked(result: Any, rows: int) -> pd.DataFrame:

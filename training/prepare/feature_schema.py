@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -12,8 +13,9 @@ from ..common.errors import listed
 from ..dataset.free_text import is_free_text
 from ..dataset.read_options import Reading
 from ..fit.category_kinds import are_times
-from ..portable.dates import date_of_number
-from ..portable.numerals import GROUPED
+from ..portable.cells.dates import date_of_number
+from ..portable.cells.numerals import GROUPED
+from ..portable.cells.schema import Schema
 from .profiling import Profiler
 
 _NAMED_LIKE_A_KEY = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid))$|[a-z](ID|Id)$|(?i:^id[\W_])")
@@ -104,39 +106,32 @@ def schema_of(
     }
     marks, orders = found.values()
     whole = {name for name in features if profiler.measures[name].whole}
-    return {
-        "features": list(features),
-        "unused": list(unused),
-        "types": {name: columns[name].type for name in (*features, target)},
-        # Where `pandas.read_csv` gives a script text. A batch of rows may by chance look like numbers.
-        "text": [name for name in features if columns[name].has_words],
-        # Declared as text, so NA and None are values.
-        "verbatim": [name for name in features if columns[name].declared == "text"],
-        "categories": [name for name in features if columns[name].declared == "category"],
-        # Where `pandas.read_csv` gives a script integers.
-        "integers": [
+    dates = [columns[name] for name in features if columns[name].type == "date"]
+    schema = Schema(
+        features=list(features),
+        unused=list(unused),
+        types={name: columns[name].type for name in (*features, target)},
+        text=[name for name in features if columns[name].has_words],
+        verbatim=[name for name in features if columns[name].verbatim],
+        categories=[name for name in features if columns[name].declared == "category"],
+        integers=[
             name
             for name in features
             if name in whole and columns[name].type == "number" and not profiler.measures[name].missing
         ],
-        "durations": [name for name in features if columns[name].is_duration],
-        "free_text": list(prose),
-        "lists": [name for name in features if columns[name].has_lists],
-        # Those that were lists in their files too, and not text that looks like one.
-        "typed_lists": [name for name in features if columns[name].has_lists and columns[name].typed],
-        # For each column of dates, how much of the time is written, and whether all had a zone, or none.
-        "clocks": {name: columns[name].clock for name in features if columns[name].type == "date"},
-        "zones": {
-            name: None if len(columns[name].zones) > 1 else True in columns[name].zones
-            for name in features
-            if columns[name].type == "date"
-        },
-        "na_values": list(reading.na_values),
-        "conventions": {
+        durations=[name for name in features if columns[name].is_duration],
+        free_text=list(prose),
+        lists=[name for name in features if columns[name].has_lists],
+        typed_lists=[name for name in features if columns[name].has_lists and columns[name].typed],
+        clocks={each.name: each.clock for each in dates},
+        zones={each.name: None if len(each.zones) > 1 else True in each.zones for each in dates},
+        na_values=list(reading.na_values),
+        conventions={
             name: GROUPED if convention == "," and name in whole else convention
             for name in features
             if (convention := columns[name].convention)
         },
-        "decimal": reading.decimal or (marks.pop() if len(marks) == 1 else None),
-        "date_order": reading.date_order or (orders.pop() if len(orders) == 1 else None),
-    }
+        decimal=reading.decimal or (marks.pop() if len(marks) == 1 else None),
+        date_order=reading.date_order or (orders.pop() if len(orders) == 1 else None),
+    )
+    return asdict(schema)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from ..common.cells import name_key
 from ..dataset.column_roles import Hints
 from ..dataset.read_options import Reading
-from ..portable.dates import parse_date
+from ..portable.cells.canonical import name_key
+from ..portable.cells.dates import parse_date
 from ..reader.file_formats.dispatch import visit_parts
 from ..reader.notes import Notes
 from ..reader.parts import Source

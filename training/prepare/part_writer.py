@@ -10,8 +10,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..common.cells import folded
 from ..dataset.split_hash import positions, spelling
+from ..portable.cells.canonical import folded
 from ..reader.arrays import Cells, Texts, mapped, matching
 
 # Numbers, dates and codes that `canonical` would only put in lower case.

@@ -11,7 +11,6 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ..common.cells import folded
 from ..common.errors import InputError, listed
 from ..common.files import (
     HOLDOUT_FILE,
@@ -28,6 +27,7 @@ from ..dataset.column_roles import Options, Roles
 from ..dataset.read_options import Purpose, Reading
 from ..dataset.target import Labels, Task
 from ..dataset.weights import check_some_weight, weights_of
+from ..portable.cells.canonical import folded
 from ..reader.arrays import quantities
 from ..reader.parts import Source
 from ..reader.rows import read_ahead

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..common.cells import name_key
+from ..portable.cells.canonical import name_key
 from ..reader.arrays import Cells, flags, floats, quantities
 from ..reader.column_types.normalization import Column
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..common.cells import name_key
 from ..common.errors import InputError
 from ..dataset.column_roles import find_column
-from ..dataset.read_options import Purpose, Reading
-from ..portable.cells import are_too_many, zone_refusal
+from ..dataset.read_options import DeclaredType, Purpose, Reading
+from ..portable.cells.canonical import name_key
+from ..portable.cells.dates import CLOCKS
+from ..portable.cells.reading import are_too_many
+from ..portable.cells.schema import Schema
 from ..reader.column_types.normalization import Column
 from ..reader.parts import Source
 from ..reader.table import Table, column_names, open_table
@@ -22,30 +24,36 @@ _PLAINLY = "Write numbers as 1234.5, and dates as 2024-01-31."
 
 
 def clean_rows(
-    source: Path, output: Path, trained: Reading, target: str, schema: dict[str, Any]
+    source: Path, output: Path, trained: Reading, target: str, stored: dict[str, Any]
 ) -> list[str]:
-    """Returns the notes on what was repaired."""
-    types: dict[str, Any] = {
-        name: "category" if kind == "text" else kind for name, kind in schema.get("types", {}).items()
-    }
-    types = {name: kind for name, kind in types.items() if name != target} | dict.fromkeys(
-        schema.get("verbatim", ()), "text"
-    )
-    needed = {name_key(name) for name in schema["features"] if name not in schema.get("unused", ())}
+    """`stored` is the training data's schema. Returns the notes on what was repaired."""
+    schema = Schema.of(stored)
+    needed, types = _needed(schema), declared_types(schema, [name for name in schema.types if name != target])
     reading = replace(layout_of(source, trained, target, needed), types=types, decimal=None, date_order=None)
-    purpose = Purpose(
-        scoring=True,
-        conventions={name_key(name): each for name, each in schema.get("conventions", {}).items()},
-        fallbacks={"number": schema.get("decimal"), "date": schema.get("date_order")},
-        durations=[name_key(name) for name in schema.get("durations", ())],
-    )
+    purpose = Purpose(scoring=True, trained=schema)
     with open_table(source, reading, purpose, scratch=output.parent) as table, output.open("wb") as file:
         check_readable(table, needed, schema)
-        spelled = {name_key(name): name for name in schema["features"] if name not in table.columns}
+        clocks = {name_key(name): clock for name, clock in schema.clocks.items()}
+        for name, column in table.columns.items():
+            # Rows that all happen to be from midnight are still spelled as the training data's were.
+            column.clock = max(column.clock, clocks.get(name_key(name), ""), key=CLOCKS.index)
+        spelled = {name_key(name): name for name in schema.features if name not in table.columns}
         write_header(file, [spelled.pop(name_key(name), name) for name in table.columns])
         for batch in table.batches():
             write_rows(file, list(batch.cells.values()))
         return table.notes
+
+
+def declared_types(schema: Schema, names: Iterable[str]) -> dict[str, DeclaredType]:
+    """The data.types by which the reader gives these columns the types that they had in training."""
+    types: dict[str, Any] = {name: schema.types[name] for name in names}
+    return types | {
+        name: "category" for name in types if types[name] == "text" and name not in schema.verbatim
+    }
+
+
+def _needed(schema: Schema) -> set[str]:
+    return {name_key(name) for name in schema.features if name not in schema.unused}
 
 
 def check_settled(column: Column) -> None:
@@ -53,16 +61,16 @@ def check_settled(column: Column) -> None:
         raise InputError(column.unsettled.cause, _PLAINLY)
 
 
-def check_readable(table: Table, needed: Collection[str], schema: dict[str, Any]) -> None:
+def check_readable(table: Table, needed: Collection[str], schema: Schema) -> None:
     """Raises if a needed column, given by its `name_key`, may not mean what it did in the training data."""
-    zones = {name_key(name): zoned for name, zoned in schema.get("zones", {}).items()}
+    zones = {name_key(name): zoned for name, zoned in schema.zones.items()}
     for name, column in table.columns.items():
         if name_key(name) not in needed:
             continue
         check_settled(column)
         zoned = zones.get(name_key(name))
         if zoned is not None and column.zones - {zoned} and (column.clock or zoned):
-            raise InputError(zone_refusal(name, trained_with_zone=zoned))
+            raise InputError(replace(column, zoned=zoned).zone_refusal())
         if are_too_many(column.lost, table.rows):
             raise InputError(
                 f"Column {name!r} holds no {column.type} in {column.lost:,} of {table.rows:,} rows, "
@@ -72,11 +80,10 @@ def check_readable(table: Table, needed: Collection[str], schema: dict[str, Any]
 
 
 def keep_columns(
-    source: Path, output: Path, trained: Reading, target: str, schema: dict[str, Any], names: Sequence[str]
+    source: Path, output: Path, trained: Reading, target: str, stored: dict[str, Any], names: Sequence[str]
 ) -> None:
     """Writes those columns of the same rows, with each cell as the file has it."""
-    needed = {name_key(name) for name in schema["features"] if name not in schema.get("unused", ())}
-    reading = layout_of(source, trained, target, needed)
+    reading = layout_of(source, trained, target, _needed(Schema.of(stored)))
     present = column_names(source, reading)
     kept = list(dict.fromkeys(find_column(name, present, "--keep") for name in names))
     if taken := [name for name in kept if is_answer(name)]:

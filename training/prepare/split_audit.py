@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.cells import folded
+from ..portable.cells.canonical import folded
 from ..reader.arrays import Cells, Mask
 from ..reader.column_types.normalization import Column
 from .profiling import value_hashes

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..common.cells import folded
 from ..dataset.column_roles import Options, Roles, SplitChoice
+from ..portable.cells.canonical import folded
 from ..reader.table import Table
 from .entity_detection import detect_entity
 from .time_cutoff import cutoff_of

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..common.cells import folded
 from ..dataset.column_roles import DEFAULT_FRACTION, Options, enough_rows
+from ..portable.cells.canonical import folded
 from .time_detection import Doubles, Timeline
 from .time_window import length_in
 

@@ -10,11 +10,11 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ..common.cells import folded
 from ..common.date_parts import calendar_limit, words_of
 from ..common.errors import InputError
 from ..dataset.column_roles import Options, Roles
 from ..dataset.target import MAX_INFERRED_CLASSES
+from ..portable.cells.canonical import folded
 from ..reader.arrays import Cells, matching, quantities
 from ..reader.table import Table
 from .profiling import value_hashes

@@ -10,6 +10,10 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..portable.cells.numerals import PLAIN
+from ..portable.cells.reading import DeclaredBlanks
+from .rows import NATIVE
+
 # Arrow has no type annotations.
 Texts = Any
 Mask = npt.NDArray[np.bool_]
@@ -41,6 +45,17 @@ def matching(values: Texts, pattern: str) -> Mask:
 
 def among(values: Texts, known: Iterable[str]) -> Mask:
     return flags(pc.is_in(values, pa.array(list(known), pa.string())))
+
+
+def declared_blank(values: Texts, blanks: DeclaredBlanks) -> Mask:
+    """Whether each value is `in` the blanks."""
+    if not blanks.texts:
+        return np.zeros(len(values), dtype=bool)
+    found = among(values, blanks.texts)
+    if blanks.numbers:
+        plain = pc.utf8_ltrim(values, NATIVE)
+        found = found | np.isin(floats(plain, matching(plain, PLAIN)), blanks.numbers)
+    return found
 
 
 def mapped(values: Texts, function: Callable[[str], str], *, unless: str) -> Texts:

@@ -12,10 +12,11 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from ..common.cells import folded, name_key
 from ..common.errors import InputError, listed
 from ..dataset.read_options import Purpose, Reading
-from .column_types.column_stats import BlankMarkers, ColumnStats
+from ..portable.cells.canonical import folded, name_key
+from ..portable.cells.reading import DeclaredBlanks
+from .column_types.column_stats import ColumnStats
 from .file_formats.dispatch import visit_parts
 from .limits import check_width
 from .notes import Notes
@@ -38,7 +39,7 @@ class FirstPass:
         self.parts: list[int] = []
         self.notes, self.names = Notes(), Names()
         self.stats: dict[str, ColumnStats] = {}
-        self.declared = BlankMarkers(reading.na_values)
+        self.declared = DeclaredBlanks(reading.na_values)
         self._typed = {name_key(name) for name, kind in reading.types.items() if kind in ("number", "date")}
         self._spool, self._joined, self._part = spool, joined, 0
         self._waiting: list[dict[str, Any]] = []

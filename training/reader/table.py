@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..common.cells import name_key
 from ..common.errors import NoRowsError
 from ..dataset.read_options import Purpose, Reading
+from ..portable.cells.canonical import name_key
 from .arrays import Cells, Mask
 from .column_types.column_stats import ColumnStats
 from .column_types.locale_formats import has_two_conventions
@@ -58,16 +58,18 @@ class Table:
         self._survey, self.rows, self.formats, notes = survey, survey.rows, survey.formats, survey.notes
         surveys = {name: survey.stats.get(name, ColumnStats()) for name in survey.names.all}
         self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, notes, set(self.formats))
+        durations = set(map(name_key, purpose.trained.durations or ())) if purpose.trained else ()
         for column in self.columns.values():
+            column.blanks = survey.declared
             column.typed = not any(each.startswith(("text", "xlsx")) for each in self.formats)
-            column.is_duration = column.name in survey.durations or name_key(column.name) in purpose.durations
+            column.is_duration = column.name in survey.durations or name_key(column.name) in durations
             column.respelled |= (
                 column.is_duration and column.type == "number" and "word" in surveys[column.name].seen
             )
         losing = {n for n, c in self.columns.items() if c.loses_cells or (c.respelled and reading.na_values)}
         for part, stored in survey.stored() if losing else ():
             for name in filter(losing.__contains__, stored):
-                self.columns[name].report_losses(part, Cells(*stored[name]), self._survey.declared, notes)
+                self.columns[name].report_losses(part, Cells(*stored[name]), notes)
         if not purpose.scoring and reading.footer_rows != 0 and (labelled := with_totals(surveys)):
             numbers = [name for name, column in self.columns.items() if column.type == "number"]
             refuse_subtotals(next(self.batches({*labelled, *numbers})).spelled, labelled, numbers)
@@ -82,7 +84,7 @@ class Table:
                 written, codes = stored.get(name, absent)
                 spelled, codes = column.in_part(part).spelled(written), codes.astype(np.int32)
                 batch.spelled[name] = Cells(spelled, codes)
-                batch.cells[name] = Cells(column.with_blanks(written, spelled, self._survey.declared), codes)
+                batch.cells[name] = Cells(column.with_blanks(written, spelled), codes)
             yield batch
 
     def frame(self) -> pd.DataFrame:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import canonical_label, typed_classes
 from ..common.errors import InputError, listed
+from ..portable.cells.canonical import canonical_label, typed_classes
 from .predictions import PREDICTION, PROBABILITY
 
 # In standard errors: how much better another order of the classes must fit the holdout.

@@ -11,8 +11,9 @@ from typing import Any, Callable
 import numpy as np
 import pandas as pd
 
-from ..common.cells import canonical, is_boolean, is_number
 from ..common.errors import InputError, listed
+from ..portable.cells.canonical import canonical, is_boolean, is_number
+from ..portable.cells.schema import Schema
 
 Conversion = Callable[["pd.Series[Any]"], Any]
 # The attributes in which scikit-learn's wrappers keep the estimators that get their own input.
@@ -28,26 +29,22 @@ _WRAPPED = (
 _LISTED = ("estimators_", "calibrated_classifiers_", "transformers_", "transformer_list")
 
 
-def conversions(
-    model: Any, inputs: Any, columns: Sequence[str], schema: dict[str, Any]
-) -> dict[str, Conversion]:
+def conversions(model: Any, inputs: Any, columns: Sequence[str], schema: Schema) -> dict[str, Conversion]:
     """`inputs` is the signature's, if any."""
     found: dict[str, Conversion] = {}
     if inputs is not None and not inputs.is_tensor_spec():
         for name, each in zip(inputs.input_names() if inputs.has_input_names() else columns, inputs.inputs):
             # A column of text that had no blank in it was made by `astype(str)`.
-            floats = getattr(each, "required", True) and _holds_floats(name, schema)
+            floats = getattr(each, "required", True) and schema.holds_floats(name)
             found[name] = partial(_as_signed, getattr(each.type, "name", ""), floats)
     for part, names in _readers(model, list(columns)):
         found.update(_recorded(part, names, schema))
     return {name: found[name] for name in columns if name in found}
 
 
-def guesses(model: Any, columns: Sequence[str], schema: dict[str, Any]) -> list[dict[str, Conversion]]:
+def guesses(model: Any, columns: Sequence[str], schema: Schema) -> list[dict[str, Conversion]]:
     """What to try on these columns if the model fails: parsed dates, and what its later steps record."""
-    dates: dict[str, Conversion] = {
-        name: as_dates for name in columns if schema.get("types", {}).get(name) == "date"
-    }
+    dates: dict[str, Conversion] = {name: as_dates for name in columns if schema.types.get(name) == "date"}
     later: dict[str, Conversion] = {}
     for _, step in getattr(model, "steps", ())[1:]:
         for part, names in _readers(step, []):
@@ -56,11 +53,6 @@ def guesses(model: Any, columns: Sequence[str], schema: dict[str, Any]) -> list[
                     {name: each for name, each in _recorded(part, names, schema).items() if name in columns}
                 )
     return [each for each in (dates, later, {**dates, **later}) if each]
-
-
-def _holds_floats(name: str, schema: dict[str, Any]) -> bool:
-    """Whether `pandas.read_csv` gave the script floats, as it does for whole numbers with a blank."""
-    return schema.get("types", {}).get(name) == "number" and name not in schema.get("integers", [name])
 
 
 def as_dates(column: pd.Series[Any]) -> Any:
@@ -88,16 +80,16 @@ def _readers(model: Any, names: list[str]) -> Iterator[tuple[Any, list[str]]]:
             yield from _readers(part[1] if isinstance(part, tuple) else part, names)
 
 
-def _recorded(part: Any, names: list[str], schema: dict[str, Any]) -> dict[str, Conversion]:
+def _recorded(part: Any, names: list[str], schema: Schema) -> dict[str, Conversion]:
     library, is_booster = library_of(part), type(part).__name__ == "Booster"
     if library == "lightgbm" and is_booster:
-        return _of_lightgbm(part, names, {*schema["text"], *schema.get("verbatim", ())})
+        return _of_lightgbm(part, names, {*schema.text, *schema.verbatim})
     if library == "xgboost" and is_booster:
         return _of_xgboost(part, names)
     if library == "catboost":
         places = (*part.get_cat_feature_indices(), *part.get_text_feature_indices())
         return {
-            names[place]: partial(_as_text, floats=_holds_floats(names[place], schema), blank="nan")
+            names[place]: partial(_as_text, floats=schema.holds_floats(names[place]), blank="nan")
             for place in places
         }
     if library == "statsmodels":

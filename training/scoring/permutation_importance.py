@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import canonical_label
+from ..portable.cells.canonical import canonical_label
 from .predictions import PREDICTION, PROBABILITY
 
 IMPORTANCE_FILE = "importance.json"

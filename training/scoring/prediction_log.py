@@ -19,7 +19,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.cells import name_key
+from ..common.clean_csv import chunks_as_text, header_of
+from ..portable.cells.canonical import name_key
 from .predictions import is_answer
 
 # Each row carries it, since the collector's files have no header of ours.
@@ -67,13 +68,11 @@ class Logging:
 
 def log_file(logging: Logging, rows: Path, predictions: Path, folder: Path) -> Path:
     """Logs a clean CSV file beside its predictions. The new file appears whole or not at all."""
-    found, stamp = logging.found_in(list(pd.read_csv(rows, nrows=0).columns)), logging.stamp(time.time())
+    found, stamp = logging.found_in(header_of(rows)), logging.stamp(time.time())
     final = folder / f"{_stem(logging, '%Y%m%dT%H%M%S')}-{uuid.uuid4().hex[:8]}.csv.gz"
-    options: dict[str, Any] = {"dtype": str, "keep_default_na": False, "skip_blank_lines": False}
-    options["chunksize"] = max(1, _CHUNK_CELLS // max(20, len(found)))
+    size = _CHUNK_CELLS // max(20, len(found))
     pairs = zip(
-        pd.read_csv(rows, usecols=list(found.values()), **options),
-        pd.read_csv(predictions, usecols=is_answer, **options),
+        chunks_as_text(rows, size, list(found.values())), chunks_as_text(predictions, size, is_answer)
     )
     draft = final.with_name(f".{final.name}.part")
     with _open_privately(draft) as raw, gzip.open(raw, "wt", 1, encoding="utf-8", newline="") as file:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,8 +42,3 @@ def predictions_of(model: Any, rows: Any, *, probabilities: bool = True, labels:
 
 def gives_probabilities(model: Any) -> bool:
     return hasattr(model, "predict_proba") and hasattr(model, "classes_")
-
-
-def read_as_text(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
-    """A CSV file of our own making, with every cell as written."""
-    return pd.read_csv(path, usecols=columns, dtype=str, keep_default_na=False, skip_blank_lines=False)

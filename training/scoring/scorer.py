@@ -4,37 +4,44 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ..common.cells import folded
+from ..common.clean_csv import header_of
 from ..common.errors import InputError, listed
-from ..portable.cells import AS_TRAINED, FEW_ROWS
-from ..portable.numerals import GROUPED
+from ..portable.cells.canonical import matched
+from ..portable.cells.frames import AS_TRAINED, FEW_ROWS
+from ..portable.cells.markers import TO_PANDAS
+from ..portable.cells.reading import ColumnReading
+from ..portable.cells.schema import Schema
 from .model_loading import load_model
 from .predictions import gives_probabilities, is_answer, predictions_of
 from .script_model import ScriptModel, is_estimator
 
 CHUNK_CELLS = 400_000
+_INFINITE = (math.inf, -math.inf)
 
 
 class Scorer:
-    def __init__(self, folder: Path, schema: dict[str, Any]) -> None:
-        """`schema` holds the `features` that the model was offered, and which were `text` or `verbatim`."""
+    """`read` and `typed` give the same rows, from a clean CSV file and from cells as a client wrote them."""
+
+    def __init__(self, folder: Path, stored: dict[str, Any]) -> None:
+        """`stored` is its training data's schema, with any `classes` of a script's model."""
         pyfunc, raw = load_model(Path(folder))
-        self.schema, self.native = schema, raw if is_estimator(raw) else None
-        self.script = None if pyfunc is None else ScriptModel(pyfunc, raw, schema)
+        self.schema, self.native = Schema.of(stored), raw if is_estimator(raw) else None
+        classes, settled = stored.get("classes") or (), bool(stored.get("settled"))
+        self.script = (
+            None if pyfunc is None else ScriptModel(pyfunc, raw, self.schema, classes, settled=settled)
+        )
         self.columns = self.script.columns if self.script else [str(name) for name in raw.feature_names_in_]
-        self.verbatim = set(schema.get("verbatim", ()))
-        # A script that leaves the types to pandas was given codes such as 007 as numbers.
-        codes = (name for name, kind in schema.get("types", {}).items() if kind == "text")
-        self.text = {*schema["text"], *(n for n in codes if not self.script or self.script.takes_text(n))}
-        self.text -= self.verbatim
-        self._is_wary = bool(schema.get("zones", True)) or GROUPED in schema.get("conventions", {}).values()
-        self.booleans = {name for name, kind in schema.get("types", {}).items() if kind == "boolean"}
+        self._readings = {name: self._reading(name) for name in self.columns}
+        self._can_refuse = any(each.can_refuse for each in self._readings.values())
 
     @property
     def threshold(self) -> float | None:
@@ -58,32 +65,72 @@ class Scorer:
         if self.script:
             table = self.script.table(rows, probabilities=probabilities)
             return table if extras else table[[*filter(is_answer, table.columns)]]
-        if self._is_wary or len(rows) > FEW_ROWS:
+        if self._can_refuse or len(rows) > FEW_ROWS:
             # Only then, since pandas copies attrs for each column that is taken.
             rows.attrs[AS_TRAINED] = True
         return predictions_of(self.native, rows, probabilities=probabilities, labels=labels)
 
     def read(self, data: Path) -> pd.DataFrame:
         """The model's columns of a clean CSV file."""
-        names, _, options = self._reading(data)
+        names, _, options = self._csv_options(data)
         rows: pd.DataFrame = pd.read_csv(data, **options)
         return rows[names].set_axis(self.columns, axis="columns")
 
     def read_in_chunks(self, data: Path) -> Iterator[pd.DataFrame]:
-        names, width, options = self._reading(data)
+        names, width, options = self._csv_options(data)
         with pd.read_csv(data, chunksize=max(1, CHUNK_CELLS // max(width, 20)), **options) as chunks:
             for rows in chunks:
                 yield rows[names].set_axis(self.columns, axis="columns").reset_index(drop=True)
 
-    def find(self, present: list[str]) -> list[str]:
-        """What each of the model's columns is called there."""
-        return list(_match(self.columns, present).values())
+    def typed(self, name: str, cells: Any) -> Any:
+        """One of the model's columns, from an array of JSON's values. Raises if any cannot be read."""
+        reading, kinds = self._readings[name], {*map(type, cells)}
+        if kinds <= {int, float} and reading.type in ("number", None) and not reading.blanks.texts:
+            reading.check_grouping(cells)
+            return [math.nan if cell in _INFINITE else cell for cell in cells]
+        if kinds & {list, dict} and name not in self.schema.lists:
+            raise InputError(f"Column {name!r} holds a list or an object where a value belongs.")
+        if bool in kinds:
+            # To Python, true is also the number 1.
+            cells = pd.Series(
+                [str(cell).lower() if type(cell) is bool else cell for cell in cells], dtype=object
+            )
+        values, unreadable = reading.read(cells, partial(_as_from_a_file, reading))
+        if unreadable:
+            raise InputError(f"{reading.should_hold(unreadable)} cannot be read.")
+        if int in kinds and reading.type == "text" and not (self.script or reading.verbatim):
+            # A bundled model knows whether a number can stand for a code.
+            return np.where([type(cell) is int for cell in cells] & pd.notna(values), cells, values)
+        return values if reading.type in ("text", "date") else values.tolist()
 
-    def _reading(self, data: Path) -> tuple[list[str], int, dict[str, Any]]:
-        found = _match(self.columns, header := list(pd.read_csv(data, nrows=0).columns))
+    def find(self, present: list[str]) -> dict[str, str]:
+        """What each of the model's columns is called there."""
+        found = matched(self.columns, present)
+        if missing := [name for name in self.columns if name not in found]:
+            raise InputError(
+                f"The model needs columns that the data lacks: {listed(missing, 20)}.",
+                "Supply them. A model must take raw rows, so any preprocessing belongs inside it.",
+            )
+        return found
+
+    def _reading(self, name: str) -> ColumnReading:
+        reading, script = self.schema.reading(name), self.script
+        if reading.type == "date" and name not in self.schema.clocks:
+            # Nothing says how the model had them spelled, so they stay as they are written.
+            reading.type = "text"
+        elif reading.type == "text" and script and not (reading.verbatim or name in self.schema.text):
+            # A script that leaves the types to pandas was given codes such as 007 as numbers.
+            reading.type = "text" if script.takes_text(name) else None
+        return reading
+
+    def _csv_options(self, data: Path) -> tuple[list[str], int, dict[str, Any]]:
+        found = self.find(header := header_of(data))
+        texts = [each for each in self._readings.values() if each.type in ("text", "date")]
         options = {
-            "dtype": {found[name]: str for name in self.text if name in found},
-            "converters": {found[n]: lambda cell: cell or math.nan for n in self.verbatim if n in found},
+            "dtype": {found[each.name]: str for each in texts if not each.verbatim},
+            "converters": {
+                found[each.name]: lambda cell: cell or math.nan for each in texts if each.verbatim
+            },
             "skip_blank_lines": False,
             "low_memory": False,
             # As in training and in a request. The default errs in the last digit, where a tree may split.
@@ -92,11 +139,8 @@ class Scorer:
         return list(found.values()), len(header), options
 
 
-def _match(wanted: list[str], present: list[str]) -> dict[str, str]:
-    by_folded = {folded(name): name for name in present}
-    if missing := [name for name in wanted if folded(name) not in by_folded]:
-        raise InputError(
-            f"The model needs columns that the data lacks: {listed(missing, 20)}.",
-            "Supply them. A model must take raw rows, so any preprocessing belongs inside it.",
-        )
-    return {name: name if name in present else by_folded[folded(name)] for name in wanted}
+def _as_from_a_file(reading: ColumnReading, value: Any) -> Any:
+    """What `pandas.read_csv` makes of the value in a clean file."""
+    if isinstance(value, datetime):
+        return reading.plain_date(value)
+    return math.nan if value is None or (value in TO_PANDAS and not reading.verbatim) else value

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import typed_classes
 from ..common.errors import InputError
+from ..portable.cells.canonical import typed_classes
+from ..portable.cells.schema import Schema
 from .class_answers import are_codes, are_labels, label_and_probabilities, named_columns, table_of
 from .input_types import conversions, guesses, library_of
 from .predictions import PREDICTION, PROBABILITY, one_for_each_row, predictions_of
@@ -24,16 +25,18 @@ _CONSTANT = "const"
 
 
 class ScriptModel:
-    def __init__(self, pyfunc: Any, raw: Any, schema: dict[str, Any]) -> None:
+    def __init__(
+        self, pyfunc: Any, raw: Any, schema: Schema, classes: Sequence[str], *, settled: bool
+    ) -> None:
         """`raw` is the library's own object inside MLflow's, or None."""
         self._pyfunc, self._raw, self._inputs = pyfunc, raw, pyfunc.metadata.get_input_schema()
-        self.classes: Sequence[str] = schema.get("classes") or ()
+        self.classes = classes
         # The gate has found that it does not answer in labels.
-        self.settled = bool(schema.get("settled"))
+        self.settled = settled
         self._is_network = bool(_NETWORKS & pyfunc.metadata.flavors.keys())
         # Set once it has answered in codes or bare probabilities, for which it needs `classes`.
         self.is_coded = False
-        self.columns = self._columns(schema["features"])
+        self.columns = self._columns(list(schema.features))
         self._conversions = conversions(raw, self._inputs, self.columns, schema)
         self._guesses = guesses(raw, [name for name in self.columns if name not in self._conversions], schema)
 

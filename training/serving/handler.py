@@ -6,17 +6,20 @@ import json
 import math
 import traceback
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..common.errors import InputError
+from ..common.errors import InputError, listed
+from ..portable.cells.frames import with_fields
+from ..portable.cells.reading import CellError
 from ..scoring.predictions import PREDICTION, is_answer
 from ..scoring.scorer import Scorer
 from .ipc import error_response
 from .request_log import RequestLog
-from .request_parsing import body_of
-from .request_types import typed_rows
+from .request_parsing import Body, body_of
 
 
 def handle_request(
@@ -25,7 +28,7 @@ def handle_request(
     """A status and JSON. It never raises."""
     try:
         body = body_of(raw, content_type.partition(";")[0].strip().lower())
-        rows = typed_rows(scorer, body)
+        rows = _typed_rows(scorer, body)
         with warnings.catch_warnings():
             # A file's reader notes such a cell and goes on. A client would never see the note.
             warnings.filterwarnings("error", "Column .* should hold")
@@ -42,7 +45,7 @@ def handle_request(
         if log and body.log:
             log.add(body.rows, rows, table)
         return 200, content
-    except InputError as error:
+    except (InputError, CellError) as error:
         return 400, error_response(400, str(error))
     except UserWarning as warning:
         return 400, error_response(400, str(warning).replace("count as blank", "cannot be read")[:500])
@@ -50,6 +53,28 @@ def handle_request(
         traceback.print_exc()
         # As MLflow does: a model that loaded and passed its check most often fails on what it was sent.
         return 400, error_response(400, f"The model could not score these rows: {str(error)[:500]}")
+
+
+def _typed_rows(scorer: Scorer, body: Body) -> pd.DataFrame:
+    """The model's columns."""
+    if not len(body.rows):
+        raise InputError("The body holds no rows.")
+    rows = with_fields(body.rows, scorer.columns)
+    names = [str(name) for name in rows.columns]
+    if isinstance(rows.columns, pd.RangeIndex) and len(names) == len(scorer.columns):
+        names = scorer.columns
+    found = scorer.find(names)
+    places, counts = {name: place for place, name in enumerate(names)}, Counter(names)
+    if twice := [name for name in found.values() if counts[name] > 1]:
+        raise InputError(f"These columns are given more than once: {listed(twice)}.")
+    if absent := [name for name in found.values() if name in body.patchy]:
+        raise InputError(
+            f"Some rows lack columns that the model needs: {listed(absent)}.", "Send null for a blank."
+        )
+    table = rows.to_numpy()
+    return pd.DataFrame(
+        {name: scorer.typed(name, table[:, places[found[name]]]) for name in found}, copy=False
+    )
 
 
 def _plain(value: Any) -> Any:

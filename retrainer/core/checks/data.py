@@ -10,9 +10,9 @@ from retrainer.core.evaluation.comparability import why_another_target
 from retrainer.core.records import ColumnProfile, Dataset, ModelVersion, Profile
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.data import Checks
-from retrainer.training.common.cells import folded
 from retrainer.training.common.date_parts import is_date_part
 from retrainer.training.common.errors import listed
+from retrainer.training.portable.cells.canonical import folded
 
 Findings = Iterator[tuple[str, str]]
 

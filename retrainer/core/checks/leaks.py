@@ -2,7 +2,7 @@
 
 from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
-from retrainer.training.common.cells import folded
+from retrainer.training.portable.cells.canonical import folded
 
 
 def has_new_leak(then: Dataset | None, now: Dataset) -> bool:

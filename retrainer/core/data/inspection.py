@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from retrainer.training.dataset.read_options import Reading
-from retrainer.training.portable.dates import EPOCH
+from retrainer.training.portable.cells.dates import EPOCH
 from retrainer.training.prepare.feature_schema import dates_as_numbers
 from retrainer.training.prepare.profiling import Measures, Profiler
 from retrainer.training.reader.table import open_table

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from retrainer.core.events import Note, emit
 from retrainer.core.system.atomic_files import replacing
-from retrainer.training.common.cells import is_number
+from retrainer.training.portable.cells.canonical import is_number
 
 # As in `training.scoring.predictions`, which imports pandas.
 PREDICTION, PROBABILITY = "prediction", "probability_"

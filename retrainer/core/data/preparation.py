@@ -13,8 +13,8 @@ from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import file_digest
-from retrainer.training.common.cells import folded
 from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, SplitChoice, assign_roles
+from retrainer.training.portable.cells.canonical import folded
 from retrainer.training.reader.parts import (
     Pinned,
     Source,

@@ -20,8 +20,9 @@ from retrainer.core.records import Lineage, Run
 from retrainer.core.spec import Spec
 from retrainer.core.system.retry import retry
 from retrainer.core.workspace import Workspace
-from retrainer.training.common.cells import canonical_label, is_number
 from retrainer.training.common.files import HOLDOUT_FILE
+from retrainer.training.portable.cells.canonical import canonical_label, is_number
+from retrainer.training.portable.cells.schema import Schema
 from retrainer.training.scoring.predictions import PREDICTION
 
 MOST_ROWS = 50
@@ -82,23 +83,21 @@ def _masked(cells: Sequence[object]) -> Sequence[object]:
 
 
 def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sample:
-    schema = json.loads(workspace.resources.schema(model.data))
+    schema = Schema.of(json.loads(workspace.resources.schema(model.data)))
     if model.release:
         sample = Sample(**json.loads(workspace.resources.part(model.data, SAMPLE_FILE)))
     else:
         sample = _from_holdout(workspace, spec, model, run, schema)
-    zoned = [name for name, each in schema.get("zones", {}).items() if each]
+    zoned = [name for name, each in schema.zones.items() if each]
     return replace(sample.in_utc(zoned), unlogged=spec.monitor is not None)
 
 
-def _from_holdout(
-    workspace: Workspace, spec: Spec, model: Lineage, run: Run, schema: dict[str, Any]
-) -> Sample:
+def _from_holdout(workspace: Workspace, spec: Spec, model: Lineage, run: Run, schema: Schema) -> Sample:
     head = workspace.resources.head(model.data, HOLDOUT_FILE, _MOST_BYTES)
     names, *rows = csv.reader(io.StringIO(head.decode(errors="ignore"), newline=""))
     # The last may have been cut.
     rows = rows[: -1 if len(head) == _MOST_BYTES else None][:MOST_ROWS]
-    text = {*schema["text"], *(name for name, kind in schema.get("types", {}).items() if kind == "text")}
+    text = {*schema.text, *(name for name, kind in schema.types.items() if kind == "text")}
     sent = {place: name for place, name in enumerate(names) if name != model.data.preparation.target}
     job = _scoring_job(workspace, spec, model, run)
     predictions = load_scoring_outputs(workspace.jobs, job, model).predictions

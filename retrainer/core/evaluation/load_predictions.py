@@ -17,8 +17,7 @@ from retrainer.core.workspace import Jobs, Resources
 from retrainer.training.catalog.bootstrap import time_blocks
 from retrainer.training.checks.row_diff import new_rows
 from retrainer.training.checks.unseen_rows import UNSEEN_FILE
-from retrainer.training.common.cells import canonical_label
-from retrainer.training.common.cells import sorted_classes as sorted_classes
+from retrainer.training.common.clean_csv import read_as_text
 from retrainer.training.common.errors import listed
 from retrainer.training.common.files import (
     CLASSES_FILE,
@@ -27,14 +26,10 @@ from retrainer.training.common.files import (
     TRAINED_FILE,
     WEIGHTS_FILE,
 )
+from retrainer.training.portable.cells.canonical import canonical_label
+from retrainer.training.portable.cells.canonical import sorted_classes as sorted_classes
 from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
-from retrainer.training.scoring.predictions import (
-    PREDICTION,
-    PREDICTIONS_FILE,
-    PROBABILITY,
-    SLICES_FILE,
-    read_as_text,
-)
+from retrainer.training.scoring.predictions import PREDICTION, PREDICTIONS_FILE, PROBABILITY, SLICES_FILE
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from retrainer.core.jobs.requests import sweep_parts
 from retrainer.core.records import Dataset, Environment, JobRequest, Lineage, ModelVersion, Packages
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
-from retrainer.training.common.cells import folded
+from retrainer.training.portable.cells.canonical import folded
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from retrainer.core.jobs.requests import sweep_request, training_request
 from retrainer.core.records import Compute, Dataset, Lineage, ModelVersion, original
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
-from retrainer.training.common.cells import folded
+from retrainer.training.portable.cells.canonical import folded
 
 
 @dataclass(frozen=True)

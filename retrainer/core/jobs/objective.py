@@ -8,7 +8,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import read_text
 from retrainer.training.catalog.metrics import METRICS, default_metric
 from retrainer.training.catalog.objective import Objective, OwnMetric
-from retrainer.training.common.cells import is_number, sorted_classes
+from retrainer.training.portable.cells.canonical import is_number, sorted_classes
 
 # It is kept with each version, and may go on a job's command line.
 _MOST_SOURCE = 32_000

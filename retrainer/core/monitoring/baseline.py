@@ -14,10 +14,11 @@ from retrainer.core.records import ColumnProfile, Lineage, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace import Jobs
 from retrainer.training.checks.odd_cells import distribution_in
+from retrainer.training.common.clean_csv import read_as_text
 from retrainer.training.common.date_parts import calendar_limit
 from retrainer.training.monitoring.baseline import Baseline
 from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
-from retrainer.training.scoring.predictions import PREDICTION, PREDICTIONS_FILE, read_as_text
+from retrainer.training.scoring.predictions import PREDICTION, PREDICTIONS_FILE
 
 
 def baseline_of(jobs: Jobs, spec: Spec, model: ModelVersion) -> Baseline:

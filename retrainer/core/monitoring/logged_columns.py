@@ -6,8 +6,8 @@ from pathlib import Path
 
 from retrainer.core.records import Dataset, ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.training.common.cells import name_key
 from retrainer.training.common.files import LOGGING_FILE
+from retrainer.training.portable.cells.canonical import name_key
 
 
 def key_of(spec: Spec, data: Dataset) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from retrainer.core.records import Dataset
 from retrainer.training.checks import evidence
 from retrainer.training.checks.broken_columns import SHORTEST_STRETCH
 from retrainer.training.checks.evidence import TRUTH, Evidence
-from retrainer.training.common.cells import canonical_label
+from retrainer.training.portable.cells.canonical import canonical_label
 from retrainer.training.scoring.predictions import PREDICTION, PROBABILITY
 
 

@@ -15,7 +15,7 @@ from retrainer.core.records.resources import Environment
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.training.catalog.metrics import GOALS, Goal
 from retrainer.training.catalog.objective import OwnMetric
-from retrainer.training.common.cells import is_boolean, is_number, sorted_classes
+from retrainer.training.portable.cells.canonical import is_boolean, is_number, sorted_classes
 
 
 class Approval(Record):

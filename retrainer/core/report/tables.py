@@ -7,7 +7,7 @@ from retrainer.core.checks.data import drift, is_of_the_calendar
 from retrainer.core.records import ColumnProfile, Judgement, Work
 from retrainer.core.result import RunResult
 from retrainer.core.steps import LifecycleStep
-from retrainer.training.common.cells import folded
+from retrainer.training.portable.cells.canonical import folded
 
 # The step that pays for each kind of job.
 _STEPS = {

@@ -18,8 +18,8 @@ from retrainer.core.records import ChampionOnNewRows, Compute, NewRows
 from retrainer.training.check_job import columns_of
 from retrainer.training.checks.evidence import Evidence
 from retrainer.training.checks.measure import measure
-from retrainer.training.checks.parts import Parts
 from retrainer.training.checks.sampling import draw_samples
+from retrainer.training.common.clean_csv import Parts
 from retrainer.training.common.date_parts import is_date_part
 from retrainer.training.scoring.predictions import predictions_of
 from tests.batches import broken_feed, flipped, orders, partly

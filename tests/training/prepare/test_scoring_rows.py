@@ -3,9 +3,9 @@ import json
 import pandas as pd
 import pytest
 
+from retrainer.training.common.clean_csv import read_as_text
 from retrainer.training.portable.raw_rows import RawRows
 from retrainer.training.prepare.scoring_rows import clean_rows
-from retrainer.training.scoring.predictions import read_as_text
 from tests.records import dataset
 
 HEADER = "count;lat;price;day;other;grade"
@@ -28,7 +28,7 @@ def scored(project, trained, text):
 def test_each_column_is_read_as_it_was_in_training(project, trained):
     found = scored(project, trained, f"{HEADER}\n1.100;48.125;3,500;2/3/2020;2/3/2020;Good\n")
     assert found == [["1100", "48.125", "3.500", "2020-03-02", "2020-02-03", "Good"]]
-    step = RawRows({"count": "number", "lat": "number"}, decimal=",", conventions=trained[1]["conventions"])
+    step = RawRows({"count": "number", "lat": "number"}, trained[1])
     assert step.transform(pd.DataFrame({"count": ["1.100"], "lat": ["48.125"]})).to_numpy().tolist() == [
         [1100, 48.125]
     ]

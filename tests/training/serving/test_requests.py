@@ -80,5 +80,7 @@ def test_among_numbers_infinity_is_a_blank_and_true_is_refused_as_in_a_file(tmp_
         file.write_text(f"size,other\n{cell},1\n")
         with pytest.raises(InputError, match="'size' holds no number"):
             data.by_predict(scorer, file)
-        with pytest.raises(AssertionError, match="true and false cannot be read"):
+        with pytest.raises(
+            AssertionError, match=r"should hold numbers, so \[.{1,2}(true|false).{1,2}\] cannot be read"
+        ):
             by_the_endpoint(scorer, f'[{{"size": {cell}, "other": 1}}]')

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...common.cells import is_boolean, tidied
-from ...portable.dates import parse_date
-from ...portable.markers import AMONG_VALUES, MARKERS
-from ...portable.numerals import PLAIN, is_plain, parse_number
-from ..arrays import Cells, Mask, Texts, among, flags, floats, mapped, matching
+from ...portable.cells.canonical import is_boolean, tidied
+from ...portable.cells.dates import parse_date
+from ...portable.cells.markers import AMONG_VALUES, MARKERS
+from ...portable.cells.numerals import PLAIN, is_plain, parse_number
+from ...portable.cells.reading import DeclaredBlanks
+from ..arrays import Cells, Mask, Texts, among, declared_blank, flags, mapped, matching
 from ..limits import MAX_CELL_CHARACTERS, long_cell
 from ..rows import NATIVE
 
@@ -25,24 +25,6 @@ MAX_SPELLINGS = 200
 
 _GROUPED_OR_FRACTION = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"
 _HAS_NOTHING_TO_TIDY = r"(?:[\x01!-<>-~](?:[ -~]*[!-~])?)?"
-
-
-class BlankMarkers:
-    """The markers of data.na_values. A number matches however it is spelled."""
-
-    def __init__(self, markers: Sequence[str]) -> None:
-        self._texts = {tidied(marker) for marker in markers} - {""}
-        numerals = (parse_number(marker) for marker in self._texts)
-        self._numbers = [float(each.point or each.comma or 0) for each in numerals if each]
-
-    def find(self, values: Texts) -> Mask:
-        if not self._texts:
-            return np.zeros(len(values), dtype=bool)
-        found = among(values, self._texts)
-        if self._numbers:
-            plain = pc.utf8_ltrim(values, NATIVE)
-            found = found | np.isin(floats(plain, matching(plain, PLAIN)), self._numbers)
-        return found
 
 
 @dataclass
@@ -60,7 +42,7 @@ class ColumnStats:
     # The most distinct numbers or dates in one batch.
     variety: int = 0
 
-    def add(self, name: str, texts: Texts, declared: BlankMarkers, *, typed: bool) -> Cells:
+    def add(self, name: str, texts: Texts, declared: DeclaredBlanks, *, typed: bool) -> Cells:
         """Returns the cells, tidied. `typed` says that the spec declares numbers or dates."""
         encoded = texts.dictionary_encode()
         if (pc.max(pc.utf8_length(encoded.dictionary)).as_py() or 0) > MAX_CELL_CHARACTERS:
@@ -69,7 +51,7 @@ class ColumnStats:
             mapped(encoded.dictionary, self._tidied, unless=_HAS_NOTHING_TO_TIDY), encoded.indices.to_numpy()
         )
         values, counts = cells.values, cells.counts()
-        marked = declared.find(values)
+        marked = declared_blank(values, declared)
         plain = matching(values, f"{NATIVE}?{PLAIN}") & ~marked
         rest = ~(plain | marked | flags(pc.equal(values, "")))
         dates = self._iso_dates(values, rest)

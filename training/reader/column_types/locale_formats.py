@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from ...common.cells import name_key
 from ...common.errors import InputError
 from ...dataset.read_options import Purpose, Reading
-from ...portable.numerals import GROUPED
+from ...portable.cells.canonical import name_key
+from ...portable.cells.numerals import GROUPED
+from ...portable.cells.schema import Schema
 from ..notes import Notes
 from .column_stats import ColumnStats
 from .normalization import Column
@@ -42,6 +43,8 @@ def settle_conventions(
         }
         for kind in _SIGNS
     }
+    schema = purpose.trained or Schema()
+    conventions = {name_key(name): each for name, each in schema.conventions.items()}
     for name, column in columns.items():
         if (kind := column.type) not in _SIGNS:
             continue
@@ -58,10 +61,10 @@ def settle_conventions(
             if not (found := _only(here) or _only(own)):
                 # A plain 1.234 is taken for more only on good grounds.
                 plain = kind == "number" and open_key not in seen
-                trained = purpose.conventions.get(name_key(name)) or purpose.fallbacks.get(kind)
+                trained = conventions.get(name_key(name)) or schema.usual_convention(kind)
                 if plain and trained == "," and (commas or "." in in_file[kind]):
                     trained = None
-                known = trained if name_key(name) in purpose.conventions else None
+                known = trained if name_key(name) in conventions else None
                 others = None if plain and commas else _only(in_file[kind])
                 found = declared or known or others or trained
                 if found is None and (open_key in seen or (plain and continental)):

@@ -1,4 +1,4 @@
-"""Gives the cells of a column one spelling, once its type is known."""
+"""Applies a column's reading to the text of a file, in bulk, so that its cells have one spelling."""
 
 from __future__ import annotations
 
@@ -8,25 +8,25 @@ import pyarrow.compute as pc
 
 from ...common.errors import InputError, listed
 from ...dataset.read_options import ColumnType, DeclaredType
-from ...portable.cells import seconds_in
-from ...portable.dates import date_of_number, parse_date
-from ...portable.markers import AMONG_VALUES, BOOLEANS, MARKERS
-from ...portable.numerals import PLAIN, is_plain, parse_number
-from ..arrays import Cells, Texts, among, blanked, floats, mapped, matching
+from ...portable.cells.dates import spelled_date
+from ...portable.cells.markers import AMONG_VALUES, BOOLEANS, MARKERS
+from ...portable.cells.numerals import PLAIN
+from ...portable.cells.reading import ColumnReading
+from ..arrays import Cells, Mask, Texts, among, blanked, declared_blank, floats, mapped, matching
 from ..notes import Notes
 from ..rows import NATIVE
-from .column_stats import ISO_DATE, ISO_TIME, BlankMarkers
+from .column_stats import ISO_DATE, ISO_TIME
 
 KEEP = "To keep them as written, set the column to text in data.types."
 
 
 @dataclass
-class Column:
-    name: str
-    type: ColumnType
+class Column(ColumnReading):
+    """A reading as it is fitted to one table, with what else that table has shown of the column."""
+
+    type: ColumnType = "text"
     declared: DeclaredType | None = None
-    # Its decimal mark or its order of day and month, where it shows or needs one, and where parts differ.
-    convention: str | None = None
+    # The convention of each part, where parts differ.
     by_part: dict[int, str] = field(default_factory=dict)
     # Some cells are ambiguous, and no other cell of the column settles them.
     assumed: bool = False
@@ -43,8 +43,6 @@ class Column:
     # How many cells became blank for not being of its type, and a few of them.
     lost: int = 0
     lost_examples: str = ""
-    is_duration: bool = False
-    clock: str = ""
     # For dates: True if some have a zone, and False if some have a time of day and none.
     zones: frozenset[bool] = frozenset()
     # Its cells are lists, written as JSON.
@@ -61,36 +59,36 @@ class Column:
         if self.type == "number" and self.respelled:
             values = mapped(
                 values,
-                self._number,
+                lambda cell: self.plain_number(cell) or cell,
                 unless=f"{NATIVE}.*|-?[0-9]*" + ("" if self.convention == "," else f"|{PLAIN}"),
             )
         values = pc.utf8_ltrim(values, NATIVE)
         if self.type == "date":
-            return mapped(values, self._date, unless="" if self.respelled else self._valid)
+            return mapped(values, self._spelled_date, unless="" if self.respelled else self._valid)
         if self.type == "boolean":
             return mapped(values, lambda cell: BOOLEANS.get(cell.lower(), cell), unless="True|False")
         if self.answers:
             return mapped(values, lambda cell: self.answers.get(cell, cell), unless="")
         return values
 
-    def with_blanks(self, written: Texts, spelled: Texts, declared: BlankMarkers) -> Texts:
-        blank = declared.find(written) | declared.find(spelled)
+    def with_blanks(self, written: Texts, spelled: Texts) -> Texts:
+        blank = self._declared(written, spelled)
         if self.type != "text":
             valid = matching(spelled, self._valid)
             if self.type == "number":
                 valid &= abs(floats(spelled, valid)) < float("inf")
             blank |= ~valid
-        elif self.declared != "text":
+        elif not self.verbatim:
             blank |= among(spelled, MARKERS)
         return blanked(spelled, blank)
 
-    def report_losses(self, part: int, written: Cells, declared: BlankMarkers, notes: Notes) -> None:
+    def report_losses(self, part: int, written: Cells, notes: Notes) -> None:
         """Counts the cells that become blank for being declared so, or for not being of the type."""
         spelled, counts = self.in_part(part).spelled(written.values), written.counts()
-        marked = declared.find(written.values) | declared.find(spelled)
+        marked = self._declared(written.values, spelled)
         if marked.any():
             notes.add(self.name, "read {cells} in data.na_values as blank", count=int(counts[marked].sum()))
-        lost = matching(self.with_blanks(written.values, spelled, declared), "") & ~marked
+        lost = matching(self.with_blanks(written.values, spelled), "") & ~marked
         lost &= ~among(pc.utf8_lower(pc.utf8_ltrim(written.values, NATIVE)), {"", *AMONG_VALUES})
         if lost.any():
             self.lost += int(counts[lost].sum())
@@ -108,18 +106,11 @@ class Column:
         clock = {"": "", "seconds": f" {ISO_TIME}", "microseconds": rf" {ISO_TIME}\.[0-9]{{6}}"}[self.clock]
         return {"number": PLAIN, "boolean": "True|False"}.get(self.type) or ISO_DATE + clock
 
-    def _number(self, cell: str) -> str:
-        if self.is_duration and (seconds := seconds_in(cell)) is not None:
-            return repr(seconds).removesuffix(".0")
-        number = parse_number(cell)
-        return (number.spelled(self.convention) if number else None) or cell
+    def _declared(self, written: Texts, spelled: Texts) -> Mask:
+        return declared_blank(written, self.blanks) | declared_blank(spelled, self.blanks)
 
-    def _date(self, cell: str) -> str:
-        if self.declared and is_plain(cell):
-            moment = date_of_number(float(cell))
-        else:
-            moment = parsed.under(self.convention) if (parsed := parse_date(cell)) else None
-        if moment is None:
-            # It may have a date's shape, as February 30 has.
-            return cell and f"{cell} "
-        return moment.isoformat(" ", self.clock) if self.clock else moment.date().isoformat()
+    def _spelled_date(self, cell: str) -> str:
+        if moment := self.moment(cell, from_number=bool(self.declared)):
+            return spelled_date(moment, self.clock)
+        # It may have a date's shape, as February 30 has.
+        return cell and f"{cell} "

@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from ...common.cells import folded, name_key
 from ...common.errors import listed
 from ...dataset.read_options import ColumnType, DeclaredType, Purpose, Reading
-from ...portable.markers import AMONG_VALUES, MARKERS
+from ...portable.cells.canonical import folded, name_key
+from ...portable.cells.markers import AMONG_VALUES, MARKERS
 from ..notes import Notes
 from .column_stats import ColumnStats
 from .locale_formats import settle_conventions
@@ -52,7 +52,8 @@ def infer_types(
 
 def _typed(name: str, survey: ColumnStats, declared: DeclaredType | None, *, exact: bool) -> Column:
     if declared:
-        return Column(name, "text" if declared in ("category", "free_text") else declared, declared)
+        read_as = "text" if declared in ("category", "free_text") else declared
+        return Column(name, read_as, verbatim=declared == "text", declared=declared)
     counts, seen = survey.counts, survey.seen
     filled = sum(counts[kind] for kind in ("number", "date", "boolean", "word"))
     kinds: tuple[ColumnType, ...] = ("number", "date", "boolean")
@@ -105,7 +106,7 @@ def _settle_date(column: Column, survey: ColumnStats, notes: Notes) -> None:
 
 def _settle_text(column: Column, survey: ColumnStats, notes: Notes) -> None:
     column.has_lists = survey.seen.get("word", "").startswith(("[", "{"))
-    if column.declared == "text":
+    if column.verbatim:
         return
     name, counts = column.name, survey.counts
     words = Counter({cell: rows for cell, rows in survey.spellings.items() if cell not in MARKERS})
@@ -155,7 +156,7 @@ def _report_blanks(column: Column, survey: ColumnStats, notes: Notes) -> None:
             "evened out line ends, accents or invisible characters",
             example=ascii(seen["invisible"][:40]),
         )
-    kinds = [] if column.declared == "text" else ["marker"] if column.type == "text" else ["marker", "vague"]
+    kinds = [] if column.verbatim else ["marker"] if column.type == "text" else ["marker", "vague"]
     if marked := sum(counts[kind] for kind in kinds):
         example = listed(seen[kind] for kind in kinds if kind in seen)
         notes.add(name, "read {cells} of markers as blank", example=example, count=marked, remedy=KEEP)

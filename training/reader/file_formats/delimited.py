@@ -11,7 +11,7 @@ from itertools import chain
 
 from ...common.errors import InputError
 from ...dataset.read_options import Reading
-from ...portable.numerals import is_plain
+from ...portable.cells.numerals import is_plain
 from ..limits import MAX_CELL_CHARACTERS, MAX_ROW_CHARACTERS, check_width, long_cell, long_row
 from ..notes import Notes
 from ..rows import BATCH_CHARACTERS, Block, PlainRows, Row, batch_rows

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from ...common.cells import folded
 from ...dataset.read_options import Reading
+from ...portable.cells.canonical import folded
 from ..layout.body import Body
 from ..layout.header_detection import Header
 from ..notes import Notes

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...common.cells import tidied
 from ...common.errors import InputError
+from ...portable.cells.canonical import tidied
 from ..limits import MAX_ROW_CHARACTERS, check_width, long_row
 from ..rows import BATCH_CHARACTERS, NATIVE, Part, batch_rows
 

@@ -11,8 +11,8 @@ from datetime import datetime, time, timedelta
 from itertools import islice
 from typing import IO, Any
 
-from ...common.cells import folded
 from ...common.errors import InputError, listed, suggest
+from ...portable.cells.canonical import folded
 from ..notes import Notes
 from ..rows import NATIVE, Block, batch_rows
 from .merged_cells import filled_down

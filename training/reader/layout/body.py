@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ...common.errors import InputError
 from ...dataset.read_options import Reading
-from ...portable.markers import MARKERS
+from ...portable.cells.markers import MARKERS
 from ..arrays import among, matching
 from ..notes import Notes
 from ..rows import Block, Part, PlainRows, Row

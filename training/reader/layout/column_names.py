@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ...common.cells import tidied
+from ...portable.cells.canonical import tidied
 from ..notes import Notes
 from ..rows import NATIVE, Row
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...portable.numerals import parse_number
+from ...portable.cells.numerals import parse_number
 from ..rows import Block, Row
 from .header_detection import Header
 from .row_classification import kind_of, tidy_row

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...common.cells import folded
 from ...common.errors import InputError
 from ...dataset.read_options import Reading
+from ...portable.cells.canonical import folded
 from ..limits import check_width
 from ..notes import Notes
 from ..rows import Block, Row

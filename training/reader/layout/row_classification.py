@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
-from ...common.cells import is_boolean, tidied
-from ...portable.dates import parse_date
-from ...portable.markers import AMONG_VALUES
-from ...portable.numerals import is_plain, parse_number
+from ...portable.cells.canonical import is_boolean, tidied
+from ...portable.cells.dates import parse_date
+from ...portable.cells.markers import AMONG_VALUES
+from ...portable.cells.numerals import is_plain, parse_number
 from ..rows import NATIVE, Row
 
 SEARCHED = 100

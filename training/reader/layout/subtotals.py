@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...common.errors import InputError
-from ...portable.numerals import PLAIN
+from ...portable.cells.numerals import PLAIN
 from ..arrays import Cells, floats, matching
 from ..column_types.column_stats import ColumnStats
 

@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.fingerprint import digest
-from retrainer.training.common.cells import name_key
 from retrainer.training.common.errors import listed
+from retrainer.training.portable.cells.canonical import name_key
 from retrainer.training.reader.file_formats.parquet import IN_SECONDS
 
 # In each version's hash. Raise it when the same rows must give another snapshot.

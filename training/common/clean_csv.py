@@ -1,4 +1,4 @@
-"""Reads the training part and the holdout of a prepared dataset, a chunk at a time."""
+"""Reads a CSV file of our own making, such as a prepared part or a table of predictions, as text."""
 
 from __future__ import annotations
 
@@ -9,9 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import folded
+from ..portable.cells.canonical import folded
 
 _CHUNK_CELLS = 1_000_000
+_AS_WRITTEN: dict[str, Any] = {"dtype": str, "keep_default_na": False, "skip_blank_lines": False}
+
+
+def header_of(file: Path) -> list[str]:
+    return list(pd.read_csv(file, nrows=0).columns)
+
+
+def read_as_text(file: Path, columns: list[str] | None = None) -> pd.DataFrame:
+    rows: pd.DataFrame = pd.read_csv(file, usecols=columns, **_AS_WRITTEN)
+    return rows
+
+
+def chunks_as_text(file: Path, rows: int, columns: Any = None) -> Iterator[pd.DataFrame]:
+    """So many `rows` at a time. `columns` is pandas' `usecols`."""
+    with pd.read_csv(file, usecols=columns, chunksize=max(1, rows), **_AS_WRITTEN) as chunks:
+        yield from chunks
 
 
 class Parts:
@@ -19,9 +35,7 @@ class Parts:
 
     def __init__(self, files: Sequence[Path]) -> None:
         self.files = files
-        self._headers = [
-            {folded(name): name for name in pd.read_csv(file, nrows=0).columns} for file in files
-        ]
+        self._headers = [{folded(name): name for name in header_of(file)} for file in files]
 
     def has(self, name: str) -> bool:
         return all(folded(name) in header for header in self._headers)
@@ -30,8 +44,7 @@ class Parts:
         """Each chunk, with the number of its file."""
         for number, (file, header) in enumerate(zip(self.files, self._headers)):
             names = [header[folded(name)] for name in columns]
-            options: dict[str, Any] = {"dtype": str, "keep_default_na": False, "skip_blank_lines": False}
-            for chunk in pd.read_csv(file, usecols=names, chunksize=_CHUNK_CELLS // len(names), **options):
+            for chunk in chunks_as_text(file, _CHUNK_CELLS // len(names), names):
                 yield number, chunk[names].set_axis(list(columns), axis="columns")
 
     def rows(self, columns: Sequence[str], wanted: Sequence[Any]) -> list[pd.DataFrame]:

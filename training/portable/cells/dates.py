@@ -1,10 +1,13 @@
-"""Dates as people write them. A general parser would also take `3` or `1.2.3` for one."""
+"""Dates and durations as people write them. A general parser would also take `3` or `1.2.3` for a date."""
 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import datetime, time, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import pandas as pd
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -35,8 +38,15 @@ _FORMS = [
         rf"{_NAME}[- ](?P<year>(?:19|20)[0-9]{{2}})",
     )
 ]
+_ISO_DURATION = re.compile(r"-?P-?[0-9T].*")
+_DURATION = re.compile(
+    r"(?:(?P<days>[+-]?[0-9]{1,9}) days?,? ?)?(?:(?P<sign>[+-])?(?P<hours>[0-9]{1,9}):(?P<minutes>[0-5][0-9])"
+    r"(?::(?P<seconds>[0-5][0-9](?:\.[0-9]+)?))?(?: ?(?P<half>[AaPp])[Mm])?)?"
+)
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 EPOCH = datetime(1970, 1, 1)
+# How much of the time of day a column of dates spells out, from least to most.
+CLOCKS = ("", "seconds", "microseconds")
 
 
 class Moment(NamedTuple):
@@ -97,13 +107,26 @@ def date_of_number(number: float) -> datetime | None:
     return None
 
 
-def moment_of(value: Any, order: str | None) -> datetime | None:
-    """Of a cell in a column of dates, whatever its type. `order` settles a date such as 01/02/2024."""
-    try:
-        return date_of_number(float(value))
-    except (TypeError, ValueError):
-        found = parse_date(" ".join(str(value).split()))
-        return found.under(order) if found else None
+def spelled_date(moment: datetime, clock: str) -> str:
+    return moment.isoformat(" ", clock) if clock else moment.date().isoformat()
+
+
+def seconds_in(value: object) -> float | None:
+    """Of a duration or a time of day, or of its text in ISO 8601 or from pandas, Python or PostgreSQL."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if not isinstance(value, (str, time)) or not (text := str(value).strip()):
+        return None
+    if found := _DURATION.fullmatch(text):
+        days, hours, minutes, seconds = (
+            float(each or 0) for each in found.group("days", "hours", "minutes", "seconds")
+        )
+        if found["half"]:
+            hours = hours % 12 + 12 * (found["half"] in "Pp")
+        return 86_400 * days + (-1 if found["sign"] == "-" else 1) * (3600 * hours + 60 * minutes + seconds)
+    with suppress(ValueError, OverflowError):
+        return pd.Timedelta(text).total_seconds() if _ISO_DURATION.fullmatch(text) else None
+    return None
 
 
 def _built(parts: dict[str, str], month: str, day: str) -> datetime | None:

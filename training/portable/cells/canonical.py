@@ -1,29 +1,24 @@
-"""What the text of one cell means."""
+"""The spellings by which cells, labels and names are compared. Light to import."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal, DecimalException
 from typing import Any
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+from .markers import HASHED_AS_BLANK
+from .numerals import is_plain
+
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 _MOMENT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]([0-9]{2}:[0-9]{2}:[0-9]{2})(\.[0-9]+)?")
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0: None}
 
-# Part of the split's format: a change here moves rows between the training part and the holdout.
-_CANONICAL_BLANKS = frozenset(
-    {"", "na", "n/a", "<na>", "nan", "nat", "null", "none", "?", "\\n", "nil", "n.a.", "missing", "unknown"}
-    | {"-", "--", ".", "..", "inf", "-inf", "infinity", "-infinity"}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-)
-
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a quantity. `007` is a code, not a quantity."""
-    return bool(_NUMBER.fullmatch(cell)) and not _ZERO_PADDED.fullmatch(cell)
+    return is_plain(cell) and not _ZERO_PADDED.fullmatch(cell)
 
 
 def is_boolean(cell: str) -> bool:
@@ -36,7 +31,7 @@ def canonical(cell: str) -> str:
     if moment := _MOMENT.fullmatch(plain):
         clock = moment[2] + (moment[3] or "").rstrip("0").rstrip(".")
         return moment[1] if clock == "00:00:00" else f"{moment[1]} {clock}"
-    return "" if plain in _CANONICAL_BLANKS else _canonical_number(plain)
+    return "" if plain in HASHED_AS_BLANK else _canonical_number(plain)
 
 
 def canonical_label(cell: str) -> str:
@@ -59,7 +54,7 @@ def typed_classes(classes: Sequence[str]) -> list[Any]:
 
 
 def _canonical_number(cell: str) -> str:
-    if not _NUMBER.fullmatch(cell):
+    if not is_plain(cell):
         return cell
     try:
         number = Decimal(cell).normalize()
@@ -73,6 +68,15 @@ def _canonical_number(cell: str) -> str:
 def folded(name: str) -> str:
     """Text without the case, spacing and Unicode forms that people vary."""
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def matched(wanted: Iterable[str], present: Collection[str]) -> dict[str, str]:
+    """For each wanted column that is present, what it is called there, despite case and spacing."""
+    found, exact = {name: name for name in wanted}, set(present)
+    if exact >= found.keys():
+        return found
+    alike = {folded(str(name)): name for name in present}
+    return {name: name if name in exact else alike[folded(name)] for name in found if folded(name) in alike}
 
 
 def name_key(name: str) -> str:
