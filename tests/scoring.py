@@ -14,10 +14,11 @@ from retrainer.training.serving.handler import handle_request
 
 
 class Prepared:
-    def __init__(self, source, target="y", key=None):
+    def __init__(self, source, target="y", key=None, reading=None):
+        self.reading = reading = reading or Reading()
         (folder := source.with_name("prepared")).mkdir()
         options = Options(target, key, (), (), (), 0.3, keep_key=True, hashed_before=(), detect_key=False)
-        prepare(source, folder, Reading(), assign_roles(column_names(source, Reading()), options), 0.3)
+        prepare(source, folder, reading, assign_roles(column_names(source, reading), options), 0.3)
         self.folder, self.target = folder, target
         self.train, self.holdout, self.schema_file = (
             folder / each for each in (TRAIN_FILE, HOLDOUT_FILE, SCHEMA_FILE)
@@ -29,7 +30,7 @@ class Prepared:
 
     def by_predict(self, scorer, file):
         """The table, and the notes."""
-        notes = clean_rows(file, rows := self.folder / "rows.csv", Reading(), self.target, self.schema)
+        notes = clean_rows(file, rows := self.folder / "rows.csv", self.reading, self.target, self.schema)
         return scorer.table(scorer.read(rows)), notes
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
 import json
-import sys
 import tempfile
 from functools import lru_cache
 from pathlib import Path
@@ -14,15 +12,15 @@ import pandas as pd
 
 from .checks.measure import Model, measure
 from .checks.sampling import Columns, draw_samples
-from .common.clean_csv import Parts
-from .common.errors import exit_code_of
+from .common.clean_csv import CsvTable
+from .common.job import parser_of, read_json, run
 from .portable.cells.canonical import folded
 from .portable.cells.schema import Schema
 from .scoring.scorer import Scorer
 
 
 def columns_of(
-    old: dict[str, Any], now: dict[str, Any], roles: dict[str, Any], before: Parts, today: Parts
+    old: dict[str, Any], now: dict[str, Any], roles: dict[str, Any], before: CsvTable, today: CsvTable
 ) -> Columns:
     """From the schemas of the two datasets, and the `target`, `task`, `key`, `time` and `since`."""
     then, schema = Schema.of(old), Schema.of(now)
@@ -53,20 +51,20 @@ def model_in(folder: Path, schema: dict[str, Any], filled: dict[Any, Any]) -> Mo
     def predictions(rows: pd.DataFrame) -> pd.DataFrame:
         with tempfile.TemporaryDirectory() as scratch:
             rows.assign(**filled).to_csv(file := Path(scratch, "rows.csv"), index=False)
-            return load().table(load().read(file))
+            return load().table_of_file(file)
 
     return predictions
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for flag in ("model", "old-train", "old-holdout", "old-schema", "train", "holdout", "schema", "output"):
-        parser.add_argument(f"--{flag}", type=Path, required=True)
+    parser = parser_of(
+        __doc__, "model", "old-train", "old-holdout", "old-schema", "train", "holdout", "schema"
+    )
     parser.add_argument("--judged", type=Path, help="the model before its refit, if it was refitted")
     parser.add_argument("--roles", type=json.loads, required=True)
     args = parser.parse_args()
-    old, now = (json.loads(file.read_bytes()) for file in (args.old_schema, args.schema))
-    before, today = Parts([args.old_train, args.old_holdout]), Parts([args.train, args.holdout])
+    old, now = (read_json(file) for file in (args.old_schema, args.schema))
+    before, today = CsvTable([args.old_train, args.old_holdout]), CsvTable([args.train, args.holdout])
     columns = columns_of(old, now, args.roles, before, today)
     # A feature that is dropped today gets its commonest value, in the new rows and in the old ones alike.
     absent = [name for name in old["features"] if not today.has(name)]
@@ -82,4 +80,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_code_of(main))
+    run(main)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
-import json
-import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .catalog.own_metric import MetricFunction
 from .catalog.weighted_rows import WeightedRows
-from .common.errors import exit_code_of
 from .common.files import SUMMARY_FILE
+from .common.job import parser_of, read_json, run, write_json
 
 
 def rows_of(asked: dict[str, Any], model: dict[str, Any], chosen: Any) -> WeightedRows:
@@ -44,15 +40,11 @@ def answer(asked: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for flag in ("--options", "--output"):
-        parser.add_argument(flag, type=Path, required=True)
-    args = parser.parse_args()
-    found = answer(json.loads(args.options.read_bytes()))
-    args.output.mkdir(parents=True, exist_ok=True)
-    (args.output / SUMMARY_FILE).write_text(json.dumps(found), encoding="utf-8")
+    args = parser_of(__doc__, "options").parse_args()
+    found = answer(read_json(args.options))
+    write_json(args.output / SUMMARY_FILE, found)
     print(f"The function gives {found['score']:.6g}.")
 
 
 if __name__ == "__main__":
-    sys.exit(exit_code_of(main))
+    run(main)

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 import tempfile
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from .common.errors import InputError, exit_code_of, listed
+from .common.errors import InputError, listed
 from .common.files import SUMMARY_FILE
+from .common.job import parser_of, read_json, run, write_json
 from .dataset.read_options import Reading
 from .monitoring.baseline import Baseline
-from .monitoring.keys import TrainedRows, names_one_row
-from .monitoring.labels import NO_LABELS, Labels, read_labels
+from .monitoring.labels import NO_LABELS, Labels, TrainedRows, names_one_row, read_labels
 from .monitoring.log_reader import SortedLog
 from .monitoring.periods import measure_period
 from .reader.parts import Pinned
 
 
 def labels_for(given: dict[str, Any], champion: Baseline, args: argparse.Namespace) -> Labels:
-    schema = json.loads(args.schema.read_bytes())
+    schema = read_json(args.schema)
     if not champion.key:
         raise InputError(
             "No key joins a prediction to its label.", "Set monitor.key to a column that names a row."
@@ -42,21 +40,19 @@ def labels_for(given: dict[str, Any], champion: Baseline, args: argparse.Namespa
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for flag in ("--options", "--schema", "--holdout", "--output"):
-        parser.add_argument(flag, type=Path, required=True)
+    parser = parser_of(__doc__, "options", "schema", "holdout")
     for flag in ("--files", "--collected", "--labels"):
         parser.add_argument(flag, type=Path)
     parser.add_argument("--trained", type=Path, action="append", default=[], help="a version's training rows")
     args = parser.parse_args()
     # The files are those that the flow listed. More may have arrived since.
-    given = json.loads(args.options.read_bytes())
+    given = read_json(args.options)
     baselines = {each["version"]: Baseline(**each) for each in given["baselines"]}
     try:
         labels, problem = labels_for(given, baselines[max(baselines)], args), ""
     except InputError as error:
         # The inputs can still be judged.
-        labels, problem = NO_LABELS, f"{error.cause} {error.remedy}".strip()
+        labels, problem = NO_LABELS, str(error)
     parts = dict(zip(given.get("trained", ()), args.trained, strict=True))
     trained = cache(lambda version: TrainedRows.of(parts.get(version), baselines[version]))
     with tempfile.TemporaryDirectory() as scratch:
@@ -72,10 +68,9 @@ def main() -> None:
             if version in baselines
         ]
     summary = {"periods": periods, "labels": len(labels.keys), "labels_problem": problem, **log.problems}
-    args.output.mkdir(parents=True, exist_ok=True)
-    (args.output / SUMMARY_FILE).write_text(json.dumps(summary), encoding="utf-8")
+    write_json(args.output / SUMMARY_FILE, summary)
     print(f"Measured {sum(each['predicted_rows'] for each in periods)} predictions.")
 
 
 if __name__ == "__main__":
-    sys.exit(exit_code_of(main))
+    run(main)

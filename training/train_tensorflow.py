@@ -12,7 +12,7 @@ if __name__ == "__main__" and not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
     runpy.run_module(f"{Path(__file__).resolve().parent.name}.train_tensorflow", run_name="__main__")
 
-from .common.errors import exit_code_of
+from .common.job import run
 from .fit.main import train
 
 
@@ -21,4 +21,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_code_of(main))
+    run(main)

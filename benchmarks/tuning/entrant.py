@@ -12,7 +12,7 @@ from benchmarks.tuning.contest import Contest, Result
 from retrainer.core.evaluation.challenger import choose_challenger
 from retrainer.core.records import Asset
 from retrainer.training.fit.main import train
-from retrainer.training.predict import predict
+from retrainer.training.scoring.scorer import Scorer
 
 # Of the seconds, the share for the trials. The training job and the ensemble's job use the rest.
 _SWEEP_SHARE = 0.75
@@ -40,7 +40,7 @@ def ours(given: Contest) -> tuple[Result, Result, float]:
         )
 
         def error(model: Path) -> float:
-            return given.error(folder, predict(model, test, json.loads(schema.read_bytes())))
+            return given.error(folder, Scorer(model, json.loads(schema.read_bytes())).table_of_file(test))
 
         def fitted(model: str, output: Path) -> float:
             flags = {

@@ -21,8 +21,7 @@ from retrainer.training.common.errors import InputError
 from retrainer.training.dataset.read_options import Reading
 from retrainer.training.monitoring.baseline import Baseline
 from retrainer.training.monitoring.inputs import input_warnings
-from retrainer.training.monitoring.keys import hashed_keys
-from retrainer.training.monitoring.labels import read_labels
+from retrainer.training.monitoring.labels import hashed_keys, read_labels
 from retrainer.training.scoring.prediction_log import HourlyFiles, Logging, log_file
 from retrainer.training.serving.request_log import RequestLog
 from tests.batches import orders

@@ -8,7 +8,7 @@ import pytest
 
 from retrainer.core.checks.data import check_data
 from retrainer.training.fit.validation import score
-from retrainer.training.predict import predict
+from retrainer.training.scoring.scorer import Scorer
 from tests.records import dataset
 from tests.trainers import MODULES, need_framework, together
 
@@ -55,7 +55,8 @@ def test_a_file_trains_to_its_reference(project, shared_data, monkeypatch, train
     flags["device"] = "cpu"
     monkeypatch.setattr(sys, "argv", ["train", *(f"--{flag}={value}" for flag, value in flags.items())])
     import_module(f"retrainer.training.train_{trainer}").main()
-    predictions = predict(model, parts / "holdout.csv", json.loads(flags["schema"].read_text())).astype(str)
+    scorer = Scorer(model, json.loads(flags["schema"].read_text()))
+    predictions = scorer.table_of_file(parts / "holdout.csv").astype(str)
     scores = score(data.task, project.workspace.resources.holdout_labels(data), predictions)
     print(trainer, name, metric, scores[metric])
     assert scores[metric] == pytest.approx(reference, abs=noise)

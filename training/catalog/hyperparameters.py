@@ -48,7 +48,6 @@ def _switch(default: bool | None) -> Input:
 
 # With no input that shapes a model, the model is AUTO. Inputs with no `model` among them are PLAIN_MODEL's.
 AUTO, PLAIN_MODEL = "auto", "gradient_boosting"
-DEFAULT_MODEL = PLAIN_MODEL
 _FOR_ANY_MODEL = {"folds", "half_life", "trend", "random_state"}
 # scikit-learn's trainer takes these beside its models' own parameters.
 SKLEARN = {

@@ -78,9 +78,8 @@ def describe_columns(columns: Iterable[tuple[str, str, float, float]]) -> str:
         f"{name!r} {_KINDS[kind]} in {share:.0%} (usually {usual:.0%})"
         for name, kind, share, usual in columns
     ]
-    return ", ".join(said[:_SHOWN]) + f", and {len(said) - _SHOWN} more columns are odd" * (
-        len(said) > _SHOWN
-    )
+    more = f", and {len(said) - _SHOWN} more columns are odd" if len(said) > _SHOWN else ""
+    return ", ".join(said[:_SHOWN]) + more
 
 
 def stretches(rows: Any, most_parts: int = 8) -> Iterator[Any]:

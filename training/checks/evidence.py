@@ -5,7 +5,6 @@ Beside the summary there is a CSV file for each table. A table of predictions al
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,8 @@ from typing import Any
 import pandas as pd
 
 from ..common.clean_csv import read_as_text
+from ..common.files import SUMMARY_FILE
+from ..common.job import read_json, write_json
 
 # CHECK_REVISION in the job's fingerprint follows this, so that no run reads another format.
 FORMAT = 1
@@ -24,7 +25,6 @@ MARKS = "marks"
 NEW, REFERENCE = "new", "reference"
 # A fresh forest's predictions of the new rows, and of the champion's last rows.
 LEARNED_NEW, LEARNED_RECENT = "learned_new", "learned_recent"
-_SUMMARY_FILE = "summary.json"
 
 
 @dataclass
@@ -36,9 +36,9 @@ class Evidence:
         folder.mkdir(parents=True, exist_ok=True)
         for name, table in self.tables.items():
             table.to_csv(folder / f"{name}.csv", index=False)
-        (folder / _SUMMARY_FILE).write_text(json.dumps({"format": FORMAT, **self.summary}), encoding="utf-8")
+        write_json(folder / SUMMARY_FILE, {"format": FORMAT, **self.summary})
 
     @classmethod
     def read(cls, folder: Path) -> Evidence:
         tables = {file.stem: read_as_text(file) for file in folder.glob("*.csv")}
-        return cls(json.loads((folder / _SUMMARY_FILE).read_bytes()), tables)
+        return cls(read_json(folder / SUMMARY_FILE), tables)

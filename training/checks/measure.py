@@ -72,10 +72,6 @@ def _importance(samples: Samples, columns: Columns, model: Model, odd: list[Anom
         return {}
     rows, names = samples.holdout, list(dict.fromkeys(each.column for each in odd))
     task = "classification" if columns.classes else "regression"
-    try:
-        found = importance(model, rows, rows[columns.target], task, names)
-    except Exception as error:
-        # A model may refuse rows that cannot occur.
-        print(f"Feature importance could not be measured: {error}")
+    if not (found := importance(model, rows, rows[columns.target], task, names)):
         return {}
     return {name: rise / max(found["loss"], 1e-12) for name, rise in found["rises"].items()}

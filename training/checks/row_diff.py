@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.clean_csv import Parts, numbers_of, seconds_of
+from ..common.clean_csv import CsvTable, numbers_of, seconds_of
 from ..portable.cells.canonical import canonical
 
 # Old rows are tested again where this share of the rows around them has another label than before.
@@ -34,7 +34,7 @@ class RowIndex:
 
 
 def index_rows(
-    parts: Parts, features: Sequence[str], target: str, types: Mapping[str, str], clocks: Sequence[str]
+    parts: CsvTable, features: Sequence[str], target: str, types: Mapping[str, str], clocks: Sequence[str]
 ) -> RowIndex:
     found: list[list[Any]] = []
     for number, chunk in parts.chunks(list(dict.fromkeys([*features, target, *clocks]))):

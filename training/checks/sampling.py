@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.clean_csv import Parts, numbers_of
+from ..common.clean_csv import CsvTable, numbers_of
 from ..portable.cells.canonical import folded
 from .row_diff import (
     RowIndex,
@@ -85,7 +85,7 @@ class Samples:
     longest_run: int
 
 
-def draw_samples(before: Parts, today: Parts, columns: Columns) -> Samples:
+def draw_samples(before: CsvTable, today: CsvTable, columns: Columns) -> Samples:
     """The last file of `before` is its holdout."""
     clocks = [columns.time] if columns.time else columns.dates[:_MOST_CLOCKS]
     types = {**columns.types, **dict.fromkeys(columns.dates, "date")}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.clean_csv import Parts
+from ..common.clean_csv import CsvTable
 from .row_diff import index_rows
 
 UNSEEN_FILE = "unseen.json"
@@ -17,7 +17,7 @@ _ENOUGH_LATER = 20
 
 def unseen_rows(trained: Path, holdout: Path, target: str, matching: dict[str, Any]) -> list[bool]:
     """Later rows. If those are few, also the rows of other entities, or else those with other cells."""
-    parts, time = (Parts([trained]), Parts([holdout])), matching["time"]
+    parts, time = (CsvTable([trained]), CsvTable([holdout])), matching["time"]
     clocks = [time] if time and parts[0].has(time) else []
     types = {target: "text", **dict.fromkeys(clocks, "date" if matching["dated"] else "number")}
 

@@ -30,7 +30,7 @@ def chunks_as_text(file: Path, rows: int, columns: Any = None) -> Iterator[pd.Da
         yield from chunks
 
 
-class Parts:
+class CsvTable:
     """Some CSV files as one table of text. A column is found whatever its case and spacing."""
 
     def __init__(self, files: Sequence[Path]) -> None:

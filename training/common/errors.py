@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 # Begins the line in which a job of ours says why it failed.
@@ -38,13 +37,3 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     quoted = [repr(name[:60]) for name in names]
     more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
-
-
-def exit_code_of(program: Callable[[], None]) -> int:
-    """Run a script's body, printing an expected failure without a traceback."""
-    try:
-        program()
-    except InputError as error:
-        print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
-        return 2
-    return 0

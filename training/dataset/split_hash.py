@@ -1,7 +1,7 @@
 """Decides which rows are held out.
 
 A row's side depends only on its own values, so it stays put as the data grows or is reordered, and
-equal rows stay together. Champions outlive releases, so a change to this hash needs a new `roles.SCHEME`.
+equal rows stay together. Champions outlive releases, so a change to this hash needs a new `SCHEME`.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from .column_roles import SCHEME as SCHEME
 VALIDATION_FRACTION = 0.2
 
 
-def spelling(cell: str) -> str:
+def hashed_spelling(cell: str) -> str:
     return json.dumps(canonical(cell))
 
 
@@ -35,7 +35,7 @@ def positions(rows: Iterable[bytes]) -> npt.NDArray[np.float64]:
 
 def row_positions(frame: pd.DataFrame, columns: Sequence[str]) -> npt.NDArray[np.float64]:
     parts = [
-        frame[name].map({cell: spelling(cell) for cell in frame[name].unique()})
+        frame[name].map({cell: hashed_spelling(cell) for cell in frame[name].unique()})
         for name in sorted(columns, key=folded)
     ]
     return positions(",".join(row).encode() for row in zip(*parts, strict=True))

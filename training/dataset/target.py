@@ -1,4 +1,4 @@
-"""The column to predict: its task and its labels."""
+"""The column to predict, with its task and its labels, and the column of `data.weight`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ MAX_INFERRED_CLASSES = 20
 
 
 @dataclass
-class Labels:
+class LabelCounts:
     """The target's values, counted until there are too many to be classes."""
 
     name: str
@@ -105,3 +105,21 @@ def typed_labels(target: pd.Series[str], kind: ColumnType, task: Task) -> npt.ND
         numbers = pd.to_numeric(target).to_numpy()
         return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
     return target.to_numpy(dtype=object)
+
+
+def weights_of(cells: Any, name: str) -> Any:
+    """Raises InputError unless every cell is a number that is not negative."""
+    text = pd.Series(cells, dtype=object)
+    weights = pd.to_numeric(text, errors="coerce").to_numpy(dtype=np.float64)
+    if len(wrong := text[~(np.isfinite(weights) & (weights >= 0))]):
+        cell = wrong.iloc[0]
+        raise InputError(
+            f"The weight {name!r} is {repr(cell[:40]) if cell else 'blank'} in a row with a target.",
+            "Give each such row a number that is not negative. 0 makes a row count for nothing.",
+        )
+    return weights
+
+
+def check_some_weight(total: float, name: str, rows: str) -> None:
+    if not total > 0:
+        raise InputError(f"The weight {name!r} is 0 in all {rows}.", "Check data.weight.")

@@ -5,11 +5,15 @@ The weights come from greedy selection with replacement (Caruana and others, 200
 
 from __future__ import annotations
 
+import json
 import pickle
 import time
+import zlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -19,13 +23,19 @@ from threadpoolctl import threadpool_limits
 from ..catalog import ensemble_limits as limits
 from ..catalog.metrics import GOALS
 from ..common.errors import InputError
+from ..common.files import ANSWERS_FOLDER
 from ..portable import portable
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .learner import Matrix
-from .main import Fitted, Framework, Training, mean_over_folds
 from .mlflow_logger import RunLog
-from .trial_answers import Answers, read_answers
+from .training import Fitted, Framework, Training, Validated, mean_over_folds
 from .validation import score
+
+# Of the file in which a trial leaves its predictions.
+# It is in the file's name, so that a file of another format is never read.
+FORMAT = 1
+_FILE = f"answers-{FORMAT}.npz"
+_MOST_NUMBERS = 2_000_000
 
 # Weights come in steps of one part in this many, which leaves them little room to overfit.
 _PARTS = 20
@@ -34,6 +44,47 @@ _SEEDED = 3
 # An anchor's validation loss over the best trial's, and the mean's with anchors over that without them.
 _ANCHOR_MAY_LOSE, _ANCHORS_MAY_COST = 2, 1.25
 _ANCHORS_SHARES = (0.75, 0.5, 0.25)
+
+
+@dataclass(frozen=True)
+class Answers:
+    inputs: dict[str, Any]
+    answers: Matrix
+    # The same for every trial: each validation row's label, fold and weight, and the classes.
+    truth: Matrix
+    folds: Matrix
+    weights: Matrix
+    classes: Matrix
+
+
+def keep_answers(training: Training, validated: Validated | None) -> None:
+    (folder := Path("outputs", ANSWERS_FOLDER)).mkdir(parents=True, exist_ok=True)
+    if validated is None or validated.answers.size > _MOST_NUMBERS:
+        # Azure keeps no empty folder, and fails a job whose input is missing.
+        (folder / "none.txt").write_text("This trial cannot join an ensemble.", encoding="utf-8")
+        return
+    rows, places = training.rows, np.concatenate([np.flatnonzero(fold) for fold in training.folds])
+    labels = rows.labels.astype(str) if rows.labels.dtype == object else rows.labels
+    np.savez_compressed(
+        folder / _FILE,
+        inputs=json.dumps(validated.inputs),
+        answers=validated.answers.astype(np.float32 if rows.task == "classification" else np.float64),
+        truth=labels[places],
+        folds=np.repeat(range(len(training.folds)), [fold.sum() for fold in training.folds]),
+        weights=np.ones(len(places)) if rows.weights is None else rows.weights[places],
+        classes=np.unique(labels) if rows.task == "classification" else labels[:0],
+    )
+
+
+def read_answers(folder: Path) -> Answers | None:
+    if not (folder / _FILE).is_file():
+        return None
+    try:
+        with (folder / _FILE).open("rb") as file, np.load(file) as stored:
+            return Answers(**dict(stored) | {"inputs": json.loads(str(stored["inputs"]))})
+    except (ValueError, EOFError, BadZipFile, zlib.error):
+        print(f"Note: {folder / _FILE} is damaged, so its trial is left out. --force runs the sweep again.")
+        return None
 
 
 def fit_ensemble(framework: Framework, training: Training) -> Fitted:
@@ -66,9 +117,8 @@ def fit_ensemble(framework: Framework, training: Training) -> Fitted:
         if not _is_worthwhile(weights, trials, training):
             return Fitted(None, {})
     rows, kept = training.rows, [members[place] for place in costs]
-    labels = np.unique(rows.labels) if rows.task == "classification" else np.empty(0)
-    mean = portable("ensemble").Mean(
-        [each.model[1:] for each in kept], weights[list(costs)], labels, coded=False
+    mean = portable("output_layer").Mean(
+        [each.model[1:] for each in kept], weights[list(costs)], rows.targets[0], coded=False
     )
     model = Pipeline([kept[0].model.steps[0], ("model", mean.estimator())])
     facts = {f"{limits.WEIGHT}{numbers[place]}": float(weights[place]) for place in costs}

@@ -22,7 +22,7 @@ from ..scoring.predictions import predictions_of
 from .checkpoints import Arrays, Checkpoint, Checkpoints
 from .encoders import positions, with_target_encodings
 from .learner import Examples, Matrix, Method, mean_loss
-from .main import Fitted, Training, Validated, is_outdone, mean_over_folds
+from .training import Fitted, Training, Validated, is_outdone, mean_over_folds
 
 # A constant's loss is 1 for regression, and under 7 for a thousand classes.
 DIVERGED = 100
@@ -98,7 +98,7 @@ class _Fit:
             method.encoder(numbers, categories), kinds, rows.task, method.scaler
         )
         if rows.task == "classification":
-            labels, targets = np.unique(rows.labels, return_inverse=True)
+            labels, targets = rows.targets
             self.classes, self._head = len(labels), partial(answers.Classifier, labels=labels)
         else:
             known, weights = rows.labels[chosen], rows.weights_of(chosen)

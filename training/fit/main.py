@@ -2,121 +2,40 @@
 
 from __future__ import annotations
 
-import argparse
-import json
+import importlib.metadata
+import logging
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from importlib import import_module
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-import numpy.typing as npt
+import mlflow.sklearn
 
 from ..catalog.hyperparameters import SKLEARN, default_folds, settings_from
-from ..catalog.metrics import BAR_VARIABLE, THRESHOLD
+from ..catalog.metrics import THRESHOLD
 from ..catalog.objective import Objective
 from ..catalog.trainers import TRAINERS, Trainer, TrainerName, check_names, not_taken
 from ..common.errors import InputError, listed
+from ..portable import carried_files, package_name
 from ..portable.cells.canonical import canonical_label
-from ..scoring.predictions import predictions_of
 from .cli_args import parse_arguments
-from .mlflow_logger import RunLog, run_log
-from .process_group import ProcessGroup
+from .ensembling import fit_ensemble, keep_answers
+from .mlflow_logger import run_log
 from .resource_usage import measuring
-from .saving import save_model
-from .threshold import with_threshold
-from .training_rows import Rows, load_rows
-from .validation import score
+from .training import Fitted, Framework, Training
+from .training_rows import load_rows
+from .validation import with_threshold
 
 _NO_MEMORY = re.compile(
     r"MemoryError|ResourceExhausted|out of memory|can't allocate memory|bad_alloc|Memory allocation error"
     r"|array is too big|Maximum allowed dimension"
 )
 
-
-@dataclass(frozen=True)
-class Training:
-    """What a framework is given."""
-
-    trainer: Trainer
-    options: argparse.Namespace
-    # For an iterative trainer, every input that it takes. For scikit-learn, those that were given.
-    settings: dict[str, Any]
-    rows: Rows
-    # The rows that validate in each fit.
-    folds: list[npt.NDArray[np.bool_]]
-    team: ProcessGroup
-    log: RunLog
-
-    @property
-    def validation(self) -> npt.NDArray[np.bool_]:
-        return self.folds[0]
-
-    @property
-    def plan(self) -> str:
-        if len(self.folds) > 1:
-            return f"{len(self.validation)} rows, validating by {len(self.folds)} folds"
-        return f"{(~self.validation).sum()} rows, validating on {self.validation.sum()}"
-
-    def scores(self, model: Any, fold: int = 0, rows: Any = None) -> dict[str, float]:
-        """`rows` is what the model is given for that fold, if not its raw rows."""
-        chosen = self.folds[fold]
-        predictions = predictions_of(model, self.rows.frame[chosen] if rows is None else rows)
-        return self.scores_of(predictions, chosen)
-
-    def scores_of(
-        self, predictions: Any, chosen: npt.NDArray[np.bool_], only: Collection[str] | None = None
-    ) -> dict[str, float]:
-        rows = self.rows
-        return score(
-            rows.task, rows.labels[chosen], predictions, only, self.options.objective, rows.weights_of(chosen)
-        )
-
-
-def mean_over_folds(folds: Sequence[dict[str, float]]) -> dict[str, float]:
-    """Each metric's mean over the folds in which it is defined."""
-    names = dict.fromkeys(name for fold in folds for name in fold)
-    scores = {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
-    print("Validation: " + ", ".join(f"{name} {value:.4f}" for name, value in scores.items()))
-    return scores
-
-
-def is_outdone(scores: dict[str, float]) -> bool:
-    """Whether this is a trial that an earlier one has matched or beaten, so that nobody needs its model."""
-    metric, goal, bar = json.loads(os.environ.get(BAR_VARIABLE, "[null, null, null]"))
-    return metric in scores and bool(scores[metric] <= bar if goal == "maximize" else scores[metric] >= bar)
-
-
-@dataclass(frozen=True)
-class Validated:
-    """What an ensemble needs to know of a trial."""
-
-    # To refit it with.
-    inputs: dict[str, Any]
-    # For the rows of each fold in turn: a column of quantities, or the probability of each class.
-    answers: npt.NDArray[Any]
-
-
-@dataclass(frozen=True)
-class Fitted:
-    # None for a trial that is outdone.
-    model: Any
-    scores: dict[str, float]
-    # Requirements of the saved model, beyond scikit-learn's.
-    needs: tuple[str, ...] = ()
-    validated: Validated | None = None
-
-
-class Framework(Protocol):
-    """A module of `frameworks`."""
-
-    def join_process_group(self, device: str) -> AbstractContextManager[ProcessGroup]:
-        """Settles where to train, from --device."""
-
-    def fit(self, training: Training) -> Fitted: ...
+_REQUIREMENTS = ("cloudpickle", "numpy", "pandas", "scikit-learn", "scipy")
 
 
 def train(name: TrainerName, description: str | None) -> None:
@@ -168,15 +87,11 @@ def train(name: TrainerName, description: str | None) -> None:
                 function, step = rows.features
                 model.steps.insert(0, ("features", step))
                 needs, packages = (*needs, *function.requirements()), {function.package: function.files}
-            save_model(model, options.output, metadata, needs, packages)
+            _save_model(model, options.output, metadata, needs, packages)
         print("Saved the model.")
 
 
 def _fitted(framework: Framework, training: Training) -> Fitted:
-    # Only here, since those modules import this one.
-    from .ensembling import fit_ensemble
-    from .trial_answers import keep_answers
-
     if training.options.answers:
         return fit_ensemble(framework, training)
     fitted = framework.fit(training)
@@ -220,3 +135,37 @@ def _naming_a_lack_of_memory(trainer: Trainer) -> Iterator[None]:
             f"Lower {' or '.join(sizes) or 'the size of the model'}, train on fewer rows or columns, "
             "or use a machine with more memory.",
         ) from error
+
+
+def _save_model(
+    model: Any,
+    folder: Path,
+    metadata: dict[str, Any],
+    needs: Sequence[str] = (),
+    packages: Mapping[str, Mapping[str, bytes]] | None = None,
+) -> None:
+    """As an MLflow model that loads without this package.
+
+    `needs` holds more requirements than the usual ones, and `packages` more code to carry.
+    """
+    # Its warning is about loading strangers' pickles.
+    logging.getLogger("mlflow.sklearn").setLevel(logging.ERROR)
+    carried = {
+        package_name(): carried_files(),
+        **{package: {**files, "__init__.py": b""} for package, files in (packages or {}).items()},
+    }
+    usual = [f"{name}=={importlib.metadata.version(name)}" for name in _REQUIREMENTS]
+    with tempfile.TemporaryDirectory() as scratch:
+        for package, files in carried.items():
+            for name, content in files.items():
+                (copy := Path(scratch, package, name)).parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(content)
+        # No signature: an integer one refuses a blank, and a double one refuses whole numbers.
+        mlflow.sklearn.save_model(
+            model,
+            str(folder),
+            code_paths=[str(Path(scratch, package)) for package in carried],
+            serialization_format="cloudpickle",
+            pip_requirements=list(dict.fromkeys([*usual, *needs])),
+            metadata=metadata,
+        )

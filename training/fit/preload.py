@@ -20,7 +20,7 @@ _MOST_BYTES = 20 << 20
 def preload(trainer: str, argv: Sequence[str]) -> None:
     """`argv` is one trial's arguments. What an earlier trial needed is not done again."""
     options, inputs = parse_arguments(None, argv)
-    import_module(".ensembling", __package__)
+    import_module(".main", __package__)
     import_module(".loop" if TRAINERS[trainer].iterative else f"..frameworks.{trainer}", __package__)
     # A feature function may start a thread.
     if options.feature_function or options.schema is None or options.data.stat().st_size > _MOST_BYTES:

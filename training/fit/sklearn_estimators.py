@@ -14,9 +14,7 @@ from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, SKLEARN, settings_from
 from ..common.errors import InputError, suggest
 from ..portable import portable
 from . import sklearn_private
-from .encoders import native_categories as native_categories
-from .encoders import one_hot, with_sparse_terms, with_target_encodings
-from .encoders import positions as positions
+from .encoders import native_categories, one_hot, positions, with_sparse_terms, with_target_encodings
 
 _LINEAR = (linear_model.LogisticRegression, linear_model.Ridge)
 _FAMILIES = {
@@ -127,7 +125,7 @@ def build(task: str, inputs: Mapping[str, Any], kinds: list[str], *, rare_class:
         width, count = inputs.get("kernel_width") or 1, inputs.get("n_components") or 500
         encoder = make_pipeline(
             _smooth_encoder(kinds, task),
-            portable("kernel").UnitSpread(),
+            portable("encoders").UnitSpread(),
             Nystroem(gamma=0.5 / width**2, n_components=count, random_state=inputs.get("random_state") or 0),
         )
     else:

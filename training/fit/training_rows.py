@@ -6,6 +6,7 @@ import argparse
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -17,15 +18,14 @@ from ..common.errors import InputError
 from ..dataset.column_roles import check_usable, find_column
 from ..dataset.read_options import ColumnType, Purpose, Reading
 from ..dataset.split_hash import fold_rows, newest_rows, row_positions, time_ranks, validation_rows
-from ..dataset.target import Labels, Task, typed_labels
-from ..dataset.weights import check_some_weight, weights_of
+from ..dataset.target import LabelCounts, Task, check_some_weight, typed_labels, weights_of
+from ..dataset.text_kinds import refined
 from ..own_features.derivation import derive
 from ..own_features.function import Function
 from ..portable import portable
 from ..portable.cells.frames import AS_TRAINED
 from ..portable.cells.schema import Schema
 from ..portable.raw_rows import DATE_PARTS
-from .category_kinds import refined
 from .encoders import MOST_CATEGORIES
 
 
@@ -49,6 +49,13 @@ class Rows:
     # What has been worked out from these rows, by what was asked.
     known: dict[Any, Any] = field(default_factory=dict)
 
+    @cached_property
+    def targets(self) -> tuple[npt.NDArray[Any], npt.NDArray[Any]]:
+        """The classes, which are none for regression, and each row's position among them or its quantity."""
+        if self.task == "regression":
+            return np.empty(0), self.labels
+        return np.unique(self.labels, return_inverse=True)
+
     def weights_of(self, chosen: npt.NDArray[np.bool_]) -> npt.NDArray[np.float64] | None:
         return None if self.weights is None else self.weights[chosen]
 
@@ -65,26 +72,27 @@ class Rows:
 
     def raw_rows(self, chosen: npt.NDArray[np.bool_]) -> Any:
         """A model's first step. A column with no value in the chosen rows would stop gradient boosting."""
-        if "filled" not in self.known:
-            self.known["filled"] = (self.frame[list(self.columns)] != "").to_numpy(dtype=bool)
-            categories = (name for name, kind in self.columns.items() if kind in ("category", "text", "code"))
-            values = {name: set(self.frame[name].unique()) for name in categories}
-            self.known["named"] = {
-                "schema": asdict(self.schema),
-                "many": tuple(name for name, each in values.items() if len(each) > MOST_CATEGORIES),
-                "booleans": tuple(
-                    name
-                    for name, each in values.items()
-                    if each <= {"True", "False", ""}
-                    and self.columns[name] == "category"
-                    and not self.features
-                ),
-            }
-        filled = self.known["filled"][chosen].any(axis=0)
+        filled = self._filled[chosen].any(axis=0)
         columns = {
             name: kind for (name, kind), used in zip(self.columns.items(), filled, strict=True) if used
         }
-        return portable("raw_rows").RawRows(columns, **self.known["named"])
+        return portable("raw_rows").RawRows(columns, **self._described)
+
+    @cached_property
+    def _filled(self) -> npt.NDArray[np.bool_]:
+        return (self.frame[list(self.columns)] != "").to_numpy(dtype=bool)
+
+    @cached_property
+    def _described(self) -> dict[str, Any]:
+        """The other arguments of `RawRows`."""
+        categories = (name for name, kind in self.columns.items() if kind in ("category", "text", "code"))
+        values = {name: set(self.frame[name].unique()) for name in categories}
+        plain = () if self.features else (name for name in values if self.columns[name] == "category")
+        return {
+            "schema": asdict(self.schema),
+            "many": tuple(name for name, each in values.items() if len(each) > MOST_CATEGORIES),
+            "booleans": tuple(name for name in plain if values[name] <= {"True", "False", ""}),
+        }
 
     def kinds(self, chosen: npt.NDArray[np.bool_], inputs: Mapping[str, Any]) -> list[str]:
         """Of the cells. With no `trend`, a model sees only the weekday and the hour of the time column."""
@@ -117,14 +125,14 @@ class Rows:
         if (weights := self.fitting_weights(chosen, half_life)) is not None:
             known["weight"] = weights
         if self.key:
-            groups = pd.factorize(self._groups()[chosen])[0]
+            groups = pd.factorize(self._groups[chosen])[0]
             known["group"] = np.random.RandomState(0).permutation(groups.max() + 1)[groups]
         return encoder.fit_transform(self.cells(chosen)[chosen], known)
 
     def folds(self, count: int) -> list[npt.NDArray[np.bool_]]:
         """The rows that validate in each fit. With time order there is one, or a fit would look ahead."""
         if (key := ("folds", count)) not in self.known:
-            several = count > 1 and not self.time and fold_rows(self._groups(), self._strata(), count)
+            several = count > 1 and not self.time and fold_rows(self._groups, self._strata(), count)
             self.known[key] = several or [self.validation()]
         return list(self.known[key])
 
@@ -139,16 +147,15 @@ class Rows:
                 return newest
             note = "The newest rows are too few, or of one class, so validation rows are drawn at random."
             self.notes.extend({note} - set(self.notes))
-        chosen = validation_rows(self._groups(), self._strata())
+        chosen = validation_rows(self._groups, self._strata())
         # Where each class has one distinct row, only copies of a row can be set aside.
         return (
             chosen if chosen.any() else validation_rows(np.arange(len(frame), dtype=np.float64), self.labels)
         )
 
+    @cached_property
     def _groups(self) -> npt.NDArray[np.float64]:
-        if "groups" not in self.known:
-            self.known["groups"] = row_positions(self.frame, [self.key] if self.key else list(self.columns))
-        return np.asarray(self.known["groups"])
+        return row_positions(self.frame, [self.key] if self.key else list(self.columns))
 
     def _strata(self) -> npt.NDArray[Any]:
         return self.labels if self.task == "classification" else np.zeros(len(self.frame))
@@ -193,7 +200,7 @@ def load_rows(options: argparse.Namespace) -> Rows:
         weights = weights_of(frame[weight], weight)
         check_some_weight(weights.sum(), weight, "rows")
         weights = weights / weights.mean()
-    labels, counts = Labels(target, cast(ColumnType, schema.types[target])), frame[target].value_counts()
+    labels, counts = LabelCounts(target, cast(ColumnType, schema.types[target])), frame[target].value_counts()
     labels.add(counts.index, counts)
     task = options.task or labels.inferred_task()
     if problem := labels.unfit_for(task):
@@ -231,7 +238,7 @@ def _derived(rows: Rows, function: Function, schema: Schema) -> Rows:
 
 
 def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
-    # Only here, so that a job's environment needs no Arrow.
+    # Imported here because the reader needs Arrow, which a job's environment may lack.
     from ..prepare.target_analysis import TargetAnalysis
     from ..reader.table import open_table
 
@@ -242,9 +249,9 @@ def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any]
     with open_table(options.data, reading, Purpose(exact=[options.target, options.key or ""])) as table:
         target = find_column(options.target, table.columns, "--target")
         key = find_column(options.key, table.columns, "--key") if options.key else None
-        examination = TargetAnalysis(table, target, key=key)
-        for _ in examination.labelled():
+        analysis = TargetAnalysis(table, target, key=key)
+        for _ in analysis.labelled():
             pass
-        found, frame = examination.conclusions(reading), table.frame()
+        found, frame = analysis.conclusions(reading), table.frame()
     leaks = [text for check, text in found["findings"].items() if check == "leaks"]
     return frame[frame[target] != ""], found["schema"], [*found["notes"], *found["unused_notes"], *leaks]

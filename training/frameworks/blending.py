@@ -11,10 +11,10 @@ from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.pipeline import make_pipeline
 
 from ..fit.learner import Matrix
-from ..fit.main import Training
 from ..fit.sklearn_estimators import share_of
+from ..fit.training import Training
 from ..fit.training_rows import Rows
-from .sklearn_cv import Member, fitted_on_all, targets_of
+from .sklearn_cv import Member, fitted_on_all
 
 # Weights come in steps of one part in this many, which leaves them little room to overfit.
 _PARTS = 10
@@ -22,7 +22,7 @@ _PARTS = 10
 
 def members_for(inputs: dict[str, Any], training: Training) -> list[dict[str, Any]]:
     """Each member's inputs. Those that were given override these, in every member that takes them."""
-    rows, many = len(training.validation), len(targets_of(training.rows)[0]) > 2
+    rows, many = len(training.validation), len(training.rows.targets[0]) > 2
     task = training.rows.task
     boosting: dict[str, Any] = {
         "n_estimators": 150 if many else 400,
@@ -51,7 +51,7 @@ def weighted(members: list[Member], training: Training) -> list[Member]:
     """Gives each part in turn to the member that lowers the loss most. One that gets none is left out."""
     if len(members) == 1:
         return members
-    classes, targets = targets_of(training.rows)
+    classes, targets = training.rows.targets
     truth = np.concatenate([targets[fold] for fold in training.folds])
     answers = np.stack([np.concatenate(member.answers) for member in members])
     weights = training.rows.weights
@@ -74,7 +74,7 @@ def weighted(members: list[Member], training: Training) -> list[Member]:
 
 def scores_of(members: Sequence[Member], training: Training) -> list[dict[str, float]]:
     """For each fold."""
-    model = _Answered(targets_of(training.rows)[0])
+    model = _Answered(training.rows.targets[0])
     return [
         training.scores(model, fold, sum(member.weight * member.answers[fold] for member in members))
         for fold in range(len(training.folds))
@@ -90,7 +90,7 @@ def mean_of(built: Sequence[tuple[Any, Any]], members: Sequence[Member], rows: R
             from sklearn.frozen import FrozenEstimator
 
             # Fitted here, since a vote cannot pass weights or groups on to a pipeline.
-            member = FrozenEstimator(fitted_on_all(rows, *steps, targets_of(rows)[1], half_life))
+            member = FrozenEstimator(fitted_on_all(rows, *steps, rows.targets[1], half_life))
         named.append((f"member{number}", member))
     weights = [member.weight for member in members]
     return (

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..fit.main import Training
-from .sklearn_cv import targets_of
+from ..fit.training import Training
 
 # Of these, the folds' own models are averaged in place of a refit. That is as good, and quicker.
 BAGGED = ("gradient_boosting", "extra_trees")
@@ -20,7 +19,7 @@ _FEW_CLASSES, _SMALL, _KERNEL_ROWS = 10, 10_000, 6000
 def members_for(training: Training) -> list[dict[str, Any]]:
     """Each member's inputs."""
     table = training.rows
-    rows, classes = len(table.labels), len(targets_of(table)[0])
+    rows, classes = len(table.labels), len(table.targets[0])
     shared = {
         name: training.settings[name]
         for name in ("half_life", "trend", "random_state")
@@ -54,4 +53,6 @@ def members_for(training: Training) -> list[dict[str, Any]]:
     }
     kernel = {"model": "kernel", "n_components": 200, "kernel_width": 1.4, **penalty(0.06)}
     members = [boosting, {"model": "linear", "knots": 5 if rows < 20 * _SMALL else 0, **penalty(2)}, trees]
-    return [each | shared for each in (*members, *[kernel] * (rows * max(1, classes // 2) <= _KERNEL_ROWS))]
+    if rows * max(1, classes // 2) <= _KERNEL_ROWS:
+        members.append(kernel)
+    return [each | shared for each in members]

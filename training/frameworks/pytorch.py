@@ -14,8 +14,8 @@ from torch.nn.parallel import DistributedDataParallel
 from ..fit.checkpoints import Arrays
 from ..fit.learner import Examples, Matrix
 from ..fit.loop import fit_iteratively
-from ..fit.main import Fitted, Training
 from ..fit.process_group import ProcessGroup
+from ..fit.training import Fitted, Training
 from . import networks
 from .torch_distributed import TorchProcessGroup, join_process_group
 

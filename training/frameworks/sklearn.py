@@ -13,12 +13,12 @@ from sklearn.pipeline import Pipeline
 from ..catalog.hyperparameters import AUTO, model_of
 from ..common.errors import InputError, listed
 from ..fit import sklearn_estimators
-from ..fit.main import Fitted, Training, Validated, is_outdone, mean_over_folds
 from ..fit.process_group import ProcessGroup, on_gpu
+from ..fit.training import Fitted, Training, Validated, is_outdone, mean_over_folds
 from ..fit.training_rows import Rows
 from ..portable import portable
 from . import blending, default_model
-from .sklearn_cv import Member, cross_validated, fitted_on_all, targets_of
+from .sklearn_cv import Member, cross_validated, fitted_on_all
 
 
 def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
@@ -83,7 +83,7 @@ def _needs(inputs: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _built(rows: Rows, member: Member) -> tuple[Any, Any]:
-    rare_class = rows.task == "classification" and np.bincount(targets_of(rows)[1]).min() < 2
+    rare_class = rows.task == "classification" and np.bincount(rows.targets[1]).min() < 2
     kinds = rows.kinds(np.ones(len(rows.labels), bool), member.inputs)
     return sklearn_estimators.build(rows.task, member.inputs, kinds, rare_class=bool(rare_class))
 
@@ -101,7 +101,7 @@ def _refitted(rows: Rows, members: list[Member]) -> Any:
 
 
 def _bagged(rows: Rows, members: list[Member]) -> Any:
-    every, (classes, targets) = np.ones(len(rows.labels), bool), targets_of(rows)
+    every, (classes, targets) = np.ones(len(rows.labels), bool), rows.targets
     raw_rows, models, weights = rows.raw_rows(every).fit(rows.frame), list[Any](), []
     for member in members:
         own = member.models
@@ -111,5 +111,5 @@ def _bagged(rows: Rows, members: list[Member]) -> Any:
             own = [fitted_on_all(rows, *_built(rows, member), targets, member.inputs.get("half_life"))]
         models += own
         weights += [member.weight / len(own)] * len(own)
-    mean = portable("ensemble").Mean(models, weights, classes, coded=True)
+    mean = portable("output_layer").Mean(models, weights, classes, coded=True)
     return Pipeline([("rows", raw_rows), ("model", mean.estimator())])

@@ -18,7 +18,7 @@ from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
 from ..common.errors import InputError
 from ..fit import sklearn_estimators
 from ..fit.learner import Matrix
-from ..fit.main import Training
+from ..fit.training import Training
 from ..fit.training_rows import Rows
 
 # Of the loss of guessing. Where classes separate, the loss falls for ever, by ever less.
@@ -58,26 +58,16 @@ class _Fold:
         return features[0], features[1], features[2]
 
 
-def targets_of(rows: Rows) -> tuple[Matrix, Matrix]:
-    """The classes, which are none for regression, and each row's position among them or its quantity."""
-    if rows.task == "regression":
-        return np.empty(0), rows.labels
-    if "targets" not in rows.known:
-        rows.known["targets"] = np.unique(rows.labels, return_inverse=True)
-    classes, targets = rows.known["targets"]
-    return classes, targets
-
-
 def cross_validated(training: Training, wanted: Sequence[dict[str, Any]]) -> list[Member]:
     rows = training.rows
-    classes, folds = len(targets_of(rows)[0]), _folds(rows, training.folds)
+    classes, folds = len(rows.targets[0]), _folds(rows, training.folds)
     return [_member(rows.task, classes, inputs, folds) for inputs in wanted]
 
 
 def fitted_on_all(rows: Rows, encoder: Any, model: Any, labels: Matrix, half_life: float | None) -> Any:
     """The two as one pipeline. `labels` are what the model is to predict."""
     every = np.ones(len(labels), bool)
-    features = rows.encoded(encoder, every, targets_of(rows)[1], half_life)
+    features = rows.encoded(encoder, every, rows.targets[1], half_life)
     model.fit(features, labels, **_weighting(model, rows.fitting_weights(every, half_life)))
     return Pipeline([("encode", encoder), ("model", model)])
 
@@ -117,7 +107,7 @@ def keep_encodings(rows: Rows, chosen: Sequence[Matrix], inputs: dict[str, Any])
 
 
 def _folds(rows: Rows, chosen: Sequence[Matrix]) -> list[_Fold]:
-    targets = targets_of(rows)[1]
+    targets = rows.targets[1]
     return [_Fold(targets[~held], targets[held], rows, held) for held in chosen]
 
 

@@ -20,8 +20,8 @@ import tensorflow as tf
 from ..fit.checkpoints import Arrays
 from ..fit.learner import Examples, Matrix
 from ..fit.loop import fit_iteratively
-from ..fit.main import Fitted, Training
 from ..fit.process_group import ProcessGroup, on_gpu
+from ..fit.training import Fitted, Training
 from . import networks
 
 

@@ -16,8 +16,8 @@ from ..fit.checkpoints import Arrays
 from ..fit.encoders import native_categories
 from ..fit.learner import Examples, Matrix, Method, mean_loss
 from ..fit.loop import fit_iteratively
-from ..fit.main import Fitted, Training
 from ..fit.process_group import ProcessGroup, on_gpu
+from ..fit.training import Fitted, Training
 from ..portable import portable
 from ..portable.trees import as_outputs
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..checks.broken_columns import EXCESS, MATTERS, broken_column, by_importance, describe_columns
 from ..checks.odd_cells import NEARLY_ALL, odd_cells
-from ..common.clean_csv import Parts, header_of
+from ..common.clean_csv import CsvTable, header_of
 from ..common.errors import listed
 from ..portable.cells.canonical import name_key
 from .baseline import Baseline
@@ -21,7 +21,7 @@ _MOST_ROWS, _MOST_CELLS = 10_000, 500_000
 
 def input_warnings(rows: Path, baseline: Baseline) -> list[str]:
     """For a clean CSV file."""
-    parts, present = Parts([rows]), set(map(name_key, header_of(rows)))
+    parts, present = CsvTable([rows]), set(map(name_key, header_of(rows)))
     warnings, names = [], list(filter(parts.has, baseline.columns))
     if names and (broken := broken_in(sample_of(chunk for _, chunk in parts.chunks(names)), baseline)):
         said = describe_columns((each["name"], each["kind"], each["share"], each["usual"]) for each in broken)

@@ -32,7 +32,7 @@ class SortedLog:
 
     def add(self, file: Path) -> None:
         try:
-            for chunk in self._lines(file) if file.suffix == ".jsonl" else _table(file):
+            for chunk in self._chunks(file):
                 self._sort(chunk)
         except FileNotFoundError:
             # It has expired meanwhile.
@@ -61,7 +61,10 @@ class SortedLog:
             with self._file(*name).open("ab") as file:
                 pickle.dump(group, file)
 
-    def _lines(self, file: Path) -> Iterator[pd.DataFrame]:
+    def _chunks(self, file: Path) -> Iterator[pd.DataFrame]:
+        if file.suffix != ".jsonl":
+            yield from chunks_as_text(file, _CHUNK_CELLS // len(header_of(file)))
+            return
         rows: list[dict[str, str]] = []
         with file.open("rb") as lines:
             for line in filter(bytes.strip, lines):
@@ -81,7 +84,3 @@ class SortedLog:
 
     def _file(self, start: str, version: int) -> Path:
         return self._scratch / f"{start}-{version}"
-
-
-def _table(file: Path) -> Iterator[pd.DataFrame]:
-    return chunks_as_text(file, _CHUNK_CELLS // len(header_of(file)))

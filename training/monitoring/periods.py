@@ -18,8 +18,7 @@ from ..scoring.prediction_log import OWN, TIME
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .baseline import Baseline
 from .inputs import broken_in, sample_of
-from .keys import NO_KEY, TrainedRows, hashed_keys, last_of_each
-from .labels import Labels, places_among
+from .labels import NO_KEY, Labels, TrainedRows, hashed_keys, last_of_each, places_among
 from .live_score import live_score
 
 # With more labels than this that the model does not know, the rest would flatter it.

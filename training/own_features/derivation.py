@@ -1,14 +1,16 @@
-"""Applies the feature function to the training rows, and says what a trainer can make of its columns."""
+"""Applies the feature function to the training rows, and checks that no row's result depends on another."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..dataset.free_text import is_free_text
+from ..common.errors import InputError, listed
+from ..dataset.text_kinds import is_free_text
 from ..portable.cells.dates import seconds_in
 from ..portable.cells.frames import converted
 from ..portable.cells.schema import Schema
@@ -16,6 +18,12 @@ from ..portable.cells.spelling import spelling, text_of
 from .function import Function
 
 _TRIED_ROWS = 200
+
+_SAMPLE_ROWS, _RANDOM_SINGLES, _MOST_SINGLES = 5000, 20, 150
+_REMEDY = (
+    "A request may hold a single row, so serving would differ from training. Write such values as "
+    "constants, or compute the column in the data. The trainer scales, encodes and fills columns itself."
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ def derive(function: Function, frame: pd.DataFrame, schema: Schema, key: str | N
     used = [
         name
         for name in result
-        if not (name in idle and name in typed and agree(result[name], typed[name]).all())
+        if not (name in idle and name in typed and _agree(result[name], typed[name]).all())
     ]
     if not used:
         raise function.refusal(
@@ -53,7 +61,7 @@ def derive(function: Function, frame: pd.DataFrame, schema: Schema, key: str | N
     return Derived(step.fit(frame), pd.DataFrame(texts).set_axis(frame.index), kinds)
 
 
-def agree(one: pd.Series[Any], other: pd.Series[Any]) -> Any:
+def _agree(one: pd.Series[Any], other: pd.Series[Any]) -> Any:
     """For each row, whether a model would take the two cells for the same."""
     if _kind(one) == _kind(other) == "number":
         first, second = (pd.to_numeric(_as_text(each, "number")).to_numpy(float) for each in (one, other))
@@ -66,7 +74,7 @@ def _can_do_without(step: Any, typed: pd.DataFrame, name: str, wanted: pd.DataFr
     """If so, a row to score need not have that column."""
     try:
         result = step.apply(typed[[each for each in step.columns if each != name]])
-        return all(agree(result[each], wanted[each][: len(typed)]).all() for each in wanted)
+        return all(_agree(result[each], wanted[each][: len(typed)]).all() for each in wanted)
     except Exception:
         return False
 
@@ -86,3 +94,48 @@ def _as_text(column: pd.Series[Any], kind: str) -> pd.Series[Any]:
         return "" if cell is None else text_of(cell if seconds is None else seconds)
 
     return pd.Series(converted(column, text))
+
+
+def check_independence(function: Function, step: Any, typed: pd.DataFrame) -> None:
+    """A request may hold one row, which must get the result that it would have had in training."""
+    with function.explained():
+        whole, again = step.apply(typed), step.apply(typed)
+    if unsteady := _differing(whole, again):
+        raise function.refusal(
+            f"gives other values of {listed(unsteady, 4)} each time that it is called",
+            "Use neither random numbers nor the clock.",
+        )
+    for places in _subsets(typed):
+        try:
+            with function.explained():
+                part = step.apply(typed.iloc[places].reset_index(drop=True))
+        except InputError as error:
+            raise InputError(
+                f"{error.cause} It works on all the rows, but not on {len(places):,}.", _REMEDY
+            ) from None
+        if differing := _differing(whole.iloc[places], part):
+            raise function.refusal(f"makes {listed(differing, 4)} depend on the other rows", _REMEDY)
+
+
+def _differing(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
+    names = dict.fromkeys([*one.columns, *other.columns])
+    return [
+        name
+        for name in names
+        if name not in one or name not in other or not _agree(one[name], other[name]).all()
+    ]
+
+
+def _subsets(typed: pd.DataFrame) -> Iterator[Any]:
+    """Half of the rows in another order, then single rows, such as filling or clipping would change."""
+    shuffled = np.random.default_rng(0).permutation(len(typed))
+    yield shuffled[: min(_SAMPLE_ROWS, len(typed) // 2)]
+    blanks = [column.isna().argmax() for _, column in typed.items() if column.isna().any()]
+    ends = []
+    for _, column in typed.items():
+        if column.notna().any():
+            texts = column.astype(str)
+            ranks = texts.map(texts.value_counts()) if column.dtype == object else column
+            ends += [ranks.argmin(), ranks.argmax()]
+    for place in list(dict.fromkeys([*shuffled[:_RANDOM_SINGLES], *blanks, *ends]))[:_MOST_SINGLES]:
+        yield [place]

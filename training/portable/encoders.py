@@ -1,4 +1,4 @@
-"""scikit-learn's encoders, with the same results and a quicker `transform`.
+"""scikit-learn's encoders, with the same results and a quicker `transform`, and a scaler for kernels.
 
 Its own checks and converts every column afresh, which is nearly all the time that scoring one row takes.
 These take what `RawRows` gives: columns by position, in which a category is text and never missing.
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
@@ -69,3 +70,17 @@ class OneHot(_Coded, OneHotEncoder):  # type: ignore[misc]
         flags = np.zeros(shape, self.dtype)
         flags[ones] = 1
         return flags
+
+
+class UnitSpread(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Scales all columns alike, so that a row's squared distance from the centre is 1 on average.
+
+    One kernel width then suits tables of any number of columns.
+    """
+
+    def fit(self, X: Any, y: Any = None) -> UnitSpread:
+        self.spread_ = float(np.sqrt(np.var(X, axis=0).sum())) or 1.0
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return X / self.spread_

@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ..common.date_parts import is_date_part, words_of
 from ..common.errors import InputError
 from ..dataset.column_roles import Roles
 from ..dataset.target import MAX_INFERRED_CLASSES
-from ..reader.arrays import matching
-from ..reader.table import Batch, Table
+from ..reader.table import Batch, Table, frame_of
 from .profiling import value_hashes
 
 # The first rows, in which repeats are looked for. Even a shuffled table of millions has some among them.
@@ -125,13 +123,11 @@ def _hashes(table: Table, batch: Batch, name: str) -> Any:
 
 def _whole_entities(table: Table, name: str, target: str) -> pd.DataFrame:
     """All the rows of some of the entities, in the file's order."""
-    share, pieces = max(_FITTED_ROWS, min(_HEAD_ROWS, table.rows // 50)) / table.rows, []
-    for batch in table.batches():
-        labels = batch.cells[target]
-        chosen = (_hashes(table, batch, name) / 2**64 < share) & ~matching(labels.values, "")[labels.codes]
-        pieces.append(pa.table({n: cells.where(chosen).spread() for n, cells in batch.cells.items()}))
-    rows: pd.DataFrame = pa.concat_tables(pieces).to_pandas(use_threads=False).astype(object)
-    return rows
+    share = max(_FITTED_ROWS, min(_HEAD_ROWS, table.rows // 50)) / table.rows
+    return frame_of(
+        batch.where((_hashes(table, batch, name) / 2**64 < share) & batch.cells[target].filled())
+        for batch in table.batches()
+    )
 
 
 def _is_worse_on_unseen(

@@ -10,9 +10,8 @@ from typing import Any
 import pandas as pd
 
 from ..common.errors import listed
-from ..dataset.free_text import is_free_text
 from ..dataset.read_options import Reading
-from ..fit.category_kinds import are_times
+from ..dataset.text_kinds import are_times, is_free_text
 from ..portable.cells.dates import date_of_number
 from ..portable.cells.numerals import GROUPED
 from ..portable.cells.schema import Schema

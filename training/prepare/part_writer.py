@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..dataset.split_hash import positions, spelling
+from ..dataset.split_hash import hashed_spelling, positions
 from ..portable.cells.canonical import folded
 from ..reader.arrays import Cells, Texts, mapped, matching
 
@@ -22,7 +22,7 @@ _ALREADY_CANONICAL = (
 
 
 def batch_positions(batch: Mapping[str, Cells], columns: Sequence[str]) -> npt.NDArray[np.float64]:
-    """The same as `splitting.row_positions`."""
+    """The same as `split_hash.row_positions`."""
     parts = []
     for name in sorted(columns, key=folded):
         values, codes = batch[name]
@@ -34,7 +34,7 @@ def batch_positions(batch: Mapping[str, Cells], columns: Sequence[str]) -> npt.N
             ~matching(values, _ALREADY_CANONICAL),
         )
         if slow.any():
-            others = pa.array(map(spelling, values.filter(slow).to_pylist()), pa.string())
+            others = pa.array(map(hashed_spelling, values.filter(slow).to_pylist()), pa.string())
             spelled = pc.replace_with_mask(spelled, pa.array(slow), others)
         parts.append(spelled.take(codes))
     return positions(pc.binary_join_element_wise(*parts, ",").cast(pa.binary()).to_pylist())

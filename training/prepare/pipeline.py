@@ -25,8 +25,7 @@ from ..common.files import (
 )
 from ..dataset.column_roles import Options, Roles
 from ..dataset.read_options import Purpose, Reading
-from ..dataset.target import Labels, Task
-from ..dataset.weights import check_some_weight, weights_of
+from ..dataset.target import LabelCounts, Task, check_some_weight, weights_of
 from ..portable.cells.canonical import folded
 from ..reader.arrays import quantities
 from ..reader.parts import Source
@@ -42,7 +41,7 @@ MIN_HOLDOUT_ROWS = 2
 MIN_TRAINING_ROWS = 10
 
 
-class _Parts:
+class _OutputFiles:
     """The files that rows go to, and what they have received."""
 
     def __init__(self, stack: ExitStack, output: Path, table: Table, roles: Roles, *, by_file: bool) -> None:
@@ -59,7 +58,9 @@ class _Parts:
         if roles.time:
             self._columns[REFIT_FILE] = self._columns[TRAIN_FILE]
         self._roles = roles
-        self.trained, self.held = (Labels(roles.target, table.columns[roles.target].type) for _ in range(2))
+        self.trained, self.held = (
+            LabelCounts(roles.target, table.columns[roles.target].type) for _ in range(2)
+        )
         self.total, self.latest, self.newest, self.too_old = 0.0, -math.inf, -math.inf, 0
         self.weight_of = {"the rows to train on": 0.0, "the held-out rows": 0.0}
         for name, columns in self._columns.items():
@@ -71,7 +72,7 @@ class _Parts:
         files, target = self._files, batch.cells[self._roles.target]
         if sides.held.any():
             labels = json.dumps(target.where(sides.held).spread().to_pylist())[1:-1]
-            files[LABELS_FILE].write(("," * bool(self.held.rows) + labels).encode())
+            files[LABELS_FILE].write((f",{labels}" if self.held.rows else labels).encode())
             groups = sides.groups[sides.held]
             same = self._roles.identity == self._roles.hashed
             rows = groups if same else batch_positions(batch.where(sides.held).spelled, self._roles.identity)
@@ -126,18 +127,18 @@ def prepare(
         survey = choose_split(table, roles, choosing) if choosing else Survey()
         if choosing:
             roles = roles.split_by(survey.choice, keep_key=choosing.keep_key)
-        examination = TargetAnalysis(table, roles.target, roles.drop, roles.key)
+        analysis = TargetAnalysis(table, roles.target, roles.drop, roles.key)
         splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
-        parts = _Parts(stack, output, table, roles, by_file=holdout is not None)
+        parts = _OutputFiles(stack, output, table, roles, by_file=holdout is not None)
         auditor = SplitAuditor(table.columns, roles.identity)
-        for batch in stack.enter_context(closing(read_ahead(examination.labelled()))):
+        for batch in stack.enter_context(closing(read_ahead(analysis.labelled()))):
             parts.add(batch, sides := splitter.sides(batch))
             if not roles.time and not holdout:
                 auditor.add(batch.cells, sides.held)
-        found = examination.conclusions(reading)
+        found = analysis.conclusions(reading)
         found["profile"]["witnesses"] = auditor.record()
 
-    labels, trained, held, names = examination.labels, parts.trained, parts.held, list(table.columns)
+    labels, trained, held, names = analysis.labels, parts.trained, parts.held, list(table.columns)
     if roles.weight and trained.rows and held.rows:
         for part, total in parts.weight_of.items():
             check_some_weight(total, roles.weight, part)
@@ -161,7 +162,7 @@ def prepare(
         "train_rows": trained.rows,
         "holdout_rows": held.rows,
         "columns": names,
-        "features": examination.features,
+        "features": analysis.features,
         "unused": schema["unused"],
         "inferred_task": labels.inferred_task(),
         "classes": len(trained.counts),
@@ -190,7 +191,7 @@ def _check_same_columns(source: Source, holdout: Path, reading: Reading, roles: 
         )
 
 
-def _lopsided(task: Task, trained: Labels, held: Labels, roles: Roles) -> InputError | None:
+def _lopsided(task: Task, trained: LabelCounts, held: LabelCounts, roles: Roles) -> InputError | None:
     remedy = (
         f"Rows that agree on {listed(roles.hashed, 3)} stay on one side. Supply more rows, "
         "change split.fraction, or set split.key to a column that identifies a row."

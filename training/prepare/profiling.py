@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..portable.cells.canonical import name_key
-from ..reader.arrays import Cells, flags, floats, quantities
+from ..reader.arrays import Cells, filled, floats, quantities
 from ..reader.column_types.normalization import Column
 
 SAMPLE_ROWS = 20_000
@@ -117,14 +117,15 @@ class Profiler:
         columns = {}
         for name, column in self.columns.items():
             values = table[name].combine_chunks()
-            present = flags(pc.not_equal(values, ""))
-            columns[name] = floats(values, present) if column.type == "number" else values.to_numpy(False)
+            columns[name] = (
+                floats(values, filled(values)) if column.type == "number" else values.to_numpy(False)
+            )
         return pd.DataFrame(columns)
 
     def _measured(self, name: str, cells: Cells) -> Hashes:
         """Returns a hash of each of the batch's values."""
         measures, kind = self.measures[name], self.columns[name].type
-        present, counts = flags(pc.not_equal(cells.values, "")), cells.counts()
+        present, counts = filled(cells.values), cells.counts()
         measures.missing += int(counts[~present].sum())
         if kind in ("number", "date"):
             measures.add(quantities(cells, kind)[cells.codes[present[cells.codes]]])

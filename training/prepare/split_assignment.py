@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..dataset.column_roles import Roles
-from ..reader.arrays import Mask, matching
+from ..reader.arrays import Mask
 from ..reader.table import Batch, Table
 from .part_writer import batch_positions
 from .time_detection import times_in
@@ -53,8 +53,7 @@ class Splitter:
     def _start_of(self, history: str, name: str) -> float:
         latest = -math.inf
         for batch in self._table.batches({name, self._roles.target}):
-            target = batch.cells[self._roles.target]
-            times = self._times(batch, name)[~matching(target.values, "")[target.codes]]
+            times = self._times(batch, name)[batch.cells[self._roles.target].filled()]
             latest = np.fmax.reduce(times, initial=latest)
         return float(latest) - length_in(history, "data.history", name, self._table.columns[name].type)
 

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import pyarrow.compute as pc
-
 from ..dataset.read_options import Reading
-from ..dataset.target import Labels
-from ..reader.arrays import flags
+from ..dataset.target import LabelCounts
 from ..reader.table import Batch, Table
 from .feature_schema import dates_as_numbers, free_text, schema_of, unusable
 from .profiling import Profiler
@@ -24,15 +21,14 @@ class TargetAnalysis:
         for name in (target, *self.features):
             if (doubt := table.columns[name].unsettled) and name != key:
                 raise doubt
-        self.labels = Labels(target, table.columns[target].type, table.columns[target].strays)
+        self.labels = LabelCounts(target, table.columns[target].type, table.columns[target].strays)
         self._profiler = Profiler(table.columns)
 
     def labelled(self) -> Iterator[Batch]:
         """The rows that have a target."""
         for batch in self._table.batches():
             target = batch.cells[self.labels.name]
-            rows = flags(pc.not_equal(target.values, ""))[target.codes]
-            kept = batch.where(rows)
+            kept = batch.where(rows := target.filled())
             self.labels.add(target.values.to_pylist(), target.where(rows).counts().tolist())
             self._profiler.add(kept.cells)
             yield kept

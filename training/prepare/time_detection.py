@@ -15,7 +15,7 @@ from ..common.errors import InputError
 from ..dataset.column_roles import Options, Roles
 from ..dataset.target import MAX_INFERRED_CLASSES
 from ..portable.cells.canonical import folded
-from ..reader.arrays import Cells, matching, quantities
+from ..reader.arrays import Cells, quantities
 from ..reader.table import Table
 from .profiling import value_hashes
 
@@ -98,7 +98,7 @@ def read_timeline(table: Table, target: str, names: Sequence[str]) -> Timeline:
         labels = batch.cells[target]
         values = quantities(labels, kind) if kind == "number" else value_hashes(labels, kind).astype(float)
         columns = [values[labels.codes], *(times_in(batch.cells[n], table.columns[n].type) for n in names)]
-        labelled = ~matching(labels.values, "")[labels.codes]
+        labelled = labels.filled()
         pieces.append([each[labelled] for each in columns])
     outcomes, *times = map(np.concatenate, zip(*pieces, strict=True))
     has_classes = kind != "number" or len(pd.unique(outcomes[:100_000])) <= MAX_INFERRED_CLASSES

@@ -31,12 +31,20 @@ class Cells(NamedTuple):
     def spread(self) -> Texts:
         return self.values.take(self.codes)
 
+    def filled(self) -> Mask:
+        """The rows whose cell is not blank."""
+        return filled(self.values)[self.codes]
+
     def where(self, rows: Mask) -> Cells:
         return Cells(self.values, self.codes[rows])
 
 
 def flags(result: Any) -> Mask:
     return np.asarray(result.to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def filled(values: Texts) -> Mask:
+    return flags(pc.not_equal(values, ""))
 
 
 def matching(values: Texts, pattern: str) -> Mask:
@@ -69,7 +77,7 @@ def mapped(values: Texts, function: Callable[[str], str], *, unless: str) -> Tex
 
 def quantities(cells: Cells, kind: str) -> npt.NDArray[np.float64]:
     """For each value of a column of numbers or dates: itself, or its seconds since 1970. NaN for a blank."""
-    present = flags(pc.not_equal(cells.values, ""))
+    present = filled(cells.values)
     if kind == "number":
         return floats(cells.values, present) + 0.0
     seconds = np.full(len(present), np.nan)

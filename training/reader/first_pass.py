@@ -156,11 +156,11 @@ def _without_collecting(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str,
         yield batch
 
 
-def _refuse_cut_cell(file: str, cell: str, survey: ColumnStats) -> None:
+def _refuse_cut_cell(file: str, cell: str, stats: ColumnStats) -> None:
     """A file that stops inside its last cell has a row of the right width."""
-    if "more" in survey.seen or survey.spellings[cell] != 1:
+    if "more" in stats.seen or stats.spellings[cell] != 1:
         return
-    for other, rows in survey.spellings.items():
+    for other, rows in stats.spellings.items():
         if rows >= 5 and other.startswith(cell):
             raise InputError(
                 f"{file} ends in {cell!r} with no line end, so it seems cut short inside {other!r}.",

@@ -7,7 +7,7 @@ temporary file, and each later pass spells them. Cells stay text, so that no dig
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -21,12 +21,11 @@ from ..dataset.read_options import Purpose, Reading
 from ..portable.cells.canonical import name_key
 from .arrays import Cells, Mask
 from .column_types.column_stats import ColumnStats
-from .column_types.locale_formats import has_two_conventions
 from .column_types.normalization import Column
-from .column_types.type_inference import infer_types
+from .column_types.type_inference import has_two_conventions, infer_types
 from .file_formats.dispatch import visit_parts
 from .first_pass import FINISHED, FirstPass, Names
-from .layout.subtotals import refuse_subtotals, with_totals
+from .layout.totals import refuse_subtotals, with_totals
 from .notes import Notes
 from .parts import Source, path_of
 
@@ -49,37 +48,38 @@ class Batch(NamedTuple):
 
 class Table:
     def __init__(self, source: Source, reading: Reading, purpose: Purpose, spool: IO[bytes]) -> None:
-        survey = FirstPass(source, reading, purpose, spool, joined=True)
-        if sum(survey.formats.values()) > 1 and any(map(has_two_conventions, survey.stats.values())):
+        first_pass = FirstPass(source, reading, purpose, spool, joined=True)
+        if sum(first_pass.formats.values()) > 1 and any(map(has_two_conventions, first_pass.stats.values())):
             # Each part may keep to its own.
-            survey = FirstPass(source, reading, purpose, spool, joined=False)
-        if not survey.own_rows:
+            first_pass = FirstPass(source, reading, purpose, spool, joined=False)
+        if not first_pass.own_rows:
             raise NoRowsError(f"{path_of(source).name} has no rows.", FINISHED)
-        self._survey, self.rows, self.formats, notes = survey, survey.rows, survey.formats, survey.notes
-        surveys = {name: survey.stats.get(name, ColumnStats()) for name in survey.names.all}
-        self.columns: dict[str, Column] = infer_types(surveys, reading, purpose, notes, set(self.formats))
+        self._first_pass, notes = first_pass, first_pass.notes
+        self.rows, self.formats = first_pass.rows, first_pass.formats
+        all_stats = {name: first_pass.stats.get(name, ColumnStats()) for name in first_pass.names.all}
+        self.columns: dict[str, Column] = infer_types(all_stats, reading, purpose, notes, set(self.formats))
         durations = set(map(name_key, purpose.trained.durations or ())) if purpose.trained else ()
         for column in self.columns.values():
-            column.blanks = survey.declared
+            column.blanks = first_pass.declared
             column.typed = not any(each.startswith(("text", "xlsx")) for each in self.formats)
-            column.is_duration = column.name in survey.durations or name_key(column.name) in durations
+            column.is_duration = column.name in first_pass.durations or name_key(column.name) in durations
             column.respelled |= (
-                column.is_duration and column.type == "number" and "word" in surveys[column.name].seen
+                column.is_duration and column.type == "number" and "word" in all_stats[column.name].seen
             )
         losing = {n for n, c in self.columns.items() if c.loses_cells or (c.respelled and reading.na_values)}
-        for part, stored in survey.stored() if losing else ():
+        for part, stored in first_pass.stored() if losing else ():
             for name in filter(losing.__contains__, stored):
                 self.columns[name].report_losses(part, Cells(*stored[name]), notes)
-        if not purpose.scoring and reading.footer_rows != 0 and (labelled := with_totals(surveys)):
+        if not purpose.scoring and reading.footer_rows != 0 and (labelled := with_totals(all_stats)):
             numbers = [name for name, column in self.columns.items() if column.type == "number"]
             refuse_subtotals(next(self.batches({*labelled, *numbers})).spelled, labelled, numbers)
         self.notes = notes.lines()
 
     def batches(self, only: Collection[str] | None = None) -> Iterator[Batch]:
         columns = {name: column for name, column in self.columns.items() if only is None or name in only}
-        for number, (part, stored) in enumerate(self._survey.stored()):
+        for number, (part, stored) in enumerate(self._first_pass.stored()):
             absent = (pa.array([""]), np.zeros(len(next(iter(stored.values()))[1]), np.int32))
-            batch = Batch({}, {}, extra=number >= self._survey.own_batches)
+            batch = Batch({}, {}, extra=number >= self._first_pass.own_batches)
             for name, column in columns.items():
                 written, codes = stored.get(name, absent)
                 spelled, codes = column.in_part(part).spelled(written), codes.astype(np.int32)
@@ -89,9 +89,13 @@ class Table:
 
     def frame(self) -> pd.DataFrame:
         """The whole table in memory."""
-        pieces = [pa.table({name: cells.spread() for name, cells in b.cells.items()}) for b in self.batches()]
-        frame: pd.DataFrame = pa.concat_tables(pieces).to_pandas(use_threads=False).astype(object)
-        return frame
+        return frame_of(self.batches())
+
+
+def frame_of(batches: Iterable[Batch]) -> pd.DataFrame:
+    pieces = [pa.table({name: cells.spread() for name, cells in each.cells.items()}) for each in batches]
+    frame: pd.DataFrame = pa.concat_tables(pieces).to_pandas(use_threads=False).astype(object)
+    return frame
 
 
 @contextmanager

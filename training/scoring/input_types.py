@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..common.errors import InputError, listed
 from ..portable.cells.canonical import canonical, is_boolean, is_number
+from ..portable.cells.frames import converted, whole
 from ..portable.cells.schema import Schema
 
 Conversion = Callable[["pd.Series[Any]"], Any]
@@ -150,16 +151,13 @@ def _as_known(known: Sequence[Any], column: pd.Series[Any]) -> pd.Series[Any]:
     alike = {canonical(str(each)): each for each in known if canonical(str(each))}
 
     def category(cell: Any) -> Any:
-        if pd.isna(cell):
+        if cell is None:
             return exact.get("nan", math.nan)
-        return (
-            cell
-            if isinstance(cell, str) and (cell in exact or not _is_typed(alike, cell))
-            else alike.get(canonical(str(cell)), str(cell))
-        )
+        if isinstance(cell, str) and (cell in exact or not _is_typed(alike, cell)):
+            return cell
+        return alike.get(canonical(str(cell)), str(cell))
 
-    codes, cells = pd.factorize(column)
-    return pd.Series(np.array([*map(category, cells), category(None)], dtype=object)[codes], column.index)
+    return pd.Series(converted(column, category), column.index)
 
 
 def _is_typed(alike: dict[str, Any], cell: str) -> bool:
@@ -175,9 +173,9 @@ def _as_text(column: pd.Series[Any], *, floats: bool, blank: Any = math.nan) -> 
     """`floats` says that 2 was spelled 2.0 in training. The type that this batch has says nothing."""
     if floats:
         return column.astype(float).astype(str)
-    codes, cells = pd.factorize(column)
-    texts = [str(int(each) if isinstance(each, float) and each.is_integer() else each) for each in cells]
-    return pd.Series(np.array([*texts, blank], dtype=object)[codes], column.index)
+    return pd.Series(
+        converted(column, lambda cell: blank if cell is None else str(whole(cell))), column.index
+    )
 
 
 def _as_signed(kind: str, floats: bool, column: pd.Series[Any]) -> Any:

@@ -23,21 +23,26 @@ def importance(
     truth: pd.Series[str],
     task: str,
     columns: Sequence[str] = (),
-) -> dict[str, Any]:
-    """The rise in loss for each column, or each of `columns`, that there was time for."""
+) -> dict[str, Any] | None:
+    """The rise in loss for each column, or each of `columns`, that there was time for. None on a failure."""
     random, deadline = np.random.RandomState(0), time.monotonic() + _SECONDS
     chosen = random.permutation(len(rows))[:_ROWS]
     rows, actual = rows.iloc[chosen].reset_index(drop=True), truth.iloc[chosen].to_numpy()
-    measure, before = _loss(answer(rows), actual, task)
     rises = {}
-    for name in columns or rows.columns:
-        if time.monotonic() > deadline:
-            break
-        shuffled = rows.copy()
-        shuffled[name] = rows[name].iloc[random.permutation(len(rows))].to_numpy()
-        rise = _loss(answer(shuffled), actual, task)[1] - before
-        if np.isfinite(rise):
-            rises[name] = rise
+    try:
+        measure, before = _loss(answer(rows), actual, task)
+        for name in columns or rows.columns:
+            if time.monotonic() > deadline:
+                break
+            shuffled = rows.copy()
+            shuffled[name] = rows[name].iloc[random.permutation(len(rows))].to_numpy()
+            rise = _loss(answer(shuffled), actual, task)[1] - before
+            if np.isfinite(rise):
+                rises[name] = rise
+    except Exception as error:
+        # A model may refuse rows that cannot occur. Its predictions still stand.
+        print(f"Feature importance could not be measured: {error}")
+        return None
     return {"measure": measure, "loss": before, "rises": rises, "columns": rows.shape[1]}
 
 

@@ -70,6 +70,9 @@ class Scorer:
             rows.attrs[AS_TRAINED] = True
         return predictions_of(self.native, rows, probabilities=probabilities, labels=labels)
 
+    def table_of_file(self, data: Path) -> pd.DataFrame:
+        return self.table(self.read(data))
+
     def read(self, data: Path) -> pd.DataFrame:
         """The model's columns of a clean CSV file."""
         names, _, options = self._csv_options(data)

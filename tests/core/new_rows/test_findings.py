@@ -19,7 +19,7 @@ from retrainer.training.check_job import columns_of
 from retrainer.training.checks.evidence import Evidence
 from retrainer.training.checks.measure import measure
 from retrainer.training.checks.sampling import draw_samples
-from retrainer.training.common.clean_csv import Parts
+from retrainer.training.common.clean_csv import CsvTable
 from retrainer.training.common.date_parts import is_date_part
 from retrainer.training.scoring.predictions import predictions_of
 from tests.batches import broken_feed, flipped, orders, partly
@@ -57,7 +57,7 @@ class Champion:
         (data, now), then = self._prepared(pd.concat(pieces)), self.project.home / "datasets" / self.data.id
         here = Compute(name="here", max_jobs=1, has_gpu=False)
         request = checking_request(self.project.spec(), lineage(self.data, "m"), data, "", ENVIRONMENT, here)
-        parts = [Parts([each / "train.csv", each / "holdout.csv"]) for each in (then, now)]
+        parts = [CsvTable([each / "train.csv", each / "holdout.csv"]) for each in (then, now)]
         schemas = [json.loads((each / "schema.json").read_text()) for each in (then, now)]
         columns = columns_of(*schemas, json.loads(request.settings["roles"]), *parts)
         outputs = self.project.folder / data.id

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from retrainer.training.dataset.split_hash import row_positions, validation_rows
-from retrainer.training.dataset.target import Labels
+from retrainer.training.dataset.target import LabelCounts
 from retrainer.training.prepare.part_writer import batch_positions
 from retrainer.training.reader.arrays import Cells
 from tests.project import customers
@@ -97,6 +97,6 @@ def test_validation_keeps_groups_whole_and_every_class_in_training():
     ],
 )
 def test_the_task_is_inferred(values, task):
-    labels = Labels("y", "text" if "a" in values else "number")
+    labels = LabelCounts("y", "text" if "a" in values else "number")
     labels.add(map(str, values), [20] * len(values))
     assert labels.inferred_task() == task

@@ -8,8 +8,8 @@ import pytest
 from retrainer.training.catalog import ensemble_limits as limits
 from retrainer.training.catalog.search_spaces import ANCHORS
 from retrainer.training.fit import main
-from retrainer.training.fit.ensembling import select
-from retrainer.training.fit.trial_answers import Answers
+from retrainer.training.fit.ensembling import Answers, select
+from retrainer.training.fit.mlflow_logger import RunLog
 from tests.trainers import need_framework, together
 
 pytestmark = together
@@ -59,7 +59,7 @@ def sweep(tmp_path, monkeypatch):
     random, logged = np.random.default_rng(0), {}
     frame = pd.DataFrame(random.normal(size=(500, 3)).round(3), columns=list("abc")).assign(t=range(500))
     frame["y"] = 3 * frame.a + 4 * (frame.b * frame.c > 0) + random.normal(size=500)
-    monkeypatch.setattr(main.RunLog, "conclude", lambda _, metrics: logged.update(metrics))
+    monkeypatch.setattr(RunLog, "conclude", lambda _, metrics: logged.update(metrics))
 
     def job(folder, trainer, *words):
         (tmp_path / folder).mkdir(exist_ok=True)

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit, logit
 
 from retrainer.training.catalog.objective import Objective
-from retrainer.training.fit.threshold import best_threshold
+from retrainer.training.fit.validation import best_threshold
 
 RECIPES = [
     ("sklearn", "--model=linear"),

@@ -1,10 +1,12 @@
-"""The gate, `predict`, the endpoint and plain MLflow give a row the same answer, whatever its types."""
+"""Every path gives a row the same answer, whatever its types and however it is spelled."""
 
 import base64
 import json
+import re
 import sys
 import uuid
 import warnings
+import zlib
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -16,11 +18,21 @@ import pyarrow.parquet as pq
 import pytest
 
 from retrainer.core.data.sql.typed_rows import write_rows
+from retrainer.training import check_job
+from retrainer.training.common.clean_csv import read_as_text
 from retrainer.training.common.errors import InputError
-from retrainer.training.dataset.target import Labels
+from retrainer.training.common.files import FEATURES_FOLDER
+from retrainer.training.dataset.read_options import Reading
+from retrainer.training.dataset.target import LabelCounts
 from retrainer.training.fit.main import train
+from retrainer.training.own_features import function
+from retrainer.training.portable.cells.canonical import canonical
+from retrainer.training.portable.cells.markers import AMONG_VALUES, MARKERS
+from retrainer.training.portable.cells.schema import Schema
+from retrainer.training.scoring.prediction_log import Logging
 from retrainer.training.scoring.scorer import Scorer
 from retrainer.training.serving.handler import handle_request
+from retrainer.training.serving.request_log import RequestLog
 from tests.scoring import Prepared, by_the_endpoint
 
 
@@ -235,9 +247,165 @@ def test_every_spelling_gets_one_answer_and_is_learned_from(tmp_path, monkeypatc
         )
 
 
+def day(n):
+    return datetime(2024, 1, 13) + timedelta(days=31 * n)
+
+
+def amount(n):
+    return (n + 1) * 1250
+
+
+# For each column: its n-th value as prepared data spells it, and then as people do.
+WRITTEN = {
+    "whole": (
+        lambda n: str(amount(n)),
+        *(
+            lambda n, form=form: form.format(amount(n))
+            for form in ("{:,}", "${:,}", " {} ", '="{}"', "{:,}.00")
+        ),
+        lambda n: f"{amount(n):,}".replace(",", "\xa0"),
+    ),
+    "signed": (lambda n: f"-{n}.5", lambda n: f"({n}.5)", lambda n: f"\u2212{n}.5", lambda n: f"-{n}50%"),
+    "litres": (lambda n: f"{n + 1}.000", lambda n: f"{n + 1},000", lambda n: f"{n + 1},0"),
+    "member": (lambda n: str(n > 2), lambda n: str(n > 2).upper(), lambda n: f" {n > 2}".lower()),
+    "day": (
+        lambda n: f"{day(n):%Y-%m-%d}",
+        *(
+            lambda n, form=form: f"{day(n):{form}}"
+            for form in ("%d/%m/%Y", "%d %b %Y", "%B %d, %Y", "%d.%m.%y")
+        ),
+    ),
+    "at": (
+        lambda n: str(day(n) + timedelta(hours=n)),
+        lambda n: f"{day(n) + timedelta(hours=n):%d/%m/%Y %I:%M %p}",
+    ),
+    "town": (lambda n: f"Zo\xeb {n}", lambda n: f"Zoe\u0308\xa0{n}\u200b ", lambda n: f'="Zo\xeb {n}"'),
+    "region": (["NA", "None", "007", "7", "?", "null"].__getitem__,),
+}
+READING = Reading(types={"region": "text"}, na_values=["-999", "1900-01-01"])
+BLANKS = {
+    **dict.fromkeys(["whole", "signed", "litres", "member"], (*sorted(AMONG_VALUES), "-999", "-999.0")),
+    **dict.fromkeys(["day", "at"], sorted(AMONG_VALUES)),
+    "town": (*sorted(MARKERS), "-999"),
+    "region": (" ",),
+}
+BLANKS["day"] = [*BLANKS["day"], *["1 Jan 1900"] * 5]
+
+
+def written(random, count):
+    """The same rows twice: spelled plainly, and in any way."""
+    plain, varied, truth = {}, {}, np.arange(count) / 1e4
+    for name, (spell, *others) in WRITTEN.items():
+        levels, blank = random.integers(0, 6, count).tolist(), random.random(count) < 0.15
+        # With a decimal comma, the point in 1.000 would group thousands.
+        ways = others if name == "litres" else [spell, *others]
+        plain[name] = np.where(blank, "", [*map(spell, levels)])
+        varied[name] = np.where(
+            blank, random.choice(BLANKS[name], count), [random.choice(ways)(n) for n in levels]
+        )
+        truth += np.where(blank, 0, levels)
+    return (pd.DataFrame(each).assign(y=[f"{y:.5f}" for y in truth]) for each in (plain, varied))
+
+
+def checksum(rows):
+    """Changes with any cell, and with its being text."""
+    cells = rows.astype(object).map(lambda cell: cell if isinstance(cell, str) else float(cell))
+    return [zlib.crc32(repr(row).encode()) for row in cells.to_numpy().tolist()]
+
+
+def model_of(kind, data, monkeypatch):
+    output = data.folder / "model"
+    if kind == "script":
+        model = mlflow.pyfunc.PythonModel()
+        model.predict = lambda context, model_input, params=None, answer=checksum: answer(model_input)
+        mlflow.pyfunc.save_model(output, python_model=model, pip_requirements=[])
+        return output
+    flags = [f"--data={data.train}", f"--schema={data.schema_file}", f"--output={output}", "--model=linear"]
+    if kind == "function":
+        (code := data.folder / FEATURES_FOLDER).mkdir()
+        (code / "features.py").write_text("def add(df): return df.assign(long=df.town.str.len())")
+        monkeypatch.setattr(function, "CODE", data.folder)
+        flags.append(f"--feature-function={FEATURES_FOLDER}/features.py:add")
+    monkeypatch.setattr(sys, "argv", ["train", *flags, "--target=y", "--task=regression"])
+    train("sklearn", None)
+    return output
+
+
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(["bundled", "function", "script"])))
+def test_every_spelling_that_training_accepts_gets_one_answer_on_every_path(
+    tmp_path, monkeypatch, seed, kind
+):
+    plain, varied = written(np.random.default_rng(seed), 400)
+    varied.to_csv(file := tmp_path / "rows.csv", index=False)
+    data = Prepared(file, reading=READING)
+    scorer = Scorer(model := model_of(kind, data, monkeypatch), data.schema)
+    plain.to_csv(clean := tmp_path / "plain.csv", index=False)
+    expected = scorer.table_of_file(clean).prediction.to_numpy()
+    held = pd.Index(plain.y).get_indexer((holdout := read_as_text(data.holdout)).y)
+    logged, rows = [], varied.drop(columns="y")
+    log = RequestLog(Logging(1, list(rows), ()), scorer, logged.extend)
+
+    def by_predict(chosen):
+        chosen.to_csv(file, index=False)
+        return data.by_predict(scorer, file)[0].prediction
+
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        answers = {
+            "predict": by_predict(rows),
+            "predict, one by one": [by_predict(rows[n : n + 1])[0] for n in range(25)],
+            "JSON": by_the_endpoint(scorer, rows.to_json(orient="records")).prediction,
+            "JSON, one by one": [
+                by_the_endpoint(scorer, rows[n : n + 1].to_json(orient="records")).prediction[0]
+                for n in range(25)
+            ],
+            "CSV": json.loads(handle_request(scorer, rows.to_csv().encode(), "text/csv", log)[1])[
+                "predictions"
+            ],
+        }
+        if kind != "script":
+            answers["MLflow"] = mlflow.pyfunc.load_model(str(model)).predict(rows)
+        by_the_jobs = [data.by_the_gate(scorer), check_job.model_in(model, data.schema, {})(holdout)]
+
+    assert len(set(expected)) > 390
+    for way, found in answers.items():
+        np.testing.assert_allclose(found, expected[: len(found)], rtol=0, atol=1e-9, err_msg=way)
+    for table in by_the_jobs:
+        np.testing.assert_allclose(table.prediction, expected[held], rtol=0, atol=1e-9)
+    # Monitoring compares the log's cells with those of the prepared data.
+    for name, cells in pd.DataFrame(logged)[list(rows)].items():
+        assert [*map(canonical, cells)] == [*map(canonical, plain[name])], name
+    if kind != "script":
+        assert np.corrcoef(expected, plain.y.astype(float))[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("name", ["whole", "day", "member"])
+def test_a_word_among_values_is_refused_before_it_reaches_a_script(tmp_path, monkeypatch, name):
+    _, rows = written(np.random.default_rng(0), 100)
+    rows.to_csv(file := tmp_path / "rows.csv", index=False)
+    data = Prepared(file, reading=READING)
+    scorer = Scorer(model_of("script", data, monkeypatch), data.schema)
+
+    status, content = handle_request(scorer, rows.assign(**{name: "soon"}).to_csv().encode(), "text/csv")
+
+    assert status == 400
+    assert re.fullmatch(
+        rf"Column '{name}' should hold .*'soon'.* cannot be read.", json.loads(content)["message"]
+    )
+
+
+def test_a_schema_that_lacks_later_keys_reads_cells_as_its_release_did():
+    schema = Schema.of({"features": ["n", "at"], "types": {"n": "number", "at": "date"}, "text": ["at"]})
+    times = np.array(["2024-07-10 11:00Z", "2024-07-10 11:00"], dtype=object)
+
+    assert schema.reading("n").read(np.array(["PT1H"], dtype=object), lambda each: each)[0].tolist() == [3600]
+    assert schema.reading("at").read(times, str)[0].tolist() == ["2024-07-10 11:00:00"] * 2
+    assert not schema.holds_floats("n")
+    assert Schema.of({"features": ["n", "town"], "text": ["town"]}).types == {"town": "text"}
+
+
 def test_classes_that_would_be_scored_as_one_are_refused():
     def problem(*cells):
-        (labels := Labels("y", "text")).add(cells, [20] * len(cells))
+        (labels := LabelCounts("y", "text")).add(cells, [20] * len(cells))
         return labels.unfit_for("classification")
 
     assert "'0042', '042', which are one number" in str(problem("042", "0042", "V45"))

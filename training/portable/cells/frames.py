@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,9 @@ def converted(column: Any, convert: Callable[[Any], Any], dtype: Any = object) -
     It is given a list or an object as JSON, and None for a blank.
     """
     cells = np.asarray(column if column.dtype == object else widened(column).astype(object))
+    codes: Any = slice(-1)
     if len(cells) <= FEW_ROWS:
-        codes: Any = slice(-1)
-        values = [None if pd.isna(each) else each for each in map(nested_as_json, cells)]
+        values: Any = [None if pd.isna(each) else each for each in map(nested_as_json, cells)]
     else:
         try:
             codes, values = pd.factorize(cells)
@@ -50,6 +51,11 @@ def converted(column: Any, convert: Callable[[Any], Any], dtype: Any = object) -
             codes, values = pd.factorize(pd.Series(cells).map(nested_as_json).to_numpy())
     # factorize gives a blank the code -1, which picks the last entry.
     return np.array([*map(convert, values), convert(None)], dtype)[codes]
+
+
+def whole(cell: Any) -> Any:
+    """7 for 7.0, since pandas makes floats of whole numbers that have a blank among them."""
+    return int(Decimal(str(cell))) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def widened(column: pd.Series[Any]) -> pd.Series[Any]:

@@ -7,12 +7,11 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from decimal import Decimal
 from typing import Any
 
 from .canonical import is_boolean, tidied
 from .dates import date_of_number, parse_date, seconds_in, spelled_date
-from .frames import converted
+from .frames import converted, whole
 from .markers import AMONG_VALUES, BOOLEANS, MARKERS
 from .numerals import GROUPED, is_plain, parse_number
 from .spelling import spelling, text_of
@@ -163,8 +162,7 @@ class ColumnReading:
         return seconds_in(cell)
 
     def _text(self, cell: Any) -> str | None:
-        # pandas makes floats of whole numbers that have a blank among them.
-        text = text_of(int(Decimal(str(cell))) if isinstance(cell, float) and cell.is_integer() else cell)
+        text = text_of(whole(cell))
         return text if text and (self.verbatim or text not in MARKERS) else None
 
     def _any(self, cell: Any) -> Any:

@@ -14,7 +14,7 @@ from ...portable.cells.dates import parse_date
 from ...portable.cells.markers import AMONG_VALUES, MARKERS
 from ...portable.cells.numerals import PLAIN, is_plain, parse_number
 from ...portable.cells.reading import DeclaredBlanks
-from ..arrays import Cells, Mask, Texts, among, declared_blank, flags, mapped, matching
+from ..arrays import Cells, Mask, Texts, among, declared_blank, filled, mapped, matching
 from ..limits import MAX_CELL_CHARACTERS, long_cell
 from ..rows import NATIVE
 
@@ -53,7 +53,7 @@ class ColumnStats:
         values, counts = cells.values, cells.counts()
         marked = declared_blank(values, declared)
         plain = matching(values, f"{NATIVE}?{PLAIN}") & ~marked
-        rest = ~(plain | marked | flags(pc.equal(values, "")))
+        rest = filled(values) & ~(plain | marked)
         dates = self._iso_dates(values, rest)
         self.counts.update(declared=int(counts[marked].sum()), number=int(counts[plain].sum()))
         self.counts.update(date=int(counts[dates].sum()))

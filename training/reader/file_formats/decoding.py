@@ -47,7 +47,7 @@ def decode_text(name: str, file: IO[bytes], declared: str | None, notes: Notes) 
 
 def _encoding(name: str, raw: bytes, declared: str | None, notes: Notes) -> str:
     # Padding and separators would look binary, and an accent at the file's end like UTF-8 that is cut short.
-    sample = raw.rstrip(b"\0").translate(_SEPARATORS) + b"\n" * (len(raw) < _PIECE)
+    sample = raw.rstrip(b"\0").translate(_SEPARATORS) + (b"\n" if len(raw) < _PIECE else b"")
     # Only Unicode can be told for certain. A code page would be a guess, so the spec chooses that.
     found = chardet.detect(
         sample,

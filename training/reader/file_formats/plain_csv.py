@@ -40,6 +40,7 @@ def _width(line: str, delimiter: str, *, quotes: bool) -> int:
 
 @cache
 def _pattern(delimiter: str, *, quotes: bool) -> str:
-    mark, quote = f"\\x{ord(delimiter):02x}", '"' * quotes
-    cell = f"(?:[^{mark}{quote}\\n ][^{mark}{quote}\\n]*" + '|"(?:[^"\\n]|"")*"' * quotes + ")?"
+    mark = f"\\x{ord(delimiter):02x}"
+    quote, or_quoted = ('"', '|"(?:[^"\\n]|"")*"') if quotes else ("", "")
+    cell = f"(?:[^{mark}{quote}\\n ][^{mark}{quote}\\n]*{or_quoted})?"
     return f"(?:{cell}(?:{mark}{cell})+\\n)+"

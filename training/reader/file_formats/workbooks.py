@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, time, timedelta
@@ -15,12 +16,15 @@ from ...common.errors import InputError, listed, suggest
 from ...portable.cells.canonical import folded
 from ..notes import Notes
 from ..rows import NATIVE, Block, batch_rows
-from .merged_cells import filled_down
 
 # No sheet can have this name.
 EVERY_SHEET = "*"
 _NEVER_CALCULATED = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 _TEXT_RESULT = re.compile(rb'<c [^>]*t="str"[^>]*>.*?</c>')
+
+_MERGE = re.compile(rb"""<(?:\w+:)?mergeCell ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)["']""")
+# A header is no further down.
+_HEADER_ROWS = 40
 
 
 def sheets_of(
@@ -37,7 +41,7 @@ def sheets_of(
         chosen = _chosen(name, book.worksheets, wanted, notes)
     for sheet in chosen:
         part = name if len(chosen) == 1 else f"{name} (sheet {sheet.title})"
-        yield part, _blocks(name, filled_down(_rows(sheet), file, sheet))
+        yield part, _blocks(name, _filled_down(_rows(sheet), file, sheet))
 
 
 def _blocks(name: str, lines: Iterator[list[str]]) -> Iterator[Block]:
@@ -141,3 +145,36 @@ def _text(cell: Any) -> str:
     shown = cell.number_format or ""
     # A code such as 00501 is stored as 501, with a format of zeros.
     return str(int(value)).zfill(len(shown) if set(shown) == {"0"} else 0)
+
+
+def _filled_down(rows: Iterator[list[str]], file: IO[bytes], sheet: Any) -> Iterator[list[str]]:
+    """Gives the value of a cell that is merged down several rows to each of them."""
+    ranges = _merged_ranges(file, sheet)
+    # Beside a heading that spans columns, a cell that spans rows is a heading too.
+    headings = {top for left, top, right, bottom in ranges if right > left and bottom == top <= _HEADER_ROWS}
+    starting = defaultdict(list)
+    for left, top, _, bottom in ranges:
+        if bottom > top and top not in headings:
+            starting[top].append((left - 1, bottom))
+    running: dict[int, tuple[int, str]] = {}
+    for line, row in enumerate(rows, 1):
+        running = {place: each for place, each in running.items() if line <= each[0]}
+        # A row with nothing of its own stays empty.
+        for place, (_, value) in running.items() if row else ():
+            row += [""] * (place + 1 - len(row))
+            row[place] = value
+        running |= {place: (last, row[place]) for place, last in starting.get(line, ()) if place < len(row)}
+        yield row
+
+
+def _merged_ranges(file: IO[bytes], sheet: Any) -> set[Any]:
+    """Left, top, right and bottom of each. openpyxl lists them only for a sheet that is all in memory."""
+    from openpyxl.utils import range_boundaries
+
+    found: set[bytes] = set()
+    tail = b""
+    with zipfile.ZipFile(file) as archive, archive.open(sheet._worksheet_path) as source:
+        while piece := source.read(1 << 20):
+            found.update(_MERGE.findall(text) if b"mergeCell" in (text := tail + piece) else ())
+            tail = piece[-100:]
+    return {range_boundaries(each.decode()) for each in found}

@@ -16,9 +16,9 @@ from ..arrays import among, matching
 from ..notes import Notes
 from ..rows import Block, Part, PlainRows, Row
 from .column_names import INDEX
-from .footers import footer_start
 from .header_detection import Header, find_header
 from .row_classification import kind_of, tidy_row
+from .totals import footer_start
 
 # The last rows wait for the end of the file, since they may be a footer.
 _HELD_BACK = 30
