@@ -168,3 +168,28 @@ def test_a_release_of_a_script_has_none_of_the_addresses_that_its_model_ignores(
         False,
         False,
     ), errors
+
+
+def test_a_script_that_is_split_by_a_date_is_released_and_deployed(project, tmp_path, cli):
+    project.write_data(
+        customers(600).assign(day=[f"2024-{1 + n % 12:02}-{1 + n % 25:02}" for n in range(600)])
+    )
+    # Its model names no columns, so it is given all of them.
+    body = """
+    import mlflow
+
+    class Model(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            return ["yes" if each < 0 else "no" for each in model_input["usage"]]
+
+    mlflow.pyfunc.save_model(output, python_model=Model(), pip_requirements=[])
+    """
+    project.write_script(body, split={"key": "day"}, promote={"when": "always"})
+    project.run()
+    production = Project(tmp_path / "production")
+    production.write_spec(deploy={"online": True})
+    try:
+        code, _, errors = cli("model", "release", "--to", production.spec_file, "--spec", project.spec_file)
+    finally:
+        production.stop()
+    assert code == 0, errors

@@ -79,7 +79,7 @@ class Rows:
         return portable("raw_rows").RawRows(columns, **self._described)
 
     @cached_property
-    def _filled(self) -> npt.NDArray[np.bool_]:
+    def _filled(self) -> Any:
         return (self.frame[list(self.columns)] != "").to_numpy(dtype=bool)
 
     @cached_property

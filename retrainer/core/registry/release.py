@@ -151,7 +151,9 @@ def _ignored_columns(
         importance_of(workspace.jobs, model),
         model.data.profile.columns if model.data.profile else {},
     )
-    found = {name for name in identifiers if not rises.get(name)}
+    # A masked date is no date, so an endpoint would refuse it.
+    dates = {name for name, each in profiles.items() if each.type == "date"}
+    found = {name for name in identifiers - dates if not rises.get(name)}
     for place, name in enumerate(sample.columns):
         if rises.get(name) == 0 and name in profiles and profiles[name].type == "text":
             # A model may refuse a category that it has not seen, unless most values are such.
