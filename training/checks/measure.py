@@ -7,12 +7,12 @@ from typing import Any, Callable
 import numpy as np
 import pandas as pd
 
+from ..common.clean_csv import numbers_of
 from ..scoring.permutation_importance import importance
 from .anomalies import Anomaly, anomalies, calendar_limits, drift, vanished_groups
 from .evidence import LEARNED_NEW, LEARNED_RECENT, MARKS, NEW, REFERENCE, TRUTH, Evidence
 from .learnability import out_of_bag_predictions
 from .new_leaks import new_leaks
-from .parts import numbers_of
 from .sampling import Columns, Samples
 
 # Gives a table of predictions for a table of text.
@@ -72,10 +72,6 @@ def _importance(samples: Samples, columns: Columns, model: Model, odd: list[Anom
         return {}
     rows, names = samples.holdout, list(dict.fromkeys(each.column for each in odd))
     task = "classification" if columns.classes else "regression"
-    try:
-        found = importance(model, rows, rows[columns.target], task, names)
-    except Exception as error:
-        # A model may refuse rows that cannot occur.
-        print(f"Feature importance could not be measured: {error}")
+    if not (found := importance(model, rows, rows[columns.target], task, names)):
         return {}
     return {name: rise / max(found["loss"], 1e-12) for name, rise in found["rises"].items()}

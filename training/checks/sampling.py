@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.cells import folded
-from .parts import Parts, numbers_of
+from ..common.clean_csv import CsvTable, numbers_of
+from ..portable.cells.canonical import folded
 from .row_diff import (
     RowIndex,
     clock_of,
@@ -85,7 +85,7 @@ class Samples:
     longest_run: int
 
 
-def draw_samples(before: Parts, today: Parts, columns: Columns) -> Samples:
+def draw_samples(before: CsvTable, today: CsvTable, columns: Columns) -> Samples:
     """The last file of `before` is its holdout."""
     clocks = [columns.time] if columns.time else columns.dates[:_MOST_CLOCKS]
     types = {**columns.types, **dict.fromkeys(columns.dates, "date")}

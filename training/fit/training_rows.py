@@ -5,27 +5,28 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from ..common.clean_csv import read_as_text
 from ..common.errors import InputError
 from ..dataset.column_roles import check_usable, find_column
-from ..dataset.read_options import Purpose, Reading
+from ..dataset.read_options import ColumnType, Purpose, Reading
 from ..dataset.split_hash import fold_rows, newest_rows, row_positions, time_ranks, validation_rows
-from ..dataset.target import Labels, Task, typed_labels
-from ..dataset.weights import check_some_weight, weights_of
+from ..dataset.target import LabelCounts, Task, check_some_weight, typed_labels, weights_of
+from ..dataset.text_kinds import refined
 from ..own_features.derivation import derive
-from ..own_features.function import Function, conventions_of
-from ..portable.cells import AS_TRAINED
+from ..own_features.function import Function
+from ..portable import portable
+from ..portable.cells.frames import AS_TRAINED
+from ..portable.cells.schema import Schema
 from ..portable.raw_rows import DATE_PARTS
-from ..scoring.predictions import read_as_text
-from .category_kinds import refined
 from .encoders import MOST_CATEGORIES
-from .portable_code import portable
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class Rows:
     key: str | None
     task: Task
     labels: npt.NDArray[Any]
-    # The features, each with its kind as `RawRows` takes it, and the rest of that class's arguments.
+    # The features, each with its kind as `RawRows` takes it, and how they were read.
     columns: dict[str, str]
-    conventions: dict[str, Any]
+    schema: Schema
     notes: list[str]
     time: str | None
     # With a mean of 1, so that their unit changes no model's regularisation.
@@ -47,6 +48,13 @@ class Rows:
     features: tuple[Function, Any] | None = None
     # What has been worked out from these rows, by what was asked.
     known: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def targets(self) -> tuple[npt.NDArray[Any], npt.NDArray[Any]]:
+        """The classes, which are none for regression, and each row's position among them or its quantity."""
+        if self.task == "regression":
+            return np.empty(0), self.labels
+        return np.unique(self.labels, return_inverse=True)
 
     def weights_of(self, chosen: npt.NDArray[np.bool_]) -> npt.NDArray[np.float64] | None:
         return None if self.weights is None else self.weights[chosen]
@@ -64,25 +72,27 @@ class Rows:
 
     def raw_rows(self, chosen: npt.NDArray[np.bool_]) -> Any:
         """A model's first step. A column with no value in the chosen rows would stop gradient boosting."""
-        if "filled" not in self.known:
-            self.known["filled"] = (self.frame[list(self.columns)] != "").to_numpy(dtype=bool)
-            categories = (name for name, kind in self.columns.items() if kind in ("category", "text", "code"))
-            values = {name: set(self.frame[name].unique()) for name in categories}
-            self.known["named"] = {
-                "many": tuple(name for name, each in values.items() if len(each) > MOST_CATEGORIES),
-                "booleans": tuple(
-                    name
-                    for name, each in values.items()
-                    if each <= {"True", "False", ""}
-                    and self.columns[name] == "category"
-                    and not self.features
-                ),
-            }
-        filled = self.known["filled"][chosen].any(axis=0)
+        filled = self._filled[chosen].any(axis=0)
         columns = {
             name: kind for (name, kind), used in zip(self.columns.items(), filled, strict=True) if used
         }
-        return portable("raw_rows").RawRows(columns, **self.known["named"], **self.conventions)
+        return portable("raw_rows").RawRows(columns, **self._described)
+
+    @cached_property
+    def _filled(self) -> Any:
+        return (self.frame[list(self.columns)] != "").to_numpy(dtype=bool)
+
+    @cached_property
+    def _described(self) -> dict[str, Any]:
+        """The other arguments of `RawRows`."""
+        categories = (name for name, kind in self.columns.items() if kind in ("category", "text", "code"))
+        values = {name: set(self.frame[name].unique()) for name in categories}
+        plain = () if self.features else (name for name in values if self.columns[name] == "category")
+        return {
+            "schema": asdict(self.schema),
+            "many": tuple(name for name, each in values.items() if len(each) > MOST_CATEGORIES),
+            "booleans": tuple(name for name in plain if values[name] <= {"True", "False", ""}),
+        }
 
     def kinds(self, chosen: npt.NDArray[np.bool_], inputs: Mapping[str, Any]) -> list[str]:
         """Of the cells. With no `trend`, a model sees only the weekday and the hour of the time column."""
@@ -115,14 +125,14 @@ class Rows:
         if (weights := self.fitting_weights(chosen, half_life)) is not None:
             known["weight"] = weights
         if self.key:
-            groups = pd.factorize(self._groups()[chosen])[0]
+            groups = pd.factorize(self._groups[chosen])[0]
             known["group"] = np.random.RandomState(0).permutation(groups.max() + 1)[groups]
         return encoder.fit_transform(self.cells(chosen)[chosen], known)
 
     def folds(self, count: int) -> list[npt.NDArray[np.bool_]]:
         """The rows that validate in each fit. With time order there is one, or a fit would look ahead."""
         if (key := ("folds", count)) not in self.known:
-            several = count > 1 and not self.time and fold_rows(self._groups(), self._strata(), count)
+            several = count > 1 and not self.time and fold_rows(self._groups, self._strata(), count)
             self.known[key] = several or [self.validation()]
         return list(self.known[key])
 
@@ -137,16 +147,15 @@ class Rows:
                 return newest
             note = "The newest rows are too few, or of one class, so validation rows are drawn at random."
             self.notes.extend({note} - set(self.notes))
-        chosen = validation_rows(self._groups(), self._strata())
+        chosen = validation_rows(self._groups, self._strata())
         # Where each class has one distinct row, only copies of a row can be set aside.
         return (
             chosen if chosen.any() else validation_rows(np.arange(len(frame), dtype=np.float64), self.labels)
         )
 
+    @cached_property
     def _groups(self) -> npt.NDArray[np.float64]:
-        if "groups" not in self.known:
-            self.known["groups"] = row_positions(self.frame, [self.key] if self.key else list(self.columns))
-        return np.asarray(self.known["groups"])
+        return row_positions(self.frame, [self.key] if self.key else list(self.columns))
 
     def _strata(self) -> npt.NDArray[Any]:
         return self.labels if self.task == "classification" else np.zeros(len(self.frame))
@@ -178,9 +187,10 @@ def load_rows(options: argparse.Namespace) -> Rows:
         return kept
     notes: list[str] = []
     if options.schema:
-        frame, schema = read_as_text(options.data), json.loads(options.schema.read_bytes())
+        frame, stored = read_as_text(options.data), json.loads(options.schema.read_bytes())
     else:
-        frame, schema, notes = _read_raw(options)
+        frame, stored, notes = _read_raw(options)
+    schema = Schema.of(stored)
     frame.attrs[AS_TRAINED] = True
     target = find_column(options.target, frame.columns, "--target")
     key = find_column(options.key, frame.columns, "--key") if options.key else None
@@ -190,31 +200,31 @@ def load_rows(options: argparse.Namespace) -> Rows:
         weights = weights_of(frame[weight], weight)
         check_some_weight(weights.sum(), weight, "rows")
         weights = weights / weights.mean()
-    labels, counts = Labels(target, schema["types"][target]), frame[target].value_counts()
+    labels, counts = LabelCounts(target, cast(ColumnType, schema.types[target])), frame[target].value_counts()
     labels.add(counts.index, counts)
     task = options.task or labels.inferred_task()
     if problem := labels.unfit_for(task):
         raise problem
     kinds = {"number": "number", "date": "date"}
     columns = {
-        name: "text" if name in schema["verbatim"] else kinds.get(schema["types"][name], "category")
-        for name in schema["features"]
-        if name not in (key, weight) and name not in schema["unused"]
+        name: "text" if name in schema.verbatim else kinds.get(schema.types[name], "category")
+        for name in schema.features
+        if name not in (key, weight) and name not in schema.unused
     }
-    columns |= {name: "free_text" for name in schema.get("free_text", ()) if name in columns}
+    columns |= {name: "free_text" for name in schema.free_text if name in columns}
     typed = typed_labels(frame[target], labels.type, task)
-    rows = Rows(frame, target, key, task, typed, columns, conventions_of(schema), notes, time, weights)
+    rows = Rows(frame, target, key, task, typed, columns, schema, notes, time, weights)
     if options.feature_function:
-        offered = [name for name in schema["features"] if name != weight]
-        return _derived(rows, Function(options.feature_function, target), schema | {"features": offered})
+        offered = [name for name in schema.features if name != weight]
+        return _derived(rows, Function(options.feature_function, target), replace(schema, features=offered))
     check_usable(columns)
     return replace(rows, columns=refined(frame, columns, schema))
 
 
-def _derived(rows: Rows, function: Function, schema: dict[str, Any]) -> Rows:
+def _derived(rows: Rows, function: Function, schema: Schema) -> Rows:
     """The function may change or drop any column, so validation goes by copies of the raw ones."""
     raw, found = rows.frame, derive(function, rows.frame, schema, rows.key)
-    groups = row_positions(raw, [rows.key] if rows.key else list(rows.columns) or schema["features"])
+    groups = row_positions(raw, [rows.key] if rows.key else list(rows.columns) or schema.features)
     apart = {"\0group": groups.astype(str)} | ({"\0time": raw[rows.time].to_numpy()} if rows.time else {})
     return replace(
         rows,
@@ -222,13 +232,13 @@ def _derived(rows: Rows, function: Function, schema: dict[str, Any]) -> Rows:
         key="\0group",
         time=rows.time and "\0time",
         columns=refined(found.frame, found.columns, schema),
-        conventions={},
+        schema=Schema(durations=()),
         features=(function, found.step),
     )
 
 
 def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
-    # Only here, so that a job's environment needs no Arrow.
+    # Imported here because the reader needs Arrow, which a job's environment may lack.
     from ..prepare.target_analysis import TargetAnalysis
     from ..reader.table import open_table
 
@@ -239,9 +249,9 @@ def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any]
     with open_table(options.data, reading, Purpose(exact=[options.target, options.key or ""])) as table:
         target = find_column(options.target, table.columns, "--target")
         key = find_column(options.key, table.columns, "--key") if options.key else None
-        examination = TargetAnalysis(table, target, key=key)
-        for _ in examination.labelled():
+        analysis = TargetAnalysis(table, target, key=key)
+        for _ in analysis.labelled():
             pass
-        found, frame = examination.conclusions(reading), table.frame()
+        found, frame = analysis.conclusions(reading), table.frame()
     leaks = [text for check, text in found["findings"].items() if check == "leaks"]
     return frame[frame[target] != ""], found["schema"], [*found["notes"], *found["unused_notes"], *leaks]

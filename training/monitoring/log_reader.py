@@ -6,11 +6,12 @@ import json
 import pickle
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
+from ..common.clean_csv import chunks_as_text, header_of
 from ..common.errors import InputError
 from ..scoring.prediction_log import FORMAT, FORMAT_COLUMN, TIME, VERSION
 
@@ -31,7 +32,7 @@ class SortedLog:
 
     def add(self, file: Path) -> None:
         try:
-            for chunk in self._lines(file) if file.suffix == ".jsonl" else _table(file):
+            for chunk in self._chunks(file):
                 self._sort(chunk)
         except FileNotFoundError:
             # It has expired meanwhile.
@@ -60,7 +61,10 @@ class SortedLog:
             with self._file(*name).open("ab") as file:
                 pickle.dump(group, file)
 
-    def _lines(self, file: Path) -> Iterator[pd.DataFrame]:
+    def _chunks(self, file: Path) -> Iterator[pd.DataFrame]:
+        if file.suffix != ".jsonl":
+            yield from chunks_as_text(file, _CHUNK_CELLS // len(header_of(file)))
+            return
         rows: list[dict[str, str]] = []
         with file.open("rb") as lines:
             for line in filter(bytes.strip, lines):
@@ -80,11 +84,3 @@ class SortedLog:
 
     def _file(self, start: str, version: int) -> Path:
         return self._scratch / f"{start}-{version}"
-
-
-def _table(file: Path) -> Iterable[pd.DataFrame]:
-    width = len(pd.read_csv(file, nrows=0).columns)
-    with pd.read_csv(
-        file, dtype=str, keep_default_na=False, chunksize=max(1, _CHUNK_CELLS // width)
-    ) as chunks:
-        yield from chunks

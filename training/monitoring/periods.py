@@ -12,14 +12,13 @@ from ..catalog.metrics import metric_named
 from ..catalog.own_metric import MetricFunction
 from ..catalog.weighted_rows import WeightedRows
 from ..checks.odd_cells import distribution_in
-from ..checks.parts import numbers_of
+from ..common.clean_csv import numbers_of
 from ..common.errors import InputError
 from ..scoring.prediction_log import OWN, TIME
 from ..scoring.predictions import PREDICTION, PROBABILITY
 from .baseline import Baseline
 from .inputs import broken_in, sample_of
-from .keys import NO_KEY, TrainedRows, hashed_keys, last_of_each
-from .labels import Labels, places_among
+from .labels import NO_KEY, Labels, TrainedRows, hashed_keys, last_of_each, places_among
 from .live_score import live_score
 
 # With more labels than this that the model does not know, the rest would flatter it.

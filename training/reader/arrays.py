@@ -10,6 +10,10 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..portable.cells.numerals import PLAIN
+from ..portable.cells.reading import DeclaredBlanks
+from .rows import NATIVE
+
 # Arrow has no type annotations.
 Texts = Any
 Mask = npt.NDArray[np.bool_]
@@ -27,6 +31,10 @@ class Cells(NamedTuple):
     def spread(self) -> Texts:
         return self.values.take(self.codes)
 
+    def filled(self) -> Mask:
+        """The rows whose cell is not blank."""
+        return filled(self.values)[self.codes]
+
     def where(self, rows: Mask) -> Cells:
         return Cells(self.values, self.codes[rows])
 
@@ -35,12 +43,27 @@ def flags(result: Any) -> Mask:
     return np.asarray(result.to_numpy(zero_copy_only=False), dtype=bool)
 
 
+def filled(values: Texts) -> Mask:
+    return flags(pc.not_equal(values, ""))
+
+
 def matching(values: Texts, pattern: str) -> Mask:
     return flags(pc.match_substring_regex(values, f"^(?:{pattern})$"))
 
 
 def among(values: Texts, known: Iterable[str]) -> Mask:
     return flags(pc.is_in(values, pa.array(list(known), pa.string())))
+
+
+def declared_blank(values: Texts, blanks: DeclaredBlanks) -> Mask:
+    """Whether each value is `in` the blanks."""
+    if not blanks.texts:
+        return np.zeros(len(values), dtype=bool)
+    found = among(values, blanks.texts)
+    if blanks.numbers:
+        plain = pc.utf8_ltrim(values, NATIVE)
+        found = found | np.isin(floats(plain, matching(plain, PLAIN)), blanks.numbers)
+    return found
 
 
 def mapped(values: Texts, function: Callable[[str], str], *, unless: str) -> Texts:
@@ -54,7 +77,7 @@ def mapped(values: Texts, function: Callable[[str], str], *, unless: str) -> Tex
 
 def quantities(cells: Cells, kind: str) -> npt.NDArray[np.float64]:
     """For each value of a column of numbers or dates: itself, or its seconds since 1970. NaN for a blank."""
-    present = flags(pc.not_equal(cells.values, ""))
+    present = filled(cells.values)
     if kind == "number":
         return floats(cells.values, present) + 0.0
     seconds = np.full(len(present), np.nan)

@@ -12,8 +12,8 @@ from retrainer.core.data.sql.snapshot import snapshot_version
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
-from retrainer.training.common.cells import folded
 from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, SplitChoice, assign_roles
+from retrainer.training.portable.cells.canonical import folded
 from retrainer.training.reader.parts import (
     Pinned,
     Source,

@@ -19,10 +19,10 @@ from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Resources
 from retrainer.core.workspace.state_folder import home_beside
-from retrainer.training.common.cells import is_number
 from retrainer.training.common.errors import InputError
 from retrainer.training.common.files import KEPT_FILE
 from retrainer.training.dataset.column_roles import find_column
+from retrainer.training.portable.cells.canonical import is_number
 from retrainer.training.reader.parts import is_part, is_pattern, parts_present
 
 # As in `training.scoring.predictions`, which imports pandas.

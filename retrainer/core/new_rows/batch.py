@@ -14,7 +14,7 @@ from retrainer.core.records.formatting import describe_time
 from retrainer.training.checks import evidence
 from retrainer.training.checks.broken_columns import SHORTEST_STRETCH
 from retrainer.training.checks.evidence import TRUTH, Evidence
-from retrainer.training.common.cells import canonical_label, sorted_classes
+from retrainer.training.portable.cells.canonical import canonical_label, sorted_classes
 from retrainer.training.scoring.predictions import PREDICTION, PROBABILITY
 
 
