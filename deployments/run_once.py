@@ -15,7 +15,7 @@ from retrainer.core.errors import RetrainerError
 from retrainer.core.result import RunResult
 from retrainer.core.system.cpython_private import all_loggers
 from retrainer.deployments.servers.external import check_server
-from retrainer.deployments.servers.temporary import temporary_server
+from retrainer.deployments.servers.prefect_server import temporary_server
 
 
 def run_once(

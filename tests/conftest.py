@@ -131,7 +131,7 @@ def migrated_prefect(made_once):
 @pytest.fixture(scope="session")
 def prefect_server(migrated_prefect):
     """A real Prefect server, for this process and for those that `Project.start` starts."""
-    from retrainer.deployments.servers.temporary import temporary_server
+    from retrainer.deployments.servers.prefect_server import temporary_server
     from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
 
     migrated_prefect(SCRATCH / "prefect")

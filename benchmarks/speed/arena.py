@@ -119,7 +119,7 @@ class Arena:
                 ready.python(self.folder, "-m", "benchmarks.speed.baselines.empty")
                 yield ready
             finally:
-                server.stop()
+                server.close()
 
 
 @contextmanager

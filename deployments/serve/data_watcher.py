@@ -3,8 +3,11 @@
 import math
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from uuid import UUID
+
+from prefect.events import emit_event
 
 from retrainer.core.data.debounce import Debouncer
 from retrainer.core.data.listing import Listing
@@ -109,3 +112,24 @@ class Watcher:
             how = "keeps changing" if self._settling.unsettled(now) else "has settled"
             where = "in the database" if served.spec.data.sql else counted(len(cut.files), "file")
             served.say(f"new data {how} ({where}).")
+
+
+def relay_queue_messages(reader: ServedSpec, watchers: Sequence[tuple[ServedSpec, Watcher]]) -> None:
+    """Turns the messages that Event Grid puts in a storage queue into wake-ups.
+
+    A message can be taken only once, so it wakes every spec that names the same queue.
+    """
+    queue = _queue_of(reader)
+    if not (queue and (count := reader.workspace.drain_queue(queue))):
+        return
+    for served, watcher in watchers:
+        if _queue_of(served) == queue:
+            watcher.wake()
+            emit_event(
+                DATA_EVENT, {"prefect.resource.id": resource_of(served.name)}, payload={"messages": count}
+            )
+
+
+def _queue_of(served: ServedSpec) -> str | None:
+    settings = served.spec.triggers.new_data
+    return settings.queue if settings else None

@@ -11,12 +11,11 @@ from uuid import UUID
 from prefect import get_client
 from prefect.exceptions import Abort, Pause
 
-from retrainer.deployments.flow_kinds import FLOW_KINDS, RETRAINING
+from retrainer.deployments.flow_kinds import FLOW_KINDS
 from retrainer.tasks.runtime.prefect_private import execute_flow_run
 
 if __name__ == "__main__":
     with get_client(sync_client=True) as client:
         run = client.read_flow_run(UUID(sys.argv[1]))
     with suppress(Abort, Pause):
-        kind = next((each for each in FLOW_KINDS if sys.argv[2:] == [each.flow.name]), RETRAINING)
-        execute_flow_run(kind.flow, run)
+        execute_flow_run(next(each.flow for each in FLOW_KINDS if each.flow.name == sys.argv[2]), run)

@@ -1,7 +1,6 @@
 """A spec that is being served: what its runner, its watcher and its alarms share."""
 
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 from typing import Protocol
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -44,8 +43,10 @@ class ServedSpec:
         self.flow_kind, self.title = flow_kind, f"{spec.name}{flow_kind.suffix}"
         self.home = connection_for(spec).home
         self.memory = ServiceState(service_folder(self.home) / f"{self.title}.json")
+        # What the latest run's process printed.
+        self.log = service_folder(self.home) / f"{self.title}.log"
         self._client, self._register = client, partial(register, client, flow_kind=flow_kind)
-        self._deployment = self._register(spec)
+        self.deployment = self._register(spec)
         self._champion: ModelVersion | None = None
 
     @property
@@ -54,27 +55,18 @@ class ServedSpec:
 
     @property
     def runs(self) -> FlowRuns:
-        return FlowRuns(self._client, self._deployment.id)
-
-    @property
-    def deployment(self) -> DeploymentResponse:
-        return self._deployment
+        return FlowRuns(self._client, self.deployment.id)
 
     @property
     def page(self) -> str:
-        return str(url_for("deployment", self._deployment.id))
-
-    @cached_property
-    def log(self) -> Path:
-        """What the latest run's process printed."""
-        return service_folder(self.home) / f"{self.title}.log"
+        return str(url_for("deployment", self.deployment.id))
 
     def refresh(self) -> None:
         """Follows edits to the spec, and brings back a deployment that was deleted."""
         try:
-            self._deployment = self._client.read_deployment(self._deployment.id)
+            self.deployment = self._client.read_deployment(self.deployment.id)
         except ObjectNotFound:
-            self._deployment = self._register(self.spec)
+            self.deployment = self._register(self.spec)
         spec = load_spec(self.spec.file, (), self.workspace_name)
         if spec.name != self.name:
             raise UsageError(f"{spec.file} now names {spec.name}.", "Restart the service to serve that.")
@@ -82,7 +74,7 @@ class ServedSpec:
             for kind, what in ((SCORING, "batch scoring"), (MONITORING, "monitoring")):
                 if kind.is_wanted(spec) and not kind.is_wanted(self.spec) and self.flow_kind is RETRAINING:
                     self.say(f"restart the service if it is not yet serving {what}.")
-            self._deployment, self.spec = self._register(spec), spec
+            self.deployment, self.spec = self._register(spec), spec
             self.say("the spec has changed, and is served as it now is.")
 
     def follow_champion(self) -> None:

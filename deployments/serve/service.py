@@ -30,16 +30,15 @@ from retrainer.core.system.state_dir import (
 )
 from retrainer.deployments.flow_kinds import DECIDING, RETRAINING
 from retrainer.deployments.registration import describe_triggers, flow_kinds_of, register
-from retrainer.deployments.serve import alerts, event_grid
-from retrainer.deployments.serve.data_watcher import Watcher
+from retrainer.deployments.serve import alerts
+from retrainer.deployments.serve.data_watcher import Watcher, relay_queue_messages
 from retrainer.deployments.serve.periodic import PeriodicWork
 from retrainer.deployments.serve.reconciler import Reconciler
 from retrainer.deployments.serve.runner import Runner
 from retrainer.deployments.serve.served_spec import Register, ServedSpec
 from retrainer.deployments.servers.external import check_server
 from retrainer.deployments.servers.pages import pages_server
-from retrainer.deployments.servers.persistent import DEFAULT_PORT, persistent_server
-from retrainer.deployments.servers.prefect_server import Server
+from retrainer.deployments.servers.prefect_server import DEFAULT_PORT, Server, lasting_server
 from retrainer.deployments.work_pool import register_in_pool
 from retrainer.tasks.runtime.prefect_private import drain_events
 
@@ -148,7 +147,7 @@ def _server(stack: ExitStack, home: Path, port: int | None, pool: str | None, se
         return None
     if pool:
         raise UsageError("A work pool needs the team's Prefect server.", "Set PREFECT_API_URL.")
-    return stack.enter_context(persistent_server(home, DEFAULT_PORT if port is None else port, secret))
+    return stack.enter_context(lasting_server(home, DEFAULT_PORT if port is None else port, secret))
 
 
 def _revive(server: Server) -> None:
@@ -174,7 +173,8 @@ def _mlflow_uis(
         ui = MlflowUi(home, port + number, secret)
         stack.callback(ui.stop)
         periodic.repeat("show MLflow", ui.check, 5)
-        links[home] = Link("MLflow", ui.url, f"It shows {home}." * (len(homes) > 1), ui.runs_page(spec.name))
+        remark = f"It shows {home}." if len(homes) > 1 else ""
+        links[home] = Link("MLflow", ui.url, remark, ui.runs_page(spec.name))
     return links
 
 
@@ -203,9 +203,7 @@ def _start(periodic: PeriodicWork, served: Sequence[ServedSpec], *, pooled: bool
         name = each.name
         periodic.repeat(f"watch the data of {name}", watcher.watch, tick / 4)
         periodic.repeat(f"read the events of {name}", watcher.listen, 2 * tick)
-        periodic.repeat(
-            f"read the queue of {name}", partial(event_grid.relay_queue_messages, each, watchers), 2 * tick
-        )
+        periodic.repeat(f"read the queue of {name}", partial(relay_queue_messages, each, watchers), 2 * tick)
         periodic.repeat(f"check when {name} last ran", partial(alerts.report_overdue, each), 5 * tick)
         seconds = BACKENDS[each.spec.workspace].job_list_interval
         periodic.repeat(f"check the jobs of {name}", partial(alerts.report_abandoned, each), seconds)

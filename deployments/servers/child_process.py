@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from retrainer.core.system.processes import python_module, spawn
+
 
 class ChildProcess:
     def __init__(
@@ -18,19 +20,9 @@ class ChildProcess:
     ) -> None:
         """`argv` is a module and its arguments."""
         self.log = log
-        with log.open("wb") as output:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "retrainer.deployments.servers.child_process", *argv],
-                env=env,
-                # However the parent ends, the kernel closes this.
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                pass_fds=descriptors,
-                # Out of reach of Ctrl-C: the parent decides what that means.
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
+        command = python_module("retrainer.deployments.servers.child_process", *argv)
+        # However the parent ends, the kernel closes this pipe.
+        self._process = spawn(command, env, log, stdin=subprocess.PIPE, descriptors=descriptors)
 
     @property
     def exit_code(self) -> int | None:

@@ -2,14 +2,16 @@
 
 import base64
 import hmac
+import os
 import re
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-ASK = "Paste what `retrainer secret` prints as the password. The user name may stay empty."
-CHALLENGE = {"WWW-Authenticate": 'Basic realm="retrainer", charset="UTF-8"'}
+SECRET_VARIABLE, MLFLOW_ADMIN = "RETRAINER_SERVICE_SECRET", "retrainer"
+_ASK = "Paste what `retrainer secret` prints as the password. The user name may stay empty."
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="retrainer", charset="UTF-8"'}
 
 
 def for_this_machine(app: ASGIApp) -> ASGIApp:
@@ -28,7 +30,7 @@ def for_this_machine(app: ASGIApp) -> ASGIApp:
     return guarded
 
 
-def proves(header: str, secret: str) -> bool:
+def _proves(header: str, secret: str) -> bool:
     """Whether an Authorization header holds the secret: as user:password, or whole in either field."""
     try:
         given = base64.b64decode(header.removeprefix("Basic "), validate=True)
@@ -40,7 +42,18 @@ def proves(header: str, secret: str) -> bool:
 
 def with_secret(app: ASGIApp, secret: str) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        is_known = proves(Headers(scope=scope).get("authorization", ""), secret)
-        return await (app if is_known else PlainTextResponse(ASK, 401, CHALLENGE))(scope, receive, send)
+        is_known = _proves(Headers(scope=scope).get("authorization", ""), secret)
+        return await (app if is_known else PlainTextResponse(_ASK, 401, _CHALLENGE))(scope, receive, send)
 
     return guarded
+
+
+def authenticate_for_mlflow() -> object:
+    """Runs in MLflow's server, whose own check refuses the short password that a Prefect secret may have."""
+    # Imported here because the other servers need no Flask.
+    from flask import make_response, request
+    from werkzeug.datastructures import Authorization
+
+    if _proves(request.headers.get("Authorization", ""), os.environ[SECRET_VARIABLE]):
+        return Authorization("basic", {"username": MLFLOW_ADMIN})
+    return make_response(_ASK, 401, _CHALLENGE)

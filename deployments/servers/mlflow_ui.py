@@ -2,8 +2,6 @@
 
 import os
 import secrets
-import socket
-from contextlib import suppress
 from pathlib import Path
 
 from retrainer.backends.local.mlflow_store.database import uri_of
@@ -11,25 +9,27 @@ from retrainer.backends.local.mlflow_store.tracker import Tracker
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.errors import RetrainerError
 from retrainer.core.system.atomic_files import write_privately
+from retrainer.core.system.loopback import HOST, listen, port_of, url_of
 from retrainer.core.system.state_dir import service_folder
-from retrainer.deployments.servers import mlflow_login
+from retrainer.deployments.servers import guards
 from retrainer.deployments.servers.child_process import ChildProcess
 
 
 class MlflowUi:
     def __init__(self, home: Path, preferred_port: int, secret: str) -> None:
         """The workspace must have been connected to, or MLflow would make its database unsafely."""
-        layout, port = Layout(home), _free_port(preferred_port)
-        self._layout = layout
-        self.url = f"http://127.0.0.1:{port}"
-        argv = ["mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+        self._layout = layout = Layout(home)
+        # MLflow opens its own socket, so this only finds a port.
+        with listen(preferred_port) as probe:
+            self.url, port = url_of(probe), port_of(probe)
+        argv = ["mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
         argv += [f"--backend-store-uri={uri_of(layout.database)}", "--no-serve-artifacts"]
         argv += [f"--default-artifact-root={layout.artifacts.as_uri()}"]
         env = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")}
         # Its job runners are half a dozen processes, for features that a training run does not use.
         env |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         folder = service_folder(home)
-        env |= {mlflow_login.SECRET_VARIABLE: secret, "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex()}
+        env |= {guards.SECRET_VARIABLE: secret, "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex()}
         env["MLFLOW_AUTH_CONFIG_PATH"] = str(_auth_config(folder))
         self._process = ChildProcess([*argv, "--app-name=basic-auth"], env, folder / "mlflow.ui.log")
 
@@ -54,16 +54,10 @@ def _auth_config(folder: Path) -> Path:
     settings = {
         "default_permission": "NO_PERMISSIONS",
         "database_uri": uri_of(folder / "mlflow-auth.db").replace("%", "%%"),
-        "admin_username": mlflow_login.ADMIN,
+        "admin_username": guards.MLFLOW_ADMIN,
         "admin_password": secrets.token_hex(),
-        "authorization_function": f"{mlflow_login.__name__}:{mlflow_login.authenticate.__name__}",
+        "authorization_function": f"{guards.__name__}:{guards.authenticate_for_mlflow.__name__}",
     }
     lines = ["[mlflow]", *(f"{key} = {value}" for key, value in settings.items())]
     write_privately(file := folder / "mlflow-auth.ini", "\n".join(lines))
     return file
-
-
-def _free_port(preferred: int) -> int:
-    with suppress(OSError, OverflowError), socket.create_server(("127.0.0.1", preferred)) as probe:
-        return int(probe.getsockname()[1])
-    return _free_port(0)

@@ -1,13 +1,11 @@
 """Serves each model's history and reports on loopback. Nothing can be changed through it."""
 
-import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
@@ -18,6 +16,7 @@ from retrainer.core.errors import RetrainerError, explained
 from retrainer.core.report.history import history_page
 from retrainer.core.report.links import HISTORY_FILE, reports_folder
 from retrainer.core.spec import Spec
+from retrainer.core.system.loopback import asgi_server, listen, url_of
 from retrainer.core.system.state_dir import connection_for, home_beside
 from retrainer.deployments.servers.guards import for_this_machine, with_secret
 from retrainer.tasks.blocks import workspace_of
@@ -33,16 +32,13 @@ def pages_server(specs: Sequence[Callable[[], Spec]], preferred_port: int, secre
         routes.append(Route(f"/{name}/{HISTORY_FILE}", partial(_history, current)))
         routes.append(Mount(f"/{name}", StaticFiles(directory=folder)))
     guarded = for_this_machine(with_secret(Starlette(routes=routes), secret))
-    config = uvicorn.Config(
-        guarded, log_config=None, access_log=False, lifespan="off", ws="none", loop="asyncio"
-    )
-    server = uvicorn.Server(config)
-    with _listening(preferred_port) as listener:
+    server = asgi_server(guarded, log_config=None, lifespan="off", ws="none", loop="asyncio")
+    with listen(preferred_port) as listener:
         # A workspace may be opened by a block, for which a request needs this thread's Prefect settings.
         thread = threading.Thread(target=copy_context().run, args=(server.run, [listener]), daemon=True)
         thread.start()
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            yield url_of(listener)
         finally:
             server.should_exit = server.force_exit = True
             thread.join(2)
@@ -56,10 +52,3 @@ def _history(current: Callable[[], Spec], _request: Request) -> Response:
             return HTMLResponse(history_page(workspace_of(connection), connection.home, spec))
     except RetrainerError as error:
         return PlainTextResponse(error.summary, 503)
-
-
-def _listening(port: int) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", port))
-    except (OSError, OverflowError):
-        return socket.create_server(("127.0.0.1", 0))

@@ -1,27 +1,41 @@
-"""Starts a Prefect server of our own, on loopback.
+"""A Prefect server of our own, on loopback: a temporary one for a run, or a lasting one for `serve`.
 
 Prefect's temporary server races on its first migration, times out on a busy machine, and outlives
 a killed flow. This one starts under a lock, and ends with its parent.
 """
 
 import os
+import secrets
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 import httpx
 from filelock import FileLock
+from prefect.settings import (
+    PREFECT_API_AUTH_STRING,
+    PREFECT_API_URL,
+    PREFECT_UI_ENABLED,
+    PREFECT_UI_URL,
+    temporary_settings,
+)
 
-from retrainer.core.errors import RetrainerError, explain
-from retrainer.core.system.proxies import no_proxy_with_loopback
+from retrainer.core.errors import RetrainerError, UsageError, explain
+from retrainer.core.system.loopback import (
+    listen,
+    listen_exactly,
+    no_proxy_with_loopback,
+    url_of,
+)
 from retrainer.core.system.state_dir import close_to_others
 from retrainer.deployments.servers.child_process import ChildProcess
 
 START_SECONDS = 300
+DEFAULT_PORT = 4200
 
 
 class Server:
@@ -34,8 +48,8 @@ class Server:
         listener: socket.socket,
         settings: Mapping[str, str],
     ) -> None:
-        self.folder = prefect_folder(home)
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.folder = _prefect_folder(home)
+        self.url = url_of(listener)
         self._kind, self._listener = kind, listener
         self._env = {**os.environ, **settings, "PREFECT_HOME": str(self.folder)}
         self._process: ChildProcess | None = None
@@ -71,7 +85,7 @@ class Server:
             self._await_health(process)
             unfinished.unlink(missing_ok=True)
 
-    def stop(self) -> None:
+    def close(self) -> None:
         with self._changing:
             self._stopped = True
             if self._process:
@@ -87,21 +101,74 @@ class Server:
                         return
                 time.sleep(0.05)
         process.kill()
-        last = process.last_error()
+        last, lasting = process.last_error(), self._kind == "lasting"
         raise (explain(Exception(last)) if "full" in last or "space" in last else None) or RetrainerError(
-            f"The {'temporary ' * (self._kind == 'temporary')}Prefect server did not start.",
+            f"The {'' if lasting else 'temporary '}Prefect server did not start.",
             f"See {process.log}. Removing {self.folder / 'prefect.db'} loses only Prefect's history of runs"
-            f"{' and its blocks' * (self._kind == 'lasting')}.",
+            f"{' and its blocks' if lasting else ''}.",
             last,
         )
 
 
-def prefect_folder(home: Path) -> Path:
+@contextmanager
+def temporary_server(home: Path, meanwhile: Callable[[], object] = tuple) -> Iterator[None]:
+    """For the length of one run. `meanwhile` runs as it starts."""
+    login = f"retrainer:{secrets.token_urlsafe()}"
+    settings = {
+        "PREFECT_SERVER_API_AUTH_STRING": login,
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_UI_ENABLED": "false",
+    }
+    with _bypassing_proxies(), ExitStack() as stack:
+        # Closed here once the server has it, so that a dead server refuses connections.
+        with listen() as listener:
+            server = stack.enter_context(closing(Server("temporary", home, listener, settings)))
+            server.start(meanwhile)
+        with temporary_settings(
+            {PREFECT_API_URL: f"{server.url}/api", PREFECT_API_AUTH_STRING: login, PREFECT_UI_ENABLED: False}
+        ):
+            yield
+
+
+@contextmanager
+def lasting_server(home: Path, port: int, secret: str) -> Iterator[Server]:
+    """With its UI and its scheduler."""
+    if os.name != "posix":
+        raise UsageError(
+            "On Windows, serve cannot start a Prefect server.",
+            "Run `prefect server start`, and set PREFECT_API_URL to the address that it prints.",
+        )
+    settings = {
+        "PREFECT_SERVER_UI_ENABLED": "true",
+        # Relative, so that the UI also works through a tunnel.
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(_prefect_folder(home) / "ui"),
+        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_API_AUTH_STRING": secret,
+    }
+    # Kept open here, so that requests queue while a server that has died is replaced.
+    listener = listen_exactly(port, "Choose another with --port, or set PREFECT_API_URL to use that server.")
+    with listener, closing(Server("lasting", home, listener, settings)) as server:
+        server.start()
+        # Where Prefect has two UIs, the root leads to the current one and a bare deep link to the old.
+        root = httpx.get(server.url, headers={"accept": "text/html"}, trust_env=False, timeout=60)
+        ui = str(root.next_request.url if root.next_request else server.url).rstrip("/")
+        with (
+            _bypassing_proxies(),
+            temporary_settings(
+                {PREFECT_API_URL: f"{server.url}/api", PREFECT_UI_URL: ui, PREFECT_API_AUTH_STRING: secret}
+            ),
+        ):
+            yield server
+
+
+def _prefect_folder(home: Path) -> Path:
     return Path(os.environ.get("PREFECT_HOME") or home / "prefect").expanduser().absolute()
 
 
 @contextmanager
-def bypassing_proxies() -> Iterator[None]:
+def _bypassing_proxies() -> Iterator[None]:
     before = os.environ.get("no_proxy")
     os.environ["no_proxy"] = no_proxy_with_loopback()
     try:

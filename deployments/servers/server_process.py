@@ -3,13 +3,12 @@
 import socket
 import sys
 
-import uvicorn
-
+from retrainer.core.system.loopback import asgi_server
 from retrainer.deployments.servers.guards import for_this_machine
 from retrainer.deployments.servers.prefect_private import queue_sqlite_writers, server_app
 
 if __name__ == "__main__":
     queue_sqlite_writers()
     prefect = server_app(ephemeral=sys.argv[2] == "temporary")
-    config = uvicorn.Config(for_this_machine(prefect), log_level="error", lifespan="on")
-    uvicorn.Server(config).run(sockets=[socket.socket(fileno=int(sys.argv[1]))])
+    server = asgi_server(for_this_machine(prefect), log_level="error", lifespan="on")
+    server.run([socket.socket(fileno=int(sys.argv[1]))])

@@ -12,7 +12,7 @@ from prefect.states import Completed, Pending
 
 from retrainer.core.errors import UsageError
 from retrainer.core.events import JobStarted, listening
-from retrainer.deployments.serve import data_watcher, event_grid
+from retrainer.deployments.serve import data_watcher
 from tests.backends.azure.assets.test_remote_data import LAKE, register, store
 from tests.project import customers, eventually, server_variables
 from tests.records import dataset
@@ -173,7 +173,7 @@ def test_event_grids_messages_wake_the_watcher(cloud, azure, stand_in, deploy, c
     )
 
     def relay():
-        event_grid.relay_queue_messages(here.served, [(here.served, here.watcher)])
+        data_watcher.relay_queue_messages(here.served, [(here.served, here.watcher)])
 
     if login != "workspace":
         with pytest.raises(UsageError, match="AZURE_STORAGE_CONNECTION_STRING"):

@@ -15,13 +15,14 @@ from retrainer.backends.local.state.locks import is_held
 from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.core.data.snapshots import copy_code
 from retrainer.core.deploying.endpoints import REQUEST_TIMEOUT_MS
-from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
+from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError
 from retrainer.core.events import Note, emit
 from retrainer.core.jobs.code_snapshot import bundled_code
 from retrainer.core.monitoring.logged_columns import logging_settings, write_logging
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.system.atomic_files import replacing
+from retrainer.core.system.loopback import HOST, listen, listen_exactly, port_of
 from retrainer.training.common.files import SCHEMA_FILE
 from retrainer.training.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE
 
@@ -57,17 +58,13 @@ class LocalOnline:
         if is_held(folder.lock) and state.port and wanted.port in (None, state.port):
             folder.write(state)
         else:
-            listener = server.listen_on(wanted.port or state.port)
-            if listener is None and not wanted.port:
+            remedy = "Change deploy.online.port."
+            listener = listen_exactly(wanted.port, remedy) if wanted.port else listen(state.port)
+            if not wanted.port and state.port not in (0, port_of(listener)):
                 emit(Note(f"Another program has taken port {state.port}, so {name} has a new address."))
-                listener = server.listen_on(0)
-            if listener is None:
-                raise UsageError(
-                    f"Port {wanted.port} is in use, or not allowed.", "Change deploy.online.port."
-                )
             with listener:
                 server.stop(folder)
-                folder.write(state.model_copy(update={"port": listener.getsockname()[1]}))
+                folder.write(state.model_copy(update={"port": port_of(listener)}))
                 server.start(folder, listener)
         return _record(name, folder.state(), self._reload(folder))
 
@@ -143,7 +140,7 @@ class LocalOnline:
             if not is_held(folder.lock):
                 raise ConnectionError
             reply = httpx.post(
-                f"http://{server.HOST}:{folder.state().port}{route}",
+                f"http://{HOST}:{folder.state().port}{route}",
                 json=body,
                 headers=headers | {"Authorization": f"Bearer {self.key(folder.name)}"},
                 timeout=1800,
@@ -170,7 +167,7 @@ def _record(name: str, state: State, ready: list[str]) -> Endpoint:
         )
         for each, held in state.deployments.items()
     ]
-    url = f"http://{server.HOST}:{state.port}{SCORE_ROUTE}"
+    url = f"http://{HOST}:{state.port}{SCORE_ROUTE}"
     return Endpoint(name=name, url=url, owner=state.owner, deployments=tuple(deployments))
 
 

@@ -1,10 +1,8 @@
 """A local online endpoint's process, which outlives whatever started it."""
 
-import errno
 import os
 import signal
 import socket
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -18,22 +16,11 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import acquire, is_held
 from retrainer.core.system.atomic_files import write_atomically
 from retrainer.core.system.damage import damaged
+from retrainer.core.system.loopback import asgi_server
+from retrainer.core.system.processes import python_module, spawn
 
-HOST = "127.0.0.1"
 # For the requests in hand when it is stopped.
 GRACE_SECONDS = 20
-
-
-def listen_on(port: int) -> socket.socket | None:
-    """None if that port cannot be had."""
-    try:
-        listener = socket.create_server((HOST, port), backlog=2048)
-    except OSError as error:
-        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
-            raise
-        return None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def start(folder: EndpointFolder, listener: socket.socket) -> None:
@@ -41,25 +28,9 @@ def start(folder: EndpointFolder, listener: socket.socket) -> None:
     lock = acquire(folder.lock)
     try:
         folder.pid_file.unlink(missing_ok=True)
-        with folder.log.open("wb") as log:
-            subprocess.call(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    __name__,
-                    folder.layout.home,
-                    folder.name,
-                    str(listener.fileno()),
-                ],
-                cwd=folder.path,
-                env=inherited_env(folder.layout.withheld_env),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock, listener.fileno()],
-                start_new_session=True,
-            )
+        argv = python_module(__name__, folder.layout.home, folder.name, listener.fileno())
+        env = inherited_env(folder.layout.withheld_env)
+        spawn(argv, env, folder.log, cwd=folder.path, descriptors=[lock, listener.fileno()]).wait()
     finally:
         os.close(lock)
 
@@ -83,23 +54,20 @@ def stop(folder: EndpointFolder) -> None:
 
 def _serve(folder: EndpointFolder, descriptor: int) -> None:
     write_atomically(folder.pid_file, str(os.getpid()))
-    import uvicorn
-
+    # Imported here because a command that only starts or stops the server needs no Starlette.
     from retrainer.backends.local.endpoints.routes import Routes
 
-    config = uvicorn.Config(
+    server = asgi_server(
         Routes(folder).app(),
         # uvloop lets a child inherit the lock and the socket.
         loop="asyncio",
         lifespan="on",
         log_level="warning",
-        access_log=False,
-        server_header=False,
         # A client that reuses a connection just as it is closed loses a request. Most give up sooner.
         timeout_keep_alive=300,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
-    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+    server.run([socket.socket(fileno=descriptor)])
 
 
 if __name__ == "__main__" and os.fork() == 0:

@@ -9,11 +9,13 @@ import sys
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from retrainer.backends.local.compute import cores, thread_variables
 from retrainer.backends.local.envs.resolve import inherited_env
 from retrainer.core.errors import TransientError
+from retrainer.core.system.processes import python_module, spawn
 
 Args = TypeVarTuple("Args")
 R = TypeVar("R")
@@ -59,15 +61,8 @@ class _Server:
             self.stop()
             ours, theirs = socket.socketpair()
             with theirs:
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", f"{__package__}.server"],
-                    env=variables,
-                    stdin=theirs.fileno(),
-                    # Prefect waits for every holder of a flow's output.
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
+                argv = python_module(f"{__package__}.server")
+                process = spawn(argv, variables, Path(os.devnull), stdin=theirs.fileno())
             self._started = state, ours, process
             return ours
 

@@ -19,6 +19,7 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.core.jobs.code_snapshot import BUNDLED_PACKAGE
 from retrainer.core.jobs.shell_quoting import arguments
 from retrainer.core.records import JobRequest
+from retrainer.core.system.processes import fork
 from retrainer.training.catalog.trainers import TRAINERS
 
 
@@ -37,9 +38,7 @@ class Forks:
                 import_module(f"{BUNDLED_PACKAGE}.fit.preload").preload(self.request.trainer, argv[3:])
         gc.collect()
         gc.freeze()
-        if (pid := os.fork()) == 0:
-            run_as_main(argv, folder.work, folder.log, env, locks, self._adjust)
-        return pid
+        return fork(lambda: run_as_main(argv, folder.work, folder.log, env, self._adjust), locks)
 
     def _adjust(self) -> None:
         if self.request.bundled:

@@ -8,63 +8,33 @@ import os
 import runpy
 import signal
 import sys
-import traceback
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
 
 from retrainer.core.system import cpython_private
-
-
-def close_all_but(kept: Collection[int]) -> None:
-    """Holding the supervisor's lock, or another trial's, would make the dead look alive."""
-    for descriptor in map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")):
-        if descriptor > 2 and descriptor not in kept:
-            with suppress(OSError):
-                os.close(descriptor)
-
-
-def write_to(log: Path) -> None:
-    descriptor = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-    os.dup2(descriptor, 1)
-    os.dup2(descriptor, 2)
-    os.close(descriptor)
+from retrainer.core.system.processes import write_to
 
 
 def run_as_main(
-    argv: Sequence[str],
-    work: Path,
-    log: Path,
-    env: Mapping[str, str],
-    locks: Sequence[int],
-    adjust: Callable[[], None],
-) -> NoReturn:
+    argv: Sequence[str], work: Path, log: Path, env: Mapping[str, str], adjust: Callable[[], None]
+) -> int:
     """`argv` is `python`, perhaps `-u`, and a file or `-m` and a module, with their arguments."""
-    code = 1
-    try:
-        os.setsid()
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        write_to(log)
-        close_all_but(locks)
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(line_buffering=True, write_through=True)
-        os.chdir(work)
-        os.environ.clear()
-        os.environ.update(env)
-        _reseed()
-        adjust()
-        code = _run(list(argv[1 + (argv[1] == "-u") :]))
-        _finalise(work)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
-        os._exit(code)
+    os.setsid()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    write_to(log)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, write_through=True)
+    os.chdir(work)
+    os.environ.clear()
+    os.environ.update(env)
+    _reseed()
+    adjust()
+    code = _run(list(argv[1 + (argv[1] == "-u") :]))
+    _finalise(work)
+    return code
 
 
 def _reseed() -> None:

@@ -5,13 +5,14 @@ import os
 import pickle
 import select
 import socket
-import sys
 import traceback
 from contextlib import suppress
+from functools import partial
 
 from retrainer.backends.local.forkserver.client import BEGUN
 from retrainer.backends.local.forkserver.preload import load_common
 from retrainer.core.errors import explain
+from retrainer.core.system.processes import fork
 
 IDLE_SECONDS = 300
 
@@ -24,12 +25,7 @@ def main() -> None:
         if not (received := socket.recv_fds(line, 1, 1)[1]):
             break
         with socket.socket(fileno=received[0]) as caller:
-            if os.fork() == 0:
-                try:
-                    line.close()
-                    _answer(caller)
-                finally:
-                    os._exit(0)
+            fork(partial(_answer, caller), [caller.fileno()])
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
@@ -53,5 +49,5 @@ if __name__ == "__main__":
     # Imports make many objects and little garbage.
     gc.set_threshold(100_000)
     main()
-    sys.stderr.flush()
+    # Skips unloading the libraries.
     os._exit(0)

@@ -14,7 +14,7 @@ from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import JobRequest, JobState, Status, Trial
 from retrainer.core.registry.run_annotation import annotate_run
 from retrainer.core.spec.sections.base import Scalar
-from retrainer.core.system.proxies import no_proxy_with_loopback
+from retrainer.core.system.loopback import no_proxy_with_loopback
 from retrainer.training.common.mlflow_private import STORED_INFINITY
 
 if TYPE_CHECKING:

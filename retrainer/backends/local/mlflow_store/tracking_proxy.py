@@ -12,7 +12,6 @@ import os
 import secrets
 import socket
 import threading
-import traceback
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlencode
@@ -22,9 +21,10 @@ from mlflow.exceptions import MlflowException
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
-from retrainer.backends.local.forkserver.interpreter import close_all_but
 from retrainer.backends.local.mlflow_store.database import uri_of
 from retrainer.backends.local.state.layout import Layout
+from retrainer.core.system.loopback import HOST, listen, url_of
+from retrainer.core.system.processes import fork
 from retrainer.training.common import mlflow_private
 
 _API = "/api/2.0/mlflow"
@@ -35,19 +35,11 @@ class TrackingServer:
 
     def __init__(self, layout: Layout, client: MlflowClient) -> None:
         self._client, self._secret = client, secrets.token_bytes()
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self.uri = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with listen() as listener:
+            self.uri = url_of(listener)
             # However the supervisor ends, the kernel closes its end of this.
             tether, self._tether = os.pipe()
-            self.pid = os.fork()
-            if self.pid == 0:
-                try:
-                    close_all_but([listener.fileno(), tether])
-                    self._serve(layout, listener, tether)
-                except BaseException:
-                    traceback.print_exc()
-                finally:
-                    os._exit(0)
+            self.pid = fork(lambda: self._serve(layout, listener, tether), [listener.fileno(), tether])
             os.close(tether)
 
     def has_ended(self) -> bool:
@@ -63,7 +55,7 @@ class TrackingServer:
     def _serve(self, layout: Layout, listener: socket.socket, tether: int) -> None:
         self._app = mlflow_private.tracking_app(uri_of(layout.database), layout.artifacts.as_uri())
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        server = make_server("127.0.0.1", 0, self._handle, threaded=True, fd=listener.fileno())
+        server = make_server(HOST, 0, self._handle, threaded=True, fd=listener.fileno())
         threading.Thread(target=server.serve_forever, daemon=True).start()
         os.read(tether, 1)
 

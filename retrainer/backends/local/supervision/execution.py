@@ -16,7 +16,6 @@ from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import acquire, release
 from retrainer.backends.local.supervision import processes
-from retrainer.backends.local.supervision.orphans import Orphans
 from retrainer.backends.local.supervision.outputs import gather_model, keep_outputs
 from retrainer.backends.local.supervision.staging import stage_command
 from retrainer.backends.local.supervision.torchrun import process_count, under_torchrun
@@ -39,7 +38,7 @@ class Runner:
         self.forks = forks_for(self.request, job, layout)
         # The process of each command that is running, with when it started.
         self.commands: dict[int, float] = {}
-        self._orphans = Orphans()
+        self._orphans = processes.Orphans()
 
     def reap_orphans(self) -> None:
         self._orphans.reap({*self.commands, self.tracker.server_pid()})
@@ -87,7 +86,7 @@ class Execution:
             if runner.distributed:
                 script, needed = under_torchrun(script, process_count(request))
                 variables = needed | variables
-            self._process = processes.spawn(script, folder, variables, self._locks)
+            self._process = processes.start_shell(script, folder, variables, self._locks)
         runner.commands[self._process.pid] = self._process.started
 
     def cancel(self) -> None:

@@ -5,19 +5,17 @@ One process does both, so that whenever the flow is killed there is either no jo
 
 import gc
 import os
-import subprocess
 import sys
-import traceback
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from retrainer.backends.local.compute import limit_threads
 from retrainer.backends.local.forkserver import client
-from retrainer.backends.local.forkserver.interpreter import close_all_but, write_to
 from retrainer.backends.local.state.job_folder import SUPERVISOR_LOCK, SUPERVISOR_LOG
 from retrainer.backends.local.state.locks import acquire
 from retrainer.core.system.atomic_files import claim
+from retrainer.core.system.processes import fork, python_module, spawn, write_to
 
 NAME_TAKEN = 3
 
@@ -27,15 +25,7 @@ def launch(staged: Path, final: Path, threads: int, withheld: Collection[str] = 
     variables = client.supervisor_variables(threads, withheld)
     with suppress(client.ColdError):
         return client.call(_in_a_fork, staged, final, variables, withheld=withheld)
-    with (staged / SUPERVISOR_LOG).open("wb") as log:
-        return subprocess.call(
-            [sys.executable, "-P", "-m", __name__, staged, final],
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
+    return spawn(python_module(__name__, staged, final), variables, staged / SUPERVISOR_LOG).wait()
 
 
 def _in_a_fork(staged: Path, final: Path, variables: Mapping[str, str]) -> int:
@@ -49,25 +39,19 @@ def _detach(staged: Path, final: Path) -> int:
     lock = acquire(staged / SUPERVISOR_LOCK)
     if not claim(staged, final):
         return NAME_TAKEN
-    if os.fork() != 0:
-        # Or a supervisor that dies at once would seem alive for as long as this process is.
-        os.close(lock)
-        return 0
-    try:
-        close_all_but([lock])
-        # Most of a short job is imports, which make many objects and little garbage.
-        gc.set_threshold(50_000)
-        from retrainer.backends.local.supervision.supervisor import supervise
+    fork(lambda: _supervise(final), [lock])
+    # Or a supervisor that dies at once would seem alive for as long as this process is.
+    os.close(lock)
+    return 0
 
-        os.chdir(final)
-        supervise(final)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        # Skips unloading the heavy libraries, during which the lock would still be held.
-        with suppress(OSError):
-            sys.stderr.flush()
-        os._exit(0)
+
+def _supervise(job: Path) -> None:
+    # Most of a short job is imports, which make many objects and little garbage.
+    gc.set_threshold(50_000)
+    from retrainer.backends.local.supervision.supervisor import supervise
+
+    os.chdir(job)
+    supervise(job)
 
 
 if __name__ == "__main__":

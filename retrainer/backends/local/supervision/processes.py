@@ -1,13 +1,16 @@
 """Starts a job's command in a process group of its own, and stops all of it."""
 
-import contextlib
+import ctypes
 import json
+import math
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -15,6 +18,9 @@ from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.locks import is_held
 from retrainer.core.system.atomic_files import write_atomically
 from retrainer.core.system.damage import passing_over
+from retrainer.core.system.processes import spawn
+
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Process:
@@ -44,7 +50,7 @@ class Process:
             self._strays |= _family(self.pid)
             self._next_look = time.monotonic() + 0.5
 
-    @contextlib.contextmanager
+    @contextmanager
     def paused(self) -> Iterator[None]:
         self.signal(signal.SIGSTOP)
         try:
@@ -61,19 +67,47 @@ class Process:
         _signal(self.pid, self._strays, number)
 
 
-def spawn(script: str, folder: JobFolder, variables: Mapping[str, str], locks: Sequence[int]) -> Process:
-    with folder.log.open("ab") as log:
-        popen = subprocess.Popen(
-            [shutil.which("bash") or "/bin/sh", "-c", script],
-            cwd=folder.work,
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=locks,
-            start_new_session=True,
-        )
+def start_shell(
+    script: str, folder: JobFolder, variables: Mapping[str, str], locks: Sequence[int]
+) -> Process:
+    argv = [shutil.which("bash") or "/bin/sh", "-c", script]
+    popen = spawn(argv, env, folder.log, append=True, cwd=folder.work, descriptors=locks)
     return Process(popen.pid, folder, popen)
+
+
+class Orphans:
+    """Ends the daemons that a job's commands leave behind. A daemon has left its group and lost its parent.
+
+    On Linux, a descendant of this process that loses its parent becomes a child of this process.
+    """
+
+    def __init__(self) -> None:
+        self._adopts = sys.platform == "linux"
+        if self._adopts:
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def reap(self, own: Collection[int]) -> None:
+        """As init would have. A script may be waiting for one to vanish. `own` are waited for elsewhere."""
+        with suppress(ChildProcessError):
+            while self._adopts and (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+                if ended.si_pid in own:
+                    return
+                os.waitpid(ended.si_pid, 0)
+
+    def kill(self, own: Collection[int], starts: Collection[float]) -> None:
+        """Spares any that began after the start of a running command, since it may be that command's."""
+        since = min(starts, default=math.inf)
+        # The children of one that is killed are adopted in their turn.
+        while self._adopts and (
+            left := [e for e in psutil.Process().children() if e.pid not in own and e.create_time() < since]
+        ):
+            for each in left:
+                try:
+                    each.kill()
+                    os.waitpid(each.pid, 0)
+                except (psutil.Error, ChildProcessError):
+                    # It runs as another user, as under sudo.
+                    own = {*own, each.pid}
 
 
 def stop_orphans(folder: JobFolder) -> None:
@@ -84,7 +118,7 @@ def stop_orphans(folder: JobFolder) -> None:
         folder.process_file, f"End the processes that have {folder.process_lock} open."
     ) as file:
         identity = json.loads(file.read_bytes())
-        with contextlib.suppress(psutil.NoSuchProcess):
+        with suppress(psutil.NoSuchProcess):
             if abs(psutil.Process(identity["pid"]).create_time() - identity["started"]) > 2:
                 # The id now belongs to somebody else.
                 return
@@ -99,9 +133,9 @@ def _family(pid: int) -> set[psutil.Process]:
 
 
 def _signal(group: int, family: set[psutil.Process], number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
     for process in family:
-        with contextlib.suppress(psutil.Error, ProcessLookupError):
+        with suppress(psutil.Error, ProcessLookupError):
             if os.getpgid(process.pid) != group:
                 process.send_signal(number)

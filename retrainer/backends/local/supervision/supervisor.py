@@ -11,7 +11,7 @@ from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.supervision.context import SupervisorContext, TerminatedError
 from retrainer.backends.local.supervision.execution import Execution
-from retrainer.backends.local.sweeps.scheduler import SweepScheduler
+from retrainer.backends.local.supervision.sweep_scheduler import SweepScheduler
 from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import DISK_FULL, Failure
 

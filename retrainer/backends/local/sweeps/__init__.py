@@ -1,1 +1,1 @@
-"""Samples and schedules the trials of a local sweep."""
+"""Which trials a local sweep runs: those that it samples, and those that it takes over."""

@@ -25,15 +25,13 @@ def inherited_trials(layout: Layout, heir: JobFolder, attempts: Sequence[str]) -
     if source is None:
         return ()
     more_time = is_longer(heir.request().timeout, source.request().timeout)
-    taken, whole = (
-        [],
-        {
-            number: trial
-            for number, trial in _finished(source).items()
-            if not damaged_files(layout, source.trial(number).outputs / "model")
-            and not (more_time and trial.failure and trial.failure.kind == "timeout")
-        },
-    )
+    whole = {
+        number: trial
+        for number, trial in _finished(source).items()
+        if not damaged_files(layout, source.trial(number).outputs / "model")
+        and not (more_time and trial.failure and trial.failure.kind == "timeout")
+    }
+    taken = []
     for number, (earlier, trial) in enumerate(whole.items()):
         old, new = source.trial(earlier), heir.trial(number)
         new.path.mkdir(parents=True)

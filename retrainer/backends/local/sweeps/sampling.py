@@ -3,14 +3,20 @@
 import itertools
 import json
 import random
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from retrainer.core.records import SweepRequest, Trial
 from retrainer.core.spec.sections.base import Scalar
-from retrainer.core.sweeps.distributions import draw, quantile
+from retrainer.core.spec.sections.sweep import Distribution
+from retrainer.core.sweeps.distributions import draw, quantile, transform
 
 Inputs = dict[str, Scalar]
+
+# How often Bayesian sampling asks before it accepts a repeat.
+_ASKS = 20
 
 
 class Sampler:
@@ -20,9 +26,9 @@ class Sampler:
         self._sweep, self._planned = sweep, []
         self.left = sweep.max_total_trials - len(done)
         if sweep.sampling != "bayesian":
-            skipped = Counter(inputs_key(trial.inputs) for trial in done)
+            skipped = Counter(_inputs_key(trial.inputs) for trial in done)
             for drawn in trial_inputs(sweep):
-                skipped[key := inputs_key(sweep.inputs_of(drawn))] -= 1
+                skipped[key := _inputs_key(sweep.inputs_of(drawn))] -= 1
                 if skipped[key] < 0:
                     self._planned.append(drawn)
             self.left = min(self.left, len(self._planned))
@@ -31,9 +37,7 @@ class Sampler:
         self.left -= 1
         if self._sweep.sampling != "bayesian":
             return self._planned.pop(0)
-        from retrainer.backends.local.sweeps.bayesian import suggest_inputs
-
-        return suggest_inputs(self._sweep, trials)
+        return _suggested(self._sweep, trials)
 
 
 def trial_inputs(sweep: SweepRequest) -> list[Inputs]:
@@ -56,7 +60,7 @@ def trial_inputs(sweep: SweepRequest) -> list[Inputs]:
     return list(itertools.islice(drawn, sweep.max_total_trials))
 
 
-def inputs_key(inputs: Mapping[str, Scalar]) -> str:
+def _inputs_key(inputs: Mapping[str, Scalar]) -> str:
     """As JSON, since 1, 1.0 and true are different inputs."""
     return json.dumps(inputs, sort_keys=True)
 
@@ -75,7 +79,67 @@ def _without_repeats(draws: Iterator[Inputs]) -> Iterator[Inputs]:
     # Of n equally likely combinations, the last is then missed once in millions of sweeps.
     while repeats < 500 + 15 * len(seen):
         repeats += 1
-        if (key := inputs_key(drawn := next(draws))) not in seen:
+        if (key := _inputs_key(drawn := next(draws))) not in seen:
             seen.add(key)
             repeats = 0
             yield drawn
+
+
+def _suggested(sweep: SweepRequest, trials: Sequence[Trial]) -> Inputs:
+    """By Optuna's TPE. A pure function of the trials, so a resumed sweep loses nothing."""
+    # Imported here because Optuna is slow to load.
+    import optuna
+    from optuna.distributions import CategoricalDistribution, FloatDistribution
+    from optuna.trial import TrialState, create_trial
+
+    space = dict(sorted(sweep.search_space.items()))
+    # Choices go by position, since Optuna takes 1, 1.0 and true for one value.
+    distributions = {
+        name: CategoricalDistribution(range(len(each.values)))
+        if each.values
+        else FloatDistribution(each.min_value or 0, each.max_value or 0)
+        for name, each in space.items()
+    }
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        sampler = optuna.samplers.TPESampler(
+            seed=(sweep.seed * 1009 + len(trials)) % 2**32,
+            n_startup_trials=min(10, max(3, sweep.max_total_trials // 4)),
+            multivariate=True,
+            # Keeps concurrent trials apart.
+            constant_liar=True,
+        )
+    study = optuna.create_study(direction=sweep.goal, sampler=sampler)
+    scores = [trial.score for trial in trials if trial.score is not None]
+    # A trial with no score counts as the worst, or its region would be tried again and again.
+    worst = (min if sweep.goal == "maximize" else max)(scores, default=None)
+    for trial in trials:
+        score = None if trial.status == "running" else worst if trial.score is None else trial.score
+        study.add_trial(
+            create_trial(
+                state=TrialState.RUNNING if score is None else TrialState.COMPLETE,
+                value=score,
+                params={name: _told(each, trial.inputs[name]) for name, each in space.items()},
+                distributions=distributions,
+            )
+        )
+    tried = {_inputs_key(trial.inputs) for trial in trials}
+    for number in range(_ASKS):
+        if number == _ASKS // 2:
+            study.sampler = optuna.samplers.RandomSampler(len(trials))
+        asked = study.ask(distributions).params
+        inputs = {
+            name: each.values[asked[name]] if each.values else transform(each, asked[name])
+            for name, each in space.items()
+        }
+        if _inputs_key(inputs) not in tried:
+            break
+    return inputs
+
+
+def _told(distribution: Distribution, value: Scalar) -> Any:
+    if distribution.values:
+        return [repr(each) for each in distribution.values].index(repr(value))
+    # Rounding to `q` may pass a bound.
+    return min(max(float(value or 0), distribution.min_value or 0), distribution.max_value or 0)

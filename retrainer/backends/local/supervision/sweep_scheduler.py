@@ -13,7 +13,7 @@ from retrainer.backends.local.sweeps.inherited_trials import inherited_trials
 from retrainer.backends.local.sweeps.sampling import Sampler
 from retrainer.core.evaluation.challenger import best_trial, is_misspelt, sweep_failure, winner
 from retrainer.core.formatting import counted, describe_inputs
-from retrainer.core.records import DISK_FULL, JobState, SweepRequest, Trial
+from retrainer.core.records import DISK_FULL, JobState, Status, SweepRequest, Trial
 from retrainer.core.sweeps.early_termination import stopping_interval
 from retrainer.training.catalog.metrics import BAR_VARIABLE
 from retrainer.training.catalog.trainers import TRAINERS
@@ -181,13 +181,9 @@ class SweepScheduler:
             watch.folder.say(f"The sweep reached its timeout of {sweep.timeout:g} s.")
         disk_was_full = any(trial.failure == DISK_FULL for trial in trials)
         failure = DISK_FULL if disk_was_full else sweep_failure(trials, sweep, timed_out=timed_out)
-        if watch.is_cancelled():
-            watch.state = watch.state.model_copy(update={"status": "cancelled"})
-        else:
-            watch.state = watch.state.model_copy(
-                update={"status": "failed" if failure else "completed", "failure": failure}
-            )
+        ended: Status = "failed" if failure else "completed"
+        status, failure = ("cancelled", None) if watch.is_cancelled() else (ended, failure)
         if best := winner(trials, sweep):
             self._tracker.record_best(self._run_id, sweep.metric, best)
-        self._tracker.finish_run(self._run_id, watch.state.status, {})
-        watch.update(ended=datetime.now(UTC))
+        self._tracker.finish_run(self._run_id, status, {})
+        watch.update(status=status, failure=failure, ended=datetime.now(UTC))
