@@ -8,12 +8,11 @@ from importlib import import_module
 from pathlib import Path
 
 import httpx
-from prefect.logging.handlers import PrefectConsoleHandler
+from prefect.logging.handlers import APILogHandler, PrefectConsoleHandler
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_ENABLED, get_current_settings, temporary_settings
 
 from retrainer.core.errors import RetrainerError
 from retrainer.core.result import RunResult
-from retrainer.core.system.cpython_private import all_loggers
 from retrainer.deployments.servers.external import check_server
 from retrainer.deployments.servers.prefect_server import temporary_server
 
@@ -48,7 +47,7 @@ def from_a_command(home: Path, meanwhile: Callable[[], object] = tuple) -> Itera
     """Gives the flows that are called inside the block a server, and keeps Prefect off the terminal."""
     with _server(home, meanwhile), _quiet_console():
         # Only now, since the server need not wait for the tasks to be imported.
-        from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
+        from retrainer.tasks.runtime.prefect_private import drain_events
 
         try:
             yield
@@ -59,7 +58,7 @@ def from_a_command(home: Path, meanwhile: Callable[[], object] = tuple) -> Itera
             ) from error
         finally:
             # While the server is still there to take what they hold.
-            drain_logs(5)
+            APILogHandler().flush()
             drain_events(5)
 
 
@@ -83,10 +82,8 @@ def _server(home: Path, meanwhile: Callable[[], object]) -> Iterator[None]:
 @contextmanager
 def _quiet_console() -> Iterator[None]:
     """The caller shows progress and errors. Prefect's own logs still go to its server."""
-    loggers = all_loggers()
-    handlers = {
-        h for each in loggers for h in getattr(each, "handlers", ()) if isinstance(h, PrefectConsoleHandler)
-    }
+    loggers = map(logging.getLogger, ("", "prefect", "prefect.flow_runs", "prefect.task_runs"))
+    handlers = {h for each in loggers for h in each.handlers if isinstance(h, PrefectConsoleHandler)}
     levels = {handler: handler.level for handler in handlers}
     for handler in handlers:
         handler.setLevel(logging.CRITICAL + 1)

@@ -131,13 +131,15 @@ def migrated_prefect(made_once):
 @pytest.fixture(scope="session")
 def prefect_server(migrated_prefect):
     """A real Prefect server, for this process and for those that `Project.start` starts."""
+    from prefect.logging.handlers import APILogHandler
+
     from retrainer.deployments.servers.prefect_server import temporary_server
-    from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
+    from retrainer.tasks.runtime.prefect_private import drain_events
 
     migrated_prefect(SCRATCH / "prefect")
     with temporary_server(SCRATCH):
         yield
-        drain_logs(5)
+        APILogHandler().flush()
         drain_events(5)
 
 
@@ -159,14 +161,10 @@ def warm_jobs(warm_variables, made_once, monkeypatch):
 
     for name, value in warm_variables.items():
         monkeypatch.setenv(name, value)
-    upgrade = store._upgrade
-
-    def upgraded(database):
-        if database.exists():
-            return upgrade(database)
-        return shutil.copyfile(made_once("empty-mlflow.db", upgrade), database)
-
-    monkeypatch.setattr(store, "_upgrade", upgraded)
+    create = store._create
+    monkeypatch.setattr(
+        store, "_create", lambda to: shutil.copyfile(made_once("empty-mlflow.db", create), to)
+    )
 
 
 @pytest.fixture

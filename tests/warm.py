@@ -20,6 +20,7 @@ from pathlib import Path
 
 VARIABLE = "RETRAINER_TEST_WARM"
 PRELOADED = ["retrainer.backends.local.mlflow_store.tracking_proxy", "mlflow.server.handlers"]
+PRELOADED += [f"mlflow.store.{each}.sqlalchemy_store" for each in ("tracking", "model_registry")]
 
 
 @contextmanager
@@ -47,6 +48,7 @@ def _serve(listener):
 
     for name in PRELOADED:
         importlib.import_module(name)
+    importlib.import_module("sqlalchemy.orm").configure_mappers()
     load_common()
     load_for(["torch", "mlflow"])
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks.speed.arena import Arena, Work, arena
 from benchmarks.speed.costs import Cost, interleaved
 from benchmarks.speed.everyday import parts, retraining
+from benchmarks.speed.patches import patches
 from benchmarks.speed.ratios import Ratio, cpu
 
 
@@ -152,7 +153,8 @@ def _add_history(home: Path, count: int) -> None:
 
 
 PARTS: dict[str, Callable[[Arena, int], Iterator[Ratio]]] = {
-    part.__name__: part for part in (retraining, parts, lifecycle, sweep, rerun, recognising, scale, fading)
+    part.__name__: part
+    for part in (retraining, parts, lifecycle, sweep, rerun, recognising, scale, fading, patches)
 }
 
 

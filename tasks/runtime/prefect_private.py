@@ -7,7 +7,6 @@ from prefect.blocks.core import Block
 from prefect.client.schemas.objects import FlowRun
 from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
-from prefect.logging.handlers import APILogWorker
 
 B = TypeVar("B", bound=Block)
 
@@ -16,12 +15,6 @@ def load_block(kind: type[B], name: str) -> B:
     """Reads a saved block, and raises ValueError if the server has none of that name."""
     # Without `_sync`, `load` returns a coroutine wherever Prefect takes the caller to be asynchronous.
     return cast(B, kind.load(name, _sync=True))  # type: ignore[call-arg]
-
-
-def drain_logs(timeout: float) -> None:
-    """Sends the log records that Prefect still holds, waiting at most `timeout` seconds."""
-    # The handler's public `flush` takes no time limit, and Prefect's own drain at exit outlives our server.
-    APILogWorker.drain_all(timeout=timeout)
 
 
 def drain_events(timeout: float) -> None:

@@ -9,13 +9,13 @@ import pytest
 from prefect import get_client
 from prefect.client.schemas.filters import LogFilter
 from prefect.flow_engine import run_flow
+from prefect.logging.handlers import APILogHandler
 from prefect.states import Pending
 
 from retrainer.core.errors import JobError
 from retrainer.deployments.flow_kinds import MONITORING
 from retrainer.deployments.registration import flow_kinds_of, flow_variables, register
 from retrainer.flows import monitor, retrain
-from retrainer.tasks.runtime.prefect_private import drain_logs
 from tests.project import customers, eventually
 
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
@@ -179,7 +179,7 @@ def test_log_lines_have_a_subject_and_a_failure_is_logged_once(project):
         state.result()
 
     def lines():
-        drain_logs(10)
+        APILogHandler().flush()
         with get_client(sync_client=True) as client:
             found = client.read_logs(LogFilter(flow_run_id={"any_": [state.state_details.flow_run_id]}))
         return found if any(each.task_run_id is None and "Failed" in each.message for each in found) else None

@@ -146,7 +146,7 @@ class AzureJobs:
     def attach(self, run_id: str, folder: Path, place: str) -> None:
         self._session.call(
             f"add files to the run {run_id}",
-            lambda _: self._session.artifacts_of(run_id).log_artifacts(str(folder), place),
+            lambda _: self._session.log_artifacts(run_id, folder, place),
         )
 
     def annotate(self, run_id: str, metrics: Mapping[str, float], description: str) -> None:

@@ -1,7 +1,6 @@
 """Every use of a private or undocumented part of CPython. Check these when a new Python is supported."""
 
 import atexit
-import logging
 import threading
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,10 +33,3 @@ def bundled_pip_wheels() -> list[Path]:
     # ensurepip can only install its wheel, which would take seconds for each job.
     found = find_spec("ensurepip")
     return [*Path(found.origin).parent.glob("_bundled/pip-*.whl")] if found and found.origin else []
-
-
-def all_loggers() -> list[logging.Logger]:
-    """Returns the root logger and every named logger that exists."""
-    # Nothing public lists them before Python 3.12's `getChildren`.
-    named = list(logging.Logger.manager.loggerDict.values())
-    return [logging.getLogger(), *(each for each in named if isinstance(each, logging.Logger))]

@@ -1,14 +1,17 @@
 """Each test fails if CPython changes a private part that we use."""
 
-import logging
+import os
+import platform
 import subprocess
 import sys
 import sysconfig
-import zipfile
 from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from retrainer.backends.local.envs import overlay_venv
 from retrainer.core.system import cpython_private
 
 EARLY_EXIT = """
@@ -45,14 +48,10 @@ def test_the_run_id_survives_its_removal_but_not_a_clear():
     not find_spec("ensurepip") or bool(sysconfig.get_config_var("WHEEL_PKG_DIR")),
     reason="this Python does not bundle pip",
 )
-def test_the_bundled_wheel_holds_pip():
-    (wheel,) = cpython_private.bundled_pip_wheels()
-    with zipfile.ZipFile(wheel) as archive:
-        assert "pip/__main__.py" in archive.namelist()
-
-
-def test_all_loggers_are_listed_without_the_placeholders_above_them():
-    logger = logging.getLogger("placeholder.above.this")
-    found = cpython_private.all_loggers()
-    assert {logging.getLogger(), logger} <= set(found)
-    assert all(isinstance(each, logging.Logger) for each in found)
+def test_a_job_has_pip_where_retrainer_was_installed_without_it(tmp_path, monkeypatch):
+    """As by `uv tool install`."""
+    monkeypatch.setattr(overlay_venv, "find_spec", lambda _: None)
+    monkeypatch.setattr(overlay_venv, "_sites", lambda *_: [])
+    environment = SimpleNamespace(python=platform.python_version())
+    variables = overlay_venv.create_overlay(Path(sys.executable), environment, tmp_path, {"PATH": os.defpath})
+    assert subprocess.check_output(["pip", "--version"], env=variables, text=True).startswith("pip ")

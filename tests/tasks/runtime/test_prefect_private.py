@@ -7,7 +7,6 @@ import pytest
 from prefect.blocks.core import Block
 from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
-from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from retrainer.tasks.runtime import prefect_private
@@ -23,13 +22,9 @@ def test_a_block_is_loaded_at_once_even_inside_an_event_loop():
         asyncio.run(load())
 
 
-@pytest.mark.parametrize(
-    ("drain", "worker"),
-    [(prefect_private.drain_logs, APILogWorker), (prefect_private.drain_events, EventsWorker)],
-)
-def test_the_background_workers_are_drained_with_a_time_limit(drain, worker):
-    assert "timeout" in inspect.signature(worker.drain_all).parameters
-    drain(1)
+def test_the_events_are_drained_with_a_time_limit():
+    assert "timeout" in inspect.signature(EventsWorker.drain_all).parameters
+    prefect_private.drain_events(1)
 
 
 def test_the_engine_takes_an_existing_run_and_can_return_its_state(monkeypatch):

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from azure.ai.ml import MLClient
@@ -16,7 +17,6 @@ from retrainer.backends.azure.client.login import Login, credential_for
 from retrainer.backends.azure.client.token_cache import TokenCache
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.system.retry import retry
-from retrainer.training.common import mlflow_private
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -94,16 +94,15 @@ class Session:
         uri = self.workspace.mlflow_tracking_uri
         return MlflowClient(uri, uri)
 
-    def artifacts_of(self, run_id: str) -> Any:
-        """Azure's plugin takes its login from MLflow's global URI, so that is ours for a moment."""
+    def log_artifacts(self, run_id: str, folder: Path, place: str) -> None:
+        """Azure's plugin takes its login from MLflow's global URI, so that is ours during the upload."""
         import mlflow
 
-        location = self.mlflow.get_run(run_id).info.artifact_uri
         with _streams:
             before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
             mlflow.set_tracking_uri(self.mlflow.tracking_uri)
             try:
-                return mlflow_private.artifact_repository(location)
+                self.mlflow.log_artifacts(run_id, str(folder), place)
             finally:
                 mlflow.set_tracking_uri(before)  # type: ignore[arg-type]
 

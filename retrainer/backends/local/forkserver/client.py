@@ -38,7 +38,7 @@ def supervisor_variables(threads: int, withheld: Collection[str] = ()) -> dict[s
     return thread_variables(threads) | inherited_env(withheld) | {"PYTHONUTF8": "1"}
 
 
-def packages_stamp() -> dict[str, int]:
+def _packages_stamp() -> dict[str, int]:
     """Installing or removing a package changes its folder's time."""
     folders = [path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)]
     return {path: os.stat(path).st_mtime_ns for path in folders}
@@ -54,7 +54,7 @@ class _Server:
     def start(self, withheld: Collection[str]) -> socket.socket:
         variables = supervisor_variables(cores(), withheld)
         # The server would still hold a package that has been replaced.
-        state = os.getpid(), variables, packages_stamp()
+        state = os.getpid(), variables, _packages_stamp()
         with self._lock:
             if self._started and self._started[0] == state and self._started[2].poll() is None:
                 return self._started[1]

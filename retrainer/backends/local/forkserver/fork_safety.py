@@ -1,74 +1,84 @@
-"""Decides whether a user's command would do the same in a fork as in a fresh process."""
+"""Finds out, as a forked script runs, whether it would have done the same in a fresh process.
 
+A fork differs where the script imports a library that is already loaded: that library has been found, and
+has read its settings. So each such import checks that the script has changed neither.
+"""
+
+import builtins
+import functools
+import importlib
+import inspect
 import os
-import re
-import shlex
+import pkgutil
 import sys
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
-from retrainer.backends.local.forkserver.preload import WORTHWHILE
-from retrainer.core.jobs.placeholders import PLACEHOLDER
-
-_PLAIN = re.compile(r"""[\w@%+=:,./ \t"'-]*""")
-# In a fork the libraries have already been found, and have already read their settings.
-_HAZARDS = {
-    "sets environment variables": re.compile(
-        r"environ\s*(\[[^\n]*?\]\s*[+|]?=(?!=)|\|=|\.(update|setdefault|pop|clear)\b)"
-        # Or gives it another name.
-        r"|=\s*(os\.)?environ[ \t]*[\r\n#;]|environ\s+as\b"
-        r"|del\s+(os\.)?environ|putenv|dotenv"
-    ),
-    "installs packages": re.compile(r"\b(pip3?|conda|uv)\W+install|import pip\b|from pip\b"),
-}
-_MOST_BYTES = 20 << 20
+# Scripts set these with their seeds, and no library reads them as it is imported.
+_NOT_READ_AT_IMPORT = frozenset({"PYTHONHASHSEED", "CUBLAS_WORKSPACE_CONFIG", "CUDA_VISIBLE_DEVICES"})
+# These keep state of their own in variables, such as MLflow's current run.
+_OWN_VARIABLES = frozenset({"mlflow", "joblib", "torch"})
 
 
-@dataclass(frozen=True)
-class ScriptAnalysis:
-    # Why it must start cold, if it must.
-    obstacle: str | None
-    # Every word of its Python files.
-    words: frozenset[str] = frozenset()
+class ImportWatch:
+    """Made in a fork before its script starts. `give_up` gets the reason, and ends the fork."""
 
+    def __init__(self, give_up: Callable[[str], object]) -> None:
+        self._give_up = give_up
+        self._path, self._variables = list(sys.path), dict(os.environ)
+        self._loaded = {name.partition(".")[0] for name in sys.modules} - {"__main__"}
+        # A fresh process would have these loaded too.
+        self._imported: set[str] = set()
+        self._changed: str | None = None
 
-def analyse_script(command: str, code: Path) -> ScriptAnalysis:
-    if (entry := _entry(command, code)) is None:
-        return ScriptAnalysis(
-            "the command is more than `python FILE.py` or `python -m MODULE` with plain arguments"
-        )
-    files = [path for path in code.rglob("*.py") if path.is_file()]
-    if sum(path.stat().st_size for path in files) > _MOST_BYTES:
-        return ScriptAnalysis("the code is too long to check")
-    text = "\n".join(path.read_text("utf-8", errors="replace") for path in files)
-    if not (words := frozenset(re.findall(r"\w+", text))) & WORTHWHILE:
-        return ScriptAnalysis("")
-    if hazard := next((what for what, pattern in _HAZARDS.items() if pattern.search(text)), None):
-        return ScriptAnalysis(f"the code {hazard}")
-    paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    if any(path and not os.path.isabs(path) for path in paths) or (code / "matplotlibrc").exists():
-        return ScriptAnalysis("imports depend on the working directory")
-    own = code.rglob("*") if "sys.path" in text else entry.iterdir()
-    names = {path.stem for path in own if path.suffix == ".py" or (path / "__init__.py").exists()}
-    if hidden := sorted(names & (sys.modules.keys() | WORTHWHILE) - {"__main__"}):
-        return ScriptAnalysis(f"the code has a module called {hidden[0]}, as a library does")
-    return ScriptAnalysis(None, words)
+    def start(self) -> None:
+        sys.addaudithook(self._hear)
+        # No audit event tells of importing a module that is loaded.
+        builtins.__import__ = self._watching(builtins.__import__)
+        importlib.import_module = self._watching(importlib.import_module)
 
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Every way to change a variable from Python ends in one of these two events."""
+        if event != "os.putenv" and event != "os.unsetenv":
+            return
+        name, *value = map(os.fsdecode, arguments)
+        if name in _NOT_READ_AT_IMPORT or self._variables.get(name) == next(iter(value), None):
+            return
+        if _caller() not in _OWN_VARIABLES:
+            self._changed = self._changed or name
 
-def _entry(command: str, code: Path) -> Path | None:
-    """The folder that Python would search first, if the command is one plain call of the job's own code."""
-    if not _PLAIN.fullmatch(plain := PLACEHOLDER.sub("%", command).strip()):
+    def _watching(self, load: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(load)
+        def watched(name: str, *args: Any, **kwargs: Any) -> Any:
+            # The last argument of __import__ is the level of a relative import.
+            is_relative = kwargs.get("level") or any(args[3:])
+            package = name.partition(".")[0]
+            is_first = package in self._loaded and package not in self._imported and not is_relative
+            # What a loaded library imports for itself is part of importing that library.
+            if is_first and _caller() not in self._loaded:
+                self._imported.add(package)
+                if difference := self._difference(package):
+                    self._give_up(difference)
+            return load(name, *args, **kwargs)
+
+        return watched
+
+    def _difference(self, package: str) -> str | None:
+        if self._changed and package not in sys.stdlib_module_names:
+            return f"the code sets {self._changed} before it imports {package}"
+        # The script's folder, any that it has added, and the one that pip installs into.
+        last = max((n for n, folder in enumerate(sys.path) if folder in self._path), default=len(sys.path))
+        ahead = [str(folder) for folder in sys.path[:last] if folder not in self._path]
+        if hidden := self._loaded.intersection(each.name for each in pkgutil.iter_modules(ahead)):
+            return f"the code brings its own {min(hidden)}, which a fork has already imported"
         return None
-    try:
-        program, *rest = shlex.split(plain)
-    except ValueError:
-        return None
-    if program not in ("python", "python3"):
-        return None
-    match rest[rest[:1] == ["-u"] :]:
-        case ["-m", module, *_] if re.fullmatch(r"[\w.]+", module):
-            path = code.joinpath(*module.split("."))
-            return code if path.with_suffix(".py").is_file() or (path / "__main__.py").is_file() else None
-        case [file, *_] if file.endswith(".py") and (script := (code / file).resolve()).is_file():
-            return script.parent if script.is_relative_to(code.resolve()) else None
+
+
+def _caller() -> str | None:
+    """The package whose code is running, looking past this module and the standard library."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        module = str(frame.f_globals.get("__name__"))
+        if module != __name__ and (package := module.partition(".")[0]) not in sys.stdlib_module_names:
+            return package
     return None

@@ -8,32 +8,36 @@ import os
 import runpy
 import signal
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
+from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.core.system import cpython_private
 from retrainer.core.system.processes import write_to
 
 
 def run_as_main(
-    argv: Sequence[str], work: Path, log: Path, env: Mapping[str, str], adjust: Callable[[], None]
+    argv: Sequence[str], folder: JobFolder, env: Mapping[str, str], adjust: Callable[[], None]
 ) -> int:
     """`argv` is `python`, perhaps `-u`, and a file or `-m` and a module, with their arguments."""
     os.setsid()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    write_to(log)
+    write_to(folder.log)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(line_buffering=True, write_through=True)
-    os.chdir(work)
+    os.chdir(folder.work)
     os.environ.clear()
     os.environ.update(env)
+    # So that it is looked up again, after the script has had its say.
+    tempfile.tempdir = None
     _reseed()
     adjust()
     code = _run(list(argv[1 + (argv[1] == "-u") :]))
-    _finalise(work)
+    _finalise(folder.work)
     return code
 
 
@@ -70,13 +74,18 @@ def _run(argv: list[str]) -> int:
     return 0
 
 
+def modules_from(folder: Path) -> list[str]:
+    """The names of the loaded modules whose files are in it."""
+    # Through __dict__, since asking a lazy module for an attribute would load it.
+    files = {name: getattr(each, "__dict__", {}).get("__file__") for name, each in sys.modules.copy().items()}
+    return [name for name, file in files.items() if str(file).startswith(str(folder))]
+
+
 def _finalise(work: Path) -> None:
     """Python's own exit takes a second to unload the libraries. multiprocessing's forks end this way too."""
     cpython_private.run_exit_handlers()
-    for name, module in list(sys.modules.items()):
-        if name == "__main__" or str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(work)):
-            del sys.modules[name]
-    module = None  # type: ignore[assignment]
+    for name in {"__main__", *modules_from(work)}:
+        sys.modules.pop(name, None)
     # Wrappers before the files under them. The parent's objects are frozen, and so not listed.
     for each in [each for each in reversed(gc.get_objects()) if issubclass(type(each), io.TextIOWrapper)]:
         with suppress(Exception):

@@ -7,11 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from retrainer.backends.local.forkserver.client import packages_stamp
+from retrainer.backends.local.forkserver.interpreter import modules_from
 from retrainer.backends.local.state.locks import locked
 from retrainer.core.jobs.fingerprint import digest
 from retrainer.core.system.atomic_files import write_atomically
-from retrainer.training.common import mlflow_private
 
 # Each names the modules of the classes in it, uncompressed.
 _READABLE = ("model.pkl", "model.skops")
@@ -20,22 +19,26 @@ _MOST_BYTES = 30 << 20
 
 def share_inferences(folder: Path, code: Path) -> None:
     """Among scikit-learn models made of the same packages, and of nothing in `code`."""
-    mlflow_private.wrap_requirement_inference(lambda infer: _sharing(infer, folder, code))
+    # Imported here because MLflow is slow to load.
+    import mlflow.models
 
+    infer = mlflow.models.infer_pip_requirements
 
-def _sharing(infer: Any, folder: Path, code: Path) -> Any:
     @functools.wraps(infer)
     def shared(model_uri: Any, flavor: str, *args: Any, **kwargs: Any) -> Any:
         if flavor != "sklearn" or not (packages := _packages_in(Path(model_uri), code)):
             return infer(model_uri, flavor, *args, **kwargs)
-        known = folder / f"{digest([packages_stamp(), packages, repr(args), repr(kwargs)])}.json"
+        # By name and version, since each job has an overlay of its own that it may install into.
+        installed = [each.name for path in sys.path for each in sorted(Path(path).glob("*.dist-info"))]
+        known = folder / f"{digest([installed, packages, repr(args), repr(kwargs)])}.json"
         with locked(known.with_suffix(".lock")):
             with suppress(FileNotFoundError, ValueError):
                 return json.loads(known.read_bytes())
             write_atomically(known, json.dumps(found := infer(model_uri, flavor, *args, **kwargs)))
         return found
 
-    return shared
+    # A user's script makes the call that saves, so no argument of ours can reach it.
+    mlflow.models.infer_pip_requirements = shared
 
 
 def _packages_in(model: Path, code: Path) -> list[str]:
@@ -47,16 +50,10 @@ def _packages_in(model: Path, code: Path) -> list[str]:
     # A class or function of the script's own is stored as code, which may import anything.
     if b"__main__" in content:
         return []
-    modules = dict(sys.modules)
-    loaded = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
+    loaded = {name.partition(".")[0] for name in list(sys.modules)} - sys.stdlib_module_names
     named = {name for name in loaded if any(mark in content for mark in _marks(name.encode()))}
     # So may each module of the job's code.
-    for name, module in modules.items():
-        if name.partition(".")[0] in named and str(
-            getattr(module, "__dict__", {}).get("__file__")
-        ).startswith(str(code)):
-            return []
-    return sorted(named)
+    return [] if any(name.partition(".")[0] in named for name in modules_from(code)) else sorted(named)
 
 
 def _marks(name: bytes) -> tuple[bytes, ...]:

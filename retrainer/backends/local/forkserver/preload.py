@@ -7,23 +7,16 @@ from contextlib import suppress
 from importlib import import_module
 
 from retrainer.backends.local.forkserver import torch_private
-from retrainer.training.common import mlflow_private
 
 _COMMON = (
     *("retrainer.backends.local.supervision.supervisor", "mlflow.sklearn", "mlflow.pyfunc"),
-    *mlflow_private.STORE_MODULES,
+    *("sqlalchemy.orm", "alembic"),
     *("sklearn.compose", "sklearn.ensemble", "sklearn.impute", "sklearn.linear_model"),
 )
 # By the word in a script, or the bundled trainer, that calls for them. TensorFlow is not safe to fork.
 _ON_DEMAND = {
-    "autolog": (
-        "matplotlib.pyplot",
-        "matplotlib.backends.backend_agg",
-        mlflow_private.AUTOLOG_MODULE,
-        "mlflow.xgboost",
-        "mlflow.lightgbm",
-    ),
-    "mlflow": ("git", mlflow_private.REST_CLIENT_MODULE),
+    "autolog": ("matplotlib.pyplot", "matplotlib.backends.backend_agg", "mlflow.xgboost", "mlflow.lightgbm"),
+    "mlflow": ("git",),
     "log_model": ("skops.io",),
     "save_model": ("skops.io",),
     "matplotlib": ("matplotlib.pyplot",),
@@ -39,11 +32,6 @@ WORTHWHILE = frozenset({"mlflow", "sklearn", "pandas", "scipy", "lightgbm", "xgb
 def load_common() -> None:
     for module in _COMMON:
         import_module(module)
-    # These only fill caches, so a release that lacks one loses nothing else.
-    with suppress(Exception):
-        mlflow_private.cache_installed_packages()
-    with suppress(Exception):
-        import_module("sqlalchemy.orm").configure_mappers()
     # A collection in a fork would otherwise visit, and so copy, every page.
     gc.freeze()
 

@@ -1,8 +1,11 @@
 """MLflow's SQLite database: created, upgraded and moved without ever being left half done."""
 
 import json
+import logging
 import os
+import re
 import sqlite3
+import subprocess
 from contextlib import closing
 from functools import cache
 from importlib.metadata import version
@@ -12,12 +15,13 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from retrainer.backends.local.forkserver.client import with_mlflow
+from retrainer.backends.local.mlflow_store import mlflow_private
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
 from retrainer.core.errors import RetrainerError, explain
 from retrainer.core.system.atomic_files import replacing, write_atomically
 from retrainer.core.system.damage import passing_over
-from retrainer.training.common import mlflow_private
+from retrainer.core.system.processes import python_module
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -83,26 +87,36 @@ def _bring_up_to_date(layout: Layout) -> None:
 
 
 def _migrate(layout: Layout, written_by: str | None) -> None:
-    if not layout.database.exists():
-        with replacing(layout.database) as fresh:
-            _upgrade(fresh)
-        return
     with layout.staged() as scratch:
         copy = scratch / layout.database.name
+        if not layout.database.exists():
+            _create(copy)
+            with replacing(layout.database) as fresh:
+                _copy(copy, fresh)
+            return
         _copy(layout.database, copy)
-        try:
-            _upgrade(copy)
-        except Exception as error:
-            raise explain(error) or RetrainerError(
-                f"MLflow {version('mlflow')} cannot open {layout.database}, which is unchanged: {error}",
+        command = python_module("mlflow", "db", "upgrade", uri_of(copy))
+        if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+            errors = re.findall(r"(?m)^[\w.]*(?:Error|Exception): (.+)", done.stderr)
+            why = errors[-1] if errors else f"its migration exited with {done.returncode}"
+            raise explain(Exception(why)) or RetrainerError(
+                f"MLflow {version('mlflow')} cannot open {layout.database}, which is unchanged: {why}",
                 f"Install the MLflow that last wrote to it ({written_by or 'unknown'}), or a later one.",
-            ) from error
+            )
         # Copying back is one transaction, and keeps the file that other processes have open.
         _copy(copy, layout.database)
 
 
-def _upgrade(database: Path) -> None:
-    mlflow_private.upgrade_database(uri_of(database))
+def _create(database: Path) -> None:
+    """MLflow's client makes the tables as it first connects, and then stays connected to that file."""
+    from mlflow import MlflowClient
+
+    # Each migration is announced at INFO, by loggers that the migrations set up afresh.
+    logging.disable(logging.INFO)
+    try:
+        MlflowClient(uri_of(database), uri_of(database)).search_experiments()
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _copy(source: Path, destination: Path) -> None:

@@ -8,8 +8,12 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from retrainer.backends.local.mlflow_store.database import ensure_store
+from retrainer.backends.local.mlflow_store.mlflow_private import (
+    MODEL_ALIASES_SQL,
+    MODEL_TAGS_SQL,
+    MODEL_VERSIONS_SQL,
+)
 from retrainer.backends.local.state.layout import Layout
-from retrainer.training.common.mlflow_private import MODEL_ALIASES_SQL, MODEL_TAGS_SQL, MODEL_VERSIONS_SQL
 
 
 @dataclass(frozen=True)

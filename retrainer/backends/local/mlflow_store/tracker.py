@@ -15,7 +15,6 @@ from retrainer.core.records import JobRequest, JobState, Status, Trial
 from retrainer.core.registry.run_annotation import annotate_run
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.system.loopback import no_proxy_with_loopback
-from retrainer.training.common.mlflow_private import STORED_INFINITY
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -26,10 +25,12 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 PATIENCE_SECONDS = 3600
+# MLflow keeps an infinite metric as the largest float.
+_STORED_INFINITY = 1.79e308
 _RUN_STATUS = {"completed": "FINISHED", "failed": "FAILED", "cancelled": "KILLED"}
 
 
-def _patiently(method: Callable[P, R]) -> Callable[P, R]:
+def _retry_while_locked(method: Callable[P, R]) -> Callable[P, R]:
     """Waits out a program that has the database locked. Giving up would throw a finished job away."""
 
     @wraps(method)
@@ -69,7 +70,7 @@ class Tracker:
     def has_lost_its_server(self) -> bool:
         return "_server" in vars(self) and self._server.has_ended()
 
-    @_patiently
+    @_retry_while_locked
     def start_run(self, request: JobRequest, name: str, parent: str | None = None) -> str:
         tags = request.tags | {
             "retrainer.job": name,
@@ -85,7 +86,17 @@ class Tracker:
         self._experiments[info.run_id] = info.experiment_id
         return str(info.run_id)
 
-    @_patiently
+    @_retry_while_locked
+    def replace_run(self, request: JobRequest, run_id: str) -> str:
+        """An empty run in its place, for a command that starts again and would log everything twice."""
+        run = self._client.get_run(run_id)
+        if run.info.lifecycle_stage == "active":
+            self._client.delete_run(run_id)
+        return self.start_run(
+            request, run.data.tags["retrainer.job"], run.data.tags.get("mlflow.parentRunId")
+        )
+
+    @_retry_while_locked
     def variables(self, run_id: str, *, direct: bool, registers: bool = False) -> dict[str, str]:
         """What points a command at its run. Only our own code, forked, may open the database itself."""
         experiment = self._experiments.get(run_id) or self._client.get_run(run_id).info.experiment_id
@@ -101,7 +112,7 @@ class Tracker:
         )
         return access | {"MLFLOW_RUN_ID": run_id, "MLFLOW_EXPERIMENT_ID": experiment}
 
-    @_patiently
+    @_retry_while_locked
     def finish_run(
         self, run_id: str, status: Status, inputs: Mapping[str, Scalar]
     ) -> dict[str, float | None]:
@@ -121,23 +132,23 @@ class Tracker:
                 self._client.log_batch(run_id, params=unlogged)
             self._client.set_terminated(run_id, _RUN_STATUS[status])
         return {
-            name: value if abs(value) < STORED_INFINITY else None for name, value in run.data.metrics.items()
+            name: value if abs(value) < _STORED_INFINITY else None for name, value in run.data.metrics.items()
         }
 
-    @_patiently
+    @_retry_while_locked
     def record_best(self, run_id: str, metric: str, best: Trial) -> None:
         if best.score is not None and self._client.get_run(run_id).info.lifecycle_stage == "active":
             self._client.log_metric(run_id, metric, best.score)
             self._client.set_tag(run_id, "retrainer.best_trial", best.name)
 
-    @_patiently
+    @_retry_while_locked
     def reports(self, run_id: str, metric: str) -> list[float]:
         """Each value that the run has logged for it, in order."""
         history = self._client.get_metric_history(run_id, metric)
         history.sort(key=lambda each: (each.timestamp, each.step))
-        return [each.value if abs(each.value) < STORED_INFINITY else math.nan for each in history]
+        return [each.value if abs(each.value) < _STORED_INFINITY else math.nan for each in history]
 
-    @_patiently
+    @_retry_while_locked
     def adopt(self, run_id: str, name: str, parent: str) -> None:
         """Moves a trial's run to its sweep's next attempt."""
         if self._client.get_run(run_id).info.lifecycle_stage == "active":
@@ -161,7 +172,7 @@ class Tracker:
             if trial.run_id and trial.status == "cancelled":
                 self.finish_run(trial.run_id, trial.status, trial.inputs)
 
-    @_patiently
+    @_retry_while_locked
     def logged_models(self, run_id: str) -> list[Path]:
         """Folders that may hold a model that the run logged, the latest first."""
         info = self._client.get_run(run_id).info

@@ -21,11 +21,11 @@ from mlflow.exceptions import MlflowException
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
+from retrainer.backends.local.mlflow_store import mlflow_private
 from retrainer.backends.local.mlflow_store.database import uri_of
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.system.loopback import HOST, listen, url_of
 from retrainer.core.system.processes import fork
-from retrainer.training.common import mlflow_private
 
 _API = "/api/2.0/mlflow"
 

@@ -45,11 +45,21 @@ class SupervisorContext:
     def see_through(self, execution: Execution) -> JobState:
         """For a command that runs by itself."""
         self.running[0] = execution
-        while (ended := execution.finished()) is None:
+        while (ended := self.finished(execution)) is None:
             if self.is_cancelled():
                 execution.cancel()
             self.pause()
         self.running.clear()
+        return ended
+
+    def finished(self, execution: Execution) -> JobState | None:
+        """None while it runs. The state follows a command that starts again in a new MLflow run."""
+        old, ended = execution.run_id, execution.finished()
+        if (new := execution.run_id) != old:
+            trials = [
+                e.model_copy(update={"run_id": new}) if e.run_id == old else e for e in self.state.trials
+            ]
+            self.update(trials=tuple(trials), run_id=self.state.run_id if trials else new)
         return ended
 
     def update(self, **changes: object) -> None:

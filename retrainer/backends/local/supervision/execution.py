@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
-from retrainer.backends.local.forkserver.forks import forks_for
+from retrainer.backends.local.forkserver.forks import forks_for, why_it_gave_up
 from retrainer.backends.local.mlflow_store.tracker import Tracker
 from retrainer.backends.local.state.checksums import seal
 from retrainer.backends.local.state.job_folder import JobFolder
@@ -64,21 +64,24 @@ class Execution:
         sampled: Mapping[str, Scalar],
         extra: Mapping[str, str] | None = None,
     ) -> None:
-        self._runner, self._folder, self._run_id = runner, folder, run_id
+        self._runner, self._folder, self.run_id = runner, folder, run_id
         self._inputs = runner.request.inputs | (
             sweep.inputs_of(sampled) if (sweep := runner.request.sweep) else {}
         )
         self._started = datetime.now(UTC)
-        self._began = time.monotonic()
+        self._sampled, self._extra = sampled, dict(extra or {})
         self._stopping: tuple[Literal["timeout", "cancel"], float] | None = None
         self._locks = (slot, acquire(folder.process_lock))
-        request = runner.request
+        self._start()
+
+    def _start(self) -> None:
+        runner, folder, request = self._runner, self._folder, self._runner.request
+        self._began = time.monotonic()
         ours = request.bundled and runner.forks is not None
-        variables = stage_command(runner.layout, request, folder, sampled, copy_code=not ours) | dict(
-            extra or {}
-        )
+        variables = stage_command(runner.layout, request, folder, self._sampled, copy_code=not ours)
+        variables |= self._extra
         if request.step not in PREDICTING_STEPS:
-            variables |= runner.tracker.variables(run_id, direct=ours, registers=request.step == "job")
+            variables |= runner.tracker.variables(self.run_id, direct=ours, registers=request.step == "job")
         if runner.forks:
             self._process = processes.Process(runner.forks.start(folder, variables, self._locks), folder)
         else:
@@ -114,9 +117,21 @@ class Execution:
         self.kill()
         del self._runner.commands[self._process.pid]
         self._runner.kill_orphans()
+        if not self._stopping and (reason := why_it_gave_up(self._folder)):
+            self._start_again_cold(reason)
+            return None
         for lock in self._locks:
             release(lock)
         return self._collect(code)
+
+    def _start_again_cold(self, reason: str) -> None:
+        """Later trials then start cold at once."""
+        folder, self._runner.forks = self._folder, None
+        folder.say(f"Starting again in a fresh process, since {reason}.")
+        for written in (folder.work, folder.inputs, folder.outputs):
+            shutil.rmtree(written, ignore_errors=True)
+        self.run_id = self._runner.tracker.replace_run(self._runner.request, self.run_id)
+        self._start()
 
     def _stop(self, why: Literal["timeout", "cancel"]) -> None:
         if self._stopping is None and self._process.poll() is None:
@@ -131,7 +146,7 @@ class Execution:
         try:
             if status == "completed" and runner.request.step in FITTING_STEPS:
                 logged = (
-                    list if runner.request.bundled else partial(runner.tracker.logged_models, self._run_id)
+                    list if runner.request.bundled else partial(runner.tracker.logged_models, self.run_id)
                 )
                 has_model = gather_model(folder, logged)
             if has_model and not runner.request.bundled and runner.modules:
@@ -158,8 +173,8 @@ class Execution:
             created=self._started,
             started=self._started,
             ended=datetime.now(UTC),
-            run_id=self._run_id,
-            metrics=runner.tracker.finish_run(self._run_id, status, self._inputs),
+            run_id=self.run_id,
+            metrics=runner.tracker.finish_run(self.run_id, status, self._inputs),
             has_model=has_model,
             failure=failure,
         )

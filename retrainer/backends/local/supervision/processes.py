@@ -71,7 +71,7 @@ def start_shell(
     script: str, folder: JobFolder, variables: Mapping[str, str], locks: Sequence[int]
 ) -> Process:
     argv = [shutil.which("bash") or "/bin/sh", "-c", script]
-    popen = spawn(argv, env, folder.log, append=True, cwd=folder.work, descriptors=locks)
+    popen = spawn(argv, variables, folder.log, append=True, cwd=folder.work, descriptors=locks)
     return Process(popen.pid, folder, popen)
 
 

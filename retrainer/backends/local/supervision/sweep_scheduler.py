@@ -59,7 +59,7 @@ class SweepScheduler:
                 self._start(draws, slot)
             watch.pause()
             for number, execution in list(watch.running.items()):
-                if ended := execution.finished():
+                if ended := watch.finished(execution):
                     del watch.running[number]
                     self._record(number, ended)
             self._apply_policy()

@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from retrainer.backends.local.mlflow_store.database import ensure_store, open_client
+from retrainer.backends.local.mlflow_store.database import ensure_store, open_client, path_of
+from retrainer.backends.local.mlflow_store.tracker import Tracker
 from retrainer.backends.local.workspace import LocalWorkspace
 from retrainer.core.errors import ChampionChangedError, RetrainerError, UsageError
 from tests.project import eventually
@@ -15,7 +16,7 @@ from tests.records import dataset, lineage
 pytestmark = pytest.mark.integration
 
 FIRST_RUN = """
-import pathlib, sys, mlflow.db, mlflow.store.db.utils
+import pathlib, sys, mlflow.store.db.utils
 from retrainer.backends.local.mlflow_store.database import open_client
 from retrainer.backends.local.workspace import LocalWorkspace
 print("ready", flush=True)
@@ -48,7 +49,7 @@ def trained(project, job):
 def test_racing_first_runs_all_succeed_after_one_was_killed_in_the_migration(tmp_path):
     home = tmp_path / "home"
     (victim,) = first_runs(home, ["killed"])
-    eventually(lambda: any(path.stat().st_size > 100_000 for path in home.glob(".mlflow.db.*.tmp")))
+    eventually(lambda: any(path.stat().st_size > 100_000 for path in home.glob("staging/*/mlflow.db")))
     victim.kill()
     victim.wait()
     assert not (home / "mlflow.db").exists()
@@ -83,6 +84,20 @@ def test_a_database_from_a_newer_mlflow_is_refused_and_left_alone(project):
     with pytest.raises(RetrainerError, match=r"9\.0\.0"):
         ensure_store(layout)
     assert layout.database.read_bytes() == before
+
+
+@pytest.mark.usefixtures("warm_jobs")
+def test_a_state_folder_that_was_moved_still_finds_its_artifacts_and_models(project):
+    project.workspace.connect(project.spec())
+    tracker = Tracker(project.workspace.layout)
+    run = project.mlflow.create_run(tracker.experiment("churn")).info.run_id
+    project.mlflow.log_text(run, "kept", "note.txt")
+    project.workspace.models.add("churn", trained(project, "churn-train-a-1"), after=None)
+
+    client = open_client(LocalWorkspace(project.home.rename(project.folder / "moved")).layout)
+
+    assert (path_of(client.get_run(run).info.artifact_uri) / "note.txt").read_text() == "kept"
+    assert (path_of(client.get_model_version_download_uri("churn", "1")) / "MLmodel").is_file()
 
 
 def test_a_later_format_is_refused(tmp_path):

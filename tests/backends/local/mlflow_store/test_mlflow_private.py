@@ -1,20 +1,17 @@
 """Each test fails if MLflow changes a private part that we use."""
 
-import importlib
 import math
-import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 
-import mlflow.models
-import mlflow.sklearn
 import pytest
-from mlflow import MlflowClient
-from sklearn.dummy import DummyRegressor
 
-from retrainer.training.common import mlflow_private
+from retrainer.backends.local.mlflow_store import mlflow_private
+from retrainer.backends.local.mlflow_store.database import open_client
+from retrainer.backends.local.mlflow_store.tracker import Tracker
+from retrainer.backends.local.state.layout import Layout
 
 pytestmark = pytest.mark.integration
 
@@ -22,38 +19,31 @@ pytestmark = pytest.mark.integration
 ASK_THE_APP = """
 import sys
 from werkzeug.test import Client
-from retrainer.training.common.mlflow_private import tracking_app
+from retrainer.backends.local.mlflow_store.mlflow_private import tracking_app
 reply = Client(tracking_app(*sys.argv[1:])).get("/api/2.0/mlflow/experiments/get-by-name?experiment_name=e")
 print(reply.json["experiment"]["name"])
 """
 
 
-@pytest.fixture(scope="module")
-def empty_database(tmp_path_factory):
-    path = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
-    mlflow_private.upgrade_database(f"sqlite:///{path}")
-    return path
+@pytest.fixture
+def layout(tmp_path, warm_jobs):
+    (made := Layout(tmp_path / "state")).create()
+    return made
 
 
 @pytest.fixture
-def database(empty_database, tmp_path):
-    return shutil.copyfile(empty_database, tmp_path / "mlflow.db")
+def database(layout):
+    return layout.database
 
 
 @pytest.fixture
-def client(database):
-    return MlflowClient(f"sqlite:///{database}", f"sqlite:///{database}")
+def client(layout):
+    return open_client(layout)
 
 
 def query(database, sql, *values):
     with closing(sqlite3.connect(database)) as connection:
         return connection.execute(sql, values).fetchall()
-
-
-def test_an_upgrade_creates_the_tables_and_can_be_repeated(database):
-    revision = query(database, "SELECT version_num FROM alembic_version")
-    mlflow_private.upgrade_database(f"sqlite:///{database}")
-    assert revision == query(database, "SELECT version_num FROM alembic_version") != []
 
 
 def test_the_queries_give_live_versions_with_their_tags_and_aliases(client, database):
@@ -84,42 +74,13 @@ def test_the_location_columns_are_all_that_hold_a_location(client, database, tmp
     assert holding == set(mlflow_private.LOCATION_COLUMNS)
 
 
-def test_an_infinite_metric_is_stored_as_a_huge_number(client, tmp_path):
+def test_an_infinite_metric_is_not_taken_for_a_huge_number(client, layout, tmp_path):
     run = client.create_run(client.create_experiment("e", tmp_path.as_uri())).info.run_id
     client.log_metric(run, "loss", -math.inf)
-    assert mlflow_private.STORED_INFINITY <= -client.get_run(run).data.metrics["loss"] < math.inf
+    assert Tracker(layout).finish_run(run, "completed", {}) == {"loss": None}
 
 
 def test_the_tracking_app_answers_from_the_given_database(client, tmp_path):
     client.create_experiment("e", tmp_path.as_uri())
     command = [sys.executable, "-c", ASK_THE_APP, client.tracking_uri, tmp_path.as_uri()]
     assert subprocess.check_output(command, text=True, cwd=tmp_path).split() == ["e"]
-
-
-def test_an_artifact_repository_uploads_a_folder(tmp_path):
-    (tmp_path / "from").mkdir()
-    (tmp_path / "from/a.txt").write_text("a")
-    repository = mlflow_private.artifact_repository((tmp_path / "to").as_uri())
-    repository.log_artifacts(str(tmp_path / "from"), "report")
-    assert (tmp_path / "to/report/a.txt").read_text() == "a"
-
-
-def test_saving_a_model_calls_the_wrapped_inference(tmp_path, monkeypatch):
-    original = mlflow.models.infer_pip_requirements
-    # So that the original is put back afterwards.
-    monkeypatch.setattr(mlflow.models, "infer_pip_requirements", original)
-    mlflow_private.wrap_requirement_inference(
-        lambda infer: lambda model_uri, flavor, **_: [f"{flavor}-{infer is original}"]
-    )
-    mlflow.sklearn.save_model(DummyRegressor(), tmp_path / "m", serialization_format="cloudpickle")
-    assert "sklearn-True" in (tmp_path / "m/requirements.txt").read_text().split()
-
-
-def test_what_is_loaded_before_a_fork_still_exists():
-    for name in (
-        *mlflow_private.STORE_MODULES,
-        mlflow_private.AUTOLOG_MODULE,
-        mlflow_private.REST_CLIENT_MODULE,
-    ):
-        importlib.import_module(name)
-    mlflow_private.cache_installed_packages()
