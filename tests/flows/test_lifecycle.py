@@ -13,7 +13,7 @@ from retrainer.backends.local.state.gc import collect
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.plan import make_plan
 from retrainer.flows import retrain
-from tests.project import customers, grid, task_runs
+from tests.project import ROOT, customers, grid, task_runs
 
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
 
@@ -56,7 +56,7 @@ def test_telco_from_three_keys_then_with_twenty_trials(project, shared_data, tmp
     assert len({runs[trial.name].data.metrics["log_loss"] for trial in result.trials}) == 20
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_model_loads_with_only_its_own_requirements(project, tmp_path):
     frame = customers().astype({"visits": object})
     frame.loc[:4, "visits"] = " "
@@ -64,9 +64,9 @@ def test_model_loads_with_only_its_own_requirements(project, tmp_path):
     model = project.run().model.path
     uv, python = find_uv_bin(), tmp_path / "bare/bin/python"
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, tmp_path / "bare"], check=True)
-    subprocess.run(
-        [uv, "pip", "install", "-q", "--python", python, "-r", model / "requirements.txt"], check=True
-    )
+    # At the versions that the set-up has installed, which uv's cache already holds.
+    wanted = ["--requirement", model / "requirements.txt", "--constraint", ROOT / "constraints.txt"]
+    subprocess.run([uv, "pip", "install", "-q", "--python", python, *wanted], check=True)
     program = """
 import importlib.util, sys, mlflow.pyfunc, pandas
 assert importlib.util.find_spec("retrainer") is None

@@ -124,7 +124,7 @@ def test_a_code_upload_that_meets_409_runs_once(cloud, azure):
     assert [job.step for job in cloud.jobs()] == ["train", "score"]
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_ctrl_c_cancels_the_job_and_registers_nothing(cloud, azure):
     held(cloud)
     azure.inject("drop", "cancel_job")
@@ -179,11 +179,12 @@ def test_a_log_that_cannot_be_read_is_a_warning(cloud, azure):
     ]
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 def test_a_preempted_job_is_started_again_on_what_is_left_of_its_budget(cloud, azure):
     cloud.write_script(
         compute={"type": "serverless", "tier": "Spot", "size": "Standard_DS3_v2"},
-        budget={"max_node_hours": 3},
+        # An hour for each job that a run may start: the check, training, the refit and three of scoring.
+        budget={"max_node_hours": 6},
     )
     error = {"code": "UserError", "message": "The node was lost.", "innerError": {"code": "PreemptionError"}}
     azure.doomed.append((error, "user_logs/std_log.txt", "epoch 1\n"))

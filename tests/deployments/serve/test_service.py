@@ -7,9 +7,10 @@ import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from types import SimpleNamespace
 from urllib.parse import urljoin
 
@@ -20,7 +21,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from retrainer.core.registry.approval import approve
 from tests.postgres import PASSWORD, execute
-from tests.project import Project, customers, eventually, grid, need
+from tests.project import RULE_SCRIPT, Project, customers, eventually, grid, need
 from tests.serving import Service, all_runs
 
 CHROMIUM_FLAGS = [
@@ -267,8 +268,11 @@ def test_other_sites_and_a_second_service_are_refused(team, cli, monkeypatch):
 
 
 @pytest.mark.slow
-def test_mlflow_shows_the_workspace_and_a_stop_leaves_nothing(team):
-    service = team.service
+def test_mlflow_shows_the_workspace_and_sigterm_puts_a_run_back_and_leaves_only_its_job(team):
+    service, project = team.service, team.nightly
+    (project.folder / "src/train.py").write_text(RULE_SCRIPT + "wait_for('nothing')")
+    runs = service.runs("nightly")
+    run = runs.client.create_flow_run_from_deployment(runs.deployment)
 
     def experiments():
         url = f"{service.links['MLflow'].partition('/#')[0]}/api/2.0/mlflow/experiments/search?max_results=9"
@@ -278,9 +282,17 @@ def test_mlflow_shows_the_workspace_and_a_stop_leaves_nothing(team):
                 for each in httpx.get(url, auth=("", service.secret), timeout=60).json()["experiments"]
             }
 
-    assert eventually(experiments, pause=1) == {each.name for each in team.manual.mlflow.search_experiments()}
+    (job,) = eventually(lambda: [each for each in project.jobs() if each.status == "running"], pause=0.2)
+    assert eventually(experiments, pause=1) == {each.name for each in project.mlflow.search_experiments()}
+
     service.process.send_signal(signal.SIGTERM)
+
     assert service.process.wait(60) == 0
+    with closing(sqlite3.connect(project.home / "prefect/prefect.db")) as history:
+        states = "SELECT name FROM flow_run_state WHERE flow_run_id = ? ORDER BY timestamp"
+        assert history.execute(states, [str(run.id)]).fetchall()[-2:] == [("Running",), ("AwaitingRestart",)]
+    assert project.workspace.jobs.get(job.name).status == "running"
+    project.workspace.jobs.cancel(job.name)
     eventually(lambda: not service.processes(), 10)
     assert "Traceback" not in service.said
     assert "Note:" not in service.said
