@@ -46,9 +46,6 @@ def run_once(
 def from_a_command(home: Path, meanwhile: Callable[[], object] = tuple) -> Iterator[None]:
     """Gives the flows that are called inside the block a server, and keeps Prefect off the terminal."""
     with _server(home, meanwhile), _quiet_console():
-        # Only now, since the server need not wait for the tasks to be imported.
-        from retrainer.tasks.runtime.prefect_private import drain_events
-
         try:
             yield
         except httpx.HTTPError as error:
@@ -57,9 +54,8 @@ def from_a_command(home: Path, meanwhile: Callable[[], object] = tuple) -> Itera
                 "Run this again: finished jobs are reused, and running ones are attached to.",
             ) from error
         finally:
-            # While the server is still there to take what they hold.
+            # While the server is still there to take the last log records.
             APILogHandler().flush()
-            drain_events(5)
 
 
 @contextmanager

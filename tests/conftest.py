@@ -134,13 +134,11 @@ def prefect_server(migrated_prefect):
     from prefect.logging.handlers import APILogHandler
 
     from retrainer.deployments.servers.prefect_server import temporary_server
-    from retrainer.tasks.runtime.prefect_private import drain_events
 
     migrated_prefect(SCRATCH / "prefect")
     with temporary_server(SCRATCH):
         yield
         APILogHandler().flush()
-        drain_events(5)
 
 
 @pytest.fixture(scope="session")

@@ -40,7 +40,6 @@ from retrainer.deployments.servers.external import check_server
 from retrainer.deployments.servers.pages import pages_server
 from retrainer.deployments.servers.prefect_server import DEFAULT_PORT, Server, lasting_server
 from retrainer.deployments.work_pool import register_in_pool
-from retrainer.tasks.runtime.prefect_private import drain_events
 
 # Between looks at the Prefect server. Prefect Cloud limits the rate of requests.
 NEAR_SECONDS: float = 2
@@ -223,4 +222,3 @@ def _stop(periodic: PeriodicWork, runners: Sequence[Runner]) -> None:
                 runner.put_back(run)
 
     periodic.once(put_back).join(STOP_SECONDS)
-    drain_events(1)

@@ -5,7 +5,6 @@ from typing import Any, TypeVar, cast
 from prefect import Flow
 from prefect.blocks.core import Block
 from prefect.client.schemas.objects import FlowRun
-from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
 
 B = TypeVar("B", bound=Block)
@@ -15,12 +14,6 @@ def load_block(kind: type[B], name: str) -> B:
     """Reads a saved block, and raises ValueError if the server has none of that name."""
     # Without `_sync`, `load` returns a coroutine wherever Prefect takes the caller to be asynchronous.
     return cast(B, kind.load(name, _sync=True))  # type: ignore[call-arg]
-
-
-def drain_events(timeout: float) -> None:
-    """Sends the events that Prefect still holds, waiting at most `timeout` seconds."""
-    # `emit_event` only queues an event, and has no public flush.
-    EventsWorker.drain_all(timeout=timeout)
 
 
 def execute_flow_run(flow: Flow[..., Any], run: FlowRun) -> None:

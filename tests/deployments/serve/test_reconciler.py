@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.events import emit_event
 from prefect.states import Cancelled, Cancelling, Completed, Crashed, Failed, Pending, Running, Scheduled
 
@@ -28,6 +29,8 @@ def test_a_redeploy_leaves_the_job_and_a_cancel_stops_it(anywhere, deploy, warm_
     child = "import subprocess\nsubprocess.Popen(['sleep', '600'])\n"
     script.write_text(child + script.read_text())
     here = deploy(anywhere)
+    # Anyone who reaches the server can make this edit, and Prefect's own launcher would obey it.
+    here.client.update_deployment(here.served.deployment.id, DeploymentUpdate(entrypoint="other.py:flow"))
     run = here.trigger(force=True)
     (pid,) = here.tend_until(starts)
     family = [pid, *(child.pid for child in psutil.Process(pid).children())]

@@ -5,7 +5,6 @@ import inspect
 
 import pytest
 from prefect.blocks.core import Block
-from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -20,11 +19,6 @@ def test_a_block_is_loaded_at_once_even_inside_an_event_loop():
 
     with temporary_settings(restore_defaults={PREFECT_API_URL}):
         asyncio.run(load())
-
-
-def test_the_events_are_drained_with_a_time_limit():
-    assert "timeout" in inspect.signature(EventsWorker.drain_all).parameters
-    prefect_private.drain_events(1)
 
 
 def test_the_engine_takes_an_existing_run_and_can_return_its_state(monkeypatch):

@@ -11,6 +11,7 @@ import inspect
 import os
 import pkgutil
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ from typing import Any
 _NOT_READ_AT_IMPORT = frozenset({"PYTHONHASHSEED", "CUBLAS_WORKSPACE_CONFIG", "CUDA_VISIBLE_DEVICES"})
 # These keep state of their own in variables, such as MLflow's current run.
 _OWN_VARIABLES = frozenset({"mlflow", "joblib", "torch"})
+# Of a fork's CPU time. So early, starting again costs less than the risk of having to after the training.
+_EARLY_SECONDS = 1
 
 
 class ImportWatch:
@@ -46,6 +49,8 @@ class ImportWatch:
             return
         if _caller() not in _OWN_VARIABLES:
             self._changed = self._changed or name
+            if time.process_time() < _EARLY_SECONDS:
+                self._give_up(f"the code sets {name}")
 
     def _watching(self, load: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(load)

@@ -21,13 +21,13 @@ import numpy
 print(json.dumps({"forked": "mlflow" in sys.modules, "huge": numpy._core.multiarray._get_madvise_hugepage()}))
 """
 NAME = "NUMPY_MADVISE_HUGEPAGE"
+LATE = "while time.process_time() < 1.1: pass\n"
 SETTERS = {
     "wrapped": f'os.environ[\n    "{NAME}"\n] = "0"',
     "helper module": f'import settings\nsettings.put("{NAME}", "0")',
     "update": f'os.environ.update({NAME}="0")',
     "name built at run time": 'getattr(os, "envi" + "ron")["_".join(["NUMPY", "MADVISE", "HUGEPAGE"])] = "0"',
     "library": f'import dotenv, io\ndotenv.load_dotenv(stream=io.StringIO("{NAME}=0"), override=True)',
-    "importlib": f'import importlib\nos.environ["{NAME}"] = "0"\nimportlib.import_module("numpy.linalg")',
 }
 
 
@@ -53,8 +53,17 @@ def run(project, cli, monkeypatch):
 def test_a_variable_that_is_set_before_an_import_reaches_the_library(run, setter):
     seen, log = run(setter + REPORT, settings="from os import environ as held\nput = held.__setitem__")
     assert seen == {"forked": False, "huge": False}
-    (line,) = log
-    assert line.startswith(f"Starting again in a fresh process, since the code sets {NAME} before it imports")
+    assert log == [f"Starting again in a fresh process, since the code sets {NAME}."]
+
+
+@pytest.mark.parametrize(
+    "importer", ["import numpy", "import importlib; importlib.import_module('numpy.fft')"]
+)
+def test_a_variable_that_is_set_late_ends_the_fork_only_at_the_import(run, importer):
+    seen, log = run(f"{LATE}{SETTERS['wrapped']}\nprint('set')\n{importer}\nprint('imported'){REPORT}")
+    assert seen == {"forked": False, "huge": False}
+    again = f"Starting again in a fresh process, since the code sets {NAME} before it imports numpy."
+    assert log == ["set", again, "set", "imported"]
 
 
 def test_putenv_reaches_a_library_that_is_written_in_c(run):
@@ -68,19 +77,19 @@ print(json.dumps([each.get("architecture") for each in threadpoolctl.threadpool_
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(COLD_VARIABLE, "1")
         assert (forked, []) == run(script)
-    assert "sets OPENBLAS_CORETYPE before it imports numpy" in log[0]
+    assert "sets OPENBLAS_CORETYPE" in log[0]
 
 
 @pytest.mark.parametrize(
     "script",
     [
-        f'import numpy\nos.environ["{NAME}"] = "0"',
+        f'import numpy\n{LATE}os.environ["{NAME}"] = "0"',
         f'os.environ["{NAME}"] = "1"',
         f'if len(sys.argv) > 1:\n    os.environ["{NAME}"] = "0"  # pip install numpy',
         'os.environ["PYTHONHASHSEED"] = "7"',
         'import mlflow\nmlflow.set_tracking_uri(os.environ["MLFLOW_TRACKING_URI"] + "/")',
     ],
-    ids=["after the import", "to its own value", "never", "the hash seed", "by MLflow"],
+    ids=["late and after the import", "to its own value", "never", "the hash seed", "by MLflow"],
 )
 def test_a_variable_that_changes_no_import_keeps_the_fork(run, script):
     assert run(script + REPORT) == ({"forked": True, "huge": True}, [])
