@@ -22,7 +22,7 @@ def share_inferences(folder: Path, code: Path) -> None:
     # Imported here because MLflow is slow to load.
     import mlflow.models
 
-    infer = mlflow.models.infer_pip_requirements
+    infer: Any = mlflow.models.infer_pip_requirements
 
     @functools.wraps(infer)
     def shared(model_uri: Any, flavor: str, *args: Any, **kwargs: Any) -> Any:

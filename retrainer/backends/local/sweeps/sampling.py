@@ -89,12 +89,12 @@ def _suggested(sweep: SweepRequest, trials: Sequence[Trial]) -> Inputs:
     """By Optuna's TPE. A pure function of the trials, so a resumed sweep loses nothing."""
     # Imported here because Optuna is slow to load.
     import optuna
-    from optuna.distributions import CategoricalDistribution, FloatDistribution
+    from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
     from optuna.trial import TrialState, create_trial
 
     space = dict(sorted(sweep.search_space.items()))
     # Choices go by position, since Optuna takes 1, 1.0 and true for one value.
-    distributions = {
+    distributions: dict[str, BaseDistribution] = {
         name: CategoricalDistribution(range(len(each.values)))
         if each.values
         else FloatDistribution(each.min_value or 0, each.max_value or 0)
