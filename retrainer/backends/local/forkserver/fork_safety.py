@@ -17,8 +17,8 @@ from typing import Any
 
 # Scripts set these with their seeds, and no library reads them as it is imported.
 _NOT_READ_AT_IMPORT = frozenset({"PYTHONHASHSEED", "CUBLAS_WORKSPACE_CONFIG", "CUDA_VISIBLE_DEVICES"})
-# These keep state of their own in variables, such as MLflow's current run.
-_OWN_VARIABLES = frozenset({"mlflow", "joblib", "torch"})
+# These set variables for their own use, such as MLflow's current run and the PATH to XGBoost's library.
+_OWN_VARIABLES = frozenset({"mlflow", "joblib", "torch", "xgboost"})
 # Of a fork's CPU time. So early, starting again costs less than the risk of having to after the training.
 _EARLY_SECONDS = 1
 

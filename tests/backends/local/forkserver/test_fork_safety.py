@@ -88,8 +88,16 @@ print(json.dumps([each.get("architecture") for each in threadpoolctl.threadpool_
         f'if len(sys.argv) > 1:\n    os.environ["{NAME}"] = "0"  # pip install numpy',
         'os.environ["PYTHONHASHSEED"] = "7"',
         'import mlflow\nmlflow.set_tracking_uri(os.environ["MLFLOW_TRACKING_URI"] + "/")',
+        "import xgboost",
     ],
-    ids=["late and after the import", "to its own value", "never", "the hash seed", "by MLflow"],
+    ids=[
+        "late and after the import",
+        "to its own value",
+        "never",
+        "the hash seed",
+        "by MLflow",
+        "by XGBoost",
+    ],
 )
 def test_a_variable_that_changes_no_import_keeps_the_fork(run, script):
     assert run(script + REPORT) == ({"forked": True, "huge": True}, [])
