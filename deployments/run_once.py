@@ -8,14 +8,13 @@ from importlib import import_module
 from pathlib import Path
 
 import httpx
-from prefect.logging.handlers import PrefectConsoleHandler
+from prefect.logging.handlers import APILogHandler, PrefectConsoleHandler
 from prefect.settings import PREFECT_SERVER_EPHEMERAL_ENABLED, get_current_settings, temporary_settings
 
-from retrainer.core.base.cpython_private import all_loggers
 from retrainer.core.errors import RetrainerError
 from retrainer.core.records.results import RunResult
 from retrainer.deployments.servers.external import check_server
-from retrainer.deployments.servers.temporary import temporary_server
+from retrainer.deployments.servers.prefect_server import temporary_server
 
 
 def run_once(
@@ -47,9 +46,6 @@ def run_once(
 def from_a_command(home: Path, meanwhile: Callable[[], object] = tuple) -> Iterator[None]:
     """Gives the flows that are called inside the block a server, and keeps Prefect off the terminal."""
     with _server(home, meanwhile), _quiet_console():
-        # Only now, since the server need not wait for the tasks to be imported.
-        from retrainer.tasks.runtime.prefect_private import drain_events, drain_logs
-
         try:
             yield
         except httpx.HTTPError as error:
@@ -58,9 +54,8 @@ def from_a_command(home: Path, meanwhile: Callable[[], object] = tuple) -> Itera
                 "Run this again: finished jobs are reused, and running ones are attached to.",
             ) from error
         finally:
-            # While the server is still there to take what they hold.
-            drain_logs(5)
-            drain_events(5)
+            # While the server is still there to take the last log records.
+            APILogHandler().flush()
 
 
 @contextmanager
@@ -83,10 +78,8 @@ def _server(home: Path, meanwhile: Callable[[], object]) -> Iterator[None]:
 @contextmanager
 def _quiet_console() -> Iterator[None]:
     """The caller shows progress and errors. Prefect's own logs still go to its server."""
-    loggers = all_loggers()
-    handlers = {
-        h for each in loggers for h in getattr(each, "handlers", ()) if isinstance(h, PrefectConsoleHandler)
-    }
+    loggers = map(logging.getLogger, ("", "prefect", "prefect.flow_runs", "prefect.task_runs"))
+    handlers = {h for each in loggers for h in each.handlers if isinstance(h, PrefectConsoleHandler)}
     levels = {handler: handler.level for handler in handlers}
     for handler in handlers:
         handler.setLevel(logging.CRITICAL + 1)

@@ -5,9 +5,7 @@ import inspect
 
 import pytest
 from prefect.blocks.core import Block
-from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
-from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from retrainer.tasks.runtime import prefect_private
@@ -21,15 +19,6 @@ def test_a_block_is_loaded_at_once_even_inside_an_event_loop():
 
     with temporary_settings(restore_defaults={PREFECT_API_URL}):
         asyncio.run(load())
-
-
-@pytest.mark.parametrize(
-    ("drain", "worker"),
-    [(prefect_private.drain_logs, APILogWorker), (prefect_private.drain_events, EventsWorker)],
-)
-def test_the_background_workers_are_drained_with_a_time_limit(drain, worker):
-    assert "timeout" in inspect.signature(worker.drain_all).parameters
-    drain(1)
 
 
 def test_the_engine_takes_an_existing_run_and_can_return_its_state(monkeypatch):

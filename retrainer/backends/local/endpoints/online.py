@@ -15,7 +15,8 @@ from retrainer.backends.local.state.locks import is_held
 from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.core.base.atomic_files import replacing
 from retrainer.core.base.events import Note, emit
-from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
+from retrainer.core.base.loopback import HOST, listen, listen_exactly, port_of
+from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError
 from retrainer.core.monitoring.scoring_code import logging_settings, write_scoring_code
 from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
@@ -55,17 +56,13 @@ class LocalOnline(OnlineEndpoints):
         if is_held(folder.lock) and state.port and wanted.port in (None, state.port):
             folder.write(state)
         else:
-            listener = server.listen_on(wanted.port or state.port)
-            if listener is None and not wanted.port:
+            remedy = "Change deploy.online.port."
+            listener = listen_exactly(wanted.port, remedy) if wanted.port else listen(state.port)
+            if not wanted.port and state.port not in (0, port_of(listener)):
                 emit(Note(f"Another program has taken port {state.port}, so {name} has a new address."))
-                listener = server.listen_on(0)
-            if listener is None:
-                raise UsageError(
-                    f"Port {wanted.port} is in use, or not allowed.", "Change deploy.online.port."
-                )
             with listener:
                 server.stop(folder)
-                folder.write(state.model_copy(update={"port": listener.getsockname()[1]}))
+                folder.write(state.model_copy(update={"port": port_of(listener)}))
                 server.start(folder, listener)
         return _record(name, folder.state(), self._reload(folder))
 
@@ -132,7 +129,7 @@ class LocalOnline(OnlineEndpoints):
             if not is_held(folder.lock):
                 raise ConnectionError
             reply = httpx.post(
-                f"http://{server.HOST}:{folder.state().port}{route}",
+                f"http://{HOST}:{folder.state().port}{route}",
                 json=body,
                 headers=headers | {"Authorization": f"Bearer {self.key(folder.name)}"},
                 timeout=1800,
@@ -159,7 +156,7 @@ def _record(name: str, state: State, ready: list[str]) -> Endpoint:
         )
         for each, held in state.deployments.items()
     ]
-    url = f"http://{server.HOST}:{state.port}{SCORE_ROUTE}"
+    url = f"http://{HOST}:{state.port}{SCORE_ROUTE}"
     return Endpoint(name=name, url=url, owner=state.owner, deployments=tuple(deployments))
 
 

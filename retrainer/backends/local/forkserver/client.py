@@ -9,10 +9,12 @@ import sys
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from retrainer.backends.local.compute import cores, thread_variables
 from retrainer.backends.local.envs.resolve import inherited_env
+from retrainer.core.base.processes import python_module, spawn
 from retrainer.core.errors import TransientError
 
 Args = TypeVarTuple("Args")
@@ -36,7 +38,7 @@ def supervisor_variables(threads: int, withheld: Collection[str] = ()) -> dict[s
     return thread_variables(threads) | inherited_env(withheld) | {"PYTHONUTF8": "1"}
 
 
-def packages_stamp() -> dict[str, int]:
+def _packages_stamp() -> dict[str, int]:
     """Installing or removing a package changes its folder's time."""
     folders = [path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)]
     return {path: os.stat(path).st_mtime_ns for path in folders}
@@ -52,22 +54,15 @@ class _Server:
     def start(self, withheld: Collection[str]) -> socket.socket:
         variables = supervisor_variables(cores(), withheld)
         # The server would still hold a package that has been replaced.
-        state = os.getpid(), variables, packages_stamp()
+        state = os.getpid(), variables, _packages_stamp()
         with self._lock:
             if self._started and self._started[0] == state and self._started[2].poll() is None:
                 return self._started[1]
             self.stop()
             ours, theirs = socket.socketpair()
             with theirs:
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", f"{__package__}.server"],
-                    env=variables,
-                    stdin=theirs.fileno(),
-                    # Prefect waits for every holder of a flow's output.
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
+                argv = python_module(f"{__package__}.server")
+                process = spawn(argv, variables, Path(os.devnull), stdin=theirs.fileno())
             self._started = state, ours, process
             return ours
 

@@ -8,63 +8,37 @@ import os
 import runpy
 import signal
 import sys
-import traceback
-from collections.abc import Callable, Collection, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
 
+from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.core.base import cpython_private
-
-
-def close_all_but(kept: Collection[int]) -> None:
-    """Holding the supervisor's lock, or another trial's, would make the dead look alive."""
-    for descriptor in map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")):
-        if descriptor > 2 and descriptor not in kept:
-            with suppress(OSError):
-                os.close(descriptor)
-
-
-def write_to(log: Path) -> None:
-    descriptor = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-    os.dup2(descriptor, 1)
-    os.dup2(descriptor, 2)
-    os.close(descriptor)
+from retrainer.core.base.processes import write_to
 
 
 def run_as_main(
-    argv: Sequence[str],
-    work: Path,
-    log: Path,
-    env: Mapping[str, str],
-    locks: Sequence[int],
-    adjust: Callable[[], None],
-) -> NoReturn:
+    argv: Sequence[str], folder: JobFolder, env: Mapping[str, str], adjust: Callable[[], None]
+) -> int:
     """`argv` is `python`, perhaps `-u`, and a file or `-m` and a module, with their arguments."""
-    code = 1
-    try:
-        os.setsid()
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        write_to(log)
-        close_all_but(locks)
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(line_buffering=True, write_through=True)
-        os.chdir(work)
-        os.environ.clear()
-        os.environ.update(env)
-        _reseed()
-        adjust()
-        code = _run(list(argv[1 + (argv[1] == "-u") :]))
-        _finalise(work)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
-        os._exit(code)
+    os.setsid()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    write_to(folder.log)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, write_through=True)
+    os.chdir(folder.work)
+    os.environ.clear()
+    os.environ.update(env)
+    # So that it is looked up again, after the script has had its say.
+    tempfile.tempdir = None
+    _reseed()
+    adjust()
+    code = _run(list(argv[1 + (argv[1] == "-u") :]))
+    _finalise(folder.work)
+    return code
 
 
 def _reseed() -> None:
@@ -100,13 +74,18 @@ def _run(argv: list[str]) -> int:
     return 0
 
 
+def modules_from(folder: Path) -> list[str]:
+    """The names of the loaded modules whose files are in it."""
+    # Through __dict__, since asking a lazy module for an attribute would load it.
+    files = {name: getattr(each, "__dict__", {}).get("__file__") for name, each in sys.modules.copy().items()}
+    return [name for name, file in files.items() if str(file).startswith(str(folder))]
+
+
 def _finalise(work: Path) -> None:
     """Python's own exit takes a second to unload the libraries. multiprocessing's forks end this way too."""
     cpython_private.run_exit_handlers()
-    for name, module in list(sys.modules.items()):
-        if name == "__main__" or str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(work)):
-            del sys.modules[name]
-    module = None  # type: ignore[assignment]
+    for name in {"__main__", *modules_from(work)}:
+        sys.modules.pop(name, None)
     # Wrappers before the files under them. The parent's objects are frozen, and so not listed.
     for each in [each for each in reversed(gc.get_objects()) if issubclass(type(each), io.TextIOWrapper)]:
         with suppress(Exception):

@@ -13,7 +13,7 @@ from retrainer.backends.local.sweeps.inherited_trials import inherited_trials
 from retrainer.backends.local.sweeps.sampling import Sampler
 from retrainer.core.jobs.sweeps.early_termination import stopping_interval
 from retrainer.core.jobs.sweeps.mistakes import is_misspelt, sweep_failure
-from retrainer.core.records import DISK_FULL, JobState, SweepRequest, Trial
+from retrainer.core.records import DISK_FULL, JobState, Status, SweepRequest, Trial
 from retrainer.core.records.formatting import counted, describe_inputs
 from retrainer.core.records.jobs import best_trial, winner
 from retrainer.training.catalog.metrics import BAR_VARIABLE
@@ -60,7 +60,7 @@ class SweepScheduler:
                 self._start(draws, slot)
             watch.pause()
             for number, execution in list(watch.running.items()):
-                if ended := execution.finished():
+                if ended := watch.finished(execution):
                     del watch.running[number]
                     self._record(number, ended)
             self._apply_policy()
@@ -182,13 +182,9 @@ class SweepScheduler:
             watch.folder.say(f"The sweep reached its timeout of {sweep.timeout:g} s.")
         disk_was_full = any(trial.failure == DISK_FULL for trial in trials)
         failure = DISK_FULL if disk_was_full else sweep_failure(trials, sweep, timed_out=timed_out)
-        if watch.is_cancelled():
-            watch.state = watch.state.model_copy(update={"status": "cancelled"})
-        else:
-            watch.state = watch.state.model_copy(
-                update={"status": "failed" if failure else "completed", "failure": failure}
-            )
+        ended: Status = "failed" if failure else "completed"
+        status, failure = ("cancelled", None) if watch.is_cancelled() else (ended, failure)
         if best := winner(trials, sweep):
             self._tracker.record_best(self._run_id, sweep.metric, best)
-        self._tracker.finish_run(self._run_id, watch.state.status, {})
-        watch.update(ended=datetime.now(UTC))
+        self._tracker.finish_run(self._run_id, status, {})
+        watch.update(status=status, failure=failure, ended=datetime.now(UTC))
