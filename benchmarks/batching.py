@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from retrainer.training import train_pytorch
-from retrainer.training.fit.learner import Examples
-from retrainer.training.frameworks import networks, pytorch
+from retrainer.programs.training import train_pytorch
+from retrainer.programs.training.fit.learner import Examples
+from retrainer.programs.training.frameworks import networks, pytorch
 
 MIN_RATIO = 2
 EPOCHS = 4

@@ -22,7 +22,7 @@ from retrainer.core.records.diagnosis import (
 from retrainer.core.spec import Spec, load_spec
 from retrainer.core.workspace.state_folder import connection_for
 from retrainer.deployments.servers.external import describe_server
-from retrainer.tasks.blocks import read_secret, workspace_of
+from retrainer.tasks.runtime.blocks import read_secret, workspace_of
 
 _PACKAGES = ("retrainer", "prefect", "mlflow", "azure-ai-ml", "azure-identity", "azureml-mlflow")
 

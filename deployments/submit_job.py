@@ -15,7 +15,7 @@ from retrainer.core.jobs.kinds.job_file import (
     warnings_about,
 )
 from retrainer.core.workspace.state_folder import connection_near
-from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.blocks import workspace_of
 
 
 def submit(job: Any, workspace: str | None = None, *, wait: bool = True, force: bool = False) -> JobResult:

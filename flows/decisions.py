@@ -15,9 +15,9 @@ from retrainer.core.report.notifications import DECIDING
 from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.unattended import served_spec, unattended, who_started
 from retrainer.tasks import deploy
-from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.decisions import carry_out
 from retrainer.tasks.lifecycle import connect_without_data
+from retrainer.tasks.runtime.blocks import workspace_of
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
 from retrainer.tasks.runtime.run_guard import notify_on_failure
 

@@ -3,7 +3,6 @@
 A task retries three times, and only for a TransientError. Every expected error is a RetrainerError.
 """
 
-from retrainer.tasks.blocks import AzureWorkspace
 from retrainer.tasks.endpoints import deploy, score_rows
 from retrainer.tasks.lifecycle import (
     build_environment,
@@ -16,6 +15,7 @@ from retrainer.tasks.lifecycle import (
     submit_training,
 )
 from retrainer.tasks.monitoring import judge_health, measure_predictions
+from retrainer.tasks.runtime.blocks import AzureWorkspace
 from retrainer.tasks.runtime.run_guard import guard_run
 
 __all__ = [

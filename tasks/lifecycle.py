@@ -42,8 +42,8 @@ from retrainer.core.report.writing import write_report
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import connection_for
-from retrainer.tasks.blocks import read_secret, workspace_of
 from retrainer.tasks.runtime.artifacts import publish_report
+from retrainer.tasks.runtime.blocks import read_secret, workspace_of
 from retrainer.tasks.runtime.hold_workspace import hold_until_flow_ends
 from retrainer.tasks.runtime.resume_flow_run import start_or_resume
 from retrainer.tasks.runtime.run_guard import open_run

@@ -13,8 +13,8 @@ from retrainer.core.report.history import history_file, write_history
 from retrainer.core.report.links import links_of
 from retrainer.core.report.notifications import alarm_key, alarm_notification
 from retrainer.core.spec import Spec
-from retrainer.tasks.blocks import read_secret
 from retrainer.tasks.runtime.artifacts import publish_health
+from retrainer.tasks.runtime.blocks import read_secret
 from retrainer.tasks.runtime.run_guard import open_run
 from retrainer.tasks.runtime.send_notifications import send_notification
 from retrainer.tasks.runtime.step import flow_run_url, step

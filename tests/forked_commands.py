@@ -7,7 +7,7 @@ import sys
 PRELOADED = [
     *("retrainer.cli.main", "retrainer.flows", "retrainer.backends.azure.workspace", "sqlalchemy", "psycopg"),
     *("retrainer.core.report.plots", "retrainer.core.lifecycle.holdout_scoring", "sklearn.ensemble"),
-    "retrainer.training.prepare.pipeline",
+    "retrainer.programs.prepare.pipeline",
 ]
 
 

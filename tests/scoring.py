@@ -4,13 +4,13 @@ import json
 
 import pandas as pd
 
-from retrainer.training.common.files import HOLDOUT_FILE, SCHEMA_FILE, TRAIN_FILE
-from retrainer.training.dataset.column_roles import Options, assign_roles
-from retrainer.training.dataset.read_options import Reading
-from retrainer.training.prepare.pipeline import prepare
-from retrainer.training.prepare.scoring_rows import clean_rows
-from retrainer.training.reader.table import column_names
-from retrainer.training.serving.handler import handle_request
+from retrainer.programs.common.files import HOLDOUT_FILE, SCHEMA_FILE, TRAIN_FILE
+from retrainer.programs.dataset.column_roles import Options, assign_roles
+from retrainer.programs.dataset.read_options import Reading
+from retrainer.programs.prepare.pipeline import prepare
+from retrainer.programs.prepare.scoring_rows import clean_rows
+from retrainer.programs.reader.table import column_names
+from retrainer.programs.serving.handler import handle_request
 
 
 class Prepared:

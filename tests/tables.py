@@ -1,7 +1,7 @@
 """Reads content as the product does, for tests to compare."""
 
-from retrainer.training.dataset.read_options import Reading
-from retrainer.training.reader.table import open_table
+from retrainer.programs.dataset.read_options import Reading
+from retrainer.programs.reader.table import open_table
 
 
 class Read:

@@ -13,8 +13,8 @@ import pytest
 from retrainer.core.errors import UsageError
 from retrainer.core.spec import load_spec
 from retrainer.core.spec.job_files.loading import load_job_file
-from retrainer.training.common.errors import InputError
-from retrainer.training.serving.request_parsing import body_of
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.serving.request_parsing import body_of
 from tests.project import ROOT, customers
 from tests.tables import Read
 

@@ -34,7 +34,7 @@ def trainer_in(folder, monkeypatch):
         output = folder / f"model-{next(numbers)}"
         flags = [f"--data={folder / 'rows.csv'}", f"--output={output}", "--target", target, "--device=cpu"]
         monkeypatch.setattr(sys, "argv", ["train", *flags, *words])
-        import_module(f"retrainer.training.train_{trainer}").main()
+        import_module(f"retrainer.programs.training.train_{trainer}").main()
         return mlflow.pyfunc.load_model(str(output))
 
     return train

@@ -1,10 +1,1 @@
-"""What runs on the compute target: read, split, train, predict.
-
-Jobs get a copy of this folder under another package name, so imports in it are relative. The loose files are
-the programs that jobs run, and stored requests name them, so they keep their paths. A job's environment may
-hold an older Python than retrainer's, and each subfolder says which one it must run on.
-"""
-
-import os
-
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+"""The bundled trainers. Jobs get them as a part of `retrainer/programs/`. Runs on Python 3.10."""

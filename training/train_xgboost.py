@@ -10,9 +10,9 @@ from pathlib import Path
 if __name__ == "__main__" and not __package__:
     # Run as a plain file: start again as a module, so that the relative imports work.
     sys.path[0] = str(Path(__file__).resolve().parents[1])
-    runpy.run_module(f"{Path(__file__).resolve().parent.name}.train_xgboost", run_name="__main__")
+    runpy.run_module("retrainer.programs.training.train_xgboost", run_name="__main__")
 
-from .common.job import run
+from ..common.job import run
 from .fit.main import train
 
 

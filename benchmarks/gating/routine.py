@@ -16,8 +16,8 @@ from retrainer.core.gate.holdout import Array, Holdout, Predictions
 from retrainer.core.gate.recipe import Change
 from retrainer.core.gate.rules import decide
 from retrainer.core.spec.sections.promote import Promote
-from retrainer.training.catalog.bootstrap import time_blocks
-from retrainer.training.catalog.metrics import metric_named
+from retrainer.programs.metrics.bootstrap import time_blocks
+from retrainer.programs.metrics.table import metric_named
 
 SIZES = (300, 1000, 5000)
 CUTS, WORSE = 12, 1.1

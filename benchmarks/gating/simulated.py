@@ -13,7 +13,7 @@ from retrainer.core.gate.holdout import Array, Holdout, Predictions
 from retrainer.core.gate.recipe import Change
 from retrainer.core.gate.rules import decide
 from retrainer.core.spec.sections.promote import Promote
-from retrainer.training.catalog.metrics import metric_named
+from retrainer.programs.metrics.table import metric_named
 
 WEEKS = 52
 HOLDOUT_ROWS = 2000

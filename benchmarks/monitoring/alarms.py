@@ -7,7 +7,7 @@ from benchmarks.monitoring.replay import Replay
 from retrainer.core.monitoring.alarms import update_alarms
 from retrainer.core.monitoring.health import judge_periods
 from retrainer.core.records import Alarm, Period
-from retrainer.training.catalog.metrics import GOALS
+from retrainer.programs.metrics.table import GOALS
 
 TARGET = 0.05
 # The default of data.checks.max_drift.

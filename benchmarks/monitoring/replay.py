@@ -20,13 +20,13 @@ from retrainer.core.monitoring.measurement import period_from
 from retrainer.core.monitoring.scoring_code import write_scoring_code
 from retrainer.core.records import ModelVersion, Period, Run
 from retrainer.core.spec import Spec, load_spec
-from retrainer.training.common.files import LOGGING_FILE
-from retrainer.training.dataset.read_options import Reading
-from retrainer.training.monitoring.labels import read_labels
-from retrainer.training.monitoring.periods import measure_period
-from retrainer.training.prepare.scoring_rows import clean_rows
-from retrainer.training.scoring.prediction_log import Logging, log_file
-from retrainer.training.scoring.scorer import Scorer
+from retrainer.programs.common.files import LOGGING_FILE
+from retrainer.programs.dataset.read_options import Reading
+from retrainer.programs.monitoring.labels import read_labels
+from retrainer.programs.monitoring.periods import measure_period
+from retrainer.programs.prepare.scoring_rows import clean_rows
+from retrainer.programs.scoring.prediction_log import Logging, log_file
+from retrainer.programs.scoring.scorer import Scorer
 
 FIRST_WEEKS, RETRAIN_WEEKS = 13, 4
 FEEDS = ("feature x 100", "codes changed", "column blank")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.replay.histories import TIME, History, write_project
 from retrainer.core.backtest.results import Backtest, Policy
-from retrainer.training.catalog.metrics import GOALS
+from retrainer.programs.metrics.table import GOALS
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from retrainer.core.lifecycle import steps as lifecycle
 from retrainer.core.lifecycle.promotion import apply_verdict
 from retrainer.core.records import Asset, Dataset, Judgement, Run
 from retrainer.core.spec import load_spec
-from retrainer.training.scoring.predictions import PREDICTION
-from retrainer.training.scoring.scorer import Scorer
+from retrainer.programs.scoring.predictions import PREDICTION
+from retrainer.programs.scoring.scorer import Scorer
 
 PERIOD = pd.Timedelta(seconds=2 * 2_629_800)
 HARM = 1.05

@@ -47,7 +47,7 @@ def retraining(place: Arena, rounds: int) -> Iterator[Ratio]:
         data = _newest(folder, "datasets/*")
         flags = [f"--data={data}/train.csv", f"--schema={data}/schema.json", f"--output={place.new_folder()}"]
         flags += ["--target=Churn", "--task=classification", "--key=customerID"]
-        return place.python(folder, "-m", "retrainer.training.train_sklearn", *flags)
+        return place.python(folder, "-m", "retrainer.programs.training.train_sklearn", *flags)
 
     retrain()
     ours, alone = interleaved(times, {"a retrain": retrain, "the script": script})

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from retrainer.core.base.hashing import digest, file_digest
-from retrainer.training.common.clean_csv import read_as_text
-from retrainer.training.dataset.split_hash import row_positions
-from retrainer.training.fit.validation import score
-from retrainer.training.reader.table import open_table
+from retrainer.programs.common.clean_csv import read_as_text
+from retrainer.programs.dataset.split_hash import row_positions
+from retrainer.programs.reader.table import open_table
+from retrainer.programs.training.fit.validation import score
 
 SPLITS = 3
 # The Makefile builds this. AutoGluon's results are kept in it, since they take most of the time.

@@ -11,8 +11,8 @@ from benchmarks.local_jobs import swept
 from benchmarks.tuning.contest import Contest, Result
 from retrainer.core.gate.challenger import choose_challenger
 from retrainer.core.records import Asset
-from retrainer.training.fit.main import train
-from retrainer.training.scoring.scorer import Scorer
+from retrainer.programs.scoring.scorer import Scorer
+from retrainer.programs.training.fit.main import train
 
 # Of the seconds, the share for the trials. The training job and the ensemble's job use the rest.
 _SWEEP_SHARE = 0.75

@@ -18,7 +18,7 @@ from retrainer.core.spec.sections.triggers import NewData
 from retrainer.core.workspace.listing import Listing
 from retrainer.deployments.serve.flow_runs import UNDER_WAY
 from retrainer.deployments.serve.served_spec import ServedSpec
-from retrainer.tasks.blocks import read_secret
+from retrainer.tasks.runtime.blocks import read_secret
 from retrainer.tasks.runtime.data_arrival import NEW_DATA_TAG, record_arrival
 
 # An event can come before the write that it announces, so looking goes on for this long after one.

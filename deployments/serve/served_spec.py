@@ -19,8 +19,8 @@ from retrainer.core.workspace.state_folder import connection_for, service_folder
 from retrainer.deployments.flow_kinds import DECIDING, MONITORING, RETRAINING, SCORING, FlowKind
 from retrainer.deployments.serve.flow_runs import FlowRuns
 from retrainer.deployments.serve.state_file import ServiceState
-from retrainer.tasks.blocks import workspace_of
 from retrainer.tasks.runtime.artifacts import publish_manual_change
+from retrainer.tasks.runtime.blocks import workspace_of
 from retrainer.tasks.runtime.send_notifications import send_notification
 
 

@@ -19,7 +19,7 @@ from retrainer.core.report.links import HISTORY_FILE, reports_folder
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.state_folder import connection_for, home_beside
 from retrainer.deployments.servers.guards import for_this_machine, with_secret
-from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.blocks import workspace_of
 
 
 @contextmanager

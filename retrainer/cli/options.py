@@ -62,7 +62,7 @@ def open_near(file: Path, workspace: str | None) -> "Workspace":
 def open_connection(connection: "Connection") -> "Workspace":
     """Imports Prefect only to read a block."""
     if connection.block:
-        from retrainer.tasks.blocks import workspace_of
+        from retrainer.tasks.runtime.blocks import workspace_of
 
         return workspace_of(connection)
     from retrainer.backends import open_workspace
@@ -78,7 +78,7 @@ def with_rows(spec: "Spec") -> "AbstractContextManager[Spec]":
 
 
 def read_secret(name: str) -> str:
-    from retrainer.tasks import blocks
+    from retrainer.tasks.runtime import blocks
 
     return blocks.read_secret(name)
 

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from retrainer.training.common.errors import InputError
+from retrainer.programs.common.errors import InputError
 
 # SQLite takes an empty file for a database with no tables.
 _DAMAGED_DATABASE = (

@@ -17,7 +17,7 @@ from prefect.runtime import flow_run
 from retrainer.core.jobs.heartbeat import cancel_jobs_of
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.state_folder import connection_for
-from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.blocks import workspace_of
 from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL
 
 

@@ -21,11 +21,11 @@ from retrainer.core.jobs.table import saves_model
 from retrainer.core.records import Dataset, Job, Resumption
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.state_folder import connection_for
-from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.blocks import workspace_of
 
 # The job that the run last waited for.
 JOB_LABEL = "retrainer.job"
-_TRAINING_LABEL = "retrainer.training-job"
+_TRAINING_LABEL = "retrainer.programs.training-job"
 _DATA_LABEL = "retrainer.data-settings"
 # The only thing that tells Prefect's own shutdown from a user's cancel.
 SHUTDOWN_MESSAGE = "Runner is shutting down."

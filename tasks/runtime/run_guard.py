@@ -14,7 +14,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import connection_for, home_beside
-from retrainer.tasks.blocks import workspace_of
+from retrainer.tasks.runtime.blocks import workspace_of
 from retrainer.tasks.runtime.cancellation import cancel_jobs_on_cancel, is_cancelled
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
 from retrainer.tasks.runtime.hold_workspace import guarded, hold_until_flow_ends

@@ -6,7 +6,7 @@ import pytest
 
 from retrainer.core.backtest import replay
 from retrainer.core.backtest.periods import Timeline
-from retrainer.training.reader.table import open_table
+from retrainer.programs.reader.table import open_table
 from tests.batches import flipped, orders
 
 CHURN = {"path": "data.csv", "target": "churn", "drop": ["spend"]}

@@ -193,3 +193,5 @@ def test_a_script_that_is_split_by_a_date_is_released_and_deployed(project, tmp_
     finally:
         production.stop()
     assert code == 0, errors
+    (sample,) = production.home.glob("datasets/*/sample.json")
+    assert ("2000-01-0" in sample.read_text(), "2024-" in sample.read_text()) == (True, False)

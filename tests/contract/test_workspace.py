@@ -12,7 +12,7 @@ from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
 from retrainer.core.workspace.store import Key
-from retrainer.training.common.files import LABELS_FILE
+from retrainer.programs.common.files import LABELS_FILE
 from tests.project import RULE_COMMAND, customers, eventually, grid
 from tests.records import dataset, lineage, request
 

@@ -16,10 +16,11 @@ from retrainer.core.jobs.kinds.train import training_request
 from retrainer.core.jobs.sweeps.auto import anchors_of, compile_auto_sweep
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Compute
-from retrainer.training.catalog.candidates import pack_inputs, unpack_inputs
-from retrainer.training.catalog.hyperparameters import model_of, settings_from
-from retrainer.training.catalog.trainers import TRAINERS, check_names, not_taken
-from retrainer.training.fit import sklearn_estimators
+from retrainer.programs.training.catalog.candidates import pack_inputs, unpack_inputs
+from retrainer.programs.training.catalog.hyperparameters import model_of, settings_from
+from retrainer.programs.training.catalog.trainers import TRAINERS, not_taken
+from retrainer.programs.training.fit import sklearn_estimators
+from retrainer.programs.training.fit.cli_args import check_names
 from tests.project import customers
 from tests.records import ENVIRONMENT, dataset
 

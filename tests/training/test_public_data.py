@@ -7,9 +7,9 @@ from importlib import import_module
 import pytest
 
 from retrainer.core.data.checks import check_data
-from retrainer.training.common.files import LABELS_FILE
-from retrainer.training.fit.validation import score
-from retrainer.training.scoring.scorer import Scorer
+from retrainer.programs.common.files import LABELS_FILE
+from retrainer.programs.scoring.scorer import Scorer
+from retrainer.programs.training.fit.validation import score
 from tests.records import dataset
 from tests.trainers import MODULES, need_framework, together
 
@@ -55,7 +55,7 @@ def test_a_file_trains_to_its_reference(project, shared_data, monkeypatch, train
     flags = {"data": parts / "train.csv", "schema": parts / "schema.json", "target": target, "output": model}
     flags["device"] = "cpu"
     monkeypatch.setattr(sys, "argv", ["train", *(f"--{flag}={value}" for flag, value in flags.items())])
-    import_module(f"retrainer.training.train_{trainer}").main()
+    import_module(f"retrainer.programs.training.train_{trainer}").main()
     scorer = Scorer(model, json.loads(flags["schema"].read_text()))
     predictions = scorer.table_of_file(parts / "holdout.csv").astype(str)
     scores = score(data.task, json.loads(project.workspace.resources.part(data, LABELS_FILE)), predictions)

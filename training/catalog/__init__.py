@@ -1,1 +1,1 @@
-"""The tables of trainers, inputs and metrics. Light to import. Runs on Python 3.10."""
+"""The tables of trainers, their inputs and their searches. Light to import. Runs on Python 3.10."""

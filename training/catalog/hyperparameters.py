@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..common.errors import InputError
+from ...common.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from ..common.errors import InputError, suggest
 from .hyperparameters import ALSO_SKLEARN, NETWORK, PYTORCH, XGBOOST, Input
 from .search_spaces import Search, network_search, sklearn_search, xgboost_search
 
@@ -115,23 +114,11 @@ else:
     # So that pydantic refuses a name that has no row.
     TrainerName = Literal[tuple(TRAINERS)]
 
-_ITERATIVE_INPUTS = {name for each in TRAINERS.values() for name in each.inputs}
+ITERATIVE_INPUTS = {name for each in TRAINERS.values() for name in each.inputs}
 
 
 def not_taken(trainer: Trainer, names: Collection[str]) -> list[str]:
     """The names that can only be meant for another trainer, or be mistakes."""
     if trainer.iterative:
         return [name for name in names if name not in trainer.inputs]
-    return [name for name in names if name in _ITERATIVE_INPUTS - ALSO_SKLEARN]
-
-
-def check_names(trainer: Trainer, names: Collection[str]) -> None:
-    """Refuses an input that no trainer takes. Another trainer's may stay, so that a spec can switch."""
-    if doubtful := [name for name in names if name not in _ITERATIVE_INPUTS]:
-        from ..fit.sklearn_estimators import input_names
-
-        known = input_names()
-        for name in doubtful:
-            if name not in known:
-                remedy = suggest(name, trainer.inputs or sorted(known - {"model"}), "inputs")
-                raise InputError(f"The {trainer.title} trainer does not take the input {name!r}.", remedy)
+    return [name for name in names if name in ITERATIVE_INPUTS - ALSO_SKLEARN]

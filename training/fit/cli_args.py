@@ -1,15 +1,18 @@
 """The command line that bundled trainers share."""
 
+from __future__ import annotations
+
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...common.errors import InputError, suggest
+from ...metrics.objective import Objective, unpack_objective
 from ..catalog.candidates import typed as typed
 from ..catalog.candidates import unpack_inputs
-from ..catalog.objective import Objective, unpack_objective
-from ..common.errors import InputError
+from ..catalog.trainers import ITERATIVE_INPUTS, Trainer
 
 
 def parse_arguments(
@@ -65,3 +68,15 @@ def parse_arguments(
             raise InputError(f"Cannot understand the argument {word!r}.", "Write inputs as --name value.")
         inputs[name[2:].replace("-", "_")] = typed(value)
     return options, inputs | options.candidate
+
+
+def check_names(trainer: Trainer, names: Collection[str]) -> None:
+    """Refuses an input that no trainer takes. Another trainer's may stay, so that a spec can switch."""
+    if doubtful := [name for name in names if name not in ITERATIVE_INPUTS]:
+        from .sklearn_estimators import input_names
+
+        known = input_names()
+        for name in doubtful:
+            if name not in known:
+                remedy = suggest(name, trainer.inputs or sorted(known - {"model"}), "inputs")
+                raise InputError(f"The {trainer.title} trainer does not take the input {name!r}.", remedy)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from ..portable import portable
+from ...portable import portable
 
 # A column with more values than this is of the kind "many", and is encoded by its target.
 MOST_CATEGORIES = 100

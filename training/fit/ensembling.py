@@ -20,12 +20,12 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
+from ...common.errors import InputError
+from ...common.files import ANSWERS_FOLDER
+from ...metrics.table import GOALS
+from ...portable import portable
+from ...scoring.predictions import PREDICTION, PROBABILITY
 from ..catalog import ensemble_limits as limits
-from ..catalog.metrics import GOALS
-from ..common.errors import InputError
-from ..common.files import ANSWERS_FOLDER
-from ..portable import portable
-from ..scoring.predictions import PREDICTION, PROBABILITY
 from .learner import Matrix
 from .mlflow_logger import RunLog
 from .training import Fitted, Framework, Training, Validated, mean_over_folds

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from ..catalog.metrics import default_metric
-from ..catalog.objective import Objective
-from ..common.errors import InputError
-from ..portable import portable
-from ..scoring.predictions import predictions_of
+from ...common.errors import InputError
+from ...metrics.objective import Objective
+from ...metrics.table import default_metric
+from ...portable import portable
+from ...scoring.predictions import predictions_of
 from .checkpoints import Arrays, Checkpoint, Checkpoints
 from .encoders import positions, with_target_encodings
 from .learner import Examples, Matrix, Method, mean_loss

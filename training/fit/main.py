@@ -15,14 +15,14 @@ from typing import Any
 
 import mlflow.sklearn
 
+from ...common.errors import InputError, listed
+from ...metrics.objective import Objective
+from ...metrics.table import THRESHOLD
+from ...portable import carried_files, package_name
+from ...portable.cells.canonical import canonical_label
 from ..catalog.hyperparameters import SKLEARN, default_folds, settings_from
-from ..catalog.metrics import THRESHOLD
-from ..catalog.objective import Objective
-from ..catalog.trainers import TRAINERS, Trainer, TrainerName, check_names, not_taken
-from ..common.errors import InputError, listed
-from ..portable import carried_files, package_name
-from ..portable.cells.canonical import canonical_label
-from .cli_args import parse_arguments
+from ..catalog.trainers import TRAINERS, Trainer, TrainerName, not_taken
+from .cli_args import check_names, parse_arguments
 from .ensembling import fit_ensemble, keep_answers
 from .mlflow_logger import run_log
 from .resource_usage import measuring

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..common.errors import InputError
+from ...common.errors import InputError
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ...common.errors import InputError, suggest
+from ...portable import portable
 from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, SKLEARN, settings_from
-from ..common.errors import InputError, suggest
-from ..portable import portable
 from . import sklearn_private
 from .encoders import native_categories, one_hot, positions, with_sparse_terms, with_target_encodings
 

@@ -13,9 +13,9 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from ..catalog.metrics import BAR_VARIABLE
+from ...metrics.table import BAR_VARIABLE
+from ...scoring.predictions import predictions_of
 from ..catalog.trainers import Trainer
-from ..scoring.predictions import predictions_of
 from .mlflow_logger import RunLog
 from .process_group import ProcessGroup
 from .training_rows import Rows

@@ -13,19 +13,19 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ..common.clean_csv import read_as_text
-from ..common.errors import InputError
-from ..dataset.column_roles import check_usable, find_column
-from ..dataset.read_options import ColumnType, Purpose, Reading
-from ..dataset.split_hash import fold_rows, newest_rows, row_positions, time_ranks, validation_rows
-from ..dataset.target import LabelCounts, Task, check_some_weight, typed_labels, weights_of
-from ..dataset.text_kinds import refined
-from ..own_features.derivation import derive
-from ..own_features.function import Function
-from ..portable import portable
-from ..portable.cells.frames import AS_TRAINED
-from ..portable.cells.schema import Schema
-from ..portable.raw_rows import DATE_PARTS
+from ...common.clean_csv import read_as_text
+from ...common.errors import InputError
+from ...dataset.column_roles import check_usable, find_column
+from ...dataset.read_options import ColumnType, Purpose, Reading
+from ...dataset.split_hash import fold_rows, newest_rows, row_positions, time_ranks, validation_rows
+from ...dataset.target import LabelCounts, Task, check_some_weight, typed_labels, weights_of
+from ...dataset.text_kinds import refined
+from ...own_features.derivation import derive
+from ...own_features.function import Function
+from ...portable import portable
+from ...portable.cells.frames import AS_TRAINED
+from ...portable.cells.schema import Schema
+from ...portable.raw_rows import DATE_PARTS
 from .encoders import MOST_CATEGORIES
 
 
@@ -239,8 +239,8 @@ def _derived(rows: Rows, function: Function, schema: Schema) -> Rows:
 
 def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
     # Imported here because the reader needs Arrow, which a job's environment may lack.
-    from ..prepare.target_analysis import TargetAnalysis
-    from ..reader.table import open_table
+    from ...prepare.target_analysis import TargetAnalysis
+    from ...reader.table import open_table
 
     try:
         reading = Reading(**{"na_values": options.na_values} | options.reading)

@@ -12,13 +12,13 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
-from ..catalog.metrics import THRESHOLD
-from ..catalog.objective import Objective
-from ..catalog.own_metric import MetricFunction
-from ..catalog.weighted_rows import WeightedRows
-from ..common.errors import InputError
-from ..portable.cells.canonical import canonical_label, sorted_classes
-from ..scoring.predictions import PREDICTION, PROBABILITY
+from ...common.errors import InputError
+from ...metrics.objective import Objective
+from ...metrics.own_metric import MetricFunction
+from ...metrics.table import THRESHOLD
+from ...metrics.weighted_rows import WeightedRows
+from ...portable.cells.canonical import canonical_label, sorted_classes
+from ...scoring.predictions import PREDICTION, PROBABILITY
 from .learner import Matrix
 
 _LEAST = 1e-9

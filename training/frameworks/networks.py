@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ...portable import portable
 from ..fit.learner import Examples, Learner, Method
 from ..fit.process_group import ProcessGroup
-from ..portable import portable
 
 ROWS_AT_ONCE = 16_384
 _MAX_CATEGORIES = 1000

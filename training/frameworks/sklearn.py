@@ -10,13 +10,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
+from ...common.errors import InputError, listed
+from ...portable import portable
 from ..catalog.hyperparameters import AUTO, model_of
-from ..common.errors import InputError, listed
 from ..fit import sklearn_estimators
 from ..fit.process_group import ProcessGroup, on_gpu
 from ..fit.training import Fitted, Training, Validated, is_outdone, mean_over_folds
 from ..fit.training_rows import Rows
-from ..portable import portable
 from . import blending, default_model
 from .sklearn_cv import Member, cross_validated, fitted_on_all
 

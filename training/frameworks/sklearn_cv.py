@@ -14,8 +14,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from ...common.errors import InputError
 from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
-from ..common.errors import InputError
 from ..fit import sklearn_estimators
 from ..fit.learner import Matrix
 from ..fit.training import Training

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from ..common.errors import InputError
+from ...common.errors import InputError
+from ...portable import portable
+from ...portable.trees import as_outputs
 from ..fit.checkpoints import Arrays
 from ..fit.encoders import native_categories
 from ..fit.learner import Examples, Matrix, Method, mean_loss
 from ..fit.loop import fit_iteratively
 from ..fit.process_group import ProcessGroup, on_gpu
 from ..fit.training import Fitted, Training
-from ..portable import portable
-from ..portable.trees import as_outputs
 
 _REPORT_EVERY = 10
 # The inputs that the loop acts on. The rest are XGBoost's own parameters.

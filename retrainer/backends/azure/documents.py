@@ -6,7 +6,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from retrainer.core.records import SweepRequest
-from retrainer.training.catalog.candidates import CANDIDATE
+from retrainer.programs.training.catalog.candidates import CANDIDATE
 
 Document = dict[str, Any]
 # Azure keeps ./outputs with the job, and a model there is registered by the one form that it documents.

@@ -34,9 +34,9 @@ from retrainer.core.lifecycle.preflight import check_against_data, check_spec
 from retrainer.core.records import Code, Dataset, Environment, JobRequest
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import datastore_path, environment_reference
-from retrainer.training.common.files import SCHEMA_FILE, TRAIN_FILE
-from retrainer.training.dataset.column_roles import assign_roles
-from retrainer.training.reader.parts import is_single, parts_of
+from retrainer.programs.common.files import SCHEMA_FILE, TRAIN_FILE
+from retrainer.programs.dataset.column_roles import assign_roles
+from retrainer.programs.reader.parts import is_single, parts_of
 
 
 @dataclass

@@ -33,10 +33,10 @@ from retrainer.core.records import Asset, Dataset, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, asset_reference, datastore_path
 from retrainer.core.workspace.listing import Listing, Stamp, join_listings
-from retrainer.training.common.files import SUMMARY_FILE
-from retrainer.training.dataset.column_roles import Hints, Options, SplitChoice, assign_roles
-from retrainer.training.reader.parts import parts_among
-from retrainer.training.reader.table_formats import METADATA, may_be_in_a_table, newest_commit, refuse_tables
+from retrainer.programs.common.files import SUMMARY_FILE
+from retrainer.programs.dataset.column_roles import Hints, Options, SplitChoice, assign_roles
+from retrainer.programs.reader.parts import parts_among
+from retrainer.programs.reader.table_formats import METADATA, may_be_in_a_table, newest_commit, refuse_tables
 
 
 class NoDataError(UsageError):

@@ -43,8 +43,8 @@ from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.workspace.listing import Listing, label_files, local_listing
 from retrainer.core.workspace.protocols import Resources, Workspace
 from retrainer.core.workspace.store import Files, Key, Store
-from retrainer.training.reader.parts import Pinned
-from retrainer.training.reader.table_formats import newest_commit
+from retrainer.programs.reader.parts import Pinned
+from retrainer.programs.reader.table_formats import newest_commit
 
 
 def reader_environment(session: Session, spec: Spec) -> Environment:

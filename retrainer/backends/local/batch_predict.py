@@ -22,10 +22,10 @@ from retrainer.core.monitoring.scoring_code import write_scoring_code
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
-from retrainer.training.common.errors import ERROR_PREFIX
-from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
-from retrainer.training.prepare.scoring_rows import clean_rows
-from retrainer.training.scoring.predictions import PREDICTIONS_FILE
+from retrainer.programs.common.errors import ERROR_PREFIX
+from retrainer.programs.common.files import ROWS_FILE, SCHEMA_FILE
+from retrainer.programs.prepare.scoring_rows import clean_rows
+from retrainer.programs.scoring.predictions import PREDICTIONS_FILE
 
 _MOST_LINES, _MOST_NOTES, _LONGEST_LINE = 20, 200, 10_000
 

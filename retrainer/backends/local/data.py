@@ -13,9 +13,9 @@ from retrainer.core.base.damage import damaged, reading
 from retrainer.core.data.local_table import LocalTable, copy_data
 from retrainer.core.data.preparation import dataset_from, dataset_id, roles_of, unread_dataset, version_of
 from retrainer.core.records import Dataset
-from retrainer.training.common.errors import InputError
-from retrainer.training.common.files import SUMMARY_FILE
-from retrainer.training.reader.parts import Source, is_single, path_of
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.common.files import SUMMARY_FILE
+from retrainer.programs.reader.parts import Source, is_single, path_of
 
 
 def ensure_data(layout: Layout, table: LocalTable) -> Dataset:
@@ -70,7 +70,7 @@ def restore_dataset(layout: Layout, data: Dataset) -> None:
     first = next(snapshot.iterdir())
     source = first if first.is_file() and version_of(first) == data.version else snapshot
     # Imported here because pandas is slow to load.
-    from retrainer.training.prepare.pipeline import prepare
+    from retrainer.programs.prepare.pipeline import prepare
 
     preparation = data.preparation
     roles = replace(roles_of(preparation), cutoff=data.trained_until)

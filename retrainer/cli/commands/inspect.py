@@ -64,7 +64,7 @@ def _data_of(spec: "Spec") -> Path:
 def _spec_about(data: Path) -> Path | None:
     """The spec in this folder, if its data is, or holds, `data`. Other files may be laid out otherwise."""
     from retrainer.core.spec import load_spec
-    from retrainer.training.common.errors import InputError
+    from retrainer.programs.common.errors import InputError
 
     try:
         own = load_spec(DEFAULT_SPEC).data

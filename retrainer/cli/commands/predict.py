@@ -149,7 +149,7 @@ def _scored_here(
 def _records(table: Path, model: "ModelVersion") -> Iterator[dict[str, object]]:
     """Kept columns and labels are text, and so is any other cell that is no number."""
     from retrainer.core.deploying.predictions_file import PREDICTION, rows_of
-    from retrainer.training.portable.cells.canonical import is_number
+    from retrainer.programs.portable.cells.canonical import is_number
 
     classes = bool(model.lineage and model.lineage.data.task == "classification")
     names = next(rows := rows_of(table))

@@ -172,7 +172,7 @@ def run_with_display(
 def _looks_changed(spec: "Spec", home: Path) -> bool:
     """A guess from the files' times. If it is wrong, a few seconds are lost."""
     from retrainer.core.report.writing import latest_result
-    from retrainer.training.reader.parts import parts_present
+    from retrainer.programs.reader.parts import parts_present
 
     if (last := latest_result(home, spec.name)) is None:
         return True

@@ -9,11 +9,11 @@ import numpy.typing as npt
 
 from retrainer.core.errors import UsageError
 from retrainer.core.records.formatting import describe_time
-from retrainer.training.dataset.column_roles import find_column
-from retrainer.training.prepare.part_writer import write_header, write_rows
-from retrainer.training.prepare.time_window import length_in
-from retrainer.training.reader.arrays import matching, quantities
-from retrainer.training.reader.table import Batch, Table
+from retrainer.programs.dataset.column_roles import find_column
+from retrainer.programs.prepare.part_writer import write_header, write_rows
+from retrainer.programs.prepare.time_window import length_in
+from retrainer.programs.reader.arrays import matching, quantities
+from retrainer.programs.reader.table import Batch, Table
 
 
 @dataclass(frozen=True)

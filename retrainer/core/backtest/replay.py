@@ -26,10 +26,10 @@ from retrainer.core.lifecycle.promotion import apply_verdict
 from retrainer.core.records import Judgement, Lineage, NewRows, Run, VersionedRecord
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
-from retrainer.training.catalog.metrics import FALLBACK_METRIC
-from retrainer.training.common.errors import InputError
-from retrainer.training.dataset.read_options import Purpose
-from retrainer.training.reader.table import open_table
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.dataset.read_options import Purpose
+from retrainer.programs.metrics.table import FALLBACK_METRIC
+from retrainer.programs.reader.table import open_table
 
 _DECIDING = {"name", "data", "split", "environment", "train", "sweep", "promote"}
 

@@ -9,7 +9,7 @@ from retrainer.core.backtest.results import POLICIES, Backtest
 from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.report.plots import svg_of
 from retrainer.core.report.writing import template
-from retrainer.training.catalog.metrics import GOALS
+from retrainer.programs.metrics.table import GOALS
 
 TITLES = {"spec": "This spec", "always": "Always ship", "never": "Never retrain"}
 _STYLES = {"spec": ("#1f6feb", "-", 2.5), "always": ("#1f2328", "--", 1), "never": ("#8b949e", ":", 1.5)}

@@ -16,7 +16,7 @@ from retrainer.core.records import Environment, Packages
 from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import parse, read_text
 from retrainer.core.spec.schema import EnvironmentSection
-from retrainer.training.catalog.trainers import Trainer
+from retrainer.programs.training.catalog.trainers import Trainer
 
 TRAINER_PACKAGES = ("numpy", "pandas", "scikit-learn", "scipy")
 # Minor versions of Python 3: for scoring a model, and for the bundled trainer.

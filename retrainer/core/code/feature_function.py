@@ -7,7 +7,7 @@ from retrainer.core.base.credentials import refuse_credentials
 from retrainer.core.code.local_imports import imported_files, named_files
 from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec
-from retrainer.training.common.files import FEATURES_FOLDER
+from retrainer.programs.common.files import FEATURES_FOLDER
 
 
 def feature_files(spec: Spec) -> dict[str, Path]:

@@ -12,7 +12,7 @@ from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.base.credentials import refuse_credentials
 from retrainer.core.code.local_imports import imported_files, named_files
 from retrainer.core.code.needed_modules import needed_files
-from retrainer.training.common.files import FEATURES_FOLDER
+from retrainer.programs.common.files import FEATURES_FOLDER
 
 
 def modules_of(code: Path, command: str) -> dict[str, Path]:

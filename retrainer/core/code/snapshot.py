@@ -8,13 +8,14 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from retrainer import training
+from retrainer import programs
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.code.feature_function import feature_files
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.records import Code
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.state_folder import MARKER_FILE, STATE_FOLDER
+from retrainer.programs import training
 
 BUNDLED_PACKAGE = "retrainer_training"
 MAX_CODE_BYTES, MAX_DEPTH = 1 << 30, 100
@@ -51,8 +52,15 @@ def _uses(spec: Spec, module: str) -> bool:
 
 
 def bundled_code() -> Code:
-    root = Path(training.__file__).parent
-    return hash_code({f"{BUNDLED_PACKAGE}/{p.relative_to(root).as_posix()}": p for p in root.rglob("*.py")})
+    # In a clone the second is a link, which a walk of the first does not follow.
+    roots = {BUNDLED_PACKAGE: programs.__file__, f"{BUNDLED_PACKAGE}/training": training.__file__}
+    return hash_code(
+        {
+            f"{name}/{file.relative_to(root).as_posix()}": file
+            for name, root in ((name, Path(init).parent) for name, init in roots.items())
+            for file in root.rglob("*.py")
+        }
+    )
 
 
 def folder_code(root: Path, leave_out: Collection[Path] = ()) -> Code:

@@ -9,9 +9,9 @@ from retrainer.core.errors import UsageError
 from retrainer.core.records import ColumnProfile, Dataset, ModelVersion, Profile
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.data import Checks
-from retrainer.training.common.date_parts import is_date_part
-from retrainer.training.common.errors import listed
-from retrainer.training.portable.cells.canonical import folded
+from retrainer.programs.common.date_parts import is_date_part
+from retrainer.programs.common.errors import listed
+from retrainer.programs.portable.cells.canonical import folded
 
 Findings = Iterator[tuple[str, str]]
 

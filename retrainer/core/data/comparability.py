@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from retrainer.core.records import Dataset, ModelVersion
-from retrainer.training.common.errors import listed
-from retrainer.training.portable.cells.canonical import folded
+from retrainer.programs.common.errors import listed
+from retrainer.programs.portable.cells.canonical import folded
 
 
 def why_incomparable(champion: ModelVersion, data: Dataset) -> str | None:

@@ -5,11 +5,11 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from retrainer.training.dataset.read_options import Reading
-from retrainer.training.portable.cells.dates import EPOCH
-from retrainer.training.prepare.feature_schema import dates_as_numbers
-from retrainer.training.prepare.profiling import Measures, Profiler
-from retrainer.training.reader.table import open_table
+from retrainer.programs.dataset.read_options import Reading
+from retrainer.programs.portable.cells.dates import EPOCH
+from retrainer.programs.prepare.feature_schema import dates_as_numbers
+from retrainer.programs.prepare.profiling import Measures, Profiler
+from retrainer.programs.reader.table import open_table
 
 
 @dataclass(frozen=True)

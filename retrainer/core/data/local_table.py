@@ -22,9 +22,9 @@ from retrainer.core.data.preparation import (
 from retrainer.core.errors import TransientError
 from retrainer.core.records import Dataset, ModelVersion, Preparation
 from retrainer.core.spec import Spec
-from retrainer.training.dataset.column_roles import SplitChoice
-from retrainer.training.reader.parts import Pinned, Source, is_single, length_of, parts_of, path_of
-from retrainer.training.reader.table_formats import delta_version
+from retrainer.programs.dataset.column_roles import SplitChoice
+from retrainer.programs.reader.parts import Pinned, Source, is_single, length_of, parts_of, path_of
+from retrainer.programs.reader.table_formats import delta_version
 
 
 class LocalTable:
@@ -54,7 +54,7 @@ class LocalTable:
     def prepare(self, source: Path, parts: Path) -> Dataset:
         """Splits `source`, which is the table or a copy of it, into the folder `parts`."""
         # Imported here because pandas is slow to load, and an unchanged run needs none.
-        from retrainer.training.prepare.pipeline import prepare
+        from retrainer.programs.prepare.pipeline import prepare
 
         options, path = self._options, self._spec.split.path
         with tempfile.TemporaryDirectory() as scratch:
@@ -71,7 +71,7 @@ def copy_data(source: Source, folder: Path, version: str, *, whole: bool = False
     """Copies a file, or the parts of a folder or a glob, into `folder`. Returns what to read in its place."""
     path, parts = path_of(source), parts_of(source, whole=whole)
     if not whole and delta_version(name := next(iter(parts))) is not None:
-        from retrainer.training.reader.file_formats.delta import save_as_parquet
+        from retrainer.programs.reader.file_formats.delta import save_as_parquet
 
         if version_of(Pinned(path, frozenset([name]))) != version:
             raise _changed(path)

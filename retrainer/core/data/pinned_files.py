@@ -9,7 +9,7 @@ from retrainer.core.records import Record
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.triggers import NewData
 from retrainer.core.workspace.listing import HOLDOUT, Listing, local_files
-from retrainer.training.reader.parts import Pinned, parts_present
+from retrainer.programs.reader.parts import Pinned, parts_present
 
 _LINE_FORMATS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".log")
 _LONGEST_LINE = 1 << 20

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.training.common.errors import listed, suggest
-from retrainer.training.portable.cells.canonical import canonical_label, folded, is_number, sorted_classes
-from retrainer.training.portable.cells.markers import BOOLEANS
+from retrainer.programs.common.errors import listed, suggest
+from retrainer.programs.portable.cells.canonical import canonical_label, folded, is_number, sorted_classes
+from retrainer.programs.portable.cells.markers import BOOLEANS
 
 # The second of each says that something is so.
 _PAIRS = [("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("negative", "positive"), ("neg", "pos")]

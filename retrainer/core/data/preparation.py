@@ -12,9 +12,9 @@ from retrainer.core.data.sql.snapshot import snapshot_version
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, ModelVersion, Preparation, SplitRule, Task
 from retrainer.core.spec import Spec
-from retrainer.training.dataset.column_roles import SCHEME, Hints, Options, Roles, SplitChoice, assign_roles
-from retrainer.training.portable.cells.canonical import folded
-from retrainer.training.reader.parts import (
+from retrainer.programs.dataset.column_roles import SCHEME, Hints, Options, Roles, SplitChoice, assign_roles
+from retrainer.programs.portable.cells.canonical import folded
+from retrainer.programs.reader.parts import (
     Pinned,
     Source,
     is_pattern,
@@ -23,7 +23,7 @@ from retrainer.training.reader.parts import (
     parts_of,
     path_of,
 )
-from retrainer.training.reader.table_formats import delta_version, partition_values
+from retrainer.programs.reader.table_formats import delta_version, partition_values
 
 # Raise it when the same file and options must give different parts. Every model then retrains.
 REVISION = 2
@@ -91,12 +91,12 @@ def roles_for(spec: Spec, options: Options, pinned: Pinned | None = None) -> Rol
     asked = [str(spec.data.path), json.dumps(asdict(options.reading)), state]
 
     def names() -> list[str]:
-        from retrainer.training.reader.table import column_names
+        from retrainer.programs.reader.table import column_names
 
         return list(column_names(source, options.reading))
 
     def hints() -> dict[str, Any]:
-        from retrainer.training.prepare.key_detection import hints_of
+        from retrainer.programs.prepare.key_detection import hints_of
 
         return asdict(hints_of(source, options.reading))
 

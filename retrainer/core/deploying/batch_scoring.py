@@ -13,8 +13,8 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.references import asset_reference, datastore_path
 from retrainer.core.workspace.endpoints import BatchRequest
 from retrainer.core.workspace.protocols import Workspace
-from retrainer.training.common.errors import listed
-from retrainer.training.portable.cells.canonical import name_key
+from retrainer.programs.common.errors import listed
+from retrainer.programs.portable.cells.canonical import name_key
 
 
 def data_named(given: Path | str) -> Path | str:

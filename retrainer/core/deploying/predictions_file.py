@@ -19,13 +19,13 @@ from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Resources
 from retrainer.core.workspace.state_folder import home_beside
-from retrainer.training.common.errors import InputError
-from retrainer.training.common.files import KEPT_FILE
-from retrainer.training.dataset.column_roles import find_column
-from retrainer.training.portable.cells.canonical import is_number
-from retrainer.training.reader.parts import is_part, is_pattern, parts_present
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.common.files import KEPT_FILE
+from retrainer.programs.dataset.column_roles import find_column
+from retrainer.programs.portable.cells.canonical import is_number
+from retrainer.programs.reader.parts import is_part, is_pattern, parts_present
 
-# As in `training.scoring.predictions`, which imports pandas.
+# As in `programs.scoring.predictions`, which imports pandas.
 PREDICTION, PROBABILITY = "prediction", "probability_"
 # These hold no predictions, whoever names them: SQLite, DuckDB and Parquet.
 _DATABASE = re.compile(rb"SQLite format 3|.{8}DUCK|PAR1", re.DOTALL)
@@ -74,7 +74,7 @@ def keeping(
     kept = table.with_name(KEPT_FILE)
     if names and isinstance(data, Path) and model.lineage and model.lineage.data.task:
         # First, so that a misspelt name costs no job.
-        from retrainer.training.prepare.scoring_rows import keep_columns
+        from retrainer.programs.prepare.scoring_rows import keep_columns
 
         trained = model.lineage.data
         schema = json.loads(resources.schema(trained))

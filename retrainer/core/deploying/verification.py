@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from typing import Any
 
 import pandas as pd
@@ -21,10 +22,10 @@ from retrainer.core.records import Lineage, Run
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import OnlineEndpoints
 from retrainer.core.workspace.protocols import Workspace
-from retrainer.training.common.files import HOLDOUT_FILE
-from retrainer.training.portable.cells.canonical import canonical_label, is_number
-from retrainer.training.portable.cells.schema import Schema
-from retrainer.training.scoring.predictions import PREDICTION
+from retrainer.programs.common.files import HOLDOUT_FILE
+from retrainer.programs.portable.cells.canonical import canonical_label, is_number
+from retrainer.programs.portable.cells.schema import Schema
+from retrainer.programs.scoring.predictions import PREDICTION
 
 MOST_ROWS = 50
 # Among the parts of a released model's data.
@@ -62,19 +63,23 @@ class Sample:
         ]
         return replace(self, rows=rows)
 
-    def masking(self, names: Collection[str]) -> "Sample":
+    def masking(self, names: Collection[str], dates: Collection[str] = ()) -> "Sample":
         """These columns' values keep their shape, such as that of an address, and which of them are equal."""
         columns = [
-            _masked(cells) if name in names else cells
+            _masked(cells, dated=name in dates) if name in names else cells
             for name, cells in zip(self.columns, zip(*self.rows, strict=True), strict=False)
         ]
         return replace(self, rows=[list(row) for row in zip(*columns, strict=True)] if columns else self.rows)
 
 
-def _masked(cells: Sequence[object]) -> Sequence[object]:
+def _masked(cells: Sequence[object], *, dated: bool) -> Sequence[object]:
     """A constant says nothing of anyone, and a model may refuse any other value for it."""
     if len(numbers := {cell: n for n, cell in enumerate(dict.fromkeys(cells), 1)}) == 1:
         return cells
+    if dated:
+        # An endpoint refuses a date that is none.
+        days = {cell: str(date(2000, 1, 1) + timedelta(days=n)) for cell, n in numbers.items()}
+        return [cell and days[cell] + re.sub(r"\d", "0", str(cell)[10:]) for cell in cells]
     return [
         f"{numbers[cell]}" + re.sub(r"[^\W\d]+", "x", re.sub(r"\d", "0", cell))
         if isinstance(cell, str)

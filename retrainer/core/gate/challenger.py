@@ -4,9 +4,9 @@ from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset, Ensemble, EnsembleMember, Lineage, Trial, Work
 from retrainer.core.records.jobs import best_trial, gain
 from retrainer.core.spec import Spec
-from retrainer.training.catalog import ensemble_limits as limits
-from retrainer.training.catalog.metrics import GOALS, Goal, default_metric
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
+from retrainer.programs.metrics.table import GOALS, Goal, default_metric
+from retrainer.programs.training.catalog import ensemble_limits as limits
 
 # Begins the name of each trial among the inputs of an ensemble's job.
 ANSWERS_PREFIX = "answers_"

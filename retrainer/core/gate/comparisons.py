@@ -13,8 +13,8 @@ from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.records import Comparison
 from retrainer.core.records.jobs import gain
 from retrainer.core.spec.sections.promote import Promote
-from retrainer.training.catalog.bootstrap import bootstrap
-from retrainer.training.catalog.metrics import Metric, metric_named, usable_metric
+from retrainer.programs.metrics.bootstrap import bootstrap
+from retrainer.programs.metrics.table import Metric, metric_named, usable_metric
 
 
 def evidence_of(

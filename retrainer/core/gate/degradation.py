@@ -12,12 +12,12 @@ from itertools import pairwise
 
 from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.records.jobs import gain
-from retrainer.training.catalog.metrics import GOALS, METRICS, Goal
+from retrainer.programs.metrics.table import GOALS, METRICS, Goal
 
 
 @dataclass(frozen=True)
 class LiveScore:
-    """As `training.monitoring.live_score` measures it. `goal` and `perfect` are for a user's function."""
+    """As `programs.monitoring.live_score` measures it. `goal` and `perfect` are for a user's function."""
 
     metric: str
     rows: int

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy.typing as npt
 
-from retrainer.training.catalog.metrics import Metric, metric_named
-from retrainer.training.catalog.weighted_rows import WeightedRows
+from retrainer.programs.metrics.table import Metric, metric_named
+from retrainer.programs.metrics.weighted_rows import WeightedRows
 
 Array = npt.NDArray[Any]
 

@@ -12,12 +12,11 @@ from retrainer.core.errors import JobError
 from retrainer.core.gate.holdout import Array, Holdout, Predictions
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace.protocols import Jobs, Resources, outputs_of_job
-from retrainer.training.catalog.bootstrap import time_blocks
-from retrainer.training.checks.row_diff import new_rows
-from retrainer.training.checks.unseen_rows import UNSEEN_FILE
-from retrainer.training.common.clean_csv import read_as_text
-from retrainer.training.common.errors import listed
-from retrainer.training.common.files import (
+from retrainer.programs.checks.row_diff import new_rows
+from retrainer.programs.checks.unseen_rows import UNSEEN_FILE
+from retrainer.programs.common.clean_csv import read_as_text
+from retrainer.programs.common.errors import listed
+from retrainer.programs.common.files import (
     CLASSES_FILE,
     LABELS_FILE,
     MARKS_FILE,
@@ -25,10 +24,11 @@ from retrainer.training.common.files import (
     TRAINED_FILE,
     WEIGHTS_FILE,
 )
-from retrainer.training.portable.cells.canonical import canonical_label
-from retrainer.training.portable.cells.canonical import sorted_classes as sorted_classes
-from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
-from retrainer.training.scoring.predictions import PREDICTION, PREDICTIONS_FILE, PROBABILITY, SLICES_FILE
+from retrainer.programs.metrics.bootstrap import time_blocks
+from retrainer.programs.portable.cells.canonical import canonical_label
+from retrainer.programs.portable.cells.canonical import sorted_classes as sorted_classes
+from retrainer.programs.scoring.permutation_importance import IMPORTANCE_FILE
+from retrainer.programs.scoring.predictions import PREDICTION, PREDICTIONS_FILE, PROBABILITY, SLICES_FILE
 
 
 @dataclass(frozen=True)

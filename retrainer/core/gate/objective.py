@@ -6,9 +6,9 @@ from retrainer.core.errors import UsageError
 from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import read_text
-from retrainer.training.catalog.metrics import METRICS, default_metric
-from retrainer.training.catalog.objective import Objective, OwnMetric
-from retrainer.training.portable.cells.canonical import is_number, sorted_classes
+from retrainer.programs.metrics.objective import Objective, OwnMetric
+from retrainer.programs.metrics.table import METRICS, default_metric
+from retrainer.programs.portable.cells.canonical import is_number, sorted_classes
 
 # It is kept with each version, and may go on a job's command line.
 _MOST_SOURCE = 32_000

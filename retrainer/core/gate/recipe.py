@@ -12,7 +12,7 @@ from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.records import Dataset, Environment, JobRequest, Lineage, ModelVersion, Packages
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Jobs
-from retrainer.training.portable.cells.canonical import folded
+from retrainer.programs.portable.cells.canonical import folded
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.records import Comparison, Outcome
 from retrainer.core.records.jobs import gain
 from retrainer.core.spec.sections.promote import Promote
-from retrainer.training.catalog.metrics import GOALS, Goal
+from retrainer.programs.metrics.table import GOALS, Goal
 
 # Sums of the same numbers in another order can differ by this much.
 ROUNDING = 1e-12

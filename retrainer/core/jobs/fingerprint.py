@@ -6,7 +6,7 @@ from typing import Any
 
 from retrainer.core.base.hashing import digest
 from retrainer.core.records import JobRequest
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
 
 # Jobs are found by name, so a change to the hash or the parts would have users pay for them again.
 SCHEME = 1

@@ -11,7 +11,7 @@ from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, last_heartbeat, sen
 from retrainer.core.records import Job, JobRequest, Run, Work
 from retrainer.core.records.jobs import JobChanged, JobStarted
 from retrainer.core.workspace.protocols import Jobs
-from retrainer.training.common.errors import ERROR_PREFIX
+from retrainer.programs.common.errors import ERROR_PREFIX
 
 TAIL_LINES = 20
 SILENCE_SECONDS = 900

@@ -21,8 +21,8 @@ from retrainer.core.records.formatting import counted, describe_rows_judged, rou
 from retrainer.core.records.jobs import gain
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
-from retrainer.training.common.errors import listed
-from retrainer.training.dataset.column_roles import enough_rows
+from retrainer.programs.common.errors import listed
+from retrainer.programs.dataset.column_roles import enough_rows
 
 
 def evaluate_challenger(

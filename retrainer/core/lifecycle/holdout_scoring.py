@@ -30,8 +30,8 @@ from retrainer.core.jobs.running import run_job
 from retrainer.core.lifecycle.own_metric import score_with_function
 from retrainer.core.records import JobRequest, Lineage, Work
 from retrainer.core.records.jobs import gain
-from retrainer.training.catalog.metrics import Metric, metric_named, usable_metric
-from retrainer.training.common.errors import ERROR_PREFIX
+from retrainer.programs.common.errors import ERROR_PREFIX
+from retrainer.programs.metrics.table import Metric, metric_named, usable_metric
 
 
 @dataclass(frozen=True)

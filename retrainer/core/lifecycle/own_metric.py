@@ -15,9 +15,9 @@ from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.metric import metric_request
 from retrainer.core.jobs.running import run_job
 from retrainer.core.workspace.protocols import summary_of_job
-from retrainer.training.catalog.metrics import Metric
-from retrainer.training.catalog.objective import OwnMetric
-from retrainer.training.catalog.weighted_rows import WeightedRows
+from retrainer.programs.metrics.objective import OwnMetric
+from retrainer.programs.metrics.table import Metric
+from retrainer.programs.metrics.weighted_rows import WeightedRows
 
 
 @dataclass(frozen=True)

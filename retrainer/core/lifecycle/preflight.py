@@ -19,10 +19,10 @@ from retrainer.core.lifecycle.trainer_inputs import check_inputs, check_inputs_f
 from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
 from retrainer.core.spec.commands import placeholders
-from retrainer.training.catalog.metrics import BY_TASK, GOALS
-from retrainer.training.common.errors import listed, suggest
-from retrainer.training.dataset.column_roles import check_usable, find_column
-from retrainer.training.reader.parts import Pinned
+from retrainer.programs.common.errors import listed, suggest
+from retrainer.programs.dataset.column_roles import check_usable, find_column
+from retrainer.programs.metrics.table import BY_TASK, GOALS
+from retrainer.programs.reader.parts import Pinned
 
 # A target with no more whole numbers than this is usually taken for classes.
 _FEW_VALUES = 20

@@ -28,8 +28,8 @@ from retrainer.core.report.runs import runs_of
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import connection_for, home_beside
-from retrainer.training.checks.odd_cells import NEARLY_ALL
-from retrainer.training.common.files import HOLDOUT_FILE, SCHEMA_FILE
+from retrainer.programs.checks.odd_cells import NEARLY_ALL
+from retrainer.programs.common.files import HOLDOUT_FILE, SCHEMA_FILE
 
 _REPORT_FILE = "report.html"
 # A registry's own records of a version, and what loading a model leaves behind.
@@ -129,7 +129,9 @@ def _write_sample(workspace: Workspace, spec: Spec, version: ModelVersion, parts
     identifiers = {*model.data.unused, *(rule.columns if rule.by_key else ())}
     unused = identifiers if model.trainer else set()
     sample = sample_for(workspace, spec, model, run).of_columns(set(model.data.features) - unused)
-    sample = sample.masking(_ignored_columns(workspace, version, sample, identifiers))
+    profiles = model.data.profile.columns if model.data.profile else {}
+    dates = {name for name, each in profiles.items() if each.type == "date"}
+    sample = sample.masking(_ignored_columns(workspace, version, sample, identifiers), dates)
     (parts / SAMPLE_FILE).write_text(json.dumps(asdict(sample)), encoding="utf-8")
     # Monitoring reads this to see whether its key names one row.
     with (parts / HOLDOUT_FILE).open("w", encoding="utf-8", newline="") as file:
@@ -146,9 +148,7 @@ def _ignored_columns(
         importance_of(workspace.jobs, model),
         model.data.profile.columns if model.data.profile else {},
     )
-    # A masked date is no date, so an endpoint would refuse it.
-    dates = {name for name, each in profiles.items() if each.type == "date"}
-    found = {name for name in identifiers - dates if not rises.get(name)}
+    found = {name for name in identifiers if not rises.get(name)}
     for place, name in enumerate(sample.columns):
         if rises.get(name) == 0 and name in profiles and profiles[name].type == "text":
             # A model may refuse a category that it has not seen, unless most values are such.

@@ -35,7 +35,7 @@ from retrainer.core.records import (
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Jobs, Workspace
-from retrainer.training.portable.cells.canonical import folded
+from retrainer.programs.portable.cells.canonical import folded
 
 
 def prepare_and_check(

@@ -7,10 +7,11 @@ from retrainer.core.errors import UsageError
 from retrainer.core.spec import Spec
 from retrainer.core.spec.distributions import quantile
 from retrainer.core.spec.sections.sweep import Distribution
-from retrainer.training.catalog.candidates import typed
-from retrainer.training.catalog.hyperparameters import PLAIN_MODEL, settings_from
-from retrainer.training.catalog.trainers import Trainer, check_names, not_taken
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
+from retrainer.programs.training.catalog.candidates import typed
+from retrainer.programs.training.catalog.hyperparameters import PLAIN_MODEL, settings_from
+from retrainer.programs.training.catalog.trainers import Trainer, not_taken
+from retrainer.programs.training.fit.cli_args import check_names
 
 
 def check_inputs(spec: Spec) -> None:
@@ -66,13 +67,13 @@ def _check_space(trainer: Trainer, name: str, space: Distribution) -> None:
 
 
 def _check_models(spec: Spec) -> None:
-    from retrainer.training.fit.sklearn_estimators import check_models
+    from retrainer.programs.training.fit.sklearn_estimators import check_models
 
     check_models(_models(spec))
 
 
 def _check_family(spec: Spec, task: str, names: list[str]) -> list[str]:
-    from retrainer.training.fit.sklearn_estimators import check_values, unused_inputs
+    from retrainer.programs.training.fit.sklearn_estimators import check_values, unused_inputs
 
     # A declared environment may hold a scikit-learn that takes other values.
     if spec.environment.is_default:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from retrainer.core.records import Alarm, Period
 from retrainer.core.records.formatting import describe_metric, rounded
-from retrainer.training.checks.broken_columns import SHORTEST_STRETCH, describe_columns
+from retrainer.programs.checks.broken_columns import SHORTEST_STRETCH, describe_columns
 
 
 def newest_inputs(periods: Sequence[Period], champion: int) -> Period | None:

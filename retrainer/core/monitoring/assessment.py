@@ -13,7 +13,7 @@ from retrainer.core.monitoring.store import latest_findings
 from retrainer.core.records import Health, Lineage, Measurement, MonitorResult, Period, original
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Resources, Workspace
-from retrainer.training.catalog.metrics import metric_named
+from retrainer.programs.metrics.table import metric_named
 
 
 def assess(workspace: Workspace, spec: Spec, found: Measurement, report: Path) -> MonitorResult:

@@ -12,13 +12,13 @@ from retrainer.core.monitoring.scoring_code import key_of
 from retrainer.core.records import ColumnProfile, Lineage, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Jobs
-from retrainer.training.checks.odd_cells import distribution_in
-from retrainer.training.common.clean_csv import read_as_text
-from retrainer.training.common.date_parts import calendar_limit
-from retrainer.training.monitoring.baseline import Baseline
-from retrainer.training.portable.cells.canonical import sorted_classes
-from retrainer.training.scoring.permutation_importance import IMPORTANCE_FILE
-from retrainer.training.scoring.predictions import PREDICTION, PREDICTIONS_FILE
+from retrainer.programs.checks.odd_cells import distribution_in
+from retrainer.programs.common.clean_csv import read_as_text
+from retrainer.programs.common.date_parts import calendar_limit
+from retrainer.programs.monitoring.baseline import Baseline
+from retrainer.programs.portable.cells.canonical import sorted_classes
+from retrainer.programs.scoring.permutation_importance import IMPORTANCE_FILE
+from retrainer.programs.scoring.predictions import PREDICTION, PREDICTIONS_FILE
 
 
 def baseline_of(jobs: Jobs, spec: Spec, model: ModelVersion) -> Baseline:

@@ -23,7 +23,7 @@ from retrainer.core.records import (
 from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace, summary_of_job
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
 
 _MOST_UNMATCHED = 0.1
 
@@ -98,7 +98,7 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
 
 
 def period_from(found: Mapping[str, Any], length: str, model: Lineage, usual: ColumnProfile | None) -> Period:
-    """From what `training.monitoring.periods` has measured."""
+    """From what `programs.monitoring.periods` has measured."""
     start, live = (
         date.fromisoformat(found["start"]),
         dict(found["live"] or {"metric": model.metric, "rows": 0}),

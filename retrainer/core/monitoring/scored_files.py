@@ -13,7 +13,7 @@ from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Jobs
 from retrainer.core.workspace.store import Store
-from retrainer.training.monitoring.inputs import input_warnings
+from retrainer.programs.monitoring.inputs import input_warnings
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Watch:
     store: Store
 
     def keep_log(self, folder: Path) -> None:
-        """`folder` holds what `training.predict` has logged."""
+        """`folder` holds what `programs.predict` has logged."""
         if self.spec.monitor:
             with _noting("The predictions could not be logged"):
                 for file in folder.glob("v*"):

@@ -7,8 +7,8 @@ from pathlib import Path
 from retrainer.core.code.snapshot import bundled_code, copy_code
 from retrainer.core.records import Dataset, ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.training.common.files import LOGGING_FILE, SCHEMA_FILE
-from retrainer.training.portable.cells.canonical import name_key
+from retrainer.programs.common.files import LOGGING_FILE, SCHEMA_FILE
+from retrainer.programs.portable.cells.canonical import name_key
 
 
 def key_of(spec: Spec, data: Dataset) -> tuple[str, ...]:
@@ -41,7 +41,7 @@ def write_scoring_code(
     (code / SCHEMA_FILE).write_text(model.lineage.scoring_schema(schema), encoding="utf-8")
     if spec is None or spec.monitor is None:
         return
-    from retrainer.training.scoring.prediction_log import Logging
+    from retrainer.programs.scoring.prediction_log import Logging
 
     data, clock = model.lineage.data, spec.monitor.time
     key = key_of(spec, data)

@@ -11,11 +11,11 @@ from retrainer.core.gate.holdout import Array, Holdout, Predictions
 from retrainer.core.gate.load_predictions import encode_labels, encode_predictions, with_stakes_of
 from retrainer.core.records import Dataset
 from retrainer.core.records.formatting import describe_time
-from retrainer.training.checks import evidence
-from retrainer.training.checks.broken_columns import SHORTEST_STRETCH
-from retrainer.training.checks.evidence import TRUTH, Evidence
-from retrainer.training.portable.cells.canonical import canonical_label, sorted_classes
-from retrainer.training.scoring.predictions import PREDICTION, PROBABILITY
+from retrainer.programs.checks import evidence
+from retrainer.programs.checks.broken_columns import SHORTEST_STRETCH
+from retrainer.programs.checks.evidence import TRUTH, Evidence
+from retrainer.programs.portable.cells.canonical import canonical_label, sorted_classes
+from retrainer.programs.scoring.predictions import PREDICTION, PROBABILITY
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Scored:
 
 @dataclass(frozen=True)
 class CheckedRows:
-    """The new rows, oldest first. `training.checks.evidence` describes each table.
+    """The new rows, oldest first. `programs.checks.evidence` describes each table.
 
     Attributes:
         summary: The job's summary.

@@ -13,7 +13,7 @@ from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.new_rows.batch import CheckedRows, Scored
 from retrainer.core.new_rows.rank_correlation import RankCorrelation, expected_on, rank_correlation
 from retrainer.core.records import Dataset, Finding
-from retrainer.training.checks.broken_columns import (
+from retrainer.programs.checks.broken_columns import (
     EXCESS,
     broken_column,
     by_importance,
@@ -21,8 +21,8 @@ from retrainer.training.checks.broken_columns import (
     span_of,
     stretches,
 )
-from retrainer.training.checks.row_diff import is_sorted, longest_run
-from retrainer.training.common.errors import listed
+from retrainer.programs.checks.row_diff import is_sorted, longest_run
+from retrainer.programs.common.errors import listed
 
 # Each test must hold by this many standard errors.
 _SURE = 3

@@ -29,10 +29,10 @@ from retrainer.core.records import (
 from retrainer.core.records.formatting import describe_metric, rounded
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Jobs, outputs_of_job
-from retrainer.training.catalog.metrics import metric_named
-from retrainer.training.checks.evidence import Evidence
-from retrainer.training.common.errors import listed
-from retrainer.training.monitoring.live_score import live_score
+from retrainer.programs.checks.evidence import Evidence
+from retrainer.programs.common.errors import listed
+from retrainer.programs.metrics.table import metric_named
+from retrainer.programs.monitoring.live_score import live_score
 
 
 def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[ModelVersion]) -> NewRows:

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from retrainer.core.records.base import Record
 from retrainer.core.records.new_rows import NewRows
 from retrainer.core.records.resources import Asset
-from retrainer.training.dataset.read_options import ColumnType, Reading
+from retrainer.programs.dataset.read_options import ColumnType, Reading
 
 Task = Literal["classification", "regression"]
 
@@ -82,7 +82,7 @@ class ColumnProfile(Record):
 class SplitAudit(Record):
     """Sampled rows, by which later data shows whether rows have moved across the split.
 
-    Each row is hex: whether it is held out, then a byte for each column. See `training.prepare.split_audit`.
+    Each row is hex: whether it is held out, then a byte for each column. See `programs.prepare.split_audit`.
     """
 
     columns: tuple[str, ...] = ()

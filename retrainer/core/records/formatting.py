@@ -19,8 +19,8 @@ from retrainer.core.records import (
 )
 from retrainer.core.records.jobs import winner
 from retrainer.core.spec.backends import BACKENDS
-from retrainer.training.catalog.metrics import GOALS
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
+from retrainer.programs.metrics.table import GOALS
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,8 +14,8 @@ from retrainer.core.records.data import Dataset
 from retrainer.core.records.resources import Asset, Compute, Environment
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution, Policy
-from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs, unpack_inputs
-from retrainer.training.catalog.metrics import USAGE, Goal
+from retrainer.programs.metrics.table import USAGE, Goal
+from retrainer.programs.training.catalog.candidates import CANDIDATE, pack_inputs, unpack_inputs
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 

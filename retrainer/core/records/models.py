@@ -13,9 +13,9 @@ from retrainer.core.records.data import ColumnProfile, Dataset
 from retrainer.core.records.jobs import Job
 from retrainer.core.records.resources import Asset, Environment
 from retrainer.core.spec.sections.base import Scalar
-from retrainer.training.catalog.metrics import GOALS, Goal
-from retrainer.training.catalog.objective import OwnMetric
-from retrainer.training.portable.cells.canonical import is_boolean, is_number, sorted_classes
+from retrainer.programs.metrics.objective import OwnMetric
+from retrainer.programs.metrics.table import GOALS, Goal
+from retrainer.programs.portable.cells.canonical import is_boolean, is_number, sorted_classes
 
 
 class Approval(VersionedRecord):

@@ -10,7 +10,7 @@ from retrainer.core.records.data import Dataset
 from retrainer.core.records.jobs import Job
 from retrainer.core.spec.backends import BACKENDS, BackendName
 from retrainer.core.spec.schema import Azure
-from retrainer.training.reader.parts import Pinned
+from retrainer.programs.reader.parts import Pinned
 
 
 class Resumption(Record):

@@ -19,7 +19,7 @@ from retrainer.core.registry.announcement import owe_announcement
 from retrainer.core.registry.candidates import candidates, record_candidate, record_decision, waiting_among
 from retrainer.core.registry.rollback import follow_alias
 from retrainer.core.workspace.protocols import Workspace
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
 
 _AGAIN = "Nothing was registered. `retrainer run` judges it against today's champion."
 

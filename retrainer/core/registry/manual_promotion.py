@@ -18,7 +18,7 @@ from retrainer.core.records.jobs import best_trial
 from retrainer.core.registry.rollback import follow_alias, restore
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
-from retrainer.training.catalog.metrics import FALLBACK_METRIC
+from retrainer.programs.metrics.table import FALLBACK_METRIC
 
 _JOBS = "`retrainer job list` shows the jobs. A trial is called <sweep>_<number>."
 

@@ -16,7 +16,7 @@ from retrainer.core.records import (
 from retrainer.core.records.formatting import describe_split
 from retrainer.core.records.results import DataSummary, JobSummary, ModelSummary, RunResult, trials_of
 from retrainer.core.spec import Spec
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
 
 
 def result_of(

@@ -8,7 +8,7 @@ from retrainer.core.data.checks import drift, is_of_the_calendar
 from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import ColumnProfile, Judgement, Work
 from retrainer.core.records.results import RunResult
-from retrainer.training.portable.cells.canonical import folded
+from retrainer.programs.portable.cells.canonical import folded
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from retrainer.core.spec.documents import azure_file
 from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, environment_fields, load_job_file
 from retrainer.core.spec.job_files.schema import SWEEP_KEYS, JobFile
 from retrainer.core.spec.sections.base import nearest
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
 
 Fields = dict[str, Any]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.loading import load_spec
 from retrainer.core.spec.schema import Spec
-from retrainer.training.common.errors import listed
-from retrainer.training.reader.parts import parts_present
+from retrainer.programs.common.errors import listed
+from retrainer.programs.reader.parts import parts_present
 
 OPEN_KEYS = ("train.inputs", "train.limits", "sweep", "data", "split", "promote", "tags")
 # A remedy is written for the command line, and may be pasted as it is.

@@ -9,14 +9,14 @@ from pathlib import Path
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.schema import NAME_PATTERN, NAME_RULE
 from retrainer.core.spec.sections.data import DataReading
-from retrainer.training.catalog.metrics import default_metric
-from retrainer.training.common.errors import InputError
-from retrainer.training.dataset.column_roles import DEFAULT_FRACTION, Options, assign_roles, find_column
-from retrainer.training.dataset.read_options import Purpose
-from retrainer.training.prepare.key_detection import hints_of
-from retrainer.training.prepare.split_choice import Survey, choose_split
-from retrainer.training.prepare.target_analysis import TargetAnalysis
-from retrainer.training.reader.table import open_table
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.dataset.column_roles import DEFAULT_FRACTION, Options, assign_roles, find_column
+from retrainer.programs.dataset.read_options import Purpose
+from retrainer.programs.metrics.table import default_metric
+from retrainer.programs.prepare.key_detection import hints_of
+from retrainer.programs.prepare.split_choice import Survey, choose_split
+from retrainer.programs.prepare.target_analysis import TargetAnalysis
+from retrainer.programs.reader.table import open_table
 
 _TEMPLATE = """\
 # Paths are relative to this file. `retrainer plan` shows what a run would do.

@@ -24,8 +24,8 @@ from retrainer.core.spec.sections.train import QueueSettings as QueueSettings
 from retrainer.core.spec.sections.train import Train as Train
 from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
 from retrainer.core.spec.sections.triggers import Triggers
-from retrainer.training.catalog.metrics import BY_TASK, GOALS
-from retrainer.training.catalog.trainers import not_taken
+from retrainer.programs.metrics.table import BY_TASK, GOALS
+from retrainer.programs.training.catalog.trainers import not_taken
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 NAME_RULE = "use up to 100 letters, digits, - and _, starting with a letter or a digit."

@@ -101,7 +101,7 @@ class BatchRequest:
 
 class BatchEndpoints(Endpoints, Protocol):
     def score(self, batch: BatchRequest) -> None:
-        """Writes `training.scoring.predictions`' table."""
+        """Writes `programs.scoring.predictions`' table."""
 
     def cancel(self, job: str) -> None:
         """Harmless on one that has ended or was never started. Scoring in the flow's process needs none."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from retrainer.core.spec import Spec
-from retrainer.training.reader.parts import is_single, parts_present
+from retrainer.programs.reader.parts import is_single, parts_present
 
 # No part's name starts with a slash.
 HOLDOUT = "/holdout/"

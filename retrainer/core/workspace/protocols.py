@@ -33,7 +33,7 @@ from retrainer.core.spec.job_files.loading import Submission
 from retrainer.core.workspace.endpoints import BatchEndpoints, OnlineEndpoints
 from retrainer.core.workspace.listing import Listing, local_listing
 from retrainer.core.workspace.store import Files, Store
-from retrainer.training.common.files import SCHEMA_FILE, SUMMARY_FILE
+from retrainer.programs.common.files import SCHEMA_FILE, SUMMARY_FILE
 
 
 class Resources(Protocol):
@@ -53,7 +53,7 @@ class Resources(Protocol):
         """None if only a job could tell."""
 
     def part(self, dataset: Dataset, name: str, length: int | None = None) -> bytes:
-        """One of the files in `training.common.files`, or up to that much of its start."""
+        """One of the files in `programs.common.files`, or up to that much of its start."""
 
     def labels(self, spec: Spec, path: Path | str) -> Files | None:
         """Where a job can read the labels for monitoring. None while there are none."""

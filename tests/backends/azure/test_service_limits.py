@@ -9,7 +9,7 @@ from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.jobs.polling import wait_for_job
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
-from retrainer.training.catalog.candidates import unpack_inputs
+from retrainer.programs.training.catalog.candidates import unpack_inputs
 from tests.project import customers
 from tests.records import dataset, request
 

@@ -11,7 +11,7 @@ from retrainer.core.errors import JobError, UsageError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
-from retrainer.training.catalog.trainers import TRAINERS
+from retrainer.programs.training.catalog.trainers import TRAINERS
 from tests.records import request
 from tests.trainers import need_framework, without_gpu
 

@@ -17,7 +17,7 @@ from retrainer.backends.local.state.model_folder import ModelFolder
 from retrainer.core.deploying.verification import sample_for
 from retrainer.core.errors import RetrainerError
 from retrainer.core.records import Run
-from retrainer.training.common.files import HOLDOUT_FILE
+from retrainer.programs.common.files import HOLDOUT_FILE
 from tests.endpoints import BODY, Client, roll_out, train
 from tests.project import customers, eventually, is_gone
 

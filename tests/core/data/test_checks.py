@@ -9,7 +9,7 @@ from retrainer.core.data.checks import check_data
 from retrainer.core.data.comparability import row_matching
 from retrainer.core.errors import UsageError
 from retrainer.core.records import ModelVersion
-from retrainer.training.prepare import profiling
+from retrainer.programs.prepare import profiling
 from tests.project import customers
 from tests.records import dataset, lineage
 

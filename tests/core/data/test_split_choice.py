@@ -10,7 +10,7 @@ from benchmarks.public_data import FILES
 from retrainer.core.data.checks import check_data
 from retrainer.core.monitoring.scoring_code import key_of
 from retrainer.core.records import ModelVersion
-from retrainer.training.common.errors import InputError
+from retrainer.programs.common.errors import InputError
 from tests.project import customers
 from tests.records import dataset, lineage
 

@@ -16,7 +16,7 @@ from retrainer.core.data.sql.snapshot import EVERY_CELL, query_listing, with_sna
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.lifecycle.preflight import check_files
 from retrainer.core.spec.form import spec_from_form
-from retrainer.training.dataset.read_options import Reading
+from retrainer.programs.dataset.read_options import Reading
 from tests.postgres import PASSWORD, execute
 from tests.project import eventually
 

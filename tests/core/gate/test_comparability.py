@@ -18,10 +18,10 @@ from retrainer.core.gate.verdicts import verdict_on
 from retrainer.core.lifecycle.preflight import check_against_data
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec.sections.promote import Promote
-from retrainer.training.checks.unseen_rows import unseen_rows
-from retrainer.training.common.errors import InputError
-from retrainer.training.dataset.split_hash import newest_rows
-from retrainer.training.scoring.predictions import predictions_of
+from retrainer.programs.checks.unseen_rows import unseen_rows
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.dataset.split_hash import newest_rows
+from retrainer.programs.scoring.predictions import predictions_of
 from tests.project import customers
 from tests.records import dataset, lineage
 

@@ -18,10 +18,10 @@ from retrainer.core.gate.verdicts import CLAIMS, verdict_on
 from retrainer.core.records import Comparison
 from retrainer.core.records.formatting import rounded
 from retrainer.core.spec.sections.promote import Promote
-from retrainer.training.catalog.bootstrap import time_blocks
-from retrainer.training.catalog.metrics import BY_TASK, GOALS
-from retrainer.training.checks.row_diff import new_rows
-from retrainer.training.fit.validation import score
+from retrainer.programs.checks.row_diff import new_rows
+from retrainer.programs.metrics.bootstrap import time_blocks
+from retrainer.programs.metrics.table import BY_TASK, GOALS
+from retrainer.programs.training.fit.validation import score
 
 ROWS = 1000
 TRUTH = (np.random.default_rng(0).random(ROWS) < 0.3).astype(int)

@@ -9,7 +9,7 @@ from retrainer.core.jobs.kinds.score import scoring_request
 from retrainer.core.jobs.kinds.sweep import sweep_request
 from retrainer.core.jobs.kinds.train import training_request
 from retrainer.core.records import Compute
-from retrainer.training.catalog.trainers import TRAINERS, Trainer
+from retrainer.programs.training.catalog.trainers import TRAINERS, Trainer
 from tests.project import Project, customers
 from tests.records import ENVIRONMENT, dataset, lineage, request
 
@@ -88,7 +88,7 @@ def test_no_two_revisions_of_a_trainer_share_a_fingerprint_and_todays_are_the_re
     assert TRAINERS["sklearn"].identity(default_model=True) == "sklearn/3"
     found = {}
     for shared, default, named in itertools.product(range(12), repeat=3):
-        monkeypatch.setattr("retrainer.training.catalog.trainers.SHARED_REVISION", shared)
+        monkeypatch.setattr("retrainer.programs.training.catalog.trainers.SHARED_REVISION", shared)
         trainer = replace(TRAINERS["sklearn"], revision=default, named_revision=named)
         found[shared, "default", default] = trainer.identity(default_model=True)
         found[shared, "named", named] = trainer.identity(default_model=False)

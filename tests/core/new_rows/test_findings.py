@@ -15,13 +15,13 @@ from retrainer.core.new_rows.batch import batch_from
 from retrainer.core.new_rows.findings import findings_in
 from retrainer.core.new_rows.review import score_of, standing_of
 from retrainer.core.records import ChampionOnNewRows, Compute, NewRows
-from retrainer.training.check_job import columns_of
-from retrainer.training.checks.evidence import Evidence
-from retrainer.training.checks.measure import measure
-from retrainer.training.checks.sampling import draw_samples
-from retrainer.training.common.clean_csv import CsvTable
-from retrainer.training.common.date_parts import is_date_part
-from retrainer.training.scoring.predictions import predictions_of
+from retrainer.programs.check_job import columns_of
+from retrainer.programs.checks.evidence import Evidence
+from retrainer.programs.checks.measure import measure
+from retrainer.programs.checks.sampling import draw_samples
+from retrainer.programs.common.clean_csv import CsvTable
+from retrainer.programs.common.date_parts import is_date_part
+from retrainer.programs.scoring.predictions import predictions_of
 from tests.batches import broken_feed, flipped, orders, partly
 from tests.project import Project
 from tests.records import dataset, lineage

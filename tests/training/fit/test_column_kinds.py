@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from retrainer.training.dataset.text_kinds import is_free_text
+from retrainer.programs.dataset.text_kinds import is_free_text
 from tests.trainers import ITERATIVE, together
 
 pytestmark = together

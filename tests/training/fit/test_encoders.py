@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from retrainer.training.portable.encoders import Columns, OneHot, Ordinal
+from retrainer.programs.portable.encoders import Columns, OneHot, Ordinal
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from retrainer.training.catalog import ensemble_limits as limits
-from retrainer.training.catalog.search_spaces import ANCHORS
-from retrainer.training.fit import main
-from retrainer.training.fit.ensembling import Answers, select
-from retrainer.training.fit.mlflow_logger import RunLog
+from retrainer.programs.training.catalog import ensemble_limits as limits
+from retrainer.programs.training.catalog.search_spaces import ANCHORS
+from retrainer.programs.training.fit import main
+from retrainer.programs.training.fit.ensembling import Answers, select
+from retrainer.programs.training.fit.mlflow_logger import RunLog
 from tests.trainers import need_framework, together
 
 pytestmark = together

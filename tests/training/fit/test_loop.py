@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from retrainer.training.common.errors import InputError
-from retrainer.training.fit import checkpoints, mlflow_logger
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.training.fit import checkpoints, mlflow_logger
 from tests.project import customers
 from tests.trainers import ITERATIVE, learned, need_framework, together
 
@@ -148,7 +148,7 @@ def test_a_network_too_large_for_memory_is_an_error(train, trainer):
 @pytest.mark.parametrize("trainer", ["pytorch", "tensorflow"])
 def test_a_frameworks_own_lack_of_memory_is_the_same_error(train, monkeypatch, trainer):
     need_framework(trainer)
-    module = pytest.importorskip(f"retrainer.training.frameworks.{trainer}")
+    module = pytest.importorskip(f"retrainer.programs.training.frameworks.{trainer}")
     allocate = module.torch.zeros if trainer == "pytorch" else module.tf.zeros
     monkeypatch.setattr(module.Learner, "train", lambda *_: allocate([10**15]))
     with pytest.raises(InputError, match="ran out of memory"):
@@ -166,7 +166,7 @@ def test_with_time_order_the_newest_rows_are_learned_too(train, trainer):
 @pytest.mark.parametrize("half", ["bfloat16", "float16"])
 def test_mixed_precision_learns_and_resumes_when_forced_on_the_cpu(train, tmp_path, monkeypatch, half):
     need_framework("pytorch")
-    from retrainer.training.frameworks import pytorch
+    from retrainer.programs.training.frameworks import pytorch
 
     words, frame = [*NO_STOPPING, "--hidden_size=16"], customers()
     full = train("pytorch", frame, "churn", *words)
@@ -184,7 +184,7 @@ def test_mixed_precision_learns_and_resumes_when_forced_on_the_cpu(train, tmp_pa
 @pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.9])
 def test_dropout_drops_its_share_and_keeps_the_mean(share):
     need_framework("pytorch")
-    from retrainer.training.frameworks.pytorch import dropout, torch
+    from retrainer.programs.training.frameworks.pytorch import dropout, torch
 
     torch.manual_seed(0)
     values = dropout(torch.ones(50_001, 8), share)

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from retrainer.training.catalog.objective import Objective
-from retrainer.training.fit.validation import best_threshold
+from retrainer.programs.metrics.objective import Objective
+from retrainer.programs.training.fit.validation import best_threshold
 
 RECIPES = [
     ("sklearn", "--model=linear"),

@@ -1,6 +1,6 @@
 import os
 
-from retrainer.training.fit.resource_usage import measuring
+from retrainer.programs.training.fit.resource_usage import measuring
 
 
 def test_gpu_use_is_read_from_the_drivers_tool_for_the_visible_device(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
 from sklearn.linear_model import Ridge
 
-from retrainer.training.fit.sklearn_private import validate_parameters
+from retrainer.programs.training.fit.sklearn_private import validate_parameters
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from retrainer.training.common.errors import InputError
+from retrainer.programs.common.errors import InputError
 from tests.project import customers
 
 

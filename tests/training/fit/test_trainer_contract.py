@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from retrainer.training.catalog import hyperparameters
-from retrainer.training.catalog.metrics import BY_TASK, USAGE
-from retrainer.training.catalog.trainers import TRAINERS
-from retrainer.training.common.errors import InputError
-from retrainer.training.fit import sklearn_estimators
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.metrics.table import BY_TASK, USAGE
+from retrainer.programs.training.catalog import hyperparameters
+from retrainer.programs.training.catalog.trainers import TRAINERS
+from retrainer.programs.training.fit import sklearn_estimators
 from tests.project import customers
 from tests.trainers import ITERATIVE, MODULES, together, without_gpu
 
@@ -158,7 +158,7 @@ print(sorted({"torch", "tensorflow", "keras"} & set(sys.modules)))
     assert "xgboost==" in (tmp_path / "model-2/requirements.txt").read_text()
 
 
-@pytest.mark.parametrize("loader", ["mlflow.pyfunc", "retrainer.training.scoring.model_loading"])
+@pytest.mark.parametrize("loader", ["mlflow.pyfunc", "retrainer.programs.scoring.model_loading"])
 def test_a_model_loads_after_one_of_another_kind_was_loaded_and_removed(train, tmp_path, loader):
     for kind in ("gradient_boosting", "pytorch"):
         fit(train, kind, customers(), "churn")
@@ -178,7 +178,8 @@ for folder in map(pathlib.Path, ["model-0", "model-1"]):
 def test_importing_the_package_and_planning_load_no_framework(project):
     project.write_spec(train={"trainer": "tensorflow", "inputs": {"epochs": 3}})
     script = f"""
-import sys, retrainer.flows, retrainer.training.train_pytorch, retrainer.training.train_xgboost
+import sys, retrainer.flows
+from retrainer.programs.training import train_pytorch, train_xgboost
 from retrainer.cli.main import main
 sys.argv = ["retrainer", "plan"]
 try:

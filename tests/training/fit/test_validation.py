@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from retrainer.training.fit.validation import score
+from retrainer.programs.training.fit.validation import score
 
 
 @pytest.mark.parametrize("classes", [2, 4])

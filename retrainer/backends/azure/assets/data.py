@@ -20,8 +20,8 @@ from retrainer.core.data.preparation import (
 from retrainer.core.records import Dataset, Preparation, Task
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
-from retrainer.training.common.files import SUMMARY_FILE, TRAIN_FILE
-from retrainer.training.reader.parts import Pinned, is_single, parts_of
+from retrainer.programs.common.files import SUMMARY_FILE, TRAIN_FILE
+from retrainer.programs.reader.parts import Pinned, is_single, parts_of
 
 
 class Datasets:

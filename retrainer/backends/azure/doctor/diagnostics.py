@@ -36,7 +36,7 @@ from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath
 from retrainer.core.workspace.protocols import Diagnostics, Workspace
-from retrainer.training.common.errors import listed
+from retrainer.programs.common.errors import listed
 
 SCIENTIST, OPERATOR = "AzureML Data Scientist", "AzureML Compute Operator"
 _WORKSPACES = "Microsoft.MachineLearningServices/workspaces"

@@ -38,8 +38,8 @@ from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.compute import ComputeSection
 from retrainer.core.spec.sections.train import Train
 from retrainer.core.workspace.endpoints import BatchRequest
-from retrainer.training.common.errors import listed
-from retrainer.training.common.files import BASELINE_FILE, READING_FILE, SCHEMA_FILE
+from retrainer.programs.common.errors import listed
+from retrainer.programs.common.files import BASELINE_FILE, READING_FILE, SCHEMA_FILE
 
 if TYPE_CHECKING:
     from retrainer.backends.azure.endpoints.batch_jobs import Invocations

@@ -35,10 +35,10 @@ from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Compute, JobRequest, JobState, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import BatchRequest
-from retrainer.training.common.files import KEPT_FILE, ROWS_FILE, SCHEMA_FILE
-from retrainer.training.prepare.scoring_rows import clean_rows
-from retrainer.training.reader.parts import parts_of
-from retrainer.training.scoring.predictions import PREDICTIONS_FILE
+from retrainer.programs.common.files import KEPT_FILE, ROWS_FILE, SCHEMA_FILE
+from retrainer.programs.prepare.scoring_rows import clean_rows
+from retrainer.programs.reader.parts import parts_of
+from retrainer.programs.scoring.predictions import PREDICTIONS_FILE
 
 _UNFINISHED = ("queued", "running")
 

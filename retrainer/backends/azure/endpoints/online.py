@@ -40,8 +40,8 @@ from retrainer.core.spec.references import environment_reference
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.deploy import Online
 from retrainer.core.workspace.endpoints import REQUEST_TIMEOUT_MS, EndpointQuota, version_in
-from retrainer.training.common.files import SCHEMA_FILE
-from retrainer.training.serving.ipc import COLLECTION
+from retrainer.programs.common.files import SCHEMA_FILE
+from retrainer.programs.serving.ipc import COLLECTION
 
 _OF_AN_ENDPOINT = {"compute", "auth_mode", "public_network_access", "identity"}
 _OF_A_DEPLOYMENT = {

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from retrainer.backends.azure.documents import Document
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE
 from retrainer.core.records import ModelVersion
-from retrainer.training.common.files import ROWS_FILE, SCHEMA_FILE
+from retrainer.programs.common.files import ROWS_FILE, SCHEMA_FILE
 
 INPUT = "data"
 OUTPUT = "predictions"

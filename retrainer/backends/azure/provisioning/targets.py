@@ -11,7 +11,7 @@ from retrainer.backends.azure.status.status_mapping import status_of
 from retrainer.core.base.events import Note, emit
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
 from retrainer.core.records import Target
-from retrainer.training.common.errors import suggest
+from retrainer.programs.common.errors import suggest
 
 POLL_SECONDS = 5
 WAIT_SECONDS = 1800

@@ -8,7 +8,7 @@ from retrainer.backends.azure.submission.command_quoting import command_for, sen
 from retrainer.core.jobs.attempts import keeps_checkpoints
 from retrainer.core.records import JobRequest, SweepRequest
 from retrainer.core.spec.sections.sweep import Distribution
-from retrainer.training.catalog.candidates import CANDIDATE
+from retrainer.programs.training.catalog.candidates import CANDIDATE
 
 # The job's input that holds what each name stands for, as JSON.
 TABLE_INPUT = "candidates"

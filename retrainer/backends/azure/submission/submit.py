@@ -34,7 +34,7 @@ from retrainer.core.code.snapshot import copy_code
 from retrainer.core.errors import JobError, TransientError, UsageError
 from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import Asset, Code, JobRequest
-from retrainer.training.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE
+from retrainer.programs.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE
 
 
 def stage_code(code: Code) -> None:

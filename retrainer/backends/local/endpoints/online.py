@@ -22,7 +22,7 @@ from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import REQUEST_TIMEOUT_MS, OnlineEndpoints
-from retrainer.training.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE
+from retrainer.programs.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE
 
 DEFAULT_TIMEOUT_MS = REQUEST_TIMEOUT_MS
 

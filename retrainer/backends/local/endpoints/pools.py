@@ -10,7 +10,7 @@ from retrainer.backends.local.compute import thread_variables
 from retrainer.backends.local.endpoints.state import DeploymentState, EndpointFolder
 from retrainer.backends.local.envs.resolve import activation_env, python_of
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE
-from retrainer.training.serving.ipc import HEADER, error_response
+from retrainer.programs.serving.ipc import HEADER, error_response
 
 LOAD_SECONDS = 600
 _ENDED = (asyncio.IncompleteReadError, OSError)

@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from retrainer.backends.local.endpoints.pools import Pool
 from retrainer.backends.local.endpoints.state import EndpointFolder
-from retrainer.training.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE, error_response
+from retrainer.programs.serving.ipc import DEPLOYMENT_HEADER, RELOAD_ROUTE, SCORE_ROUTE, error_response
 
 _JSON = "application/json"
 

@@ -11,7 +11,7 @@ from retrainer.core.jobs.kinds.train import uses_gpu
 from retrainer.core.records import Packages
 from retrainer.core.spec import Spec
 from retrainer.core.spec.schema import Build, EnvironmentSection
-from retrainer.training.catalog.trainers import TRAINERS
+from retrainer.programs.training.catalog.trainers import TRAINERS
 
 # Curated environments hold these too. Each is large or slow to install, so the code must import it.
 _COMPANIONS = (

@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib import metadata
 
 from retrainer.backends.local.compute import driver_cuda
-from retrainer.training.catalog.trainers import Trainer
+from retrainer.programs.training.catalog.trainers import Trainer
 
 
 def build_here(trainer: Trainer, *, gpu: bool) -> list[str]:

@@ -25,7 +25,7 @@ from retrainer.core.base.processes import fork
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE, python_text
 from retrainer.core.records import JobRequest
 from retrainer.core.spec.commands import PLACEHOLDER, arguments
-from retrainer.training.catalog.trainers import TRAINERS
+from retrainer.programs.training.catalog.trainers import TRAINERS
 
 _PLAIN = re.compile(r"""[\w@%+=:,./ \t"'-]*""")
 # Among a command's inputs. A fork that has given up leaves its reason here.
@@ -44,7 +44,7 @@ class Forks:
         if self.request.bundled and self.request.sweep:
             # A trial that cannot use its data or inputs says why itself.
             with suppress(Exception, SystemExit):
-                import_module(f"{BUNDLED_PACKAGE}.fit.preload").preload(self.request.trainer, argv[3:])
+                import_module(f"{BUNDLED_PACKAGE}.training.preload").preload(self.request.trainer, argv[3:])
         gc.collect()
         gc.freeze()
         return fork(partial(run_as_main, argv, folder, env, partial(self._adjust, folder)), locks)

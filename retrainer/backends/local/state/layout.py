@@ -11,7 +11,7 @@ from retrainer.core.errors import UsageError, disk_full
 from retrainer.core.records import Asset
 from retrainer.core.workspace.state_folder import check_unclaimed, claim_home
 from retrainer.core.workspace.store import Key
-from retrainer.training.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE, TRAIN_FILE
+from retrainer.programs.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE, TRAIN_FILE
 
 # Below this, SQLite's errors stop naming the cause.
 MIN_FREE_BYTES = 16 << 20

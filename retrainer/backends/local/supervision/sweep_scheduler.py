@@ -16,8 +16,8 @@ from retrainer.core.jobs.sweeps.mistakes import is_misspelt, sweep_failure
 from retrainer.core.records import DISK_FULL, JobState, Status, SweepRequest, Trial
 from retrainer.core.records.formatting import counted, describe_inputs
 from retrainer.core.records.jobs import best_trial, winner
-from retrainer.training.catalog.metrics import BAR_VARIABLE
-from retrainer.training.catalog.trainers import TRAINERS
+from retrainer.programs.metrics.table import BAR_VARIABLE
+from retrainer.programs.training.catalog.trainers import TRAINERS
 
 # How often the reports of running trials are read.
 REPORT_SECONDS = 0.2

@@ -20,9 +20,9 @@ import pyarrow.parquet as pq
 
 from retrainer.core.base.hashing import digest
 from retrainer.core.errors import UsageError
-from retrainer.training.common.errors import listed
-from retrainer.training.portable.cells.canonical import name_key
-from retrainer.training.reader.file_formats.parquet import IN_SECONDS
+from retrainer.programs.common.errors import listed
+from retrainer.programs.portable.cells.canonical import name_key
+from retrainer.programs.reader.file_formats.parquet import IN_SECONDS
 
 # In each version's hash. Raise it when the same rows must give another snapshot.
 FORMAT = 1

@@ -10,7 +10,7 @@ from retrainer.core.jobs.requests import program_request, variables_of
 from retrainer.core.records import Asset, Compute, Dataset, JobRequest, Lineage
 from retrainer.core.spec import Spec
 
-# In a check job's fingerprint. Raise it with the format in `training.checks.evidence`.
+# In a check job's fingerprint. Raise it with the format in `programs.checks.evidence`.
 CHECK_REVISION = 1
 
 

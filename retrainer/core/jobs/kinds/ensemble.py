@@ -9,8 +9,8 @@ from retrainer.core.jobs.kinds.sweep import KEEP_SETTING
 from retrainer.core.jobs.requests import flag
 from retrainer.core.jobs.sweeps.auto import anchors_of
 from retrainer.core.records import Asset, Ensemble, JobRequest, Trial, Work
-from retrainer.training.catalog.search_spaces import Inputs
-from retrainer.training.catalog.trainers import TRAINERS
+from retrainer.programs.training.catalog.search_spaces import Inputs
+from retrainer.programs.training.catalog.trainers import TRAINERS
 
 _BEST = 24
 

@@ -12,7 +12,7 @@ from retrainer.core.jobs.fingerprint import SCHEME
 from retrainer.core.jobs.requests import program_request
 from retrainer.core.records import Asset, JobRequest
 from retrainer.core.workspace.store import keep_options
-from retrainer.training.dataset.column_roles import Options
+from retrainer.programs.dataset.column_roles import Options
 
 
 def preparing_parts(version: str, options: Options) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from retrainer.core.records import (
     Lineage,
     Work,
 )
-from retrainer.training.catalog.objective import unpack_objective
+from retrainer.programs.metrics.objective import unpack_objective
 
 
 def refit_request(judged: Lineage, training: Work, sweep: Work | None) -> JobRequest:

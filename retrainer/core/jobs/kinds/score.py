@@ -12,7 +12,7 @@ from retrainer.core.jobs.kinds import sweep, train
 from retrainer.core.jobs.requests import is_due, program_request
 from retrainer.core.records import Asset, Dataset, JobRequest, Lineage, ModelVersion, Work, version_judged_as
 from retrainer.core.spec import Spec
-from retrainer.training.dataset.column_roles import find_column
+from retrainer.programs.dataset.column_roles import find_column
 
 # Marks a scoring job that reads numbers to their last digit. One without it used pandas' default parser.
 EXACT_SETTING = "exact_numbers"

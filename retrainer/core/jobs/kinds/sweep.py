@@ -20,8 +20,8 @@ from retrainer.core.records import (
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Sweep
-from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
-from retrainer.training.catalog.metrics import GOALS
+from retrainer.programs.metrics.table import GOALS
+from retrainer.programs.training.catalog.candidates import CANDIDATE, pack_inputs
 
 # Marks a sweep whose trials keep their out-of-fold predictions.
 KEEP_SETTING = "keep_answers"

@@ -26,12 +26,12 @@ from retrainer.core.records import (
 from retrainer.core.spec import Spec
 from retrainer.core.spec.commands import CHECKPOINTS
 from retrainer.core.spec.sections.sweep import Sweep
-from retrainer.training.catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
-from retrainer.training.catalog.metrics import default_metric
-from retrainer.training.catalog.objective import Objective
-from retrainer.training.common.errors import listed, suggest
-from retrainer.training.common.files import FEATURES_FOLDER
-from retrainer.training.dataset.read_options import Reading
+from retrainer.programs.common.errors import listed, suggest
+from retrainer.programs.common.files import FEATURES_FOLDER
+from retrainer.programs.dataset.read_options import Reading
+from retrainer.programs.metrics.objective import Objective
+from retrainer.programs.metrics.table import default_metric
+from retrainer.programs.training.catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
 
 OBJECTIVE_SETTING = "owner_objective"
 FEATURES_SETTING = "feature_function"
@@ -134,9 +134,8 @@ def training_command(spec: Spec, names: Iterable[str]) -> str:
         return str(spec.train.command)
     flags = [flag(name) for name in names]
     flags += [f"--checkpoints=${{{{{CHECKPOINTS}}}}}"] if trainer.iterative else []
-    return (
-        f"python -m {BUNDLED_PACKAGE}.train_{trainer.name} --output=${{{{outputs.model}}}} {' '.join(flags)}"
-    )
+    program = f"python -m {BUNDLED_PACKAGE}.training.train_{trainer.name}"
+    return " ".join([program, "--output=${{outputs.model}}", *flags])
 
 
 def require_model(job: Job) -> None:

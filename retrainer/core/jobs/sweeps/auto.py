@@ -8,8 +8,8 @@ from retrainer.core.code.dependencies import conda_parts, pip_name
 from retrainer.core.records import Dataset, JobRequest, ModelVersion, Packages, SweepRequest
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution
-from retrainer.training.catalog.candidates import CANDIDATE, pack_inputs
-from retrainer.training.catalog.search_spaces import (
+from retrainer.programs.training.catalog.candidates import CANDIDATE, pack_inputs
+from retrainer.programs.training.catalog.search_spaces import (
     ANCHORS,
     HALF_LIVES,
     Inputs,
@@ -17,7 +17,7 @@ from retrainer.training.catalog.search_spaces import (
     catboost_guesses,
     guesses_in_time,
 )
-from retrainer.training.catalog.trainers import Trainer
+from retrainer.programs.training.catalog.trainers import Trainer
 
 # For data whose size only a job could tell.
 _USUAL_ROWS = 10_000

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from retrainer.core.spec.sections.sweep import Policy
-from retrainer.training.catalog.metrics import Goal
+from retrainer.programs.metrics.table import Goal
 
 Curve = Sequence[float]
 

@@ -21,8 +21,8 @@ from retrainer.core.records.formatting import counted
 from retrainer.core.records.jobs import winner
 from retrainer.core.spec.commands import placeholders
 from retrainer.core.workspace.protocols import Jobs
-from retrainer.training.catalog.metrics import GOALS
-from retrainer.training.common.errors import listed, suggest
+from retrainer.programs.common.errors import listed, suggest
+from retrainer.programs.metrics.table import GOALS
 
 
 def sweep_warnings(sweep: SweepRequest) -> list[str]:

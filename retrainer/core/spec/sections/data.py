@@ -9,11 +9,11 @@ from pydantic import Field, field_validator, model_validator
 
 from retrainer.core.spec.sections.base import DataPath, Section, Text, Texts, problem
 from retrainer.core.spec.sections.sql import Sql
-from retrainer.training.dataset.column_roles import DEFAULT_FRACTION
-from retrainer.training.dataset.read_options import DateOrder, DecimalMark, DeclaredType, Reading
-from retrainer.training.portable.cells.canonical import folded
-from retrainer.training.prepare.time_window import RULE, parse_window
-from retrainer.training.reader.parts import is_pattern, parts_of, parts_present
+from retrainer.programs.dataset.column_roles import DEFAULT_FRACTION
+from retrainer.programs.dataset.read_options import DateOrder, DecimalMark, DeclaredType, Reading
+from retrainer.programs.portable.cells.canonical import folded
+from retrainer.programs.prepare.time_window import RULE, parse_window
+from retrainer.programs.reader.parts import is_pattern, parts_of, parts_present
 
 Action = Literal["ignore", "warn", "stop"]
 

@@ -19,7 +19,7 @@ from retrainer.core.spec.sections.base import (
 )
 from retrainer.core.spec.sections.compute import ComputeChoice
 from retrainer.core.spec.sections.triggers import Schedule
-from retrainer.training.reader.parts import is_pattern, parts_present
+from retrainer.programs.reader.parts import is_pattern, parts_present
 
 Kind = Literal["online", "batch"]
 KINDS: tuple[Kind, ...] = ("online", "batch")

@@ -7,8 +7,8 @@ from pydantic import field_validator
 
 from retrainer.core.spec.sections.base import DataPath, Text, Texts, problem
 from retrainer.core.spec.sections.triggers import Schedule
-from retrainer.training.prepare.time_window import parse_window
-from retrainer.training.reader.parts import is_pattern, parts_present
+from retrainer.programs.prepare.time_window import parse_window
+from retrainer.programs.reader.parts import is_pattern, parts_present
 
 
 class Monitor(Schedule):

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from retrainer.core.spec.sections.base import Section, Texts, problem
-from retrainer.training.catalog.metrics import GOALS, Goal
+from retrainer.programs.metrics.table import GOALS, Goal
 
 
 class Costs(Section):

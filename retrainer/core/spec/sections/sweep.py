@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from retrainer.core.spec.sections.base import Count, InputName, InputValue, Seconds, Section, problem
-from retrainer.training.catalog.metrics import Goal
+from retrainer.programs.metrics.table import Goal
 
 _BOUNDS = ("min_value", "max_value")
 _SPREAD = ("mu", "sigma")

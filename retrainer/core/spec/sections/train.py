@@ -16,7 +16,7 @@ from retrainer.core.spec.sections.base import (
     problem,
 )
 from retrainer.core.spec.sections.compute import ComputeChoice
-from retrainer.training.catalog.trainers import DEFAULT_TRAINER, TRAINERS, Trainer, TrainerName
+from retrainer.programs.training.catalog.trainers import DEFAULT_TRAINER, TRAINERS, Trainer, TrainerName
 
 PROCESSES = "process_count_per_instance"
 

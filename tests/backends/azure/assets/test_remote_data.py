@@ -10,8 +10,8 @@ from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
 from retrainer.core.records.jobs import JobStarted
-from retrainer.training.common.errors import InputError
-from retrainer.training.common.files import LABELS_FILE
+from retrainer.programs.common.errors import InputError
+from retrainer.programs.common.files import LABELS_FILE
 from tests.project import customers
 from tests.records import dataset
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from retrainer.backends.local.envs import framework_wheels
-from retrainer.training.catalog.trainers import TRAINERS
+from retrainer.programs.training.catalog.trainers import TRAINERS
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,11 @@ def test_a_forked_script_starts_and_ends_as_a_fresh_process_does(project, cli, m
 def test_trials_with_openmp_match_cold_ones_and_an_outdone_one_can_be_promoted(project, monkeypatch):
     project.write_data(rows := customers(1500))
     space = {"max_iter": {"type": "choice", "values": [30, 2]}}
-    sweep = {"sampling_algorithm": "grid", "search_space": space, "limits": {"max_concurrent_trials": 1}}
+    sweep = {
+        "sampling_algorithm": "grid",
+        "search_space": space,
+        "limits": {"max_concurrent_trials": 1, "trial_timeout": 600},
+    }
     project.write_spec(sweep=sweep | {"objective": {"primary_metric": "log_loss"}})
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     warm = finish(project)
@@ -138,6 +142,7 @@ def test_trials_with_openmp_match_cold_ones_and_an_outdone_one_can_be_promoted(p
     ]
     version, _ = promote(project.workspace, project.spec(), warm.trials[1].name)
     assert (version.lineage.source, version.lineage.inputs) == (warm.trials[1].name, {"max_iter": 2})
+    assert project.workspace.jobs.request(version.lineage.refitted_by).timeout == 600
 
     # The other way round, so that both save their models.
     monkeypatch.setenv(client.COLD_VARIABLE, "1")

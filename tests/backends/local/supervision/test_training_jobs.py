@@ -29,8 +29,8 @@ TWO = {"type": "pytorch", "process_count_per_instance": 2}
 # The real trainer, with each rank saying where its weights are after every epoch.
 WATCHED = """
 import hashlib, os, sys
-from retrainer.training import train_pytorch
-from retrainer.training.frameworks.pytorch import Learner
+from retrainer.programs.training import train_pytorch
+from retrainer.programs.training.frameworks.pytorch import Learner
 
 train = Learner.train
 
