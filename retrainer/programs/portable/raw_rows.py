@@ -106,7 +106,7 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"The model needs columns that the rows lack: {missing}")
         for name, kind in self.columns.items():
             reading = self._readings[name]
-            if reading.can_refuse and rows.attrs.get(AS_TRAINED):
+            if reading.expects_raw_cells and rows.attrs.get(AS_TRAINED):
                 reading = reading.of_prepared_cells()
             yield kind, reading, rows[found[name]]
 

@@ -41,7 +41,7 @@ class Scorer:
         )
         self.columns = self.script.columns if self.script else [str(name) for name in raw.feature_names_in_]
         self._readings = {name: self._reading(name) for name in self.columns}
-        self._can_refuse = any(each.can_refuse for each in self._readings.values())
+        self._expects_raw_cells = any(each.expects_raw_cells for each in self._readings.values())
 
     @property
     def threshold(self) -> float | None:
@@ -65,7 +65,7 @@ class Scorer:
         if self.script:
             table = self.script.table(rows, probabilities=probabilities)
             return table if extras else table[[*filter(is_answer, table.columns)]]
-        if self._can_refuse or len(rows) > FEW_ROWS:
+        if self._expects_raw_cells or len(rows) > FEW_ROWS:
             # Only then, since pandas copies attrs for each column that is taken.
             rows.attrs[AS_TRAINED] = True
         return predictions_of(self.native, rows, probabilities=probabilities, labels=labels)

@@ -413,14 +413,15 @@ def test_classes_that_would_be_scored_as_one_are_refused():
     assert problem("042", "7", "7.0", "True", "true", "V45") is None
 
 
-def test_a_point_groups_thousands_on_every_path_where_the_comma_marks_fractions(tmp_path, monkeypatch):
+@pytest.mark.parametrize("model", ["extra_trees", "auto"])
+def test_a_point_groups_thousands_on_every_path_where_the_comma_marks_fractions(tmp_path, monkeypatch, model):
     values = {"1.234": 1234, "1,234": 1.234, "2.345,5": 2345.5, "17,25": 17.25, "980": 980}
     cells = np.random.default_rng(0).choice(list(values), 300)
     rows = pd.DataFrame(
         {"amount": cells, "visits": np.arange(300) % 7, "y": [round(values[each]) for each in cells]}
     )
     rows.to_csv(file := tmp_path / "rows.csv", sep=";", index=False)
-    data, scorer, pyfunc = trained(file, monkeypatch, "extra_trees")
+    data, scorer, pyfunc = trained(file, monkeypatch, model)
     asked = rows.drop(columns="y")
     answers = {
         "predict": data.by_predict(scorer, file)[0].prediction,

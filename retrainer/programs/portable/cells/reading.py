@@ -62,13 +62,15 @@ class ColumnReading:
     zoned: bool | None = None
 
     @property
-    def can_refuse(self) -> bool:
-        """Whether `read` may raise CellError."""
-        return self.zoned is not None or self.convention == GROUPED
+    def expects_raw_cells(self) -> bool:
+        """Whether it would refuse or misread a cell that has been read once already."""
+        return self.zoned is not None or self.convention in (",", GROUPED)
 
     def of_prepared_cells(self) -> ColumnReading:
         """For cells that have been read once already: their times have lost the zone, and no point groups."""
-        return replace(self, zoned=None, convention="," if self.convention == GROUPED else self.convention)
+        return replace(
+            self, zoned=None, convention=None if self.convention in (",", GROUPED) else self.convention
+        )
 
     def plain_number(self, text: str) -> str | None:
         """As 1234.5, with the digits that it has. None if it is no number."""
