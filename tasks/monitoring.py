@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 from retrainer.core.base.events import Note, emit
 from retrainer.core.data.sql.snapshot import with_snapshot
+from retrainer.core.monitoring.log_and_findings import save_findings
 from retrainer.core.monitoring.measurement import measure
-from retrainer.core.monitoring.store import save_findings
 from retrainer.core.records import Connection, Measurement, MonitorResult
 from retrainer.core.records.formatting import counted
 from retrainer.core.report.history import history_file, write_history

@@ -10,8 +10,10 @@ from pathlib import Path
 
 if __name__ == "__main__" and not __package__:
     # Run as a plain file: start again as a module, so that the relative imports work.
-    sys.path[0] = str(Path(__file__).resolve().parents[1])
-    runpy.run_module("retrainer.programs.training.train_sklearn", run_name="__main__")
+    above = Path(__file__).resolve().parents[1]
+    package = above.name if (above / "common").is_dir() else "retrainer.programs"
+    sys.path[0] = str(above.parent if package == above.name else above)
+    runpy.run_module(f"{package}.training.train_sklearn", run_name="__main__")
 
 from ..common.job import run
 from .fit.main import train

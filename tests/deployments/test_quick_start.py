@@ -81,6 +81,7 @@ def test_the_wheel_holds_every_source_file_under_one_name(checkout, wheel):
     folders = ("retrainer/", "flows/", "tasks/", "training/", "deployments/")
     sources = [name for name in tracked if name.startswith(folders) and not (checkout / name).is_symlink()]
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    sources = [f"programs/{name}" if name.startswith("training/") else name for name in sources]
     assert packed == {"retrainer/" + name.removeprefix("retrainer/") for name in sources}
 
 

@@ -37,7 +37,7 @@ REMOVED_FIELDS = {"drifted_from", "on_new_rows", "predates_row_checks"}
 EXAMPLES = """
 import json, pathlib, sys
 from retrainer.core.spec import load_spec
-from retrainer.programs.training.metric_names import GOALS
+from retrainer.training.metric_names import GOALS
 
 files = sorted(pathlib.Path(sys.argv[1]).rglob("examples/*.yaml"))
 specs = {str(file): load_spec(file).model_dump(mode="json") for file in files}

@@ -8,8 +8,8 @@ from retrainer.core.gate.degradation import Expectation, LiveScore, expected_fro
 from retrainer.core.gate.load_predictions import holdout_of
 from retrainer.core.monitoring import alarms
 from retrainer.core.monitoring.health import judge_periods
+from retrainer.core.monitoring.log_and_findings import latest_findings
 from retrainer.core.monitoring.measurement import monitored_versions
-from retrainer.core.monitoring.store import latest_findings
 from retrainer.core.records import Health, Lineage, Measurement, MonitorResult, Period, original
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Resources, Workspace

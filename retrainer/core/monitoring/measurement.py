@@ -10,8 +10,8 @@ from retrainer.core.errors import UsageError
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.monitor import monitoring_request
 from retrainer.core.jobs.running import run_job
+from retrainer.core.monitoring.log_and_findings import current_log, latest_findings, version_in
 from retrainer.core.monitoring.scoring_code import as_in, key_of
-from retrainer.core.monitoring.store import current_log, latest_findings, version_in
 from retrainer.core.records import (
     ColumnProfile,
     Lineage,

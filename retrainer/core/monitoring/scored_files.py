@@ -8,7 +8,7 @@ from pathlib import Path
 from retrainer.core.base.events import Note, emit
 from retrainer.core.errors import RetrainerError
 from retrainer.core.monitoring.baseline import baseline_of
-from retrainer.core.monitoring.store import current_log, prediction_log_of
+from retrainer.core.monitoring.log_and_findings import current_log, prediction_log_of
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Jobs

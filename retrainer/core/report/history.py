@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from retrainer.core.base.atomic_files import write_atomically
-from retrainer.core.monitoring.store import latest_findings
+from retrainer.core.monitoring.log_and_findings import latest_findings
 from retrainer.core.records import ModelVersion, MonitorResult, formatting, original
 from retrainer.core.records.results import RunResult
 from retrainer.core.registry.candidates import candidates, waiting_among

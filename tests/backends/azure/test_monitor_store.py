@@ -1,7 +1,7 @@
 import pytest
 from sklearn.metrics import accuracy_score
 
-from retrainer.core.monitoring.store import current_log, prediction_log_of
+from retrainer.core.monitoring.log_and_findings import current_log, prediction_log_of
 from retrainer.core.spec.sections.monitor import Monitor
 from retrainer.flows import monitor
 from tests.project import customers

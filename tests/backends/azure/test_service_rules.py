@@ -7,7 +7,7 @@ import pytest
 from retrainer.backends.azure.assets import environments
 from retrainer.backends.azure.assets.environment_definitions import EARLIER_GPU_IMAGES, definition_for
 from retrainer.core.errors import RetrainerError
-from retrainer.core.monitoring.store import current_log, prediction_log_of
+from retrainer.core.monitoring.log_and_findings import current_log, prediction_log_of
 from retrainer.core.spec.sections.monitor import Monitor
 from tests.endpoints import roll_out, train
 from tests.stand_in.access import MONITOR

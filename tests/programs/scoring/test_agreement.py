@@ -434,3 +434,29 @@ def test_a_point_groups_thousands_on_every_path_where_the_comma_marks_fractions(
     for way, found in answers.items():
         np.testing.assert_allclose(found, rows.y, atol=20, err_msg=way)
     np.testing.assert_allclose(data.by_the_gate(scorer).prediction, pd.read_csv(data.holdout).y, atol=20)
+
+
+@pytest.mark.parametrize(
+    ("kind", "convention", "cells", "expected"),
+    [
+        ("number", ",", ["12.345", "17.25"], [12.345, 17.25]),
+        ("number", ",", ["12.345", "17,25"], [12345, 17.25]),
+        ("number", ",", ["12,345"], [12.345]),
+        ("number", ".", ["12,345", "17,25"], [12.345, 17.25]),
+        ("number", ".", ["12,345"], [12345]),
+        ("date", "day_first", ["01/02/2024", "12/25/2024"], [datetime(2024, 1, 2), datetime(2024, 12, 25)]),
+        ("date", "day_first", ["01/02/2024"], [datetime(2024, 2, 1)]),
+    ],
+)
+def test_cells_that_show_their_own_convention_are_read_by_it(kind, convention, cells, expected):
+    reading = Schema(types={"x": kind}, conventions={"x": convention}).reading("x")
+
+    assert reading.read(pd.Series(cells), lambda value: value)[0].tolist() == expected
+
+
+def test_a_point_that_nothing_settles_is_refused_where_training_had_decimal_commas():
+    reading = Schema(types={"x": "number"}, conventions={"x": ","}).reading("x")
+
+    with pytest.raises(ValueError, match=r"'x' holds the text 12\.345"):
+        reading.read(pd.Series(["12.345", "7"]), float)
+    assert reading.read(pd.Series([12.345]), lambda value: value)[0].tolist() == [12.345]

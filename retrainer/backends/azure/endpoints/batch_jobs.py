@@ -30,8 +30,8 @@ from retrainer.core.jobs.budget import batch_seconds, check_batch_budget
 from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.heartbeat import HEARTBEAT_SECONDS, send_heartbeat
 from retrainer.core.jobs.polling import ACCESS_REMEDY, SILENCE_SECONDS, TAIL_LINES
+from retrainer.core.monitoring.log_and_findings import prediction_log_of
 from retrainer.core.monitoring.scored_files import warn_of_inputs
-from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Compute, JobRequest, JobState, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import BatchRequest

@@ -17,8 +17,8 @@ from retrainer.core.base.atomic_files import replacing
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.loopback import HOST, listen, listen_exactly, port_of
 from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError
+from retrainer.core.monitoring.log_and_findings import prediction_log_of
 from retrainer.core.monitoring.scoring_code import logging_settings, write_scoring_code
-from retrainer.core.monitoring.store import prediction_log_of
 from retrainer.core.records import Deployment, Endpoint, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import REQUEST_TIMEOUT_MS, OnlineEndpoints

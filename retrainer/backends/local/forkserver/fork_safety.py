@@ -11,7 +11,6 @@ import inspect
 import os
 import pkgutil
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +32,7 @@ class ImportWatch:
         # A fresh process would have these loaded too.
         self._imported: set[str] = set()
         self._changed: str | None = None
+        self._pid = os.getpid()
 
     def start(self) -> None:
         sys.addaudithook(self._hear)
@@ -49,7 +49,8 @@ class ImportWatch:
             return
         if _caller() not in _OWN_VARIABLES:
             self._changed = self._changed or name
-            if time.process_time() < _EARLY_SECONDS:
+            # A child's clock starts at zero, however long the script has run.
+            if os.getpid() == self._pid and sum(os.times()[:4]) < _EARLY_SECONDS:
                 self._give_up(f"the code sets {name}")
 
     def _watching(self, load: Callable[..., Any]) -> Callable[..., Any]:

@@ -28,7 +28,7 @@ from retrainer.core.spec.commands import PLACEHOLDER, arguments
 from retrainer.programs.training.catalog.trainers import TRAINERS
 
 _PLAIN = re.compile(r"""[\w@%+=:,./ \t"'-]*""")
-# Among a command's inputs. A fork that has given up leaves its reason here.
+# A fork that has given up leaves its reason among its inputs, and beside its code's inferences for later jobs.
 _GAVE_UP = "needs-a-fresh-process"
 
 
@@ -52,7 +52,7 @@ class Forks:
     def _adjust(self, folder: JobFolder) -> None:
         if self.request.bundled:
             return
-        watch = ImportWatch(partial(_give_up, folder, os.getpid()))
+        watch = ImportWatch(partial(_give_up, [folder.inputs, self.inferences], os.getpid()))
         # The script, and what it starts, must see its overlay, as they would from a fresh process.
         sys.prefix = sys.exec_prefix = overlay = os.environ["VIRTUAL_ENV"]
         sys.executable = os.path.join(overlay, "bin", "python")
@@ -62,8 +62,10 @@ class Forks:
         watch.start()
 
 
-def _give_up(folder: JobFolder, group: int, reason: str) -> None:
-    (folder.inputs / _GAVE_UP).write_text(reason, "utf-8", "replace")
+def _give_up(folders: Sequence[Path], group: int, reason: str) -> None:
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _GAVE_UP).write_text(reason, "utf-8", "replace")
     # This may be one of the script's own child processes.
     os.killpg(group, signal.SIGKILL)
 
@@ -78,7 +80,9 @@ def forks_for(request: JobRequest, job: JobFolder, layout: Layout) -> Forks | No
     # A monitor job needs none of the loaded libraries, which would double its memory.
     if not is_enabled() or request.step == "monitor":
         return None
-    code = layout.code / request.code
+    code, inferences = layout.code / request.code, layout.inferences / request.code
+    if (inferences / _GAVE_UP).exists():
+        return None
     if obstacle := _obstacle(request, code):
         if request.sweep:
             job.say(f"Each trial starts a fresh process, since {obstacle}.")
@@ -96,7 +100,7 @@ def forks_for(request: JobRequest, job: JobFolder, layout: Layout) -> Forks | No
     preload.load_common()
     if request.sweep:
         preload.load_for(words)
-    return Forks(request, layout.inferences / request.code)
+    return Forks(request, inferences)
 
 
 def _obstacle(request: JobRequest, code: Path) -> str | None:

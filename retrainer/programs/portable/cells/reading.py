@@ -94,7 +94,7 @@ class ColumnReading:
 
         A value is a number, a boolean, a datetime or text. That of a blank or an unreadable cell is None.
         """
-        parse, unreadable = getattr(self, f"_{self.type or 'any'}"), []
+        parse, unreadable = getattr(self._settled_by(cells), f"_{self.type or 'any'}"), []
 
         def result(cell: Any) -> Any:
             value = None if cell is None else parse(cell)
@@ -136,8 +136,26 @@ class ColumnReading:
                     "thousands. Give whole numbers, or the cells as text."
                 )
 
+    def _settled_by(self, cells: Any) -> ColumnReading:
+        """Follows cells that show their own convention, such as 17.25 or 25/12/2024, as a file's do."""
+        if not self.convention or cells.dtype.kind != "O":
+            return self
+        is_date = self.type == "date"
+        names = ("day_first", "month_first") if is_date else (".", ",")
+        texts = {cell.strip() for cell in cells if isinstance(cell, str)}
+        parsed = {text: (parse_date if is_date else parse_number)(text) for text in texts}
+        shown = {names[each[0] is None] for each in parsed.values() if each and None in each[:2]}
+        if len(shown) == 1 and shown != {"," if self.convention == GROUPED else self.convention}:
+            return replace(self, convention=shown.pop())
+        if self.convention == "," and not shown and (unclear := [*filter(_AS_IF_GROUPED.fullmatch, texts)]):
+            raise CellError(
+                f"Column {self.name!r} holds the text {min(unclear)}, where the training data had decimal "
+                "commas, so its point may group thousands. Give it as a number, or with a decimal comma."
+            )
+        return self
+
     def _number(self, cell: Any) -> float | None:
-        """An int if it is written as one. As text, 1.234 is what it would be in the training data."""
+        """An int if it is written as one."""
         if self.convention in (",", GROUPED):
             self.check_grouping([cell])
             if isinstance(cell, str) and "." in cell:

@@ -66,6 +66,16 @@ def test_a_variable_that_is_set_late_ends_the_fork_only_at_the_import(run, impor
     assert log == ["set", again, "set", "imported"]
 
 
+def test_code_that_has_started_again_starts_cold_the_next_time(run):
+    logs = [run(SETTERS["wrapped"] + REPORT)[1] for _ in range(2)]
+    assert [len(log) for log in logs] == [1, 0]
+
+
+def test_a_variable_that_a_child_sets_after_the_training_keeps_the_fork(run):
+    child = f"if not os.fork():\n    os.environ.update({NAME}='0')\n    os._exit(0)\nos.wait()"
+    assert run(f"{LATE}{child}{REPORT}") == ({"forked": True, "huge": True}, [])
+
+
 def test_putenv_reaches_a_library_that_is_written_in_c(run):
     """Python's own os.environ does not show it."""
     script = """os.putenv("OPENBLAS_CORETYPE", "Nehalem")
