@@ -88,8 +88,8 @@ bench:
 
 bench-replay bench-monitoring bench-thresholds bench-gating bench-batching bench-stopping bench-tuning: THREADS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 bench-tuning: $(BASELINES)
-bench-replay: $(HISTORIES)
-bench-replay: export PYTHONPATH := $(dir $(HISTORIES))
+bench-replay bench-tuning: $(HISTORIES)
+bench-replay bench-tuning: export PYTHONPATH := $(dir $(HISTORIES))
 bench-%: $(READY) $(FRAMEWORKS)
 	$(THREADS) $(BIN)/python -m benchmarks.$*
 

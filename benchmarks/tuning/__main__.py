@@ -4,16 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from statistics import geometric_mean, mean, median
 
-from benchmarks.public_data import FILES, path_of
 from benchmarks.tuning.contest import SPLITS, Contest, Result
 from benchmarks.tuning.entrant import ours
+from benchmarks.tuning.tables import TABLES, Table
 
 PRESETS = ("medium", "best_v150")
-# Accuracy's error is 0 on some splits, and has no ratio.
-_METRICS = {"roc_auc": "roc_auc", "accuracy": "log_loss", "r2": "rmse"}
 
 
 def main() -> int:
@@ -28,18 +25,14 @@ def main() -> int:
         metavar=("PATH", "TARGET", "METRIC"),
         help="roc_auc, log_loss or rmse",
     )
+    parser.add_argument("--tables", choices=TABLES, default="reporting")
     options = parser.parse_args()
-    files: list[tuple[Path, str, str, tuple[str, ...]]]
-    files = [(Path(path).absolute(), target, metric, ()) for path, target, metric in options.file or ()]
-    files = files or [
-        (path_of(name), target, _METRICS[metric], tuple(drop))
-        for name, (target, metric, drop) in FILES.items()
-    ]
+    tables = [Table(*each) for each in options.file or ()] or TABLES[options.tables]
     ratios = []
     with ProcessPoolExecutor(options.workers, max_tasks_per_child=1) as pool:
         contests = {
-            file[0].name: [Contest(*file, split, options.seconds) for split in range(options.splits)]
-            for file in files
+            table.name: [Contest(table, split, options.seconds) for split in range(options.splits)]
+            for table in tables
         }
         pending = {
             name: (
@@ -61,10 +54,10 @@ def main() -> int:
                 flush=True,
             )
     by_sweep, by_default = (geometric_mean(each) for each in zip(*ratios, strict=True))
-    worst = max(each for each, _ in ratios)
-    print(f"sweep: auto has {by_sweep:.3f} (at most 0.99), and {worst:.3f} at worst (at most 1.05).")
-    print(f"The default has {by_default:.3f} (at most 1.05).")
-    return int(by_sweep > 0.99 or max(worst, by_default) > 1.05)
+    worst = [max(each) for each in zip(*ratios, strict=True)]
+    print(f"sweep: auto has {by_sweep:.3f} (at most 0.98), and {worst[0]:.3f} at worst (at most 1.08).")
+    print(f"The default has {by_default:.3f} (at most 1.02), and {worst[1]:.3f} at worst (at most 1.08).")
+    return int(by_sweep > 0.98 or by_default > 1.02 or max(worst) > 1.08)
 
 
 def _mean(results: Sequence[Result]) -> Result:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from benchmarks.tuning.tables import Table
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.programs.common.clean_csv import read_as_text
 from retrainer.programs.dataset.split_hash import row_positions
-from retrainer.programs.reader.table import open_table
 from retrainer.programs.training.fit.validation import score
 
 SPLITS = 3
@@ -30,12 +30,17 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Contest:
-    path: Path
-    target: str
-    metric: str
-    drop: tuple[str, ...]
+    table: Table
     split: int
     seconds: float
+
+    @property
+    def target(self) -> str:
+        return self.table.target
+
+    @property
+    def metric(self) -> str:
+        return self.table.metric
 
     @property
     def task(self) -> str:
@@ -44,8 +49,7 @@ class Contest:
     @contextmanager
     def folder(self) -> Iterator[Path]:
         """It holds train.csv and test.csv."""
-        with open_table(self.path) as table:
-            rows = table.frame().drop(columns=list(self.drop))
+        rows = self.table.rows()
         # Equal rows stay together, so that neither side is paid for learning them by heart.
         held = (row_positions(rows, list(rows.columns.drop(self.target))) * SPLITS).astype(int) == self.split
         with tempfile.TemporaryDirectory() as scratch:

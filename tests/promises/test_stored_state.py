@@ -327,12 +327,17 @@ def test_stored_models_predict_as_they_did(stored, today):
 
 
 @pytest.mark.parametrize("recipe", ["swept", "plain", "turned down"])
-def test_an_unchanged_rerun_starts_no_job(stored, today, recipe):
-    project, then = stored.project, stored.runs[recipe]
-    assert today(project, "plan", *stored.recipes[recipe])["max_new_jobs"] == 0
+def test_an_unchanged_rerun_starts_no_job(release, stored, today, recipe):
+    project, then, before = stored.project, stored.runs[recipe], job_names(today, stored.project)
+    # As CHANGELOG.md says: data that 0.1.0 prepared, and that is not the champion's, is checked once.
+    is_unchecked = release == "0.1.0" and then["data"]["version"] != stored.runs["swept"]["data"]["version"]
+    checks = int(is_unchecked and not any("-check-" in name for name in before))
+    assert today(project, "plan", *stored.recipes[recipe])["max_new_jobs"] == checks
     now = today(project, "run", *stored.recipes[recipe])
     assert (now["outcome"], now["model"]["version"]) == ("unchanged", 3)
-    assert job_names(today, project) == [job["name"] for job in stored.jobs]
+    added = [name for name in job_names(today, project) if name not in before]
+    assert ["-check-" in name for name in added] == [True] * checks
+    assert {job["name"] for job in stored.jobs} <= set(before)
     same = {key: then[key] for key in ("source", "data", "trials")}
     assert differences(same, now) + differences(then, now, values=False) == []
 

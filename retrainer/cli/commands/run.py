@@ -23,7 +23,6 @@ from retrainer.cli.options import (
 )
 from retrainer.cli.output import command_line, interruptible, note, print_json, print_table, say
 from retrainer.core.errors import RowsStoppedError
-from retrainer.core.records.results import IncomparableError
 
 if TYPE_CHECKING:
     from retrainer.core.records.results import RunResult
@@ -111,6 +110,8 @@ def run(
     by: By = "",
 ) -> None:
     """Run the lifecycle once."""
+    from retrainer.core.records.results import IncomparableError
+
     failure: dict[str, Any] = {}
     try:
         result = run_with_display(

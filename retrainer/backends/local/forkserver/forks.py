@@ -28,7 +28,7 @@ from retrainer.core.spec.commands import PLACEHOLDER, arguments
 from retrainer.programs.training.catalog.trainers import TRAINERS
 
 _PLAIN = re.compile(r"""[\w@%+=:,./ \t"'-]*""")
-# A fork that has given up leaves its reason among its inputs, and beside its code's inferences for later jobs.
+# A fork that gives up leaves its reason among its inputs, and among its code's inferences for later jobs.
 _GAVE_UP = "needs-a-fresh-process"
 
 
