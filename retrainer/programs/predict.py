@@ -17,6 +17,7 @@ from .common.errors import InputError, listed
 from .common.files import CLASSES_FILE, KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
 from .common.job import parser_of, read_json, run, write_json
 from .scoring.class_answers import likeliest_order
+from .scoring.explanations import TYPICAL_FILE
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
 from .scoring.prediction_log import Logging, log_file
 from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE
@@ -30,6 +31,7 @@ def _stream(scorer: Scorer, args: argparse.Namespace) -> None:
         for rows in scorer.read_in_chunks(args.data):
             with _explaining("score the rows"):
                 table = scorer.table(rows, extras=True)
+                table = scorer.additions(rows, table, explain=args.explain, interval=args.interval)
             table.to_csv(file, index=False, header=not count)
             count += len(rows)
     print(f"Scored {count} rows.")
@@ -67,10 +69,10 @@ def _score_holdout(scorer: Scorer, args: argparse.Namespace) -> None:
             args.output / UNSEEN_FILE, unseen_rows(args.trained, args.data, target, holdout["matching"])
         )
     answer = partial(scorer.table, labels=False)
-    if holdout.get("importance", True) and (
-        found := importance(answer, rows, cells[target], holdout["task"])
-    ):
-        write_json(args.output / IMPORTANCE_FILE, found)
+    if holdout.get("importance", True):
+        write_json(args.output / TYPICAL_FILE, scorer.typical_values(rows))
+        if found := importance(answer, rows, cells[target], holdout["task"]):
+            write_json(args.output / IMPORTANCE_FILE, found)
 
 
 @contextmanager
@@ -92,6 +94,8 @@ def main() -> None:
     parser.add_argument("--trained", type=Path, help="the model's training rows, if the split has changed")
     parser.add_argument("--stream", action="store_true", help="hold only some of the rows at a time")
     parser.add_argument("--log", type=Path, help="with --stream, the folder for the prediction log")
+    parser.add_argument("--explain", action="store_true", help="with --stream, add each answer's reasons")
+    parser.add_argument("--interval", action="store_true", help="with --stream, add each answer's bounds")
     args = parser.parse_args()
     with _explaining("be loaded"):
         scorer = Scorer(args.model, {**read_json(args.schema), **args.classes})

@@ -12,12 +12,14 @@ CANDIDATE = "candidate"
 
 
 def pack_inputs(inputs: Mapping[str, Any]) -> str:
-    return ",".join(f"{name}={quote(str(value), safe='')}" for name, value in inputs.items())
+    return ",".join(
+        f"{quote(str(name), safe='')}={quote(str(value), safe='')}" for name, value in inputs.items()
+    )
 
 
 def unpack_inputs(text: str) -> dict[str, Any]:
     pairs = (piece.partition("=") for piece in text.split(",") if piece)
-    return {name: typed(unquote(value)) for name, _, value in pairs}
+    return {unquote(name): typed(unquote(value)) for name, _, value in pairs}
 
 
 def typed(text: str) -> Any:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...common.errors import InputError
+from .candidates import unpack_inputs
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,18 @@ def _switch(default: bool | None) -> Input:
     return Input(default, "true or false", lambda value: type(value) is bool)
 
 
+def _are_signs(value: Any) -> bool:
+    signs = unpack_inputs(value).values() if isinstance(value, str) else [None]
+    return all(type(each) is int and each in (-1, 0, 1) for each in signs)
+
+
+CONSTRAINTS = "monotone_constraints"
+_CONSTRAINTS = Input(None, "1 or -1 for each column, as in {income: -1}", _are_signs)
+# The models of scikit-learn's trainer that can obey them.
+MONOTONE = ("gradient_boosting", "extra_trees", "random_forest")
 # With no input that shapes a model, the model is AUTO. Inputs with no `model` among them are PLAIN_MODEL's.
 AUTO, PLAIN_MODEL = "auto", "gradient_boosting"
-_FOR_ANY_MODEL = {"folds", "half_life", "trend", "random_state"}
+FOR_ANY_MODEL = {"folds", "half_life", "trend", "random_state", CONSTRAINTS}
 # scikit-learn's trainer takes these beside its models' own parameters.
 SKLEARN = {
     "folds": _whole(1, 1, 20),
@@ -60,6 +70,9 @@ SKLEARN = {
     "n_components": _whole(None, 1, 10_000),
     "units": _whole(None, 1, 10_000),
     "depth": _whole(None, 1, 20),
+    "ratios": _whole(None, 0, 20),
+    "log_target": _switch(None),
+    CONSTRAINTS: _CONSTRAINTS,
 }
 _SEED = _whole(0, 0, 2**32 - 1)
 NETWORK = {
@@ -98,6 +111,7 @@ XGBOOST = {
     "scale_pos_weight": _positive(None),
     "max_cat_to_onehot": _whole(None, 1, 2**31 - 1),
     "max_cat_threshold": _whole(None, 1, 2**31 - 1),
+    CONSTRAINTS: _CONSTRAINTS,
     "refit": _switch(True),
     "half_life": SKLEARN["half_life"],
     "folds": SKLEARN["folds"],
@@ -114,8 +128,36 @@ ALSO_SKLEARN = frozenset(
         "folds",
         "half_life",
         "early_stopping_rounds",
+        CONSTRAINTS,
     }
 )
+
+
+def obeys_constraints(inputs: Mapping[str, Any]) -> bool:
+    """Of scikit-learn's models, classic boosting cannot, nor can a loss that resets its leaves."""
+    has_leaves_reset = inputs.get("loss") in ("absolute_error", "quantile")
+    return inputs.get("model", PLAIN_MODEL) in MONOTONE and not ("subsample" in inputs or has_leaves_reset)
+
+
+def cannot_obey(model: object) -> InputError:
+    able = ", ".join([AUTO, "blend", *MONOTONE])
+    return InputError(
+        f"The model {model} cannot obey {CONSTRAINTS}.",
+        f"Use one of {able}, with its usual loss and no subsample.",
+    )
+
+
+def why_unconstrained(column: str, is_number: bool, classes: int) -> InputError | None:
+    """Why a column of this data cannot have a monotone constraint, if it cannot."""
+    if classes > 2:
+        return InputError(
+            f"{CONSTRAINTS} needs a quantity or two classes, and there are {classes}.", "Remove it."
+        )
+    if not is_number:
+        return InputError(
+            f"{CONSTRAINTS} names {column!r}, which does not hold numbers.", "Remove that column."
+        )
+    return None
 
 
 def default_folds(inputs: Mapping[str, Any], rows: int, *, has_text: bool) -> int:
@@ -125,7 +167,7 @@ def default_folds(inputs: Mapping[str, Any], rows: int, *, has_text: bool) -> in
 
 def model_of(inputs: Mapping[str, Any]) -> Any:
     """The model that scikit-learn's trainer fits with these inputs."""
-    return inputs.get("model", PLAIN_MODEL if inputs.keys() - _FOR_ANY_MODEL else AUTO)
+    return inputs.get("model", PLAIN_MODEL if inputs.keys() - FOR_ANY_MODEL else AUTO)
 
 
 def settings_from(known: Mapping[str, Input], inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from .hyperparameters import ALSO_SKLEARN, NETWORK, PYTORCH, XGBOOST, Input
 from .search_spaces import Search, network_search, sklearn_search, xgboost_search
 
-# Raise it when the same data and inputs give every trainer a different model.
+# Raise it when every trainer's stored models must be trained again.
 SHARED_REVISION = 0
 
 
@@ -30,7 +30,7 @@ class Trainer:
         azure_pins: Its exact requirements on Azure, for a CPU and then for a GPU.
         image_pattern: Matches the name of an Azure image or environment that holds its framework.
         distributed: It can train in several processes, under a distribution of type pytorch.
-        revision: Raise it when the same data and inputs give this trainer a different model.
+        revision: Raise it when this trainer's stored models must be trained again.
         named_revision: Takes its place for a spec that names one of scikit-learn's models.
     """
 

@@ -16,7 +16,8 @@ from ...portable import portable
 
 # A column with more values than this is of the kind "many", and is encoded by its target.
 MOST_CATEGORIES = 100
-_MOST_INDICATORS = 20_000
+# For a linear model, which has a weight for each indicator and class.
+_MOST_INDICATORS, _MOST_WEIGHTS = 20_000, 1_000_000
 # TF-IDF's values are small, so beside scaled numbers a penalty would all but switch them off.
 _TERM_SCALE = 3
 
@@ -56,13 +57,16 @@ def one_hot(kinds: Sequence[str], *, scale: bool, knots: int = 0, ranks: bool = 
     return portable("encoders").Columns(parts)
 
 
-def with_sparse_terms(encoder: Any, kinds: Sequence[str]) -> Any:
+def with_sparse_terms(encoder: Any, kinds: Sequence[str], classes: int) -> Any:
     """For a linear model, whose penalty copes with a column for every category and every word."""
     if many := _places(kinds, "many"):
         encoder.transformers.append(
             (
                 "many",
-                portable("encoders").OneHot(handle_unknown="ignore", max_categories=_MOST_INDICATORS),
+                portable("encoders").OneHot(
+                    handle_unknown="ignore",
+                    max_categories=min(_MOST_INDICATORS, _MOST_WEIGHTS // max(1, classes)),
+                ),
                 many,
             )
         )
@@ -83,6 +87,25 @@ def with_target_encodings(encoder: Any, kinds: Sequence[str], task: str, scaler:
         for name, each, columns in learned
     ]
     return encoder
+
+
+def with_ratios(encoder: Any, kinds: Sequence[str], task: str, columns: int) -> Any:
+    if columns > 1 and len(numbers := _places(kinds, "number")) > 1:
+        encoder.transformers.append(
+            ("ratios", portable("ratios").Ratios(columns, task != "regression"), numbers)
+        )
+    return encoder
+
+
+def encoded_signs(encoder: Any, signs: Sequence[int]) -> list[int]:
+    """The constraint on each output of a fitted encoder for trees. Empty if there is none."""
+    if not any(signs):
+        return []
+    found = [0] * max(each.stop for each in encoder.output_indices_.values())
+    numbers = next(places for name, _, places in encoder.transformers if name == "numbers")
+    for output, place in enumerate(numbers, encoder.output_indices_["numbers"].start):
+        found[output] = signs[place]
+    return found
 
 
 def _places(kinds: Sequence[str], kind: str) -> list[int]:

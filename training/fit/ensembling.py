@@ -183,7 +183,7 @@ def _scores(
         score(
             rows.task,
             first.truth[held],
-            table[held],
+            rows.bounded(table[held]),
             only,
             training.options.objective,
             None if rows.weights is None else first.weights[held],

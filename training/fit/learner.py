@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -27,11 +27,15 @@ class Examples:
     classes: int
     validation: Matrix
     weights: Matrix | None = None
+    # A quantity is fitted for its absolute error, in place of its squared error.
+    median: bool = False
+    # The monotone constraint on each feature, or 0. Empty if there is none.
+    signs: Sequence[int] = ()
 
 
 class Learner(Protocol):
     def train(self, step: int, rate: float) -> float:
-        """One epoch or round. Returns the training loss: log loss, or squared error."""
+        """One epoch or round. Returns the training loss, as `mean_loss` has it."""
 
     def outputs(self) -> Matrix:
         """For each validation row, a quantity or each class's logit. The same on every rank."""
@@ -63,12 +67,14 @@ class Method:
     scaler: Any = None
 
 
-def mean_loss(outputs: Matrix, targets: Matrix, classes: int, weights: Matrix | None = None) -> float:
-    """Log loss, or squared error."""
+def mean_loss(
+    outputs: Matrix, targets: Matrix, classes: int, weights: Matrix | None = None, *, median: bool = False
+) -> float:
+    """Log loss, or squared error, or for a median absolute error."""
     outputs = outputs.astype(np.float64)
     with np.errstate(all="ignore"):
         if not classes:
-            losses = (outputs[:, 0] - targets) ** 2
+            losses = np.abs(outputs[:, 0] - targets) ** (1 if median else 2)
         else:
             losses = logsumexp(outputs, axis=1) - outputs[np.arange(len(targets)), targets]
         return float(np.mean(losses) if weights is None else (losses * weights).sum() / weights.sum())

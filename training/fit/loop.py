@@ -19,9 +19,11 @@ from ...metrics.objective import Objective
 from ...metrics.table import default_metric
 from ...portable import portable
 from ...scoring.predictions import predictions_of
+from ..catalog.hyperparameters import CONSTRAINTS
 from .checkpoints import Arrays, Checkpoint, Checkpoints
-from .encoders import positions, with_target_encodings
+from .encoders import encoded_signs, positions, with_target_encodings
 from .learner import Examples, Matrix, Method, mean_loss
+from .target_scale import weighted_median
 from .training import Fitted, Training, Validated, is_outdone, mean_over_folds
 
 # A constant's loss is 1 for regression, and under 7 for a thousand classes.
@@ -102,8 +104,11 @@ class _Fit:
             self.classes, self._head = len(labels), partial(answers.Classifier, labels=labels)
         else:
             known, weights = rows.labels[chosen], rows.weights_of(chosen)
-            centre = np.average(known, weights=weights)
-            scale = np.sqrt(np.average((known - centre) ** 2, weights=weights)) or 1.0
+            power = 1 if training.median else 2
+            centre = (
+                weighted_median(known, weights) if training.median else np.average(known, weights=weights)
+            )
+            scale = np.average(np.abs(known - centre) ** power, weights=weights) ** (1 / power) or 1.0
             targets = ((rows.labels - centre) / scale).astype(np.float32)
             self.classes, self._head = 0, partial(answers.Regressor, centre=centre, scale=scale)
         half_life = training.settings["half_life"]
@@ -119,6 +124,8 @@ class _Fit:
             self.classes,
             held,
             rows.fitting_weights(chosen, half_life),
+            training.median,
+            encoded_signs(self._encoder, rows.signs(chosen, training.constraints)),
         )
         self.learner = method.learner(examples, training.settings, training.team)
 
@@ -161,7 +168,7 @@ class _Loop:
             progress.rates.append(progress.next_rate(method, training.settings["learning_rate"]))
             loss = self._step(fit)
             outputs = fit.learner.outputs()
-            validation_loss = mean_loss(outputs, fit.truth, fit.classes, fit.weights)
+            validation_loss = mean_loss(outputs, fit.truth, fit.classes, fit.weights, median=training.median)
             if not math.isfinite(validation_loss):
                 raise self._diverged("validation", validation_loss)
             if validation_loss < progress.best_loss:
@@ -234,9 +241,11 @@ class _Loop:
 def _identity(training: Training) -> str:
     """Trials share a folder, and a person may name one twice. Each must find only its own checkpoints."""
     rows = training.rows
-    # Format 1 has no such key.
+    # Format 1 has no such keys.
     settings = {
-        name: value for name, value in training.settings.items() if (name, value) != ("half_life", None)
+        name: value
+        for name, value in training.settings.items()
+        if value is not None or name not in ("half_life", CONSTRAINTS)
     }
     schema, read = rows.schema, {}
     if not rows.features:

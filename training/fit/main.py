@@ -16,19 +16,16 @@ from typing import Any
 import mlflow.sklearn
 
 from ...common.errors import InputError, listed
-from ...metrics.objective import Objective
-from ...metrics.table import THRESHOLD
 from ...portable import carried_files, package_name
-from ...portable.cells.canonical import canonical_label
 from ..catalog.hyperparameters import SKLEARN, default_folds, settings_from
 from ..catalog.trainers import TRAINERS, Trainer, TrainerName, not_taken
 from .cli_args import check_names, parse_arguments
 from .ensembling import fit_ensemble, keep_answers
+from .finishing import finished
 from .mlflow_logger import run_log
 from .resource_usage import measuring
 from .training import Fitted, Framework, Training
 from .training_rows import load_rows
-from .validation import with_threshold
 
 _NO_MEMORY = re.compile(
     r"MemoryError|ResourceExhausted|out of memory|can't allocate memory|bad_alloc|Memory allocation error"
@@ -82,7 +79,7 @@ def train(name: TrainerName, description: str | None) -> None:
             return
         if team.leads:
             metadata = {"task": rows.task, "target": rows.target, "columns": rows.columns, "trainer": name}
-            model, needs, packages = _deciding(fitted, options.objective), fitted.needs, {}
+            model, needs, packages = finished(fitted, training), fitted.needs, {}
             if rows.features:
                 function, step = rows.features
                 model.steps.insert(0, ("features", step))
@@ -98,14 +95,6 @@ def _fitted(framework: Framework, training: Training) -> Fitted:
     if training.options.keep_answers and training.team.leads:
         keep_answers(training, fitted.validated)
     return fitted
-
-
-def _deciding(fitted: Fitted, objective: Objective) -> Any:
-    """The model with its threshold, which is the mean of those that the folds chose."""
-    if THRESHOLD not in fitted.scores:
-        return fitted.model
-    (positive,) = (each for each in fitted.model.classes_ if canonical_label(str(each)) == objective.positive)
-    return with_threshold(fitted.model, fitted.scores[THRESHOLD], positive)
 
 
 def _framework(trainer: Trainer) -> Framework:

@@ -12,9 +12,16 @@ from sklearn.preprocessing import StandardScaler
 
 from ...common.errors import InputError, suggest
 from ...portable import portable
-from ..catalog.hyperparameters import AUTO, PLAIN_MODEL, SKLEARN, settings_from
+from ..catalog.hyperparameters import AUTO, CONSTRAINTS, FOR_ANY_MODEL, PLAIN_MODEL, SKLEARN, settings_from
 from . import sklearn_private
-from .encoders import native_categories, one_hot, positions, with_sparse_terms, with_target_encodings
+from .encoders import (
+    native_categories,
+    one_hot,
+    positions,
+    with_ratios,
+    with_sparse_terms,
+    with_target_encodings,
+)
 
 _LINEAR = (linear_model.LogisticRegression, linear_model.Ridge)
 _FAMILIES = {
@@ -29,8 +36,9 @@ NETWORK, CATBOOST = "neural_network", "catboost"
 # A weighted mean of several families, which takes the inputs of each.
 BLEND = "blend"
 BLENDED = ("gradient_boosting", "extra_trees", "linear")
+FEW_CLASSES = 10
 _OWN_INPUTS = {
-    "gradient_boosting": {"early_stopping_rounds", "n_estimators"},
+    "gradient_boosting": {"early_stopping_rounds", "n_estimators", "ratios"},
     "linear": {"knots"},
     "kernel": {"kernel_width", "n_components"},
     NETWORK: {"units", "depth", "alpha", "max_iter"},
@@ -79,25 +87,27 @@ def unused_inputs(models: Collection[object], task: str, names: Collection[str])
     if "gradient_boosting" in models:
         kinds.append(_CLASSIC_BOOSTING[task == "regression"])
     own = {name for model in families for name in _OWN_INPUTS.get(model, ())}
-    return sorted(
-        set(names) - _parameters(*kinds) - {"model", "folds", "half_life", "trend", "random_state", *own}
-    )
+    return sorted(set(names) - _parameters(*kinds) - {"model", "log_target", *FOR_ANY_MODEL, *own})
 
 
 def share_of(model: str, task: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The inputs of a blend that go to its members of one family."""
     taken = _parameters(_FAMILIES[model][task == "regression"]) | _OWN_INPUTS.get(model, set())
-    return {name: value for name, value in inputs.items() if name in {*taken, "half_life", "trend"}} | {
-        "model": model
-    }
+    return {
+        name: value
+        for name, value in inputs.items()
+        if name in {*taken, "half_life", "trend", "log_target", CONSTRAINTS}
+    } | {"model": model}
 
 
-def build(task: str, inputs: Mapping[str, Any], kinds: list[str], *, rare_class: bool) -> tuple[Any, Any]:
+def build(
+    task: str, inputs: Mapping[str, Any], kinds: list[str], classes: int = 0, *, rare_class: bool
+) -> tuple[Any, Any]:
     """The encoder and the estimator for columns of these kinds."""
     model = inputs.get("model", PLAIN_MODEL)
     check_models([model])
     if model == NETWORK:
-        return _smooth_encoder(kinds, task), _network(task, inputs)
+        return _smooth_encoder(kinds, task, classes), _network(task, inputs)
     if model == CATBOOST:
         return with_target_encodings(one_hot(kinds, scale=False), kinds, task), _catboost(task, inputs)
     family = _FAMILIES[model][task == "regression"]
@@ -115,16 +125,20 @@ def build(task: str, inputs: Mapping[str, Any], kinds: list[str], *, rare_class:
             if "n_estimators" in inputs:
                 settings["max_iter"] = inputs["n_estimators"]
             encoder = with_target_encodings(native_categories(numbers, categories), kinds, task)
-            return encoder, _estimator(family, {**settings, **inputs})
+            # A ratio could move against its column's constraint.
+            ratios = 0 if inputs.get(CONSTRAINTS) else inputs.get("ratios") or 0
+            return with_ratios(encoder, kinds, task, ratios), _estimator(family, {**settings, **inputs})
         family = classic
         if "max_iter" in inputs:
             settings["n_estimators"] = inputs["max_iter"]
     if model == "linear":
-        encoder = with_sparse_terms(one_hot(kinds, scale=True, knots=inputs.get("knots") or 0), kinds)
+        encoder = with_sparse_terms(
+            one_hot(kinds, scale=True, knots=inputs.get("knots") or 0), kinds, classes
+        )
     elif model == "kernel":
         width, count = inputs.get("kernel_width") or 1, inputs.get("n_components") or 500
         encoder = make_pipeline(
-            _smooth_encoder(kinds, task),
+            _smooth_encoder(kinds, task, classes),
             portable("encoders").UnitSpread(),
             Nystroem(gamma=0.5 / width**2, n_components=count, random_state=inputs.get("random_state") or 0),
         )
@@ -133,9 +147,11 @@ def build(task: str, inputs: Mapping[str, Any], kinds: list[str], *, rare_class:
     return encoder, _estimator(family, {**settings, **inputs})
 
 
-def _smooth_encoder(kinds: list[str], task: str) -> Any:
+def _smooth_encoder(kinds: list[str], task: str, classes: int) -> Any:
     """For the models that go by distances, so that no number may dwarf another."""
-    return with_target_encodings(one_hot(kinds, scale=True, ranks=True), kinds, task, StandardScaler())
+    # Scaling up a mean for each of many classes would drown the other columns in noise.
+    scaler = StandardScaler() if classes <= FEW_CLASSES else None
+    return with_target_encodings(one_hot(kinds, scale=True, ranks=True), kinds, task, scaler)
 
 
 def _network(task: str, inputs: Mapping[str, Any]) -> Any:
@@ -171,6 +187,7 @@ def _catboost(task: str, inputs: Mapping[str, Any]) -> Any:
         random_seed=inputs.get("random_state") or 0,
         thread_count=int(os.environ.get("OMP_NUM_THREADS") or -1),
         border_count=128,
+        **({"loss_function": "MAE"} if inputs.get("loss") == "absolute_error" else {}),
         allow_writing_files=False,
         verbose=False,
     )

@@ -8,13 +8,18 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
 
+from ...dataset.column_roles import find_column
 from ...metrics.table import BAR_VARIABLE
+from ...portable.cells.canonical import canonical_label
 from ...scoring.predictions import predictions_of
+from ..catalog.candidates import unpack_inputs
+from ..catalog.hyperparameters import CONSTRAINTS, why_unconstrained
 from ..catalog.trainers import Trainer
 from .mlflow_logger import RunLog
 from .process_group import ProcessGroup
@@ -46,6 +51,35 @@ class Training:
             return f"{len(self.validation)} rows, validating by {len(self.folds)} folds"
         return f"{(~self.validation).sum()} rows, validating on {self.validation.sum()}"
 
+    @property
+    def positive(self) -> int:
+        """The position of the positive class, which is the last unless the objective names one."""
+        classes, named = (
+            [canonical_label(str(each)) for each in self.rows.targets[0]],
+            self.options.objective.positive,
+        )
+        return classes.index(named) if named in classes else len(classes) - 1
+
+    @property
+    def median(self) -> bool:
+        """Whether a quantity is to be fitted for its absolute error."""
+        return bool(self.options.objective.median) and self.rows.task == "regression"
+
+    @cached_property
+    def constraints(self) -> dict[str, int]:
+        """By column: 1 if the quantity, or the second class's probability, may only rise with it."""
+        rows, found = self.rows, {}
+        for given, sign in unpack_inputs(self.settings.get(CONSTRAINTS) or "").items():
+            name = find_column(given, list(rows.columns), CONSTRAINTS)
+            if problem := why_unconstrained(name, rows.columns[name] == "number", len(rows.targets[0])):
+                raise problem
+            found[name] = -sign if self.positive == 0 else sign
+        return found
+
+    def validating(self, values: Any) -> Any:
+        """Those of each fold's rows in turn, or None for None."""
+        return None if values is None else np.concatenate([values[fold] for fold in self.folds])
+
     def scores(self, model: Any, fold: int = 0, rows: Any = None) -> dict[str, float]:
         """`rows` is what the model is given for that fold, if not its raw rows."""
         chosen = self.folds[fold]
@@ -57,7 +91,12 @@ class Training:
     ) -> dict[str, float]:
         rows = self.rows
         return score(
-            rows.task, rows.labels[chosen], predictions, only, self.options.objective, rows.weights_of(chosen)
+            rows.task,
+            rows.labels[chosen],
+            rows.bounded(predictions),
+            only,
+            self.options.objective,
+            rows.weights_of(chosen),
         )
 
 

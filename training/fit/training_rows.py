@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -56,6 +57,24 @@ class Rows:
             return np.empty(0), self.labels
         return np.unique(self.labels, return_inverse=True)
 
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """A quantity that has always been on one side of zero stays there. No other bound stops a trend."""
+        return 0 if self.labels.min() >= 0 else -math.inf, 0 if self.labels.max() <= 0 else math.inf
+
+    def bounded(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """As the saved model will give them."""
+        return predictions.clip(*self.bounds) if self.task == "regression" else predictions
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The lowest and the highest value in each column of numbers."""
+        cells = self.cells(every := np.ones(len(self.labels), bool))
+        return {
+            name: (cells[place].min(), cells[place].max())
+            for place, (name, _) in enumerate(self.sources(every))
+            if self.columns[name] == "number"
+        }
+
     def weights_of(self, chosen: npt.NDArray[np.bool_]) -> npt.NDArray[np.float64] | None:
         return None if self.weights is None else self.weights[chosen]
 
@@ -98,16 +117,22 @@ class Rows:
         """Of the cells. With no `trend`, a model sees only the weekday and the hour of the time column."""
         step = self.raw_rows(chosen)
         hidden = {(self.time, part) for part in ("days", "month", "day") if inputs.get("trend") is False}
-        names = [
-            (name, part)
-            for name, kind in step.columns.items()
-            for part in (DATE_PARTS if kind == "date" else ["days"])
-        ]
         kinds = [
             "unused" if each in hidden else kind
-            for each, kind in zip(names, step.output_kinds(), strict=True)
+            for each, kind in zip(self.sources(chosen), step.output_kinds(), strict=True)
         ]
         return kinds if set(kinds) != {"unused"} else list(step.output_kinds())
+
+    def sources(self, chosen: npt.NDArray[np.bool_]) -> list[tuple[str, str]]:
+        """For each column of the cells: the column that it comes from, and its part if that is a date."""
+        columns = self.raw_rows(chosen).columns.items()
+        return [
+            (name, part) for name, kind in columns for part in (DATE_PARTS if kind == "date" else ["days"])
+        ]
+
+    def signs(self, chosen: npt.NDArray[np.bool_], constraints: Mapping[str, int]) -> list[int]:
+        """The constraint on each column of the cells, or 0."""
+        return [constraints.get(name, 0) for name, _ in self.sources(chosen)]
 
     def cells(self, chosen: npt.NDArray[np.bool_]) -> pd.DataFrame:
         """Every row, as the first step of a model of the chosen ones gives it."""
@@ -186,10 +211,12 @@ def load_rows(options: argparse.Namespace) -> Rows:
     if kept := _KEPT.get(_asked(options)):
         return kept
     notes: list[str] = []
+    task = options.task
     if options.schema:
         frame, stored = read_as_text(options.data), json.loads(options.schema.read_bytes())
     else:
-        frame, stored, notes = _read_raw(options)
+        frame, stored, notes, inferred = _read_raw(options)
+        task = task or inferred
     schema = Schema.of(stored)
     frame.attrs[AS_TRAINED] = True
     target = find_column(options.target, frame.columns, "--target")
@@ -202,7 +229,7 @@ def load_rows(options: argparse.Namespace) -> Rows:
         weights = weights / weights.mean()
     labels, counts = LabelCounts(target, cast(ColumnType, schema.types[target])), frame[target].value_counts()
     labels.add(counts.index, counts)
-    task = options.task or labels.inferred_task()
+    task = task or labels.inferred_task()
     if problem := labels.unfit_for(task):
         raise problem
     kinds = {"number": "number", "date": "date"}
@@ -237,7 +264,7 @@ def _derived(rows: Rows, function: Function, schema: Schema) -> Rows:
     )
 
 
-def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
+def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any], list[str], Task]:
     # Imported here because the reader needs Arrow, which a job's environment may lack.
     from ...prepare.target_analysis import TargetAnalysis
     from ...reader.table import open_table
@@ -254,4 +281,5 @@ def _read_raw(options: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, Any]
             pass
         found, frame = analysis.conclusions(reading), table.frame()
     leaks = [text for check, text in found["findings"].items() if check == "leaks"]
-    return frame[frame[target] != ""], found["schema"], [*found["notes"], *found["unused_notes"], *leaks]
+    notes = [*found["notes"], *found["unused_notes"], *leaks]
+    return frame[frame[target] != ""], found["schema"], notes, analysis.labels.inferred_task()

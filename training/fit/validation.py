@@ -1,4 +1,4 @@
-"""Scores predictions of validation rows by the metrics in `catalog/metrics.py`, and chooses a threshold."""
+"""Scores predictions of validation rows by the table of metrics, and chooses how to decide among classes."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
-from ...common.errors import InputError
 from ...metrics.objective import Objective
 from ...metrics.own_metric import MetricFunction
-from ...metrics.table import THRESHOLD
+from ...metrics.table import BALANCE, THRESHOLD
 from ...metrics.weighted_rows import WeightedRows
 from ...portable.cells.canonical import canonical_label, sorted_classes
+from ...portable.decisions import balanced_by, decided_by
 from ...scoring.predictions import PREDICTION, PROBABILITY
 from .learner import Matrix
 
@@ -44,7 +44,7 @@ def score(
     else:
         rows, classes = _classified(truth, predictions, objective.positive)
     rows = replace(rows, costs=objective.costs, row_weights=weights)
-    if rows.probabilities is not None and rows.classes == 2 and objective.threshold is not None:
+    if rows.probabilities is not None and objective.threshold is not None:
         positive = classes.index(str(objective.positive))
         rated, cut = rows.probabilities[:, positive], objective.threshold
         found = (
@@ -53,12 +53,25 @@ def score(
             else cut
         )
         if found is not None:
-            rows = replace(rows, predicted=np.where(rated >= found, positive, 1 - positive))
+            rows = replace(rows, predicted=decided_by(rows.probabilities, positive, found))
             chosen[THRESHOLD] = found
+    elif rows.probabilities is not None and objective.balance:
+        rows, chosen[BALANCE] = _balanced(rows, objective.balance)
     if objective.function and (only is None or objective.function.name in only):
         own = MetricFunction(**vars(objective.function))
         chosen[own.name] = own.score(rows, classes)
     return rows.all_scores(only) | chosen
+
+
+def _balanced(rows: WeightedRows, metric: str) -> tuple[WeightedRows, float]:
+    """The rows with the decisions that suit the metric, and their balance. Only F1 needs a search."""
+    assert rows.probabilities is not None
+    shares = np.average(rows.probabilities, axis=0, weights=rows.row_weights)
+    tried = [
+        (replace(rows, predicted=balanced_by(rows.probabilities, shares, balance)), balance)
+        for balance in ((0, 0.25, 0.5, 0.75) if metric == "f1" else (1,))
+    ]
+    return max(tried, key=lambda each: each[0].all_scores([metric]).get(metric, 0))
 
 
 def _classified(
@@ -119,21 +132,3 @@ def best_threshold(
     # Halfway to the next row, which matters where the classes lie far apart.
     edges = np.concatenate([[1], cuts[1:], [0]])
     return float(edges[(best := int(merit.argmax())) : best + 2].mean())
-
-
-def with_threshold(model: Any, threshold: float, positive: Any) -> Any:
-    """The fitted pipeline, whose last step now decides by the threshold. Its probabilities are the same."""
-    try:
-        from sklearn.frozen import FrozenEstimator
-        from sklearn.model_selection import FixedThresholdClassifier
-    except ImportError:
-        raise InputError(
-            "A threshold needs scikit-learn 1.6 or newer.", "Raise it, or set promote.threshold to 0.5."
-        ) from None
-    name, last = model.steps[-1]
-    deciding = FixedThresholdClassifier(
-        FrozenEstimator(last), threshold=threshold, pos_label=positive, response_method="predict_proba"
-    )
-    # A frozen estimator learns nothing from these rows.
-    model.steps[-1] = name, deciding.fit(np.zeros((2, 1)), last.classes_)
-    return model

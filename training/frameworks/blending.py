@@ -7,14 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import VotingClassifier, VotingRegressor
-from sklearn.pipeline import make_pipeline
+from scipy.optimize import minimize_scalar
 
 from ..fit.learner import Matrix
 from ..fit.sklearn_estimators import share_of
 from ..fit.training import Training
-from ..fit.training_rows import Rows
-from .sklearn_cv import Member, fitted_on_all
+from .sklearn_cv import Member
 
 # Weights come in steps of one part in this many, which leaves them little room to overfit.
 _PARTS = 10
@@ -52,16 +50,17 @@ def weighted(members: list[Member], training: Training) -> list[Member]:
     if len(members) == 1:
         return members
     classes, targets = training.rows.targets
-    truth = np.concatenate([targets[fold] for fold in training.folds])
-    answers = np.stack([np.concatenate(member.answers) for member in members])
-    weights = training.rows.weights
-    counts = None if weights is None else np.concatenate([weights[fold] for fold in training.folds])
+    truth, counts = training.validating(targets), training.validating(training.rows.weights)
+    answers, power = (
+        np.stack([np.concatenate(member.answers) for member in members]),
+        1 if training.median else 2,
+    )
     if len(classes):
         answers = answers[:, np.arange(len(truth)), truth]
 
     def loss(parts: Matrix) -> float:
         mean = np.tensordot(parts / parts.sum(), answers, 1)
-        losses = -np.log(mean + 1e-9) if len(classes) else (mean[:, 0] - truth) ** 2
+        losses = -np.log(mean + 1e-9) if len(classes) else np.abs(mean[:, 0] - truth) ** power
         return float(np.average(losses, weights=counts))
 
     parts = np.zeros(len(members))
@@ -72,32 +71,27 @@ def weighted(members: list[Member], training: Training) -> list[Member]:
     return chosen
 
 
-def scores_of(members: Sequence[Member], training: Training) -> list[dict[str, float]]:
+def sharpness_for(probabilities: Matrix, training: Training) -> float:
+    """Temperature scaling. Among several classes, a mean of models is too unsure of itself."""
+    truth, counts = training.validating(training.rows.targets[1]), training.validating(training.rows.weights)
+    # A class that a fold's model never saw says nothing of the temperature.
+    rows = np.flatnonzero(probabilities[np.arange(len(truth)), truth] > 0)
+
+    def loss(sharpness: float) -> float:
+        given = sharpened(probabilities[rows], sharpness)[np.arange(len(rows)), truth[rows]]
+        return float(-np.log(given + 1e-9) @ (np.ones(len(rows)) if counts is None else counts[rows]))
+
+    return float(minimize_scalar(loss, bounds=(0.5, 2), options={"xatol": 0.01}).x)
+
+
+def sharpened(probabilities: Matrix, sharpness: float) -> Matrix:
+    raised = probabilities**sharpness
+    return np.asarray(raised / raised.sum(axis=1, keepdims=True))
+
+
+def scores_of(answers: Sequence[Matrix], training: Training) -> list[dict[str, float]]:
     """For each fold."""
-    model = _Answered(training.rows.targets[0])
-    return [
-        training.scores(model, fold, sum(member.weight * member.answers[fold] for member in members))
-        for fold in range(len(training.folds))
-    ]
-
-
-def mean_of(built: Sequence[tuple[Any, Any]], members: Sequence[Member], rows: Rows) -> Any:
-    """`built` holds each member's encoder and estimator."""
-    classes, named, half_life = rows.task == "classification", [], members[0].inputs.get("half_life")
-    for number, steps in enumerate(built):
-        member = make_pipeline(*steps)
-        if rows.weights is not None or half_life or rows.key:
-            from sklearn.frozen import FrozenEstimator
-
-            # Fitted here, since a vote cannot pass weights or groups on to a pipeline.
-            member = FrozenEstimator(fitted_on_all(rows, *steps, rows.targets[1], half_life))
-        named.append((f"member{number}", member))
-    weights = [member.weight for member in members]
-    return (
-        VotingClassifier(named, voting="soft", weights=weights)
-        if classes
-        else VotingRegressor(named, weights=weights)
-    )
+    return [training.scores(_Answered(training.rows.targets[0]), *each) for each in enumerate(answers)]
 
 
 class _Answered:

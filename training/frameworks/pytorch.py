@@ -58,10 +58,12 @@ def dropout(values: Any, share: float) -> Any:
     return values * kept.mul_(2**16 / (2**16 - cut)).to(values.dtype)
 
 
-def summed_loss(outputs: Any, targets: Any, weights: Any = None) -> Any:
+def summed_loss(outputs: Any, targets: Any, weights: Any = None, *, median: bool = False) -> Any:
     reduction = "sum" if weights is None else "none"
     if targets.is_floating_point():
-        loss = functional.mse_loss(outputs.float()[:, 0], targets, reduction=reduction)
+        loss = (functional.l1_loss if median else functional.mse_loss)(
+            outputs.float()[:, 0], targets, reduction=reduction
+        )
     else:
         loss = functional.cross_entropy(outputs.float(), targets, reduction=reduction)
     return loss if weights is None else (loss * weights).sum()
@@ -78,7 +80,7 @@ class Learner:
     """Holds all rows on the device and cuts batches from them there, so no loader is involved."""
 
     def __init__(self, examples: Examples, settings: dict[str, Any], team: ProcessGroup) -> None:
-        self._team, self._seed = team, settings["random_state"]
+        self._team, self._seed, self._median = team, settings["random_state"], examples.median
         self._device = device = torch.device("cpu" if team.gpu is None else f"cuda:{team.gpu}")
         self._batch = networks.batch_size(examples, settings)
         self._kept = networks.untrained(examples, settings)
@@ -108,7 +110,7 @@ class Learner:
             own = batch if team.size == 1 else batch[team.rank :: team.size]
             codes, numbers, *truth = (each.index_select(0, own) for each in self._rows)
             with self._precision:
-                loss = summed_loss(self._forward(codes, numbers), *truth)
+                loss = summed_loss(self._forward(codes, numbers), *truth, median=self._median)
             self._optimiser.zero_grad()
             # DDP averages over ranks. This makes that the mean over the whole batch, as in one process.
             self._scaler.scale(loss * (team.size / len(batch))).backward()

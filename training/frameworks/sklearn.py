@@ -12,11 +12,10 @@ from sklearn.pipeline import Pipeline
 
 from ...common.errors import InputError, listed
 from ...portable import portable
-from ..catalog.hyperparameters import AUTO, model_of
+from ..catalog.hyperparameters import AUTO, model_of, obeys_constraints
 from ..fit import sklearn_estimators
 from ..fit.process_group import ProcessGroup, on_gpu
 from ..fit.training import Fitted, Training, Validated, is_outdone, mean_over_folds
-from ..fit.training_rows import Rows
 from . import blending, default_model
 from .sklearn_cv import Member, cross_validated, fitted_on_all
 
@@ -40,16 +39,22 @@ def fit(training: Training) -> Fitted:
             wanted = (
                 blending.members_for(inputs, training) if family == sklearn_estimators.BLEND else [inputs]
             )
+        if training.constraints and len(wanted) > 1:
+            wanted = [*filter(obeys_constraints, wanted)]
         members = blending.weighted(cross_validated(training, wanted), training)
-        scores = mean_over_folds(blending.scores_of(members, training))
-        mean = [
+        is_blend, sharpness = family in (AUTO, sklearn_estimators.BLEND), 1.0
+        answers: list[Any] = [
             sum(each.weight * each.answers[fold] for each in members) for fold in range(len(training.folds))
         ]
-        validated = Validated(members[0].inputs if len(wanted) == 1 else inputs, np.concatenate(mean))
+        if family == AUTO and len(rows.targets[0]) > 2:
+            sharpness = blending.sharpness_for(np.concatenate(answers), training)
+            answers = [blending.sharpened(each, sharpness) for each in answers]
+        scores = mean_over_folds(blending.scores_of(answers, training))
+        validated = Validated(inputs if is_blend else members[0].inputs, np.concatenate(answers))
         if is_outdone(scores):
             return Fitted(None, scores, validated=validated)
         print(f"Refitting on all {len(rows.labels)} rows.")
-        model = _bagged(rows, members) if family == AUTO else _refitted(rows, members)
+        model = _mean_of(training, members, sharpness) if is_blend else _refitted(training, members[0].inputs)
         return Fitted(model, scores, _needs(inputs), validated)
 
 
@@ -58,9 +63,7 @@ def refit(training: Training) -> Fitted:
     if model_of(training.settings) in (AUTO, sklearn_estimators.BLEND):
         return fit(training)
     with _fitting(quietly=True):
-        return Fitted(
-            _refitted(training.rows, [Member(training.settings, [])]), {}, _needs(training.settings)
-        )
+        return Fitted(_refitted(training, training.settings), {}, _needs(training.settings))
 
 
 @contextmanager
@@ -82,34 +85,25 @@ def _needs(inputs: dict[str, Any]) -> tuple[str, ...]:
     return (f"catboost=={version('catboost')}",) if inputs.get("model") == sklearn_estimators.CATBOOST else ()
 
 
-def _built(rows: Rows, member: Member) -> tuple[Any, Any]:
-    rare_class = rows.task == "classification" and np.bincount(rows.targets[1]).min() < 2
-    kinds = rows.kinds(np.ones(len(rows.labels), bool), member.inputs)
-    return sklearn_estimators.build(rows.task, member.inputs, kinds, rare_class=bool(rare_class))
+def _refitted(training: Training, inputs: dict[str, Any]) -> Any:
+    rows, rest = training.rows, fitted_on_all(training, inputs, training.rows.labels)
+    return Pipeline([("rows", rows.raw_rows(np.ones(len(rows.labels), bool)).fit(rows.frame)), *rest.steps])
 
 
-def _refitted(rows: Rows, members: list[Member]) -> Any:
-    every, built = np.ones(len(rows.labels), bool), [_built(rows, member) for member in members]
-    encoder, estimator = built[0] if len(built) == 1 else (None, blending.mean_of(built, members, rows))
-    if rows.task == "classification" and (rows.labels.dtype.kind == "f" or _needs(members[0].inputs)):
-        estimator = portable("raw_rows").AnyLabels(estimator)
-    if encoder is None:
-        rest = Pipeline([("encode", "passthrough"), ("model", estimator)]).fit(rows.cells(every), rows.labels)
-    else:
-        rest = fitted_on_all(rows, encoder, estimator, rows.labels, members[0].inputs.get("half_life"))
-    return Pipeline([("rows", rows.raw_rows(every).fit(rows.frame)), *rest.steps])
-
-
-def _bagged(rows: Rows, members: list[Member]) -> Any:
-    every, (classes, targets) = np.ones(len(rows.labels), bool), rows.targets
-    raw_rows, models, weights = rows.raw_rows(every).fit(rows.frame), list[Any](), []
+def _mean_of(training: Training, members: list[Member], sharpness: float) -> Any:
+    rows, bags = training.rows, model_of(training.settings) == AUTO
+    raw_rows, models, weights = (
+        rows.raw_rows(np.ones(len(rows.labels), bool)).fit(rows.frame),
+        list[Any](),
+        [],
+    )
     for member in members:
         own = member.models
         # A fold's model lacks any column that only the fold's own rows fill.
         whole = len(own) > 1 and all(each[0].n_features_in_ == len(raw_rows.output_kinds()) for each in own)
-        if not (whole and member.inputs["model"] in default_model.BAGGED):
-            own = [fitted_on_all(rows, *_built(rows, member), targets, member.inputs.get("half_life"))]
+        if not (bags and whole and member.inputs["model"] in default_model.BAGGED):
+            own = [fitted_on_all(training, member.inputs)]
         models += own
         weights += [member.weight / len(own)] * len(own)
-    mean = portable("output_layer").Mean(models, weights, classes, coded=True)
+    mean = portable("output_layer").Mean(models, weights, rows.targets[0], coded=True, sharpness=sharpness)
     return Pipeline([("rows", raw_rows), ("model", mean.estimator())])

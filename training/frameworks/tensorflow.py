@@ -71,6 +71,7 @@ class Learner:
 
     def __init__(self, examples: Examples, settings: dict[str, Any], team: ProcessGroup) -> None:
         self._seed, self._classes = settings["random_state"], examples.classes
+        self._error = tf.abs if examples.median else tf.square
         self._batch = networks.batch_size(examples, settings)
         self._kept = networks.untrained(examples, settings)
         self._rows = [tf.identity(each) for each in networks.training_rows(self._kept, examples)]
@@ -126,7 +127,7 @@ class Learner:
                 losses = (
                     tf.nn.sparse_softmax_cross_entropy_with_logits(targets, outputs)
                     if self._classes
-                    else tf.square(outputs[:, 0] - targets)
+                    else self._error(outputs[:, 0] - targets)
                 )
                 losses = losses * counts[0] if counts else losses
                 mean = tf.reduce_mean(losses)

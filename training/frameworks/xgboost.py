@@ -14,6 +14,7 @@ import xgboost
 from ...common.errors import InputError
 from ...portable import portable
 from ...portable.trees import as_outputs
+from ..catalog.hyperparameters import CONSTRAINTS
 from ..fit.checkpoints import Arrays
 from ..fit.encoders import native_categories
 from ..fit.learner import Examples, Matrix, Method, mean_loss
@@ -22,8 +23,11 @@ from ..fit.process_group import ProcessGroup, on_gpu
 from ..fit.training import Fitted, Training
 
 _REPORT_EVERY = 10
+# XGBoost resets the leaves after each round of the first, which breaks a monotone constraint.
+_ABSOLUTE = {"objective": "reg:absoluteerror"}
+_NEARLY_ABSOLUTE = {"objective": "reg:pseudohubererror", "huber_slope": 0.5, "base_score": 0}
 # The inputs that the loop acts on. The rest are XGBoost's own parameters.
-_OURS = ("n_estimators", "early_stopping_rounds", "refit", "folds", "half_life", "random_state")
+_OURS = ("n_estimators", "early_stopping_rounds", "refit", "folds", "half_life", "random_state", CONSTRAINTS)
 
 
 def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
@@ -58,7 +62,7 @@ def _obstacle() -> str | None:
 class Learner:
     def __init__(self, examples: Examples, settings: dict[str, Any], team: ProcessGroup) -> None:
         self._targets, self._classes, self._kept_rounds = examples.targets, examples.classes, 0
-        self._weights = examples.weights
+        self._weights, self._median = examples.weights, examples.median
         kinds = ["c" if index < examples.categories else "q" for index in range(examples.features.shape[1])]
         self._matrices = [
             xgboost.DMatrix(rows, labels, weight=weights, feature_types=kinds, enable_categorical=True)
@@ -68,13 +72,15 @@ class Learner:
             )
             if len(rows)
         ]
+        absolute: dict[str, Any] = dict(_NEARLY_ABSOLUTE if examples.signs else _ABSOLUTE)
         objectives: dict[int, dict[str, Any]] = {
-            0: {"objective": "reg:squarederror"},
+            0: absolute if examples.median else {"objective": "reg:squarederror"},
             2: {"objective": "binary:logistic"},
         }
         self._parameters = {
             **{name: value for name, value in settings.items() if name not in _OURS and value is not None},
             **objectives.get(self._classes, {"objective": "multi:softprob", "num_class": self._classes}),
+            **({CONSTRAINTS: str(tuple(examples.signs))} if examples.signs else {}),
             "device": "cpu" if team.gpu is None else "cuda",
             "seed": settings["random_state"],
             # Otherwise a resumed job would draw the rows of its first rounds again.
@@ -84,7 +90,8 @@ class Learner:
 
     def train(self, step: int, rate: float) -> float:
         self._booster.update(self._matrices[0], step)
-        return mean_loss(self._outputs(self._matrices[0]), self._targets, self._classes, self._weights)
+        outputs = self._outputs(self._matrices[0])
+        return mean_loss(outputs, self._targets, self._classes, self._weights, median=self._median)
 
     def outputs(self) -> Matrix:
         return self._outputs(self._matrices[1])

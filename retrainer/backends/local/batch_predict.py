@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 
 from retrainer.backends.local.envs.resolve import (
@@ -38,8 +39,9 @@ def predict(
     into: Path,
     variables: dict[str, str],
     spec: Spec | None = None,
+    additions: Sequence[str] = (),
 ) -> None:
-    """`owner` holds the model, and may be another workspace."""
+    """`owner` holds the model, and may be another workspace. `additions` may hold explain and interval."""
     lineage = model.lineage
     if lineage is None:
         raise UsageError(
@@ -53,7 +55,7 @@ def predict(
         )
     fetched = model.model_copy(update={"path": owner.models.fetch(model)})
     watch = Watch(spec, owner.jobs, owner.store) if spec else None
-    score_file(layout, fetched, owner.resources.schema(lineage.data), data, into, variables, watch)
+    score_file(layout, fetched, owner.resources.schema(lineage.data), data, into, variables, watch, additions)
 
 
 def score_file(
@@ -64,6 +66,7 @@ def score_file(
     into: Path,
     variables: dict[str, str],
     watch: Watch | None = None,
+    additions: Sequence[str] = (),
 ) -> None:
     """Writes one row for each row of `data`, in its order. The model's files are on this machine."""
     assert model.lineage is not None
@@ -87,6 +90,7 @@ def score_file(
                 "-m",
                 f"{BUNDLED_PACKAGE}.predict",
                 *flags,
+                *(f"--{each}" for each in additions),
                 "--stream",
                 "--log=log",
             ],

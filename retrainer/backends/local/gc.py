@@ -71,6 +71,8 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     needed = active | {name for lineage in lineages for name in lineage.jobs} | _recent(layout, jobs)
     # These hold the only other copy of each model.
     savers = {name for each in lineages for name in (each.source, each.refit_of, each.refitted_by) if name}
+    # `model retrain` fits an ensemble from what its trials kept.
+    savers |= {member.trial for each in lineages if each.ensemble for member in each.ensemble.members}
     needed |= savers | {name.rpartition("_")[0] for name in savers}
     # A running job may be scoring a trial whose sweep is otherwise unneeded.
     in_hand = {

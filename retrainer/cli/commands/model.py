@@ -1,5 +1,6 @@
-"""`model list`, `model promote`, `model rollback`, `model restore` and `model release`."""
+"""The commands under `model`."""
 
+import json
 import sys
 import uuid
 from pathlib import Path
@@ -20,11 +21,14 @@ from retrainer.cli.options import (
     open_spec,
 )
 from retrainer.cli.output import clean, command_line, local_time, note, print_json, print_table, say
+from retrainer.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from retrainer.core.records import ModelVersion
+    from retrainer.core.records import Lineage, ModelVersion
     from retrainer.core.spec import Spec
     from retrainer.core.workspace.protocols import Workspace
+
+Number = Annotated[int, typer.Argument(metavar="VERSION", help="Its number.")]
 
 app = typer.Typer(help="The model's versions.", no_args_is_help=True, rich_markup_mode=None)
 app.command()(approve)
@@ -164,6 +168,56 @@ def release(
     say(f"That model is {state} the champion there, as {other.name} version {champion.version}.")
     if deployed:
         describe(deployed)
+
+
+@app.command("spec")
+def print_spec(
+    version: Number,
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the spec that made a version, with the overrides of its run."""
+    import yaml
+
+    loaded, place = open_spec(spec, overrides, workspace)
+    if not (kept := _lineage(place, loaded, version).spec):
+        raise UsageError(f"Version {version} has no spec.", "Only a version that a run has judged here does.")
+    if as_json:
+        print_json(json.loads(kept))
+    else:
+        print(clean(yaml.safe_dump(json.loads(kept), sort_keys=False, allow_unicode=True)), end="")
+
+
+@app.command()
+def retrain(
+    version: Number,
+    spec: SpecFile = DEFAULT_SPEC,
+    overrides: Overrides = None,
+    workspace: WorkspaceName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a version again, on its own data and with its own code, inputs and packages."""
+    from retrainer.cli.display import PlainLines
+    from retrainer.core.base.events import listening
+    from retrainer.core.registry import retraining
+
+    loaded, place = open_spec(spec, overrides, workspace)
+    with place.in_use(), listening(PlainLines()):
+        job = retraining.retrain(place, loaded, _lineage(place, loaded, version))
+    if as_json:
+        print_json({"version": version, "job": job.name, "metrics": job.metrics})
+    else:
+        register = command_line(f"model promote {job.name}", spec, workspace, overrides or ())
+        say(f"Job {job.name} has trained version {version} again. To register its model: {register}")
+
+
+def _lineage(place: "Workspace", spec: "Spec", number: int) -> "Lineage":
+    for each in place.models.versions(spec.name):
+        if each.version == number and each.lineage:
+            return each.lineage
+    raise UsageError(f"retrainer registered no version {number} of {spec.name}.", "`model list` shows them.")
 
 
 def _announce(

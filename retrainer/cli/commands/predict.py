@@ -47,6 +47,10 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy this column to the output. May be repeated."),
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the three columns that moved each answer most.")
+    ] = False,
+    interval: Annotated[bool, typer.Option("--interval", help="Add 80% bounds, for a regression.")] = False,
     spec: SpecFile = DEFAULT_SPEC,
     overrides: Overrides = None,
     workspace: WorkspaceName = None,
@@ -61,6 +65,9 @@ def predict(
 
     if batch and version is not None:
         raise UsageError("A batch endpoint follows the champion.", "Leave out --version or --batch.")
+    additions = [name for name, asked in (("explain", explain), ("interval", interval)) if asked]
+    if batch and additions:
+        raise UsageError(f"A batch endpoint has no --{additions[0]}.", "Leave out that or --batch.")
     if force and not batch:
         raise UsageError("--force is for a batch endpoint's job.", "Leave it out, or add --batch.")
     (loaded, place), source = open_spec(spec, overrides, workspace), data_named(data)
@@ -71,7 +78,7 @@ def predict(
             place, loaded, source, Run(str(uuid.uuid4()), force), keep=keep or ()
         )
     else:
-        scoring = _scored_here(place, loaded, source, version, keep or [])
+        scoring = _scored_here(place, loaded, source, version, keep or [], additions)
     with listening(PlainLines()), scoring as (table, model):
         tell(f"Scored with {model.name} version {model.version}.")
         if output:
@@ -112,7 +119,12 @@ def _pipe(table: Path) -> None:
 
 @contextmanager
 def _scored_here(
-    place: "Workspace", spec: "Spec", data: Path | str, version: int | None, keep: list[str]
+    place: "Workspace",
+    spec: "Spec",
+    data: Path | str,
+    version: int | None,
+    keep: list[str],
+    additions: list[str],
 ) -> "Iterator[tuple[Path, ModelVersion]]":
     from retrainer.core.deploying.predictions_file import keeping
     from retrainer.core.deploying.rollout import in_service
@@ -142,20 +154,20 @@ def _scored_here(
         table, variables = Path(scratch, "predictions.csv"), spec.train.environment_variables
         layout = Layout(connection.home, connection.withheld_env)
         with keeping(place.resources, model, data, keep, table):
-            batch_predict.predict(place, layout, model, data, table, variables, spec)
+            batch_predict.predict(place, layout, model, data, table, variables, spec, additions)
         yield table, model
 
 
 def _records(table: Path, model: "ModelVersion") -> Iterator[dict[str, object]]:
-    """Kept columns and labels are text, and so is any other cell that is no number."""
+    """Kept columns, labels and reasons are text, and so is any other cell that is no number."""
     from retrainer.core.deploying.predictions_file import PREDICTION, rows_of
     from retrainer.programs.portable.cells.canonical import is_number
 
     classes = bool(model.lineage and model.lineage.data.task == "classification")
     names = next(rows := rows_of(table))
-    texts = names.index(PREDICTION) + classes
+    texts = {*names[: names.index(PREDICTION) + classes], *(f"reason_{n}" for n in (1, 2, 3))}
     for row in rows:
         yield {
-            name: cell if position < texts else float(cell) if is_number(cell) else cell or None
-            for position, (name, cell) in enumerate(zip(names, row, strict=True))
+            name: cell if name in texts else float(cell) if is_number(cell) else cell or None
+            for name, cell in zip(names, row, strict=True)
         }

@@ -41,10 +41,6 @@ def with_stakes(spec: Spec, data: Dataset, champion: ModelVersion | None = None)
             and earlier.labels.keys() == labels.keys()
         )
         positive = earlier.positive if earlier and same else _usual(labels)
-    if promote.threshold and len(labels) > 2:
-        raise UsageError(
-            f"promote.threshold is for two classes, and the target has {len(labels)}.", "Remove it."
-        )
     if (promote.costs or promote.threshold) and positive is None:
         raise UsageError("Costs and thresholds need a positive class.", "Name it in data.positive.")
     costs = promote.costs and (promote.costs.false_negative, promote.costs.false_positive)

@@ -231,11 +231,11 @@ def dataset_from(
 
 def task_for(spec: Spec, champion: ModelVersion | None) -> Task | None:
     """The spec's task, else the champion's, so that new rows cannot flip it. None asks for inference."""
-    if spec.data.task is None and spec.regression_metric:
-        # Ratings from 1 to 5 would otherwise be taken for classes.
+    if spec.data.task:
+        return spec.data.task
+    if spec.regression_metric:
         return "regression"
-    if spec.data.task is None and champion and champion.lineage:
-        earlier = champion.lineage.data
-        if folded(earlier.preparation.target) == folded(spec.data.target or ""):
-            return earlier.task
-    return spec.data.task
+    earlier = champion.lineage.data if champion and champion.lineage else None
+    if earlier and folded(earlier.preparation.target) == folded(spec.data.target or ""):
+        return earlier.task
+    return "classification" if spec.speaks_of_classes and spec.data.target else None

@@ -27,6 +27,8 @@ from retrainer.programs.common.files import (
 from retrainer.programs.metrics.bootstrap import time_blocks
 from retrainer.programs.portable.cells.canonical import canonical_label
 from retrainer.programs.portable.cells.canonical import sorted_classes as sorted_classes
+from retrainer.programs.scoring.explanations import TYPICAL_FILE
+from retrainer.programs.scoring.intervals import calibrate
 from retrainer.programs.scoring.permutation_importance import IMPORTANCE_FILE
 from retrainer.programs.scoring.predictions import PREDICTION, PREDICTIONS_FILE, PROBABILITY, SLICES_FILE
 
@@ -42,15 +44,27 @@ class ScoringOutputs:
     classes: tuple[str, ...] | None = None
     # After a change of split, whether the model has not trained on each row.
     unseen: list[bool] | None = None
+    typical: dict[str, list[Any]] | None = None
+
+    def learned(self, holdout: Holdout) -> dict[str, Any]:
+        """The fields of a lineage that come from predicting its own whole holdout."""
+        found = encode_predictions(self.predictions, holdout.classes)
+        return {
+            "holdout": holdout.all_scores(found),
+            "threshold": self.threshold,
+            "classes": self.classes,
+            "typical": self.typical or {},
+            "calibration": {} if holdout.classes else calibrate(holdout.truth, found.predicted),
+        }
 
 
 def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs:
     with outputs_of_job(jobs, job) as folder:
         predictions = read_as_text(folder / PREDICTIONS_FILE)
         slices = read_as_text(folder / SLICES_FILE) if (folder / SLICES_FILE).exists() else pd.DataFrame()
-        measured, cut, classes, unseen = (
+        measured, cut, classes, unseen, typical = (
             json.loads((folder / name).read_bytes()) if (folder / name).exists() else None
-            for name in (IMPORTANCE_FILE, THRESHOLD_FILE, CLASSES_FILE, UNSEEN_FILE)
+            for name in (IMPORTANCE_FILE, THRESHOLD_FILE, CLASSES_FILE, UNSEEN_FILE, TYPICAL_FILE)
         )
     if model.data.task == "classification":
         answered = {*map(canonical_label, predictions[PREDICTION].unique()), *_rated(predictions)}
@@ -67,6 +81,7 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
         cut,
         tuple(classes) if classes else None,
         unseen,
+        typical,
     )
 
 

@@ -8,7 +8,8 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.documents import read_text
 from retrainer.programs.metrics.objective import Objective, OwnMetric
 from retrainer.programs.metrics.table import METRICS, default_metric
-from retrainer.programs.portable.cells.canonical import is_number, sorted_classes
+from retrainer.programs.portable.cells.canonical import sorted_classes
+from retrainer.programs.training.catalog.hyperparameters import CONSTRAINTS
 
 # It is kept with each version, and may go on a job's command line.
 _MOST_SOURCE = 32_000
@@ -41,15 +42,21 @@ def built_in_metric(spec: Spec, data: Dataset) -> str:
 
 def threshold_for(spec: Spec, data: Dataset) -> str | float | None:
     """The metric that a threshold should be chosen for, or the spec's own. None leaves the likelier class."""
-    if data.positive is None or len(data.labels) > 2 or spec.promote.threshold == 0.5:
-        return None
-    # scikit-learn takes labels such as 0.5 and 1.5 for quantities.
-    if all(map(is_number, data.labels)) and any(float(label) % 1 for label in data.labels):
+    if data.positive is None or (spec.promote.threshold == 0.5 and len(data.labels) <= 2):
         return None
     if spec.promote.threshold or data.costs:
         return spec.promote.threshold or "cost"
     metric = METRICS.get(spec.promote.metric or "")
-    return metric.threshold_by if metric else None
+    # Among several classes, balanced accuracy gives the positive one no part of its own.
+    return metric.threshold_by if metric and (metric.needs_positive or len(data.labels) <= 2) else None
+
+
+def _balance_for(spec: Spec, data: Dataset) -> str | None:
+    """For a mean over several classes. Each class's recall is best served as balanced accuracy is."""
+    metric = METRICS.get(spec.promote.metric or "")
+    if metric is None or len(data.labels) <= 2 or threshold_for(spec, data):
+        return None
+    return "balanced_accuracy" if metric.name == "recall" else metric.threshold_by
 
 
 def objective_for(spec: Spec, data: Dataset) -> Objective | None:
@@ -63,6 +70,8 @@ def objective_for(spec: Spec, data: Dataset) -> Objective | None:
         len(data.labels) == 2 and data.positive == sorted_classes(data.labels)[-1]
     )
     depends = ranking in METRICS and METRICS[ranking].needs_positive and (not is_usual or ranking == "cost")
-    if threshold is None and not function and not depends:
+    balance, median = _balance_for(spec, data), spec.regression_metric == "mae" or None
+    # A constraint speaks of the positive class.
+    if not (threshold or function or depends or balance or median or CONSTRAINTS in spec.train.inputs):
         return None
-    return Objective(data.positive, data.costs, threshold, function)
+    return Objective(data.positive, data.costs, threshold, function, balance=balance, median=median)

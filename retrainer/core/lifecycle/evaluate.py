@@ -8,7 +8,7 @@ from retrainer.core.base.events import LifecycleStep
 from retrainer.core.data.checks import disqualifying_columns
 from retrainer.core.data.comparability import is_overtaken
 from retrainer.core.gate.challenger import reported_metric
-from retrainer.core.gate.objective import own_metric
+from retrainer.core.gate.objective import built_in_metric, own_metric
 from retrainer.core.gate.recipe import Change
 from retrainer.core.gate.rivals import Rival, reference_of, rival_for
 from retrainer.core.gate.rules import Evidence
@@ -23,6 +23,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.programs.common.errors import listed
 from retrainer.programs.dataset.column_roles import enough_rows
+from retrainer.programs.metrics.table import metric_named, usable_metric
 
 
 def evaluate_challenger(
@@ -32,7 +33,8 @@ def evaluate_challenger(
     context = RunContext(
         workspace, spec, run, data, {"train": training} | ({"sweep": sweep} if sweep else {})
     )
-    challenger, versions = challenger_of(context).model_copy(update={"flow_run": run.id}), context.versions
+    challenger = challenger_of(context).model_copy(update={"flow_run": run.id, "spec": spec.as_loaded})
+    versions = context.versions
     champion = versions[-1] if versions else None
     kept = Verdict(outcome="kept", reason="", metric=spec.promote.metric_name or challenger.metric)
     case = Judgement(
@@ -69,6 +71,7 @@ def _on_holdout(context: RunContext, case: Judgement, rival: Rival, change: Chan
     from retrainer.core.gate.comparisons import evidence_of
     from retrainer.core.lifecycle.holdout_scoring import score_holdout
     from retrainer.core.report.plot_data import plot_data_of
+    from retrainer.core.report.slices import slice_tables
 
     spec, scored = context.spec, score_holdout(context, case.challenger, rival)
     holdout, data, asked, first = scored.holdout, case.data, case.verdict.metric, rival.version is None
@@ -77,6 +80,8 @@ def _on_holdout(context: RunContext, case: Judgement, rival: Rival, change: Chan
     verdict = verdict_on(spec.promote, evidence, rival.name, rows, scored.incomparable)
     others = {rival.name: scored.theirs} if scored.theirs and not first else {}
     plots = plot_data_of(holdout, {"challenger": scored.ours} | others, scored.importance)
+    usual = usable_metric(metric_named(built_in_metric(spec, data)), scored.ours.probabilities)
+    plots = plots.model_copy(update={"slices": slice_tables(data, holdout, scored.ours, usual)})
     details, used, threshold = [], holdout.metric(evidence.metric), scored.challenger.threshold
     if evidence.metric != asked:
         who = "challenger" if scored.ours.probabilities is None else "champion"

@@ -70,7 +70,7 @@ def score_holdout(context: RunContext, challenger: Lineage, rival: Rival) -> Sco
     new = new_since(workspace.resources, data, rival.model.data) if rival.model else None
     holdout = replace(holdout, slices=outputs.slices, new=new)
     ours = encode_predictions(outputs.predictions, holdout.classes)
-    scores, skill = holdout.all_scores(ours), None
+    learned = outputs.learned(holdout)
     theirs = None if rival.version else constant_predictions(data, holdout, built_in_metric(spec, data))
     if rival.model:
         try:
@@ -90,10 +90,10 @@ def score_holdout(context: RunContext, challenger: Lineage, rival: Rival) -> Sco
     if function := own_metric(spec):
         rivals = [] if theirs is None else [theirs] if rival.version else _constants(holdout, theirs)
         own = score_with_function(context, function, holdout, [ours, *rivals])
-        holdout, scores = replace(holdout, own=own.metric), scores | {function.name: own.score}
+        holdout = replace(holdout, own=own.metric)
+        learned["holdout"] |= {function.name: own.score}
         theirs = max(rivals, key=partial(_merit, holdout, own.metric), default=None)
-        skill = own.skill if math.isfinite(own.skill) else None
-    learned = {"holdout": scores, "threshold": outputs.threshold, "classes": outputs.classes, "skill": skill}
+        learned["skill"] = own.skill if math.isfinite(own.skill) else None
     jobs = (*challenger.jobs, context.asked[earlier].job.name)
     scored = challenger.model_copy(update=learned | {"function": function, "jobs": jobs})
     return ScoredHoldout(

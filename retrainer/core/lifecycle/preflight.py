@@ -15,7 +15,7 @@ from retrainer.core.gate.objective import own_metric, threshold_for
 from retrainer.core.jobs.budget import check_budget
 from retrainer.core.jobs.kinds.sweep import sweep_for
 from retrainer.core.jobs.sweeps.mistakes import idle_policy, sweep_warnings, unreached_warnings
-from retrainer.core.lifecycle.trainer_inputs import check_inputs, check_inputs_for
+from retrainer.core.lifecycle.trainer_inputs import check_constraints, check_inputs, check_inputs_for
 from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
 from retrainer.core.spec.commands import placeholders
@@ -73,6 +73,7 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     if spec.train.bundled and not spec.data.features:
         rule = data.preparation.rule
         check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
+        check_constraints(spec, data)
     _check_script_reads_its_part(spec)
     warnings = list(_objective_warnings(spec, data))
     if (rule := data.preparation.rule).by_key and not spec.split.key:

@@ -114,7 +114,7 @@ def _travelling(
         "warnings": (),
         "notes": (),
     }
-    gone = {"jobs": (), "run_id": None, "refitted_by": None, "follows": None, "flow_run": ""}
+    gone = {"jobs": (), "run_id": None, "refitted_by": None, "follows": None, "flow_run": "", "spec": ""}
     own = {"source": name, "release": origin, "skill": skill, "by_hand": True}
     return model.model_copy(update=gone | own | {"data": model.data.model_copy(update=unlinked | data)})
 

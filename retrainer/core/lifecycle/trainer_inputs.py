@@ -4,12 +4,23 @@ from typing import Any
 
 from retrainer.core.data.cache import cached_check
 from retrainer.core.errors import UsageError
+from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
 from retrainer.core.spec.distributions import quantile
 from retrainer.core.spec.sections.sweep import Distribution
 from retrainer.programs.common.errors import listed
-from retrainer.programs.training.catalog.candidates import typed
-from retrainer.programs.training.catalog.hyperparameters import PLAIN_MODEL, settings_from
+from retrainer.programs.dataset.column_roles import find_column
+from retrainer.programs.training.catalog.candidates import typed, unpack_inputs
+from retrainer.programs.training.catalog.hyperparameters import (
+    AUTO,
+    CONSTRAINTS,
+    PLAIN_MODEL,
+    SKLEARN,
+    cannot_obey,
+    obeys_constraints,
+    settings_from,
+    why_unconstrained,
+)
 from retrainer.programs.training.catalog.trainers import Trainer, not_taken
 from retrainer.programs.training.fit.cli_args import check_names
 
@@ -45,6 +56,21 @@ def check_inputs_for(spec: Spec, task: str) -> list[str]:
         asked = [task, own, searched, repr(_values(spec)), _models(spec), spec.environment.is_default]
         warnings += cached_check(spec, ["family", asked], lambda: _check_family(spec, task, own))
     return warnings
+
+
+def check_constraints(spec: Spec, data: Dataset) -> None:
+    """For a bundled trainer with no feature function, whose columns are the data's."""
+    trainer, inputs = spec.train.bundled_trainer, _values(spec)
+    if not (trainer and settings_from(SKLEARN, inputs)[CONSTRAINTS]):
+        return
+    for model in () if trainer.iterative else _models(spec):
+        if model not in (AUTO, "blend") and not obeys_constraints(inputs | {"model": model}):
+            raise cannot_obey(model)
+    columns = data.profile.columns if data.profile else {}
+    for given in unpack_inputs(inputs[CONSTRAINTS]) if columns else ():
+        name = find_column(given, [each for each in data.features if each not in data.unused], CONSTRAINTS)
+        if problem := why_unconstrained(name, columns[name].type == "number", len(data.labels)):
+            raise problem
 
 
 def _check_space(trainer: Trainer, name: str, space: Distribution) -> None:

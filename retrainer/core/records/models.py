@@ -117,6 +117,9 @@ class Lineage(Record):
         features: With `data.features`, a hash of the function's code.
         classes: For a script's model that answers in codes or bare probabilities, the class of each.
         ensemble: If it is an ensemble of trials, its members. `inputs` are then the best trial's.
+        spec: The spec that made it, as JSON. Empty if that was not kept.
+        typical: A few typical values of each column in the holdout, which its explanations compare with.
+        calibration: For a regression, how far the holdout's values lay from its predictions.
     """
 
     source: str
@@ -149,6 +152,9 @@ class Lineage(Record):
     features: str | None = None
     classes: tuple[str, ...] | None = None
     ensemble: Ensemble | None = None
+    spec: str = ""
+    typical: dict[str, list[Any]] = Field(default_factory=dict)
+    calibration: dict[str, list[float]] = Field(default_factory=dict)
 
     @property
     def class_settings(self) -> dict[str, Any]:
@@ -167,7 +173,8 @@ class Lineage(Record):
 
     def scoring_schema(self, schema: str | bytes) -> str:
         """Its dataset's schema with those settings, for the code that scores a file or a request."""
-        return json.dumps(json.loads(schema) | self.class_settings)
+        own = {"task": self.data.task, "typical": self.typical, "calibration": self.calibration}
+        return json.dumps(json.loads(schema) | self.class_settings | own)
 
     @property
     def goal(self) -> Goal | None:

@@ -67,6 +67,30 @@ class Verdict(Record):
     rival: str = ""
 
 
+class Group(Record):
+    """The held-out rows that share a value, or a band of numbers. A measure is None where it is undefined."""
+
+    label: str
+    rows: int
+    measures: dict[str, float | None]
+
+
+class Gap(Record):
+    """Between the groups that are furthest apart on one measure."""
+
+    size: float
+    highest: str
+    lowest: str
+
+
+class SliceTable(Record):
+    """How the challenger does on each group of one column in `promote.slices`."""
+
+    column: str
+    groups: list[Group]
+    gaps: dict[str, Gap]
+
+
 class PlotData(Record):
     """What the report's plots are drawn from."""
 
@@ -87,6 +111,7 @@ class PlotData(Record):
     calibration: dict[str, tuple[list[float], list[float]]] = Field(default_factory=dict)
     # The rows that only the challenger gets right, those that only the champion does, and all rows.
     changed: tuple[int, int, int] | None = None
+    slices: list[SliceTable] = Field(default_factory=list)
 
 
 class Judgement(Record):

@@ -6,7 +6,7 @@ from retrainer.core.base.events import Note, emit
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.errors import UsageError
 from retrainer.core.gate.challenger import choose_challenger, ensemble_of
-from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
+from retrainer.core.gate.load_predictions import holdout_of, load_scoring_outputs
 from retrainer.core.gate.objective import built_in_metric, own_metric
 from retrainer.core.jobs.attempts import history_of
 from retrainer.core.jobs.context import RunContext
@@ -73,7 +73,6 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
         own = {"source": trial.name, "run_id": trial.run_id, "inputs": request.inputs | trial.inputs}
         lineage = lineage.model_copy(update=own | {"validation": {request.sweep.metric: trial.score}})
     reported = next(iter(lineage.validation), "") if request.data.task is None else lineage.metric
-    scores = {}
     if request.data.task:
         # The gate has scored a model that it turned down. Any other is registered with no score.
         asked = scoring_request(spec, request, lineage, request.data)
@@ -84,11 +83,12 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
         ][-1:]:
             holdout = holdout_of(workspace.resources, data)
             outputs = load_scoring_outputs(workspace.jobs, scoring.name, lineage)
-            scores = holdout.all_scores(encode_predictions(outputs.predictions, holdout.classes))
-            lineage = lineage.model_copy(update={"threshold": outputs.threshold, "classes": outputs.classes})
+            lineage = lineage.model_copy(update=outputs.learned(holdout))
     metric = built_in_metric(spec, data) if data.task else spec.promote.metric or reported
-    metric = FALLBACK_METRIC if metric not in scores and FALLBACK_METRIC in scores else metric
+    metric = (
+        FALLBACK_METRIC if metric not in lineage.holdout and FALLBACK_METRIC in lineage.holdout else metric
+    )
     # With no score on it, but monitoring goes by it.
     function = own_metric(spec)
     named = {"metric": function.name if function else metric, "function": function}
-    return lineage.model_copy(update={"by_hand": True, "holdout": scores} | named)
+    return lineage.model_copy(update={"by_hand": True} | named)

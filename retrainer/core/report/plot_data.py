@@ -7,6 +7,7 @@ import numpy as np
 
 from retrainer.core.gate.holdout import Array, Holdout, Predictions
 from retrainer.core.records import PlotData
+from retrainer.programs.portable.decisions import decided_by
 
 _POINTS = 200
 _CLASSES = 12
@@ -63,13 +64,9 @@ def _of_decisions(holdout: Holdout, models: Mapping[str, Predictions]) -> dict[s
     found: dict[str, Any] = {
         "calibration": {name: _calibration(actual, each, holdout.weights) for name, each in rated.items()}
     }
-    if (
-        (ours := rated.get(next(iter(models)))) is not None
-        and holdout.positive is not None
-        and len(holdout.classes) == 2
-    ):
+    if (chances := next(iter(models.values())).probabilities) is not None and holdout.positive is not None:
         cuts = np.linspace(0, 1, 101)[1:-1]
-        decided = [Predictions(np.where(ours >= cut, holdout.positive, 1 - holdout.positive)) for cut in cuts]
+        decided = [Predictions(decided_by(chances, holdout.positive, cut)) for cut in cuts]
         names = ["cost"] if holdout.costs else ["precision", "recall"]
         found["thresholds"] = cuts.tolist()
         found["by_threshold"] = {

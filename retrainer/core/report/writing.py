@@ -1,9 +1,10 @@
 """Keeps each run's result."""
 
 import base64
+import shlex
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -17,6 +18,7 @@ from retrainer.core.report.result import result_of
 from retrainer.core.report.runs import RESULT_FILE, WITHOUT_THE_RUN, new_run_folder
 from retrainer.core.report.tables import column_changes, costs, headline
 from retrainer.core.spec import Spec
+from retrainer.core.spec.backends import DEFAULT_BACKEND
 
 PLOTS_FOLDER = "plots"
 
@@ -59,11 +61,19 @@ def write_report(
         changes=column_changes(judgement),
         costs=costs(judgement, seconds),
         flow_run=flow_run,
+        command=partial(_command, spec),
         links=links_of(home, spec.name, result),
     )
     write_atomically(result.report, page)
     write_atomically(folder / RESULT_FILE, result.model_dump_json(indent=2))
     return result
+
+
+def _command(spec: Spec, words: str) -> str:
+    """To be run in the spec's folder."""
+    named = [] if spec.file.name == "retrainer.yaml" else ["--spec", spec.file.name]
+    elsewhere = [] if spec.workspace == DEFAULT_BACKEND else ["--workspace", spec.workspace]
+    return " ".join(["retrainer", words, *map(shlex.quote, [*named, *elsewhere])])
 
 
 @cache

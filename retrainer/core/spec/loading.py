@@ -1,5 +1,6 @@
 """Loads a spec file, or as much of one as a command needs."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -66,11 +67,12 @@ def load_spec(
         overridden.append(override(document, change))
         if trusted:
             include_files(document, path.parent)
+    as_loaded = json.dumps(document, default=str)
     try:
         spec = Spec.model_validate(document, context={"folder": path.parent})
     except ValidationError as error:
         raise validation_error(error.errors(), text, path.name, overridden) from None
-    spec._file = path
+    spec._file, spec._as_loaded = path, as_loaded
     return spec.fitted_to_its_trainer()
 
 

@@ -31,7 +31,7 @@ NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 NAME_RULE = "use up to 100 letters, digits, - and _, starting with a letter or a digit."
 
 # The metrics of the gate that a bundled trainer's sweep also ranks by, unless it names another.
-_RANKS_TRIALS = ("cost", "average_precision", "brier")
+_RANKS_TRIALS = ("cost", "average_precision", "brier", "mae")
 
 
 class Azure(Section):
@@ -127,11 +127,17 @@ class Spec(Section):
     _unsearched: tuple[str, ...] = ()
     _undistributed: bool = False
     _earlier_data: tuple[Path, ...] = ()
+    _as_loaded: str = ""
 
     @property
     def file(self) -> Path:
         """The file that the spec was loaded from."""
         return self._file
+
+    @property
+    def as_loaded(self) -> str:
+        """As JSON, with its overrides and the files that it includes. Empty if it came from no file."""
+        return self._as_loaded
 
     @property
     def unsearched(self) -> tuple[str, ...]:
@@ -169,6 +175,13 @@ class Spec(Section):
         """The metric of the gate, or else of a bundled trainer's sweep, if it is one for regression."""
         ranking = self.sweep.objective.primary_metric if self.sweep and self.train.bundled else None
         return metric if (metric := self.promote.metric_name or ranking) in BY_TASK["regression"] else None
+
+    @property
+    def speaks_of_classes(self) -> bool:
+        """Whether it has a key or a metric that only a classifier can have."""
+        ranking = self.sweep.objective.primary_metric if self.sweep and self.train.bundled else None
+        named = self.data.positive is not None or self.promote.threshold is not None
+        return named or (self.promote.metric_name or ranking) in BY_TASK["classification"]
 
     @property
     def metric_file(self) -> Path | None:

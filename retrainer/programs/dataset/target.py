@@ -35,6 +35,8 @@ class LabelCounts:
     counts: Counter[str] = field(default_factory=Counter)
     # For each class, the codes that count as it, such as 042 and 0042.
     codes: dict[str, set[str]] = field(default_factory=dict)
+    # Whether the order of its numbers means anything. None where that has not been measured.
+    is_ordered: bool | None = None
 
     def add(self, cells: Iterable[str], counts: Iterable[int]) -> None:
         for cell, rows in zip(cells, counts, strict=True):
@@ -47,13 +49,21 @@ class LabelCounts:
     def classes(self) -> dict[str, int]:
         return dict(sorted(self.counts.items())) if len(self.counts) <= MAX_CLASSES else {}
 
+    @property
+    def may_be_codes(self) -> bool:
+        """Whole numbers that each repeat. Many must also have few gaps, which a list of prices has not."""
+        if self.type != "number" or not 2 < (distinct := len(self.counts)) <= min(MAX_CLASSES, self.rows / 5):
+            return False
+        values = [*map(float, self.counts)]
+        is_dense = max(values) - min(values) < 1.2 * distinct
+        return all(map(float.is_integer, values)) and (distinct <= MAX_INFERRED_CLASSES or is_dense)
+
     def inferred_task(self) -> Task:
-        """Text, two values, or a few whole numbers that each repeat are classes. Others are quantities."""
-        if self.type != "number":
+        """Text, two values, and whole numbers whose order means nothing are classes."""
+        if self.type != "number" or len(self.counts) <= 2:
             return "classification"
-        few = len(self.counts) <= min(MAX_INFERRED_CLASSES, self.rows / 5)
-        whole = all(float(value).is_integer() for value in self.counts)
-        return "classification" if len(self.counts) <= 2 or (few and whole) else "regression"
+        is_ordered = len(self.counts) > MAX_INFERRED_CLASSES if self.is_ordered is None else self.is_ordered
+        return "classification" if self.may_be_codes and not is_ordered else "regression"
 
     def check_rows(self) -> None:
         if self.rows < MIN_ROWS:

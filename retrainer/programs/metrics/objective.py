@@ -33,6 +33,8 @@ class Objective:
         positive: The positive class, which a threshold needs. With None it is the last of two.
         costs: Those of a false negative and of a false positive.
         threshold: The metric to choose a threshold for, or the threshold itself.
+        balance: Among several classes, the metric for which the rarer ones are favoured.
+        median: A quantity is judged by its absolute error, which the median makes least.
         function: The metric of a sweep that ranks its trials by a function.
         logged_only: Only the logged scores depend on it, so it is no part of a fingerprint or a checkpoint.
     """
@@ -42,6 +44,8 @@ class Objective:
     threshold: str | float | None = None
     function: OwnMetric | None = None
     logged_only: bool | None = None
+    balance: str | None = None
+    median: bool | None = None
 
     def packed(self) -> str:
         """One plain word, since it may hold source code and passes through a shell."""

@@ -183,8 +183,8 @@ BY_TASK = {
 }
 # Stands in for a metric that needs probabilities, when a model gives none.
 FALLBACK_METRIC = "balanced_accuracy"
-# What a bundled trainer logs its threshold as.
-THRESHOLD = "threshold"
+# What a bundled trainer logs its rule for decisions as.
+THRESHOLD, BALANCE = "threshold", "balance"
 # What a bundled trainer logs about the machine that it used.
 USAGE = ("peak_memory_mb", "cpu_cores_used", "cpu_cores", "gpu_percent", "peak_gpu_memory_mb")
 # Set for a trial, as JSON: the sweep's metric, its goal, and the best score of the trials before.

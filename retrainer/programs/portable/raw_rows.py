@@ -23,6 +23,8 @@ from .cells.spelling import code_of, spelling
 DATE_PARTS = ("days", "month", "day", "weekday", "hour")
 # Trees work in 32-bit floats.
 _LARGEST = float(np.finfo(np.float32).max)
+# Placeholders are numbers such as -999 that lie well outside the training data, and any this many spans away.
+_NINES, _FAR_BEYOND = [10.0**digits - 1 for digits in range(3, 16)], 1000
 # The type that each kind of column is read as, where that is not text.
 _TYPES = {"number": "number", "integer": "number", "date": "date", "time": "time", "boolean": "boolean"}
 # What a model makes of each kind of text.
@@ -70,6 +72,8 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> RawRows:
         self.feature_names_in_ = np.array(list(self.columns), dtype=object)
+        # For a saved model: the lowest and the highest value in training, by column.
+        self.ranges_: dict[str, tuple[float, float]] = {}
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
@@ -78,7 +82,8 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             if kind == "date":
                 cleaned.extend(read(reading, column, _date_parts).T)
             elif kind == "number":
-                cleaned.append(numbers_in(reading, column))
+                numbers, known = numbers_in(reading, column), self.ranges_.get(reading.name)
+                cleaned.append(_without_placeholders(reading.name, numbers, *known) if known else numbers)
             elif kind == "time":
                 cleaned.append(read(reading, column))
             elif reading.type == "boolean":
@@ -143,6 +148,21 @@ def numbers_in(reading: ColumnReading, column: pd.Series[Any]) -> Any:
         numbers = read(reading, column)
     marked = np.isin(numbers, reading.blanks.numbers) if reading.blanks.numbers else False
     return np.where(marked | ~(np.abs(numbers) <= _LARGEST), np.nan, numbers)
+
+
+def _without_placeholders(name: str, numbers: Any, low: float, high: float) -> Any:
+    """A model would carry 9999999 straight into its answer. A number that merely goes on a trend stays."""
+    span = max(high - low, abs(high), abs(low))
+    if not (far := (numbers > high + span) | (numbers < low - span)).any() or not span:
+        return numbers
+    odd = far & (np.isin(np.abs(numbers), _NINES) | (np.abs(numbers) > _FAR_BEYOND * span))
+    if odd.any():
+        warnings.warn(
+            f"Column {name!r} holds {numbers[odd][0]:.15g}, where training had {low:g} to {high:g}. "
+            "It counts as blank.",
+            stacklevel=1,
+        )
+    return np.where(odd, np.nan, numbers)
 
 
 def _categories(reading: ColumnReading, column: pd.Series[Any], kind: str) -> Any:

@@ -22,6 +22,9 @@ class _OutOfFold(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """`y` is the target, or a frame of `target` and any of `weight` and `group`, which is a whole number."""
 
     folds: int
+    # With more classes, each gets a random code of this length. A column for each would make time grow as
+    # the square of their number.
+    most_outputs: int
 
     def __init__(self, classifies: bool) -> None:
         self.classifies = classifies
@@ -35,7 +38,11 @@ class _OutOfFold(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         targets = known["target"].to_numpy().reshape(-1, 1)
         if self.classifies:
             classes = np.unique(targets)
-            targets = targets == (classes[1:] if len(classes) == 2 else classes)
+            if len(classes) > self.most_outputs:
+                codes = np.random.RandomState(0).choice([-1, 1], (len(classes), self.most_outputs))
+                targets = codes[np.searchsorted(classes, targets[:, 0])]
+            else:
+                targets = targets == (classes[1:] if len(classes) == 2 else classes)
         targets, weights = targets.astype(np.float64), np.asarray(known.get("weight", np.ones(len(known))))
         # They then add up to the number of equal rows that are as good as these.
         weights = weights * weights.sum() / (weights @ weights)
@@ -69,7 +76,7 @@ class _OutOfFold(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 class TextScores(_OutOfFold):
     """What a linear model makes of a column of free text, and the text's length."""
 
-    folds = 5
+    folds, most_outputs = 5, 100
 
     def _terms(self) -> Any:
         return TermWeights()
@@ -88,7 +95,7 @@ class TextScores(_OutOfFold):
 class TargetMeans(_OutOfFold):
     """The target's mean for each value of one column. An unseen value gets the mean of all."""
 
-    folds = 10
+    folds, most_outputs = 10, 24
 
     def _terms(self) -> Any:
         return OneHot(handle_unknown="ignore")

@@ -11,6 +11,7 @@ from ..reader.table import Batch, Table
 from .feature_schema import dates_as_numbers, free_text, schema_of, unusable
 from .profiling import Profiler
 from .quality_checks import findings, leaks_of, profile_of
+from .target_order import is_ordered
 
 
 class TargetAnalysis:
@@ -48,6 +49,8 @@ class TargetAnalysis:
         prose = free_text(profiler, sample, usable)
         # Its values hardly repeat, so it has no distribution to compare.
         usable = [name for name in usable if name not in prose]
+        if labels.may_be_codes:
+            labels.is_ordered = is_ordered(sample[usable], sample[labels.name])
         leaks = leaks_of(profiler, sample, labels, usable, prose)
         return {
             "schema": schema_of(profiler, reading, labels.name, self.features, unused, prose),

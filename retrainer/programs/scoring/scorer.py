@@ -20,8 +20,10 @@ from ..portable.cells.frames import AS_TRAINED, FEW_ROWS
 from ..portable.cells.markers import TO_PANDAS
 from ..portable.cells.reading import ColumnReading
 from ..portable.cells.schema import Schema
+from .explanations import explanations, typical_values
+from .intervals import bounds
 from .model_loading import load_model
-from .predictions import gives_probabilities, is_answer, predictions_of
+from .predictions import PREDICTION, gives_probabilities, is_answer, predictions_of
 from .script_model import ScriptModel, is_estimator
 
 CHUNK_CELLS = 400_000
@@ -32,7 +34,7 @@ class Scorer:
     """`read` and `typed` give the same rows, from a clean CSV file and from cells as a client wrote them."""
 
     def __init__(self, folder: Path, stored: dict[str, Any]) -> None:
-        """`stored` is its training data's schema, with any `classes` of a script's model."""
+        """`stored` is its training data's schema, with what `Lineage.scoring_schema` adds."""
         pyfunc, raw = load_model(Path(folder))
         self.schema, self.native = Schema.of(stored), raw if is_estimator(raw) else None
         classes, settled = stored.get("classes") or (), bool(stored.get("settled"))
@@ -40,14 +42,16 @@ class Scorer:
             None if pyfunc is None else ScriptModel(pyfunc, raw, self.schema, classes, settled=settled)
         )
         self.columns = self.script.columns if self.script else [str(name) for name in raw.feature_names_in_]
+        self._typical, self._calibration = stored.get("typical"), stored.get("calibration")
+        self._gives_classes = stored.get("task") == "classification"
         self._readings = {name: self._reading(name) for name in self.columns}
         self._expects_raw_cells = any(each.expects_raw_cells for each in self._readings.values())
 
     @property
     def threshold(self) -> float | None:
-        """That of scikit-learn's FixedThresholdClassifier or TunedThresholdClassifierCV, if it is one."""
+        """A bundled model's, or that of scikit-learn's FixedThresholdClassifier or its tuned kin."""
         last = getattr(self.native, "steps", [("", self.native)])[-1][1]
-        fixed = type(last).__name__ == "FixedThresholdClassifier"
+        fixed = type(last).__name__ in ("FixedThresholdClassifier", "Decisions")
         found = last.threshold if fixed else getattr(last, "best_threshold_", None)
         return float(found) if isinstance(found, Real) else None
 
@@ -69,6 +73,31 @@ class Scorer:
             # Only then, since pandas copies attrs for each column that is taken.
             rows.attrs[AS_TRAINED] = True
         return predictions_of(self.native, rows, probabilities=probabilities, labels=labels)
+
+    def typical_values(self, rows: pd.DataFrame) -> dict[str, list[Any]]:
+        """What `additions` compares a row with."""
+        dates = [name for name, kind in self.schema.types.items() if kind == "date"]
+        return typical_values(rows, dates, self.schema.free_text if self.script else self.columns)
+
+    def additions(
+        self, rows: pd.DataFrame, table: pd.DataFrame, *, explain: bool, interval: bool
+    ) -> pd.DataFrame:
+        """The rows' `table`, with the columns that were asked for."""
+        if interval and self._gives_classes:
+            raise InputError("An interval is for a quantity, and this model gives classes.")
+        if (interval and not self._calibration) or (explain and not self._typical):
+            raise InputError(
+                f"This version has no held-out rows to {'explain' if explain else 'bound'} its answers by.",
+                "The next version that `retrainer run` registers will, if 20 rows or more are held out.",
+            )
+        if explain and self._gives_classes and not self.gives_probabilities:
+            raise InputError("Only a classifier that gives probabilities can be explained.")
+        if interval and self._calibration:
+            table = table.assign(**bounds(self._calibration, table[PREDICTION].to_numpy(dtype=float)))
+        if explain and self._typical:
+            found = explanations(partial(self.table, labels=False), rows, table, self._typical)
+            table = table.assign(**{str(name): column for name, column in found.items()})
+        return table
 
     def table_of_file(self, data: Path) -> pd.DataFrame:
         return self.table(self.read(data))

@@ -33,12 +33,13 @@ def handle_request(
             # A file's reader notes such a cell and goes on. A client would never see the note.
             warnings.filterwarnings("error", "Column .* should hold")
             table = scorer.table(rows, probabilities=body.probabilities, extras=True)
+            table = scorer.additions(rows, table, explain=body.explain, interval=body.interval)
         columns = {str(name): [*map(_plain, table[name].tolist())] for name in table.columns}
         answers, extras = columns[PREDICTION], {n: each for n, each in columns.items() if not is_answer(n)}
         table = table.drop(columns=list(extras)) if extras else table
         if body.index is not None:
             columns = {"index": body.index, **{n: each for n, each in columns.items() if n != "index"}}
-        if body.probabilities or body.index is not None:
+        if body.probabilities or body.explain or body.interval or body.index is not None:
             answers, extras = [dict(zip(columns, row)) for row in zip(*columns.values())], {}
         document = {"predictions": answers, **({"outputs": extras} if extras else {})}
         content = json.dumps(answers if body.bare else document, default=str).encode()

@@ -17,8 +17,10 @@ AZURE_KEY = "input_data"
 MAX_DEPTH, MAX_COLUMNS = 50, 25_000
 # Cells that the table would have and the body does not spell out, as when each record has other keys.
 MAX_IMPLIED_CELLS, MAX_IMPLIED_CHARACTERS = 1_000_000, 10_000_000
+MAX_EXPLAINED_CELLS = 5000
 _TOO_DEEP = f"The body is not valid JSON within the limit of {MAX_DEPTH} levels of nesting."
 _KEYS = (AZURE_KEY, "dataframe_split", "dataframe_records", "instances", "inputs")
+_PARAMS = ("probabilities", "explain", "interval", "index", "log")
 _EXAMPLE = 'Send {"input_data": {"columns": [...], "data": [[...]]}}.'
 
 
@@ -34,6 +36,8 @@ class Body:
     log: bool = True
     # The request's own name for each row, if the answer is to repeat it.
     index: list[Any] | None = None
+    explain: bool = False
+    interval: bool = False
 
 
 def body_of(raw: bytes, media_type: str) -> Body:
@@ -55,9 +59,9 @@ def body_of(raw: bytes, media_type: str) -> Body:
         raise InputError(f"The body must be an object with exactly one of {listed(_KEYS)}.", _EXAMPLE)
     params = document.get("params") or {}
     if not isinstance(params, dict) or not all(
-        name in ("probabilities", "log", "index") and value in (True, False) for name, value in params.items()
+        name in _PARAMS and value in (True, False) for name, value in params.items()
     ):
-        raise InputError('params may hold only "probabilities", "index" and "log", as true or false.')
+        raise InputError(f"params may hold only {listed(_PARAMS)}, as true or false.")
     try:
         rows = _rows(keys[0], document[keys[0]])
     except (ValueError, TypeError, OverflowError) as error:
@@ -69,7 +73,13 @@ def body_of(raw: bytes, media_type: str) -> Body:
     )
     if params.get("index") and not isinstance(index, list):
         raise InputError("params asks for the index, but the table has none.", 'Send "index" beside "data".')
-    return Body(rows, keys[0] == AZURE_KEY, probabilities, _patchy(given), log, index)
+    explain, interval = bool(params.get("explain")), bool(params.get("interval"))
+    if explain and rows.size > MAX_EXPLAINED_CELLS:
+        raise InputError(
+            f"The table has {rows.size:,} cells, and one request can explain {MAX_EXPLAINED_CELLS:,}.",
+            "Send fewer rows, or use `retrainer predict --explain`.",
+        )
+    return Body(rows, keys[0] == AZURE_KEY, probabilities, _patchy(given), log, index, explain, interval)
 
 
 def _check_depth(document: Any) -> None:

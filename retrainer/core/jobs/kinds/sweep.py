@@ -22,6 +22,7 @@ from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Sweep
 from retrainer.programs.metrics.table import GOALS
 from retrainer.programs.training.catalog.candidates import CANDIDATE, pack_inputs
+from retrainer.programs.training.catalog.hyperparameters import CONSTRAINTS
 
 # Marks a sweep whose trials keep their out-of-fold predictions.
 KEEP_SETTING = "keep_answers"
@@ -58,7 +59,9 @@ def sweep_request(
     sweep = sweep_for(spec.sweep, data)
     trainer = spec.train.bundled_trainer
     if trainer and spec.sweep.is_auto:
-        sweep = compile_auto_sweep(sweep, trainer, data, training.environment.packages)
+        sweep = compile_auto_sweep(
+            sweep, trainer, data, training.environment.packages, constrained=CONSTRAINTS in training.inputs
+        )
     searched = {f"inputs.{name}" for name in sweep.search_space}
     parts = {key: value for key, value in training.parts.items() if key not in searched}
     parts["sweep"] = sweep.parts

@@ -9,6 +9,7 @@ from retrainer.core.records import Dataset, JobRequest, ModelVersion, Packages, 
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution
 from retrainer.programs.training.catalog.candidates import CANDIDATE, pack_inputs
+from retrainer.programs.training.catalog.hyperparameters import obeys_constraints
 from retrainer.programs.training.catalog.search_spaces import (
     ANCHORS,
     HALF_LIVES,
@@ -30,9 +31,14 @@ def folds_for(data: Dataset) -> int:
 
 
 def compile_auto_sweep(
-    sweep: SweepRequest, trainer: Trainer, data: Dataset, packages: Packages | None = None
+    sweep: SweepRequest,
+    trainer: Trainer,
+    data: Dataset,
+    packages: Packages | None = None,
+    *,
+    constrained: bool = False,
 ) -> SweepRequest:
-    """`packages` are those that the environment declares."""
+    """`packages` are those that the environment declares. `constrained` is for monotone constraints."""
     first, drawn = _search(trainer, data)
     declared = (
         {*map(pip_name, packages.pip), *(conda_parts(each)[0] for each in packages.conda)} if packages else ()
@@ -50,7 +56,8 @@ def compile_auto_sweep(
             half_life = source.choice(HALF_LIVES) if timed else None
             yield inputs | ({"half_life": half_life} if half_life else {})
 
-    distinct = dict.fromkeys(map(pack_inputs, itertools.islice(candidates(), 2 * sweep.max_total_trials)))
+    able = (each for each in candidates() if trainer.iterative or not constrained or obeys_constraints(each))
+    distinct = dict.fromkeys(map(pack_inputs, itertools.islice(able, 2 * sweep.max_total_trials)))
     return _choosing(sweep.model_copy(update={"sampling": "grid", "packed": True}), list(distinct))
 
 

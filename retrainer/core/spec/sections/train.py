@@ -16,6 +16,8 @@ from retrainer.core.spec.sections.base import (
     problem,
 )
 from retrainer.core.spec.sections.compute import ComputeChoice
+from retrainer.programs.training.catalog.candidates import pack_inputs
+from retrainer.programs.training.catalog.hyperparameters import CONSTRAINTS
 from retrainer.programs.training.catalog.trainers import DEFAULT_TRAINER, TRAINERS, Trainer, TrainerName
 
 PROCESSES = "process_count_per_instance"
@@ -100,6 +102,15 @@ class Train(Section):
         resources = self.resources.model_copy(update={"instance_count": 1})
         return self.model_copy(update={"distribution": None, "resources": resources})
 
+    @field_validator("inputs", mode="before")
+    @classmethod
+    def _packs_constraints(cls, given: Any) -> Any:
+        """A job's input is one word."""
+        if isinstance(given, dict) and isinstance(signs := given.get(CONSTRAINTS), dict):
+            others = {name: each for name, each in given.items() if name != CONSTRAINTS}
+            return others | ({CONSTRAINTS: pack_inputs(signs)} if signs else {})
+        return given
+
     @field_validator("trainer", mode="before")
     @classmethod
     def _is_no_script(cls, given: Any) -> Any:
@@ -127,6 +138,8 @@ class Train(Section):
             return self
         if self.device == "gpu" and not trainer.iterative:
             raise problem(f"the {trainer.title} trainer cannot use a GPU. Use auto or cpu.", "device")
+        if CONSTRAINTS in self.inputs and trainer.iterative and CONSTRAINTS not in trainer.inputs:
+            raise problem("a network cannot obey these. Use sklearn or xgboost.", "inputs", CONSTRAINTS)
         if self.distribution and not self.launches_pytorch:
             raise problem("a bundled trainer takes only type: pytorch.", "distribution", "type")
         if mistake := self.distribution_mistake():
