@@ -19,10 +19,11 @@ _BOOSTING: Inputs = {"model": "gradient_boosting", "n_estimators": 2000, "early_
 # With time order, the random trials draw one of these. None counts old rows in full.
 HALF_LIVES = (None, 0.15, 0.4, 0.05)
 ANCHORS = 5
+_MANY_CLASSES = 50
 
 
 def sklearn_search(rows: int, classes: int) -> Search:
-    return _sklearn_guesses(rows, classes), partial(_sklearn_draw, rows, not classes)
+    return _sklearn_guesses(rows, classes), partial(_sklearn_draw, rows, classes)
 
 
 def xgboost_search(rows: int, classes: int) -> Search:
@@ -47,12 +48,16 @@ def _sklearn_guesses(rows: int, classes: int) -> list[Inputs]:
         "learning_rate": 0.03,
     }
     stochastic |= {"max_depth": 4, "max_features": 0.25, "min_samples_leaf": 5}
-    return [
+    # Ignored for a quantity that can be negative.
+    in_logs: Inputs = {"log_target": True} if regression else {}
+    guesses = [
         # The quickest first, so that even a short sweep has a result.
         {"model": "linear", "knots": 5, **_penalty(1, regression)},
         boosting
         | {"max_leaf_nodes": 48 if large else 16, "max_features": 0.3, "min_samples_leaf": max(2, leaf // 2)},
         {"model": "extra_trees", "max_features": 0.6, **trees},
+        boosting | {"max_leaf_nodes": 31 if large else 8, "max_features": 0.3, "ratios": 6, **in_logs},
+        *([{"model": "linear", "knots": 5, "alpha": 3, **in_logs}] if regression else []),
         boosting | {"max_leaf_nodes": 12 if large else 5, "max_features": 0.2, "learning_rate": 0.08},
         kernel | {"kernel_width": 2, **_penalty(0.02, regression)},
         {"model": "linear"},
@@ -63,6 +68,10 @@ def _sklearn_guesses(rows: int, classes: int) -> list[Inputs]:
         boosting | {"max_leaf_nodes": 128 if large else 48, "max_features": 0.6},
         {"model": "linear", "knots": 8, **_penalty(15, regression)},
     ]
+    if classes <= _MANY_CLASSES:
+        return guesses
+    # A tree for each of so many classes would take all the time, and splines learn the rare ones by heart.
+    return [{"model": "linear"}, *(each for each in guesses if each["model"] in ("kernel", "neural_network"))]
 
 
 def guesses_in_time(rows: int, guesses: list[Inputs]) -> list[Inputs]:
@@ -74,6 +83,8 @@ def guesses_in_time(rows: int, guesses: list[Inputs]) -> list[Inputs]:
     boosting |= {"learning_rate": 0.08, "max_features": 0.7, "min_samples_leaf": min(20, max(2, rows // 50))}
     trees: Inputs = {"model": "extra_trees", "n_estimators": 50, "max_features": 0.6}
     trees |= {"min_samples_leaf": max(3, rows // 15_000)}
+    if all(each["model"] != "gradient_boosting" for each in guesses):
+        return [guesses[0], guesses[0] | {"half_life": 0.4}, *guesses[1:]]
     linear, stopped, _, *others = guesses
     return [
         boosting | {"n_estimators": 250, "max_features": 0.3, "max_leaf_nodes": 48},
@@ -103,7 +114,8 @@ def _network(rows: int, units: int, alpha: float, steps: int) -> Inputs:
     return {"model": "neural_network", "units": units, "alpha": alpha, "max_iter": epochs}
 
 
-def _sklearn_draw(rows: int, regression: bool, number: int, source: Random) -> Inputs:
+def _sklearn_draw(rows: int, classes: int, number: int, source: Random) -> Inputs:
+    regression = not classes
     leaf = round(_between(source, 1, min(100, max(5, rows / 20))))
     columns = round(_between(source, 0.15, 1), 2)
     boosting = _BOOSTING | {
@@ -125,7 +137,10 @@ def _sklearn_draw(rows: int, regression: bool, number: int, source: Random) -> I
     kernel |= _penalty(_between(source, 0.003, 1), regression)
     network = _network(rows, source.choice([64, 128]), _between(source, 0.01, 3), source.choice([800, 2500]))
     linear |= _penalty(_between(source, 0.01, 100), regression)
-    return [boosting, kernel, boosting, trees, boosting, linear, boosting, network][number % 8]
+    if classes > _MANY_CLASSES:
+        return [linear | {"knots": 0}, kernel, network][number % 3]
+    with_ratios = boosting | {"ratios": source.choice([4, 6, 8])}
+    return [boosting, kernel, with_ratios, trees, boosting, linear, with_ratios, network][number % 8]
 
 
 def _penalty(strength: float, regression: bool) -> Inputs:

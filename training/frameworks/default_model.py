@@ -1,4 +1,4 @@
-"""The model of a spec that names none: a blend that is sized to the table, and bagged if that is small.
+"""The model of a spec that names none: a blend that is sized to the table.
 
 It must fit 10,000 rows in about ten CPU seconds, so each member is a cheap one of its kind.
 """
@@ -14,11 +14,9 @@ from ..fit.sklearn_estimators import FEW_CLASSES
 from ..fit.target_scale import is_amount
 from ..fit.training import Training
 
-# Of these, the folds' own models are averaged in place of a refit. That is as good, and quicker.
-BAGGED = ("gradient_boosting", "extra_trees", "neural_network")
 _SMALL, _LARGE, _KERNEL_ROWS = 10_000, 70_000, 6000
 # Boosting grows a tree for each class, and a forest holds every class's share in every leaf.
-_MOST_TREES, _MOST_SHARES = 600, 50_000
+_MOST_TREES, _MOST_SHARES = 360, 50_000
 
 
 def members_for(training: Training) -> list[dict[str, Any]]:

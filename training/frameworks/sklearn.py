@@ -16,6 +16,7 @@ from ..catalog.hyperparameters import AUTO, model_of, obeys_constraints
 from ..fit import sklearn_estimators
 from ..fit.process_group import ProcessGroup, on_gpu
 from ..fit.training import Fitted, Training, Validated, is_outdone, mean_over_folds
+from ..fit.training_rows import Rows
 from . import blending, default_model
 from .sklearn_cv import Member, cross_validated, fitted_on_all
 
@@ -86,24 +87,19 @@ def _needs(inputs: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _refitted(training: Training, inputs: dict[str, Any]) -> Any:
-    rows, rest = training.rows, fitted_on_all(training, inputs, training.rows.labels)
-    return Pipeline([("rows", rows.raw_rows(np.ones(len(rows.labels), bool)).fit(rows.frame)), *rest.steps])
+    return _on_raw_rows(training.rows, fitted_on_all(training, inputs, training.rows.labels).steps)
 
 
 def _mean_of(training: Training, members: list[Member], sharpness: float) -> Any:
-    rows, bags = training.rows, model_of(training.settings) == AUTO
-    raw_rows, models, weights = (
-        rows.raw_rows(np.ones(len(rows.labels), bool)).fit(rows.frame),
-        list[Any](),
-        [],
+    models, weights = (
+        [fitted_on_all(training, each.inputs) for each in members],
+        [each.weight for each in members],
     )
-    for member in members:
-        own = member.models
-        # A fold's model lacks any column that only the fold's own rows fill.
-        whole = len(own) > 1 and all(each[0].n_features_in_ == len(raw_rows.output_kinds()) for each in own)
-        if not (bags and whole and member.inputs["model"] in default_model.BAGGED):
-            own = [fitted_on_all(training, member.inputs)]
-        models += own
-        weights += [member.weight / len(own)] * len(own)
-    mean = portable("output_layer").Mean(models, weights, rows.targets[0], coded=True, sharpness=sharpness)
-    return Pipeline([("rows", raw_rows), ("model", mean.estimator())])
+    mean = portable("output_layer").Mean(
+        models, weights, training.rows.targets[0], coded=True, sharpness=sharpness
+    )
+    return _on_raw_rows(training.rows, [("model", mean.estimator())])
+
+
+def _on_raw_rows(rows: Rows, steps: list[Any]) -> Any:
+    return Pipeline([("rows", rows.raw_rows(np.ones(len(rows.labels), bool)).fit(rows.frame)), *steps])

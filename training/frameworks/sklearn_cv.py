@@ -40,8 +40,6 @@ class Member:
     # For the rows of each fold: a column of quantities, or the probability of each class.
     answers: list[Matrix]
     weight: float = 1
-    # Each fold's encoder and model, whose classes are positions.
-    models: Sequence[Any] = ()
 
 
 def cross_validated(training: Training, wanted: Sequence[dict[str, Any]]) -> list[Member]:
@@ -58,7 +56,9 @@ def fitted_on_all(training: Training, inputs: dict[str, Any], labels: Matrix | N
     if labels is not None and scale is None:
         is_fussy = labels.dtype.kind == "f" or inputs.get("model") == sklearn_estimators.CATBOOST
         model, targets = portable("raw_rows").AnyLabels(model) if is_fussy else model, labels
-    return _pipeline(encoder, model.fit(features, targets, **extras), scale)
+    model, layer = model.fit(features, targets, **extras), portable("output_layer")
+    model = model if scale in (None, layer.Scale()) else layer.Quantities(model, scale)
+    return Pipeline([("encode", encoder), ("model", model)])
 
 
 def _suited(training: Training, inputs: dict[str, Any]) -> dict[str, Any]:
@@ -80,12 +80,6 @@ def _targets(rows: Rows, inputs: dict[str, Any]) -> tuple[Matrix, Any]:
     if rows.task != "regression":
         return rows.targets[1], None
     return (scale := scale_for(rows.labels, inputs)).forward(rows.labels), scale
-
-
-def _pipeline(encoder: Any, model: Any, scale: Any) -> Any:
-    layer = portable("output_layer")
-    model = model if scale in (None, layer.Scale()) else layer.Quantities(model, scale)
-    return Pipeline([("encode", encoder), ("model", model)])
 
 
 def _has_rare_class(rows: Rows, chosen: Matrix) -> bool:
@@ -175,18 +169,18 @@ def _member(training: Training, inputs: dict[str, Any]) -> Member:
                 model.set_params(early_stopping=False)
                 inputs = inputs | {"early_stopping": False}
             model.fit(features, targets[~held], **extras)
-        fitted.append((encoder, model, validation))
+        fitted.append((model, validation))
     if curves:
         print(f"Boosting is best after {(rounds := _best_round(curves))} rounds.")
         inputs = inputs | {"max_iter": rounds, "early_stopping": False}
-    answers = [_answers(model, validation, classes, rounds) for _, model, validation in fitted]
+    answers = [_answers(model, validation, classes, rounds) for model, validation in fitted]
     if scale is not None:
         if inputs.get("loss") in (None, "squared_error"):
             truth, weights = training.validating(rows.labels), training.validating(rows.weights)
             shift = shift_for(scale, truth, np.concatenate(answers)[:, 0], weights, median=training.median)
             inputs, scale = inputs | {SHIFT: shift}, replace(scale, shift=shift)
         answers = [*map(scale.back, answers)]
-    return Member(inputs, answers, models=[_pipeline(encoder, model, scale) for encoder, model, _ in fitted])
+    return Member(inputs, answers)
 
 
 def _loss_of_guessing(targets: Matrix, classes: int, loss: str | None) -> float:
