@@ -50,7 +50,7 @@ def _sklearn_guesses(rows: int, classes: int) -> list[Inputs]:
     stochastic |= {"max_depth": 4, "max_features": 0.25, "min_samples_leaf": 5}
     # Ignored for a quantity that can be negative.
     in_logs: Inputs = {"log_target": True} if regression else {}
-    guesses = [
+    guesses: list[Inputs] = [
         # The quickest first, so that even a short sweep has a result.
         {"model": "linear", "knots": 5, **_penalty(1, regression)},
         boosting

@@ -16,7 +16,10 @@ SHIFT = "shift"
 
 
 def weighted_median(values: Matrix, weights: Matrix | None) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+    # NumPy's takes weights only from 2.0 on, and a declared environment may have an older one.
+    order = np.argsort(values)
+    below = np.cumsum(np.ones(len(values)) if weights is None else weights[order])
+    return float(values[order[np.searchsorted(below, below[-1] / 2)]])
 
 
 def is_amount(quantities: Matrix) -> bool:

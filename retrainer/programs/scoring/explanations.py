@@ -89,7 +89,7 @@ def _effects(
 def _support(answers: pd.DataFrame, predicted: pd.Series[Any], rows: Any) -> Any:
     """For each answer: its quantity, or how likely it makes the class that was predicted for its row."""
     if rated := [name for name in answers.columns if name.startswith(PROBABILITY)]:
-        classes = pd.Index([canonical_label(name.removeprefix(PROBABILITY)) for name in rated])
+        classes = pd.Index([canonical_label(name[len(PROBABILITY) :]) for name in rated])
         places = classes.get_indexer(pd.Index([canonical_label(str(each)) for each in predicted]))
         return answers[rated].to_numpy(dtype=float)[np.arange(len(rows)), places[rows]]
     return answers[PREDICTION].to_numpy(dtype=float)
