@@ -24,8 +24,9 @@ from ..fit.target_scale import SHIFT, scale_for, shift_for
 from ..fit.training import Training
 from ..fit.training_rows import Rows
 
-# Of the loss of guessing. Where classes separate, the loss falls for ever, by ever less.
-_LEAST_GAIN = 5e-5
+# Of the loss of guessing. Where classes separate, the loss falls for ever, by ever less. A quantity with
+# little noise still has much to gain at a fraction of that.
+_LEAST_GAIN, _LEAST_FOR_A_QUANTITY = 5e-5, 1e-6
 # Numbers, of 8 bytes each.
 _MOST_KEPT = 30_000_000
 _NETWORKS = (MLPClassifier, MLPRegressor)
@@ -147,7 +148,8 @@ def _member(training: Training, inputs: dict[str, Any]) -> Member:
     classes, (targets, scale) = len(rows.targets[0]), _targets(rows, inputs)
     boosts = family in (PLAIN_MODEL, sklearn_estimators.CATBOOST)
     if patience := boosts and inputs.get("early_stopping_rounds"):
-        least = _LEAST_GAIN * _loss_of_guessing(targets, classes, inputs.get("loss"))
+        share = _LEAST_GAIN if classes else _LEAST_FOR_A_QUANTITY
+        least = share * _loss_of_guessing(targets, classes, inputs.get("loss"))
         inputs = {"early_stopping": True, "n_iter_no_change": patience, "tol": least} | inputs
     fitted, curves, rounds = [], [], None
     for held in training.folds:
