@@ -8,7 +8,7 @@ from statistics import geometric_mean, mean, median
 
 from benchmarks.tuning.contest import SPLITS, Contest, Result
 from benchmarks.tuning.entrant import ours
-from benchmarks.tuning.tables import TABLES, Table
+from benchmarks.tuning.tables import NEARLY_SEPARABLE, TABLES, Table
 
 PRESETS = ("medium", "best_v150")
 
@@ -46,11 +46,12 @@ def main() -> int:
             rivals = {preset: _mean([each.result() for each in some]) for preset, some in theirs.items()}
             preset, rival = min(rivals.items(), key=lambda each: each[1].error)
             sweep, default = _mean(sweeps), _mean(defaults)
-            ratios.append((sweep.error / rival.error, default.error / rival.error))
+            ratio = sweep.error / rival.error, default.error / rival.error
+            ratios += [] if name in NEARLY_SEPARABLE else [ratio]
             print(
                 f"{name}: {preset} has an error of {rival.error:.4g} in {rival.seconds:.0f} CPU s. "
-                f"The sweep has {ratios[-1][0]:.3f} times that in {sweep.seconds:.0f} s, and the default "
-                f"{ratios[-1][1]:.3f} in {default.seconds:.1f} s, {median(times):.1f} times boosting's.",
+                f"The sweep has {ratio[0]:.3f} times that in {sweep.seconds:.0f} s, and the default "
+                f"{ratio[1]:.3f} in {default.seconds:.1f} s, {median(times):.1f} times boosting's.",
                 flush=True,
             )
     by_sweep, by_default = (geometric_mean(each) for each in zip(*ratios, strict=True))

@@ -43,6 +43,8 @@ def _shared(name: str, metric: str) -> Table:
 _KNOWN_AFTER_TAKEOFF = ("dep_time", "dep_delay", "arr_time", "air_time", "time_hour", "year")
 _SET_WITH_THE_RATE = ("grade", "sub_grade", "installment", "balance", "loan_status")
 _PAID = ("paid_total", "paid_principal", "paid_interest", "paid_late_fees")
+# A row or two decide its log loss, so it is shown, and left out of the means.
+NEARLY_SEPARABLE = ("leaf_id_flavia",)
 TABLES = {
     # The default model and the sweep's candidates were chosen on these.
     "choosing": [

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from azure.ai.ml import load_job
 
+from retrainer.backends.azure.assets.environment_definitions import definition_for
+from retrainer.backends.local.envs.azure_equivalents import packages_here
 from retrainer.cli.commands.run import summarise
 from retrainer.core.code.snapshot import bundled_code
 from retrainer.core.jobs.fingerprint import job_name
@@ -101,7 +103,7 @@ def test_a_retrain_tries_the_champions_inputs_and_an_unchanged_one_starts_nothin
     assert anywhere.run().outcome == "unchanged"
 
 
-def test_time_order_varies_how_much_old_rows_count_and_catboost_joins_only_if_declared(project):
+def test_time_order_varies_how_much_old_rows_count_and_catboost_joins_only_where_it_is_installed(project):
     rule = (preparation := dataset(project).preparation).rule.model_copy(update={"time": "visits"})
     ordered = {"preparation": preparation.model_copy(update={"rule": rule})}
     timed = compiled(project, **ordered)[1]
@@ -113,6 +115,17 @@ def test_time_order_varies_how_much_old_rows_count_and_catboost_joins_only_if_de
     declared = ENVIRONMENT.packages.model_copy(update={"pip": ("catboost==1.2.10",)})
     sweep = compile_auto_sweep(request.sweep, TRAINERS["sklearn"], dataset(project), declared)
     assert "model=catboost" in str(sweep.search_space)
+
+
+def test_the_default_environment_has_catboost_only_for_a_spec_that_may_fit_it(project):
+    def has_it(**sections):
+        project.write_spec(**sections)
+        found = packages_here(project.spec()), definition_for(project.spec(), gpu=False).packages
+        assert not any("catboost" in str(each.pip) for each in found)
+        return {"catboost" in str(each.support) for each in found}
+
+    assert has_it(sweep="auto") == has_it(train={"inputs": {"model": "catboost"}}) == {True}
+    assert has_it() == has_it(sweep="auto", environment={"pip_requirements": ["humanize"]}) == {False}
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def guesses_in_time(rows: int, guesses: list[Inputs]) -> list[Inputs]:
 
 
 def catboost_guesses(rows: int) -> list[Inputs]:
-    """For an environment that declares CatBoost."""
+    """For an environment that has CatBoost."""
     shared: Inputs = {"model": "catboost", "n_estimators": 1500, "early_stopping_rounds": 50}
     rate = 0.1 if rows > 10_000 else 0.05
     return [shared | {"depth": depth, "learning_rate": rate} for depth in (6, 4, 8)]

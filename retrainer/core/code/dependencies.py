@@ -39,6 +39,18 @@ def packages_for(spec: Spec, framework: Sequence[str] = ()) -> Packages:
     return packages_of(spec.environment, spec.file.parent, spec.train.bundled_trainer, framework)
 
 
+def with_catboost(packages: Packages, spec: Spec, requirement: str = "catboost") -> Packages:
+    """For the default environment, if the spec may fit it.
+
+    As support, so that a champion from before a spec needed it keeps its recipe.
+    """
+    trainer, is_named = spec.train.bundled_trainer, spec.train.inputs.get("model") == "catboost"
+    may_fit = trainer and not trainer.iterative and (is_named or (spec.sweep and spec.sweep.is_auto))
+    if not (may_fit and spec.environment.is_default):
+        return packages
+    return packages.model_copy(update={"support": (*packages.support, requirement)})
+
+
 def packages_of(
     section: EnvironmentSection, folder: Path, trainer: Trainer | None = None, framework: Sequence[str] = ()
 ) -> Packages:

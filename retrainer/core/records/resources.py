@@ -23,7 +23,7 @@ class Packages(Record):
     conda: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
-    # Added so that a job can log and score. They decide no result.
+    # What retrainer adds, chiefly to log and to score. They are no part of a fingerprint or a recipe.
     support: tuple[str, ...] = ()
     # A hash of each requirement that is a path on this machine.
     local: dict[str, str] = Field(default_factory=dict)

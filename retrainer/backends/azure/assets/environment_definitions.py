@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from retrainer.backends.azure.assets.mlflow_versions import NEWEST_MLFLOW, SCRIPT_MLFLOW, cap_for, logs_models
 from retrainer.core.base.hashing import digest
-from retrainer.core.code.dependencies import conda_parts, packages_for, pip_name
+from retrainer.core.code.dependencies import conda_parts, packages_for, pip_name, with_catboost
 from retrainer.core.code.snapshot import folder_code, hash_code
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Code, Packages
@@ -26,6 +26,7 @@ TRAINER_PINS = ("cloudpickle==3.1.3", "numpy==2.4.6", "pandas==2.3.3", "scikit-l
 READER_PINS = ("defusedxml==0.7.1", "openpyxl==3.1.5", "pyarrow==25.0.1")
 # Only the jobs that read raw files get these, so that they change no such fingerprint.
 DECODER_PINS = ("chardet==7.8.0", "deltalake==1.7.0")
+CATBOOST = "catboost==1.2.10"
 PLUGIN = "azureml-mlflow==1.62.0.post6"
 INFERENCE_SERVER = "azureml-inference-server-http<2"
 DATA_COLLECTOR = "azureml-ai-monitoring>=1,<2"
@@ -123,7 +124,8 @@ def definition_for(spec: Spec, *, gpu: bool) -> EnvironmentDefinition:
     if section.build:
         return _built(spec, section.build.path, section.build.dockerfile_path)
     if section.is_default:
-        return trainer_definition(gpu=gpu, mlflow=mlflow, framework=framework)
+        usual = trainer_definition(gpu=gpu, mlflow=mlflow, framework=framework)
+        return replace(usual, packages=with_catboost(usual.packages, spec, CATBOOST))
     if not section.declares_packages:
         return EnvironmentDefinition(Packages(), section.image)
     declared = packages_for(spec, framework)

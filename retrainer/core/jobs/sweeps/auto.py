@@ -22,6 +22,8 @@ from retrainer.programs.training.catalog.trainers import Trainer
 
 # For data whose size only a job could tell.
 _USUAL_ROWS = 10_000
+# With more, one of its trials would take most of a short sweep.
+_CATBOOST_CLASSES = 10
 
 
 def folds_for(data: Dataset) -> int:
@@ -38,12 +40,14 @@ def compile_auto_sweep(
     *,
     constrained: bool = False,
 ) -> SweepRequest:
-    """`packages` are those that the environment declares. `constrained` is for monotone constraints."""
+    """`packages` are the environment's. `constrained` is for monotone constraints."""
     first, drawn = _search(trainer, data)
-    declared = (
-        {*map(pip_name, packages.pip), *(conda_parts(each)[0] for each in packages.conda)} if packages else ()
+    held = (
+        [*packages.pip, *packages.support, *(conda_parts(each)[0] for each in packages.conda)]
+        if packages
+        else []
     )
-    if "catboost" in declared and not trainer.iterative:
+    if "catboost" in map(pip_name, held) and not trainer.iterative and len(data.labels) <= _CATBOOST_CLASSES:
         best, *others = catboost_guesses(data.train_rows or _USUAL_ROWS)
         first = [*first[:3], best, *first[3:5], *others, *first[5:]]
     timed = data.preparation.rule.time is not None
