@@ -19,18 +19,19 @@ from retrainer.tasks.runtime.blocks import workspace_of
 
 
 def submit(job: Any, workspace: str | None = None, *, wait: bool = True, force: bool = False) -> JobResult:
-    """Run a command or a sweep of Azure ML's SDK, as `retrainer job submit` runs a file.
+    """Run a command, a sweep or a pipeline of Azure ML's SDK, as `retrainer job submit` runs a file.
 
     The job's log is printed, and notes come as Python warnings. The same job is never paid for twice.
 
     Args:
-        job: The result of `azure.ai.ml.command(...)`, of its `.sweep(...)`, or of `load_job`.
+        job: The result of `azure.ai.ml.command(...)`, of its `.sweep(...)`, of a `@pipeline` function, or
+            of `load_job`.
         workspace: `local` or `azure`. The default is that of ./retrainer.yaml, or else `local`.
         wait: Return only when the job has ended.
         force: Start a new job even if this one has run.
 
     Returns:
-        The job's name, status, metrics, outputs and trials.
+        The job's name, status, metrics, outputs, trials and steps.
 
     Raises:
         UsageError: The job has a mistake, or cannot run on that workspace.

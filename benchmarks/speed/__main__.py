@@ -154,7 +154,7 @@ def _add_history(home: Path, count: int) -> None:
 
 PARTS: dict[str, Callable[[Arena, int], Iterator[Ratio]]] = {
     part.__name__: part
-    for part in (retraining, parts, lifecycle, sweep, rerun, recognising, scale, fading, patches)
+    for part in (retraining, parts, pipeline, lifecycle, sweep, rerun, recognising, scale, fading, patches)
 }
 
 

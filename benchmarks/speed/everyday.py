@@ -74,3 +74,23 @@ def parts(place: Arena, rounds: int) -> Iterator[Ratio]:
         5 * rounds, {f"{n} files": partial(place.retrainer, folders[n], "plan") for n in folders}
     )
     yield wall("plan on 300 part files, over the same rows in one", many, one, most=1.5)
+
+
+def pipeline(place: Arena, rounds: int) -> Iterator[Ratio]:
+    def chain(length: int) -> Cost:
+        jobs = {
+            f"s{n}": {
+                "command": "echo > ${{outputs.out}}/file",
+                "inputs": {"before": f"${{{{parent.jobs.s{n - 1}.outputs.out}}}}"} if n else {},
+                "outputs": {"out": None},
+            }
+            for n in range(length)
+        }
+        ((folder := place.new_folder()) / "job.yml").write_text(
+            json.dumps({"type": "pipeline", "jobs": jobs})
+        )
+        return place.retrainer(folder, "job", "submit", "-f", "job.yml")
+
+    ten, one = interleaved(3 * rounds, {"ten steps": partial(chain, 10), "one step": partial(chain, 1)})
+    yield Ratio("Each step of a pipeline beyond the first, wall seconds", (ten.wall - one.wall) / 9, most=1)
+    yield wall("A chain of ten trivial steps over one", ten, one, most=3)

@@ -121,7 +121,7 @@ def test_an_input_on_the_web_is_fetched_and_its_signature_is_kept_nowhere(projec
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"type": "pipeline"}, "pipeline jobs run only on Azure"),
+        ({"type": "pipeline"}, "has no steps"),
         ({"type": "spark"}, "Spark jobs run only on Azure"),
         ({"type": "automl"}, "AutoML jobs run only on Azure"),
         ({"type": "amlcompute"}, "is not a job"),
@@ -213,7 +213,9 @@ def test_a_choice_of_flags_is_pasted_and_a_distribution_inside_a_choice_is_refus
 
 
 def test_a_dry_run_of_a_pipeline_names_its_obstacle_and_succeeds(project, cli):
-    code, shown, _ = submitted(cli, project, write_job(project, type="pipeline", jobs={}), "--dry-run")
+    code, shown, _ = submitted(
+        cli, project, write_job(project, type="pipeline", jobs={"a": {"type": "spark"}}), "--dry-run"
+    )
 
     assert (code, shown["type"], "only on Azure" in shown["obstacles"][0]) == (0, "pipeline", True)
 

@@ -133,7 +133,8 @@ def test_the_run_form_cannot_name_a_job_file(project, change):
 @pytest.mark.parametrize(
     ("environment", "wanted"),
     [
-        (CURATED, {"scikit-learn", "matplotlib"}),
+        (CURATED, {"scikit-learn~=1.5.0", "pandas~=1.5.3"}),
+        ("azureml:AzureML-sklearn-9:1", {"scikit-learn", "matplotlib"}),
         ("azureml:AzureML-acpt-pytorch-2.8-cuda12.6@latest", {"torch", "torchvision"}),
         ("azureml:AzureML-lightgbm-3.3:1", {"lightgbm"}),
         ({"build": {"path": "docker"}}, {"humanize==4.9.0"}),

@@ -21,13 +21,9 @@ def open_workspace(connection: "Connection", block: Mapping[str, str]) -> "Works
 
 def review_job_file(file: "Submission") -> tuple[list[str], list[str]]:
     _require_posix()
-    from retrainer.backends.local.job_files import local_job, notices, obstacles
+    from retrainer.backends.local.job_files import review
 
-    try:
-        job = local_job(file)
-    except UsageError as error:
-        return [], [error.summary]
-    return notices(job), obstacles(job)
+    return review(file)
 
 
 def _require_posix() -> None:

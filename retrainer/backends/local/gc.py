@@ -92,6 +92,9 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
             keep |= {request.code, request.parts.get("data", ""), *environment_versions(request.environment)}
             for asset in request.assets.values():
                 keep |= {asset.id.partition("/")[0], Path(asset.id).parent.name}
+            for step in (each.request for each in request.graph.steps.values()) if request.graph else ():
+                keep |= {step.code, *environment_versions(step.environment)}
+                keep |= {asset.id.partition("/")[0] for asset in step.assets.values()}
             keep |= {request.checkpoints} if job.status != "completed" else set()
         # Later checks read which rows were flagged or accepted.
         if job.name in active or job.tags.keys() & {FLAGGED_TAG, ACCEPTED_TAG}:

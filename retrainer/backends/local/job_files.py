@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -14,11 +15,12 @@ from retrainer.core.base.hashing import digest
 from retrainer.core.code.dependencies import packages_of
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.kinds.job_file import missing_files, sweep_of
-from retrainer.core.records import Asset, Code, JobRequest
+from retrainer.core.records import Asset, Code, Environment, JobRequest, Packages
 from retrainer.core.records.formatting import without_secrets
 from retrainer.core.records.jobs import JOB_FILE
 from retrainer.core.spec.commands import PLACEHOLDER
-from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, Submission
+from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, PIPELINE, Submission
+from retrainer.core.spec.job_files.pipelines import Step, pipeline_of
 from retrainer.core.spec.job_files.schema import JobFile
 from retrainer.core.spec.schema import EnvironmentSection
 from retrainer.core.spec.sections.compute import ComputeSection
@@ -29,19 +31,35 @@ def local_job(file: Submission) -> JobFile:
     if file.job is None:
         raise UsageError(
             f"{file.path.name} has type {file.type}, and {ONLY_ON_AZURE[file.type]} jobs run only on Azure.",
-            "Pass --workspace azure. The local workspace runs command and sweep jobs.",
+            "Pass --workspace azure. The local workspace runs commands, sweeps and pipelines of them.",
         )
     return file.job
 
 
-def obstacles(job: JobFile) -> list[str]:
-    """What keeps a valid file from running here, each with its remedy."""
-    found, within = missing_files(job), "trial." if job.sweep else ""
+def review(file: Submission) -> tuple[list[str], list[str]]:
+    """How it will differ from a job on Azure, and what keeps it from running here."""
+    try:
+        if file.type != PIPELINE:
+            return notices(job := local_job(file)), obstacles(job)
+        steps = pipeline_of(file).steps
+    except UsageError as error:
+        return [], [error.summary]
+    jobs = {name: local_job(step.file) for name, step in steps.items()}
+    stops = [f"Step {name}: {each}" for name, job in jobs.items() for each in obstacles(job, steps[name])]
+    return list(dict.fromkeys(each for job in jobs.values() for each in notices(job))), stops
+
+
+def obstacles(job: JobFile, step: Step | None = None) -> list[str]:
+    """What keeps a valid file, or this step of a pipeline, from running here, each with its remedy."""
+    found, within = missing_files(job), (step.key or "" if step else "") + ("trial." if job.sweep else "")
     for name, path in job.data.items():
+        key = step.keys.get(name) if step else f"inputs.{name}."
+        if step and name in step.links:
+            continue
         if isinstance(path, str) and not (re.match("https?://", path) and not path.endswith("/")):
             found.append(
                 f"inputs.{name} is {without_secrets(path)}, which only Azure can read. "
-                f"Give a copy on this machine: --set inputs.{name}.path=PATH"
+                f"Give a copy on this machine{f': --set {key}path=PATH' if key else '.'}"
             )
         elif isinstance(path, Path) and path.is_dir() and job.inputs[name].type == "uri_file":
             found.append(f"inputs.{name} is a uri_file, but {path} is a folder.")
@@ -54,7 +72,7 @@ def obstacles(job: JobFile) -> list[str]:
     launch = Train.model_construct(distribution=job.runs.distribution)
     if not launch.launches_pytorch and (job.runs.distribution or job.machines.instance_count > 1):
         kind = (job.runs.distribution or {}).get("type", "none")
-        machines = f"{within if job.runs.resources else ''}resources"
+        machines = f"{within if job.runs.resources or step else ''}resources"
         found.append(
             f"The local workspace runs several processes only for the distribution pytorch, not {kind}. "
             f"To try one process: --set {within}distribution=null --set {machines}=null"
@@ -79,11 +97,22 @@ def notices(job: JobFile) -> list[str]:
     return [*filter(None, found)]
 
 
-def local_request(layout: Layout, file: Submission, code: Code) -> JobRequest:
+def local_request(layout: Layout, file: Submission, code: Code, linked: Collection[str] = ()) -> JobRequest:
+    """`linked` names the inputs that earlier steps will fill."""
+    job = local_job(file)
+    assets = {name: snapshot(layout, name, path) for name, path in job.data.items() if name not in linked}
+    return request_with(file, code, assets, ensure_environment(layout, packages_for(file)))
+
+
+def packages_for(file: Submission) -> Packages:
+    return packages_of(_environment(local_job(file))[0], file.path.parent)
+
+
+def request_with(
+    file: Submission, code: Code, assets: dict[str, Asset], environment: Environment
+) -> JobRequest:
     job = local_job(file)
     runs, sweep, compute = job.runs, sweep_of(job), this_machine(ComputeSection())
-    assets = {name: _snapshot(layout, name, path) for name, path in job.data.items()}
-    environment = ensure_environment(layout, packages_of(_environment(job)[0], file.path.parent))
     # A trial's draw stands in for the input of its name, but in a job file the two are apart.
     apart = {name: f"{name}_input" for name in job.inputs if sweep and name in sweep.search_space}
     command = PLACEHOLDER.sub(
@@ -126,7 +155,7 @@ def local_request(layout: Layout, file: Submission, code: Code) -> JobRequest:
         timeout=job.timeout,
         fields=fields,
         sweep=sweep,
-        tags=_tags(job),
+        tags=run_tags(job.tags, job.display_name, job.description),
     )
 
 
@@ -137,16 +166,16 @@ def _environment(job: JobFile) -> tuple[EnvironmentSection, str | None]:
     )
 
 
-def _snapshot(layout: Layout, name: str, path: Path | str) -> Asset:
+def snapshot(layout: Layout, name: str, path: Path | str, *, store: bool = True) -> Asset:
     with tempfile.TemporaryDirectory() as scratch:
         source = path if isinstance(path, Path) else download(path, Path(scratch), f"inputs.{name}.path")
-        data = opaque_data(layout, source, store=True)
+        data = opaque_data(layout, source, store=store)
     return Asset(kind="folder" if data.is_folder else "file", id=data.source, called=source.name)
 
 
-def _tags(job: JobFile) -> dict[str, str]:
+def run_tags(tags: Mapping[str, str | None], title: str | None, description: str | None) -> dict[str, str]:
     """As far as MLflow can store them."""
-    given = job.tags | {"display_name": job.display_name, "mlflow.note.content": job.description}
+    given = {**tags, "display_name": title, "mlflow.note.content": description}
     return {
         re.sub(r"[^\w. -]|^\W", "_", key)[:200]: text[:5000]
         for key, text in given.items()

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from retrainer.backends.local.compute import cores
 from retrainer.backends.local.forkserver.client import with_mlflow
 from retrainer.backends.local.mlflow_store.tracker import Tracker
+from retrainer.backends.local.pipelines import output_of
 from retrainer.backends.local.state.checksums import damaged_files, require_whole, unseal
 from retrainer.backends.local.state.job_folder import SUPERVISOR_LOG, JobFolder
 from retrainer.backends.local.state.layout import Layout
@@ -31,8 +32,8 @@ RUN_AGAIN = "A run that needs the job's outputs starts the job again."
 
 
 class LocalJobs(Jobs):
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, launch: Callable[..., int] | None = None) -> None:
+        self._layout, self._launch = layout, launch
 
     def pause(self, waited: float) -> float:
         return min(2, 0.05 + waited / 100)
@@ -48,8 +49,9 @@ class LocalJobs(Jobs):
             folder.write_state(JobState(status="queued", created=datetime.now(UTC)))
             folder.log.touch()
             sync_folder(staged)
-            code = launcher.launch(
-                staged, self._layout.jobs / name, _threads_for(request), self._layout.withheld_env
+            program = launcher.OF_A_PIPELINE if request.graph else launcher.OF_A_COMMAND
+            code = (self._launch or launcher.launch)(
+                program, staged, self._layout.jobs / name, _threads_for(request), self._layout.withheld_env
             )
             if code not in (0, launcher.NAME_TAKEN):
                 output = (staged / SUPERVISOR_LOG).read_text(errors="replace") if staged.exists() else ""
@@ -148,6 +150,9 @@ class LocalJobs(Jobs):
         if not (state := folder.state()).finished:
             for each in folder.with_trials():
                 stop_orphans(each)
+            for step in state.steps:
+                if step.job and self._read(step.job):
+                    self.cancel(step.job)
             ended = _abandoned(state, folder).model_copy(update={"ended": datetime.now(UTC)})
             Tracker(self._layout).close_abandoned(ended)
             folder.write_state(ended)
@@ -172,6 +177,13 @@ class LocalJobs(Jobs):
 
     def outputs(self, name: str, request: JobRequest) -> dict[str, str]:
         folder = self._folder(name)
+        if graph := request.graph:
+            jobs = {each.name: self.get(each.job) for each in folder.state().steps if each.job}
+            return {
+                key: str(self._layout.asset(output_of(job, graph.steps[step].request, output)))
+                for key, (step, output) in graph.outputs.items()
+                if (job := jobs.get(step))
+            }
         paths = {each: folder.named_output(each, kind) for each, kind in request.outputs.items()}
         return {
             key: str(path)

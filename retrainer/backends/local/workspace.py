@@ -8,10 +8,11 @@ from retrainer.backends.local.diagnostics import LocalDiagnostics
 from retrainer.backends.local.endpoints.batch import LocalBatch
 from retrainer.backends.local.endpoints.online import LocalOnline
 from retrainer.backends.local.forkserver import client as forkserver
-from retrainer.backends.local.job_files import local_job, local_request, notices, obstacles
+from retrainer.backends.local.job_files import local_job, local_request, review
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.mlflow_store.database import ensure_store
 from retrainer.backends.local.models import LocalModels
+from retrainer.backends.local.pipelines import pipeline_request, planned_steps
 from retrainer.backends.local.resources import LocalResources
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import locked
@@ -20,8 +21,9 @@ from retrainer.core.base.events import Note, emit
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.kinds.job_file import code_of
 from retrainer.core.records import Connection, JobRequest
+from retrainer.core.records.jobs import PipelineStep
 from retrainer.core.spec import Spec
-from retrainer.core.spec.job_files.loading import Submission
+from retrainer.core.spec.job_files.loading import PIPELINE, Submission
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import MARKER_FILE, open_home
 
@@ -54,15 +56,20 @@ class LocalWorkspace(Workspace):
         forkserver.start(self.layout.withheld_env)
 
     def request_for(self, file: Submission) -> JobRequest:
-        job = local_job(file)
-        if found := obstacles(job):
-            raise UsageError("\n".join(found))
-        for notice in notices(job):
+        notices, obstacles = review(file)
+        if obstacles:
+            raise UsageError("\n".join(obstacles))
+        for notice in notices:
             emit(Note(notice))
         self.layout.create()
         ensure_store(self.layout)
-        self.resources.ensure_code(code := code_of(job))
+        if file.type == PIPELINE:
+            return pipeline_request(self.layout, self.resources, file)
+        self.resources.ensure_code(code := code_of(local_job(file)))
         return local_request(self.layout, file, code)
+
+    def planned_steps(self, file: Submission, *, force: bool) -> list[PipelineStep]:
+        return planned_steps(self.layout, self.jobs, file, force=force)
 
     @contextmanager
     def in_use(self, *, writes: bool = True) -> Iterator[None]:

@@ -14,10 +14,11 @@ from retrainer.cli.options import (
     connection_near,
     open_connection,
 )
-from retrainer.cli.output import clean, command_line, interruptible, note, print_json, say, tell
+from retrainer.cli.output import clean, command_line, interruptible, note, print_json, print_table, say, tell
 
 if TYPE_CHECKING:
     from retrainer.core.base.events import Event
+    from retrainer.core.records import Connection
     from retrainer.core.spec.job_files.loading import Submission
 
 
@@ -47,7 +48,7 @@ def submit(
     loaded, connection = load_job_file(file, overrides or ()), connection_near(spec, workspace)
     note(*warnings_about(loaded))
     if dry_run:
-        _show(loaded, connection.workspace, as_json=as_json)
+        _show(loaded, connection, force=force, as_json=as_json)
         return
     place = open_connection(connection)
     with interruptible():
@@ -69,16 +70,23 @@ def submit(
         say(f"Follow it with: {command_line(f'job logs {job.name} -f', spec, workspace)}")
 
 
-def _show(file: "Submission", workspace: str, *, as_json: bool) -> None:
+def _show(file: "Submission", connection: "Connection", *, force: bool, as_json: bool) -> None:
     import yaml
 
     from retrainer.backends import review_job_file
     from retrainer.core.jobs.kinds.job_file import render_job_file
 
-    notices, obstacles = review_job_file(file, workspace)
+    notices, obstacles = review_job_file(file, workspace := connection.workspace)
     note(*notices, *(f"This would stop a real run. {each}" for each in obstacles))
+    # Azure decides for itself which steps to reuse.
+    has_steps = file.type == "pipeline" and workspace == "local" and not obstacles
+    steps = open_connection(connection).planned_steps(file, force=force) if has_steps else []
     if as_json:
-        print_json(render_job_file(file) | {"workspace": workspace, "notes": notices, "obstacles": obstacles})
+        found = {"workspace": workspace, "notes": notices, "obstacles": obstacles}
+        print_json(render_job_file(file) | found | {"steps": [each.model_dump() for each in steps]})
+    elif steps:
+        plans = [(e.name, "reused" if e.reused else "run", e.job or e.why) for e in steps]
+        print_table(("step", "would be", "job, or why"), plans)
     else:
         say(yaml.safe_dump(render_job_file(file), sort_keys=False, allow_unicode=True, width=1000).rstrip())
 
@@ -99,6 +107,8 @@ def _summarise(result: dict[str, Any]) -> None:
     best = next((trial for trial in result["trials"] if trial["best"]), None)
     facts = {"best trial": f"{best['name']}: {describe_inputs(best['inputs'])}"} if best else {}
     facts |= {"metrics": describe_inputs(result["metrics"])} if result["metrics"] else {}
+    for step in result["steps"]:
+        facts[f"step {step['name']}"] = f"{'reused' if step['reused'] else step['status']}: {step['job']}"
     facts |= {f"outputs.{name}": path for name, path in result["outputs"].items()}
     say(f"Job {result['name']} {result['status']}.")
     for label, fact in facts.items():

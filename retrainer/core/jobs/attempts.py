@@ -153,8 +153,8 @@ def submit_or_attach(jobs: Jobs, request: JobRequest, run: Run, *, names_changes
             f"The last time, {failure.message if failure else 'it failed'}.",
             f"See `retrainer job logs {name}`. Fix the cause, or try again with --force.",
         )
-    if history and history[-1].failure and history[-1].failure.kind == "lost":
-        # Its processes may have outlived whatever was watching them.
+    if history and history[-1].failure and history[-1].failure.kind == "lost" and not request.graph:
+        # Its processes may have outlived whatever was watching them. A pipeline's steps are taken over.
         jobs.cancel(history[-1].name)
     if note := cost_warning(history, chosen, request):
         emit(Note(note))

@@ -21,6 +21,8 @@ Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 
 
 FALLBACK_TAG = "retrainer.fallback"
+# On the job of a pipeline's step: that step's name.
+STEP_TAG = "retrainer.pipeline_step"
 # The kind of job that a job file is.
 JOB_FILE = "job"
 
@@ -53,6 +55,23 @@ class SweepRequest(Record):
 
     def drawn_for(self, inputs: Mapping[str, Scalar]) -> dict[str, Scalar]:
         return {CANDIDATE: pack_inputs(inputs)} if self.packed else dict(inputs)
+
+
+class StepRequest(Record):
+    """One step of a local pipeline. Its request lacks the inputs in `links`: each a step and its output."""
+
+    request: "JobRequest"
+    links: dict[str, tuple[str, str]]
+    deterministic: bool
+
+
+class PipelineRequest(Record):
+    """The steps of a local pipeline, in an order in which they can run, and where its outputs come from."""
+
+    steps: dict[str, StepRequest]
+    outputs: dict[str, tuple[str, str]]
+    force_rerun: bool
+    continue_on_step_failure: bool
 
 
 def _name_trainer(stored: dict[str, Any]) -> dict[str, Any]:
@@ -102,6 +121,8 @@ class JobRequest(VersionedRecord):
     # For a job file: the type of each named output, and whether it reads something that `parts` cannot pin.
     outputs: dict[str, str] = Field(default_factory=dict)
     volatile: bool = False
+    # For a pipeline on the local workspace, which has no command of its own.
+    graph: PipelineRequest | None = None
     # For a job file on Azure: what is sent, and where its paths start. Azure keeps its own copy.
     document: dict[str, Any] | None = Field(None, exclude=True)
     origin: Path | None = Field(None, exclude=True)
@@ -162,6 +183,24 @@ class Trial(Record):
         return self.failure is not None and self.failure.kind == "lost"
 
 
+class PipelineStep(Record):
+    """One step of a pipeline on the local workspace.
+
+    Attributes:
+        name: Its key in the file. One inside a nested pipeline is called outer.inner.
+        status: `not_started`, `queued`, `running`, `completed`, `failed` or `cancelled`.
+        reused: An earlier submission started its job.
+        job: That job's name, once there is one.
+        why: Why it is not reused, if it is not.
+    """
+
+    name: str
+    status: Status | Literal["not_started"] = "not_started"
+    reused: bool = False
+    job: str | None = None
+    why: str = ""
+
+
 class JobState(Record):
     """How far a job has come.
 
@@ -175,6 +214,7 @@ class JobState(Record):
         has_model: It saved a model.
         failure: Why it failed, if it did.
         trials: For a sweep, its trials so far.
+        steps: For a pipeline on the local workspace, its steps.
     """
 
     status: Status
@@ -186,6 +226,7 @@ class JobState(Record):
     has_model: bool = False
     failure: Failure | None = None
     trials: tuple[Trial, ...] = ()
+    steps: tuple[PipelineStep, ...] = ()
 
     @property
     def finished(self) -> bool:

@@ -101,7 +101,9 @@ class Target(Record):
 class Asset(Record):
     """Something in the workspace that a job reads: a part of a dataset, a job's output, or data as it is."""
 
-    kind: Literal["train", "holdout", "refit", "schema", "model", "file", "folder", "answers"]
+    kind: Literal[
+        "train", "holdout", "refit", "schema", "model", "file", "folder", "answers", "output", "artifacts"
+    ]
     id: str
     # On Azure, the dataset's folder.
     uri: str = ""

@@ -8,7 +8,8 @@ from retrainer.core.errors import UsageError
 from retrainer.core.spec.commands import CHECKPOINTS, PLACEHOLDER, placeholders, shell_script
 from retrainer.core.spec.distributions import quantile
 from retrainer.core.spec.documents import azure_file
-from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, environment_fields, load_job_file
+from retrainer.core.spec.job_files.components import is_component, ports, takes_a_value
+from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, PIPELINE, environment_fields, load_job_file
 from retrainer.core.spec.job_files.schema import SWEEP_KEYS, JobFile
 from retrainer.core.spec.sections.base import nearest
 from retrainer.programs.common.errors import listed
@@ -29,7 +30,10 @@ def include_files(spec: Fields, folder: Path) -> None:
         if found := _reference(spec.get(key), folder):
             path, own = found
             written = azure_file(path)[0]
-            if not {"command", "trial"} & {*written} and written.get("type") not in ONLY_ON_AZURE:
+            if not {"command", "trial"} & {*written} and written.get("type") not in (
+                PIPELINE,
+                *ONLY_ON_AZURE,
+            ):
                 spec[key] = _merged(written, own)
             elif key == "train":
                 _include_job(spec, path, own)
@@ -58,11 +62,19 @@ def _merged(base: Any, own: Any) -> Any:
 
 
 def _job_in(path: Path) -> JobFile:
-    loaded = load_job_file(path)
+    written = azure_file(path)[0]
+    # A component's data has no path until a run gives it one.
+    unbound = [
+        f"inputs.{name}.path=azureml:the-training-part"
+        for name, each in (ports(written, "inputs") if is_component(written) else {}).items()
+        if isinstance(each, dict) and not (takes_a_value(each) or each.get("optional"))
+    ]
+    loaded = load_job_file(path, unbound)
     if loaded.job is None:
         raise UsageError(
-            f"{path.name} is a {ONLY_ON_AZURE[loaded.type]} job, and a spec takes only a command or a sweep.",
-            "`retrainer job submit --workspace azure` sends it as it is.",
+            f"{path.name} is a {ONLY_ON_AZURE.get(loaded.type, PIPELINE)} job, and a spec takes only a "
+            "command or a sweep.",
+            "`retrainer job submit` runs it by itself.",
         )
     return loaded.job
 

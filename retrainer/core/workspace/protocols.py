@@ -28,6 +28,7 @@ from retrainer.core.records import (
     Target,
 )
 from retrainer.core.records.diagnosis import Assumption, Observation
+from retrainer.core.records.jobs import PipelineStep
 from retrainer.core.spec import Spec
 from retrainer.core.spec.job_files.loading import Submission
 from retrainer.core.workspace.endpoints import BatchEndpoints, OnlineEndpoints
@@ -220,6 +221,10 @@ class Workspace(ABC):
     @abstractmethod
     def in_use(self, *, writes: bool = True) -> AbstractContextManager[None]:
         """Keeps clean-up away from what a run has prepared. One that `writes` needs free space."""
+
+    def planned_steps(self, file: Submission, *, force: bool) -> list[PipelineStep]:
+        """What a submission of this pipeline would reuse. Empty where the service decides that."""
+        return []
 
     def check(self, spec: Spec) -> None:
         """Refuses what loading the spec could not tell that this workspace cannot do. Changes nothing."""

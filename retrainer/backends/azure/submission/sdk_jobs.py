@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from azure.ai.ml.entities import Command, CommandJob, Sweep
+from azure.ai.ml.entities import Command, CommandJob, PipelineJob, Sweep
 from azure.ai.ml.sweep import Choice, LogNormal, LogUniform, Normal, Randint, SweepJob, Uniform
 
 from retrainer.backends.azure.client.errors import redacted
@@ -21,9 +21,9 @@ _ELSEWHERE = re.compile(r"[A-Za-z][\w+.-]+:|git@|[\w.-]+@latest$")
 
 
 def submission_from(built: Any) -> Submission:
-    if not isinstance(built, Command | Sweep | CommandJob | SweepJob):
+    if not isinstance(built, Command | Sweep | CommandJob | SweepJob | PipelineJob):
         raise UsageError(
-            f"submit takes a command or a sweep, and was given a {type(built).__name__}.",
+            f"submit takes a command, a sweep or a pipeline, and was given a {type(built).__name__}.",
             "Build one with azure.ai.ml.command(...). For a file, use `retrainer job submit`.",
         )
     try:
@@ -35,17 +35,44 @@ def submission_from(built: Any) -> Submission:
     folder = Path(os.path.abspath(job.base_path))
     document = parse(text.getvalue(), "the job", as_azure=True)
     document.pop("parameters", None)
+    if isinstance(built, PipelineJob):
+        flags = {
+            name: each.result() for name, each in built.inputs.items() if isinstance(each.result(), bool)
+        }
+        document.setdefault("inputs", {}).update(flags)
+        _restore_steps(document, Path.cwd())
+        return submission_of(document, folder / "the job")
     # Only the component knows the default of an Input that has no value.
     component = getattr(built, "component", None) or getattr(built, "trial", None)
     declared = getattr(component, "inputs", None) or {}
     _restore_values(
         document, job, folder, {name: getattr(each, "default", None) for name, each in declared.items()}
     )
-    if isinstance(environment := document.get("trial", document).get("environment"), dict):
-        # The SDK names an environment that has no name after a hash of it.
+    _unname_environment(document.get("trial", document))
+    return submission_of({key: value for key, value in document.items() if value != {}}, folder / "the job")
+
+
+def _unname_environment(fields: dict[str, Any]) -> None:
+    """The SDK names an environment that has no name after a hash of it."""
+    if isinstance(environment := fields.get("environment"), dict):
         for key in ("name", "version") if environment.get("name") == "CliV2AnonymousEnvironment" else ():
             environment.pop(key, None)
-    return submission_of({key: value for key, value in document.items() if value != {}}, folder / "the job")
+
+
+def _restore_steps(fields: dict[str, Any], folder: Path) -> None:
+    """As `_restore_values` does, for a pipeline or one of its steps, and for all that is inside it."""
+    component = fields.get("component") or fields.get("trial")
+    declared = (component.get("inputs") or {}) if isinstance(component, dict) else {}
+    for name, given in (fields.get("inputs") or {}).items():
+        path = str(given.get("path") or "").removeprefix("azureml:") if isinstance(given, dict) else ""
+        if path and os.path.exists(folder / path):
+            given["path"] = str(folder / path)
+        elif type(given) is int and declared.get(name, {}).get("type") == "boolean":
+            fields["inputs"][name] = bool(given)
+    _unname_environment(fields)
+    for inner in (*(fields.get("jobs") or {}).values(), component):
+        if isinstance(inner, dict):
+            _restore_steps(inner, folder)
 
 
 def _restore_values(document: dict[str, Any], job: Any, folder: Path, defaults: dict[str, Any]) -> None:

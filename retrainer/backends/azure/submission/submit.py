@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import tempfile
+import uuid
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,20 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
 
 def load_sdk_job(document: Document, origin: Path | None) -> Any:
     """The SDK's job. Paths start from the file `origin`."""
-    return load_job(io.StringIO(as_yaml(document)), relative_origin=str(origin) if origin else None)
+    with tempfile.TemporaryDirectory() as scratch:
+        text = as_yaml(_with_pipelines_apart(document, Path(scratch)))
+        return load_job(io.StringIO(text), relative_origin=str(origin) if origin else None)
+
+
+def _with_pipelines_apart(fields: Document, folder: Path) -> Document:
+    """The SDK writes a nested pipeline inline, but reads one only from a file."""
+    steps = {}
+    for name, step in fields["jobs"].items() if isinstance(fields.get("jobs"), dict) else ():
+        if isinstance(step, dict) and isinstance(inner := step.get("component"), dict) and "jobs" in inner:
+            text, file = as_yaml(_with_pipelines_apart(inner, folder)), folder / f"{uuid.uuid4().hex}.yml"
+            file.write_text(text, encoding="utf-8")
+            steps[name] = step | {"component": str(file)}
+    return fields | {"jobs": fields["jobs"] | steps} if steps else fields
 
 
 def check_loads(document: Document, origin: Path) -> None:

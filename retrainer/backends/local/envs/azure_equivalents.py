@@ -13,6 +13,14 @@ from retrainer.core.spec import Spec
 from retrainer.core.spec.schema import Build, EnvironmentSection
 from retrainer.programs.training.catalog.trainers import TRAINERS
 
+# What Microsoft's definition of each pins, as far as a script is likely to import it.
+_CURATED = {
+    "sklearn-1.5": (
+        "python=3.10",
+        *("joblib~=1.2.0", "matplotlib~=3.5.0", "numpy~=1.22.0"),
+        *("pandas~=1.5.3", "scikit-learn~=1.5.0", "scipy~=1.10.0"),
+    )
+}
 # Curated environments hold these too. Each is large or slow to install, so the code must import it.
 _COMPANIONS = (
     "deepspeed",
@@ -54,6 +62,13 @@ def substitute(
     else:
         words = str(section.reference or section.image)
         named = f"The {'environment' if section.reference else 'image'} {words}"
+    if known := next((each for name, each in _CURATED.items() if name in str(section.reference)), None):
+        python, *pins = known
+        listed = [*pins, *sorted(_imported_by(code))]
+        notice = (
+            f"{named} cannot run locally, so the job gets its {python}, with MLflow and {', '.join(listed)}."
+        )
+        return EnvironmentSection(conda_file={"dependencies": [python, {"pip": listed}]}), notice
     wanted = [*TRAINER_PACKAGES, "matplotlib", *(["lightgbm"] if "lightgbm" in words.lower() else [])]
     for trainer in TRAINERS.values():
         if trainer.image_pattern and re.search(trainer.image_pattern, words, re.IGNORECASE):

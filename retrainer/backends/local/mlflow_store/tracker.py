@@ -13,6 +13,7 @@ from retrainer.backends.local.state.locks import locked
 from retrainer.core.base.loopback import no_proxy_with_loopback
 from retrainer.core.errors import TransientError, explain
 from retrainer.core.records import JobRequest, JobState, Status, Trial
+from retrainer.core.records.jobs import STEP_TAG
 from retrainer.core.registry.mlflow_tags import annotate_run
 from retrainer.core.spec.sections.base import Scalar
 
@@ -82,7 +83,8 @@ class Tracker:
             tags["retrainer.data_version"] = request.parts["data"]
         if parent:
             tags["mlflow.parentRunId"] = parent
-        info = self._client.create_run(self.experiment(request.pipeline), tags=tags, run_name=name).info
+        title = name if parent else tags.get(STEP_TAG, name)
+        info = self._client.create_run(self.experiment(request.pipeline), tags=tags, run_name=title).info
         self._experiments[info.run_id] = info.experiment_id
         return str(info.run_id)
 

@@ -66,6 +66,10 @@ class Layout:
         if asset.kind in ("file", "folder"):
             # An id that is a whole path names a file that is read where it is.
             return self.data / asset.id
+        if asset.kind in ("output", "artifacts"):
+            # Of a pipeline's step: its job or best trial, then the path among that one's outputs.
+            name, _, path = asset.id.partition("/")
+            return (self.job(name) or self.jobs) / "outputs" / path
         if asset.kind == "answers":
             return (self.job(asset.id) or self.jobs) / "outputs" / "files" / ANSWERS_FOLDER
         if asset.kind != "model":

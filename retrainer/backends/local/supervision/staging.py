@@ -34,7 +34,8 @@ def stage_command(
             (place := folder.inputs / "data" / name).mkdir(parents=True)
             copy = shutil.copytree if path.is_dir() else shutil.copyfile
             path = Path(copy(path, place / (asset.called or path.name)))
-        values[f"inputs.{name}"] = path
+        # A job's artifacts are the folder that holds its ./outputs.
+        values[f"inputs.{name}"] = path.parent if asset.kind == "artifacts" else path
     if request.is_job_file:
         values["name"] = "_".join(folder.path.relative_to(layout.jobs).parts[::2])
     variables = activation_env(layout, request.environment, folder.inputs / "bin")

@@ -12,7 +12,7 @@ from retrainer.core.jobs.polling import Log, wait_for_job
 from retrainer.core.jobs.sweeps.mistakes import sweep_warnings, unreached_warnings, warn_of_idle_policy
 from retrainer.core.records import Code, JobRequest, Record, Run, Status, SweepRequest, Work
 from retrainer.core.records.formatting import without_secrets
-from retrainer.core.records.jobs import winner
+from retrainer.core.records.jobs import PipelineStep, winner
 from retrainer.core.records.results import TrialSummary, trials_of
 from retrainer.core.spec.commands import PLACEHOLDER
 from retrainer.core.spec.job_files.loading import Submission
@@ -22,6 +22,8 @@ from retrainer.core.workspace.protocols import Jobs
 
 def submit_job_file(jobs: Jobs, request: JobRequest, name: str | None, *, force: bool) -> Work:
     """`name` is the one that the file gives its job, if any."""
+    if force and request.graph:
+        request = request.model_copy(update={"graph": request.graph.model_copy(update={"force_rerun": True})})
     if name is None:
         history = history_of(jobs, request) if request.volatile else []
         stale = bool(history) and history[-1].status == "completed"
@@ -75,6 +77,7 @@ class JobResult(Record):
         metrics: The last value of each logged metric. For a sweep, the best trial's primary metric.
         outputs: Where each output of the job, or of the best trial, is. `default` is its ./outputs.
         trials: For a sweep, its trials.
+        steps: For a pipeline on the local workspace, its steps.
     """
 
     name: str
@@ -85,6 +88,7 @@ class JobResult(Record):
     metrics: dict[str, float | None]
     outputs: dict[str, str]
     trials: tuple[TrialSummary, ...]
+    steps: tuple[PipelineStep, ...] = ()
 
 
 def warnings_about(file: Submission) -> list[str]:
@@ -109,12 +113,14 @@ def follow(jobs: Jobs, work: Work) -> Work:
 def job_result_of(jobs: Jobs, work: Work) -> JobResult:
     job, sweep = work.job, work.request.sweep
     best = winner(job.trials, sweep) if sweep else None
+    again = {"reused": True, "why": ""} if work.reused else {}
     return JobResult(
         **job.model_dump(include={"name", "status", "run_id", "url"}),
         reused=work.reused,
         metrics={sweep.metric: best.score} if sweep and best else job.metrics,
         outputs=jobs.outputs((best or job).name, work.request) if job.status == "completed" else {},
         trials=tuple(trials_of(work)),
+        steps=tuple(each.model_copy(update=again if each.job else {}) for each in job.steps),
     )
 
 

@@ -12,12 +12,13 @@ from pydantic import ValidationError
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.documents import azure_file
 from retrainer.core.spec.error_messages import validation_error
+from retrainer.core.spec.job_files.components import as_job, is_component, takes_a_value
 from retrainer.core.spec.job_files.schema import CommandFile, JobFile, SweepFile
 from retrainer.core.spec.overrides import override
 from retrainer.core.spec.sections.base import nearest
 
+PIPELINE = "pipeline"
 ONLY_ON_AZURE = {
-    "pipeline": "pipeline",
     "spark": "Spark",
     "automl": "AutoML",
     "parallel": "parallel",
@@ -36,7 +37,7 @@ class Submission:
     type: str
     # As written, with the overrides.
     document: dict[str, Any]
-    # None for a type that only Azure runs.
+    # None for a pipeline, and for a type that only Azure runs.
     job: JobFile | None
 
     @property
@@ -67,12 +68,14 @@ def submission_of(
 ) -> Submission:
     """`path` names the document in messages, and its folder is where the document's paths start."""
     kind = str(document.get("type") or "command").lower()
-    if kind in ONLY_ON_AZURE:
+    if kind in (PIPELINE, *ONLY_ON_AZURE):
         return Submission(path, kind, document, None)
     if kind not in _MODELS:
-        remedy = nearest(kind, [*_MODELS, *ONLY_ON_AZURE])
+        remedy = nearest(kind, [*_MODELS, PIPELINE, *ONLY_ON_AZURE])
         raise UsageError(f"{path.name} is not a job: its type is {kind!r}.", remedy)
     given: dict[str, Any] = document | {"type": kind}
+    if kind == "command" and is_component(document):
+        given = document = as_job(document)
     if kind == "command":
         given = _with_environment(given, path.parent)
     elif isinstance(given.get("trial"), dict):
@@ -116,10 +119,16 @@ def _override(document: dict[str, Any], change: str, folder: Path) -> list[str]:
         if key.startswith("inputs.") and isinstance(inputs, dict)
         else None
     )
-    if isinstance(given, dict) and "path" in given and value != "null" and not value.startswith("{"):
+    if (
+        isinstance(given, dict)
+        and not takes_a_value(given)
+        and given.keys() & {"path", "type"}
+        and value != "null"
+        and not value.startswith("{")
+    ):
         key += ".path"
     # Paths are relative to the file, but one that is typed may be relative to here.
-    is_path = key.rpartition(".")[2] in ("path", "code", "conda_file")
+    is_path = key.rpartition(".")[2] in ("path", "code", "conda_file", "component")
     if is_path and not os.path.exists(folder / value) and os.path.exists(value):
         value = os.path.abspath(value)
     return override(document, f"{key}{equals}{value}")

@@ -28,13 +28,13 @@ SWEEP_KEYS = ("sampling_algorithm", "search_space", "objective", "limits", "earl
 _OPTIONAL = re.compile(r"\$\[\[(.*?)\]\]", re.DOTALL)
 _WORD = re.compile(r"(?<!\S)\$\{\{\s*([\w.-]+)\s*\}\}(?!\S)")
 _NESTED = re.compile(r'(?i)": \{[^{}]*"type": "(choice|randint|q?_?(log)?_?(uniform|normal))"')
-_REMOTE = re.compile(r"(?!file:)[A-Za-z][A-Za-z0-9+.-]+:/|azureml:|git@")
+REMOTE = re.compile(r"(?!file:)[A-Za-z][A-Za-z0-9+.-]+:/|azureml:|git@")
 
 
 def _location(value: Any, info: ValidationInfo) -> Path | str:
     if not isinstance(value, str) or not value or "\0" in value:
         raise problem("expected a path.")
-    if _REMOTE.match(value):
+    if REMOTE.match(value):
         return value
     return Path(
         os.path.abspath(Path((info.context or {})["folder"], os.path.expanduser(value.removeprefix("file:"))))
