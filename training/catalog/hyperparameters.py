@@ -160,9 +160,10 @@ def why_unconstrained(column: str, is_number: bool, classes: int) -> InputError 
     return None
 
 
-def default_folds(inputs: Mapping[str, Any], rows: int, *, has_text: bool) -> int:
+def default_folds(inputs: Mapping[str, Any], rows: int, columns: int, *, has_text: bool) -> int:
     """For scikit-learn's trainer. AUTO weights its members by the validation rows, so it needs enough."""
-    return 3 if model_of(inputs) == AUTO and rows <= (2000 if has_text else 10_000) else 1
+    is_quick = rows <= 2000 or (rows <= 10_000 and rows * columns <= 120_000 and not has_text)
+    return 3 if model_of(inputs) == AUTO and is_quick else 1
 
 
 def model_of(inputs: Mapping[str, Any]) -> Any:

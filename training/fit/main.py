@@ -59,7 +59,10 @@ def train(name: TrainerName, description: str | None) -> None:
             rows = load_rows(options)
             if given.get("folds") is None and not trainer.iterative:
                 folds = default_folds(
-                    settings, len(rows.labels), has_text="free_text" in rows.columns.values()
+                    settings,
+                    len(rows.labels),
+                    len(rows.columns),
+                    has_text="free_text" in rows.columns.values(),
                 )
             chosen = rows.folds(folds)
             for note in rows.notes:
