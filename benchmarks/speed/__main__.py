@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.speed.arena import Arena, Work, arena
 from benchmarks.speed.costs import Cost, interleaved
-from benchmarks.speed.everyday import parts, retraining
+from benchmarks.speed.everyday import parts, pipeline, retraining
 from benchmarks.speed.patches import patches
 from benchmarks.speed.ratios import Ratio, cpu
 
