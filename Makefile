@@ -82,14 +82,14 @@ soak: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 2 -m soak
 
 # One at a time. A missed target fails the whole, but only once the others have run.
-BENCHMARKS := speed serving registering sql replay monitoring thresholds gating batching stopping tuning
+BENCHMARKS := speed serving registering sql replay monitoring thresholds gating batching stopping tuning targets
 bench:
 	$(MAKE) --no-print-directory --keep-going --jobs 1 $(BENCHMARKS:%=bench-%)
 
 bench-replay bench-monitoring bench-thresholds bench-gating bench-batching bench-stopping bench-tuning: THREADS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 bench-tuning: $(BASELINES)
-bench-replay bench-tuning: $(HISTORIES)
-bench-replay bench-tuning: export PYTHONPATH := $(dir $(HISTORIES))
+bench-replay bench-tuning bench-targets: $(HISTORIES)
+bench-replay bench-tuning bench-targets: export PYTHONPATH := $(dir $(HISTORIES))
 bench-%: $(READY) $(FRAMEWORKS)
 	$(THREADS) $(BIN)/python -m benchmarks.$*
 

@@ -16,6 +16,8 @@ from ..dataset.target import MAX_INFERRED_CLASSES
 _SHUFFLES, _MOST_COLUMNS, _BANDS = 2000, 200, 10
 # Of the shuffled orders, the share that may do as well: by the columns alone, or with help from the counts.
 _CLEAR, _LIKELY, _TOGETHER = 0.02, 0.1, 0.01
+# Or the counts are fairly smooth, and the numbers hold most of what any scoring of the values would.
+_SMOOTH, _MOST_SIGNAL = 0.2, 0.8
 # Many values are codes only if the columns tell them apart by this many times what chance does.
 _TOLD_APART = 3
 
@@ -30,7 +32,10 @@ def is_ordered(features: pd.DataFrame, target: Any) -> bool:
     by_columns = _share_as_good(((scores @ between) * scores).sum(axis=1) / (scores**2 @ counts))
     by_counts = _share_as_good(-np.abs(np.diff(np.log(counts)[orders])).sum(axis=1))
     if len(counts) <= MAX_INFERRED_CLASSES:
-        return by_columns <= _CLEAR or (by_columns <= _LIKELY and by_columns * by_counts <= _TOGETHER)
+        is_likely = by_columns <= _LIKELY and by_columns * by_counts <= _TOGETHER
+        # Shuffling says little of four or five values, or of a tail of rare ones.
+        is_enough = by_counts <= _SMOOTH and _share_of_signal(between, freedom, counts) >= _MOST_SIGNAL
+        return by_columns <= _CLEAR or is_likely or is_enough
     chi_squared = (np.diag(between) * len(codes) / counts).sum()
     return min(by_columns, by_counts) <= _CLEAR or chi_squared <= _TOLD_APART * freedom * (len(counts) - 1)
 
@@ -49,6 +54,14 @@ def _between_bands(features: pd.DataFrame, codes: Any, counts: Any) -> tuple[Any
             excess = (table - sizes * counts / len(codes)) / np.sqrt(sizes)
             between, freedom = between + excess.T @ excess, freedom + len(names) - 1
     return between, freedom
+
+
+def _share_of_signal(between: Any, freedom: int, counts: Any) -> float:
+    """What the columns explain of the values in their own order, over the most for any scores."""
+    shares, own = counts / counts.sum(), np.arange(len(counts))
+    signal, scores = between - freedom * (np.diag(shares) - np.outer(shares, shares)), own - own @ shares
+    most = np.linalg.eigvalsh(signal / np.sqrt(np.outer(shares, shares)))[-1]
+    return float(scores @ signal @ scores / (scores**2 @ shares) / most) if most > 1e-6 else 0
 
 
 def _share_as_good(merits: Any) -> float:

@@ -12,6 +12,7 @@ from retrainer.programs.scoring.explanations import explanations, typical_values
 from retrainer.programs.scoring.intervals import bounds, calibrate
 from tests.endpoints import Client
 from tests.project import customers
+from tests.trainers import trainer_in
 
 
 def houses(rows, seed=0):
@@ -109,3 +110,28 @@ def test_a_class_is_explained_by_its_probability_and_has_no_interval(project, cl
     assert all(0.3 < float(each["effect_1"]) < 0.7 for each in found)
     code, _, errors = predict("--interval")
     assert (code, "gives classes" in errors) == (2, True)
+
+
+def test_bounds_in_time_order_allow_for_drift_the_other_way():
+    random = np.random.default_rng(0)
+    predicted = random.normal(size=2000)
+    found = bounds(calibrate(predicted + random.normal(1, 1, 2000), predicted, in_time_order=True), predicted)
+
+    later = predicted + random.normal(-1, 1, 2000)
+
+    assert np.mean((found["lower"] <= later) & (later <= found["upper"])) == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Telco-Customer-Churn.csv", "history/bike_hour.csv"])
+def test_bounds_cover_fresh_rows_of_real_data(shared_data, tmp_path, monkeypatch, name):
+    rows, target = pd.read_csv(shared_data / name), "MonthlyCharges" if name.startswith("Telco") else "cnt"
+    rows = rows.drop(columns=["instant", "casual", "registered"], errors="ignore").sample(
+        6000, random_state=0
+    )
+    trained, held, fresh = rows[:2000], rows[2000:3500], rows[3500:]
+    model = trainer_in(tmp_path, monkeypatch)("sklearn", trained, target, "--max_iter=60")
+
+    found = bounds(calibrate(held[target].to_numpy(), model.predict(held)), model.predict(fresh))
+
+    assert 0.75 < fresh[target].between(found["lower"], found["upper"]).mean() < 0.85
