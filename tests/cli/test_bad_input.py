@@ -57,7 +57,7 @@ def test_a_wrong_spec_is_refused_before_anything_is_created(project, cli, change
         (
             customers().assign(churn=lambda rows: rows.usage * rows.visits),
             "promote.metric=f1",
-            "metrics for regression",
+            "with a metric such as rmse",
         ),
         (customers(), "sweep.search_space.C={type: randint, upper: 3}", "would change nothing"),
     ],

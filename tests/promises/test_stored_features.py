@@ -60,6 +60,9 @@ def test_every_record_of_the_release_opens_and_the_model_goes_on(anywhere, codes
     assert "ticket 7" in Path(today(project, "history")["report"]).read_text()
 
     assert today(project, "model", "approve", waiting["source"])["version"] == 2
+    # As the changelog says, an auto sweep's environment on Azure gains CatBoost, so its jobs run once more.
+    if project.kind == "azure":
+        assert today(project, "run")["outcome"] == "kept"
     rerun = today(project, "run")
     assert (rerun["outcome"], all(job["reused"] for job in rerun["jobs"])) == ("unchanged", True)
     project.write_data(ROWS[:2000])

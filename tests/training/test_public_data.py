@@ -90,6 +90,7 @@ def test_a_file_goes_through_the_lifecycle(
     ],
 )
 def test_what_is_known_to_be_wrong_is_found(project, shared_data, name, target, expected):
-    project.write_spec(data={"path": str(shared_data / name), "target": target})
+    task = "classification" if target == "quality" else None
+    project.write_spec(data={"path": str(shared_data / name), "target": target, "task": task})
     found = "\n".join(check_data(project.spec("data.checks.leaks=warn"), dataset(project), []))
     assert [text for text in expected if text not in found] == []

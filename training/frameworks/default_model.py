@@ -57,7 +57,9 @@ def _members(training: Training) -> list[dict[str, Any]]:
         ]
     linear = {"model": "linear", "knots": 5 if rows < 20 * _SMALL else 0, **penalty(2)}
     members = [boosting := _boosting(rows, classes), linear, trees]
-    amounts = not classes and is_amount(table.labels)
+    # In every fold too, since Poisson's loss cannot be fitted to zeros alone.
+    parts = [table.labels, *(table.labels[~held] for held in training.folds)]
+    amounts = not classes and all(map(is_amount, parts))
     if rows <= _LARGE and classes <= 2:
         other = {"loss": "squared_error", "log_target": True} if training.median else {"loss": "poisson"}
         members.append(boosting | {"ratios": 6, "random_state": 1} | (other if amounts else {}))

@@ -80,7 +80,11 @@ def _targets(rows: Rows, inputs: dict[str, Any]) -> tuple[Matrix, Any]:
     """What a model is fitted to, and for a quantity its scale."""
     if rows.task != "regression":
         return rows.targets[1], None
-    return (scale := scale_for(rows.labels, inputs)).forward(rows.labels), scale
+    targets = (scale := scale_for(rows.labels, inputs)).forward(rows.labels)
+    if inputs.get("loss") == "absolute_error":
+        # Rows that equal the median get the gradient of those above it, so with mostly zeros no tree splits.
+        targets = targets + np.random.default_rng(0).normal(0, 1e-9 * targets.std(), len(targets))
+    return targets, scale
 
 
 def _has_rare_class(rows: Rows, chosen: Matrix) -> bool:

@@ -183,7 +183,8 @@ def print_spec(
 
     loaded, place = open_spec(spec, overrides, workspace)
     if not (kept := _lineage(place, loaded, version).spec):
-        raise UsageError(f"Version {version} has no spec.", "Only a version that a run has judged here does.")
+        why = "One that was promoted by hand or released has none, and nor has one from before 0.3.0."
+        raise UsageError(f"Version {version} has no spec.", why)
     if as_json:
         print_json(json.loads(kept))
     else:

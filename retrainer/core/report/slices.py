@@ -1,6 +1,7 @@
 """How the challenger serves each group of each column in promote.slices."""
 
 import math
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,9 @@ _BANDS, _FEW_VALUES = 5, 10
 def slice_tables(data: Dataset, holdout: Holdout, answers: Predictions, metric: Metric) -> list[SliceTable]:
     profiles, tables = data.profile.columns if data.profile else {}, []
     for name, cells in holdout.slices.items():
-        is_number = name in profiles and profiles[name].type == "number"
+        kind = profiles[name].type if name in profiles else "text"
         groups, bases = [], []
-        for label, rows in _rows_by_group(cells, is_number=is_number).items():
+        for label, rows in _rows_by_group(cells, kind).items():
             measured = _measures(holdout.at(rows), answers.at(rows), metric)
             values = {key: value if math.isfinite(value) else None for key, (value, _) in measured.items()}
             groups.append(Group(label=label, rows=int(rows.sum()), measures=values))
@@ -28,12 +29,18 @@ def slice_tables(data: Dataset, holdout: Holdout, answers: Predictions, metric: 
     return tables
 
 
-def _rows_by_group(cells: Array, *, is_number: bool) -> dict[str, Array]:
-    numbers = pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy()
+def _rows_by_group(cells: Array, kind: str) -> dict[str, Array]:
+    is_number, numbers = (
+        kind in ("number", "date"),
+        pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy(),
+    )
+    if kind == "date":
+        # The holdout's dates start with the day in ISO's form.
+        numbers = pd.to_numeric(pd.Series(cells).str[:10].str.replace("-", ""), errors="coerce").to_numpy()
     if is_number and len(np.unique(known := numbers[~np.isnan(numbers)])) > _FEW_VALUES:
         edges = np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS, method="lower"))
         bands = np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers))
-        return {_span(numbers[bands == each]): bands == each for each in np.unique(bands)}
+        return {_span(numbers[bands == each], kind): bands == each for each in np.unique(bands)}
     values, first, counts = np.unique(cells, return_index=True, return_counts=True)
     shown = np.sort(np.argsort(-counts, kind="stable")[: THRESHOLDS.max_slices])
     shown = shown[np.argsort(numbers[first[shown]], kind="stable")] if is_number else shown
@@ -41,9 +48,13 @@ def _rows_by_group(cells: Array, *, is_number: bool) -> dict[str, Array]:
     return found | ({"all others": others} if (others := ~np.isin(cells, values[shown])).any() else {})
 
 
-def _span(numbers: Array) -> str:
-    ends = dict.fromkeys(f"{each:,.10g}" for each in (numbers.min(), numbers.max()))
-    return "blank" if np.isnan(numbers[0]) else " to ".join(ends)
+def _span(numbers: Array, kind: str) -> str:
+    if np.isnan(numbers[0]):
+        return "blank"
+    ends = dict.fromkeys((numbers.min(), numbers.max()))
+    return " to ".join(
+        str(date.fromisoformat(f"{each:08.0f}")) if kind == "date" else f"{each:,.10g}" for each in ends
+    )
 
 
 def _measures(group: Holdout, answers: Predictions, metric: Metric) -> dict[str, tuple[float, int]]:

@@ -100,7 +100,8 @@ class LabelCounts:
             classes = f"over {MAX_CLASSES}" if distinct > MAX_CLASSES else distinct
             return InputError(
                 f"The target {name!r} has {classes} classes in {self.rows} rows, too many to learn.",
-                "Check data.target, or set data.task to regression if it is a quantity.",
+                "Check data.target. A quantity needs data.task to be regression, with a metric such as rmse, "
+                "and no positive class.",
             )
         return None
 

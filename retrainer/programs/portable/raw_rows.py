@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -24,7 +24,10 @@ DATE_PARTS = ("days", "month", "day", "weekday", "hour")
 # Trees work in 32-bit floats.
 _LARGEST = float(np.finfo(np.float32).max)
 # Placeholders are numbers such as -999 that lie well outside the training data, and any this many spans away.
-_NINES, _FAR_BEYOND = [10.0**digits - 1 for digits in range(3, 16)], 1000
+_NINES = [10.0**digits - 1 for digits in range(3, 16)]
+# Such as 8888888, 9999998 and 1000000, which could be real if they were nearer.
+_ROUND = [each for n in _NINES for each in (n - 2, n - 1, n + 1, *(n / 9 * digit for digit in range(1, 9)))]
+_ROUND_BEYOND, _FAR_BEYOND = 10, 1000
 # The type that each kind of column is read as, where that is not text.
 _TYPES = {"number": "number", "integer": "number", "date": "date", "time": "time", "boolean": "boolean"}
 # What a model makes of each kind of text.
@@ -43,6 +46,9 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     0042, or text, in which NA too is itself. `many` and `booleans` name categories with many values and
     with two.
     """
+
+    # For a saved model: the lowest and the highest value in training, by column.
+    ranges_: Mapping[str, tuple[float, float]] = {}
 
     def __init__(
         self,
@@ -72,8 +78,6 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> RawRows:
         self.feature_names_in_ = np.array(list(self.columns), dtype=object)
-        # For a saved model: the lowest and the highest value in training, by column.
-        self.ranges_: dict[str, tuple[float, float]] = {}
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
@@ -155,7 +159,9 @@ def _without_placeholders(name: str, numbers: Any, low: float, high: float) -> A
     span = max(high - low, abs(high), abs(low))
     if not (far := (numbers > high + span) | (numbers < low - span)).any() or not span:
         return numbers
-    odd = far & (np.isin(np.abs(numbers), _NINES) | (np.abs(numbers) > _FAR_BEYOND * span))
+    size = np.abs(numbers)
+    beyond = np.where(np.isin(size, _ROUND), _ROUND_BEYOND, _FAR_BEYOND)
+    odd = far & (np.isin(size, _NINES) | (size > beyond * span))
     if odd.any():
         warnings.warn(
             f"Column {name!r} holds {numbers[odd][0]:.15g}, where training had {low:g} to {high:g}. "

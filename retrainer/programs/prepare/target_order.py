@@ -37,7 +37,7 @@ def is_ordered(features: pd.DataFrame, target: Any) -> bool:
         is_enough = by_counts <= _SMOOTH and _share_of_signal(between, freedom, counts) >= _MOST_SIGNAL
         return by_columns <= _CLEAR or is_likely or is_enough
     chi_squared = (np.diag(between) * len(codes) / counts).sum()
-    return min(by_columns, by_counts) <= _CLEAR or chi_squared <= _TOLD_APART * freedom * (len(counts) - 1)
+    return by_columns <= _CLEAR or chi_squared <= _TOLD_APART * freedom * (len(counts) - 1)
 
 
 def _between_bands(features: pd.DataFrame, codes: Any, counts: Any) -> tuple[Any, int]:
@@ -57,10 +57,13 @@ def _between_bands(features: pd.DataFrame, codes: Any, counts: Any) -> tuple[Any
 
 
 def _share_of_signal(between: Any, freedom: int, counts: Any) -> float:
-    """What the columns explain of the values in their own order, over the most for any scores."""
+    """What the columns explain of the values in their own order, over the most for any scores.
+
+    Half of the next best counts against it, since classes lie apart in several directions and not in one.
+    """
     shares, own = counts / counts.sum(), np.arange(len(counts))
     signal, scores = between - freedom * (np.diag(shares) - np.outer(shares, shares)), own - own @ shares
-    most = np.linalg.eigvalsh(signal / np.sqrt(np.outer(shares, shares)))[-1]
+    most = np.linalg.eigvalsh(signal / np.sqrt(np.outer(shares, shares)))[-2:] @ [0.5, 1]
     return float(scores @ signal @ scores / (scores**2 @ shares) / most) if most > 1e-6 else 0
 
 

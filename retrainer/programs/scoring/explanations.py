@@ -21,6 +21,7 @@ REASON, EFFECT = "reason_", "effect_"
 _REASONS, _TYPICAL_ROWS, _CELLS_AT_ONCE = 3, 8, 2_000_000
 # A text that fewer rows have may be personal, and is not typical either.
 _LEAST_ROWS = 5
+_SAMPLE = 300
 
 
 def typical_values(
@@ -38,6 +39,22 @@ def typical_values(
         elif name in may_be_blank:
             found[str(name)] = [None] * _TYPICAL_ROWS
     return found
+
+
+def ignored_columns(
+    answer: Callable[[pd.DataFrame], pd.DataFrame], rows: pd.DataFrame, names: Sequence[str]
+) -> list[str]:
+    """Those whose shuffling changes no answer in a sample."""
+    if not names:
+        return []
+    sample = rows.sample(min(len(rows), _SAMPLE), random_state=0).reset_index(drop=True)
+    try:
+        before = answer(sample)
+        shuffled = ((name, sample.assign(**{name: np.roll(sample[name], 1)})) for name in names)
+        return [name for name, each in shuffled if answer(each).equals(before)]
+    except Exception:
+        # A model may refuse rows that cannot occur, and then it cannot be explained either.
+        return list(names)
 
 
 def explanations(

@@ -20,7 +20,7 @@ from ..portable.cells.frames import AS_TRAINED, FEW_ROWS
 from ..portable.cells.markers import TO_PANDAS
 from ..portable.cells.reading import ColumnReading
 from ..portable.cells.schema import Schema
-from .explanations import explanations, typical_values
+from .explanations import explanations, ignored_columns, typical_values
 from .intervals import bounds
 from .model_loading import load_model
 from .predictions import PREDICTION, gives_probabilities, is_answer, predictions_of
@@ -75,9 +75,14 @@ class Scorer:
         return predictions_of(self.native, rows, probabilities=probabilities, labels=labels)
 
     def typical_values(self, rows: pd.DataFrame) -> dict[str, list[Any]]:
-        """What `additions` compares a row with."""
+        """What `additions` compares a row with. It holds no text of a column that the model ignores."""
         dates = [name for name, kind in self.schema.types.items() if kind == "date"]
-        return typical_values(rows, dates, self.schema.free_text if self.script else self.columns)
+        found = typical_values(rows, dates, self.schema.free_text if self.script else self.columns)
+        if not self.script:
+            return found
+        texts = [name for name in found if rows[name].dtype == object and name not in dates]
+        ignored = ignored_columns(self.table, rows, texts)
+        return {name: values for name, values in found.items() if name not in ignored}
 
     def additions(
         self, rows: pd.DataFrame, table: pd.DataFrame, *, explain: bool, interval: bool

@@ -56,7 +56,8 @@ def test_ratings_with_rmse_are_regression_and_a_note_says_so(project):
         (1, ["promote.metric=cost"], "needs false_negative and false_positive"),
         (1, ["promote.metric=m.py:f"], "needs promote.goal"),
         (1, ["promote.metric=m.py:f", "promote.goal=maximize"], "m.py, which does not exist"),
-        (1, ["data.target=usage", "data.positive=1"], "but the task is regression"),
+        (1, ["data.target=usage", "data.positive=1"], "and no positive class"),
+        (1, ["data.target=usage", "data.task=regression", "data.positive=1"], "the task is regression"),
         (
             1,
             ["data.target=plan", "promote.costs={false_negative: 1, false_positive: 2}"],

@@ -1,6 +1,7 @@
 """The report's table for each column in promote.slices."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
@@ -68,3 +69,14 @@ def test_the_report_shows_them_as_text(project):
 
     assert ("The challenger by visits" in page, page.count("Largest gap")) == (True, 2)
     assert "<td>&lt;b&gt;pro&lt;/b&gt;</td>" in page
+
+
+def test_days_are_cut_into_bands(project):
+    days = pd.date_range("2024-01-01 09:30", periods=100).astype(str).to_numpy()
+    project.write_data(customers(300).assign(joined=[*days] * 3))
+    holdout = Holdout(truth := np.ones(100), np.arange(100), slices={"joined": days})
+
+    (table,) = slice_tables(dataset(project), holdout, Predictions(truth), METRICS["mae"])
+
+    assert [each.rows for each in table.groups] == [20] * 5
+    assert table.groups[1].label == "2024-01-21 to 2024-02-09"

@@ -37,6 +37,15 @@ def test_codes_are_classes_however_many_there_are(project, classes):
     assert task_of(project, rows.assign(y=y + 1)) == "classification"
 
 
+@pytest.mark.parametrize("classes", [4, 30, 100])
+def test_codes_that_are_numbered_by_how_common_they_are_stay_classes(project, classes):
+    random = np.random.default_rng(0)
+    y = random.choice(classes, 3000, p=np.sort(random.dirichlet(np.full(classes, 2)))[::-1])
+    rows = pd.DataFrame(random.normal(size=(classes, 8))[y] + random.normal(size=(3000, 8))).add_prefix("x")
+
+    assert task_of(project, rows.assign(y=y)) == "classification"
+
+
 def test_digits_are_classes(project):
     digits = load_digits(as_frame=True)
 

@@ -64,6 +64,26 @@ def test_skewed_money_is_fitted_for_the_absolute_error(train, recipe):
     assert np.mean(ours > y[2500:]) == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.parametrize("flag", ["--model=gradient_boosting", "--model=auto"])
+def test_claims_that_are_mostly_zero_are_fitted_for_the_absolute_error(train, flag):
+    features, random = normal(5000, "ab")
+    y = (random.random(5000) < expit(2.5 * features.a - 2)) * np.exp(6 + 0.4 * features.b).round(2)
+
+    model = fitted(train, ("sklearn", flag), features.assign(y=y)[:2000], median=True)
+
+    assert np.abs(model.predict(features[2000:]) - y[2000:]).mean() < 0.75 * y[2000:].mean()
+
+
+def test_an_amount_that_was_zero_until_the_newest_rows_gets_a_model(train):
+    features, _ = normal(1500, "a")
+    days = pd.date_range("2020-01-01", periods=1500).astype(str)
+    rows = features.assign(day=days, y=np.where(np.arange(1500) < 1300, 0, 5 + features.a.abs()))
+
+    answers = train("sklearn", rows, "y", "--time=day", "--task=regression").predict(rows)
+
+    assert answers[-100:].mean() > answers[:100].mean()
+
+
 @pytest.mark.parametrize("model", ["linear", "random_forest"])
 def test_skewed_noise_around_any_level_is_fitted_by_its_median(train, model):
     features, random = normal(1500, "a")
@@ -80,13 +100,13 @@ def test_an_amount_is_never_negative_and_a_placeholder_is_a_blank(train, recipe)
     features, random = normal(800, "ab")
     y = random.poisson(np.exp(-0.5 + 1.2 * features.a)) * random.uniform(8, 12, 800)
     model = fitted(train, recipe, features.assign(y=y))
-    asked = pd.DataFrame({"a": [9999999, -999, 2**31 - 1, np.nan], "b": 0.0})
+    asked = pd.DataFrame({"a": [9999999, -999, 2**31 - 1, 8888, 998, 1000, np.nan], "b": 0.0})
 
     with pytest.warns(UserWarning, match="'a' holds 9999999.* counts as blank"):
         answers = model.predict(asked)
 
     assert model.predict(features * 2).min() >= 0
-    assert answers == pytest.approx([answers[-1]] * 4)
+    assert answers == pytest.approx([answers[-1]] * len(asked))
     assert answers[0] < y.max()
 
 
