@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
 
 from ...common.errors import InputError, listed
 from ...portable import portable
@@ -33,7 +34,9 @@ def fit(training: Training) -> Fitted:
         print(f"Note: {family} ignores the inputs {listed(unused)}.")
     training.log.parameters({"model": family})
     print(f"Fitting {family} on {training.plan}.")
-    with _fitting(quietly=family in (AUTO, sklearn_estimators.NETWORK, "kernel")):
+    # The default model's matrices are small. More threads of BLAS only spin, and make its fit no faster.
+    threads = threadpool_limits(1, user_api="blas") if family == AUTO else nullcontext()
+    with threads, _fitting(quietly=family in (AUTO, sklearn_estimators.NETWORK, "kernel")):
         if family == AUTO:
             wanted = default_model.members_for(training)
         else:

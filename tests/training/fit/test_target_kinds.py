@@ -7,6 +7,7 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from retrainer.programs.metrics.objective import Objective
 from retrainer.programs.portable.target_encoding import TargetMeans
@@ -189,6 +190,21 @@ def test_hundreds_of_small_classes_are_learned_as_well_as_by_a_linear_model(trai
     ours = log_loss(rows.y.drop(known), model.predict_proba(rows.drop(known)))
 
     assert ours < 1.15 * log_loss(rows.y.drop(known), rival.predict_proba(features.drop(known)))
+
+
+def test_the_default_model_spends_no_second_thread_of_blas(train, monkeypatch):
+    threads, fit = set(), LogisticRegression.fit
+
+    def watched(self, X, y, sample_weight=None):
+        threads.update(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
+        return fit(self, X, y, sample_weight)
+
+    monkeypatch.setattr(LogisticRegression, "fit", watched)
+    features, _ = normal(300, "ab")
+    with threadpool_limits(2, user_api="blas"):
+        train("sklearn", features.assign(y=features.a > 0), "y")
+
+    assert threads == {1}
 
 
 def test_a_category_costs_no_more_columns_as_the_classes_grow_and_still_tells_them_apart():
