@@ -57,11 +57,11 @@ def weighted(members: list[Member], training: Training) -> list[Member]:
     )
     if len(classes):
         answers = answers[:, np.arange(len(truth)), truth]
+        has_text = "free_text" in training.rows.columns.values()
         for member, given in zip(members, answers, strict=True):
             # Trees see a text only as linear scores. Where those make no error, trees cut them anywhere that
             # happens to part the rows, and would win the weights by being sure of it.
-            is_on_text = member.inputs["model"] == "linear" and "free_text" in training.rows.columns.values()
-            if is_on_text and given.min() > 0.5:
+            if has_text and member.inputs["model"] == "linear" and given.min() > 0.5:
                 return [member]
 
     def loss(parts: Matrix) -> float:

@@ -48,15 +48,15 @@ class ScoringOutputs:
 
     def learned(self, holdout: Holdout) -> dict[str, Any]:
         """The fields of a lineage that come from predicting its own whole holdout."""
-        found, timed = encode_predictions(self.predictions, holdout.classes), holdout.blocks is not None
+        found, calibration = encode_predictions(self.predictions, holdout.classes), {}
+        if not holdout.classes:
+            calibration = calibrate(holdout.truth, found.predicted, in_time_order=holdout.blocks is not None)
         return {
             "holdout": holdout.all_scores(found),
             "threshold": self.threshold,
             "classes": self.classes,
             "typical": self.typical or {},
-            "calibration": {}
-            if holdout.classes
-            else calibrate(holdout.truth, found.predicted, in_time_order=timed),
+            "calibration": calibration,
         }
 
 

@@ -30,13 +30,11 @@ def slice_tables(data: Dataset, holdout: Holdout, answers: Predictions, metric: 
 
 
 def _rows_by_group(cells: Array, kind: str) -> dict[str, Array]:
-    is_number, numbers = (
-        kind in ("number", "date"),
-        pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy(),
-    )
+    is_number, texts = kind in ("number", "date"), pd.Series(cells, dtype=str)
     if kind == "date":
         # The holdout's dates start with the day in ISO's form.
-        numbers = pd.to_numeric(pd.Series(cells).str[:10].str.replace("-", ""), errors="coerce").to_numpy()
+        texts = texts.str[:10].str.replace("-", "")
+    numbers = pd.to_numeric(texts, errors="coerce").to_numpy()
     if is_number and len(np.unique(known := numbers[~np.isnan(numbers)])) > _FEW_VALUES:
         edges = np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS, method="lower"))
         bands = np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers))

@@ -22,7 +22,7 @@ def calibrate(truth: Any, predicted: Any, *, in_time_order: bool = False) -> dic
         return {}
     count = int(np.clip(len(rows) // _ROWS_IN_A_BAND, 1, _MOST_BANDS))
     bands = np.array_split(rows[np.argsort(predicted[rows], kind="stable")], count)
-    errors = [(truth - predicted)[each] for each in bands]
+    errors = [truth[each] - predicted[each] for each in bands]
     errors = [np.concatenate([each, -each]) for each in errors] if in_time_order else errors
     # With these plotting positions, the expected coverage is right on few rows too.
     below, above = np.transpose([np.quantile(each, _TAILS, method="weibull") for each in errors])
