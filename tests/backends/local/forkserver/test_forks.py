@@ -22,6 +22,7 @@ from retrainer.core.spec import load_spec
 from tests.backends.local.supervision.test_jobs import finish, start
 from tests.job_files import submitted, write_sweep
 from tests.project import customers, eventually, is_gone
+from tests.trainers import need_framework
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
@@ -178,6 +179,7 @@ def test_the_server_is_shared_replaced_when_dead_and_not_needed_by_a_job(project
 
 
 def test_only_models_of_the_same_packages_share_their_requirements(tmp_path, monkeypatch):
+    need_framework("xgboost")
     from sklearn.linear_model import Ridge
     from sklearn.tree import DecisionTreeRegressor
     from xgboost import XGBRegressor
