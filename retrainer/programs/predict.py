@@ -71,7 +71,10 @@ def _score_holdout(scorer: Scorer, args: argparse.Namespace) -> None:
     answer = partial(scorer.table, labels=False)
     if holdout.get("importance", True):
         write_json(args.output / TYPICAL_FILE, scorer.typical_values(rows))
-        if found := importance(answer, rows, cells[target], holdout["task"]):
+        # Prepare steps take long to start, whatever the number of rows.
+        if found := importance(
+            answer, rows, cells[target], holdout["task"], at_once=25 if scorer.steps else 1
+        ):
             write_json(args.output / IMPORTANCE_FILE, found)
 
 

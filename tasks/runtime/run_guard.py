@@ -1,7 +1,7 @@
 """What surrounds a whole flow run, and what surrounds each task that may start a job."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from prefect.runtime import flow_run
 
@@ -18,6 +18,7 @@ from retrainer.tasks.runtime.blocks import workspace_of
 from retrainer.tasks.runtime.cancellation import cancel_jobs_on_cancel, is_cancelled
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
 from retrainer.tasks.runtime.hold_workspace import guarded, hold_until_flow_ends
+from retrainer.tasks.runtime.pipeline_steps import steps_as_tasks
 from retrainer.tasks.runtime.resume_flow_run import record_awaited_job
 from retrainer.tasks.runtime.send_notifications import send_notification
 from retrainer.tasks.runtime.step import flow_run_url, log_to_prefect, run_id
@@ -63,7 +64,8 @@ def _recording_failure(spec: Spec) -> Iterator[None]:
 def open_run(connection: Connection, spec: Spec, force: bool = False) -> Iterator[tuple[Workspace, Run]]:
     """The workspace and the run, for a task that may start a job, whichever flow it is in."""
     workspace = workspace_of(connection)
-    with workspace.in_use(), cancel_jobs_on_cancel(spec):
+    steps = steps_as_tasks(workspace.jobs) if spec.pipeline else nullcontext()
+    with workspace.in_use(), cancel_jobs_on_cancel(spec), steps:
         hold_until_flow_ends(workspace)
         yield workspace, Run(run_id(), force, connection.resumption.began, on_wait=record_awaited_job)
 

@@ -59,7 +59,7 @@ def step(name: str, describe: Callable[[Any], str]) -> Callable[[Callable[P, R]]
             retries=len(RETRY_DELAYS),
             retry_delay_seconds=RETRY_DELAYS,
             retry_jitter_factor=0.5,
-            retry_condition_fn=_is_transient,
+            retry_condition_fn=is_transient,
         )(reported)
 
     return decorate
@@ -85,7 +85,7 @@ def _seconds_of(_run: str) -> dict[str, float]:
     return {}
 
 
-def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
+def is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError)
 
 

@@ -22,6 +22,11 @@ def as_yaml(document: Document) -> str:
     return text.getvalue().removeprefix("%YAML 1.1\n---\n")
 
 
+def node_name(step: str) -> str:
+    """Azure takes only lower case, digits and _."""
+    return step.lower().replace(".", "__")
+
+
 def candidates_by_name(sweep: SweepRequest | None) -> dict[str, str]:
     """Short names for an auto sweep's candidates, since Azure copies a whole search space into one tag."""
     words = sweep.search_space[CANDIDATE].values if sweep and sweep.packed else None

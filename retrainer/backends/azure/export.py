@@ -53,6 +53,10 @@ class Export:
 
 
 def export(spec: Spec, folder: Path, *, replace: bool) -> Export:
+    if spec.train.file:
+        raise UsageError(
+            f"{spec.train.file.name} is already Azure ML's file.", "Submit it with `az ml job create`."
+        )
     check_spec(spec)
     check_offline(spec)
     if folder.exists() and not folder.is_dir():

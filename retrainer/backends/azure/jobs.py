@@ -94,7 +94,12 @@ class AzureJobs(Jobs):
     def logs(self, name: str, offset: int = 0) -> tuple[str, int]:
         if name not in self._ended and self._fetch(name) is None:
             raise _unknown(name)
-        steps = [step.name for step in self._progress.steps(name)] if name in self._pipelines else []
+        steps = []
+        for step in self._progress.steps(name) if name in self._pipelines else ():
+            steps.append(step.name)
+            # The logs are read as one file, in which only the last may grow.
+            if not self._ended[name] and status_of(step.status) in ("queued", "running"):
+                break
         return read_log(self._blobs, name, offset, finished=self._ended[name], steps=steps)
 
     def cancel(self, name: str) -> None:

@@ -1,8 +1,9 @@
 """The workspace's registry. A version's number is chosen before it is sent, so no retry can add another."""
 
+import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from azure.ai.ml.constants import ListViewType
 from azure.ai.ml.entities import Model
 
 from retrainer.backends.azure.client.blobs import THREADS, Blobs, folder_of
+from retrainer.backends.azure.client.sdk_private import run_history
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.status.artifacts import model_folder
+from retrainer.backends.azure.status.artifacts import artifacts_of
 from retrainer.backends.azure.storage_format import RECORD_PROPERTY, store_record, stored_record
-from retrainer.backends.azure.submission.model_modules import copy_with_modules
+from retrainer.backends.azure.submission.model_modules import whole_model
 from retrainer.core.base.atomic_files import publish
 from retrainer.core.base.hashing import digest
-from retrainer.core.errors import ChampionChangedError, JobError, RetrainerError, TransientError
+from retrainer.core.errors import ChampionChangedError, RetrainerError, TransientError
 from retrainer.core.records import Lineage, ModelVersion, version_from
 from retrainer.core.registry.mlflow_tags import lineage_tags, version_description
 from retrainer.core.spec.backend_rules import MAX_AZURE_TAG_LENGTH
@@ -30,24 +32,50 @@ def released_files(name: str, source: str) -> DatastorePath:
     return folder_of(name) / f"released/{source}"
 
 
+def _created(model: Any) -> datetime:
+    created: datetime = model.creation_context.created_at
+    return created if created.tzinfo else created.replace(tzinfo=UTC)
+
+
 class AzureModels(Models):
     def __init__(self, session: Session, home: Path) -> None:
         self._session, self._blobs, self._home = session, Blobs(session), home
 
     def versions(self, name: str) -> list[ModelVersion]:
+        return self._versions_among(self._listed(name))
+
+    def _listed(self, name: str) -> list[Any]:
         # Archived ones too: their numbers are taken.
         found = self._session.find(
             f"list the versions of {name}", lambda c: [*c.models.list(name, list_view_type=ListViewType.ALL)]
         )
+        return found or []
+
+    def _versions_among(self, models: list[Any]) -> list[ModelVersion]:
         with ThreadPoolExecutor(THREADS) as pool:
-            return sorted(pool.map(self._record, found or ()), key=lambda version: version.version)
+            found = pool.map(self._record, [each for each in models if not self._skipped_the_gate(each)])
+            return sorted(found, key=lambda version: version.version)
+
+    def _skipped_the_gate(self, model: Any) -> bool:
+        """Azure lets a job register a model. One that a training job of this spec has is no champion."""
+        if RECORD_PROPERTY in (model.properties or {}) or not model.job_name:
+            return False
+        run = self._session.find(
+            f"read the history of {model.job_name}", lambda c: run_history(c, model.job_name)
+        )
+        if run is None or not re.fullmatch(
+            rf"{re.escape(model.name)}-\w+-[0-9a-f]{{16}}-\d+", run.root_run_id or ""
+        ):
+            return False
+        # A person may register a job's model in Studio, once the job has ended.
+        return run.end_time_utc is None or _created(model) <= run.end_time_utc
 
     def add(self, name: str, lineage: Lineage, *, after: int | None) -> ModelVersion:
-        versions = self.versions(name)
+        versions = self._versions_among(listed := self._listed(name))
         if version := version_from(lineage.entry, versions):
             return version
         if (versions[-1].version if versions else None) == after:
-            number = (after or 0) + 1
+            number = max((int(each.version) for each in listed), default=0) + 1
             self._create(name, number, lineage)
             # By its number, since a list may lag.
             taken = self._get(name, number)
@@ -78,12 +106,11 @@ class AzureModels(Models):
     def _create(self, name: str, number: int, lineage: Lineage) -> None:
         if lineage.release:
             path = str(released_files(name, lineage.source))
-        elif folder := model_folder(self._blobs, lineage.source):
-            copy = copy_with_modules(self._blobs, name, lineage.source, folder)
-            # The second form makes Azure link the version with its job.
-            path = str(copy) if copy else f"azureml://jobs/{lineage.source}/outputs/artifacts/paths/{folder}/"
         else:
-            raise JobError(f"The model of job {lineage.source} is no longer in the workspace's storage.")
+            path = str(whole_model(self._blobs, name, lineage.source))
+            if path.startswith(own := f"{artifacts_of(lineage.source)}/"):
+                # This form makes Azure link the version with its job.
+                path = f"azureml://jobs/{lineage.source}/outputs/artifacts/paths/{path.removeprefix(own)}/"
         properties = store_record(self._blobs, name, lineage.model_dump_json())
 
         def send(client: MLClient) -> None:
@@ -107,7 +134,7 @@ class AzureModels(Models):
         return self._record(found) if found else None
 
     def _record(self, model: Any) -> ModelVersion:
-        uri, created = str(Reference(model.name, model.version)), model.creation_context.created_at
+        uri = str(Reference(model.name, model.version))
         ours = RECORD_PROPERTY in (model.properties or {})
         lineage = (
             Lineage.model_validate_json(stored_record(self._blobs, uri, model.properties)) if ours else None
@@ -116,7 +143,7 @@ class AzureModels(Models):
             name=model.name,
             version=int(model.version),
             path=None,
-            created=created if created.tzinfo else created.replace(tzinfo=UTC),
+            created=_created(model),
             lineage=lineage,
             uri=uri,
         )

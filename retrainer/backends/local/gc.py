@@ -68,7 +68,10 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     active = {
         job.name for job in jobs if not job.finished or _has_processes(JobFolder(layout.jobs / job.name))
     }
-    needed = active | {name for lineage in lineages for name in lineage.jobs} | _recent(layout, jobs)
+    needed = active | _recent(layout, jobs)
+    # An older pipeline's steps are not needed, since its own job holds the model.
+    needed |= {step.job for job in jobs if job.name in needed for step in job.steps if step.job}
+    needed |= {name for lineage in lineages for name in lineage.jobs}
     # These hold the only other copy of each model.
     savers = {name for each in lineages for name in (each.source, each.refit_of, each.refitted_by) if name}
     # `model retrain` fits an ensemble from what its trials kept.
@@ -92,7 +95,7 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
             keep |= {request.code, request.parts.get("data", ""), *environment_versions(request.environment)}
             for asset in request.assets.values():
                 keep |= {asset.id.partition("/")[0], Path(asset.id).parent.name}
-            for step in (each.request for each in request.graph.steps.values()) if request.graph else ():
+            for step in request.step_requests:
                 keep |= {step.code, *environment_versions(step.environment)}
                 keep |= {asset.id.partition("/")[0] for asset in step.assets.values()}
             keep |= {request.checkpoints} if job.status != "completed" else set()

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -11,14 +11,11 @@ from retrainer.backends.local.data import opaque_data
 from retrainer.backends.local.envs.azure_equivalents import substitute
 from retrainer.backends.local.envs.resolve import ensure_environment
 from retrainer.backends.local.state.layout import Layout
-from retrainer.core.base.hashing import digest
 from retrainer.core.code.dependencies import packages_of
 from retrainer.core.errors import UsageError
-from retrainer.core.jobs.kinds.job_file import missing_files, sweep_of
-from retrainer.core.records import Asset, Code, Environment, JobRequest, Packages
+from retrainer.core.jobs.kinds.job_file import command_request, missing_files
+from retrainer.core.records import Asset, Code, JobRequest, Packages
 from retrainer.core.records.formatting import without_secrets
-from retrainer.core.records.jobs import JOB_FILE
-from retrainer.core.spec.commands import PLACEHOLDER
 from retrainer.core.spec.job_files.loading import ONLY_ON_AZURE, PIPELINE, Submission
 from retrainer.core.spec.job_files.pipelines import Step, pipeline_of
 from retrainer.core.spec.job_files.schema import JobFile
@@ -101,62 +98,12 @@ def local_request(layout: Layout, file: Submission, code: Code, linked: Collecti
     """`linked` names the inputs that earlier steps will fill."""
     job = local_job(file)
     assets = {name: snapshot(layout, name, path) for name, path in job.data.items() if name not in linked}
-    return request_with(file, code, assets, ensure_environment(layout, packages_for(file)))
+    environment = ensure_environment(layout, packages_for(file))
+    return command_request(file, code, assets, environment, this_machine(ComputeSection()))
 
 
 def packages_for(file: Submission) -> Packages:
     return packages_of(_environment(local_job(file))[0], file.path.parent)
-
-
-def request_with(
-    file: Submission, code: Code, assets: dict[str, Asset], environment: Environment
-) -> JobRequest:
-    job = local_job(file)
-    runs, sweep, compute = job.runs, sweep_of(job), this_machine(ComputeSection())
-    # A trial's draw stands in for the input of its name, but in a job file the two are apart.
-    apart = {name: f"{name}_input" for name in job.inputs if sweep and name in sweep.search_space}
-    command = PLACEHOLDER.sub(
-        lambda m: (
-            f"${{{{inputs.{apart[m[1][7:]]}}}}}" if m[1].startswith("inputs.") and m[1][7:] in apart else m[0]
-        ),
-        job.script,
-    )
-    fields = {
-        "resources": {"instance_count": job.machines.instance_count},
-        "distribution": runs.distribution or {},
-    }
-    outputs: dict[str, str] = {name: output.type for name, output in job.outputs.items()}
-    parts = {
-        "code": code.version,
-        "command": command,
-        "python": ".".join(environment.python.split(".")[:2]),
-        "accelerator": "gpu" if compute.has_gpu else "cpu",
-        "outputs": outputs,
-        "sweep": sweep and sweep.parts,
-        **fields,
-        **{f"inputs.{name}": value for name, value in job.values.items()},
-        **{f"inputs.{name}": [asset.id.partition("/")[0], asset.called] for name, asset in assets.items()},
-        **{f"variables.{name}": digest(value) for name, value in runs.environment_variables.items()},
-        **{f"packages.{name}": version for name, version in environment.resolved.items()},
-    }
-    return JobRequest(
-        pipeline=file.experiment,
-        step=JOB_FILE,
-        parts=parts,
-        code=code.version,
-        command=command,
-        bundled=False,
-        inputs={apart.get(name, name): value for name, value in job.values.items()},
-        assets={apart.get(name, name): asset for name, asset in assets.items()},
-        outputs=outputs,
-        environment=environment,
-        environment_variables=runs.environment_variables,
-        compute=compute,
-        timeout=job.timeout,
-        fields=fields,
-        sweep=sweep,
-        tags=run_tags(job.tags, job.display_name, job.description),
-    )
 
 
 def _environment(job: JobFile) -> tuple[EnvironmentSection, str | None]:
@@ -171,16 +118,6 @@ def snapshot(layout: Layout, name: str, path: Path | str, *, store: bool = True)
         source = path if isinstance(path, Path) else download(path, Path(scratch), f"inputs.{name}.path")
         data = opaque_data(layout, source, store=store)
     return Asset(kind="folder" if data.is_folder else "file", id=data.source, called=source.name)
-
-
-def run_tags(tags: Mapping[str, str | None], title: str | None, description: str | None) -> dict[str, str]:
-    """As far as MLflow can store them."""
-    given = {**tags, "display_name": title, "mlflow.note.content": description}
-    return {
-        re.sub(r"[^\w. -]|^\W", "_", key)[:200]: text[:5000]
-        for key, text in given.items()
-        if key and text is not None and not key.startswith("retrainer.")
-    }
 
 
 def download(url: str, folder: Path, key: str) -> Path:

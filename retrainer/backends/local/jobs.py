@@ -10,7 +10,7 @@ from pathlib import Path
 from retrainer.backends.local.compute import cores
 from retrainer.backends.local.forkserver.client import with_mlflow
 from retrainer.backends.local.mlflow_store.tracker import Tracker
-from retrainer.backends.local.pipelines import output_of
+from retrainer.backends.local.pipelines import output_of, steps_planned_for
 from retrainer.backends.local.state.checksums import damaged_files, require_whole, unseal
 from retrainer.backends.local.state.job_folder import SUPERVISOR_LOG, JobFolder
 from retrainer.backends.local.state.layout import Layout
@@ -24,7 +24,7 @@ from retrainer.core.base.damage import damaged, note_once
 from retrainer.core.errors import DamagedFileError, RetrainerError, TransientError, UsageError
 from retrainer.core.jobs.polling import LOG_PAGE_BYTES, whole_lines
 from retrainer.core.records import Asset, Failure, Job, JobRequest, JobState
-from retrainer.core.records.jobs import winner
+from retrainer.core.records.jobs import PipelineStep, winner
 from retrainer.core.workspace.protocols import Jobs
 
 CANCEL_SECONDS = 60
@@ -190,6 +190,9 @@ class LocalJobs(Jobs):
             for key, path in ({"default": folder.outputs / "files"} | paths).items()
             if path.exists()
         }
+
+    def planned_steps(self, request: JobRequest) -> Sequence[PipelineStep]:
+        return steps_planned_for(self, request)
 
     def download(self, name: str, output: str, folder: Path) -> None:
         require_whole(self._layout, source := self._folder(name).outputs / output, RUN_AGAIN)

@@ -1,6 +1,7 @@
 """Sees a pipeline through: starts each step's job once its inputs exist, and gathers their logs."""
 
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
@@ -8,14 +9,15 @@ from pathlib import Path
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.mlflow_store.database import disconnect_before_forks
 from retrainer.backends.local.mlflow_store.tracker import Tracker
-from retrainer.backends.local.pipelines import earlier_steps, linked, why_forced, why_new
+from retrainer.backends.local.pipelines import earlier_steps, linked, output_of, why_forced, why_new
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.supervision import launcher
+from retrainer.backends.local.supervision.outputs import gather_pipeline_model
 from retrainer.core.errors import RetrainerError, TransientError, UsageError
-from retrainer.core.jobs.attempts import submit_or_attach
+from retrainer.core.jobs.attempts import FLOW_RUN_TAG, MAX_RESTARTS, history_of, submit_or_attach
 from retrainer.core.jobs.polling import pages_of
-from retrainer.core.records import Failure, Job, JobRequest, Run, Status
+from retrainer.core.records import DISK_FULL, Failure, Job, JobRequest, Run, Status
 from retrainer.core.records.jobs import PipelineStep
 
 _POLL_SECONDS = 0.03
@@ -44,10 +46,16 @@ class PipelineScheduler:
         # How much of each running step's log has been passed on.
         self._running: dict[str, int] = {}
         self._failure: Failure | None = None
+        self._restarts = Counter[str]()
+        # The same in each attempt of one run, so that a forced step is not forced twice.
+        self._run = f"{request.tags.get(FLOW_RUN_TAG, folder.path.name)}/steps"
 
     def run(self) -> None:
         run_id = self._tracker.start_run(self._request, self._folder.path.name)
         self._update(status="running", started=datetime.now(UTC), run_id=run_id)
+        for earlier in history_of(self._jobs, self._request):
+            if earlier.failure and earlier.failure.kind == "lost":
+                self._tracker.close_abandoned(earlier)
         while True:
             for name in [*self._running]:
                 self._look_at(name)
@@ -61,9 +69,30 @@ class PipelineScheduler:
                 self._jobs.cancel(str(self._steps[name].job))
             time.sleep(_POLL_SECONDS)
         is_whole = len(self._done) == len(self._steps)
-        status: Status = "completed" if is_whole else "failed" if self._failure else "cancelled"
-        self._tracker.finish_run(run_id, status, {})
-        self._update(status=status, failure=self._failure, ended=datetime.now(UTC))
+        has_model = is_whole and self._gather_model()
+        status: Status = "failed" if self._failure else "completed" if is_whole else "cancelled"
+        self._tracker.finish_run(run_id, status, self._request.inputs)
+        metrics = self._graph.merged({name: job.metrics for name, job in self._done.items()})
+        self._update(
+            status=status,
+            failure=self._failure,
+            has_model=has_model,
+            metrics=metrics,
+            ended=datetime.now(UTC),
+        )
+
+    def _gather_model(self) -> bool:
+        if self._graph.model is None:
+            return False
+        name, output = self._graph.model
+        saved = self._layout.asset(output_of(self._done[name], self._graph.steps[name].request, output))
+        try:
+            return gather_pipeline_model(self._layout, self._folder, self._request, saved)
+        except (UsageError, OSError) as error:
+            why = error.summary if isinstance(error, UsageError) else str(error)
+            refused = Failure(kind="error", message=f"its model was refused. {why.rstrip('.')}")
+            self._fail(name, DISK_FULL if self._layout.is_full() else refused)
+            return False
 
     def _is_cancelled(self) -> bool:
         return self._folder.cancel_marker.exists()
@@ -75,29 +104,30 @@ class PipelineScheduler:
     def _start(self, name: str, run_id: str) -> None:
         step = self._graph.steps[name]
         request, forced = (
-            linked(step, self._graph.steps, self._done),
+            linked(step, self._graph.steps, self._done, step.data_assets(self._request)),
             why_forced(step, force_rerun=self._graph.force_rerun),
         )
         request = request.model_copy(update={"tags": request.tags | {"mlflow.parentRunId": run_id}})
         try:
             self._require_inputs(request, step.links)
-            work = submit_or_attach(self._jobs, request, Run(self._folder.path.name, force=bool(forced)))
+            work = submit_or_attach(self._jobs, request, Run(self._run, force=bool(forced)))
         except RetrainerError as error:
             kind = "lost" if isinstance(error, TransientError) else "error"
             self._fail(name, Failure.model_validate({"kind": kind, "message": error.summary.rstrip(".")}))
             self._change(name, status="failed")
             return
+        reused = work.job.tags.get("mlflow.parentRunId") != run_id
         why = (
             ""
-            if work.reused
+            if reused
             else forced or ", and ".join(work.why) or why_new(request, self._earlier.get(name), step.links)
         )
         self._say(
             name,
-            f"Reusing job {work.job.name}." if work.reused else f"Starting job {work.job.name}, since {why}.",
+            f"Reusing job {work.job.name}." if reused else f"Starting job {work.job.name}, since {why}.",
         )
-        self._change(name, job=work.job.name, reused=work.reused, why=why, status=work.job.status)
-        if work.reused and work.job.status == "completed":
+        self._change(name, job=work.job.name, reused=reused, why=why, status=work.job.status)
+        if reused and work.job.status == "completed":
             self._done[name] = work.job
         else:
             self._running[name] = 0
@@ -123,6 +153,11 @@ class PipelineScheduler:
             del self._running[name]
             if job.status == "completed":
                 self._done[name] = job
+            elif job.failure and job.failure.kind == "lost" and self._restarts[name] < MAX_RESTARTS:
+                self._restarts[name] += 1
+                self._say(name, f"Interrupted: {job.failure.message}.")
+                self._change(name, status="not_started")
+                return
             elif job.failure:
                 self._fail(name, job.failure)
         if job.status != self._steps[name].status:

@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.envs.resolve import preview_environment
 from retrainer.backends.local.job_files import (
     local_job,
     local_request,
     packages_for,
-    request_with,
-    run_tags,
     snapshot,
 )
 from retrainer.backends.local.state.job_folder import JobFolder
@@ -17,13 +16,14 @@ from retrainer.backends.local.state.layout import Layout
 from retrainer.core.base.hashing import digest
 from retrainer.core.jobs.attempts import conditions_of, history_of, next_attempt
 from retrainer.core.jobs.fingerprint import differences
-from retrainer.core.jobs.kinds.job_file import code_of
-from retrainer.core.records import Asset, Code, Job, JobRequest, Run
+from retrainer.core.jobs.kinds.job_file import code_of, command_request, run_tags, step_request
+from retrainer.core.records import Asset, Job, JobRequest, Run
 from retrainer.core.records.jobs import STEP_TAG, PipelineRequest, PipelineStep, StepRequest, winner
 from retrainer.core.spec.commands import placeholders
 from retrainer.core.spec.job_files.components import ports
 from retrainer.core.spec.job_files.loading import Submission
 from retrainer.core.spec.job_files.pipelines import Step, pipeline_of
+from retrainer.core.spec.sections.compute import ComputeSection
 from retrainer.core.workspace.protocols import Jobs, Resources
 
 # On Azure, an output of this name that the command does not write is the job's own files.
@@ -35,47 +35,38 @@ def pipeline_request(layout: Layout, resources: Resources, file: Submission) -> 
     pipeline, steps = pipeline_of(file), {}
     for name, step in pipeline.steps.items():
         resources.ensure_code(code := code_of(local_job(step.file)))
-        steps[name] = _step_request(name, step, code, local_request(layout, step.file, code, step.links))
+        steps[name] = step_request(name, step, code, local_request(layout, step.file, code, step.links))
     graph = PipelineRequest(**vars(pipeline) | {"steps": steps})
     first, document = next(iter(steps.values())).request, file.document
-    parts = {f"steps.{name}": digest([each.request.parts, each.links]) for name, each in steps.items()}
     labels = {str(key): str(each) for key, each in ports(document, "tags").items()}
     title, about = (
         str(document[key]) if document.get(key) else None for key in ("display_name", "description")
     )
     return JobRequest(
         **first.model_dump(include={"pipeline", "step", "bundled", "code", "environment", "compute"}),
-        parts=parts | {"outputs": digest(pipeline.outputs)},
+        parts=graph.parts | {"outputs": digest(pipeline.outputs)},
         command="",
         assets={},
         graph=graph,
-        # So that a longer limit for a step lifts the cap on failures.
-        fields={
-            "limits": [
-                [each.request.timeout, each.request.sweep and each.request.sweep.timeout]
-                for each in steps.values()
-            ]
-        },
-        volatile=graph.force_rerun or not all(each.deterministic for each in steps.values()),
+        volatile=graph.is_volatile,
         tags=run_tags(labels, title, about),
     )
 
 
-def _step_request(name: str, step: Step, code: Code, request: JobRequest) -> StepRequest:
-    own = {"parts": request.parts | {"step": name}, "tags": request.tags | {STEP_TAG: name}}
-    request = request.model_copy(update=own | {"code_files": code.digests})
-    return StepRequest(request=request, links=dict(step.links), deterministic=step.deterministic)
-
-
-def linked(step: StepRequest, steps: Mapping[str, StepRequest], done: Mapping[str, Job]) -> JobRequest:
+def linked(
+    step: StepRequest, steps: Mapping[str, StepRequest], done: Mapping[str, Job], data: Mapping[str, Asset]
+) -> JobRequest:
     """Its whole request. That names the jobs that it reads from, so it changes whenever one runs again."""
     assets = {
         name: output_of(done[source], steps[source].request, output)
         for name, (source, output) in step.links.items()
     }
     parts = {f"after.{name}": asset.id for name, asset in assets.items()}
+    parts |= {f"inputs.{name}": f"{each.kind}/{each.id}/{each.in_folder}" for name, each in data.items()}
     request = step.request
-    return request.model_copy(update={"assets": request.assets | assets, "parts": request.parts | parts})
+    return request.model_copy(
+        update={"assets": {**request.assets, **assets, **data}, "parts": request.parts | parts}
+    )
 
 
 def output_of(job: Job, request: JobRequest, output: str) -> Asset:
@@ -127,37 +118,60 @@ def why_new(request: JobRequest, earlier: Job | None, links: Mapping[str, Sequen
     return ", and ".join([*changes, *dict.fromkeys(f"{links[name][0]} has a new result" for name in moved)])
 
 
+class _Planner:
+    """Says of each step, in order, whether an earlier job would stand in for it."""
+
+    def __init__(self, jobs: Jobs, experiment: str, *, force_rerun: bool) -> None:
+        self._jobs, self._earlier, self._force_rerun = jobs, earlier_steps(jobs, experiment), force_rerun
+        self._steps, self._done = dict[str, StepRequest](), dict[str, Job]()
+
+    def blocked(self, name: str, links: Mapping[str, Sequence[str]]) -> PipelineStep | None:
+        waits = [source for source, _ in links.values() if source not in self._done]
+        return (
+            PipelineStep(name=name, why=f"it follows {waits[0]}, which has yet to complete")
+            if waits
+            else None
+        )
+
+    def plan(self, name: str, step: StepRequest, data: Mapping[str, Asset]) -> PipelineStep:
+        self._steps[name] = step
+        history = history_of(self._jobs, request := linked(step, self._steps, self._done, data))
+        chosen = next_attempt(history, conditions_of(request), Run("plan"))
+        why = why_forced(step, force_rerun=self._force_rerun) or chosen.why
+        if why or chosen.action == "create":
+            return PipelineStep(name=name, why=why or why_new(request, self._earlier.get(name), step.links))
+        if (known := history[chosen.number - 1]).finished:
+            self._done[name] = known
+        return PipelineStep(name=name, status=known.status, reused=True, job=known.name)
+
+
+def steps_planned_for(jobs: Jobs, request: JobRequest) -> list[PipelineStep]:
+    """What a new job of this pipeline would do with each step."""
+    graph = request.graph
+    assert graph is not None
+    planner = _Planner(jobs, request.pipeline, force_rerun=graph.force_rerun)
+    return [
+        planner.blocked(name, step.links) or planner.plan(name, step, step.data_assets(request))
+        for name, step in graph.steps.items()
+    ]
+
+
 def planned_steps(layout: Layout, jobs: Jobs, file: Submission, *, force: bool) -> list[PipelineStep]:
-    """What a submission would do with each step. It builds, copies and downloads nothing."""
-    pipeline, earlier = pipeline_of(file), earlier_steps(jobs, file.experiment)
-    steps, done, found = dict[str, StepRequest](), dict[str, Job](), []
-    for name, step in pipeline.steps.items():
+    """The same for a file. It builds, copies and downloads nothing."""
+    pipeline = pipeline_of(file)
+    planner = _Planner(jobs, file.experiment, force_rerun=force or pipeline.force_rerun)
+
+    def plan(name: str, step: Step) -> PipelineStep:
         job = local_job(step.file)
-        paths = {key: path for key, path in job.data.items() if key not in step.links}
-        if waits := [source for source, _ in step.links.values() if source not in done]:
-            found.append(PipelineStep(name=name, why=f"it follows {waits[0]}, which has yet to complete"))
-        elif remote := [key for key, path in paths.items() if not isinstance(path, Path)]:
-            found.append(
-                PipelineStep(name=name, why=f"only a download can tell whether {remote[0]} has changed")
-            )
-        elif (environment := preview_environment(layout, packages_for(step.file))) is None:
-            found.append(PipelineStep(name=name, why="its environment is not built yet"))
-        else:
-            assets, code = (
-                {key: snapshot(layout, key, path, store=False) for key, path in paths.items()},
-                code_of(job),
-            )
-            steps[name] = _step_request(name, step, code, request_with(step.file, code, assets, environment))
-            request = linked(steps[name], steps, done)
-            history = history_of(jobs, request)
-            chosen = next_attempt(history, conditions_of(request), Run("plan"))
-            why = why_forced(steps[name], force_rerun=force or pipeline.force_rerun) or chosen.why
-            if why or chosen.action == "create":
-                found.append(
-                    PipelineStep(name=name, why=why or why_new(request, earlier.get(name), step.links))
-                )
-            else:
-                known = history[chosen.number - 1]
-                done |= {name: known} if known.finished else {}
-                found.append(PipelineStep(name=name, status=known.status, reused=True, job=known.name))
-    return found
+        paths = {key: job.data[key] for key in step.data}
+        if remote := [key for key, path in paths.items() if not isinstance(path, Path)]:
+            return PipelineStep(name=name, why=f"only a download can tell whether {remote[0]} has changed")
+        if (environment := preview_environment(layout, packages_for(step.file))) is None:
+            return PipelineStep(name=name, why="its environment is not built yet")
+        assets = {key: snapshot(layout, key, path, store=False) for key, path in paths.items()}
+        request = command_request(
+            step.file, code := code_of(job), assets, environment, this_machine(ComputeSection())
+        )
+        return planner.plan(name, step_request(name, step, code, request), {})
+
+    return [planner.blocked(name, step.links) or plan(name, step) for name, step in pipeline.steps.items()]

@@ -52,10 +52,14 @@ def named_files(module: Path, allowed: Callable[[Path], bool]) -> Iterator[Path]
                 yield path
 
 
+def calls_in(module: Path) -> list[str]:
+    return [ast.unparse(node) for node in ast.walk(_parsed(module)) if isinstance(node, ast.Call)]
+
+
 def reads_the_clock(module: Path) -> bool:
-    calls = (ast.unparse(node) for node in ast.walk(_parsed(module)) if isinstance(node, ast.Call))
     return any(
-        re.search(r"(\b(now|utcnow|today|time\.time)\(.*|\('(now|today)'.*)\)$", each) for each in calls
+        re.search(r"(\b(now|utcnow|today|time\.time)\(.*|\('(now|today)'.*)\)$", each)
+        for each in calls_in(module)
     )
 
 

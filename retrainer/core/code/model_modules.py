@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import yaml
@@ -12,16 +12,22 @@ from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.base.credentials import refuse_credentials
 from retrainer.core.code.local_imports import imported_files, named_files
 from retrainer.core.code.needed_modules import needed_files
-from retrainer.programs.common.files import FEATURES_FOLDER
+from retrainer.programs.common.files import FEATURES_FOLDER, MANIFEST_FILE, MODEL_FOLDER, STEPS_FOLDER
+
+
+def named_scripts(files: Iterable[str], command: str) -> list[str]:
+    """The Python files that the command names, by path or as a module."""
+    words = set(re.findall(r"[\w./-]+", command))
+    names = {*words, *(f"{word.replace('.', '/')}{end}.py" for word in words for end in ("", "/__main__"))}
+    return [name for name in files if name.endswith(".py") and Path(name) in set(map(Path, names))]
 
 
 def modules_of(code: Path, command: str) -> dict[str, Path]:
     """By their paths in a model's code folder. `code` is a job's snapshot, which holds no data."""
     sources = sorted(code.rglob("*.py"))
-    words = set(re.findall(r"[\w./-]+", command))
-    names = {*words, *(f"{word.replace('.', '/')}{end}.py" for word in words for end in ("", "/__main__"))}
+    named = named_scripts([each.relative_to(code).as_posix() for each in sources], command)
     # A shell script may start any of them.
-    scripts = [each for each in sources if any(code / name == each for name in names)] or sources
+    scripts = [code / name for name in named] or list(sources)
     # MLflow also takes a model as the path of a Python file.
     scripts += [each for script in scripts for each in named_files(script, lambda file: file.suffix == ".py")]
     roots = [*(script.parent for script in scripts), code]
@@ -67,8 +73,10 @@ def _copy(files: Mapping[str, Path], folder: Path) -> None:
 
 
 def files_carried(model: Path, *, bundled: bool) -> list[str]:
-    """The user's own files in a model: a script's modules, or a feature function's."""
-    folders = model.glob(f"code/{FEATURES_FOLDER}_*" if bundled else "code")
+    """The user's own files in a model: a script's modules, a feature function's, or prepare steps."""
+    folders = list(model.glob(f"code/{FEATURES_FOLDER}_*" if bundled else "code"))
+    if (model / MANIFEST_FILE).exists():
+        folders = [model / STEPS_FOLDER, model / MODEL_FOLDER / "code"]
     found = ((each.relative_to(folder), each) for folder in folders for each in folder.rglob("*"))
     return sorted(
         name.as_posix()

@@ -94,9 +94,25 @@ def _recipe(request: JobRequest) -> list[object]:
     # A column that has turned from numbers into text gives another model for good.
     columns = request.data.profile.columns if request.data.profile else {}
     features = {folded(name): columns[name].type for name in request.data.features if name in columns}
-    code = request.trainer or [request.code, request.command]
+    code = request.trainer or [request.code, request.command, _steps(request)]
     asked = [preparation.rule.history, preparation.weight, objective, request.parts.get("features")]
     return [code, inputs, request.environment_variables, search, features, *asked]
+
+
+def _steps(request: JobRequest) -> list[object]:
+    if (graph := request.graph) is None:
+        return []
+    fields = {"code", "command", "inputs", "environment_variables"}
+    steps = {
+        name: [
+            each.request.model_dump(include=fields),
+            each.request.parts.get("sweep"),
+            each.links,
+            each.written,
+        ]
+        for name, each in graph.steps.items()
+    }
+    return [steps, graph.model, graph.prepare]
 
 
 def _same_packages(ours: Environment, theirs: Environment, default: bool) -> bool:

@@ -16,6 +16,8 @@ from retrainer.core.spec.commands import CHECKPOINTS, placeholders
 from retrainer.core.workspace.protocols import Jobs
 
 MAX_FAILURES = 3
+# How often a local pipeline starts a step again that was interrupted.
+MAX_RESTARTS = 3
 FIRST_SWEEP = "this is the first sweep"
 FLOW_RUN_TAG = "retrainer.flow_run"
 CONDITIONS_TAG = "retrainer.conditions"
@@ -81,7 +83,8 @@ def next_attempt(history: Sequence[Job], conditions: str, run: Run) -> Attempt:
 def conditions_of(request: JobRequest) -> str:
     """What may cure a failure without changing the result. A change here resets the count of failures."""
     compute = request.compute.model_dump(include={"name", "max_jobs", "has_gpu", "size", "spot"})
-    return digest([compute, request.fields, request.timeout, request.sweep and request.sweep.timeout])
+    limits = [request.timeout, request.sweep and request.sweep.timeout]
+    return digest([compute, request.fields, *limits, *map(conditions_of, request.step_requests)])
 
 
 def within_budget(request: JobRequest, spent: Sequence[Job]) -> JobRequest:
@@ -89,7 +92,7 @@ def within_budget(request: JobRequest, spent: Sequence[Job]) -> JobRequest:
     used = sum((job.ended - job.started).total_seconds() for job in spent if job.started and job.ended)
     if not (request.budgeted and request.timeout and used):
         return request
-    if request.sweep or request.timeout - used < SHORTEST_SHARE:
+    if request.sweep or request.graph or request.timeout - used < SHORTEST_SHARE:
         raise JobError(
             f"Job {spent[-1].name} was interrupted, and another attempt could exceed budget.max_node_hours.",
             "Run again to restart it on a new budget.",
@@ -230,11 +233,13 @@ def next_attempt_request(request: JobRequest, name: str, history: Sequence[Job])
     preemptions = sum(job.failure is not None and job.failure.kind == "lost" for job in unfinished)
     if compute.fallback is None or preemptions < compute.fallback_after:
         return request
+    tags = request.tags | {FALLBACK_TAG: f"after {preemptions} preemptions"}
+    return _on_fallback(request).with_each_step(_on_fallback).model_copy(update={"tags": tags})
+
+
+def _on_fallback(request: JobRequest) -> JobRequest:
     queue = {key: value for key, value in request.fields.get("queue_settings", {}).items() if value != "spot"}
+    compute = request.compute.fallback or request.compute
     return request.model_copy(
-        update={
-            "compute": compute.fallback,
-            "fields": request.fields | {"queue_settings": queue},
-            "tags": request.tags | {FALLBACK_TAG: f"after {preemptions} preemptions"},
-        }
+        update={"compute": compute, "fields": request.fields | {"queue_settings": queue}}
     )

@@ -1,14 +1,17 @@
 """How long each job may run, and so the most that a run can cost. A pure function of the spec."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.attempts import SHORTEST_SHARE
 from retrainer.core.jobs.table import kinds_of_a_run, saves_model
 from retrainer.core.records import Dataset, JobRequest
+from retrainer.core.records.jobs import COLLECTING_STEP, STEP_TAG
 from retrainer.core.spec import Spec
 from retrainer.core.spec.backends import BACKENDS
+from retrainer.core.spec.job_files.schema import JobFile
+from retrainer.core.spec.sections.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,42 @@ def with_limits(request: JobRequest, spec: Spec) -> JobRequest:
         "queue_timeout": limits.queue,
         "budgeted": spec.budget.max_node_hours is not None,
     }
-    return request.model_copy(update=changes)
+
+    def limited(step: JobRequest) -> JobRequest:
+        own = step_limits(spec, limits, step.tags[STEP_TAG])
+        sweep = step.sweep and step.sweep.model_copy(update={"timeout": own.sweep or step.sweep.timeout})
+        return step.model_copy(update={"timeout": own.job, "sweep": sweep, "budgeted": changes["budgeted"]})
+
+    return request.model_copy(update=changes).with_each_step(limited)
+
+
+def step_limits(spec: Spec, limits: Limits, name: str) -> Limits:
+    """A pipeline's step keeps the limits in its file. One that has none gets a job's."""
+    job = _step(spec, name)
+    each = _sent(spec, job.timeout if job else None) or limits.job
+    if job is None or job.sweep is None:
+        return replace(limits, job=each)
+    whole = job.sweep.limits.timeout or _sweep_timeout(spec, job.sweep, each, limits.queue)
+    return Limits(job=each, trial=each, sweep=_sent(spec, whole), queue=limits.queue)
+
+
+def steps_of(spec: Spec, kind: str) -> list[str]:
+    """Those that a job of this kind runs. Empty unless it is a pipeline."""
+    if spec.pipeline is None or not saves_model(kind):
+        return []
+    return [*spec.pipeline.graph.steps, *([] if BACKENDS[spec.workspace].embedded else [COLLECTING_STEP])]
+
+
+def step_seconds(spec: Spec, limits: Limits, name: str) -> float:
+    """In node-seconds. Nothing limits a step that only Azure understands."""
+    if (job := _step(spec, name)) is None:
+        return (limits.job if name == COLLECTING_STEP else None) or math.inf
+    return job.machines.instance_count * _seconds(job.sweep, step_limits(spec, limits, name))
+
+
+def _step(spec: Spec, name: str) -> JobFile | None:
+    step = spec.pipeline.graph.steps.get(name) if spec.pipeline else None
+    return step.file.job if step else None
 
 
 def check_budget(spec: Spec, data: Dataset | None = None) -> None:
@@ -81,31 +119,38 @@ def worst_case(spec: Spec, limits: Limits, *, timed: bool = True) -> float:
 
 
 def node_seconds(spec: Spec, limits: Limits, kind: str) -> float:
+    if steps := steps_of(spec, kind):
+        return sum(step_seconds(spec, limits, name) for name in steps)
     nodes = spec.train.resources.instance_count if saves_model(kind) else 1
-    if kind != "sweep" or spec.sweep is None:
-        return nodes * (limits.job or math.inf)
-    trials = spec.sweep.trials
-    at_once = min(trials, spec.sweep.limits.max_concurrent_trials)
-    return nodes * min(trials * (limits.trial or math.inf), at_once * (limits.sweep or math.inf))
+    return nodes * _seconds(spec.sweep if kind == "sweep" else None, limits)
+
+
+def _seconds(sweep: Sweep | None, limits: Limits) -> float:
+    if sweep is None:
+        return limits.job or math.inf
+    at_once = min(sweep.trials, sweep.limits.max_concurrent_trials)
+    return min(sweep.trials * (limits.trial or math.inf), at_once * (limits.sweep or math.inf))
 
 
 def _with_default(spec: Spec, default: float | None) -> Limits:
-    backend = BACKENDS[spec.workspace]
-
-    def sent(seconds: float | None) -> float | None:
-        if not (seconds and backend.timeout_range):
-            return seconds
-        return min(max(math.ceil(seconds), backend.timeout_range[0]), backend.timeout_range[1])
-
     own = spec.train.limits
-    queue = own.queue_timeout or backend.queue_timeout
+    queue = own.queue_timeout or BACKENDS[spec.workspace].queue_timeout
     trial = sweep = None
     if spec.sweep:
         sweep = spec.sweep.limits.timeout
-        trial = sent(
-            spec.sweep.limits.trial_timeout or own.timeout or (sweep if default else None) or default
-        )
-        if backend.sweep_counts_queue and trial and queue and not sweep:
-            # Its trials may run one by one.
-            sweep = queue + spec.sweep.trials * (trial + 600)
-    return Limits(job=sent(own.timeout or default), trial=trial, sweep=sent(sweep), queue=queue)
+        asked = spec.sweep.limits.trial_timeout or own.timeout or (sweep if default else None) or default
+        trial = _sent(spec, asked)
+        sweep = sweep or _sweep_timeout(spec, spec.sweep, trial, queue)
+    return Limits(job=_sent(spec, own.timeout or default), trial=trial, sweep=_sent(spec, sweep), queue=queue)
+
+
+def _sweep_timeout(spec: Spec, sweep: Sweep, trial: float | None, queue: float | None) -> float | None:
+    """For one that sets none, where it needs one. Its trials may run one by one."""
+    needs_one = BACKENDS[spec.workspace].sweep_counts_queue
+    return queue + sweep.trials * (trial + 600) if needs_one and trial and queue else None
+
+
+def _sent(spec: Spec, seconds: float | None) -> float | None:
+    if not (seconds and (allowed := BACKENDS[spec.workspace].timeout_range)):
+        return seconds
+    return min(max(math.ceil(seconds), allowed[0]), allowed[1])

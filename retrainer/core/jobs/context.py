@@ -25,6 +25,7 @@ class RunContext:
         completed: The jobs that have completed, by their kind.
         pending: In a plan, the kinds whose jobs have not completed, and `environment` if it is not built.
         asked: Each job that `run_job` has started or found, as it was last seen.
+        previews: It is a plan's, and may create nothing.
     """
 
     workspace: Workspace
@@ -34,6 +35,7 @@ class RunContext:
     completed: dict[str, Work] = field(default_factory=dict)
     pending: set[str] = field(default_factory=set)
     asked: list[Work] = field(default_factory=list)
+    previews: bool = False
 
     @property
     def data(self) -> Dataset:
@@ -50,6 +52,15 @@ class RunContext:
     @cached_property
     def compute(self) -> Compute:
         return self.workspace.resources.ensure_compute(self.spec)
+
+    def place(self, step: Spec) -> tuple[Environment, Compute]:
+        """Where a step of the spec's pipeline runs."""
+        resources = self.workspace.resources
+        if not self.previews:
+            return resources.ensure_environment(step), resources.ensure_compute(step)
+        if (environment := resources.preview_environment(step)) is None:
+            raise NotYetKnownError("a step's environment is not built yet")
+        return environment, resources.preview_compute(step)
 
     @cached_property
     def code(self) -> Code:

@@ -22,7 +22,7 @@ _SUBJECTS = {
     "features": "the feature function",
     "objective": "the metric, the costs or the threshold",
 }
-_KINDS = {"inputs": "input", "packages": "package", "variables": "environment variable"}
+_KINDS = {"inputs": "input", "packages": "package", "variables": "environment variable", "steps": "step"}
 
 
 def work_name(pipeline: str, step: str, parts: Mapping[str, Any]) -> str:
@@ -47,8 +47,10 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any], files: Sequ
         subject = f"{_KINDS[kind]} {name}" if kind in _KINDS else _SUBJECTS.get(key, key)
         if key == "code" and files:
             found.append(f"{subject} changed ({listed(files, 3)})")
-        elif key in _SUBJECTS or kind == "variables":
+        elif key in _SUBJECTS or kind == "variables" or (kind == "steps" and old and new):
             found.append(f"{subject} changed")
+        elif old is None and kind == "steps":
+            found.append(f"{subject} was added")
         elif old is None:
             found.append(f"{subject} was set to {new}")
         elif new is None:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from retrainer.core.errors import RetrainerError
 from retrainer.core.jobs.attempts import FLOW_RUN_TAG
 from retrainer.core.records import Job, JobEntry
-from retrainer.core.records.jobs import JOB_FILE
+from retrainer.core.records.jobs import JOB_FILE, PIPELINE_STEP
 from retrainer.core.workspace.protocols import Jobs
 
 HEARTBEAT_TAG = "retrainer.awaited"
@@ -33,8 +33,8 @@ def abandoned_jobs(jobs: Jobs, listed: Iterable[JobEntry]) -> list[Job]:
     return [
         job
         for job in _unfinished(jobs, listed)
-        # A job file may be submitted with no wish to wait.
-        if job.step != JOB_FILE
+        # A job file may be submitted with no wish to wait, and a step's pipeline waits for it.
+        if job.step not in (JOB_FILE, PIPELINE_STEP)
         and (datetime.now(UTC) - last_heartbeat(job)).total_seconds() > ABANDONED_SECONDS
     ]
 

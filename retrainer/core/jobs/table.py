@@ -8,7 +8,7 @@ from retrainer.core.base.events import LifecycleStep
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds import check, ensemble, features, metric, refit, score, sweep, train
 from retrainer.core.records import JobRequest, Work
-from retrainer.core.records.jobs import JOB_FILE
+from retrainer.core.records.jobs import JOB_FILE, PIPELINE_STEP
 from retrainer.core.spec import Spec
 
 
@@ -80,9 +80,9 @@ JOB_KINDS = {
         JobKind(
             "features",
             LifecycleStep.SUBMIT_TRAINING,
-            lambda spec: spec.data.features,
+            lambda spec: spec.data.features or spec.train.prepare,
             features.request,
-            "the feature function has not met this data",
+            "the code that makes the features has not met this data",
             accept=features.accept,
         ),
         JobKind(
@@ -168,6 +168,7 @@ JOB_KINDS = {
         JobKind("monitor"),
         JobKind("batch"),
         JobKind(JOB_FILE, output=None),
+        JobKind(PIPELINE_STEP, output=None),
     )
 }
 

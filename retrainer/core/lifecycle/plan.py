@@ -1,6 +1,7 @@
 """What a run would reuse, create and at worst cost. Planning changes nothing."""
 
 import math
+from contextlib import suppress
 from itertools import takewhile
 from typing import Literal
 
@@ -17,9 +18,18 @@ from retrainer.core.jobs.attempts import (
     history_of,
     next_attempt,
 )
-from retrainer.core.jobs.budget import batch_seconds, check_budget, limits_for, node_seconds, with_limits
+from retrainer.core.jobs.budget import (
+    batch_seconds,
+    check_budget,
+    limits_for,
+    node_seconds,
+    step_seconds,
+    steps_of,
+    with_limits,
+)
 from retrainer.core.jobs.context import NotYetKnownError, RunContext
 from retrainer.core.jobs.fingerprint import job_name
+from retrainer.core.jobs.kinds.pipeline import left_out
 from retrainer.core.jobs.running import run_for
 from retrainer.core.jobs.table import JOB_KINDS, JobKind, kinds_of_a_run
 from retrainer.core.lifecycle.preflight import check_against_data, check_files
@@ -35,9 +45,14 @@ from retrainer.core.records import (
     Work,
 )
 from retrainer.core.records.formatting import describe_compute, describe_data, describe_environment
+from retrainer.core.records.jobs import PipelineStep
 from retrainer.core.spec import Spec
 from retrainer.core.spec.backends import BACKENDS
+from retrainer.core.spec.training_pipeline import step_specs
 from retrainer.core.workspace.protocols import Workspace
+
+# Between a job's kind and the name of one of its steps.
+_OF = ": "
 
 
 class PlannedStep(Record):
@@ -73,7 +88,7 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     workspace.check(spec)
     if spec.deploy.batch:
         workspace.diagnostics.checks(spec)["batch endpoint"]()
-    resources, context = workspace.resources, RunContext(workspace, spec, Run("plan", force))
+    resources, context = workspace.resources, RunContext(workspace, spec, Run("plan", force), previews=True)
     context.compute = compute = resources.preview_compute(spec)
     environment = resources.preview_environment(spec)
     versions = context.versions
@@ -94,7 +109,9 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
     else:
         context.pending.add("environment")
     steps = _resource_steps(data, environment, compute)
-    steps += filter(None, (_job_step(context, kind, notes) for kind in kinds_of_a_run(spec)))
+    for kind in kinds_of_a_run(spec):
+        if job := _job_step(context, kind, notes):
+            steps += [job, *(_pipeline_steps(context, kind) if job.action == "create" else ())]
     if checked := context.completed.get("check"):
         # Imported here because NumPy and pandas are slow to load.
         from retrainer.core.new_rows.review import review
@@ -107,7 +124,8 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         PlannedStep(step=title, action=action, name=name, why=why)
         for title, action, name, why in endpoint_steps(workspace, spec, champion)
     ]
-    plan = _costed(spec, data, compute, champion, steps, notes)
+    computes = [compute, *map(resources.preview_compute, step_specs(spec).values())]
+    plan = _costed(spec, data, computes, champion, steps, notes)
     scores_in_jobs = spec.deploy.batch and not BACKENDS[spec.workspace].embedded
     batch = batch_seconds(spec) / 3600 if scores_in_jobs else None
     watch = limits_for(spec).job if spec.monitor else None
@@ -143,6 +161,26 @@ def _job_step(context: RunContext, kind: JobKind, notes: list[str]) -> PlannedSt
     )
 
 
+def _pipeline_steps(context: RunContext, kind: JobKind) -> list[PlannedStep]:
+    """Those of a new job, if it is a pipeline."""
+    if not (names := steps_of(context.spec, kind.name)):
+        return []
+    known, unwanted = {}, left_out(context.spec)
+    with suppress(NotYetKnownError):
+        if request := kind.request(context):
+            request = with_limits(request.rerunning_steps() if context.run.force else request, context.spec)
+            known = {each.name: each for each in context.workspace.jobs.planned_steps(request)}
+    return [
+        PlannedStep(
+            step=f"{kind.name}{_OF}{each.name}",
+            action="create" if not each.reused else "reuse" if each.status == "completed" else "attach",
+            name=each.job,
+            why=each.why,
+        )
+        for each in (known.get(name) or PipelineStep(name=name) for name in names if name not in unwanted)
+    ]
+
+
 def _resource_steps(
     data: Dataset | None, environment: Environment | None, compute: Compute
 ) -> list[PlannedStep]:
@@ -163,29 +201,36 @@ def _resource_steps(
 def _costed(
     spec: Spec,
     data: Dataset | None,
-    compute: Compute,
+    computes: list[Compute],
     champion: ModelVersion | None,
     steps: list[PlannedStep],
     notes: list[str],
 ) -> Plan:
     reached = takewhile(lambda step: step.action != "refuse", steps)
-    new = [step.step for step in reached if step.action == "create" and step.step in JOB_KINDS]
-    hours = sum(node_seconds(spec, limits_for(spec), step) for step in new) / 3600
+    created, limits = [step.step for step in reached if step.action == "create"], limits_for(spec)
+    # A pipeline costs what its steps do.
+    new = [each for each in created if each in JOB_KINDS and not steps_of(spec, each)]
+    inner = [each.partition(_OF)[2] for each in created if _OF in each]
+    seconds = [node_seconds(spec, limits, each) for each in new]
+    hours = sum(seconds + [step_seconds(spec, limits, each) for each in inner]) / 3600
+    files = [spec.pipeline.graph.steps.get(each) for each in inner] if spec.pipeline else []
+    sweeps = [each.file.job.sweep for each in files if each and each.file.job]
+    sweeps += [spec.sweep] if "sweep" in new else []
     try:
         check_budget(spec, data)
     except UsageError as error:
         steps = [PlannedStep(step="budget", action="refuse", why=error.cause), *steps]
-    prices = [each.price for each in (compute, compute.fallback) if each]
+    prices = [each.price for target in computes for each in (target, target.fallback) if each]
     price = None if None in prices else max(each or 0 for each in prices)
     return Plan(
         name=spec.name,
         workspace=spec.workspace,
         champion=champion.version if champion else None,
         steps=tuple(steps),
-        max_new_jobs=len(new),
-        max_new_trials=spec.sweep.trials if spec.sweep and "sweep" in new else 0,
+        max_new_jobs=len(new) + len(inner),
+        max_new_trials=sum(each.trials for each in sweeps if each),
         max_node_hours=hours if math.isfinite(hours) else None,
         max_cost=hours * price if math.isfinite(hours) and price is not None else None,
-        currency=compute.currency,
+        currency=computes[0].currency,
         notes=tuple(notes),
     )

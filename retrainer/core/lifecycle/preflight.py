@@ -13,12 +13,15 @@ from retrainer.core.data.sql.snapshot import check_sql
 from retrainer.core.errors import UsageError
 from retrainer.core.gate.objective import own_metric, threshold_for
 from retrainer.core.jobs.budget import check_budget
-from retrainer.core.jobs.kinds.sweep import sweep_for
+from retrainer.core.jobs.kinds.pipeline import left_out, prepare_files
 from retrainer.core.jobs.sweeps.mistakes import idle_policy, sweep_warnings, unreached_warnings
+from retrainer.core.jobs.sweeps.request import sweep_for
 from retrainer.core.lifecycle.trainer_inputs import check_constraints, check_inputs, check_inputs_for
 from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
 from retrainer.core.spec.commands import placeholders
+from retrainer.core.spec.job_files.pipelines import naming
+from retrainer.core.spec.training_pipeline import script_specs, step_specs
 from retrainer.programs.common.errors import listed, suggest
 from retrainer.programs.dataset.column_roles import check_usable, find_column
 from retrainer.programs.metrics.table import BY_TASK, GOALS
@@ -39,9 +42,21 @@ def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
     check_sql(spec)
     if isinstance(spec.data.path, Path) and spec.data.target is not None:
         roles_for(spec, options_for(spec, None, "given" if spec.split.path else None), pinned)
+    for name, step in step_specs(spec).items():
+        with naming(name):
+            _check_script(step, "code")
+    _check_script(spec, "train.code")
+    left_out(spec)
+    prepare_files(spec)
+    own_metric(spec)
+    feature_files(spec)
+    check_inputs(spec)
+
+
+def _check_script(spec: Spec, key: str) -> None:
     packages_for(spec)
     if spec.train.code and not spec.train.code.exists():
-        raise UsageError(f"train.code names {spec.train.code}, which does not exist.", "Check the path.")
+        raise UsageError(f"{key} names {spec.train.code}, which does not exist.", "Check the path.")
     given = [spec.train.command, *spec.train.inputs.values(), *spec.train.environment_variables.values()]
     for path in filter(None, (spec.data.path, spec.split.path) if spec.data.target is not None else ()):
         if any(re.search(rf"(?<![\w./-]){re.escape(str(path))}(?![\w./-])", str(value)) for value in given):
@@ -49,15 +64,12 @@ def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
                 f"The job is given {path} itself, so it would train on the rows that judge it.",
                 "Give it ${{inputs.data}}, the training part.",
             )
-    own_metric(spec)
-    feature_files(spec)
-    check_inputs(spec)
 
 
 def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     """The metrics and inputs suit the task. Returns warnings."""
     if data.task is None:
-        return []
+        return list(_pipeline_notes(spec))
     metrics = [*BY_TASK[data.task], *([str(spec.promote.metric_name)] if spec.promote.function else [])]
     for name in spec.promote.slices:
         find_column(name, data.columns, "promote.slices")
@@ -75,7 +87,7 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
         check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})
         check_constraints(spec, data)
     _check_script_reads_its_part(spec)
-    warnings = list(_objective_warnings(spec, data))
+    warnings = [*_pipeline_notes(spec), *_objective_warnings(spec, data)]
     if (rule := data.preparation.rule).by_key and not spec.split.key:
         effect = "it is no feature" if rule.time else "its rows stay together and it is no feature"
         warnings.append(
@@ -102,15 +114,17 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
 
 def _check_script_reads_its_part(spec: Spec) -> None:
     """A script that finds the data by itself trains on the holdout, and no honest model beats its score."""
-    if (command := spec.train.command) is None:
+    if spec.train.bundled:
         return
-    code, remedy = (
-        python_text(spec.train.code),
+    command, code, remedy = (
+        spec.train.command,
+        "\n".join(python_text(each.train.code) for each in script_specs(spec)),
         "Pass ${{inputs.data}}, the training part, and have the script read only that.",
     )
     # Azure ML also gives each input as an environment variable.
     if (
-        "inputs.data" not in placeholders(command)
+        command is not None
+        and "inputs.data" not in placeholders(command)
         and "azure_ml_input_data" not in f"{command} {code}".lower()
     ):
         raise UsageError(
@@ -120,6 +134,21 @@ def _check_script_reads_its_part(spec: Spec) -> None:
         # As an argument's default it is never used.
         if re.search(rf"(?m)^(?!.*default)[^#\n]*['\"]{re.escape(str(path))}['\"]", code):
             raise UsageError(f"The script reads {path} itself, so it would train on the holdout.", remedy)
+
+
+def _pipeline_notes(spec: Spec) -> Iterator[str]:
+    if (pipeline := spec.pipeline) is None:
+        return
+    if unwanted := sorted(left_out(spec)):
+        yield (
+            f"The pipeline runs without {listed(unwanted)}. A step that registers a model would get round "
+            "the gate, so it is left out with the steps after it. retrainer registers the winner."
+        )
+    jobs = {name: step.file.job for name, step in pipeline.graph.steps.items()}
+    written = {name: job.runs.environment for name, job in jobs.items() if job}
+    for name in pipeline.prepare:
+        if written[name] not in (None, written.get(pipeline.model.step)):
+            yield f"Step {name} runs in the model's environment, not its own, as it will when it scores rows."
 
 
 def _objective_warnings(spec: Spec, data: Dataset) -> Iterator[str]:

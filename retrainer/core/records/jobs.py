@@ -1,6 +1,6 @@
 """A job's request, and what has become of it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -9,11 +9,13 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from retrainer.core.base.events import Event
+from retrainer.core.base.hashing import digest
 from retrainer.core.records.base import Migration, Record, VersionedRecord
 from retrainer.core.records.data import Dataset
 from retrainer.core.records.resources import Asset, Compute, Environment
 from retrainer.core.spec.sections.base import Scalar
 from retrainer.core.spec.sections.sweep import Distribution, Policy
+from retrainer.programs.common.files import TRAIN_FILE
 from retrainer.programs.metrics.table import USAGE, Goal
 from retrainer.programs.training.catalog.candidates import CANDIDATE, pack_inputs, unpack_inputs
 
@@ -25,6 +27,10 @@ FALLBACK_TAG = "retrainer.fallback"
 STEP_TAG = "retrainer.pipeline_step"
 # The kind of job that a job file is.
 JOB_FILE = "job"
+# The kind of job that a step of a spec's pipeline is, on the local workspace.
+PIPELINE_STEP = "step"
+# On Azure, the step that is added to a spec's pipeline. It copies the model to where retrainer finds it.
+COLLECTING_STEP = "retrainer_collect_model"
 
 
 class SweepRequest(Record):
@@ -58,20 +64,65 @@ class SweepRequest(Record):
 
 
 class StepRequest(Record):
-    """One step of a local pipeline. Its request lacks the inputs in `links`: each a step and its output."""
+    """One step of a pipeline.
+
+    Attributes:
+        request: Its request, without the inputs in `links` and `data`.
+        links: For each input that an earlier step fills, that step and its output.
+        deterministic: An earlier job may stand in for it.
+        data: For each input that gets the training part, whether it takes a folder.
+        written: For a step that only Azure understands, what is sent in place of a command.
+    """
 
     request: "JobRequest"
     links: dict[str, tuple[str, str]]
     deterministic: bool
+    data: dict[str, bool] = Field(default_factory=dict)
+    written: dict[str, Any] | None = None
+
+    def data_assets(self, pipeline: "JobRequest") -> dict[str, Asset]:
+        """A refit's rows have the same name as the training part."""
+        return {
+            name: (asset := pipeline.assets["data"]).model_copy(
+                update={
+                    "called": {"train": TRAIN_FILE, "refit": TRAIN_FILE}.get(asset.kind, ""),
+                    "in_folder": is_folder and asset.kind != "folder",
+                }
+            )
+            for name, is_folder in self.data.items()
+        }
 
 
 class PipelineRequest(Record):
-    """The steps of a local pipeline, in an order in which they can run, and where its outputs come from."""
+    """The steps of a pipeline, in an order in which they can run, and where its outputs come from.
+
+    A spec's pipeline also has the output that holds its `model`, and may have steps that `prepare` rows for
+    that, which end in the output `prepared`.
+    """
 
     steps: dict[str, StepRequest]
     outputs: dict[str, tuple[str, str]]
     force_rerun: bool
     continue_on_step_failure: bool
+    model: tuple[str, str] | None = None
+    prepare: tuple[str, ...] = ()
+    prepared: tuple[str, str] | None = None
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """What of it goes into a fingerprint."""
+        return {
+            f"steps.{name}": digest([each.request.parts, each.links, *filter(None, [each.data])])
+            for name, each in self.steps.items()
+        }
+
+    @property
+    def is_volatile(self) -> bool:
+        return self.force_rerun or not all(each.deterministic for each in self.steps.values())
+
+    def merged(self, metrics: Mapping[str, Mapping[str, float | None]]) -> dict[str, float | None]:
+        """From the metrics of each step. Of two with one name, the later step's stands."""
+        return {key: value for name in self.steps for key, value in metrics.get(name, {}).items()}
 
 
 def _name_trainer(stored: dict[str, Any]) -> dict[str, Any]:
@@ -121,7 +172,7 @@ class JobRequest(VersionedRecord):
     # For a job file: the type of each named output, and whether it reads something that `parts` cannot pin.
     outputs: dict[str, str] = Field(default_factory=dict)
     volatile: bool = False
-    # For a pipeline on the local workspace, which has no command of its own.
+    # For a pipeline, which has no command of its own. On Azure a job file has its `document` instead.
     graph: PipelineRequest | None = None
     # For a job file on Azure: what is sent, and where its paths start. Azure keeps its own copy.
     document: dict[str, Any] | None = Field(None, exclude=True)
@@ -130,8 +181,30 @@ class JobRequest(VersionedRecord):
 
     @property
     def is_job_file(self) -> bool:
-        """It was submitted by itself, outside the lifecycle."""
-        return self.step == JOB_FILE
+        """It runs as its file says, with that file's outputs: by itself, or as a step of a pipeline."""
+        return self.step in (JOB_FILE, PIPELINE_STEP)
+
+    @property
+    def step_requests(self) -> list["JobRequest"]:
+        return [each.request for each in self.graph.steps.values()] if self.graph else []
+
+    @property
+    def model_step(self) -> "JobRequest":
+        """The request whose command saves the model."""
+        return self.graph.steps[self.graph.model[0]].request if self.graph and self.graph.model else self
+
+    def with_each_step(self, change: Callable[["JobRequest"], "JobRequest"]) -> Self:
+        if self.graph is None:
+            return self
+        steps = {
+            name: each.model_copy(update={"request": change(each.request)})
+            for name, each in self.graph.steps.items()
+        }
+        return self.model_copy(update={"graph": self.graph.model_copy(update={"steps": steps})})
+
+    def rerunning_steps(self) -> Self:
+        graph = self.graph and self.graph.model_copy(update={"force_rerun": True})
+        return self.model_copy(update={"graph": graph})
 
 
 class Failure(Record):
@@ -184,7 +257,7 @@ class Trial(Record):
 
 
 class PipelineStep(Record):
-    """One step of a pipeline on the local workspace.
+    """One step of a pipeline.
 
     Attributes:
         name: Its key in the file. One inside a nested pipeline is called outer.inner.
@@ -214,7 +287,7 @@ class JobState(Record):
         has_model: It saved a model.
         failure: Why it failed, if it did.
         trials: For a sweep, its trials so far.
-        steps: For a pipeline on the local workspace, its steps.
+        steps: For a pipeline, its steps.
     """
 
     status: Status
@@ -270,7 +343,7 @@ class JobEntry(JobState):
         name: The spec's name, the step, the fingerprint and the attempt.
         pipeline: The name of the spec that it belongs to.
         step: `prepare`, `check`, `features`, `train`, `sweep`, `ensemble`, `score`, `refit`,
-            `batch`, `monitor` or `job`.
+            `batch`, `monitor`, `job`, or `step` for a step of a spec's local pipeline.
         url: Its page in Azure ML Studio.
     """
 

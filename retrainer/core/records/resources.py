@@ -109,3 +109,5 @@ class Asset(Record):
     uri: str = ""
     # The name that the command sees it under, if that matters.
     called: str = ""
+    # The command gets a folder that holds only this file.
+    in_folder: bool = False

@@ -23,6 +23,8 @@ def retrain(workspace: Workspace, spec: Spec, model: Lineage) -> Job:
         "checkpoints": "",
         "follows": (),
     }
+    restore = workspace.resources.restore_environment
+    request = request.with_each_step(lambda e: e.model_copy(update={"environment": restore(e.environment)}))
     context = RunContext(workspace, spec, Run(str(uuid.uuid4()), force=True))
     require_model(job := run_job(context, request.model_copy(update=changes)).job)
     return job

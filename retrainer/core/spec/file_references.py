@@ -30,11 +30,11 @@ def include_files(spec: Fields, folder: Path) -> None:
         if found := _reference(spec.get(key), folder):
             path, own = found
             written = azure_file(path)[0]
-            if not {"command", "trial"} & {*written} and written.get("type") not in (
-                PIPELINE,
-                *ONLY_ON_AZURE,
-            ):
+            kind = str(written.get("type")).lower()
+            if not {"command", "trial"} & {*written} and kind not in (PIPELINE, *ONLY_ON_AZURE):
                 spec[key] = _merged(written, own)
+            elif key == "train" and kind == PIPELINE:
+                spec[key] = own | {"file": str(path)}
             elif key == "train":
                 _include_job(spec, path, own)
             else:
@@ -73,7 +73,7 @@ def _job_in(path: Path) -> JobFile:
     if loaded.job is None:
         raise UsageError(
             f"{path.name} is a {ONLY_ON_AZURE.get(loaded.type, PIPELINE)} job, and a spec takes only a "
-            "command or a sweep.",
+            "command or a sweep, or in train a pipeline.",
             "`retrainer job submit` runs it by itself.",
         )
     return loaded.job

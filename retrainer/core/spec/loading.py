@@ -20,6 +20,7 @@ from retrainer.core.spec.schema import Azure, Spec
 from retrainer.core.spec.sections.data import DataReading
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.spec.sections.sql import Sql
+from retrainer.core.spec.training_pipeline import with_pipeline
 
 _MOST_SECTIONS = 50
 
@@ -73,7 +74,7 @@ def load_spec(
     except ValidationError as error:
         raise validation_error(error.errors(), text, path.name, overridden) from None
     spec._file, spec._as_loaded = path, as_loaded
-    return spec.fitted_to_its_trainer()
+    return with_pipeline(spec.fitted_to_its_trainer())
 
 
 def load_reading(file: Path | None, overrides: Sequence[str]) -> DataReading:

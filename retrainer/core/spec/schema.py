@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -26,6 +26,9 @@ from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
 from retrainer.core.spec.sections.triggers import Triggers
 from retrainer.programs.metrics.table import BY_TASK, GOALS
 from retrainer.programs.training.catalog.trainers import not_taken
+
+if TYPE_CHECKING:
+    from retrainer.core.spec.training_pipeline import TrainingPipeline
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 NAME_RULE = "use up to 100 letters, digits, - and _, starting with a letter or a digit."
@@ -128,6 +131,7 @@ class Spec(Section):
     _undistributed: bool = False
     _earlier_data: tuple[Path, ...] = ()
     _as_loaded: str = ""
+    _pipeline: "TrainingPipeline | None" = None
 
     @property
     def file(self) -> Path:
@@ -138,6 +142,11 @@ class Spec(Section):
     def as_loaded(self) -> str:
         """As JSON, with its overrides and the files that it includes. Empty if it came from no file."""
         return self._as_loaded
+
+    @property
+    def pipeline(self) -> "TrainingPipeline | None":
+        """The steps of `train.file`, if that is a pipeline."""
+        return self._pipeline
 
     @property
     def unsearched(self) -> tuple[str, ...]:
@@ -345,6 +354,22 @@ class Spec(Section):
     def _fits_the_workspace(self) -> Self:
         for remedy, *keys in BACKENDS[self.workspace].unsupported_keys(self):
             raise problem(remedy, *keys)
+        return self
+
+    @model_validator(mode="after")
+    def _fits_a_pipeline(self) -> Self:
+        if self.train.file and self.sweep:
+            raise problem("a pipeline has its own. Make its training step a sweep step.", "sweep")
+        if self.train.prepare and self.data.target is None:
+            raise problem(
+                "these steps prepare rows of a table, so this needs data.target.", "train", "prepare"
+            )
+        if self.train.prepare and self.deploy.online:
+            message = (
+                "the steps in train.prepare would start for every request, which takes seconds. "
+                "Move the preparation into the model, or use deploy.batch."
+            )
+            raise problem(message, "deploy", "online")
         return self
 
     @model_validator(mode="after")

@@ -140,6 +140,10 @@ class Jobs(Protocol):
     def download(self, name: str, output: str, folder: Path) -> None:
         """Copy the files of a completed job's output into `folder`."""
 
+    def planned_steps(self, request: JobRequest) -> Sequence[PipelineStep]:
+        """What a new job of this pipeline would reuse. Empty where the service decides that."""
+        return []
+
     def pause(self, waited: float) -> float:
         """The seconds to the next look at a job that has been awaited for this long.
 

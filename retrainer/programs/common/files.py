@@ -17,6 +17,8 @@ SUMMARY_FILE = "summary.json"
 ANSWERS_FOLDER = "answers"
 # Beside the bundled code: the user's feature function, with the modules that it imports.
 FEATURES_FOLDER = "retrainer_features"
+# In a model that has prepare steps: their code, what runs them, and the model that takes their rows.
+STEPS_FOLDER, MANIFEST_FILE, MODEL_FOLDER = "prepare", "prepare_steps.json", "model"
 # Beside a model that scores a file: how its data was read, and the file as plain CSV.
 READING_FILE = "reading.json"
 ROWS_FILE = "rows.csv"

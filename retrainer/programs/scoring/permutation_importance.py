@@ -23,22 +23,30 @@ def importance(
     truth: pd.Series[str],
     task: str,
     columns: Sequence[str] = (),
+    at_once: int = 1,
 ) -> dict[str, Any] | None:
-    """The rise in loss for each column, or each of `columns`, that there was time for. None on a failure."""
+    """The rise in loss for each column, or each of `columns`, that there was time for. None on a failure.
+
+    One call of `answer` gets the rows for `at_once` columns.
+    """
     random, deadline = np.random.RandomState(0), time.monotonic() + _SECONDS
     chosen = random.permutation(len(rows))[:_ROWS]
     rows, actual = rows.iloc[chosen].reset_index(drop=True), truth.iloc[chosen].to_numpy()
     rises = {}
     try:
         measure, before = _loss(answer(rows), actual, task)
-        for name in columns or rows.columns:
+        names, size = list(columns or rows.columns), len(rows)
+        for start in range(0, len(names), at_once):
             if time.monotonic() > deadline:
                 break
-            shuffled = rows.copy()
-            shuffled[name] = rows[name].iloc[random.permutation(len(rows))].to_numpy()
-            rise = _loss(answer(shuffled), actual, task)[1] - before
-            if np.isfinite(rise):
-                rises[name] = rise
+            copies = {name: rows.copy() for name in names[start : start + at_once]}
+            for name, shuffled in copies.items():
+                shuffled[name] = rows[name].iloc[random.permutation(size)].to_numpy()
+            answers = answer(pd.concat(copies.values(), ignore_index=True))
+            for place, name in enumerate(copies):
+                rise = _loss(answers.iloc[place * size : (place + 1) * size], actual, task)[1] - before
+                if np.isfinite(rise):
+                    rises[name] = rise
     except Exception as error:
         # A model may refuse rows that cannot occur. Its predictions still stand.
         print(f"Feature importance could not be measured: {error}")

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.clean_csv import header_of
+from ..common.clean_csv import header_of, numbers_of
 from ..common.errors import InputError, listed
+from ..common.files import MODEL_FOLDER
 from ..portable.cells.canonical import matched
 from ..portable.cells.frames import AS_TRAINED, FEW_ROWS
 from ..portable.cells.markers import TO_PANDAS
@@ -24,7 +25,8 @@ from .explanations import explanations, ignored_columns, typical_values
 from .intervals import bounds
 from .model_loading import load_model
 from .predictions import PREDICTION, gives_probabilities, is_answer, predictions_of
-from .script_model import ScriptModel, is_estimator
+from .prepare_steps import PrepareSteps
+from .script_model import PreparedModel, ScriptModel, is_estimator
 
 CHUNK_CELLS = 400_000
 _INFINITE = (math.inf, -math.inf)
@@ -35,13 +37,19 @@ class Scorer:
 
     def __init__(self, folder: Path, stored: dict[str, Any]) -> None:
         """`stored` is its training data's schema, with what `Lineage.scoring_schema` adds."""
-        pyfunc, raw = load_model(Path(folder))
+        self.steps = PrepareSteps.of_model(Path(folder))
+        pyfunc, raw = load_model(Path(folder, MODEL_FOLDER if self.steps else ""))
         self.schema, self.native = Schema.of(stored), raw if is_estimator(raw) else None
         classes, settled = stored.get("classes") or (), bool(stored.get("settled"))
-        self.script = (
-            None if pyfunc is None else ScriptModel(pyfunc, raw, self.schema, classes, settled=settled)
-        )
-        self.columns = self.script.columns if self.script else [str(name) for name in raw.feature_names_in_]
+        self.script: ScriptModel | None = None
+        if self.steps:
+            self.script = PreparedModel(self.steps, pyfunc, raw, classes, settled=settled)
+            self.columns = list(self.schema.features)
+        elif pyfunc is not None:
+            self.script = ScriptModel(pyfunc, raw, self.schema, classes, settled=settled)
+            self.columns = self.script.columns
+        else:
+            self.columns = [str(name) for name in raw.feature_names_in_]
         self._typical, self._calibration = stored.get("typical"), stored.get("calibration")
         self._gives_classes = stored.get("task") == "classification"
         self._readings = {name: self._reading(name) for name in self.columns}
@@ -77,10 +85,12 @@ class Scorer:
     def typical_values(self, rows: pd.DataFrame) -> dict[str, list[Any]]:
         """What `additions` compares a row with. It holds no text of a column that the model ignores."""
         dates = [name for name, kind in self.schema.types.items() if kind == "date"]
-        found = typical_values(rows, dates, self.schema.free_text if self.script else self.columns)
+        numbers = [name for name in rows if self.steps and self.schema.types.get(str(name)) == "number"]
+        typed = rows.assign(**{str(name): numbers_of(rows[name]) for name in numbers})
+        found = typical_values(typed, dates, self.schema.free_text if self.script else self.columns)
         if not self.script:
             return found
-        texts = [name for name in found if rows[name].dtype == object and name not in dates]
+        texts = [name for name in found if typed[name].dtype == object and name not in dates]
         ignored = ignored_columns(self.table, rows, texts)
         return {name: values for name, values in found.items() if name not in ignored}
 
@@ -115,7 +125,9 @@ class Scorer:
 
     def read_in_chunks(self, data: Path) -> Iterator[pd.DataFrame]:
         names, width, options = self._csv_options(data)
-        with pd.read_csv(data, chunksize=max(1, CHUNK_CELLS // max(width, 20)), **options) as chunks:
+        # Prepare steps start anew for each chunk.
+        cells = CHUNK_CELLS * (10 if self.steps else 1)
+        with pd.read_csv(data, chunksize=max(1, cells // max(width, 20)), **options) as chunks:
             for rows in chunks:
                 yield rows[names].set_axis(self.columns, axis="columns").reset_index(drop=True)
 
@@ -146,7 +158,8 @@ class Scorer:
         if missing := [name for name in self.columns if name not in found]:
             raise InputError(
                 f"The model needs columns that the data lacks: {listed(missing, 20)}.",
-                "Supply them. A model must take raw rows, so any preprocessing belongs inside it.",
+                "Supply them. A model must take raw rows, so any preprocessing belongs inside it, "
+                "or in a pipeline's train.prepare.",
             )
         return found
 
@@ -155,7 +168,12 @@ class Scorer:
         if reading.type == "date" and name not in self.schema.clocks:
             # Nothing says how the model had them spelled, so they stay as they are written.
             reading.type = "text"
-        elif reading.type == "text" and script and not (reading.verbatim or name in self.schema.text):
+        elif (
+            reading.type == "text"
+            and script
+            and not self.steps
+            and not (reading.verbatim or name in self.schema.text)
+        ):
             # A script that leaves the types to pandas was given codes such as 007 as numbers.
             reading.type = "text" if script.takes_text(name) else None
         return reading
@@ -173,6 +191,9 @@ class Scorer:
             # As in training and in a request. The default errs in the last digit, where a tree may split.
             "float_precision": "round_trip",
         }
+        if self.steps:
+            # They get each cell as they did in training.
+            options = {"dtype": str, "keep_default_na": False, "na_values": [""], "skip_blank_lines": False}
         return list(found.values()), len(header), options
 
 

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.errors import InputError
+from ..common.errors import InputError, listed
 from ..portable.cells.canonical import typed_classes
 from ..portable.cells.schema import Schema
 from .class_answers import are_codes, are_labels, label_and_probabilities, named_columns, table_of
 from .input_types import conversions, guesses, library_of
 from .predictions import PREDICTION, PROBABILITY, one_for_each_row, predictions_of
+from .prepare_steps import PrepareSteps, StepError, features_of
 
 _NETWORKS = {"pytorch", "tensorflow", "keras", "onnx"}
 # What statsmodels calls the column of ones that `add_constant` adds.
@@ -36,6 +37,11 @@ class ScriptModel:
         self._is_network = bool(_NETWORKS & pyfunc.metadata.flavors.keys())
         # Set once it has answered in codes or bare probabilities, for which it needs `classes`.
         self.is_coded = False
+        self._take(schema)
+
+    def _take(self, schema: Schema) -> None:
+        """Finds which of these columns it takes, and in which types."""
+        raw = self._raw
         self.columns = self._columns(list(schema.features))
         self._conversions = conversions(raw, self._inputs, self.columns, schema)
         self._guesses = guesses(raw, [name for name in self.columns if name not in self._conversions], schema)
@@ -186,6 +192,36 @@ class ScriptModel:
         )
 
 
+class PreparedModel(ScriptModel):
+    """A pipeline's model behind its prepare steps. It is asked with raw rows, and its columns are theirs."""
+
+    def __init__(
+        self, steps: PrepareSteps, pyfunc: Any, raw: Any, classes: Sequence[str], *, settled: bool
+    ) -> None:
+        self._steps, self._has_columns = steps, False
+        super().__init__(pyfunc, raw, Schema(), classes, settled=settled)
+
+    def _take(self, schema: Schema) -> None:
+        """Only the steps can tell the columns."""
+        if schema.features and not self._has_columns:
+            super()._take(schema)
+            self._has_columns = True
+
+    def table(self, rows: pd.DataFrame, *, probabilities: bool) -> pd.DataFrame:
+        try:
+            prepared = self._steps.run(rows)
+        except StepError as error:
+            raise InputError(str(error), "Check the rows against what those steps expect.") from None
+        texts = [str(name) for name in prepared if prepared[name].dtype == object]
+        self._take(Schema(features_of(prepared), text=texts, types=dict.fromkeys(texts, "text")))
+        if missing := [name for name in self.columns if name not in prepared]:
+            raise InputError(
+                f"The model needs columns that the prepare steps do not give: {listed(missing, 20)}.",
+                "Name each step that makes features in train.prepare, or make them inside the model.",
+            )
+        return super().table(prepared[self.columns], probabilities=probabilities)
+
+
 def is_estimator(model: Any) -> bool:
     """Whether it is in scikit-learn's style, so that it gives probabilities and enforces no signature."""
     return hasattr(model, "predict") and hasattr(model, "get_params")
@@ -216,6 +252,7 @@ def explained(error: Exception, doing: str) -> InputError:
     else:
         remedy = (
             "It is given raw rows, as they are in its CSV file. Put the script's preprocessing inside "
-            "the model, or save the model with a signature that has the columns' types."
+            "the model, or save the model with a signature that has the columns' types. "
+            "For a pipeline, name the steps that prepare rows in train.prepare."
         )
     return InputError(f"The model could not {doing}: {said}.", remedy)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from retrainer.backends.azure.client.blobs import Blobs
+from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.documents import OUTPUTS
 from retrainer.core.jobs.polling import LOG_PAGE_BYTES, whole_lines
 from retrainer.core.spec.references import DatastorePath
@@ -27,9 +27,14 @@ def outputs_of(blobs: Blobs, job: str) -> DatastorePath:
     return folder / _last_outputs(f"{OUTPUTS}/{name}" for name in blobs.under(folder / OUTPUTS))
 
 
-def model_folder(blobs: Blobs, job: str) -> str | None:
+def collected_from(pipeline: str, job: str) -> DatastorePath:
+    """What stands for the artifacts of a spec's pipeline job, and holds its model."""
+    return folder_of(pipeline) / f"collected/{job}"
+
+
+def model_folder(blobs: Blobs, artifacts: DatastorePath) -> str | None:
     """Where in its artifacts a job's model is: under outputs/model, else the last that it logged."""
-    files = blobs.under(artifacts_of(job))
+    files = blobs.under(artifacts)
     saved = {
         PurePosixPath(name).parent: blob.last_modified
         for name, blob in files.items()
@@ -43,7 +48,7 @@ def model_folder(blobs: Blobs, job: str) -> str | None:
 
     def when(folder: PurePosixPath) -> tuple[object, ...]:
         # Outputs are uploaded together at the end, so only MLflow's own stamp says which was saved last.
-        text = blobs.read_own(artifacts_of(job) / f"{folder}/MLmodel") if len(models) > 1 else b""
+        text = blobs.read_own(artifacts / f"{folder}/MLmodel") if len(models) > 1 else b""
         stamp = re.search(rb"utc_time_created: '?([0-9][^'\n]*)", text)
         return stamp[1] if stamp else b"", saved[folder], folder
 

@@ -11,15 +11,17 @@ from mlflow.entities import Run
 from retrainer.backends.azure.client.blobs import THREADS, Blobs
 from retrainer.backends.azure.client.errors import ForbiddenError
 from retrainer.backends.azure.client.session import Session
-from retrainer.backends.azure.status.artifacts import model_folder
+from retrainer.backends.azure.documents import node_name
+from retrainer.backends.azure.status.artifacts import artifacts_of, collected_from, model_folder
 from retrainer.backends.azure.status.run_history import RunHistory
 from retrainer.backends.azure.status.status_mapping import sampled_inputs, status_of, timed_out
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.sweeps.mistakes import sweep_failure
 from retrainer.core.jobs.table import saves_model
 from retrainer.core.records import Failure, JobRequest, JobState, Status, SweepRequest, Trial
-from retrainer.core.records.jobs import winner
+from retrainer.core.records.jobs import PipelineStep, winner
 from retrainer.core.registry.mlflow_tags import HOLDOUT_PREFIX
+from retrainer.core.spec.references import DatastorePath
 
 _RUN_STATUSES: dict[str, Status] = {
     "SCHEDULED": "queued",
@@ -50,11 +52,14 @@ class JobStatusReader:
         self.history = RunHistory(session)
         self._experiments: dict[str, str] = {}
         self._has_model: dict[str, bool] = {}
+        self._ended_pipelines: dict[str, JobState] = {}
 
     def of(self, job: Any, request: JobRequest) -> JobState:
         state = self.history.timed(job.name, listed_state(job))
         if request.sweep:
             return self._of_sweep(job, state, request.sweep, request.timeout)
+        if request.graph or (job.type == "pipeline" and request.is_job_file):
+            return self._of_pipeline(job.name, state, request)
         if not state.finished or (
             state.status == "completed" and not (saves_model(request.step) or request.is_job_file)
         ):
@@ -67,10 +72,46 @@ class JobStatusReader:
             )
         state = _with_metrics(state, self._run(job.name))
         if state.status == "completed":
-            return state.model_copy(update={"has_model": self._saved_a_model(job.name)})
+            return state.model_copy(update={"has_model": self._saved_a_model(artifacts_of(job.name))})
         if state.status == "failed":
             return state.cut_short(self._failure(job.name))
         return state.cut_short(timed_out(state.started, state.ended, request.timeout))
+
+    def _of_pipeline(self, name: str, state: JobState, request: JobRequest) -> JobState:
+        if name in self._ended_pipelines:
+            return self._ended_pipelines[name]
+        graph = request.graph
+        titles = {node_name(each): each for each in (graph.steps if graph else ())}
+        steps = [_step(child, titles) for child in self.steps(name)]
+        state = state.model_copy(update={"steps": tuple(steps)})
+        if not state.finished:
+            # Azure calls a pipeline running while its steps wait for nodes.
+            waits = {each.status for each in steps} & {"queued", "running"} == {"queued"}
+            return state.model_copy(update={"status": "queued"}) if waits else state
+        if state.status != "completed":
+            return state.cut_short(
+                self._failure_among(steps, request)
+                or (self._failure(name) if state.status == "failed" else None)
+            )
+        if graph:
+            runs = {each.name: self._run(str(each.job)) for each in steps if each.name in graph.steps}
+            metrics = graph.merged({key: _with_metrics(state, run).metrics for key, run in runs.items()})
+            has_model = self._saved_a_model(collected_from(request.pipeline, name))
+            state = state.model_copy(update={"metrics": metrics, "has_model": has_model})
+        self._ended_pipelines[name] = state
+        return state
+
+    def _failure_among(self, steps: list[PipelineStep], request: JobRequest) -> Failure | None:
+        """A pipeline's own error says only that a step failed."""
+        for step in (each for each in steps if each.status in ("failed", "cancelled")):
+            entry, own = (
+                self.history.of(str(step.job), finished=True),
+                request.graph and request.graph.steps.get(step.name),
+            )
+            late = timed_out(entry.started, entry.ended, own.request.timeout if own else None)
+            if found := entry.failure if step.status == "failed" else late:
+                return found.model_copy(update={"message": f"step {step.name} failed: {found.message}"})
+        return None
 
     def _of_sweep(self, job: Any, state: JobState, sweep: SweepRequest, timeout: float | None) -> JobState:
         name = job.name
@@ -150,17 +191,17 @@ class JobStatusReader:
             status=state.status,
             score=state.metrics.get(sweep.metric) if status == "completed" else None,
             run_id=name,
-            has_model=status == "completed" and sweep.needs_model and self._saved_a_model(name),
+            has_model=status == "completed" and sweep.needs_model and self._saved_a_model(artifacts_of(name)),
             failure=state.failure,
             seconds=state.seconds,
             usage=state.usage,
             logged=state.logged_instead_of(sweep.metric),
         )
 
-    def _saved_a_model(self, name: str) -> bool:
-        if not self._has_model.get(name):
-            self._has_model[name] = model_folder(self._blobs, name) is not None
-        return self._has_model[name]
+    def _saved_a_model(self, artifacts: DatastorePath) -> bool:
+        if not self._has_model.get(key := str(artifacts)):
+            self._has_model[key] = model_folder(self._blobs, artifacts) is not None
+        return self._has_model[key]
 
     def _run(self, name: str) -> Run:
         return self._session.call(f"read the run {name}", lambda _: self._session.mlflow.get_run(name))
@@ -176,6 +217,18 @@ class JobStatusReader:
         return self._session.call(
             f"list the children of {name}", lambda c: [*filter(None, c.jobs.list(parent_job_name=name))]
         )
+
+
+def _step(child: Any, titles: dict[str, str]) -> PipelineStep:
+    """A reused step is an empty run, which names the one that did the work."""
+    earlier = (child.properties or {}).get("azureml.reusedrunid")
+    title = child.display_name or child.name
+    return PipelineStep(
+        name=titles.get(title, title),
+        status=status_of(child.status),
+        reused=bool(earlier),
+        job=earlier or child.name,
+    )
 
 
 def _status(run: Run) -> Status:

@@ -17,7 +17,7 @@ from retrainer.backends.azure.client.blobs import Blobs, folder_of
 from retrainer.backends.azure.client.errors import redacted
 from retrainer.backends.azure.client.session import Session, retry_storage_call, silence_sdk
 from retrainer.backends.azure.documents import Document, as_yaml, candidates_by_name
-from retrainer.backends.azure.status.artifacts import artifacts_of, model_folder, outputs_of
+from retrainer.backends.azure.status.artifacts import collected_from, outputs_of
 from retrainer.backends.azure.storage_format import (
     NAME_PROPERTY,
     PIPELINE_TAG,
@@ -29,10 +29,11 @@ from retrainer.backends.azure.storage_format import (
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run
 from retrainer.backends.azure.submission.job_identity import identity_for
 from retrainer.backends.azure.submission.job_yaml import TABLE_INPUT, job_document
-from retrainer.backends.azure.submission.model_modules import copy_with_modules, keep_modules
+from retrainer.backends.azure.submission.model_modules import keep_modules, whole_model
+from retrainer.backends.azure.submission.pipeline_yaml import pipeline_document
 from retrainer.core.base.atomic_files import claim
 from retrainer.core.code.snapshot import copy_code
-from retrainer.core.errors import JobError, TransientError, UsageError
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import Asset, Code, JobRequest
 from retrainer.programs.common.files import ANSWERS_FOLDER, HOLDOUT_FILE, REFIT_FILE, SCHEMA_FILE
@@ -51,10 +52,19 @@ def stage_code(code: Code) -> None:
 
 def submit_job(session: Session, name: str, request: JobRequest) -> None:
     blobs, code = Blobs(session), _staged(request.code)
-    if not code.exists():
+    if not all(_staged(each.code).exists() for each in (request, *request.step_requests)):
         raise TransientError(f"The code of job {name} is not at hand in this process.", "Run this again.")
-    snapshot = str(code) if any(code.iterdir()) else None
-    if request.document is None:
+    snapshot = _snapshot(request.code)
+    if request.graph:
+        data = _source(blobs, request.pipeline, request.assets["data"])
+        document = pipeline_document(
+            request, _snapshot, data, str(collected_from(request.pipeline, name) / "")
+        )
+        for node in document["jobs"].values():
+            if isinstance(runs := node.get("trial") or node.get("component"), dict) and runs.get("code"):
+                keep_to_one_run(runs, Path(runs["code"]))
+            _add_identity(session, node, str(node.get("compute", request.compute.name)), [data["path"]])
+    elif request.document is None:
         sources = {key: _source(blobs, request.pipeline, asset) for key, asset in request.assets.items()}
         if table := candidates_by_name(request.sweep):
             path = str(blobs.keep_record(request.pipeline, json.dumps(table)))
@@ -63,7 +73,7 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
     else:
         document = copy.deepcopy(request.document)
         document.get("trial", document).update({"code": snapshot} if snapshot else {})
-    keep_modules(blobs, name, request, code)
+    keep_modules(blobs, name, request, _staged)
     keep_to_one_run(document, None if request.bundled else code)
     document |= {
         "name": name,
@@ -82,11 +92,10 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
     if request.checkpoints:
         folder = folder_of(request.pipeline) / f"checkpoints/{request.checkpoints}"
         document["outputs"]["checkpoints"]["path"] = str(folder / "")
-    if str(document.get("type", "command")).lower() in ("command", "sweep") and not document.get("identity"):
+    if str(document.get("type", "command")).lower() in ("command", "sweep"):
         places = [*(document.get("inputs") or {}).values(), *(document.get("outputs") or {}).values()]
         paths = [str(each.get("path")) for each in places if isinstance(each, dict)]
-        if identity := identity_for(session, request.compute.name, paths):
-            document["identity"] = identity
+        _add_identity(session, document, request.compute.name, paths)
 
     def send(client: MLClient) -> None:
         # Loaded for each try, since submitting changes the object.
@@ -94,6 +103,18 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
             client.jobs.create_or_update(load_sdk_job(document, request.origin))
 
     retry_storage_call(lambda: session.call(f"submit the job {name}", send))
+
+
+def _add_identity(session: Session, job: Document, compute: str, paths: list[str]) -> None:
+    if not job.get("identity") and (
+        identity := identity_for(session, compute.removeprefix("azureml:"), paths)
+    ):
+        job["identity"] = identity
+
+
+def _snapshot(version: str) -> str | None:
+    """None for no code."""
+    return str(_staged(version)) if version and any(_staged(version).iterdir()) else None
 
 
 def load_sdk_job(document: Document, origin: Path | None) -> Any:
@@ -139,11 +160,7 @@ def _git_remote() -> dict[str, str]:
 
 def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:
     if asset.kind == "model":
-        folder = model_folder(blobs, asset.id)
-        if folder is None:
-            raise JobError(f"The model of job {asset.id} is no longer in the workspace's storage.")
-        place = copy_with_modules(blobs, pipeline, asset.id, folder) or artifacts_of(asset.id) / folder
-        return {"type": "uri_folder", "path": str(place / "")}
+        return {"type": "uri_folder", "path": str(whole_model(blobs, pipeline, asset.id) / "")}
     if asset.kind == "answers":
         return {"type": "uri_folder", "path": str(outputs_of(blobs, asset.id) / ANSWERS_FOLDER / "")}
     paths = {

@@ -23,6 +23,7 @@ from retrainer.core.code.model_modules import add_modules, modules_of
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.table import JOB_KINDS, saves_model
 from retrainer.core.records import DISK_FULL, Failure, JobState, Status
+from retrainer.core.records.jobs import JOB_FILE
 from retrainer.core.spec.commands import shell_script
 from retrainer.core.spec.sections.base import Scalar
 
@@ -82,7 +83,9 @@ class Execution:
         variables = stage_command(runner.layout, request, folder, self._sampled, copy_code=not ours)
         variables |= self._extra
         if JOB_KINDS[request.step].output != "predictions":
-            variables |= runner.tracker.variables(self.run_id, direct=ours, registers=request.is_job_file)
+            variables |= runner.tracker.variables(
+                self.run_id, direct=ours, registers=request.step == JOB_FILE
+            )
         if runner.forks:
             self._process = processes.Process(runner.forks.start(folder, variables, self._locks), folder)
         else:

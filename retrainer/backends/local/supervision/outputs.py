@@ -4,8 +4,13 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from retrainer.backends.local.state.checksums import seal
 from retrainer.backends.local.state.job_folder import JobFolder
+from retrainer.backends.local.state.layout import Layout
 from retrainer.core.base.atomic_files import sync_folder
+from retrainer.core.code.model_modules import add_modules, modules_of
+from retrainer.core.code.prepared_model import with_preparation, write_steps
+from retrainer.core.records import JobRequest
 
 _MODEL_FILE = "MLmodel"
 
@@ -31,6 +36,20 @@ def gather_model(folder: JobFolder, logged: Callable[[], list[Path]]) -> bool:
     shutil.rmtree(destination, ignore_errors=True)
     copy.rename(destination)
     folder.inputs.rmdir()
+    return True
+
+
+def gather_pipeline_model(layout: Layout, folder: JobFolder, request: JobRequest, output: Path) -> bool:
+    """Copies the model in a step's `output` to the pipeline's own. False if there is none."""
+    if (found := _model_in(output)) is None:
+        return False
+    model, saver = shutil.copytree(found, folder.outputs / "model"), request.model_step
+    add_modules(model, modules_of(layout.code / saver.code, saver.command))
+    if request.graph and request.graph.prepare:
+        write_steps(folder.work, request.graph, layout.code.joinpath)
+        with_preparation(model, folder.work)
+    keep_outputs(folder)
+    seal(layout, model)
     return True
 
 

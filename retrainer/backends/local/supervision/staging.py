@@ -35,7 +35,7 @@ def stage_command(
             copy = shutil.copytree if path.is_dir() else shutil.copyfile
             path = Path(copy(path, place / (asset.called or path.name)))
         # A job's artifacts are the folder that holds its ./outputs.
-        values[f"inputs.{name}"] = path.parent if asset.kind == "artifacts" else path
+        values[f"inputs.{name}"] = path.parent if asset.kind == "artifacts" or asset.in_folder else path
     if request.is_job_file:
         values["name"] = "_".join(folder.path.relative_to(layout.jobs).parts[::2])
     variables = activation_env(layout, request.environment, folder.inputs / "bin")

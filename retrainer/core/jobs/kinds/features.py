@@ -1,8 +1,9 @@
-"""The job that tries the spec's feature function on the data, before any training is paid for."""
+"""The job that tries the spec's feature function or prepare steps, before any training is paid for."""
 
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds import train
+from retrainer.core.jobs.kinds.pipeline import trial_request
 from retrainer.core.jobs.kinds.train import FEATURES_SETTING
 from retrainer.core.jobs.requests import is_due, program_request
 from retrainer.core.records import JobRequest, Work
@@ -15,6 +16,8 @@ def request(context: RunContext) -> JobRequest | None:
     """It runs where the training would, and only before a first attempt at that."""
     if not is_due(context, training := train.request(context)):
         return None
+    if training.graph:
+        return trial_request(context.spec, training)
     told = (FEATURES_SETTING, "target", "key")
     return program_request(
         context.spec,
@@ -31,7 +34,7 @@ def request(context: RunContext) -> JobRequest | None:
 
 
 def accept(context: RunContext, work: Work) -> None:
-    """Raises UsageError if the function fails, changes the rows, or makes one row depend on others."""
+    """Raises UsageError if they fail, change the rows, or make one row depend on others."""
     if refused := summary_of_job(context.workspace.jobs, work.job.name).get("refused"):
         cause, remedy = refused
         raise UsageError(cause, f"Nothing was trained. {remedy}")

@@ -1,29 +1,44 @@
 """A job file that is submitted by itself, outside the lifecycle, and still never twice."""
 
+import re
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from retrainer.core.base.hashing import digest
 from retrainer.core.code.snapshot import folder_code, hash_code
 from retrainer.core.errors import UsageError
 from retrainer.core.jobs.attempts import create_job, history_of, submit_or_attach
-from retrainer.core.jobs.kinds.sweep import sweep_for
 from retrainer.core.jobs.polling import Log, wait_for_job
 from retrainer.core.jobs.sweeps.mistakes import sweep_warnings, unreached_warnings, warn_of_idle_policy
-from retrainer.core.records import Code, JobRequest, Record, Run, Status, SweepRequest, Work
+from retrainer.core.jobs.sweeps.request import sweep_for
+from retrainer.core.records import (
+    Asset,
+    Code,
+    Compute,
+    Environment,
+    JobRequest,
+    Record,
+    Run,
+    Status,
+    SweepRequest,
+    Work,
+)
 from retrainer.core.records.formatting import without_secrets
-from retrainer.core.records.jobs import PipelineStep, winner
+from retrainer.core.records.jobs import JOB_FILE, STEP_TAG, PipelineStep, StepRequest, winner
 from retrainer.core.records.results import TrialSummary, trials_of
 from retrainer.core.spec.commands import PLACEHOLDER
 from retrainer.core.spec.job_files.loading import Submission
+from retrainer.core.spec.job_files.pipelines import Step
 from retrainer.core.spec.job_files.schema import SWEEP_KEYS, JobFile
 from retrainer.core.workspace.protocols import Jobs
 
 
 def submit_job_file(jobs: Jobs, request: JobRequest, name: str | None, *, force: bool) -> Work:
     """`name` is the one that the file gives its job, if any."""
-    if force and request.graph:
-        request = request.model_copy(update={"graph": request.graph.model_copy(update={"force_rerun": True})})
+    if force:
+        request = request.rerunning_steps()
     if name is None:
         history = history_of(jobs, request) if request.volatile else []
         stale = bool(history) and history[-1].status == "completed"
@@ -48,6 +63,75 @@ def sweep_of(job: JobFile) -> SweepRequest | None:
 
 def code_of(job: JobFile) -> Code:
     return folder_code(job.runs.code) if isinstance(job.runs.code, Path) else hash_code({})
+
+
+def command_request(
+    file: Submission, code: Code, assets: dict[str, Asset], environment: Environment, compute: Compute
+) -> JobRequest:
+    """For a command or a sweep, with the data in `assets`."""
+    job = file.job
+    assert job is not None
+    runs, sweep = job.runs, sweep_of(job)
+    # A trial's draw stands in for the input of its name, but in a job file the two are apart.
+    apart = {name: f"{name}_input" for name in job.inputs if sweep and name in sweep.search_space}
+    command = PLACEHOLDER.sub(
+        lambda m: (
+            f"${{{{inputs.{apart[m[1][7:]]}}}}}" if m[1].startswith("inputs.") and m[1][7:] in apart else m[0]
+        ),
+        job.script,
+    )
+    fields = {
+        "resources": {"instance_count": job.machines.instance_count},
+        "distribution": runs.distribution or {},
+    }
+    outputs: dict[str, str] = {name: output.type for name, output in job.outputs.items()}
+    parts = {
+        "code": code.version,
+        "command": command,
+        "python": ".".join(environment.python.split(".")[:2]),
+        "accelerator": "gpu" if compute.has_gpu else "cpu",
+        "outputs": outputs,
+        "sweep": sweep and sweep.parts,
+        **fields,
+        **{f"inputs.{name}": value for name, value in job.values.items()},
+        **{f"inputs.{name}": [asset.id.partition("/")[0], asset.called] for name, asset in assets.items()},
+        **{f"variables.{name}": digest(value) for name, value in runs.environment_variables.items()},
+        **{f"packages.{name}": version for name, version in environment.resolved.items()},
+    }
+    return JobRequest(
+        pipeline=file.experiment,
+        step=JOB_FILE,
+        parts=parts,
+        code=code.version,
+        command=command,
+        bundled=False,
+        inputs={apart.get(name, name): value for name, value in job.values.items()},
+        assets={apart.get(name, name): asset for name, asset in assets.items()},
+        outputs=outputs,
+        environment=environment,
+        environment_variables=runs.environment_variables,
+        compute=compute,
+        timeout=job.timeout,
+        fields=fields,
+        sweep=sweep,
+        tags=run_tags(job.tags, job.display_name, job.description),
+    )
+
+
+def step_request(name: str, step: Step, code: Code, request: JobRequest) -> StepRequest:
+    own = {"parts": request.parts | {"step": name}, "tags": request.tags | {STEP_TAG: name}}
+    request = request.model_copy(update=own | {"code_files": code.digests})
+    return StepRequest(request=request, links=dict(step.links), deterministic=step.deterministic)
+
+
+def run_tags(tags: Mapping[str, str | None], title: str | None, description: str | None) -> dict[str, str]:
+    """As far as MLflow can store them."""
+    given = {**tags, "display_name": title, "mlflow.note.content": description}
+    return {
+        re.sub(r"[^\w. -]|^\W", "_", key)[:200]: text[:5000]
+        for key, text in given.items()
+        if key and text is not None and not key.startswith("retrainer.")
+    }
 
 
 def missing_files(job: JobFile) -> list[str]:
@@ -77,7 +161,7 @@ class JobResult(Record):
         metrics: The last value of each logged metric. For a sweep, the best trial's primary metric.
         outputs: Where each output of the job, or of the best trial, is. `default` is its ./outputs.
         trials: For a sweep, its trials.
-        steps: For a pipeline on the local workspace, its steps.
+        steps: For a pipeline, its steps.
     """
 
     name: str

@@ -14,6 +14,7 @@ from retrainer.core.records import (
     Lineage,
     Work,
 )
+from retrainer.programs.common.files import TRAIN_FILE
 from retrainer.programs.metrics.objective import unpack_objective
 
 
@@ -24,7 +25,9 @@ def refit_request(judged: Lineage, training: Work, sweep: Work | None) -> JobReq
         request = with_fixed_weights(sweep.ensemble.request, judged.ensemble)
     elif sweep and (trial := next((each for each in sweep.job.trials if each.name == judged.source), None)):
         request = refitting_request(sweep.request, trial.inputs, request.environment)
-    changes: dict[str, Any] = {"assets": request.assets | {"data": judged.data.asset("refit")}}
+    # A script that is given a folder may look for the training part's name in it.
+    rows = judged.data.asset("refit").model_copy(update={"called": "" if request.bundled else TRAIN_FILE})
+    changes: dict[str, Any] = {"assets": request.assets | {"data": rows}}
     if judged.threshold is not None and (word := request.settings.get(OBJECTIVE_SETTING)):
         # The refit's own validation rows are the holdout.
         objective = replace(unpack_objective(word), threshold=judged.threshold)

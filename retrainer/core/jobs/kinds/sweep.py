@@ -3,52 +3,26 @@
 from collections.abc import Mapping
 
 from retrainer.core.base.events import Note, emit
-from retrainer.core.errors import UsageError
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds import train
-from retrainer.core.jobs.kinds.train import ranking_metric, training_command
+from retrainer.core.jobs.kinds.train import training_command
 from retrainer.core.jobs.requests import is_due
 from retrainer.core.jobs.sweeps.auto import champions_inputs, compile_auto_sweep, with_warm_start
 from retrainer.core.jobs.sweeps.mistakes import warn_of_idle_policy
+from retrainer.core.jobs.sweeps.request import sweep_for
 from retrainer.core.records import (
     Dataset,
     Environment,
     JobRequest,
-    SweepRequest,
     Work,
 )
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.base import Scalar
-from retrainer.core.spec.sections.sweep import Sweep
-from retrainer.programs.metrics.table import GOALS
 from retrainer.programs.training.catalog.candidates import CANDIDATE, pack_inputs
 from retrainer.programs.training.catalog.hyperparameters import CONSTRAINTS
 
 # Marks a sweep whose trials keep their out-of-fold predictions.
 KEEP_SETTING = "keep_answers"
-
-
-def sweep_for(sweep: Sweep, data: Dataset | None) -> SweepRequest:
-    """`data` gives the default objective."""
-    metric = ranking_metric(sweep, data)
-    goal = sweep.objective.goal or GOALS.get(metric)
-    if goal is None:
-        raise UsageError(
-            f"The sweep cannot tell whether more {metric!r} is better.",
-            "Set sweep.objective.goal to maximize or minimize.",
-        )
-    sampling = sweep.sampling_algorithm
-    return SweepRequest(
-        sampling="sobol" if sampling.rule == "sobol" else sampling.type,
-        seed=sampling.seed,
-        search_space=sweep.search_space,
-        metric=metric,
-        goal=goal,
-        max_total_trials=sweep.trials,
-        max_concurrent_trials=sweep.limits.max_concurrent_trials,
-        timeout=sweep.limits.timeout,
-        policy=sweep.early_termination,
-    )
 
 
 def sweep_request(

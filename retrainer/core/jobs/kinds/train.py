@@ -11,8 +11,10 @@ from retrainer.core.code.snapshot import BUNDLED_PACKAGE
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.gate.objective import objective_for
 from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.kinds.pipeline import Placer, with_steps
 from retrainer.core.jobs.requests import flag, placement, variables_of
 from retrainer.core.jobs.sweeps.auto import folds_for
+from retrainer.core.jobs.sweeps.request import ranking_metric
 from retrainer.core.records import (
     Asset,
     Code,
@@ -25,12 +27,10 @@ from retrainer.core.records import (
 )
 from retrainer.core.spec import Spec
 from retrainer.core.spec.commands import CHECKPOINTS
-from retrainer.core.spec.sections.sweep import Sweep
 from retrainer.programs.common.errors import listed, suggest
 from retrainer.programs.common.files import FEATURES_FOLDER
 from retrainer.programs.dataset.read_options import Reading
 from retrainer.programs.metrics.objective import Objective
-from retrainer.programs.metrics.table import default_metric
 from retrainer.programs.training.catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
 
 OBJECTIVE_SETTING = "owner_objective"
@@ -38,8 +38,14 @@ FEATURES_SETTING = "feature_function"
 
 
 def training_request(
-    spec: Spec, data: Dataset, code: Code, environment: Environment, compute: Compute
+    spec: Spec,
+    data: Dataset,
+    code: Code,
+    environment: Environment,
+    compute: Compute,
+    place: Placer | None = None,
 ) -> JobRequest:
+    """Without `place`, every step of a pipeline has this environment and this compute."""
     train, trainer = spec.train, spec.train.bundled_trainer
     inputs = train.inputs
     objective = objective_for(spec, data) if trainer else None
@@ -90,7 +96,7 @@ def training_request(
     parts |= {f"inputs.{name}": value for name, value in inputs.items()}
     parts |= {f"variables.{name}": digest(value) for name, value in train.environment_variables.items()}
     parts |= {f"packages.{name}": version for name, version in environment.resolved.items()}
-    return JobRequest(
+    request = JobRequest(
         pipeline=spec.name,
         step="train",
         parts=parts,
@@ -107,6 +113,9 @@ def training_request(
         compute=compute,
         data=data,
         **placement(spec, every_node=True),
+    )
+    return (
+        with_steps(request, spec, place or (lambda _: (environment, compute))) if spec.pipeline else request
     )
 
 
@@ -131,7 +140,7 @@ def _trainer_settings(data: Dataset) -> dict[str, str]:
 
 def training_command(spec: Spec, names: Iterable[str]) -> str:
     if (trainer := spec.train.bundled_trainer) is None:
-        return str(spec.train.command)
+        return spec.train.command or ""
     flags = [flag(name) for name in names]
     flags += [f"--checkpoints=${{{{{CHECKPOINTS}}}}}"] if trainer.iterative else []
     program = f"python -m {BUNDLED_PACKAGE}.training.train_{trainer.name}"
@@ -140,9 +149,11 @@ def training_command(spec: Spec, names: Iterable[str]) -> str:
 
 def require_model(job: Job) -> None:
     if not job.has_model:
+        own = "${{outputs.model}} or ./outputs/model, or log one"
+        place = "the pipeline's model output, which train.model_output can name" if job.steps else own
         raise JobError(
             f"Job {job.name} completed, but saved no MLflow model. Nothing was registered.",
-            "Save one to ${{outputs.model}} or ./outputs/model with mlflow.<flavour>.save_model, or log one.",
+            f"Save one with mlflow.<flavour>.save_model to {place}.",
         )
 
 
@@ -164,15 +175,11 @@ def require_metric(job: Job, metric: str) -> None:
 def request(context: RunContext) -> JobRequest:
     if done := context.completed.get("train"):
         return done.request
-    return training_request(context.spec, context.data, context.code, context.environment, context.compute)
+    spec, data = context.spec, context.data
+    return training_request(spec, data, context.code, context.environment, context.compute, context.place)
 
 
 def accept(context: RunContext, work: Work) -> None:
     if sweep := context.spec.sweep:
         require_metric(work.job, ranking_metric(sweep, context.data))
     require_model(work.job)
-
-
-def ranking_metric(sweep: Sweep, data: Dataset | None) -> str:
-    """`data` gives the default."""
-    return sweep.objective.primary_metric or (default_metric(data.task, data.classes) if data else "")

@@ -26,6 +26,8 @@ from retrainer.core.spec.sections.base import nearest
 
 MOST_STEPS, MOST_LEVELS = 500, 10
 _NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
+_INSIDE = ("component", "trial", "jobs", "description", "comment")
+_CONTROL_FLOW = ("if_else", "do_while", "parallel_for")
 _BOUND_APART = ("inputs", "outputs", "component", "trial")
 
 
@@ -41,16 +43,38 @@ class _Data(NamedTuple):
     # For --set, if the submitted file itself names this data.
     key: str | None
 
+    @property
+    def path(self) -> str:
+        path = self.fields["path"]
+        return str(path if REMOTE.match(path) else os.path.abspath(path))
+
 
 @dataclass(frozen=True)
 class Step:
-    """`key` leads to it in the submitted file, and `keys` to its data, where they are written there."""
+    """One step.
+
+    Attributes:
+        file: The step as a job file. For one that only Azure runs, it has no `job`, and its document is the
+            step as written.
+        links: Its inputs that earlier steps fill.
+        deterministic: An earlier job may stand in for it.
+        key: What leads to it in the submitted file, if it is written there.
+        keys: The same for each of its `data`.
+        data: The path of each of its other data inputs.
+        outputs: The type of each output.
+        component: For a step that only Azure runs, the content of its component's file.
+        code: For such a step, the folders of its code.
+    """
 
     file: Submission
     links: dict[str, Link]
     deterministic: bool
     key: str | None
     keys: dict[str, str | None]
+    data: dict[str, str]
+    outputs: dict[str, str]
+    component: Fields = field(default_factory=dict)
+    code: tuple[Path, ...] = ()
 
 
 @dataclass
@@ -82,6 +106,8 @@ class _Scope:
     prefix: str
     inputs: dict[str, Any]
     outputs: Fields
+    # Steps that only Azure runs are kept, and not refused.
+    in_cloud: bool
     # By `jobs.NAME.outputs.NAME`.
     links: dict[str, Link] = field(default_factory=dict)
 
@@ -112,10 +138,11 @@ class _Scope:
         return found
 
 
-def pipeline_of(file: Submission) -> Pipeline:
+def pipeline_of(file: Submission, *, can_override: bool = True, in_cloud: bool = False) -> Pipeline:
     """Raises UsageError, with the step's name, for a mistake or for a step that only Azure can run."""
-    document, place, settings = file.document, _Place(file.path.parent, ""), ports(file.document, "settings")
-    scope = _Scope("", {}, ports(document, "outputs"))
+    document, settings = file.document, ports(file.document, "settings")
+    place = _Place(file.path.parent, "" if can_override else None)
+    scope = _Scope("", {}, ports(document, "outputs"), in_cloud)
     scope.inputs = _inputs(document, scope, place)
     switches = {key: scope.filled(settings.get(key)) for key in ("force_rerun", "continue_on_step_failure")}
     if wrong := [key for key, each in switches.items() if not isinstance(each, bool | None)]:
@@ -133,7 +160,7 @@ def _add_steps(
         raise UsageError("The pipeline has no steps.", "List them under jobs.")
     outputs = {}
     for name in _in_order(nodes):
-        with _naming(scope.prefix + name):
+        with naming(scope.prefix + name):
             node = nodes[name]
             if not (isinstance(node, dict) and _NAME.fullmatch(name)):
                 raise UsageError("A step needs settings, and a name of letters, digits and _.")
@@ -150,8 +177,10 @@ def _add_steps(
 def _in_order(nodes: Fields) -> list[str]:
     needs = {}
     for name, node in nodes.items():
-        given = ports(node, "inputs").values() if isinstance(node, dict) else ()
-        read = (re.match(r"parent\.jobs\.(\w+)\.", _reference(each) or "") for each in given)
+        own = (
+            {key: each for key, each in node.items() if key not in _INSIDE} if isinstance(node, dict) else {}
+        )
+        read = (re.match(r"parent\.jobs\.(\w+)\.", each) for each in PLACEHOLDER.findall(str(own)))
         needs[name] = [found[1] for found in read if found]
         if unknown := next((each for each in needs[name] if each not in nodes), None):
             raise UsageError(f"Step {name} reads from {unknown}, which is no step.", nearest(unknown, nodes))
@@ -167,19 +196,22 @@ def _add_node(
     pipeline: Pipeline, file: Submission, name: str, node: Fields, scope: _Scope, place: _Place
 ) -> dict[str, Link]:
     """Returns its outputs."""
-    component, home = _component(node, place)
-    kind, whole_name = (
-        str(node.get("type") or component.get("type") or "command").lower(),
-        scope.prefix + name,
-    )
-    if kind not in ("command", "sweep", PIPELINE):
-        raise UsageError(f"A step of type {kind} runs only on Azure.", "Pass --workspace azure.")
+    whole_name = scope.prefix + name
     if len(pipeline.steps) >= MOST_STEPS or whole_name.count(".") >= MOST_LEVELS:
         raise UsageError(f"A pipeline may have {MOST_STEPS} steps, nested {MOST_LEVELS} deep.")
+    is_registered = scope.in_cloud and REMOTE.match(str(node.get("trial") or node.get("component")))
+    component, home = ({}, place) if is_registered else _component(node, place)
+    kind = str(node.get("type") or component.get("type") or "command").lower()
+    if is_registered or kind not in ("command", "sweep", PIPELINE):
+        if not scope.in_cloud:
+            raise UsageError(f"A step of type {kind} runs only on Azure.", "Pass --workspace azure.")
+        step = _as_azure_has_it(Submission(file.path, kind, node, None), component, scope, place, home)
+        pipeline.steps[whole_name] = step
+        return {output: Link(whole_name, output) for output in step.outputs}
     searched = ports(node, "search_space")
     inputs = _declared(_inputs(node, scope, place), component, searched, place, takes_any=kind == PIPELINE)
     if kind == PIPELINE:
-        inner = _Scope(f"{whole_name}.", inputs, ports(component, "outputs"))
+        inner = _Scope(f"{whole_name}.", inputs, ports(component, "outputs"), scope.in_cloud)
         return _add_steps(pipeline, file, component, inner, home)
     own = {key: each for key, each in node.items() if key not in (*_BOUND_APART, "command", "comment")}
     own = _anchored(scope.filled(execution_of(own)), place.folder)
@@ -192,14 +224,55 @@ def _add_node(
     outputs = _outputs(node, component, scope)
     document |= {"type": kind, "experiment_name": file.experiment, "outputs": outputs}
     document["inputs"] = {key: _as_written(each) for key, each in inputs.items()}
+    data = {key: each for key, each in inputs.items() if isinstance(each, _Data)}
     pipeline.steps[whole_name] = Step(
         submission_of(document, file.path),
         {key: each for key, each in inputs.items() if isinstance(each, Link)},
         node.get("is_deterministic", component.get("is_deterministic")) is not False,
         place.key,
-        {key: each.key for key, each in inputs.items() if isinstance(each, _Data)},
+        {key: each.key for key, each in data.items()},
+        {key: each.path for key, each in data.items()},
+        _types_of(outputs),
     )
     return {output: Link(whole_name, output) for output in outputs}
+
+
+def _as_azure_has_it(file: Submission, component: Fields, scope: _Scope, place: _Place, home: _Place) -> Step:
+    """Its references to other steps become `${{links.N}}`, and those to the pipeline's data `${{data}}`."""
+    node, links, data = file.document, dict[str, Link](), dict[str, str]()
+    if file.type in _CONTROL_FLOW:
+        raise UsageError(f"A spec cannot count the steps of {file.type}.", "Use `retrainer job submit`.")
+
+    def rebound(given: Any) -> Any:
+        found = scope.lookup(reference) if (reference := _reference(given)) else given
+        if isinstance(found, Link):
+            links[key := str(len(links))] = found
+            return f"${{{{links.{key}}}}}"
+        if isinstance(found, _Data):
+            if str(found.fields.get("type")).lower() != "uri_file":
+                raise UsageError("It can take the training part only as a uri_file.", "Convert it in a step.")
+            data[str(len(data))] = found.path
+            return "${{data}}"
+        if isinstance(found, dict):
+            return {key: rebound(each) for key, each in found.items()}
+        return scope.filled(found)
+
+    outputs = _outputs(node, component, scope)
+    fields = {key: rebound(each) for key, each in node.items() if key not in (*_BOUND_APART, "code")}
+    fields |= {"inputs": rebound(_inputs(node, scope, place)), "outputs": outputs}
+    for key in node.keys() & {"component", "trial", "code"}:
+        is_path = isinstance(given := node[key], str) and not REMOTE.match(given)
+        fields[key] = str(place.folder / given.removeprefix("file:")) if is_path else given
+    holders = [
+        (each, at) for part, at in ((node, place), (component, home)) for each in (part, ports(part, "task"))
+    ]
+    folders = (at.folder / str(each["code"]) for each, at in holders if each.get("code"))
+    step = Step(replace(file, document=fields), links, True, None, {}, data, _types_of(outputs))
+    return replace(step, component=component, code=tuple(filter(os.path.exists, folders)))
+
+
+def _types_of(outputs: Fields) -> dict[str, str]:
+    return {name: str(each.get("type") or "uri_folder").lower() for name, each in outputs.items()}
 
 
 def _component(node: Fields, place: _Place) -> tuple[Fields, _Place]:
@@ -251,6 +324,8 @@ def _declared(
             raise UsageError(
                 f"The input {name} takes {'a value' if is_data else 'data'}, and was given the other."
             )
+        if isinstance(value, _Data) and not value.fields.get("type"):
+            value = value._replace(fields=value.fields | {"type": port(each).get("type")})
         found[name] = value_for(name, each, value) if takes_a_value(each) else value
         if name in searched:
             del found[name]
@@ -317,7 +392,7 @@ def _parents_output(given: Any) -> str | None:
 
 
 @contextmanager
-def _naming(step: str) -> Iterator[None]:
+def naming(step: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:

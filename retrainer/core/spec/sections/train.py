@@ -12,6 +12,7 @@ from retrainer.core.spec.sections.base import (
     Seconds,
     Section,
     Text,
+    Texts,
     nearest,
     problem,
 )
@@ -61,6 +62,11 @@ class Train(Section):
     trainer: TrainerName | None = None
     code: LocalPath | None = None
     command: Text | None = None
+    # Only a pipeline's file stays here. Any other has become the keys that it amounts to.
+    file: LocalPath | None = None
+    data_input: str | None = None
+    model_output: str | None = None
+    prepare: Texts = ()
     inputs: dict[InputName, InputValue] = Field(default_factory=dict)
     environment_variables: dict[InputName, Text] = Field(default_factory=dict)
     device: Literal["auto", "cpu", "gpu"] = "auto"
@@ -73,7 +79,7 @@ class Train(Section):
 
     @property
     def bundled(self) -> bool:
-        return self.command is None
+        return self.command is None and self.file is None
 
     @property
     def bundled_trainer(self) -> Trainer | None:
@@ -122,6 +128,16 @@ class Train(Section):
 
     @model_validator(mode="after")
     def _one_way_to_train(self) -> Self:
+        if self.file:
+            for key in ("trainer", "code", "command", "distribution"):
+                if getattr(self, key):
+                    raise problem("with a pipeline, each step has its own.", key)
+            if self.resources.instance_count > 1:
+                raise problem("with a pipeline, each step has its own.", "resources", "instance_count")
+            return self
+        for key in ("data_input", "model_output", "prepare"):
+            if getattr(self, key):
+                raise problem("this is for a pipeline, in train.file.", key)
         if self.trainer and (self.code or self.command):
             raise problem("give either trainer, or code and command, not both.", "trainer")
         if (self.code or self.command is not None) and not (self.command or "").strip():

@@ -98,7 +98,7 @@ def test_a_job_that_azure_restarts_has_the_model_the_outputs_and_the_log_of_its_
     with listening(events.append):
         job = finish(cloud)
     assert (job.has_model, len(azure.jobs)) == (True, 1)
-    assert model_folder(Blobs(cloud.workspace.session), job.name) == "outputs/retry_002/model"
+    assert model_folder(Blobs(cloud.workspace.session), artifacts_of(job.name)) == "outputs/retry_002/model"
     jobs.download(job.name, "model", cloud.folder / "model")
     assert "> 2)" in (cloud.folder / "model/code/rule.py").read_text()
     assert jobs.outputs(job.name, request(cloud))["default"].endswith("/outputs/retry_002/")

@@ -4,7 +4,7 @@ import pytest
 
 from retrainer.backends.azure import jobs as azure_jobs
 from retrainer.backends.azure.client.blobs import Blobs
-from retrainer.backends.azure.status.artifacts import model_folder
+from retrainer.backends.azure.status.artifacts import artifacts_of, model_folder
 from retrainer.core.base.events import Note, listening
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.jobs import polling
@@ -119,6 +119,6 @@ def test_a_program_runs_and_of_two_models_the_last_saved_counts(cloud, azure):
         jobs, request(cloud, "train.command=./run.sh ${{inputs.data}} ${{outputs.model}} 0"), Run("test")
     )
     assert (
-        model_folder(Blobs(cloud.workspace.session), wait_for_job(jobs, work).job.name)
+        model_folder(Blobs(cloud.workspace.session), artifacts_of(wait_for_job(jobs, work).job.name))
         == "outputs/model/best"
     )

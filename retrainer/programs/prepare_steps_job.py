@@ -1,0 +1,113 @@
+"""Tries a pipeline's prepare steps on a sample, in the environment in which they would score rows."""
+
+from __future__ import annotations
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .common.clean_csv import CsvTable, header_of, numbers_of
+from .common.errors import InputError, listed
+from .common.files import STEPS_FOLDER, SUMMARY_FILE
+from .common.job import parser_of, read_json, refusal, run, write_json
+from .scoring.prepare_steps import PrepareSteps, StepError, features_of
+
+_SAMPLE_ROWS = 5000
+_FITS = (
+    "Rows must get the same result in any batch. Move fitting, filling and sorting into the training step."
+)
+_NEEDS_TARGET = (
+    "Rows to score have no target. Pass it on only if it is there, and use it in the training step."
+)
+_FAILS = "Drop rows and split them in a later step. A prepare step gets the model's packages, and raw rows."
+
+
+def odd_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each column's first blank and its extremes, which filling, clipping and filtering would change."""
+    places = []
+    for _, cells in rows.items():
+        numbers = numbers_of(cells)
+        ranks = cells.map(cells.value_counts()).to_numpy(float) if np.isnan(numbers).all() else numbers
+        places += [(cells == "").to_numpy().argmax(), np.nanargmin(ranks), np.nanargmax(ranks)]
+    return rows.iloc[list(dict.fromkeys(map(int, places)))]
+
+
+def sample_of(table: CsvTable, columns: list[str]) -> pd.DataFrame:
+    """The odd rows of the whole table, and others at random, in the table's order."""
+    random, drawn, start = np.random.RandomState(0), [], 0
+    odd: list[pd.DataFrame] = []
+    for _, chunk in table.chunks(columns):
+        chunk.index = pd.RangeIndex(start, start + len(chunk))
+        start += len(chunk)
+        odd = [odd_rows(pd.concat([*odd, chunk]))]
+        drawn.append(chunk.sample(min(len(chunk), _SAMPLE_ROWS), random_state=random))
+    usual = pd.concat(drawn)
+    rows = pd.concat([*odd, usual.sample(min(len(usual), _SAMPLE_ROWS), random_state=random)])
+    return rows[~rows.index.duplicated()].sort_index().reset_index(drop=True)
+
+
+def differing(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
+    def agree(first: pd.Series[Any], second: pd.Series[Any]) -> bool:
+        texts = [each.astype(object).where(each.notna(), "").astype(str) for each in (first, second)]
+        close = np.isclose(numbers_of(texts[0]), numbers_of(texts[1]), rtol=1e-6, atol=1e-12)
+        return bool((close | (texts[0].to_numpy() == texts[1].to_numpy())).all())
+
+    names = dict.fromkeys([*features_of(one), *features_of(other)])
+    return [name for name in names if not (name in one and name in other and agree(one[name], other[name]))]
+
+
+def check(steps: PrepareSteps, sample: pd.DataFrame, target: str) -> list[str]:
+    """The prepared columns. Raises InputError for steps that would score otherwise than they trained."""
+    rows = sample.drop(columns=target)
+    subsets = [rows.sample(frac=0.5, random_state=0), odd_rows(rows), rows.tail(1)]
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        runs = [pool.submit(steps.run, each) for each in (sample, rows, *subsets)]
+
+    def result(number: int, when: str, remedy: str) -> pd.DataFrame:
+        try:
+            return runs[number].result()
+        except StepError as error:
+            raise InputError(f"{error}{when}", remedy) from None
+
+    trained, whole = result(0, "", _FAILS), result(1, f" That is so only without {target!r}.", _NEEDS_TARGET)
+    for number, subset in enumerate(subsets, 2):
+        part = result(number, f" That is so only on a batch of {len(subset):,}.", _FITS)
+        if changed := differing(whole.iloc[subset.index], part):
+            raise InputError(f"The prepare steps make {listed(changed, 4)} depend on the other rows.", _FITS)
+    # The target itself may be passed on, under any name and in any coding.
+    passed = [
+        name
+        for name in trained
+        if name not in whole and trained[name].groupby(sample[target]).nunique(dropna=False).max() == 1
+    ]
+    if changed := differing(trained.drop(columns=passed), whole):
+        raise InputError(f"The prepare steps make {listed(changed, 4)} depend on {target!r}.", _NEEDS_TARGET)
+    return features_of(whole)
+
+
+def main() -> None:
+    parser = parser_of(__doc__, "train", "holdout", "schema")
+    parser.add_argument("--steps", type=json.loads, required=True)
+    parser.add_argument("--target", required=True)
+    args = parser.parse_args()
+    offered = {*read_json(args.schema)["features"], args.target}
+    columns = [name for name in header_of(args.train) if name in offered]
+    steps = PrepareSteps(args.steps, Path(__file__).parents[1] / STEPS_FOLDER)
+    summary: dict[str, Any]
+    try:
+        summary = {
+            "columns": check(steps, sample_of(CsvTable([args.train, args.holdout]), columns), args.target)
+        }
+    except InputError as error:
+        summary = refusal(error)
+    write_json(args.output / SUMMARY_FILE, summary)
+    print(json.dumps(summary))
+
+
+if __name__ == "__main__":
+    run(main)
