@@ -8,7 +8,7 @@ from tests.job_files import LOGGING
 
 # `rows` are the raw rows. What is in them at the end is written out.
 SCALE = """
-import csv, pathlib, sys
+import csv, os, pathlib, sys
 
 (source,) = pathlib.Path(sys.argv[1]).glob("*.csv")
 rows = list(csv.DictReader(source.open()))

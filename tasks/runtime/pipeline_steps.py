@@ -6,12 +6,14 @@ The job runs its own steps, so that they outlive the flow. A task tries again wh
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from typing import Any
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.transactions import CommitMode, transaction
 
 from retrainer.core.base.events import Event, listening
 from retrainer.core.errors import JobError, TransientError
@@ -75,10 +77,13 @@ def steps_as_tasks(jobs: Jobs) -> Iterator[None]:
     def start(watched: _Watched, graph: PipelineRequest) -> None:
         runner: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(max_workers=len(graph.steps))
         stack.enter_context(runner)
+        # Under a transaction that is still open, one step's failure would mark the others as rolled back.
+        with transaction(commit_mode=CommitMode.EAGER):
+            committed = copy_context()
         futures: dict[str, Any] = {}
         for name, step in graph.steps.items():
             earlier = [futures[source] for source in dict.fromkeys(each for each, _ in step.links.values())]
-            futures[name] = runner.submit(_task_for(watched, name), {}, wait_for=earlier)
+            futures[name] = committed.run(runner.submit, _task_for(watched, name), {}, wait_for=earlier)
             stack.callback(futures[name].wait)
         stack.callback(watched.update, None)
 

@@ -3,6 +3,7 @@
 import re
 
 from tests.stand_in import schemas
+from tests.stand_in.pipelines import Pipeline
 from tests.stand_in.running import Job
 from tests.stand_in.web import Reply, UserError, found, paged, route
 
@@ -36,7 +37,7 @@ def put_job(workspace, request, name):
     for given in body.get("inputs", {}).values():
         if "uri" in given:
             workspace.locate(given["uri"])
-    job = Job(workspace, name, body)
+    job = (Pipeline if body["jobType"] == "Pipeline" else Job)(workspace, name, body)
     reply = Reply(job.resource(), 201)
     job.start()
     return reply

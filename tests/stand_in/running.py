@@ -72,7 +72,16 @@ class Job:
         moments = {"createdUtc": self.created, "startTimeUtc": self.started, "endTimeUtc": self.ended}
         times = {key: at and datetime.fromtimestamp(at, UTC).isoformat() for key, at in moments.items()}
         error = self.error and {"error": self.error}
-        return {"runId": self.name, "status": self.status, "error": error, **times}
+        own = {"displayName": self.body.get("displayName"), "properties": self.body["properties"]}
+        return (
+            {"runId": self.name, "rootRunId": self.root.name, "status": self.status, "error": error}
+            | own
+            | times
+        )
+
+    @property
+    def root(self):
+        return self.parent.root if self.parent else self
 
     def resource(self):
         moments = (
@@ -235,9 +244,11 @@ class Job:
         while status in self.workspace.held_in and not self._is_over():
             time.sleep(0.02)
 
+    def uri_of(self, name, output):
+        return output.get("uri", f"azureml://datastores/workspaceblobstore/paths/azureml/{self.name}/{name}/")
+
     def _place_of(self, name, output):
-        default = f"azureml://datastores/workspaceblobstore/paths/azureml/{self.name}/{name}/"
-        return self.workspace.locate(output.get("uri", default))
+        return self.workspace.locate(self.uri_of(name, output))
 
     def _ranks(self, variables):
         """The variables of each process. Only a PyTorch distribution gets more than one."""
@@ -269,7 +280,9 @@ class Job:
         values = {"name": self.name} | {f"search_space.{name}": value for name, value in self.drawn.items()}
         for name, given in body.get("inputs", {}).items():
             place = folder / "inputs" / name
-            if given["jobInputType"] == "uri_folder":
+            if given["jobInputType"] == "uri_folder" or (
+                given["jobInputType"] == "mlflow_model" and "/paths/" in given["uri"]
+            ):
                 storage.get_folder(*workspace.locate(given["uri"]), place)
             elif given["jobInputType"] == "mlflow_model":
                 workspace.fetch(given["uri"], place)

@@ -49,6 +49,8 @@ class Workspace:
         # The resource providers that the subscription lacks, and more of the workspace's properties.
         self.unregistered, self.properties = set(), {}
         self.autoscale = {}
+        # The steps that a pipeline may reuse.
+        self.steps = {}
         # Where the evidence is mixed, the service can behave either way.
         self.lists_times = self.refuses_second_put = self.restarts_in_place = False
         self.honours_batch_names = self.lists_endpoint_sizes = True

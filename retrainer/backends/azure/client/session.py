@@ -24,8 +24,9 @@ T = TypeVar("T")
 
 RETRY_DELAYS = (0.5, 1.0, 2.0)
 
-# It writes straight to standard error, about experimental classes that it uses itself.
-logging.getLogger("azure.ai.ml").setLevel(logging.ERROR)
+# They write straight to standard error, about classes and attributes that the SDK itself uses.
+for _logger in ("azure.ai.ml", "msrest.serialization"):
+    logging.getLogger(_logger).setLevel(logging.ERROR)
 _streams = threading.RLock()
 
 

@@ -1,10 +1,13 @@
 """A spec's pipeline as one Azure ML pipeline job. A nested pipeline's steps stand beside the others."""
 
 import re
+import shlex
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from retrainer.backends.azure.documents import OUTPUTS, Document, node_name
+from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run
 from retrainer.backends.azure.submission.job_yaml import job_document
 from retrainer.core.records import JobRequest
 from retrainer.core.records.jobs import COLLECTING_STEP, StepRequest
@@ -33,7 +36,9 @@ def pipeline_document(
         types |= dict.fromkeys(step.data, str(data["type"]))
         own = step.request.model_copy(update={"assets": step.data_assets(request)})
         inputs = links | dict.fromkeys(step.data, _DATA)
-        return _node(job_document(own, code(own.code), {}), step, types, inputs)
+        job = job_document(own, folder := code(own.code), {})
+        keep_to_one_run(job, Path(folder) if folder else None)
+        return _node(job, step, types, inputs)
 
     # Azure knows where a step's output is, also a reused step's or a best trial's, and we cannot ask it.
     copying = request.model_copy(
@@ -78,7 +83,9 @@ def _node(job: Document, step: StepRequest, types: dict[str, str], linked: dict[
         "outputs": {name: {"type": kind} for name, kind in step.request.outputs.items()},
     }
     own = {key: each for key, each in job.items() if key not in ("experiment_name", "tags")}
-    if "search_space" not in job:
+    if "search_space" in job:
+        component["command"] = _exports(component.pop("environment_variables")) + component["command"]
+    else:
         own |= {key: component.pop(key) for key in ("environment_variables", "resources")}
     return (
         {"compute": "azureml:serverless"}
@@ -88,6 +95,11 @@ def _node(job: Document, step: StepRequest, types: dict[str, str], linked: dict[
             "inputs": linked | {name: str(each) for name, each in values.items()},
         }
     )
+
+
+def _exports(variables: dict[str, str]) -> str:
+    """A sweep step has nowhere to put variables: the SDK drops a component's."""
+    return "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
 
 
 def _type_of(distribution: Document) -> str:

@@ -61,8 +61,6 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
             request, _snapshot, data, str(collected_from(request.pipeline, name) / "")
         )
         for node in document["jobs"].values():
-            if isinstance(runs := node.get("trial") or node.get("component"), dict) and runs.get("code"):
-                keep_to_one_run(runs, Path(runs["code"]))
             _add_identity(session, node, str(node.get("compute", request.compute.name)), [data["path"]])
     elif request.document is None:
         sources = {key: _source(blobs, request.pipeline, asset) for key, asset in request.assets.items()}
