@@ -10,7 +10,8 @@ from tests.job_files import LOGGING
 SCALE = """
 import csv, os, pathlib, sys
 
-(source,) = pathlib.Path(sys.argv[1]).glob("*.csv")
+given = pathlib.Path(sys.argv[1])
+(source,) = [given] if given.is_file() else given.glob("*.csv")
 rows = list(csv.DictReader(source.open()))
 for row in rows:
     row["load"] = float(row.pop("usage")) * 10 + 50

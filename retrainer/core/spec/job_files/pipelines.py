@@ -250,7 +250,9 @@ def _as_azure_has_it(file: Submission, component: Fields, scope: _Scope, place: 
             return f"${{{{links.{key}}}}}"
         if isinstance(found, _Data):
             if str(found.fields.get("type")).lower() != "uri_file":
-                raise UsageError("It can take the training part only as a uri_file.", "Convert it in a step.")
+                raise UsageError(
+                    "It can take the training part only as a uri_file.", "Give the data input that type."
+                )
             data[str(len(data))] = found.path
             return "${{data}}"
         if isinstance(found, dict):
