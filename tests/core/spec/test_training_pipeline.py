@@ -48,7 +48,9 @@ def test_a_mistake_is_named(project, given, said):
 
 
 def test_the_budget_counts_every_step_with_its_own_limit_and_nodes(project):
-    fit = changed(FIT, limits={"timeout": 7200}, resources={"instance_count": 2})
+    fit = changed(
+        FIT, limits={"timeout": 7200}, resources={"instance_count": 2}, distribution={"type": "pytorch"}
+    )
     write_pipeline(project, {"fit": fit}, train={"limits": {"timeout": 600}})
     spec = project.spec()
 

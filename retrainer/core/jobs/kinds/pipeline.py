@@ -104,6 +104,9 @@ def left_out(spec: Spec) -> set[str]:
 def codes_of(spec: Spec) -> Iterator[Code]:
     """All the code that the jobs of the spec's pipeline may need."""
     yield from map(code_for, step_specs(spec).values())
+    if spec.pipeline:
+        # That of a step which is sent as it is written.
+        yield hash_code({})
     if spec.train.prepare:
         yield _trial_code(spec)
 
