@@ -25,7 +25,7 @@ $(READY): pyproject.toml constraints.txt
 
 # The tested versions, in their CPU builds where there are any. pip, since a mirror may have one of PyTorch.
 CPU := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),-cpu)
-LIBRARIES := xgboost$(CPU)==3.2.0 tensorflow$(CPU)==2.22.0 keras==3.16.0 lightgbm==4.7.0 statsmodels==0.15.0
+LIBRARIES := xgboost$(CPU)==3.2.0 tensorflow$(CPU)==2.22.0 keras==3.16.0 lightgbm==4.7.0 statsmodels==0.15.0 transformers==5.27.1
 $(FRAMEWORKS): | $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt $(LIBRARIES) \
 		|| $(BIN)/python -m pip install --quiet --constraint constraints.txt $(LIBRARIES)

@@ -6,6 +6,7 @@ from prefect import flow
 
 from retrainer.core.data.pinned_files import SettledFiles
 from retrainer.core.errors import explained
+from retrainer.core.lifecycle.preflight import suited_to
 from retrainer.core.records.results import RunResult
 from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.final_state import final_state
@@ -67,6 +68,7 @@ def lifecycle(
     with guard_run(spec):
         connection = connect(spec, settled)
         data = register_data(connection, spec, force, settled, accept_rows, by, reason)
+        spec = suited_to(spec, data)
         environment = build_environment(connection, spec)
         compute = ensure_compute(connection, spec)
         training = submit_training(connection, spec, data, environment, compute, force)

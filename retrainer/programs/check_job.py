@@ -13,7 +13,7 @@ import pandas as pd
 from .checks.measure import Model, measure
 from .checks.sampling import Columns, draw_samples
 from .common.clean_csv import CsvTable
-from .common.job import parser_of, read_json, run
+from .common.job import add_images_option, parser_of, read_json, run
 from .portable.cells.canonical import folded
 from .portable.cells.schema import Schema
 from .scoring.scorer import Scorer
@@ -26,9 +26,9 @@ def columns_of(
     then, schema = Schema.of(old), Schema.of(now)
     kinds = {folded(name): kind for name, kind in schema.types.items()}
     offered = [name for name in then.features if today.has(name)]
-    # Free text is new in every row, so it has no distribution to compare.
-    known = [name for name in offered if name not in (*then.unused, *then.free_text)]
-    others = {*map(folded, [*known, *schema.unused, *schema.free_text]), folded(roles["key"] or "")}
+    # Free text and pictures are new in every row, so they have no distribution to compare.
+    known = [name for name in offered if name not in (*then.unused, *then.free_text, *then.images)]
+    others = {*map(folded, [*known, *schema.unused, *schema.free_text, *schema.images, roles["key"] or ""])}
     dates = [name for name in offered if then.types[name] == kinds.get(folded(name)) == "date"]
     time = roles["time"] if roles["time"] and before.has(roles["time"]) and today.has(roles["time"]) else None
     return Columns(
@@ -41,6 +41,7 @@ def columns_of(
         dates=[time] if time and roles["dated"] and time not in dates else dates,
         time=time,
         since=roles["since"],
+        images=tuple(name for name in then.images if name in schema.images),
     )
 
 
@@ -62,6 +63,7 @@ def main() -> None:
     )
     parser.add_argument("--judged", type=Path, help="the model before its refit, if it was refitted")
     parser.add_argument("--roles", type=json.loads, required=True)
+    add_images_option(parser)
     args = parser.parse_args()
     old, now = (read_json(file) for file in (args.old_schema, args.schema))
     before, today = CsvTable([args.old_train, args.old_holdout]), CsvTable([args.train, args.holdout])

@@ -20,7 +20,7 @@ def main() -> None:
     rows = args.output / ROWS_FILE
     reading, target = Reading(**given["reading"]), given["target"]
     notes = clean_rows(source, rows, reading, target, schema)
-    if names := given.get("keep"):
+    if names := [*schema.get("images", ()), *(given.get("keep") or ())]:
         keep_columns(source, args.output / KEPT_FILE, reading, target, schema, names)
     for note in notes + input_warnings(rows, Baseline(**read_json(BASELINE_FILE))):
         print(f"Note: {note}")

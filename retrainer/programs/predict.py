@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import shutil
 import traceback
 from collections.abc import Iterator
@@ -14,10 +15,12 @@ from pathlib import Path
 from .checks.unseen_rows import UNSEEN_FILE, unseen_rows
 from .common.clean_csv import read_as_text
 from .common.errors import InputError, listed
-from .common.files import CLASSES_FILE, KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
-from .common.job import parser_of, read_json, run, write_json
+from .common.files import CLASSES_FILE, IMAGES_FOLDER, KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
+from .common.job import add_images_option, parser_of, read_json, run, write_json
+from .portable.cells.images import STORE_VARIABLE
 from .scoring.class_answers import likeliest_order
 from .scoring.explanations import TYPICAL_FILE
+from .scoring.mistakes import MISTAKES_FILE, worst_mistakes
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
 from .scoring.prediction_log import Logging, log_file
 from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE
@@ -39,7 +42,7 @@ def _stream(scorer: Scorer, args: argparse.Namespace) -> None:
         shutil.copyfile(kept, args.output / KEPT_FILE)
     if args.log and (logging := Logging.read(Path(LOGGING_FILE))):
         try:
-            log_file(logging, args.data, output, args.log)
+            log_file(logging, args.data, output, args.log, scorer.images)
         except OSError as error:
             print(f"Note: The predictions could not be logged: {error.strerror}.")
 
@@ -71,6 +74,11 @@ def _score_holdout(scorer: Scorer, args: argparse.Namespace) -> None:
     answer = partial(scorer.table, labels=False)
     if holdout.get("importance", True):
         write_json(args.output / TYPICAL_FILE, scorer.typical_values(rows))
+        for name in scorer.images[:1]:
+            mistakes = worst_mistakes(rows[name], cells[target], predictions, holdout["task"])
+            write_json(args.output / MISTAKES_FILE, mistakes)
+        if scorer.columns == scorer.images:
+            return
         # Prepare steps take long to start, whatever the number of rows.
         if found := importance(
             answer, rows, cells[target], holdout["task"], at_once=25 if scorer.steps else 1
@@ -99,7 +107,10 @@ def main() -> None:
     parser.add_argument("--log", type=Path, help="with --stream, the folder for the prediction log")
     parser.add_argument("--explain", action="store_true", help="with --stream, add each answer's reasons")
     parser.add_argument("--interval", action="store_true", help="with --stream, add each answer's bounds")
+    add_images_option(parser)
     args = parser.parse_args()
+    if args.stream:
+        os.environ[STORE_VARIABLE] = str(args.data.with_name(IMAGES_FOLDER).absolute())
     with _explaining("be loaded"):
         scorer = Scorer(args.model, {**read_json(args.schema), **args.classes})
     args.output.mkdir(parents=True, exist_ok=True)

@@ -21,19 +21,23 @@ _SAMPLE_ROWS = 5000
 _FITS = (
     "Rows must get the same result in any batch. Move fitting, filling and sorting into the training step."
 )
-_NEEDS_TARGET = (
-    "Rows to score have no target. Pass it on only if it is there, and use it in the training step."
-)
+_NEEDS_TARGET = "Rows to score lack that. Pass it on only if it is there, and use it in the training step."
 _FAILS = "Drop rows and split them in a later step. A prepare step gets the model's packages, and raw rows."
 
 
 def odd_rows(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each column's first blank and its extremes, which filling, clipping and filtering would change."""
+    """Each column's first blank, first word and extremes, which filling, clipping and filtering would change."""
     places = []
     for _, cells in rows.items():
         numbers = numbers_of(cells)
         ranks = cells.map(cells.value_counts()).to_numpy(float) if np.isnan(numbers).all() else numbers
-        places += [(cells == "").to_numpy().argmax(), np.nanargmin(ranks), np.nanargmax(ranks)]
+        is_word = (cells != "").to_numpy() & np.isnan(numbers)
+        places += [
+            (cells == "").to_numpy().argmax(),
+            is_word.argmax(),
+            np.nanargmin(ranks),
+            np.nanargmax(ranks),
+        ]
     return rows.iloc[list(dict.fromkeys(map(int, places)))]
 
 
@@ -61,12 +65,17 @@ def differing(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
     return [name for name in names if not (name in one and name in other and agree(one[name], other[name]))]
 
 
-def check(steps: PrepareSteps, sample: pd.DataFrame, target: str) -> list[str]:
-    """The prepared columns. Raises InputError for steps that would score otherwise than they trained."""
-    rows = sample.drop(columns=target)
+def check(steps: PrepareSteps, sample: pd.DataFrame, labels: list[str]) -> list[str]:
+    """The prepared columns that are text. Raises InputError for steps that would not score as they trained.
+
+    `labels` are the columns that rows to score lack: the target, and any weight.
+    """
+    rows, target = sample.drop(columns=labels), listed(labels)
+    order = np.random.RandomState(0).permutation(len(sample))
+    relabelled = sample.assign(**{name: sample[name].to_numpy()[order] for name in labels})
     subsets = [rows.sample(frac=0.5, random_state=0), odd_rows(rows), rows.tail(1)]
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        runs = [pool.submit(steps.run, each) for each in (sample, rows, *subsets)]
+        runs = [pool.submit(steps.run, each) for each in (sample, rows, relabelled, *subsets)]
 
     def result(number: int, when: str, remedy: str) -> pd.DataFrame:
         try:
@@ -74,35 +83,32 @@ def check(steps: PrepareSteps, sample: pd.DataFrame, target: str) -> list[str]:
         except StepError as error:
             raise InputError(f"{error}{when}", remedy) from None
 
-    trained, whole = result(0, "", _FAILS), result(1, f" That is so only without {target!r}.", _NEEDS_TARGET)
-    for number, subset in enumerate(subsets, 2):
+    trained, whole = result(0, "", _FAILS), result(1, f" That is so only without {target}.", _NEEDS_TARGET)
+    for number, subset in enumerate(subsets, 3):
         part = result(number, f" That is so only on a batch of {len(subset):,}.", _FITS)
         if changed := differing(whole.iloc[subset.index], part):
             raise InputError(f"The prepare steps make {listed(changed, 4)} depend on the other rows.", _FITS)
     # The target itself may be passed on, under any name and in any coding.
-    passed = [
-        name
-        for name in trained
-        if name not in whole and trained[name].groupby(sample[target]).nunique(dropna=False).max() == 1
-    ]
+    own = differing(trained.iloc[order], result(2, "", _FAILS))
+    passed = [name for name in trained if name not in whole and name not in own]
     if changed := differing(trained.drop(columns=passed), whole):
-        raise InputError(f"The prepare steps make {listed(changed, 4)} depend on {target!r}.", _NEEDS_TARGET)
-    return features_of(whole)
+        raise InputError(f"The prepare steps make {listed(changed, 4)} depend on {target}.", _NEEDS_TARGET)
+    return [name for name in features_of(whole) if whole[name].map(type).eq(str).any()]
 
 
 def main() -> None:
     parser = parser_of(__doc__, "train", "holdout", "schema")
     parser.add_argument("--steps", type=json.loads, required=True)
     parser.add_argument("--target", required=True)
+    parser.add_argument("--weight")
     args = parser.parse_args()
-    offered = {*read_json(args.schema)["features"], args.target}
+    labels = [args.target, *filter(None, [args.weight])]
+    offered = {*read_json(args.schema)["features"], *labels}
     columns = [name for name in header_of(args.train) if name in offered]
     steps = PrepareSteps(args.steps, Path(__file__).parents[1] / STEPS_FOLDER)
     summary: dict[str, Any]
     try:
-        summary = {
-            "columns": check(steps, sample_of(CsvTable([args.train, args.holdout]), columns), args.target)
-        }
+        summary = {"text": check(steps, sample_of(CsvTable([args.train, args.holdout]), columns), labels)}
     except InputError as error:
         summary = refusal(error)
     write_json(args.output / SUMMARY_FILE, summary)

@@ -78,6 +78,22 @@ def test_an_edit_runs_only_its_step_and_plan_says_so_first(anywhere, cli):
 
 
 @pytest.mark.slow
+@azure_in_soak
+def test_a_code_stays_text_in_a_batch_in_which_all_are_digits(anywhere, cli):
+    rows = customers().assign(
+        code=lambda rows: rows.churn.map({"yes": "007", "no": "012"}).mask(rows.visits > 20, "A1")
+    )
+    anywhere.write_data(rows)
+    write_pipeline(anywhere)
+    script = (anywhere.folder / "fit/main.py").read_text()
+    write_script(anywhere, "fit", script.replace("rows['load'] > {threshold}", "rows['code'] == '007'"))
+    assert anywhere.run("data.checks.leaks=ignore").outcome == "promoted"
+    (digits := rows[rows.code != "A1"]).to_csv(file := anywhere.folder / "new.csv", index=False)
+
+    assert list(predicted(anywhere, cli, file).prediction) == list(digits.churn)
+
+
+@pytest.mark.slow
 def test_the_winner_of_a_sweep_step_is_refitted_on_every_row(anywhere):
     fit = steps()["fit"]
     declared = {"rows": {"type": "uri_folder"}, "threshold": {"type": "number"}}

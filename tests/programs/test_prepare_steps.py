@@ -10,7 +10,7 @@ from tests.project import customers
 SCRIPT = """
 import csv, os, statistics
 rows = list(csv.DictReader(open(os.environ["RAW"])))
-usage = [float(row["usage"]) for row in rows]
+usage = [float(row.get("usage", 0)) for row in rows]
 {}
 with open(os.environ["OUT"] + "/rows.csv", "w") as file:
     writer = csv.DictWriter(file, list(rows[0]) if rows else ["usage"])
@@ -27,11 +27,11 @@ STEP = {
 }
 
 
-def tried(folder, line):
+def tried(folder, line, target="churn"):
     (folder / "clean").mkdir()
     (folder / "clean/main.py").write_text(SCRIPT.format(line))
     steps = PrepareSteps({"format": 1, "steps": [STEP], "result": ["clean", "rows"]}, folder)
-    return check(steps, customers(60).astype(str), "churn")
+    return check(steps, customers(60).astype(str), [target])
 
 
 def test_a_step_may_add_columns_and_pass_the_target_on_in_its_own_coding(tmp_path):
@@ -39,7 +39,7 @@ def test_a_step_may_add_columns_and_pass_the_target_on_in_its_own_coding(tmp_pat
         row["double"] = 2 * float(row["usage"])
         if "churn" in row: row["label"] = int(row.pop("churn") == "yes")"""
 
-    assert tried(tmp_path, line) == ["usage", "visits", "plan", "double"]
+    assert tried(tmp_path, line) == ["plan"]
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,14 @@ def test_a_step_may_add_columns_and_pass_the_target_on_in_its_own_coding(tmp_pat
 def test_a_step_that_would_score_otherwise_than_it_trained_is_refused(tmp_path, line, said):
     with pytest.raises(InputError, match=said):
         tried(tmp_path, line)
+
+
+def test_a_feature_that_is_made_from_a_quantity_is_refused(tmp_path):
+    line = """for row in rows:
+        if "usage" in row: row["x"] = float(row["usage"]) / (1 + int(row["visits"]))"""
+
+    with pytest.raises(InputError, match="'x' depend on 'usage'"):
+        tried(tmp_path, line, "usage")
 
 
 def test_the_steps_of_a_later_release_are_refused(tmp_path):

@@ -91,6 +91,23 @@ NETWORK = {
     "random_state": _SEED,
 }
 PYTORCH = NETWORK | {"mixed_precision": _switch(True)}
+FINE_TUNING = {
+    "model_name": Input(None, "a name on the Hugging Face hub, or a folder", lambda value: value != ""),
+    # 0 leaves the pretrained weights as they are.
+    "epochs": _whole(None, 0),
+    "patience": _whole(0, 0),
+    "batch_size": _whole(32, 1),
+    "learning_rate": _positive(None),
+    "weight_decay": _not_negative(0.01),
+    "image_size": _whole(None, 16, 2048),
+    "horizontal_flip": _switch(True),
+    "max_length": _whole(256, 4),
+    "mixed_precision": _switch(True),
+    "refit": _switch(None),
+    "folds": _whole(None, 1, 20),
+    "half_life": SKLEARN["half_life"],
+    "random_state": _SEED,
+}
 XGBOOST = {
     "n_estimators": _whole(2000, 1),
     "early_stopping_rounds": _whole(50, 0),

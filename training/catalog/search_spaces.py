@@ -34,6 +34,18 @@ def network_search(rows: int, classes: int) -> Search:
     return _NETWORK_GUESSES, _network_draw
 
 
+def pretrained_search(rows: int, classes: int) -> Search:
+    def draw(_: int, random: Random) -> Inputs:
+        rate = float(f"{10 ** random.uniform(-5.5, -3.7):.2g}")
+        return {
+            "epochs": random.choice((3, 5, 10)),
+            "learning_rate": rate,
+            "batch_size": random.choice((16, 32)),
+        }
+
+    return [{"epochs": 0}, *({"epochs": 5, "learning_rate": each} for each in (2e-5, 7e-5, 7e-6))], draw
+
+
 def _sklearn_guesses(rows: int, classes: int) -> list[Inputs]:
     leaf, regression, large = min(20, max(2, rows // 50)), not classes, rows > 10_000
     trees: Inputs = {"n_estimators": 120 if rows < 20_000 else 60, "min_samples_leaf": max(1, rows // 4000)}

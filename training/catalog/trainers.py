@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from .hyperparameters import ALSO_SKLEARN, NETWORK, PYTORCH, XGBOOST, Input
-from .search_spaces import Search, network_search, sklearn_search, xgboost_search
+from .hyperparameters import ALSO_SKLEARN, FINE_TUNING, NETWORK, PYTORCH, XGBOOST, Input
+from .search_spaces import Search, network_search, pretrained_search, sklearn_search, xgboost_search
 
 # Raise it when every trainer's stored models must be trained again.
 SHARED_REVISION = 0
@@ -26,6 +26,7 @@ class Trainer:
         gpu_package: The requirement on a GPU, if that is not the usual build.
         cuda12_package: The requirement for a driver before CUDA 13, if the usual build needs that.
         companions: The other packages that it needs.
+        libraries: Those that it needs even beside a build of the framework that the spec names.
         conda_packages: The other names of its framework on conda channels.
         azure_pins: Its exact requirements on Azure, for a CPU and then for a GPU.
         image_pattern: Matches the name of an Azure image or environment that holds its framework.
@@ -42,6 +43,7 @@ class Trainer:
     gpu_package: str | None = None
     cuda12_package: str | None = None
     companions: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
     conda_packages: tuple[str, ...] = ()
     azure_pins: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     image_pattern: str | None = None
@@ -53,6 +55,11 @@ class Trainer:
     def iterative(self) -> bool:
         """Such a trainer can use a GPU, reports as it goes, and keeps checkpoints."""
         return bool(self.inputs)
+
+    @property
+    def extra(self) -> str:
+        """The extra of this package that installs what it needs."""
+        return "pytorch" if self.name == PRETRAINED else self.name
 
     def identity(self, *, default_model: bool) -> str:
         """Stands for its code in a fingerprint, so that an upgrade alone retrains nothing."""
@@ -107,12 +114,25 @@ TRAINERS = {
     )
 }
 DEFAULT_TRAINER = "sklearn"
+# What the PyTorch trainer is when it has a `model_name`. No spec names it.
+PRETRAINED = "pretrained"
+IMAGE_PINS = ("pi-heif==1.4.0", "pillow==13.0.0")
+_PINS = (*TRAINERS["pytorch"].azure_pins[0], *IMAGE_PINS, "transformers==5.27.1")
+TRAINERS[PRETRAINED] = replace(
+    TRAINERS["pytorch"],
+    name=PRETRAINED,
+    search=pretrained_search,
+    inputs=FINE_TUNING,
+    libraries=("pi-heif", "pillow", "transformers>=5"),
+    azure_pins=(_PINS, _PINS),
+    image_pattern=None,
+)
 
 if TYPE_CHECKING:
     TrainerName = str
 else:
     # So that pydantic refuses a name that has no row.
-    TrainerName = Literal[tuple(TRAINERS)]
+    TrainerName = Literal[tuple(each for each in TRAINERS if each != PRETRAINED)]
 
 ITERATIVE_INPUTS = {name for each in TRAINERS.values() for name in each.inputs}
 

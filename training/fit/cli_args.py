@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...common.errors import InputError, suggest
+from ...common.job import add_images_option
 from ...metrics.objective import Objective, unpack_objective
 from ..catalog.candidates import typed as typed
 from ..catalog.candidates import unpack_inputs
@@ -56,6 +57,8 @@ def parse_arguments(
         "--candidate", default="", help="inputs as name=value,name=value; they override others"
     )
     parser.add_argument("--candidates", type=Path, help="a JSON file in which to look --candidate up")
+    parser.add_argument("--revisions", type=unpack_inputs, default={}, help="those of the pretrained models")
+    add_images_option(parser)
     options, rest = parser.parse_known_args(given)
     named = json.loads(options.candidates.read_bytes()) if options.candidates else {}
     options.candidate = unpack_inputs(named.get(options.candidate, options.candidate))

@@ -11,7 +11,6 @@ import numpy.typing as npt
 from scipy.special import logsumexp
 
 from .checkpoints import Arrays
-from .process_group import ProcessGroup
 
 Matrix = npt.NDArray[Any]
 
@@ -43,28 +42,52 @@ class Learner(Protocol):
     def keep(self) -> None:
         """Remembers the model as it is now."""
 
-    def kept(self) -> Any:
-        """That model, as an object of `portable` that has `outputs`."""
-
     def state(self) -> Arrays:
         """All that the following steps depend on, and the kept model."""
 
     def restore(self, state: Arrays) -> None: ...
 
 
+class TabularLearner(Learner, Protocol):
+    def kept(self) -> Any:
+        """That model, as an object of `portable` that has `outputs`."""
+
+
+class Fit(Protocol):
+    """A learner with the steps around it, for some of the rows. `truth` and `weights` are the others'."""
+
+    classes: int
+    truth: Matrix
+    weights: Matrix | None
+    # Makes a model's last step from an object that has `outputs`.
+    last_step: Any
+
+    @property
+    def learner(self) -> Learner: ...
+
+    def model(self) -> Any:
+        """The whole model, as the learner last kept it."""
+
+
 @dataclass(frozen=True)
 class Method:
-    learner: Callable[[Examples, dict[str, Any], ProcessGroup], Learner]
-    # From the positions of the numbers and of the categories.
-    encoder: Callable[[list[int], list[int]], Any]
+    # From the `Training`, and the rows to fit.
+    fit: Callable[[Any, Matrix], Fit]
     unit: str
     most_steps: int
     # After how many steps with no better validation loss training stops, or its rate halves. 0 is never.
     patience: int
     halve_after: int = 0
     report_every: int = 1
-    # For the numbers that are learned from the target, if they need scaling.
-    scaler: Any = None
+    # The rate of each step, if that does not follow the validation loss.
+    schedule: Callable[[int], float] | None = None
+
+
+class AsGiven:
+    """Stands for a model whose outputs are known."""
+
+    def outputs(self, outputs: Matrix) -> Matrix:
+        return outputs
 
 
 def mean_loss(

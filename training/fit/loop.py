@@ -7,23 +7,18 @@ import json
 import math
 import time
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from ...common.errors import InputError
 from ...metrics.objective import Objective
 from ...metrics.table import default_metric
-from ...portable import portable
 from ...scoring.predictions import predictions_of
 from ..catalog.hyperparameters import CONSTRAINTS
 from .checkpoints import Arrays, Checkpoint, Checkpoints
-from .encoders import encoded_signs, positions, with_target_encodings
-from .learner import Examples, Matrix, Method, mean_loss
-from .target_scale import weighted_median
+from .learner import AsGiven, Fit, Matrix, Method, mean_loss
 from .training import Fitted, Training, Validated, is_outdone, mean_over_folds
 
 # A constant's loss is 1 for regression, and under 7 for a thousand classes.
@@ -53,6 +48,8 @@ class Progress:
         return self.step >= method.most_steps or 0 < method.patience <= self.step - self.best_step
 
     def next_rate(self, method: Method, first: float) -> float:
+        if method.schedule:
+            return method.schedule(self.step)
         stale = self.step - self.best_step
         if stale and method.halve_after and stale % method.halve_after == 0:
             return max(self.rates[-1] / 2, first * _LOWEST_RATE)
@@ -86,61 +83,6 @@ def fit_iteratively(training: Training, method: Method) -> Fitted:
         return Fitted(model, scores, validated=validated)
     print(f"Refitting on all {len(folds[0])} rows, up to {unit} {progress.best_step}.")
     return Fitted(loop.repeat(np.ones_like(folds[0])), scores, validated=validated)
-
-
-class _Fit:
-    """A learner with the steps around it, for some of the rows."""
-
-    def __init__(self, training: Training, method: Method, chosen: Matrix) -> None:
-        rows, answers = training.rows, portable("output_layer")
-        self._raw = rows.raw_rows(chosen).fit(rows.frame)
-        cells = rows.cells(chosen)
-        numbers, categories = positions(kinds := self._raw.output_kinds())
-        self._encoder = with_target_encodings(
-            method.encoder(numbers, categories), kinds, rows.task, method.scaler
-        )
-        if rows.task == "classification":
-            labels, targets = rows.targets
-            self.classes, self._head = len(labels), partial(answers.Classifier, labels=labels)
-        else:
-            known, weights = rows.labels[chosen], rows.weights_of(chosen)
-            power = 1 if training.median else 2
-            centre = (
-                weighted_median(known, weights) if training.median else np.average(known, weights=weights)
-            )
-            scale = np.average(np.abs(known - centre) ** power, weights=weights) ** (1 / power) or 1.0
-            targets = ((rows.labels - centre) / scale).astype(np.float32)
-            self.classes, self._head = 0, partial(answers.Regressor, centre=centre, scale=scale)
-        half_life = training.settings["half_life"]
-        trained = rows.encoded(self._encoder, chosen, targets[chosen], half_life).astype(
-            np.float32, copy=False
-        )
-        held = self._encoder.transform(cells[~chosen]).astype(np.float32) if not chosen.all() else trained[:0]
-        self.truth, self.weights = targets[~chosen], rows.weights_of(~chosen)
-        examples = Examples(
-            trained,
-            len(categories),
-            targets[chosen],
-            self.classes,
-            held,
-            rows.fitting_weights(chosen, half_life),
-            training.median,
-            encoded_signs(self._encoder, rows.signs(chosen, training.constraints)),
-        )
-        self.learner = method.learner(examples, training.settings, training.team)
-
-    def predictions(self, outputs: Matrix) -> pd.DataFrame:
-        return predictions_of(self._head(_AsGiven()), outputs)
-
-    def model(self) -> Any:
-        return Pipeline(
-            [("rows", self._raw), ("encode", self._encoder), ("model", self._head(self.learner.kept()))]
-        )
-
-
-class _AsGiven:
-    def outputs(self, outputs: Matrix) -> Matrix:
-        return outputs
 
 
 class _Loop:
@@ -181,7 +123,7 @@ class _Loop:
             if last and loss > max(_WORSE_THAN_GUESSING * guessing, progress.lowest_training_loss):
                 raise self._diverged("training", loss)
             if training.team.leads and (last or progress.step % method.report_every == 0):
-                self._report(fit.predictions(outputs), loss)
+                self._report(predictions_of(fit.last_step(AsGiven()), outputs), loss)
             self._checkpoint(fit, last=last)
         return fit.model()
 
@@ -195,14 +137,14 @@ class _Loop:
         fit.learner.keep()
         return fit.model()
 
-    def _begin(self, chosen: Matrix) -> _Fit:
-        fit = _Fit(self._training, self._method, chosen)
+    def _begin(self, chosen: Matrix) -> Fit:
+        fit = self._method.fit(self._training, chosen)
         if self._saved is not None:
             fit.learner.restore(self._saved)
             self._saved = None
         return fit
 
-    def _step(self, fit: _Fit) -> float:
+    def _step(self, fit: Fit) -> float:
         progress = self.progress
         loss = fit.learner.train(progress.step, progress.rates[progress.step])
         progress.step += 1
@@ -231,7 +173,7 @@ class _Loop:
             figures = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
             print(f"{self._method.unit.capitalize()} {progress.step}: {figures}")
 
-    def _checkpoint(self, fit: _Fit, *, last: bool) -> None:
+    def _checkpoint(self, fit: Fit, *, last: bool) -> None:
         progress, checkpoints = self.progress, self._checkpoints
         if checkpoints.due or (last and checkpoints.wanted):
             number = progress.step + len(progress.scores) * len(progress.rates)

@@ -6,6 +6,7 @@ import importlib.metadata
 import logging
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -82,7 +83,8 @@ def train(name: TrainerName, description: str | None) -> None:
             return
         if team.leads:
             metadata = {"task": rows.task, "target": rows.target, "columns": rows.columns, "trainer": name}
-            model, needs, packages = finished(fitted, training), fitted.needs, {}
+            model, needs = finished(fitted, training), fitted.needs
+            packages: Mapping[str, Mapping[str, bytes | Path]] = fitted.carried
             if rows.features:
                 function, step = rows.features
                 model.steps.insert(0, ("features", step))
@@ -106,7 +108,7 @@ def _framework(trainer: Trainer) -> Framework:
     except ModuleNotFoundError as error:
         raise InputError(
             f"The {trainer.title} trainer needs {error.name}, which this environment lacks.",
-            f"Install retrainer's extra [{trainer.name}], or add the package to the environment.",
+            f"Install retrainer's extra [{trainer.extra}], or add the package to the environment.",
         ) from error
 
 
@@ -134,7 +136,7 @@ def _save_model(
     folder: Path,
     metadata: dict[str, Any],
     needs: Sequence[str] = (),
-    packages: Mapping[str, Mapping[str, bytes]] | None = None,
+    packages: Mapping[str, Mapping[str, bytes | Path]] | None = None,
 ) -> None:
     """As an MLflow model that loads without this package.
 
@@ -151,7 +153,10 @@ def _save_model(
         for package, files in carried.items():
             for name, content in files.items():
                 (copy := Path(scratch, package, name)).parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(content)
+                if isinstance(content, Path):
+                    shutil.copyfile(content, copy)
+                else:
+                    copy.write_bytes(content)
         # No signature: an integer one refuses a blank, and a double one refuses whole numbers.
         mlflow.sklearn.save_model(
             model,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -132,6 +133,8 @@ class Fitted:
     # Requirements of the saved model, beyond scikit-learn's.
     needs: tuple[str, ...] = ()
     validated: Validated | None = None
+    # Files for the saved model to carry, by their package.
+    carried: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
 
 
 class Framework(Protocol):

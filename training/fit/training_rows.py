@@ -25,6 +25,7 @@ from ...own_features.derivation import derive
 from ...own_features.function import Function
 from ...portable import portable
 from ...portable.cells.frames import AS_TRAINED
+from ...portable.cells.images import HASH_LENGTH
 from ...portable.cells.schema import Schema
 from ...portable.raw_rows import DATE_PARTS
 from .encoders import MOST_CATEGORIES
@@ -180,6 +181,9 @@ class Rows:
 
     @cached_property
     def _groups(self) -> npt.NDArray[np.float64]:
+        if not self.key and (images := [name for name, kind in self.columns.items() if kind == "image"]):
+            # Near copies share the start of their names.
+            return row_positions(self.frame[images].map(lambda name: name[:HASH_LENGTH]), images)
         return row_positions(self.frame, [self.key] if self.key else list(self.columns))
 
     def _strata(self) -> npt.NDArray[Any]:
@@ -239,6 +243,7 @@ def load_rows(options: argparse.Namespace) -> Rows:
         if name not in (key, weight) and name not in schema.unused
     }
     columns |= {name: "free_text" for name in schema.free_text if name in columns}
+    columns |= {name: "image" for name in schema.images if name in columns}
     typed = typed_labels(frame[target], labels.type, task)
     rows = Rows(frame, target, key, task, typed, columns, schema, notes, time, weights)
     if options.feature_function:

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ...portable import portable
-from ..fit.learner import Examples, Learner, Method
+from ..fit.learner import Examples, Method, TabularLearner
 from ..fit.process_group import ProcessGroup
+from ..fit.tabular_fit import TabularFit
 
 ROWS_AT_ONCE = 16_384
 _MAX_CATEGORIES = 1000
 
 
 def method(
-    learner: Callable[[Examples, dict[str, Any], ProcessGroup], Learner], settings: dict[str, Any]
+    learner: Callable[[Examples, dict[str, Any], ProcessGroup], TabularLearner], settings: dict[str, Any]
 ) -> Method:
     patience = settings["patience"]
     halve_after = max(1, patience // 3) if patience else 5
-    return Method(
-        learner,
-        _encoder,
-        "epoch",
-        settings["epochs"],
-        patience,
-        halve_after,
-        scaler=portable("network").ScaledNumbers(),
-    )
+    fit = partial(TabularFit, learner, _encoder, portable("network").ScaledNumbers())
+    return Method(fit, "epoch", settings["epochs"], patience, halve_after)
 
 
 def untrained(examples: Examples, settings: dict[str, Any]) -> Any:

@@ -58,14 +58,18 @@ def dropout(values: Any, share: float) -> Any:
     return values * kept.mul_(2**16 / (2**16 - cut)).to(values.dtype)
 
 
-def summed_loss(outputs: Any, targets: Any, weights: Any = None, *, median: bool = False) -> Any:
+def summed_loss(
+    outputs: Any, targets: Any, weights: Any = None, *, median: bool = False, smoothing: float = 0
+) -> Any:
     reduction = "sum" if weights is None else "none"
     if targets.is_floating_point():
         loss = (functional.l1_loss if median else functional.mse_loss)(
             outputs.float()[:, 0], targets, reduction=reduction
         )
     else:
-        loss = functional.cross_entropy(outputs.float(), targets, reduction=reduction)
+        loss = functional.cross_entropy(
+            outputs.float(), targets, reduction=reduction, label_smoothing=smoothing
+        )
     return loss if weights is None else (loss * weights).sum()
 
 

@@ -6,6 +6,7 @@ import json
 import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..fit.encoders import native_categories
 from ..fit.learner import Examples, Matrix, Method, mean_loss
 from ..fit.loop import fit_iteratively
 from ..fit.process_group import ProcessGroup, on_gpu
+from ..fit.tabular_fit import TabularFit
 from ..fit.training import Fitted, Training
 
 _REPORT_EVERY = 10
@@ -36,7 +38,13 @@ def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
 
 def fit(training: Training) -> Fitted:
     rounds, patience = training.settings["n_estimators"], training.settings["early_stopping_rounds"]
-    method = Method(Learner, native_categories, "round", rounds, patience, report_every=_REPORT_EVERY)
+    method = Method(
+        partial(TabularFit, Learner, native_categories, None),
+        "round",
+        rounds,
+        patience,
+        report_every=_REPORT_EVERY,
+    )
     try:
         return replace(fit_iteratively(training, method), needs=(f"xgboost=={xgboost.__version__}",))
     except xgboost.core.XGBoostError as error:

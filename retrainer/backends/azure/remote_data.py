@@ -35,6 +35,7 @@ from retrainer.core.spec.references import DatastorePath, asset_reference, datas
 from retrainer.core.workspace.listing import Listing, Stamp, join_listings
 from retrainer.programs.common.files import SUMMARY_FILE
 from retrainer.programs.dataset.column_roles import Hints, Options, SplitChoice, assign_roles
+from retrainer.programs.images.files import is_image
 from retrainer.programs.reader.parts import parts_among
 from retrainer.programs.reader.table_formats import METADATA, may_be_in_a_table, newest_commit, refuse_tables
 
@@ -64,6 +65,21 @@ class Source:
         return Asset(kind="folder" if self.is_folder else "file", id=self.uri)
 
 
+def _may_hold_pictures(spec: Spec, source: Source) -> bool:
+    """Only a job can look into a zip, or into a folder that cannot be listed."""
+    unseen = source.uri.lower().endswith(".zip") or (not source.files and spec.train.model_name is not None)
+    return unseen or "image" in spec.data.types.values() or any(map(is_image, source.files))
+
+
+def _as_read(options: Options, images: Sequence[str] | None, holdout: str | None) -> Options:
+    """A job that finds pictures reads its own snapshot of the data."""
+    if not images:
+        return options
+    from retrainer.programs.images.snapshot import snapshot_options
+
+    return snapshot_options(options, images, holdout)
+
+
 class RemoteData:
     def __init__(self, session: Session, rival_cutoffs: Sequence[float] = ()) -> None:
         self._rival_cutoffs = rival_cutoffs
@@ -77,6 +93,8 @@ class RemoteData:
         dataset = self._known(spec, champion, source)
         if dataset is None:
             assets = {"data": source.asset} | ({"holdout": source.holdout.asset} if source.holdout else {})
+            if _may_hold_pictures(spec, source):
+                assets["images"] = Asset(kind="images", id=spec.name)
             options, files = (
                 self._options(spec, champion, source),
                 list(source.files) if source.is_folder else None,
@@ -188,9 +206,9 @@ class RemoteData:
         The champion's comes first: a first model changes the options, though not what they lead to.
         """
         options = self._options(spec, champion, source)
-        same = champions_preparation(
-            champion, source.version, lambda names: assign_roles(names, options), options
-        )
+        then = champion.lineage.data if champion and champion.lineage else None
+        read = _as_read(options, then.images, then.preparation.rule.holdout) if then else options
+        same = champions_preparation(champion, source.version, lambda names: assign_roles(names, read), read)
         if found := self._datasets.stored(spec, source.version, same, task_for(spec, champion), source.uri):
             return found
         name, attempt = work_name(spec.name, "prepare", preparing_parts(source.version, options)), 1
@@ -207,7 +225,9 @@ class RemoteData:
         summary = json.loads(self._blobs.read_own(folder / SUMMARY_FILE))
         if "refused" in summary:
             raise UsageError(*summary["refused"])
-        options = self._options(spec, champion, source)
+        options = _as_read(
+            self._options(spec, champion, source), summary.get("images"), summary.get("holdout")
+        )
         roles = assign_roles(summary["columns"], options, lambda: Hints(**summary["hints"]))
         preparation = preparation_of(roles, options, SplitChoice(**summary["choice"]))
         where = {"reused": reused, "source": source.uri, "uri": str(folder), "job": job}

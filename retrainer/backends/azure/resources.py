@@ -65,7 +65,8 @@ class AzureResources(Resources):
         if spec.data.target is None:
             return self._opaque(spec, run.pinned, store=True)
         if spec.data.is_local:
-            return self._datasets.ensure_uploaded(spec, LocalTable(spec, champion, run.pinned, rival_cutoffs))
+            table = LocalTable(spec, champion, run.pinned, rival_cutoffs, self._workspace.store, keeps=True)
+            return table.noted(self._datasets.ensure_uploaded(spec, table))
 
         context = RunContext(self._workspace, spec, run)
         return RemoteData(self._session, rival_cutoffs).ensure(context, champion)
@@ -76,7 +77,8 @@ class AzureResources(Resources):
         if spec.data.target is None:
             return self._opaque(spec, None, store=False)
         if spec.data.is_local:
-            return self._datasets.preview_uploaded(spec, LocalTable(spec, champion, None, rival_cutoffs))
+            table = LocalTable(spec, champion, None, rival_cutoffs, self._workspace.store)
+            return table.noted(self._datasets.preview_uploaded(spec, table))
         return RemoteData(self._session, rival_cutoffs).preview(spec, champion)
 
     def listing(self, spec: Spec) -> Listing:

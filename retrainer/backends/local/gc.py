@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -23,8 +24,10 @@ from retrainer.core.registry.candidates import candidates
 from retrainer.core.report.writing import latest_result
 from retrainer.core.workspace.state_folder import MARKER_FILE
 from retrainer.core.workspace.store import OPTIONS_FILE, Key
+from retrainer.programs.portable.cells.images import STORED_NAME
 
 _JOB_OUTPUT = "job output"
+_FEATURES_SECONDS = 30 * 86_400
 
 
 class Garbage(Record):
@@ -120,10 +123,31 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     }
     for kind, store in stores.items():
         yield from ((kind, path) for path in store.glob("*") if path.is_dir() and path.name not in keep)
+    yield from _unneeded_pictures(layout, keep)
     # By their exact shape, since a state folder may have held a folder of that name before it was claimed.
     for file in layout.stored(Key("records", "")).glob(f"*/{'[0-9a-f]' * 16}/{OPTIONS_FILE}"):
         if file.parent.name not in keep:
             yield "job options", file.parent
+
+
+def _unneeded_pictures(layout: Layout, keep: set[str]) -> Iterator[tuple[str, Path]]:
+    """Those that no version of data that stays has, and the features of weights that no model has."""
+    if not (stores := [*layout.stored(Key("images", "")).glob("*/")]):
+        return
+    named = set()
+    for file in (each for name in keep if name for each in (layout.datasets / str(name)).glob("*.csv")):
+        with file.open(encoding="utf-8", errors="replace") as lines:
+            named |= {found[0] for line in lines for found in STORED_NAME.finditer(line)}
+    weights = {each.name.rpartition("_")[2] for each in layout.models.glob("*/code/retrainer_weights_*")}
+    for store in stores:
+        yield from (
+            ("picture", e) for e in store.iterdir() if STORED_NAME.fullmatch(e.name) and e.name not in named
+        )
+        for features in store.glob(".features/*/*/"):
+            # A fine-tuned model starts from the features of weights that it no longer has.
+            is_recent = time.time() - features.stat().st_mtime < _FEATURES_SECONDS
+            if features.name.partition("-")[0] not in weights and not is_recent:
+                yield "picture features", features
 
 
 def _model_folders(workspace: LocalWorkspace, names: set[str]) -> set[ModelFolder]:
@@ -148,6 +172,8 @@ def _recent(layout: Layout, jobs: list[Job]) -> set[str]:
         own = [job for job in jobs if job.pipeline == pipeline]
         result = latest_result(layout.home, pipeline)
         names |= {job.name for job in result.jobs} if result else set()
+        trials = sorted((job for job in own if job.step == "features"), key=lambda job: job.created)
+        names |= {job.name for job in trials[-1:]}
         names |= {job.name for job in own if result is None or job.created > result.ended}
     return names
 
@@ -157,13 +183,16 @@ def _has_processes(folder: JobFolder) -> bool:
 
 
 def _size(path: Path) -> int:
-    return sum(file.lstat().st_size for file in path.rglob("*") if not file.is_dir())
+    return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if not file.is_dir())
 
 
 def _remove(layout: Layout, garbage: Garbage) -> None:
     if garbage.kind == _JOB_OUTPUT:
         # Marked first, so that a job whose model is gone is never reused.
         JobFolder(layout.jobs / garbage.path.relative_to(layout.jobs).parts[0]).expired_marker.touch()
+    if garbage.path.is_file():
+        garbage.path.unlink()
+        return
     unseal(layout, garbage.path)
     # Moved first, so that a folder under its own name is always whole.
     layout.staging.mkdir(exist_ok=True)

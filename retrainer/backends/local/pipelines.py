@@ -115,7 +115,11 @@ def why_new(request: JobRequest, earlier: Job | None, links: Mapping[str, Sequen
     ]
     moved = [name for name in links if earlier.parts.get(f"after.{name}") != request.parts[f"after.{name}"]]
     changes = [*differences(old, new, files), *(f"the data of input {name} changed" for name in data)]
-    return ", and ".join([*changes, *dict.fromkeys(f"{links[name][0]} has a new result" for name in moved)])
+    changes += dict.fromkeys(f"{links[name][0]} has a new result" for name in moved)
+    return (
+        ", and ".join(changes)
+        or f"its last job {'was cleaned up' if earlier.status == 'completed' else 'did not complete'}"
+    )
 
 
 class _Planner:

@@ -12,7 +12,7 @@ from retrainer.backends.local.envs.azure_equivalents import notice_for, packages
 from retrainer.backends.local.jobs import LocalJobs
 from retrainer.backends.local.state.checksums import is_whole, store
 from retrainer.backends.local.state.layout import Layout
-from retrainer.backends.local.store import stamps_of
+from retrainer.backends.local.store import LocalStore, stamps_of
 from retrainer.core.base.atomic_files import publish
 from retrainer.core.base.damage import reading
 from retrainer.core.base.events import Note, emit
@@ -49,7 +49,8 @@ class LocalResources(Resources):
     ) -> Dataset:
         if spec.data.target is None:
             return data.opaque_data(self._layout, source_of(spec, run.pinned), store=True)
-        found = data.ensure_data(self._layout, LocalTable(spec, champion, run.pinned, rival_cutoffs))
+        table = LocalTable(spec, champion, run.pinned, rival_cutoffs, LocalStore(self._layout), keeps=True)
+        found = table.noted(data.ensure_data(self._layout, table))
         if champion and champion.lineage:
             # The new rows are checked against it.
             data.restore_dataset(self._layout, champion.lineage.data)
@@ -60,7 +61,8 @@ class LocalResources(Resources):
     ) -> Dataset:
         if spec.data.target is None:
             return data.opaque_data(self._layout, spec.data.local, store=False)
-        return data.preview_data(self._layout, LocalTable(spec, champion, None, rival_cutoffs))
+        table = LocalTable(spec, champion, None, rival_cutoffs, LocalStore(self._layout))
+        return table.noted(data.preview_data(self._layout, table))
 
     def part(self, dataset: Dataset, name: str, length: int | None = None) -> bytes:
         with reading(data.dataset_file(self._layout, dataset, name)) as file, file.open("rb") as opened:

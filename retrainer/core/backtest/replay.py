@@ -15,6 +15,7 @@ from retrainer.core.base.damage import reading
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.hashing import digest
 from retrainer.core.code.snapshot import code_for
+from retrainer.core.data.images import has_pictures
 from retrainer.core.data.positive_class import with_stakes
 from retrainer.core.data.preparation import version_of
 from retrainer.core.errors import UsageError
@@ -78,6 +79,10 @@ def backtest(
     """`workspace` is a scratch one, whose state folder is `home`. Periods that were done before are kept."""
     target = str(spec.data.target)
     source, asked = spec.data.local, spec.model_dump(mode="json", include=_DECIDING)
+    if has_pictures(spec, source):
+        raise UsageError(
+            "A backtest cannot replay pictures.", "Add their column to data.drop, or use a table."
+        )
     if spec.data.sql:
         # Each snapshot is in a new folder.
         del asked["data"]["path"]

@@ -39,6 +39,15 @@ def packages_for(spec: Spec, framework: Sequence[str] = ()) -> Packages:
     return packages_of(spec.environment, spec.file.parent, spec.train.bundled_trainer, framework)
 
 
+def with_pillow(packages: Packages, spec: Spec) -> Packages:
+    """For a script that takes pictures. The jobs that judge its model open them in its environment."""
+    if spec.train.bundled or not spec.train.takes_images:
+        return packages
+    named = {*map(pip_name, packages.pip), *(conda_parts(line)[0] for line in packages.conda)}
+    support = (*packages.support, *(name for name in ("pi-heif", "pillow") if name not in named))
+    return packages.model_copy(update={"support": support})
+
+
 def with_catboost(packages: Packages, spec: Spec, requirement: str = "catboost") -> Packages:
     """For the default environment, if the spec may fit it.
 
@@ -81,6 +90,8 @@ def packages_of(
         named.update(TRAINER_PACKAGES)
     if trainer and not named & {*trainer.packages, *trainer.conda_packages}:
         pip += [line for line in framework if pip_name(line) not in named]
+    given = named | set(map(pip_name, pip))
+    pip += [line for line in (trainer.libraries if trainer else ()) if pip_name(line) not in given]
     support = [] if "pandas" in named else ["pandas"]
     if not named & {"mlflow", "mlflow-skinny"}:
         support.append(f"mlflow-skinny<={version('mlflow')}")

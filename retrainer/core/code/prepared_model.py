@@ -41,7 +41,13 @@ def steps_manifest(graph: PipelineRequest) -> dict[str, Any]:
             }
         )
     packages = graph.steps[graph.prepare[0]].request.environment.packages.pip
-    return {"format": 1, "steps": steps, "result": graph.prepared, "requirements": packages}
+    return {
+        "format": 1,
+        "steps": steps,
+        "result": graph.prepared,
+        "text": graph.text,
+        "requirements": packages,
+    }
 
 
 def write_steps(folder: Path, graph: PipelineRequest, snapshot: Callable[[str], Path]) -> None:

@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 from retrainer import programs
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.code.feature_function import feature_files
+from retrainer.core.code.pretrained import pretrained_files
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.records import Code
 from retrainer.core.spec import Spec
@@ -35,7 +36,8 @@ Rules = list[tuple[Path, GitIgnoreSpec]]
 
 def code_for(spec: Spec) -> Code:
     if spec.train.bundled:
-        return hash_code(bundled_code().files | feature_files(spec)) if spec.data.features else bundled_code()
+        own = feature_files(spec) | pretrained_files(spec)
+        return hash_code(bundled_code().files | own) if own else bundled_code()
     if spec.train.code is None:
         return hash_code({})
     # Editing the metric must not retrain, unless the script uses it.

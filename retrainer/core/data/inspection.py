@@ -5,7 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from retrainer.programs.dataset.read_options import Reading
+from retrainer.programs.dataset.read_options import Purpose, Reading
+from retrainer.programs.images.snapshot import readable
 from retrainer.programs.portable.cells.dates import EPOCH
 from retrainer.programs.prepare.feature_schema import dates_as_numbers
 from retrainer.programs.prepare.profiling import Measures, Profiler
@@ -24,7 +25,10 @@ class Inspection:
 
 
 def inspect_data(source: Path, reading: Reading) -> Inspection:
-    with open_table(source, reading) as table:
+    with (
+        readable(source, reading) as found,
+        open_table(found.source, found.reading, Purpose(extra=found.holdout)) as table,
+    ):
         profiler = Profiler(table.columns)
         for batch in table.batches():
             profiler.add(batch.cells)
@@ -33,6 +37,9 @@ def inspect_data(source: Path, reading: Reading) -> Inspection:
         measures = profiler.measures[name]
         entry: dict[str, Any] = {"name": name, "type": column.type, "missing": measures.missing}
         if measures.missing == table.rows:
+            glimpses.append("")
+        elif column.declared == "image":
+            entry["type"] = "image"
             glimpses.append("")
         elif column.type == "number":
             entry |= _statistics(measures, table.rows)
@@ -47,7 +54,7 @@ def inspect_data(source: Path, reading: Reading) -> Inspection:
             )
         columns.append(entry)
     doubts = [f"{each.unsettled} Until then it is text." for each in table.columns.values() if each.unsettled]
-    notes = [*table.notes, *dates_as_numbers(profiler, sample, table.columns), *doubts]
+    notes = [*found.notes, *table.notes, *dates_as_numbers(profiler, sample, table.columns), *doubts]
     return Inspection(table.rows, columns, table.formats, glimpses, notes)
 
 

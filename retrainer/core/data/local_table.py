@@ -4,10 +4,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from retrainer.core.data.cache import recall, remember
+from retrainer.core.data.images import Pictures, has_pictures
 from retrainer.core.data.preparation import (
     champions_preparation,
     check_paths,
@@ -19,9 +20,10 @@ from retrainer.core.data.preparation import (
     task_for,
     version_of,
 )
-from retrainer.core.errors import TransientError
+from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.records import Dataset, ModelVersion, Preparation
 from retrainer.core.spec import Spec
+from retrainer.core.workspace.store import Store
 from retrainer.programs.dataset.column_roles import SplitChoice
 from retrainer.programs.reader.parts import Pinned, Source, is_single, length_of, parts_of, path_of
 from retrainer.programs.reader.table_formats import delta_version
@@ -34,14 +36,36 @@ class LocalTable:
         champion: ModelVersion | None,
         pinned: Pinned | None = None,
         rival_cutoffs: Sequence[float] = (),
+        store: Store | None = None,
+        *,
+        keeps: bool = False,
     ) -> None:
+        """Pictures need the workspace's `store`, and with `keeps` the new ones are put there."""
         check_paths(spec)
-        holdout = version_of(Path(spec.split.path)) if spec.split.path else None
-        self._spec, self._options = spec, options_for(spec, champion, holdout, rival_cutoffs)
-        self._roles, self.source = roles_for(spec, self._options, pinned), source_of(spec, pinned)
+        self._spec, self.source, self._notes = spec, source_of(spec, pinned), tuple[str, ...]()
+        self._holdout = Path(spec.split.path) if spec.split.path else None
+        self._options = options_for(spec, champion, None, rival_cutoffs)
+        if has_pictures(spec, self.source):
+            self._take_pictures(store, keeps=keeps)
+        self._options = replace(self._options, holdout=self._holdout and version_of(self._holdout))
+        self._roles = roles_for(spec, self._options, self.source)
         self.version, self.task = version_of(self.source), task_for(spec, champion)
         self._champions = champions_preparation(champion, self.version, lambda _: self._roles, self._options)
         self._question = ["split", self.version, asdict(self._options)]
+
+    def _take_pictures(self, store: Store | None, *, keeps: bool) -> None:
+        from retrainer.programs.images.snapshot import snapshot_options
+
+        if store is None:
+            raise UsageError("This command does not take pictures.", "`retrainer run` does.")
+        self._pictures = Pictures(self._spec, self.source, store, keeps=keeps)
+        snapshot = self._pictures.snapshot
+        self.source, self._holdout, self._notes = snapshot.data, snapshot.holdout, tuple(snapshot.notes)
+        self._options = snapshot_options(self._options, snapshot.columns, None)
+
+    def noted(self, dataset: Dataset) -> Dataset:
+        """With what was found in the pictures, which the stored parts do not show."""
+        return dataset.model_copy(update={"notes": (*self._notes, *dataset.notes)})
 
     @property
     def preparation(self) -> Preparation | None:
@@ -56,11 +80,9 @@ class LocalTable:
         # Imported here because pandas is slow to load, and an unchanged run needs none.
         from retrainer.programs.prepare.pipeline import prepare
 
-        options, path = self._options, self._spec.split.path
+        options, path = self._options, self._holdout
         with tempfile.TemporaryDirectory() as scratch:
-            holdout = (
-                copy_data(Path(path), Path(scratch), options.holdout) if path and options.holdout else None
-            )
+            holdout = copy_data(path, Path(scratch), options.holdout) if path and options.holdout else None
             summary = prepare(source, parts, options.reading, self._roles, options.fraction, holdout, options)
         remember(self._spec, self._question, summary["choice"])
         preparation = preparation_of(self._roles, options, SplitChoice(**summary["choice"]))

@@ -15,7 +15,6 @@ from retrainer.core.spec import Spec
 from retrainer.programs.dataset.column_roles import SCHEME, Hints, Options, Roles, SplitChoice, assign_roles
 from retrainer.programs.portable.cells.canonical import folded
 from retrainer.programs.reader.parts import (
-    Pinned,
     Source,
     is_pattern,
     is_single,
@@ -77,12 +76,12 @@ def check_paths(spec: Spec) -> None:
         raise UsageError(f"data.path is {holder}, which holds the spec.", "Name only the data's files.")
 
 
-def source_of(spec: Spec, pinned: Pinned | None) -> Source:
+def source_of(spec: Spec, pinned: Source | None) -> Source:
     """What to read for a spec whose data is on this machine."""
     return pinned or spec.data.local
 
 
-def roles_for(spec: Spec, options: Options, pinned: Pinned | None = None) -> Roles:
+def roles_for(spec: Spec, options: Options, pinned: Source | None = None) -> Roles:
     """For a table on this machine, as far as its first rows tell."""
     check_paths(spec)
     source = source_of(spec, pinned)

@@ -72,6 +72,8 @@ def keeping(
 ) -> Iterator[None]:
     """The block writes the predictions to `table`. For data in Azure, it also puts KEPT_FILE beside that."""
     kept = table.with_name(KEPT_FILE)
+    # A prediction is no use without the picture's path.
+    names = [*(model.lineage.data.images if model.lineage else ()), *names]
     if names and isinstance(data, Path) and model.lineage and model.lineage.data.task:
         # First, so that a misspelt name costs no job.
         from retrainer.programs.prepare.scoring_rows import keep_columns

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+from base64 import b64encode
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -13,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from retrainer.core.base.retry import retry
+from retrainer.core.data.images import images_of
 from retrainer.core.errors import RetrainerError
 from retrainer.core.gate.load_predictions import load_scoring_outputs
 from retrainer.core.jobs.context import RunContext
@@ -22,6 +24,7 @@ from retrainer.core.records import Lineage, Run
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import OnlineEndpoints
 from retrainer.core.workspace.protocols import Workspace
+from retrainer.core.workspace.store import Store
 from retrainer.programs.common.files import HOLDOUT_FILE
 from retrainer.programs.portable.cells.canonical import canonical_label, is_number
 from retrainer.programs.portable.cells.schema import Schema
@@ -31,6 +34,7 @@ MOST_ROWS = 50
 # Among the parts of a released model's data.
 SAMPLE_FILE = "sample.json"
 _MOST_BYTES = 200_000
+_MOST_PICTURES, _MOST_PICTURE_BYTES = 4, 900_000
 # A deployment that has just become ready may not be reachable yet.
 RETRY_DELAYS = (2.0, 10.0)
 
@@ -108,6 +112,8 @@ def _from_holdout(workspace: Workspace, spec: Spec, model: Lineage, run: Run, sc
     job = _scoring_job(workspace, spec, model, run)
     predictions = load_scoring_outputs(workspace.jobs, job, model).predictions
     exact = EXACT_SETTING in workspace.jobs.request(job).settings
+    if schema.images:
+        rows = _with_pictures(workspace.store, spec, rows, [*map(names.index, schema.images)])
     return Sample(
         list(sent.values()),
         [
@@ -118,6 +124,18 @@ def _from_holdout(workspace: Workspace, spec: Spec, model: Lineage, run: Run, sc
         labels=model.data.task == "classification",
         threshold=model.threshold,
     )
+
+
+def _with_pictures(store: Store, spec: Spec, rows: list[list[str]], places: Sequence[int]) -> list[list[str]]:
+    """The first rows, with Base64 in these places: as many as one request should hold, and at least one."""
+    found, size = list[list[str]](), 0
+    for row in rows[:_MOST_PICTURES]:
+        for place in places:
+            row[place] = b64encode(store.get(images_of(spec.name) / row[place]) or b"").decode()
+        if (size := size + sum(map(len, row))) > _MOST_PICTURE_BYTES and found:
+            break
+        found.append(row)
+    return found
 
 
 def verify_deployment(

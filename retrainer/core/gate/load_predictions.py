@@ -29,6 +29,7 @@ from retrainer.programs.portable.cells.canonical import canonical_label
 from retrainer.programs.portable.cells.canonical import sorted_classes as sorted_classes
 from retrainer.programs.scoring.explanations import TYPICAL_FILE
 from retrainer.programs.scoring.intervals import calibrate
+from retrainer.programs.scoring.mistakes import MISTAKES_FILE
 from retrainer.programs.scoring.permutation_importance import IMPORTANCE_FILE
 from retrainer.programs.scoring.predictions import PREDICTION, PREDICTIONS_FILE, PROBABILITY, SLICES_FILE
 
@@ -45,6 +46,7 @@ class ScoringOutputs:
     # After a change of split, whether the model has not trained on each row.
     unseen: list[bool] | None = None
     typical: dict[str, list[Any]] | None = None
+    mistakes: list[dict[str, str]] | None = None
 
     def learned(self, holdout: Holdout) -> dict[str, Any]:
         """The fields of a lineage that come from predicting its own whole holdout."""
@@ -64,9 +66,16 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
     with outputs_of_job(jobs, job) as folder:
         predictions = read_as_text(folder / PREDICTIONS_FILE)
         slices = read_as_text(folder / SLICES_FILE) if (folder / SLICES_FILE).exists() else pd.DataFrame()
-        measured, cut, classes, unseen, typical = (
+        measured, cut, classes, unseen, typical, mistakes = (
             json.loads((folder / name).read_bytes()) if (folder / name).exists() else None
-            for name in (IMPORTANCE_FILE, THRESHOLD_FILE, CLASSES_FILE, UNSEEN_FILE, TYPICAL_FILE)
+            for name in (
+                IMPORTANCE_FILE,
+                THRESHOLD_FILE,
+                CLASSES_FILE,
+                UNSEEN_FILE,
+                TYPICAL_FILE,
+                MISTAKES_FILE,
+            )
         )
     if model.data.task == "classification":
         answered = {*map(canonical_label, predictions[PREDICTION].unique()), *_rated(predictions)}
@@ -84,6 +93,7 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
         tuple(classes) if classes else None,
         unseen,
         typical,
+        mistakes,
     )
 
 

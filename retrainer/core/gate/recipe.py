@@ -95,7 +95,12 @@ def _recipe(request: JobRequest) -> list[object]:
     columns = request.data.profile.columns if request.data.profile else {}
     features = {folded(name): columns[name].type for name in request.data.features if name in columns}
     code = request.trainer or [request.code, request.command, _steps(request)]
-    asked = [preparation.rule.history, preparation.weight, objective, request.parts.get("features")]
+    asked = [
+        preparation.rule.history,
+        preparation.weight,
+        objective,
+        *map(request.parts.get, ("features", "revisions")),
+    ]
     return [code, inputs, request.environment_variables, search, features, *asked]
 
 

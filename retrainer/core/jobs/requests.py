@@ -7,7 +7,7 @@ from typing import Any
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE, bundled_code
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.fingerprint import job_name
-from retrainer.core.records import Asset, Compute, Environment, JobRequest
+from retrainer.core.records import Asset, Compute, Dataset, Environment, JobRequest
 from retrainer.core.spec import Spec
 
 
@@ -45,6 +45,11 @@ def program_request(
         compute=compute,
         **placement(spec),
     )
+
+
+def pictures_for(spec: Spec, *datasets: Dataset) -> dict[str, Asset]:
+    """The asset that a job on these needs beside their parts."""
+    return {"images": Asset(kind="images", id=spec.name)} if any(each.images for each in datasets) else {}
 
 
 def flag(name: str, option: str = "", *, quoted: bool = False) -> str:

@@ -81,7 +81,9 @@ def _on_holdout(context: RunContext, case: Judgement, rival: Rival, change: Chan
     others = {rival.name: scored.theirs} if scored.theirs and not first else {}
     plots = plot_data_of(holdout, {"challenger": scored.ours} | others, scored.importance)
     usual = usable_metric(metric_named(built_in_metric(spec, data)), scored.ours.probabilities)
-    plots = plots.model_copy(update={"slices": slice_tables(data, holdout, scored.ours, usual)})
+    plots = plots.model_copy(
+        update={"slices": slice_tables(data, holdout, scored.ours, usual), "mistakes": scored.mistakes}
+    )
     details, used, threshold = [], holdout.metric(evidence.metric), scored.challenger.threshold
     if evidence.metric != asked:
         who = "challenger" if scored.ours.probabilities is None else "champion"

@@ -45,6 +45,7 @@ class ScoredHoldout:
         incomparable: Why the rival cannot be judged.
         challenger: Its lineage, with its scores on the whole holdout.
         importance: The challenger's permutation importance, as its job wrote it.
+        mistakes: The pictures on which the challenger is most wrong.
         jobs: The scoring jobs, the challenger's first.
     """
 
@@ -54,6 +55,7 @@ class ScoredHoldout:
     incomparable: str | None
     challenger: Lineage
     importance: dict[str, Any]
+    mistakes: list[dict[str, str]]
     jobs: tuple[Work, ...]
 
 
@@ -97,7 +99,14 @@ def score_holdout(context: RunContext, challenger: Lineage, rival: Rival) -> Sco
     jobs = (*challenger.jobs, context.asked[earlier].job.name)
     scored = challenger.model_copy(update=learned | {"function": function, "jobs": jobs})
     return ScoredHoldout(
-        holdout, ours, theirs, why, scored, outputs.importance, tuple(context.asked[earlier:])
+        holdout,
+        ours,
+        theirs,
+        why,
+        scored,
+        outputs.importance,
+        outputs.mistakes or [],
+        tuple(context.asked[earlier:]),
     )
 
 

@@ -32,7 +32,7 @@ from retrainer.core.jobs.fingerprint import job_name
 from retrainer.core.jobs.kinds.pipeline import left_out
 from retrainer.core.jobs.running import run_for
 from retrainer.core.jobs.table import JOB_KINDS, JobKind, kinds_of_a_run
-from retrainer.core.lifecycle.preflight import check_against_data, check_files
+from retrainer.core.lifecycle.preflight import check_against_data, check_files, suited_to
 from retrainer.core.lifecycle.spec_names import name_clash
 from retrainer.core.lifecycle.steps import enforce, rival_cutoffs
 from retrainer.core.records import (
@@ -90,10 +90,11 @@ def make_plan(workspace: Workspace, spec: Spec, *, force: bool = False) -> Plan:
         workspace.diagnostics.checks(spec)["batch endpoint"]()
     resources, context = workspace.resources, RunContext(workspace, spec, Run("plan", force), previews=True)
     context.compute = compute = resources.preview_compute(spec)
-    environment = resources.preview_environment(spec)
     versions = context.versions
     champion = versions[-1] if versions else None
     data = resources.preview_data(spec, champion, rival_cutoffs(workspace.jobs, spec, versions))
+    context.spec = spec = suited_to(spec, data) if data else spec
+    environment = resources.preview_environment(spec)
     notes = [*compute.notes, *quota_notes(workspace, spec)]
     notes += filter(None, [name_clash(spec)])
     if data:

@@ -7,8 +7,10 @@ from pathlib import Path
 from retrainer.core.code.dependencies import packages_for
 from retrainer.core.code.feature_function import feature_files
 from retrainer.core.code.local_imports import reads_the_clock
+from retrainer.core.code.pretrained import configs_of, revisions_of
 from retrainer.core.code.snapshot import python_text
-from retrainer.core.data.preparation import check_paths, options_for, roles_for
+from retrainer.core.data.images import has_pictures
+from retrainer.core.data.preparation import check_paths, options_for, roles_for, source_of
 from retrainer.core.data.sql.snapshot import check_sql
 from retrainer.core.errors import UsageError
 from retrainer.core.gate.objective import own_metric, threshold_for
@@ -21,6 +23,7 @@ from retrainer.core.records import Dataset
 from retrainer.core.spec import Spec
 from retrainer.core.spec.commands import placeholders
 from retrainer.core.spec.job_files.pipelines import naming
+from retrainer.core.spec.loading import for_images
 from retrainer.core.spec.training_pipeline import script_specs, step_specs
 from retrainer.programs.common.errors import listed, suggest
 from retrainer.programs.dataset.column_roles import check_usable, find_column
@@ -29,6 +32,7 @@ from retrainer.programs.reader.parts import Pinned
 
 # A target with no more whole numbers than this is usually taken for classes.
 _FEW_VALUES = 20
+_DECLARE = "Check train.inputs.model_name, or set the column to image or free_text in data.types."
 
 
 def check_spec(spec: Spec, pinned: Pinned | None = None) -> None:
@@ -40,7 +44,8 @@ def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
     """The files exist, the columns are in the data, and the trainer knows the inputs."""
     check_paths(spec)
     check_sql(spec)
-    if isinstance(spec.data.path, Path) and spec.data.target is not None:
+    is_table = isinstance(spec.data.path, Path) and spec.data.target is not None
+    if is_table and not has_pictures(spec, source_of(spec, pinned)):
         roles_for(spec, options_for(spec, None, "given" if spec.split.path else None), pinned)
     for name, step in step_specs(spec).items():
         with naming(name):
@@ -50,6 +55,7 @@ def check_files(spec: Spec, pinned: Pinned | None = None) -> None:
     prepare_files(spec)
     own_metric(spec)
     feature_files(spec)
+    revisions_of(spec)
     check_inputs(spec)
 
 
@@ -64,6 +70,38 @@ def _check_script(spec: Spec, key: str) -> None:
                 f"The job is given {path} itself, so it would train on the rows that judge it.",
                 "Give it ${{inputs.data}}, the training part.",
             )
+
+
+def suited_to(spec: Spec, data: Dataset) -> Spec:
+    """With the defaults that depend on the data."""
+    return for_images(spec) if data.images else spec
+
+
+def _check_pictures_and_text(spec: Spec, data: Dataset) -> None:
+    train = spec.train
+    if data.images and (spec.data.features or not train.takes_images):
+        who = (
+            "A feature function" if spec.data.features else "This trainer" if train.bundled else "The script"
+        )
+        raise UsageError(
+            f"{listed(data.images)} holds pictures. {who} does not take them.",
+            "Use train.trainer: pytorch, or give a script the folder ${{inputs.images}}. Or drop the column.",
+        )
+    if train.takes_images and not (train.bundled or data.images):
+        raise UsageError("train.command uses ${{inputs.images}}, but the data has no pictures.", _DECLARE)
+    if train.model_name and len(data.images) > 1:
+        raise UsageError(
+            f"{listed(data.images)} hold pictures, and the trainer takes one.", "Drop the others."
+        )
+    for name, config in configs_of(spec).items():
+        reads = "vocab_size" in config
+        if (data.images or not data.free_text) if reads else not data.images:
+            has = "pictures" if data.images else "no free text" if reads else "no pictures"
+            raise UsageError(
+                f"{name} takes {'text' if reads else 'pictures'}, but the data has {has}.", _DECLARE
+            )
+        if config.get("is_encoder_decoder"):
+            raise UsageError(f"{name} writes text.", "Name an encoder, such as one of the BERT family.")
 
 
 def check_against_data(spec: Spec, data: Dataset) -> list[str]:
@@ -82,6 +120,7 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
                 f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
                 "Check data.task." if metric in GOALS else suggest(metric, metrics, "metrics"),
             )
+    _check_pictures_and_text(spec, data)
     if spec.train.bundled and not spec.data.features:
         rule = data.preparation.rule
         check_usable(set(data.features) - {*data.unused, *(rule.columns if rule.by_key else ())})

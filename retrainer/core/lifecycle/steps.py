@@ -19,7 +19,7 @@ from retrainer.core.jobs.kinds.train import training_request
 from retrainer.core.jobs.running import run_job, run_step
 from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.lifecycle.evaluate import evaluate_challenger
-from retrainer.core.lifecycle.preflight import check_against_data
+from retrainer.core.lifecycle.preflight import check_against_data, suited_to
 from retrainer.core.new_rows.job_tags import FLAGGED_TAG, Acceptance, accept_rows
 from retrainer.core.records import (
     Compute,
@@ -53,6 +53,7 @@ def prepare_and_check(
         accept_rows(workspace.jobs, spec.name, accepted, champion, run)
     data = workspace.resources.ensure_data(spec, champion, run, rival_cutoffs(workspace.jobs, spec, versions))
     context.dataset = data = with_stakes(spec, data.model_copy(update={"taken": taken}), champion)
+    context.spec = spec = suited_to(spec, data)
     # Those that cost nothing come first.
     check_budget(spec, data)
     warnings, advice = check_data(spec, data, versions), check_against_data(spec, data)
@@ -138,7 +139,7 @@ def rival_cutoffs(jobs: Jobs, spec: Spec, versions: Sequence[ModelVersion]) -> l
         return []
     try:
         # What the spec would do with the champion's own data, since today's is not read yet.
-        data = with_stakes(spec, champion.data, versions[-1])
+        data = with_stakes(spec := suited_to(spec, champion.data), champion.data, versions[-1])
         anywhere = Compute(name="", max_jobs=1, has_gpu=True)
         request = training_request(spec, data, code_for(spec), champion.environment, anywhere)
         same = has_recipe(champion, jobs, spec, sweep_request(spec, data, request) if spec.sweep else request)

@@ -119,6 +119,8 @@ class Dataset(Record):
         holdout_rows: How many of those are held out for the gate.
         columns: The name of every column that was read.
         features: The columns that a model may learn from.
+        images: The features that are pictures.
+        free_text: The features that are free text.
         unused: The identifiers and constants among the features, which bundled trainers leave out.
         unused_notes: Why those are left out.
         notes: What the reader repaired or assumed.
@@ -159,6 +161,8 @@ class Dataset(Record):
     holdout_rows: int
     columns: tuple[str, ...]
     features: tuple[str, ...]
+    images: tuple[str, ...] = ()
+    free_text: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
     unused_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -107,6 +107,8 @@ class PipelineRequest(Record):
     model: tuple[str, str] | None = None
     prepare: tuple[str, ...] = ()
     prepared: tuple[str, str] | None = None
+    # Its columns that are text, as the trial of those steps found.
+    text: tuple[str, ...] = ()
 
     @property
     def parts(self) -> dict[str, str]:

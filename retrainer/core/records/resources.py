@@ -102,7 +102,17 @@ class Asset(Record):
     """Something in the workspace that a job reads: a part of a dataset, a job's output, or data as it is."""
 
     kind: Literal[
-        "train", "holdout", "refit", "schema", "model", "file", "folder", "answers", "output", "artifacts"
+        "train",
+        "holdout",
+        "refit",
+        "schema",
+        "model",
+        "file",
+        "folder",
+        "answers",
+        "output",
+        "artifacts",
+        "images",
     ]
     id: str
     # On Azure, the dataset's folder.

@@ -21,6 +21,7 @@ from retrainer.core.spec.sections.data import DataReading
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.spec.sections.sql import Sql
 from retrainer.core.spec.training_pipeline import with_pipeline
+from retrainer.programs.training.catalog.pretrained import DEFAULT_IMAGE_MODEL
 
 _MOST_SECTIONS = 50
 
@@ -74,7 +75,21 @@ def load_spec(
     except ValidationError as error:
         raise validation_error(error.errors(), text, path.name, overridden) from None
     spec._file, spec._as_loaded = path, as_loaded
+    if "image" in spec.data.types.values() and (suited := for_images(spec)) is not spec:
+        return suited
     return with_pipeline(spec.fitted_to_its_trainer())
+
+
+def for_images(spec: Spec) -> Spec:
+    """The spec of data that has pictures. Unless it says otherwise, a pretrained model learns from them."""
+    if spec.train.model_name or not (spec.train.bundled and spec.train.takes_images):
+        return spec
+    # From the text, since loading has left out what only the PyTorch trainer takes.
+    document = json.loads(spec.as_loaded)
+    override(document, f"train.inputs.model_name={DEFAULT_IMAGE_MODEL}")
+    suited = Spec.model_validate(document, context={"folder": spec.file.parent})
+    suited._file, suited._as_loaded = spec.file, json.dumps(document)
+    return suited.fitted_to_its_trainer().model_copy(update={"name": spec.name, "data": spec.data})
 
 
 def load_reading(file: Path | None, overrides: Sequence[str]) -> DataReading:

@@ -12,11 +12,13 @@ from retrainer.core.spec.sections.data import DataReading
 from retrainer.programs.common.errors import InputError
 from retrainer.programs.dataset.column_roles import DEFAULT_FRACTION, Options, assign_roles, find_column
 from retrainer.programs.dataset.read_options import Purpose
+from retrainer.programs.images.snapshot import readable, snapshot_options
 from retrainer.programs.metrics.table import default_metric
 from retrainer.programs.prepare.key_detection import hints_of
 from retrainer.programs.prepare.split_choice import Survey, choose_split
 from retrainer.programs.prepare.target_analysis import TargetAnalysis
 from retrainer.programs.reader.table import open_table
+from retrainer.programs.training.catalog.pretrained import DEFAULT_IMAGE_MODEL
 
 _TEMPLATE = """\
 # Paths are relative to this file. `retrainer plan` shows what a run would do.
@@ -35,23 +37,37 @@ split:
   # Which rows are held out, to judge each new model against the champion.
 {split}
 
-train:
-  trainer: sklearn  # or pytorch, xgboost, tensorflow
-  # With no inputs it fits a blend that suits the table. Or name a model, with any of its parameters:
-  # inputs: {{model: gradient_boosting, max_depth: 4}}
-
-# To search for better inputs, write `sweep: auto`, or remove the marks below.
-# sweep:
-#   search_space:
-#     learning_rate: {{type: uniform, min_value: 0.02, max_value: 0.2}}
-#     max_depth: {{type: choice, values: [2, 3, 5, 8]}}
-#   limits: {{max_total_trials: 20}}
-
+{train}
 promote:
   # On the same data a new model must be clearly better. On newer data, less is asked of it.
   when: auto
   metric: {metric}
 """
+_FOR_A_TABLE = """\
+train:
+  trainer: sklearn  # or pytorch, xgboost, tensorflow
+  # With no inputs it fits a blend that suits the table. Or name a model, with any of its parameters:
+  # inputs: {model: gradient_boosting, max_depth: 4}
+
+# To search for better inputs, write `sweep: auto`, or remove the marks below.
+# sweep:
+#   search_space:
+#     learning_rate: {type: uniform, min_value: 0.02, max_value: 0.2}
+#     max_depth: {type: choice, values: [2, 3, 5, 8]}
+#   limits: {max_total_trials: 20}
+"""
+_FOR_PICTURES = f"""\
+train:
+  trainer: pytorch
+  inputs:
+    # A model on the Hugging Face hub, or its folder.
+    model_name: {DEFAULT_IMAGE_MODEL}
+    # A GPU fine-tunes it, and a CPU fits only a last layer. To fine-tune on either, remove the mark.
+    # epochs: 10
+"""
+
+
+_OWN_SPLIT = "  path: null  # The data has its own test part. Name another here to use that."
 
 
 @dataclass(frozen=True)
@@ -66,7 +82,12 @@ class Draft:
 def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: DataReading) -> Draft:
     if name is not None and not NAME_PATTERN.fullmatch(name):
         raise UsageError(f"{name!r} cannot be a model's name.", NAME_RULE.capitalize())
-    with open_table(data, given.reading, Purpose(exact=[target])) as table:
+    with (
+        readable(data, given.reading) as found_in,
+        open_table(
+            found_in.source, reading := found_in.reading, Purpose(exact=[target], extra=found_in.holdout)
+        ) as table,
+    ):
         target = find_column(target, table.columns, "--target")
         for column in given.types:
             find_column(column, table.columns, "data.types")
@@ -78,11 +99,13 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
             ) from None
         for _ in examination.labelled():
             pass
-        found, labels = examination.conclusions(given.reading), examination.labels
+        found, labels = examination.conclusions(reading), examination.labels
         options = Options(
             target, None, given.columns, (), given.na_values, DEFAULT_FRACTION, True, (), given.settings
         )
-        roles = assign_roles(list(table.columns), options, lambda: hints_of(data, given.reading))
+        images = found["schema"]["images"]
+        options = snapshot_options(options, images, found_in.holdout and "given") if images else options
+        roles = assign_roles(list(table.columns), options, lambda: hints_of(found_in.source, reading))
         try:
             survey = choose_split(table, roles, options)
         except InputError as question:
@@ -103,17 +126,19 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
             f"  {key}: {_flow(value)}\n"
             for key, value in given.model_dump(exclude={"na_values"}, exclude_defaults=True).items()
         ),
-        split=_split_lines(time, key, settled=not survey.note),
+        split=_split_lines(time, key, settled=not survey.note) if not found_in.holdout else _OWN_SPLIT,
+        train=_FOR_PICTURES if images else _FOR_A_TABLE,
         metric=default_metric(task, len(labels.counts)),
     )
     moot = {"rare_classes": task == "regression", "time_order": bool(time or survey.note)}
     warnings = [each for check, each in found["findings"].items() if not moot.get(check)]
     split = f"by time ({time!r})" if time else f"by {key!r}" if key else "at random"
+    split = "by its own folders or files" if found_in.holdout else split
     return Draft(
         text,
         task,
         labels.rows,
-        [*found["notes"], *found["unused_notes"], *warnings, *filter(None, [survey.note])],
+        [*found_in.notes, *found["notes"], *found["unused_notes"], *warnings, *filter(None, [survey.note])],
         split,
     )
 

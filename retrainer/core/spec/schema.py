@@ -207,7 +207,9 @@ class Spec(Section):
     @property
     def ensembles(self) -> bool:
         """Whether a job weights the sweep's trials when it has ended."""
-        return self.sweep is not None and self.sweep.is_auto and self.sweep.trials > 1
+        is_auto = self.sweep is not None and self.sweep.is_auto and self.sweep.trials > 1
+        # Several pretrained networks would take several times as long for each row.
+        return is_auto and not self.train.model_name
 
     @property
     def refits(self) -> bool:
@@ -384,6 +386,7 @@ class Spec(Section):
         used = placeholders(self.train.command)
         known = [
             "inputs.data",
+            "inputs.images",
             "outputs.model",
             CHECKPOINTS,
             *(f"inputs.{name}" for name in self.train.inputs),

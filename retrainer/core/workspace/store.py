@@ -15,7 +15,7 @@ OPTIONS_FILE = "options.json"
 class Key(NamedTuple):
     """A file or a folder. `area` says what is kept, and `owner` is a spec's or an endpoint's name."""
 
-    area: Literal["approvals", "monitor", "collected", "records"]
+    area: Literal["approvals", "monitor", "collected", "records", "images"]
     owner: str
     path: str = ""
 

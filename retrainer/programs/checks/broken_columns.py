@@ -73,9 +73,9 @@ def by_importance(found: Iterable[BrokenColumn | None]) -> list[BrokenColumn]:
 
 
 def describe_columns(columns: Iterable[tuple[str, str, float, float]]) -> str:
-    """Each is a name, a kind of odd cell, the share of those, and their usual share."""
+    """Each is a name, a kind of odd cell or words for it, the share of those, and their usual share."""
     said = [
-        f"{name!r} {_KINDS[kind]} in {share:.0%} (usually {usual:.0%})"
+        f"{name!r} {_KINDS.get(kind, kind)} in {share:.0%} (usually {usual:.0%})"
         for name, kind, share, usual in columns
     ]
     more = f", and {len(said) - _SHOWN} more columns are odd" if len(said) > _SHOWN else ""

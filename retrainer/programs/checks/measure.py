@@ -11,6 +11,7 @@ from ..common.clean_csv import numbers_of
 from ..scoring.permutation_importance import importance
 from .anomalies import Anomaly, anomalies, calendar_limits, drift, vanished_groups
 from .evidence import LEARNED_NEW, LEARNED_RECENT, MARKS, NEW, REFERENCE, TRUTH, Evidence
+from .image_changes import image_anomalies
 from .learnability import out_of_bag_predictions
 from .new_leaks import new_leaks
 from .sampling import Columns, Samples
@@ -33,6 +34,7 @@ def measure(samples: Samples, columns: Columns, champion: Model, judged: Model) 
         return found
     target, old, new = columns.target, samples.old, samples.new
     odd = [each for n in columns.used for each in anomalies(samples, n, columns.types[n], calendar.get(n))]
+    odd += [each for name in columns.images for each in image_anomalies(samples, name) if each.rows.any()]
     odd = sorted(odd, key=lambda each: each.usual - each.rows.mean())[:_MOST_ANOMALIES]
     moved = new[samples.marks["revised"] == 0] if samples.counts["appended"] else new
     few = [name for name in compared if 1 < new[name].nunique() <= _MOST_SEGMENTS][:_SEGMENTED_COLUMNS]

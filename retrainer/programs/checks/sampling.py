@@ -42,6 +42,7 @@ class Columns:
         dates: The columns that hold dates in both datasets.
         time: The column by which the rows are split in time.
         since: With data.history, the earliest time that the champion's data kept.
+        images: The columns that hold pictures in both datasets.
     """
 
     target: str
@@ -53,6 +54,7 @@ class Columns:
     dates: list[str]
     time: str | None = None
     since: float | None = None
+    images: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

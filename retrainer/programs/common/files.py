@@ -17,11 +17,15 @@ SUMMARY_FILE = "summary.json"
 ANSWERS_FOLDER = "answers"
 # Beside the bundled code: the user's feature function, with the modules that it imports.
 FEATURES_FOLDER = "retrainer_features"
+# Also beside it: a folder for each pretrained model that is not from the hub, named by its revision.
+PRETRAINED_FOLDER = "retrainer_pretrained"
 # In a model that has prepare steps: their code, what runs them, and the model that takes their rows.
 STEPS_FOLDER, MANIFEST_FILE, MODEL_FOLDER = "prepare", "prepare_steps.json", "model"
 # Beside a model that scores a file: how its data was read, and the file as plain CSV.
 READING_FILE = "reading.json"
 ROWS_FILE = "rows.csv"
+# Beside that file: the pictures that it names.
+IMAGES_FOLDER = "images"
 # Also beside it: what its training data looked like, and with `monitor` what to log.
 BASELINE_FILE = "baseline.json"
 LOGGING_FILE = "logging.json"

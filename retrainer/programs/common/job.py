@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..portable.cells.images import STORE_VARIABLE as IMAGES_VARIABLE
 from .errors import ERROR_PREFIX, InputError
 
 
@@ -18,6 +20,16 @@ def parser_of(description: str | None, *paths: str) -> argparse.ArgumentParser:
     for name in (*paths, "output"):
         parser.add_argument(f"--{name}", type=Path, required=True)
     return parser
+
+
+def add_images_option(parser: argparse.ArgumentParser) -> None:
+    """The folder goes in a variable, where any model, and any process that loads pictures, finds it."""
+
+    def use(folder: str) -> Path:
+        os.environ[IMAGES_VARIABLE] = os.path.abspath(folder)
+        return Path(folder)
+
+    parser.add_argument("--images", type=use, help="the folder of the pictures that the rows name")
 
 
 def read_json(file: Path | str) -> Any:

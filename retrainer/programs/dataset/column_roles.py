@@ -167,7 +167,9 @@ def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hin
             key = found
     if not set(features) - {key}:
         raise InputError("The data has no column to learn from.", "Check its delimiter, and data.drop.")
-    identity = tuple(sorted(same or set(features) - set(hints().unsteady) or features))
+    pictured = {find_column(n, names, "") for n, kind in options.reading.types.items() if kind == "image"}
+    images = [name for name in features if name in pictured]
+    identity = tuple(sorted(images or same or set(features) - set(hints().unsteady) or features))
     roles = Roles(
         target,
         tuple(sorted(drop)),

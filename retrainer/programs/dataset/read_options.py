@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from ..portable.cells.schema import Schema
 
 ColumnType = Literal["number", "boolean", "date", "text"]
-# `category`, `free_text` and `text` all read as text. Only `text` keeps markers such as NA.
-DeclaredType = Literal["number", "boolean", "date", "category", "text", "free_text"]
+# `category`, `free_text`, `image` and `text` all read as text. Only `text` keeps markers such as NA.
+DeclaredType = Literal["number", "boolean", "date", "category", "text", "free_text", "image"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["day_first", "month_first"]
 

@@ -42,7 +42,7 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Picks the model's columns by name, reads them as `schema` says, and gives floats or text.
 
-    A column is a number, a date, a time, a category, free_text, a code: a category in which 042 is not
+    A column is a number, a date, a time, a category, free_text, an image, a code: a category in which 042 is not
     0042, or text, in which NA too is itself. `many` and `booleans` name categories with many values and
     with two.
     """
@@ -63,7 +63,7 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.booleans = booleans
 
     def output_kinds(self) -> list[str]:
-        """number, category, many or free_text, for each column that `transform` gives."""
+        """number, category, many, free_text or image, for each column that `transform` gives."""
         outputs = {
             "date": ["number"] * len(DATE_PARTS),
             "text": ["category"],
@@ -88,6 +88,8 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             elif kind == "number":
                 numbers, known = numbers_in(reading, column), self.ranges_.get(reading.name)
                 cleaned.append(_without_placeholders(reading.name, numbers, *known) if known else numbers)
+            elif kind == "image":
+                cleaned.append(column.to_numpy(dtype=object))
             elif kind == "time":
                 cleaned.append(read(reading, column))
             elif reading.type == "boolean":

@@ -43,7 +43,7 @@ def identifiers(profiler: Profiler, sample: pd.DataFrame, names: Sequence[str]) 
     for name in names:
         column, measures = profiler.columns[name], profiler.measures[name]
         filled = sample[name].dropna() if column.type == "number" else sample[name][sample[name] != ""]
-        if column.declared in ("number", "category") or len(filled) < 10:
+        if column.declared in ("number", "category", "image") or len(filled) < 10:
             continue
         distinct = filled.nunique() / len(filled)
         if column.type == "text" and distinct > 0.9 and not are_times(filled.unique()):
@@ -120,6 +120,7 @@ def schema_of(
         ],
         durations=[name for name in features if columns[name].is_duration],
         free_text=list(prose),
+        images=[name for name in features if columns[name].declared == "image"],
         lists=[name for name in features if columns[name].has_lists],
         typed_lists=[name for name in features if columns[name].has_lists and columns[name].typed],
         clocks={each.name: each.clock for each in dates},

@@ -145,10 +145,11 @@ def prepare(
     shared = labels.rows - trained.rows - held.rows - parts.too_old
     found["notes"] += filter(None, [survey.note])
     if shared:
-        found["notes"].append(
-            f"{shared:,} of the data's rows match a row of split.path on {listed(roles.hashed, 3)}, "
-            "so they were left out of training."
+        images = found["schema"]["images"]
+        why = (
+            "show a held-out picture" if images else f"match a row of split.path on {listed(roles.hashed, 3)}"
         )
+        found["notes"].append(f"{shared:,} of the data's rows {why}, so they were left out of training.")
     if roles.time or holdout or survey.note:
         found["findings"].pop("time_order", None)
     schema = found.pop("schema")
@@ -164,6 +165,8 @@ def prepare(
         "columns": names,
         "features": analysis.features,
         "unused": schema["unused"],
+        "images": schema["images"],
+        "free_text": schema["free_text"],
         "inferred_task": labels.inferred_task(),
         "classes": len(trained.counts),
         "labels": labels.classes(),

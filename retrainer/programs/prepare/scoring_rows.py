@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..common.errors import InputError
+from ..common.files import IMAGES_FOLDER
 from ..dataset.column_roles import find_column
 from ..dataset.read_options import DeclaredType, Purpose, Reading
+from ..images.to_score import stage_pictures, with_paths
 from ..portable.cells.canonical import name_key
 from ..portable.cells.dates import CLOCKS
 from ..portable.cells.reading import are_too_many
@@ -23,11 +26,14 @@ from .part_writer import write_header, write_rows
 _PLAINLY = "Write numbers as 1234.5, and dates as 2024-01-31."
 
 
-def clean_rows(
-    source: Path, output: Path, trained: Reading, target: str, stored: dict[str, Any]
-) -> list[str]:
+def clean_rows(given: Path, output: Path, trained: Reading, target: str, stored: dict[str, Any]) -> list[str]:
     """`stored` is the training data's schema. Returns the notes on what was repaired."""
     schema = Schema.of(stored)
+    source, notes = (
+        stage_pictures(given, schema.images, output.with_name(IMAGES_FOLDER))
+        if schema.images
+        else (given, ())
+    )
     needed, types = _needed(schema), declared_types(schema, [name for name in schema.types if name != target])
     reading = replace(layout_of(source, trained, target, needed), types=types, decimal=None, date_order=None)
     purpose = Purpose(scoring=True, trained=schema)
@@ -41,7 +47,7 @@ def clean_rows(
         write_header(file, [spelled.pop(name_key(name), name) for name in table.columns])
         for batch in table.batches():
             write_rows(file, list(batch.cells.values()))
-        return table.notes
+        return [*notes, *table.notes]
 
 
 def declared_types(schema: Schema, names: Iterable[str]) -> dict[str, DeclaredType]:
@@ -83,7 +89,12 @@ def keep_columns(
     source: Path, output: Path, trained: Reading, target: str, stored: dict[str, Any], names: Sequence[str]
 ) -> None:
     """Writes those columns of the same rows, with each cell as the file has it."""
-    reading = layout_of(source, trained, target, _needed(Schema.of(stored)))
+    schema = Schema.of(stored)
+    with with_paths(source, schema.images) if schema.images else nullcontext(source) as table:
+        _keep(table, output, layout_of(table, trained, target, _needed(schema)), names)
+
+
+def _keep(source: Path, output: Path, reading: Reading, names: Sequence[str]) -> None:
     present = column_names(source, reading)
     kept = list(dict.fromkeys(find_column(name, present, "--keep") for name in names))
     if taken := [name for name in kept if is_answer(name)]:

@@ -32,8 +32,24 @@ class Splitter:
             self._start_of(roles.history, roles.time) if roles.history and roles.time else -math.inf
         )
         self._in_file = self._groups_in_file() if by_file else None
+        self._held_pictures = {
+            name: np.concatenate(
+                [batch_positions(each.spelled, [name])[self._by_rule(each).held] for each in table.batches()]
+            )
+            for name in roles.identity
+            if table.columns[name].declared == "image"
+        }
 
     def sides(self, batch: Batch) -> SplitAssignment:
+        """A key or a time may part the copies of a picture. The copy that would train is then left out."""
+        sides = self._by_rule(batch)
+        for name, held in self._held_pictures.items():
+            sides = sides._replace(
+                trained=sides.trained & ~np.isin(batch_positions(batch.spelled, [name]), held)
+            )
+        return sides
+
+    def _by_rule(self, batch: Batch) -> SplitAssignment:
         groups = batch_positions(batch.spelled, self._roles.hashed)
         times = self._times(batch, self._roles.time) if self._roles.time else np.full(len(groups), np.nan)
         if self._in_file is not None:

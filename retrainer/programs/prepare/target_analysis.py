@@ -47,8 +47,8 @@ class TargetAnalysis:
             rows = "1 row has" if unlabelled == 1 else f"{unlabelled:,} rows have"
             notes.append(f"{rows} no {labels.name!r} and {'was' if unlabelled == 1 else 'were'} left out.")
         prose = free_text(profiler, sample, usable)
-        # Its values hardly repeat, so it has no distribution to compare.
-        usable = [name for name in usable if name not in prose]
+        # Its values hardly repeat, and nor do pictures, so they have no distribution to compare.
+        usable = [name for name in usable if name not in prose and profiler.columns[name].declared != "image"]
         if labels.may_be_codes:
             labels.is_ordered = is_ordered(sample[usable], sample[labels.name])
         leaks = leaks_of(profiler, sample, labels, usable, prose)

@@ -15,10 +15,12 @@ from typing import IO, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..common.errors import NoRowsError
 from ..dataset.read_options import Purpose, Reading
 from ..portable.cells.canonical import name_key
+from ..portable.cells.images import HASH_LENGTH
 from .arrays import Cells, Mask
 from .column_types.column_stats import ColumnStats
 from .column_types.normalization import Column
@@ -83,8 +85,11 @@ class Table:
             for name, column in columns.items():
                 written, codes = stored.get(name, absent)
                 spelled, codes = column.in_part(part).spelled(written), codes.astype(np.int32)
-                batch.spelled[name] = Cells(spelled, codes)
                 batch.cells[name] = Cells(column.with_blanks(written, spelled), codes)
+                if column.declared == "image":
+                    # Near copies share the start of their names.
+                    spelled = pc.utf8_slice_codeunits(spelled, 0, HASH_LENGTH)
+                batch.spelled[name] = Cells(spelled, codes)
             yield batch
 
     def frame(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Writes the prediction log. A row has the model's inputs, its key, and the columns that are named below.
 
 A scored file becomes one `.csv.gz`. An endpoint appends lines of JSON, each with some rows under `data`.
-That is also how Azure's data collector stores them. Every cell is text.
+That is also how Azure's data collector stores them. Every cell is text, and a picture is its hash.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ import pandas as pd
 
 from ..common.clean_csv import chunks_as_text, header_of
 from ..portable.cells.canonical import name_key
+from ..portable.cells.images import HASH_LENGTH
 from .predictions import is_answer
 
 # Each row carries it, since the collector's files have no header of ours.
@@ -66,7 +67,9 @@ class Logging:
         return {FORMAT_COLUMN: str(FORMAT), VERSION: str(self.version), TIME: when}
 
 
-def log_file(logging: Logging, rows: Path, predictions: Path, folder: Path) -> Path:
+def log_file(
+    logging: Logging, rows: Path, predictions: Path, folder: Path, images: Sequence[str] = ()
+) -> Path:
     """Logs a clean CSV file beside its predictions. The new file appears whole or not at all."""
     found, stamp = logging.found_in(header_of(rows)), logging.stamp(time.time())
     final = folder / f"{_stem(logging, '%Y%m%dT%H%M%S')}-{uuid.uuid4().hex[:8]}.csv.gz"
@@ -78,6 +81,7 @@ def log_file(logging: Logging, rows: Path, predictions: Path, folder: Path) -> P
     with _open_privately(draft) as raw, gzip.open(raw, "wt", 1, encoding="utf-8", newline="") as file:
         for number, (cells, answers) in enumerate(pairs):
             inputs = cells[list(found.values())].set_axis(list(found), axis="columns")
+            inputs = inputs.assign(**{name: inputs[name].str[:HASH_LENGTH] for name in images})
             table = pd.concat([inputs, answers.add_prefix(OWN)], axis="columns").assign(**stamp)
             table.to_csv(file, index=False, header=not number)
     return draft.replace(final)

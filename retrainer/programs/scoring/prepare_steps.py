@@ -31,6 +31,8 @@ class PrepareSteps:
         if manifest["format"] != 1:
             raise StepError("A later release of retrainer saved this model's prepare steps.")
         self._steps, self._result, self._code = manifest["steps"], manifest["result"], code.absolute()
+        # The prepared columns that were text in training. A batch may by chance hold only digits there.
+        self.text: list[str] = list(manifest.get("text", ()))
 
     @classmethod
     def of_model(cls, folder: Path) -> PrepareSteps | None:
@@ -53,7 +55,7 @@ class PrepareSteps:
                         folder / output if kind == "uri_file" else folder
                     )
                 self._run_step(step, home / "work", {key: str(path) for key, path in paths.items()})
-            prepared = _table_in(outputs[tuple(self._result)], ".".join(self._result))
+            prepared = _table_in(outputs[tuple(self._result)], ".".join(self._result), self.text)
         if len(prepared) != len(rows):
             raise StepError(
                 f"The prepare steps turned {len(rows):,} rows into {len(prepared):,}, but must keep them all."
@@ -93,7 +95,7 @@ def _copy_runnable(source: str, copy: str) -> None:
     os.chmod(copy, 0o755)
 
 
-def _table_in(output: Path, name: str) -> pd.DataFrame:
+def _table_in(output: Path, name: str, text: list[str]) -> pd.DataFrame:
     found = [each for each in output.rglob("*") if each.suffix.lower() in (".csv", ".parquet")]
     if len(files := [output] if output.is_file() else found) != 1:
         raise StepError(f"The output {name} holds {len(files)} CSV or Parquet files, and must hold one.")
@@ -101,7 +103,7 @@ def _table_in(output: Path, name: str) -> pd.DataFrame:
         is_parquet = file.read(4) == b"PAR1"
     if is_parquet:
         return pd.read_parquet(files[0]).reset_index(drop=True)
-    return pd.read_csv(files[0], low_memory=False)
+    return pd.read_csv(files[0], low_memory=False, dtype=dict.fromkeys(text, str))
 
 
 def features_of(prepared: pd.DataFrame) -> list[str]:
@@ -119,6 +121,9 @@ class _PreparedModel:
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> Any:
         assert self._steps is not None
+        inputs = self._model.metadata.get_input_schema()
+        named = (each.name for each in inputs or () if getattr(each.type, "name", "") == "string")
+        self._steps.text = list(filter(None, {*self._steps.text, *named}))
         prepared = self._steps.run(pd.DataFrame(rows))
         return self._model.predict(prepared[self._columns() or features_of(prepared)], params)
 

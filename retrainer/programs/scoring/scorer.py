@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from base64 import b64encode
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
@@ -18,6 +19,7 @@ from ..common.errors import InputError, listed
 from ..common.files import MODEL_FOLDER
 from ..portable.cells.canonical import matched
 from ..portable.cells.frames import AS_TRAINED, FEW_ROWS
+from ..portable.cells.images import ImageError, content_of, opened
 from ..portable.cells.markers import TO_PANDAS
 from ..portable.cells.reading import ColumnReading
 from ..portable.cells.schema import Schema
@@ -29,6 +31,7 @@ from .prepare_steps import PrepareSteps
 from .script_model import PreparedModel, ScriptModel, is_estimator
 
 CHUNK_CELLS = 400_000
+_PICTURES_AT_ONCE = 64
 _INFINITE = (math.inf, -math.inf)
 
 
@@ -50,6 +53,7 @@ class Scorer:
             self.columns = self.script.columns
         else:
             self.columns = [str(name) for name in raw.feature_names_in_]
+        self.images = [name for name in self.schema.images if name in self.columns]
         self._typical, self._calibration = stored.get("typical"), stored.get("calibration")
         self._gives_classes = stored.get("task") == "classification"
         self._readings = {name: self._reading(name) for name in self.columns}
@@ -74,20 +78,51 @@ class Scorer:
 
         `extras` adds the other columns that a script's model returns, such as bounds or reasons.
         """
+        if self.images and not (present := rows[self.images].notna().all(axis=1).to_numpy()).all():
+            table = pd.DataFrame({PREDICTION: []})
+            if present.any():
+                some = rows[present].reset_index(drop=True)
+                table = self.table(some, probabilities=probabilities, labels=labels, extras=extras)
+            # As objects, or a label such as 3 would become 3.0.
+            table = table.astype({name: object for name in table.columns if name == PREDICTION})
+            return table.set_axis(np.flatnonzero(present)).reindex(range(len(rows)))
         if self.script:
-            table = self.script.table(rows, probabilities=probabilities)
+            tables = [self.script.table(each, probabilities=probabilities) for each in self._in_base64(rows)]
+            table = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
             return table if extras else table[[*filter(is_answer, table.columns)]]
         if self._expects_raw_cells or len(rows) > FEW_ROWS:
             # Only then, since pandas copies attrs for each column that is taken.
             rows.attrs[AS_TRAINED] = True
         return predictions_of(self.native, rows, probabilities=probabilities, labels=labels)
 
+    def _in_base64(self, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        """A script's model gets pictures as an endpoint is sent them, a few at a time."""
+        if not self.images:
+            yield rows
+            return
+        for start in range(0, len(rows), _PICTURES_AT_ONCE):
+            some = rows.iloc[start : start + _PICTURES_AT_ONCE].reset_index(drop=True)
+            yield some.assign(
+                **{
+                    name: [b64encode(content_of(cell)).decode() for cell in some[name]]
+                    for name in self.images
+                }
+            )
+
+    def load_weights(self) -> None:
+        """A pretrained network is otherwise loaded by the first row that needs it."""
+        encoder = getattr(self.native, "named_steps", {}).get("encode") if not self.script else None
+        if steps := getattr(encoder, "named_transformers_", {}).get("pretrained"):
+            assert steps[0].network
+
     def typical_values(self, rows: pd.DataFrame) -> dict[str, list[Any]]:
         """What `additions` compares a row with. It holds no text of a column that the model ignores."""
         dates = [name for name, kind in self.schema.types.items() if kind == "date"]
         numbers = [name for name in rows if self.steps and self.schema.types.get(str(name)) == "number"]
         typed = rows.assign(**{str(name): numbers_of(rows[name]) for name in numbers})
-        found = typical_values(typed, dates, self.schema.free_text if self.script else self.columns)
+        found = typical_values(
+            typed.drop(columns=self.images), dates, self.schema.free_text if self.script else self.columns
+        )
         if not self.script:
             return found
         texts = [name for name in found if typed[name].dtype == object and name not in dates]
@@ -133,6 +168,8 @@ class Scorer:
 
     def typed(self, name: str, cells: Any) -> Any:
         """One of the model's columns, from an array of JSON's values. Raises if any cannot be read."""
+        if name in self.images:
+            return [_checked_picture(name, number, cell) for number, cell in enumerate(cells, 1)]
         reading, kinds = self._readings[name], {*map(type, cells)}
         if kinds <= {int, float} and reading.type in ("number", None) and not reading.blanks.texts:
             reading.check_grouping(cells)
@@ -158,7 +195,9 @@ class Scorer:
         if missing := [name for name in self.columns if name not in found]:
             raise InputError(
                 f"The model needs columns that the data lacks: {listed(missing, 20)}.",
-                "Supply them. A model must take raw rows, so any preprocessing belongs inside it, "
+                "Supply them, or add them to data.drop and train again: its prepare steps get every column."
+                if self.steps
+                else "Supply them. A model must take raw rows, so any preprocessing belongs inside it, "
                 "or in a pipeline's train.prepare.",
             )
         return found
@@ -195,6 +234,16 @@ class Scorer:
             # They get each cell as they did in training.
             options = {"dtype": str, "keep_default_na": False, "na_values": [""], "skip_blank_lines": False}
         return list(found.values()), len(header), options
+
+
+def _checked_picture(column: str, row: int, cell: Any) -> bytes:
+    try:
+        if not (isinstance(cell, (str, bytes)) and cell):
+            raise ImageError("holds no picture")
+        with opened(content := content_of(cell)):
+            return content
+    except ImageError as error:
+        raise InputError(f"Column {column!r} {error}, in row {row}.") from None
 
 
 def _as_from_a_file(reading: ColumnReading, value: Any) -> Any:

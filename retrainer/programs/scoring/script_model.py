@@ -217,8 +217,13 @@ class PreparedModel(ScriptModel):
         if missing := [name for name in self.columns if name not in prepared]:
             raise InputError(
                 f"The model needs columns that the prepare steps do not give: {listed(missing, 20)}.",
-                "Name each step that makes features in train.prepare, or make them inside the model.",
+                "Make them without the target, in a step that train.prepare names or inside the model.",
             )
+        if codes := [name for name in self.columns if name not in self._steps.text and self.takes_text(name)]:
+            # The training step read these as text, though they may all be digits.
+            self._steps.text += codes
+            if set(codes) - set(texts):
+                return self.table(rows, probabilities=probabilities)
         return super().table(prepared[self.columns], probabilities=probabilities)
 
 

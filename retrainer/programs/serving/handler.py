@@ -27,7 +27,7 @@ def handle_request(
 ) -> tuple[int, bytes]:
     """A status and JSON. It never raises."""
     try:
-        body = body_of(raw, content_type.partition(";")[0].strip().lower())
+        body = body_of(raw, content_type.partition(";")[0].strip().lower(), scorer.images)
         rows = _typed_rows(scorer, body)
         with warnings.catch_warnings():
             # A file's reader notes such a cell and goes on. A client would never see the note.

@@ -53,7 +53,7 @@ def _log() -> RequestLog | None:
 
 
 def init() -> None:
-    _scorer()
+    _scorer().load_weights()
     _log()
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..portable.cells.images import content_hash
 from ..scoring.prediction_log import OWN, Logging
 from ..scoring.predictions import PREDICTION
 from ..scoring.scorer import Scorer
@@ -43,6 +44,7 @@ class RequestLog:
                 name: typed[name] for name in typed.columns if name not in logging.key or name not in own
             }
             columns.update({n: sent.iloc[:, names.index(own[n])] for n in own if n not in columns})
+            columns.update({name: typed[name].map(content_hash) for name in self._scorer.images})
             rows = _with([logging.stamp(time.time())] * len(typed), columns)
             rows = _with(rows, {OWN + str(name): answers[name] for name in answers.columns})
             can_be_joined = logging.key and all(name in columns for name in logging.key)

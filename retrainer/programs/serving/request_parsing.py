@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -40,11 +41,16 @@ class Body:
     interval: bool = False
 
 
-def body_of(raw: bytes, media_type: str) -> Body:
+def body_of(raw: bytes, media_type: str, images: Sequence[str] = ()) -> Body:
+    """A model that has a column of `images` also takes one picture as the whole body."""
     try:
         text = raw.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError("The body is not UTF-8.") from None
+        text = None
+    if images and (text is None or media_type.startswith("image/")):
+        return Body(_table([[raw]], [images[0]]))
+    if text is None:
+        raise InputError("The body is not UTF-8.")
     if media_type == "text/csv":
         return Body(_from_csv(text))
     try:

@@ -42,6 +42,7 @@ def main() -> None:
     from .request_log import RequestLog
 
     scorer = Scorer(Path(sys.argv[1]), json.loads(Path(SCHEMA_FILE).read_bytes()))
+    scorer.load_weights()
     logging = Logging.read(Path(LOGGING_FILE))
     log = RequestLog(logging, scorer, HourlyFiles(logging).append) if logging else None
     # Or a large request would set off collections that go through every library's objects.

@@ -21,7 +21,7 @@ from retrainer.core.records import Dataset, Preparation, Task
 from retrainer.core.spec import Spec
 from retrainer.core.spec.references import DatastorePath, Reference, datastore_path
 from retrainer.programs.common.files import SUMMARY_FILE, TRAIN_FILE
-from retrainer.programs.reader.parts import Pinned, is_single, parts_of
+from retrainer.programs.reader.parts import Pinned, Source, is_single, parts_of, path_of
 
 
 class Datasets:
@@ -30,7 +30,7 @@ class Datasets:
 
     def ensure_uploaded(self, spec: Spec, table: LocalTable) -> Dataset:
         """For data on this machine, which is prepared here too."""
-        original = self._original(spec, table.version)
+        original = self._original(spec, table.version, table.source)
         if known := self.stored(spec, table.version, table.preparation, table.task, str(original)):
             return known
         with tempfile.TemporaryDirectory() as snapshot, tempfile.TemporaryDirectory() as parts:
@@ -48,22 +48,22 @@ class Datasets:
         if known := self.stored(spec, table.version, table.preparation, table.task, ""):
             return known
         with tempfile.TemporaryDirectory() as parts:
-            dataset = table.prepare(spec.data.local, Path(parts))
+            dataset = table.prepare(path_of(table.source), Path(parts))
         return self.stored(spec, table.version, dataset.preparation, table.task, "") or dataset
 
     def opaque(self, spec: Spec, pinned: Pinned | None, *, store: bool) -> Dataset:
         path, source = spec.data.local, source_of(spec, pinned)
         version = version_of(source, whole=True)
-        original = self._original(spec, version)
+        original = self._original(spec, version, source)
         reused = self.find(original) is not None
         if store and not reused:
             with tempfile.TemporaryDirectory() as snapshot:
                 self._upload(spec, original, copy_data(source, Path(snapshot), version, whole=True))
         return unread_dataset(version, source=str(original), is_folder=not is_single(path), reused=reused)
 
-    def _original(self, spec: Spec, version: str) -> Reference:
+    def _original(self, spec: Spec, version: str, source: Source) -> Reference:
         """An asset's type is fixed, so a file that becomes a folder, or the reverse, needs another."""
-        name, kind = f"retrainer-{spec.name}-data", "file" if is_single(spec.data.local) else "folder"
+        name, kind = f"retrainer-{spec.name}-data", "file" if is_single(path_of(source)) else "folder"
         first = self.find(Reference(name, version)) or self.find(Reference(name, None))
         return Reference(name if first is None or first.type == f"uri_{kind}" else f"{name}-{kind}", version)
 

@@ -10,11 +10,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from retrainer.backends.azure.assets.mlflow_versions import NEWEST_MLFLOW, SCRIPT_MLFLOW, cap_for, logs_models
 from retrainer.core.base.hashing import digest
-from retrainer.core.code.dependencies import conda_parts, packages_for, pip_name, with_catboost
+from retrainer.core.code.dependencies import conda_parts, packages_for, pip_name, with_catboost, with_pillow
 from retrainer.core.code.snapshot import folder_code, hash_code
 from retrainer.core.errors import UsageError
 from retrainer.core.records import Code, Packages
 from retrainer.core.spec import Spec
+from retrainer.programs.training.catalog.trainers import IMAGE_PINS
 
 CPU_IMAGE = "mcr.microsoft.com/azureml/openmpi5.0-ubuntu24.04:20260901.v1"
 GPU_IMAGE = "mcr.microsoft.com/azureml/openmpi5.0-cuda12.8-ubuntu24.04:20261018.v1"
@@ -25,7 +26,7 @@ TRAINER_PINS = ("cloudpickle==3.1.3", "numpy==2.4.6", "pandas==2.3.3", "scikit-l
 # For reading a table. These are in the trainer's environment, and so in every training job's fingerprint.
 READER_PINS = ("defusedxml==0.7.1", "openpyxl==3.1.5", "pyarrow==25.0.1")
 # Only the jobs that read raw files get these, so that they change no such fingerprint.
-DECODER_PINS = ("chardet==7.8.0", "deltalake==1.7.0")
+DECODER_PINS = ("chardet==7.8.0", "deltalake==1.7.0", *IMAGE_PINS)
 CATBOOST = "catboost==1.2.10"
 PLUGIN = "azureml-mlflow==1.62.0.post6"
 INFERENCE_SERVER = "azureml-inference-server-http<2"
@@ -125,7 +126,7 @@ def definition_for(spec: Spec, *, gpu: bool) -> EnvironmentDefinition:
         return _built(spec, section.build.path, section.build.dockerfile_path)
     if section.is_default:
         usual = trainer_definition(gpu=gpu, mlflow=mlflow, framework=framework)
-        return replace(usual, packages=with_catboost(usual.packages, spec, CATBOOST))
+        return replace(usual, packages=with_pillow(with_catboost(usual.packages, spec, CATBOOST), spec))
     if not section.declares_packages:
         return EnvironmentDefinition(Packages(), section.image)
     declared = packages_for(spec, framework)
@@ -139,7 +140,9 @@ def definition_for(spec: Spec, *, gpu: bool) -> EnvironmentDefinition:
     packages = declared.model_copy(
         update={"python": declared.python or f"={PYTHON}", "support": tuple(support)}
     )
-    return EnvironmentDefinition(packages, section.image or (GPU_IMAGE if gpu else CPU_IMAGE))
+    return EnvironmentDefinition(
+        with_pillow(packages, spec), section.image or (GPU_IMAGE if gpu else CPU_IMAGE)
+    )
 
 
 def _built(spec: Spec, folder: Path, dockerfile: str) -> EnvironmentDefinition:

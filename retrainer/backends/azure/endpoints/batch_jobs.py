@@ -36,6 +36,7 @@ from retrainer.core.records import Compute, JobRequest, JobState, ModelVersion
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import BatchRequest
 from retrainer.programs.common.files import KEPT_FILE, ROWS_FILE, SCHEMA_FILE
+from retrainer.programs.images.to_score import stage_pictures
 from retrainer.programs.prepare.scoring_rows import clean_rows
 from retrainer.programs.reader.parts import parts_of
 from retrainer.programs.scoring.predictions import PREDICTIONS_FILE
@@ -49,7 +50,19 @@ class Invocations:
         self._jobs, self._progress = AzureJobs(session), JobStatusReader(session)
 
     def score(self, batch: BatchRequest) -> None:
-        spec, data = batch.spec, batch.data
+        assert batch.model.lineage is not None
+        images = batch.model.lineage.data.images
+        if isinstance(batch.data, str) or not images:
+            self._score(batch, batch.data, keeps=bool(images))
+            return
+        # A table's pictures lie around it, and the job gets one folder.
+        with tempfile.TemporaryDirectory() as folder:
+            for note in stage_pictures(batch.data, images, Path(folder))[1]:
+                events.emit(events.Note(note))
+            self._score(batch, Path(folder), keeps=True)
+
+    def _score(self, batch: BatchRequest, data: Path | str, *, keeps: bool) -> None:
+        spec = batch.spec
         uri, version = self._remote(data) if isinstance(data, str) else (None, version_of(data))
         request = _request(batch, version)
         attempt, name = self._attempt(request, force=batch.force)
@@ -77,7 +90,7 @@ class Invocations:
             if line.startswith("Note: "):
                 events.emit(events.Note(line.removeprefix("Note: ")))
         self._blobs.download(results_of(attempt) / PREDICTIONS_FILE, batch.into)
-        if isinstance(data, str) and spec.deploy.batch and spec.deploy.batch.keep:
+        if isinstance(data, str) and (keeps or (spec.deploy.batch and spec.deploy.batch.keep)):
             self._blobs.download(results_of(attempt) / KEPT_FILE, batch.into.with_name(KEPT_FILE))
 
     def cancel(self, attempt: str) -> None:

@@ -43,11 +43,15 @@ def job_document(request: JobRequest, code: str | None, sources: Mapping[str, Do
         "compute": None if compute.type == "serverless" else f"azureml:{compute.name}",
         "queue_settings": queue,
         "identity": fields.get("identity"),
-        "inputs": {name: source | {"mode": "download"} for name, source in sources.items()} | command.inputs,
+        "inputs": {name: {"mode": "download"} | source for name, source in sources.items()} | command.inputs,
     }
     if keeps_checkpoints(request):
         # Mounted, since a node that is taken back uploads nothing.
         document["outputs"] = {"checkpoints": {"type": "uri_folder", "mode": "rw_mount"}}
+    if request.bundled and "images" in request.assets:
+        # Our jobs add pictures and their features to it, and only an output can be written.
+        document.setdefault("outputs", {})["images"] = document["inputs"].pop("images") | {"mode": "rw_mount"}
+        execution["command"] = command.text.replace("${{inputs.images}}", "${{outputs.images}}")
     assert request.timeout is not None
     if request.sweep:
         document |= _sweep(request.sweep, request.timeout) | {

@@ -26,6 +26,7 @@ from retrainer.backends.azure.storage_format import (
     store_record,
     training_asset,
 )
+from retrainer.backends.azure.store import place_of
 from retrainer.backends.azure.submission.autolog_shim import keep_to_one_run
 from retrainer.backends.azure.submission.job_identity import identity_for
 from retrainer.backends.azure.submission.job_yaml import TABLE_INPUT, job_document
@@ -33,6 +34,7 @@ from retrainer.backends.azure.submission.model_modules import keep_modules, whol
 from retrainer.backends.azure.submission.pipeline_yaml import pipeline_document
 from retrainer.core.base.atomic_files import claim
 from retrainer.core.code.snapshot import copy_code
+from retrainer.core.data.images import images_of
 from retrainer.core.errors import TransientError, UsageError
 from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import Asset, Code, JobRequest
@@ -86,7 +88,7 @@ def submit_job(session: Session, name: str, request: JobRequest) -> None:
         document["tags"] |= document["properties"]
     if JOB_KINDS[request.step].output == "parts":
         path = str(parts_of_job(request.pipeline, name) / "")
-        document["outputs"] = {"parts": {"type": "uri_folder", "path": path, "mode": "upload"}}
+        document.setdefault("outputs", {})["parts"] = {"type": "uri_folder", "path": path, "mode": "upload"}
     if request.checkpoints:
         folder = folder_of(request.pipeline) / f"checkpoints/{request.checkpoints}"
         document["outputs"]["checkpoints"]["path"] = str(folder / "")
@@ -159,6 +161,8 @@ def _git_remote() -> dict[str, str]:
 def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:
     if asset.kind == "model":
         return {"type": "uri_folder", "path": str(whole_model(blobs, pipeline, asset.id) / "")}
+    if asset.kind == "images":
+        return {"type": "uri_folder", "path": str(place_of(images_of(asset.id)) / ""), "mode": "ro_mount"}
     if asset.kind == "answers":
         return {"type": "uri_folder", "path": str(outputs_of(blobs, asset.id) / ANSWERS_FOLDER / "")}
     paths = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from retrainer.backends.local.compute import this_machine
 from retrainer.backends.local.envs.framework_wheels import build_here
-from retrainer.core.code.dependencies import TRAINER_PACKAGES, packages_of, with_catboost
+from retrainer.core.code.dependencies import TRAINER_PACKAGES, packages_of, with_catboost, with_pillow
 from retrainer.core.code.snapshot import python_text
 from retrainer.core.jobs.kinds.train import uses_gpu
 from retrainer.core.records import Packages
@@ -39,7 +39,7 @@ def packages_here(spec: Spec) -> Packages:
     gpu = uses_gpu(spec, this_machine(spec.compute))
     section = substitute(spec.environment, spec.train.code, gpu=gpu)[0]
     framework = build_here(trainer, gpu=gpu) if trainer else ()
-    return with_catboost(packages_of(section, spec.file.parent, trainer, framework), spec)
+    return with_pillow(with_catboost(packages_of(section, spec.file.parent, trainer, framework), spec), spec)
 
 
 def notice_for(spec: Spec) -> str | None:

@@ -70,6 +70,8 @@ class Layout:
             # Of a pipeline's step: its job or best trial, then the path among that one's outputs.
             name, _, path = asset.id.partition("/")
             return (self.job(name) or self.jobs) / "outputs" / path
+        if asset.kind == "images":
+            return self.stored(Key("images", asset.id))
         if asset.kind == "answers":
             return (self.job(asset.id) or self.jobs) / "outputs" / "files" / ANSWERS_FOLDER
         if asset.kind != "model":

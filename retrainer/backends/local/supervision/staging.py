@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from retrainer.backends.local.envs.overlay_venv import create_overlay
@@ -13,6 +14,7 @@ from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import JobRequest
 from retrainer.core.spec.commands import CHECKPOINTS, variable_for
 from retrainer.core.spec.sections.base import Scalar
+from retrainer.programs.portable.cells.images import STORED_NAME
 
 
 def stage_command(
@@ -29,7 +31,9 @@ def stage_command(
     }
     for name, asset in request.assets.items():
         path = layout.asset(asset)
-        if not request.bundled:
+        if asset.kind == "images" and not request.bundled:
+            path = _pictures_of(layout.asset(request.assets["data"]), path, folder.inputs / "data" / name)
+        elif not request.bundled:
             # A script gets a copy: it can neither alter the version nor find the holdout beside it.
             (place := folder.inputs / "data" / name).mkdir(parents=True)
             copy = shutil.copytree if path.is_dir() else shutil.copyfile
@@ -48,6 +52,16 @@ def stage_command(
         | {variable_for(reference): str(value) for reference, value in values.items()}
         | {f"AZUREML_SWEEP_{name}": str(value) for name, value in sampled.items()}
     )
+
+
+def _pictures_of(rows: Path, store: Path, place: Path) -> Path:
+    """Copies of those that the rows name, and no others."""
+    place.mkdir(parents=True)
+    with rows.open(encoding="utf-8") as lines:
+        for name in {found[0] for line in lines for found in STORED_NAME.finditer(line)}:
+            with suppress(FileNotFoundError):
+                shutil.copyfile(store / name, place / name)
+    return place
 
 
 def _outputs(layout: Layout, request: JobRequest, folder: JobFolder) -> dict[str, Path]:

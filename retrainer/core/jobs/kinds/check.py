@@ -6,7 +6,7 @@ from retrainer.core.data.checks import leaks_left_behind
 from retrainer.core.data.comparability import is_overtaken, why_another_target
 from retrainer.core.gate.rivals import reference_of
 from retrainer.core.jobs.context import RunContext
-from retrainer.core.jobs.requests import program_request, variables_of
+from retrainer.core.jobs.requests import pictures_for, program_request, variables_of
 from retrainer.core.records import Asset, Compute, Dataset, JobRequest, Lineage
 from retrainer.core.spec import Spec
 
@@ -37,7 +37,7 @@ def checking_request(spec: Spec, champion: Lineage, data: Dataset, compute: Comp
         "check",
         "check_job",
         parts={"model": champion.source, "dataset": data.id, "revision": CHECK_REVISION},
-        assets=assets,
+        assets=assets | pictures_for(spec, then, data),
         settings={"roles": json.dumps(roles)},
         environment=champion.environment,
         variables=variables_of(spec),

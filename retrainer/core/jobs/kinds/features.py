@@ -13,11 +13,11 @@ _SAME = ("data", "preparation", "features", "python", "packages.", "variables.")
 
 
 def request(context: RunContext) -> JobRequest | None:
-    """It runs where the training would, and only before a first attempt at that."""
-    if not is_due(context, training := train.request(context)):
-        return None
-    if training.graph:
+    """It runs where the training would, and for a function only before a first attempt at that."""
+    if (training := train.request(context)).graph:
         return trial_request(context.spec, training)
+    if not is_due(context, training):
+        return None
     told = (FEATURES_SETTING, "target", "key")
     return program_request(
         context.spec,

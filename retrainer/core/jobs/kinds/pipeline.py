@@ -1,7 +1,7 @@
 """The training job of a spec whose `train` is a pipeline, and the job that first tries its prepare steps."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from retrainer.core.base.credentials import refuse_credentials
@@ -60,6 +60,12 @@ def with_steps(training: JobRequest, spec: Spec, place: Placer) -> JobRequest:
     return training.model_copy(
         update={"graph": graph, "parts": parts, "volatile": graph.is_volatile, "code_files": {}}
     )
+
+
+def with_text_columns(training: JobRequest, names: Sequence[str]) -> JobRequest:
+    """With what the trial of its prepare steps found."""
+    assert training.graph is not None
+    return training.model_copy(update={"graph": training.graph.model_copy(update={"text": tuple(names)})})
 
 
 def _takers(step: Step) -> dict[str, bool]:
@@ -141,7 +147,8 @@ def trial_request(spec: Spec, training: JobRequest) -> JobRequest:
         parts={key: each for key, each in training.parts.items() if key in ("data", "preparation", *steps)}
         | {"prepared": graph.prepared},
         assets={part: data.asset(part) for part in ("train", "holdout", "schema")},
-        settings={"steps": json.dumps(steps_manifest(graph)), "target": data.preparation.target},
+        settings={"steps": json.dumps(steps_manifest(graph)), "target": data.preparation.target}
+        | ({"weight": weight} if (weight := data.preparation.weight) else {}),
         code=_trial_code(spec).version,
         environment=training.environment,
         variables=training.environment_variables,

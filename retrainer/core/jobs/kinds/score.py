@@ -9,7 +9,7 @@ from retrainer.core.gate.recipe import Change, change_since
 from retrainer.core.gate.rivals import Rival, rival_for
 from retrainer.core.jobs.context import NotYetKnownError, RunContext
 from retrainer.core.jobs.kinds import sweep, train
-from retrainer.core.jobs.requests import is_due, program_request
+from retrainer.core.jobs.requests import is_due, pictures_for, program_request
 from retrainer.core.records import Asset, Dataset, JobRequest, Lineage, ModelVersion, Work, version_judged_as
 from retrainer.core.spec import Spec
 from retrainer.programs.dataset.column_roles import find_column
@@ -47,6 +47,7 @@ def scoring_request(
             "data": data.asset("holdout"),
             "schema": model.data.asset("schema"),
             **trained,
+            **pictures_for(spec, data, model.data),
         },
         settings={"holdout": json.dumps(holdout | matched | ({} if importance else {"importance": False}))}
         | classes,

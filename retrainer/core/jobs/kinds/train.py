@@ -7,12 +7,13 @@ from typing import Any
 
 from retrainer.core.base.hashing import digest
 from retrainer.core.code.feature_function import feature_entry
+from retrainer.core.code.pretrained import revisions_of
 from retrainer.core.code.snapshot import BUNDLED_PACKAGE
 from retrainer.core.errors import JobError, UsageError
 from retrainer.core.gate.objective import objective_for
 from retrainer.core.jobs.context import RunContext
-from retrainer.core.jobs.kinds.pipeline import Placer, with_steps
-from retrainer.core.jobs.requests import flag, placement, variables_of
+from retrainer.core.jobs.kinds.pipeline import Placer, with_steps, with_text_columns
+from retrainer.core.jobs.requests import flag, pictures_for, placement, variables_of
 from retrainer.core.jobs.sweeps.auto import folds_for
 from retrainer.core.jobs.sweeps.request import ranking_metric
 from retrainer.core.records import (
@@ -27,10 +28,12 @@ from retrainer.core.records import (
 )
 from retrainer.core.spec import Spec
 from retrainer.core.spec.commands import CHECKPOINTS
+from retrainer.core.workspace.protocols import summary_of_job
 from retrainer.programs.common.errors import listed, suggest
 from retrainer.programs.common.files import FEATURES_FOLDER
 from retrainer.programs.dataset.read_options import Reading
 from retrainer.programs.metrics.objective import Objective
+from retrainer.programs.training.catalog.candidates import pack_inputs
 from retrainer.programs.training.catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
 
 OBJECTIVE_SETTING = "owner_objective"
@@ -49,7 +52,8 @@ def training_request(
     train, trainer = spec.train, spec.train.bundled_trainer
     inputs = train.inputs
     objective = objective_for(spec, data) if trainer else None
-    if (spec.sweep and spec.sweep.is_auto) or (objective and isinstance(objective.threshold, str)):
+    is_ranked = (spec.sweep and spec.sweep.is_auto) or (objective and isinstance(objective.threshold, str))
+    if is_ranked and not train.model_name:
         # For the training job too, whose score is compared with the trials'. A threshold needs as many rows.
         inputs = {"folds": folds_for(data)} | inputs
     if train.device == "gpu" and not compute.has_gpu:
@@ -69,7 +73,10 @@ def training_request(
         settings[FEATURES_SETTING] = feature_entry(spec)
     if trainer and trainer.iterative:
         settings["device"] = accelerator
-    assets = {"data": data.asset("train")}
+    if found := revisions_of(spec):
+        # With a letter in front, so that none is taken for a number.
+        settings["revisions"] = pack_inputs({name: f"r{each}" for name, each in found.items()})
+    assets = {"data": data.asset("train")} | pictures_for(spec, data)
     if data.task is None:
         assets = {"data": Asset(kind="folder" if data.is_folder else "file", id=data.source)}
     elif train.bundled and data.id:
@@ -91,6 +98,8 @@ def training_request(
     if spec.data.features:
         own = {name: each for name, each in code.digests.items() if name.startswith(f"{FEATURES_FOLDER}/")}
         parts["features"] = digest([settings[FEATURES_SETTING], own])
+    if found:
+        parts["revisions"] = sorted(found.values())
     if train.launch:
         parts["distribution"] = train.launch
     parts |= {f"inputs.{name}": value for name, value in inputs.items()}
@@ -176,7 +185,12 @@ def request(context: RunContext) -> JobRequest:
     if done := context.completed.get("train"):
         return done.request
     spec, data = context.spec, context.data
-    return training_request(spec, data, context.code, context.environment, context.compute, context.place)
+    found = training_request(spec, data, context.code, context.environment, context.compute, context.place)
+    if found.graph and (trial := context.completed.get("features")):
+        return with_text_columns(
+            found, summary_of_job(context.workspace.jobs, trial.job.name).get("text", ())
+        )
+    return found
 
 
 def accept(context: RunContext, work: Work) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from retrainer.core.spec.commands import placeholders
 from retrainer.core.spec.sections.base import (
     Count,
     InputName,
@@ -19,7 +20,13 @@ from retrainer.core.spec.sections.base import (
 from retrainer.core.spec.sections.compute import ComputeChoice
 from retrainer.programs.training.catalog.candidates import pack_inputs
 from retrainer.programs.training.catalog.hyperparameters import CONSTRAINTS
-from retrainer.programs.training.catalog.trainers import DEFAULT_TRAINER, TRAINERS, Trainer, TrainerName
+from retrainer.programs.training.catalog.trainers import (
+    DEFAULT_TRAINER,
+    PRETRAINED,
+    TRAINERS,
+    Trainer,
+    TrainerName,
+)
 
 PROCESSES = "process_count_per_instance"
 
@@ -83,7 +90,21 @@ class Train(Section):
 
     @property
     def bundled_trainer(self) -> Trainer | None:
-        return TRAINERS[self.trainer or DEFAULT_TRAINER] if self.bundled else None
+        if not self.bundled:
+            return None
+        return TRAINERS[PRETRAINED if self.model_name else self.trainer or DEFAULT_TRAINER]
+
+    @property
+    def takes_images(self) -> bool:
+        if self.bundled:
+            return self.trainer in (None, "pytorch")
+        return "inputs.images" in placeholders(self.command or "") and "images" not in self.inputs
+
+    @property
+    def model_name(self) -> str | None:
+        """The pretrained model that the PyTorch trainer starts from."""
+        name = self.inputs.get("model_name")
+        return str(name) if name and self.bundled and self.takes_images else None
 
     @property
     def can_use_gpu(self) -> bool:

@@ -30,6 +30,8 @@ class Schema:
     # The numbers that are seconds. None if that was not recorded.
     durations: Sequence[str] | None = None
     free_text: Sequence[str] = ()
+    # Their cells are the names of stored pictures.
+    images: Sequence[str] = ()
     lists: Sequence[str] = ()
     # Those that were lists in their files too, and not text that looks like one.
     typed_lists: Sequence[str] = ()

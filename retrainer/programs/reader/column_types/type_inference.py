@@ -61,7 +61,7 @@ def infer_types(
 
 def _typed(name: str, stats: ColumnStats, declared: DeclaredType | None, *, exact: bool) -> Column:
     if declared:
-        read_as = "text" if declared in ("category", "free_text") else declared
+        read_as = "text" if declared in ("category", "free_text", "image") else declared
         return Column(name, read_as, verbatim=declared == "text", declared=declared)
     counts, seen = stats.counts, stats.seen
     filled = sum(counts[kind] for kind in ("number", "date", "boolean", "word"))
