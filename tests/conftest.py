@@ -28,7 +28,16 @@ GUARD_LOG = SCRATCH / "outside.log"
 # The tests that need one of these fixtures share a worker. The first that applies counts.
 LANES = {"team": "serve", "azure": "azure", "stand_in": "azure", "prefect_server": "prefect"}
 # A test that needs one of these starts a server, a job or a framework, so `make test-fast` leaves it out.
-INTEGRATION = {*LANES, "anywhere", "warm_variables", "train", "shared_data", "release_source", "warehouse"}
+INTEGRATION = {
+    *LANES,
+    "anywhere",
+    "warm_variables",
+    "train",
+    "shared_data",
+    "release_source",
+    "warehouse",
+    "image_model",
+}
 os.environ.update(
     DO_NOT_TRACK="1",
     MLFLOW_DISABLE_TELEMETRY="true",
@@ -308,3 +317,11 @@ def cli(monkeypatch, capfd):
         return (stop.value.code or 0, *capfd.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def image_model(made_once):
+    """The folder of a tiny model for pictures."""
+    from tests.pictures import write_image_model
+
+    return made_once("image-model", write_image_model)

@@ -1,6 +1,6 @@
 """Trains a pretrained model on pictures or text with PyTorch, and saves it as an MLflow model.
 
-Any other --name value is an input, such as --model-name facebook/dinov2-small. Under torchrun it trains with DDP.
+Any other --name value is an input, such as --epochs 10. Under torchrun it trains with DDP.
 """
 
 import runpy

@@ -26,7 +26,7 @@ _FAILS = "Drop rows and split them in a later step. A prepare step gets the mode
 
 
 def odd_rows(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each column's first blank, first word and extremes, which filling, clipping and filtering would change."""
+    """Each column's first blank, first word and extremes, which filling, clips or a filter would change."""
     places = []
     for _, cells in rows.items():
         numbers = numbers_of(cells)

@@ -1,4 +1,4 @@
-"""Runs a scoring script for requests that come a line at a time.
+"""Runs a scoring script for requests that come a line at a time, in hex.
 
 Given `real`, it does so in Microsoft's inference server. That pins an OpenTelemetry and a pydantic
 that Prefect cannot be installed beside, so otherwise the two names that a script imports are imitated.
@@ -41,5 +41,5 @@ if __name__ == "__main__":
     ask = real() if sys.argv[1:] else imitated()
     print("ready", file=replies, flush=True)
     for line in sys.stdin.buffer:
-        status, content = ask(line)
+        status, content = ask(bytes.fromhex(line.decode()))
         print(json.dumps([status, content.decode()]), file=replies, flush=True)

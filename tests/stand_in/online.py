@@ -38,7 +38,7 @@ class Host:
         self.ready = bool(self._process.stdout.readline())
 
     def ask(self, body):
-        print(json.dumps(body), file=self._process.stdin, flush=True)
+        print(body.hex(), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline())
 
     def stop(self):

@@ -108,7 +108,8 @@ class _Handler(BaseHTTPRequestHandler):
             return "queue", False, lambda: self._queue(workspace, request)
         for method, pattern, handler, writes in ROUTES:
             if method == request.method and (match := pattern.fullmatch(request.path)):
-                request.body = json.loads(request.body or "{}")
+                if handler.__name__ != "score_online":
+                    request.body = json.loads(request.body or "{}")
 
                 def act(handler=handler, match=match, writes=writes):
                     if handler.__name__ not in ("discover", "score_online"):

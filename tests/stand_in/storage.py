@@ -61,7 +61,7 @@ class Storage(_Azurite):
         self.account_signature = generate_account_sas(ACCOUNT, self._key, "sco", "rwdlac", _tomorrow())
         self.service = BlobServiceClient(f"http://127.0.0.1:{self.port}/{ACCOUNT}", self.account_signature)
         # By MD5, since most jobs fetch the same hundred files of code.
-        self._fetched = {}
+        self._fetched, self._written = {}, {}
 
     def signature(self, container):
         return generate_container_sas(ACCOUNT, container, self._key, permission="racwdl", expiry=_tomorrow())
@@ -76,8 +76,9 @@ class Storage(_Azurite):
         return self.service.get_blob_client(container, path).download_blob().readall()
 
     def put_folder(self, container, prefix, folder):
+        """What `get_folder` fetched and nothing has touched is not written again, as under a mount."""
         for path in folder.rglob("*"):
-            if path.is_file():
+            if path.is_file() and self._written.get(path) != path.stat().st_ctime_ns:
                 self.put(container, f"{prefix.rstrip('/')}/{path.relative_to(folder)}", path.read_bytes())
 
     def get_folder(self, container, prefix, folder):
@@ -89,6 +90,7 @@ class Storage(_Azurite):
             content = self._fetched.get(digest) or self.get(container, blob.name)
             self._fetched[hashlib.md5(content).digest()] = content
             path.write_bytes(content)
+            self._written[path] = path.stat().st_ctime_ns
         return folder
 
 

@@ -19,7 +19,7 @@ def files_in(folder: Path) -> list[Path]:
     if not ((folder / CONFIG_FILE).is_file() and any(file.suffix == ".safetensors" for file in found)):
         raise InputError(
             f"The model in {folder} lacks {CONFIG_FILE} or model.safetensors.",
-            "Save it with transformers' save_pretrained. Weights in a pickle could run code, and are not read.",
+            "Save it with transformers' save_pretrained. A pickle could run code, so none is read.",
         )
     return found
 

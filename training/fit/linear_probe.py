@@ -122,7 +122,7 @@ def sharpness(
 ) -> float:
     """What to multiply them by for the least log loss: one over their temperature.
 
-    Labels are taken to be wrong with the chance `doubt`, or a few rows that are all right would mean certainty.
+    Labels are taken to be wrong with the chance `doubt`, or a few right rows would mean certainty.
     """
     doubt = 1 / (len(targets) + 2) if doubt is None else doubt
     gaps = logits[np.arange(len(targets)), targets] - logits.mean(axis=1)

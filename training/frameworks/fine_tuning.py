@@ -39,7 +39,7 @@ _HEAD, _FIRST_LAYER = 10, 0.2
 _WARM_UP, _SMOOTHING = 0.1, 0.1
 # A head that leans on the features' faint directions would break as soon as they move.
 _SHRINKAGE = 3
-_MOST_WORKERS = 8
+_MOST_WORKERS, _BATCHES_SORTED = 8, 20
 # The positions of some rows, and the epoch, which is None for rows that are only scored.
 Batch = tuple[Matrix, int | None]
 
@@ -81,6 +81,17 @@ class _Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         return iter(self.wanted)
+
+    def of_an_epoch(self, count: int, epoch: int, ranks: int) -> list[Matrix]:
+        """Of the first rows. They have equal sizes, and none is too small for every rank to have a row."""
+        seed, size = self._settings["random_state"], self._settings["batch_size"]
+        order = epoch_order(count, seed, epoch)
+        if not self._backbone.takes_images:
+            # Texts of like lengths need little padding.
+            lengths = [len(self._cells[row]) for row in order]
+            order = order[np.lexsort([lengths, np.arange(count) // (_BATCHES_SORTED * size)])]
+        batches = np.array_split(order, max(1, min(math.ceil(count / size), count // ranks)))
+        return [batches[place] for place in epoch_order(len(batches), seed, epoch)]
 
     def __getitem__(self, batch: Batch) -> tuple[Any, dict[str, Any]]:
         (rows, epoch), backbone, settings = batch, self._backbone, self._settings
@@ -173,13 +184,11 @@ class _Tuning:
 
     def train(self, step: int, rate: float) -> float:
         """The rate follows the schedule batch by batch, so it is worked out here."""
-        team, settings, size = self._team, self._settings, self._settings["batch_size"]
+        team, settings = self._team, self._settings
         torch.manual_seed(
             int(np.random.SeedSequence([settings["random_state"], step, team.rank]).generate_state(1)[0])
         )
-        order = epoch_order(self._count, settings["random_state"], step)
-        # Of equal sizes, and none too small for every rank to have a row.
-        batches = np.array_split(order, max(1, min(math.ceil(self._count / size), self._count // team.size)))
+        batches = self._batches.of_an_epoch(self._count, step, team.size)
         self._batches.wanted = [(each[team.rank :: team.size], step) for each in batches]
         self.network.train()
         total = torch.zeros((), device=self._device)
@@ -237,6 +246,9 @@ class _Tuning:
         backbone = module.Backbone(
             folder, identity.hexdigest()[:16], takes_images=pretrained.takes_images, size=pretrained.size
         )
+        if not self._team.leads:
+            # transformers saves only on the first rank.
+            backbone.network = self.network.body.eval()
         # The folder lasts as long as this does.
         backbone.scratch = self._shared.scratch
         encoder, steps = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +36,15 @@ def join_process_group(device: str) -> AbstractContextManager[ProcessGroup]:
 
 
 def fit(training: Training) -> Fitted:
-    backbone, settings = _backbone(training), training.settings
+    fitted = _fitted(training, _backbone(training))
+    return _carrying(fitted) if fitted.model is not None and training.team.leads else fitted
+
+
+def _fitted(training: Training, backbone: Any) -> Fitted:
+    settings = training.settings
     usual = _TEXT_EPOCHS if not backbone.takes_images else 0 if training.team.gpu is None else _IMAGE_EPOCHS
     if not (epochs := usual if settings["epochs"] is None else settings["epochs"]):
-        return _carrying(_frozen(training, backbone))
+        return _frozen(training, backbone)
     from .fine_tuning import fine_tune
 
     tuned = fine_tune(training, backbone, epochs)
@@ -49,8 +55,8 @@ def fit(training: Training) -> Fitted:
         )
         if frozen.scores.get(loss, np.inf) < tuned.scores.get(loss, np.inf):
             print("The frozen network does better on the validation rows, so that is kept.")
-            return _carrying(frozen)
-    return _carrying(tuned)
+            return frozen
+    return tuned
 
 
 def _backbone(training: Training) -> Any:
@@ -125,10 +131,6 @@ def _frozen(training: Training, backbone: Any, folds: list[Matrix] | None = None
 
 def _carrying(fitted: Fitted) -> Fitted:
     """With the network's files, so that the model loads with no download."""
-    if fitted.model is None:
-        return fitted
-    from importlib.metadata import version
-
     backbone = fitted.model["encode"].named_transformers_["pretrained"][0]
     names = ("torch", "transformers", *(("pillow", "pi-heif") if backbone.takes_images else ()))
     return replace(

@@ -117,7 +117,7 @@ def take_snapshot(
     said = "; ".join(f"{listed(paths, 5)} {problem}" for problem, paths in problems.items())
     if not surveys or wrong > max(_FEW, _SHARE * (wrong + len(surveys))):
         raise InputError(
-            f"{wrong:,} of {wrong + len(surveys):,} pictures cannot be read: {said or 'the column is blank'}.",
+            f"{wrong:,} of {wrong + len(surveys):,} pictures cannot be read: {said or 'none is named'}.",
             "Mend or remove those. A table's paths start from the table's own folder.",
         )
     names = _names(surveys, stored, near_copies=not scoring)

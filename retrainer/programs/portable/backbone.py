@@ -1,4 +1,4 @@
-"""A pretrained network that turns pictures or texts into features. PyTorch is loaded only when it must run."""
+"""A pretrained network that turns pictures or texts into features. PyTorch is loaded only if needed."""
 
 from __future__ import annotations
 
@@ -151,10 +151,16 @@ class Backbone(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         if self.takes_images:
             return {"pixels": torch.from_numpy(np.stack([*map(self.pixels, cells)]))}
-        longest = min(self.size or 512, self._tokenizer.model_max_length)
+        # PyTorch keeps a compiled kernel for each length, so there should be few.
+        longest = 8 * max(1, min(self.size or 512, self._tokenizer.model_max_length) // 8)
         return dict(
             self._tokenizer(
-                list(cells), padding=True, truncation=True, max_length=longest, return_tensors="pt"
+                list(cells),
+                padding=True,
+                pad_to_multiple_of=8,
+                truncation=True,
+                max_length=longest,
+                return_tensors="pt",
             )
         )
 

@@ -42,9 +42,9 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Picks the model's columns by name, reads them as `schema` says, and gives floats or text.
 
-    A column is a number, a date, a time, a category, free_text, an image, a code: a category in which 042 is not
-    0042, or text, in which NA too is itself. `many` and `booleans` name categories with many values and
-    with two.
+    A column is a number, a date, a time, a category, free_text, an image, a code: a category in which
+    042 is not 0042, or text, in which NA too is itself. `many` and `booleans` name categories
+    with many values and with two.
     """
 
     # For a saved model: the lowest and the highest value in training, by column.

@@ -61,7 +61,7 @@ class _OutputFiles:
         self.trained, self.held = (
             LabelCounts(roles.target, table.columns[roles.target].type) for _ in range(2)
         )
-        self.total, self.latest, self.newest, self.too_old = 0.0, -math.inf, -math.inf, 0
+        self.total, self.latest, self.newest = 0.0, -math.inf, -math.inf
         self.weight_of = {"the rows to train on": 0.0, "the held-out rows": 0.0}
         for name, columns in self._columns.items():
             write_header(self._files[name], columns)
@@ -99,7 +99,6 @@ class _OutputFiles:
                 files[REFIT_FILE], [batch.cells[name].where(kept) for name in self._columns[REFIT_FILE]]
             )
             self.newest = np.fmax.reduce(sides.times[kept], initial=self.newest)
-            self.too_old += int((~kept).sum())
         if self.trained.type == "number":
             self.total += float((quantities(target, "number")[target.codes[sides.trained]] / 2**64).sum())
         self.latest = np.fmax.reduce(sides.times[sides.trained], initial=self.latest)
@@ -130,9 +129,10 @@ def prepare(
         analysis = TargetAnalysis(table, roles.target, roles.drop, roles.key)
         splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
         parts = _OutputFiles(stack, output, table, roles, by_file=holdout is not None)
-        auditor = SplitAuditor(table.columns, roles.identity)
+        auditor, too_old = SplitAuditor(table.columns, roles.identity), 0
         for batch in stack.enter_context(closing(read_ahead(analysis.labelled()))):
             parts.add(batch, sides := splitter.sides(batch))
+            too_old += int((sides.times < splitter.earliest)[~sides.held].sum())
             if not roles.time and not holdout:
                 auditor.add(batch.cells, sides.held)
         found = analysis.conclusions(reading)
@@ -142,7 +142,7 @@ def prepare(
     if roles.weight and trained.rows and held.rows:
         for part, total in parts.weight_of.items():
             check_some_weight(total, roles.weight, part)
-    shared = labels.rows - trained.rows - held.rows - parts.too_old
+    shared = labels.rows - trained.rows - held.rows - too_old
     found["notes"] += filter(None, [survey.note])
     if shared:
         images = found["schema"]["images"]
