@@ -52,7 +52,10 @@ def write_image_model(folder):
     sizes = _tiny()
     from transformers import Dinov2Config, Dinov2Model
 
-    Dinov2Model(Dinov2Config(**sizes, image_size=32, patch_size=8)).save_pretrained(folder)
+    model = Dinov2Model(Dinov2Config(**sizes, image_size=32, patch_size=8))
+    # As in real ones, a feature is all but dead.
+    model.layernorm.weight.data[0] = 1e-30
+    model.save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps({"size": {"shortest_edge": 32}}))
 
 

@@ -36,7 +36,8 @@ def _prepared(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
         snapshot = take_snapshot(tables, scratch, stored, VectorCache(args.images / SURVEYS_FOLDER))
         snapshot.store(stored, partial(_put, args.images))
         source, holdout, notes = snapshot.data, snapshot.holdout, snapshot.notes
-        version = holdout and content_hash(b"".join(each.read_bytes() for each in sorted(holdout.iterdir())))
+        held = b"".join(each.read_bytes() for each in sorted(holdout.iterdir())) if holdout else b""
+        version = content_hash(held) if held else None
         options = snapshot_options(options, snapshot.columns, version)
     hints = hints_of(source, options.reading)
     roles = assign_roles(column_names(source, options.reading), options, lambda: hints)

@@ -93,7 +93,7 @@ def check(steps: PrepareSteps, sample: pd.DataFrame, labels: list[str]) -> list[
     passed = [name for name in trained if name not in whole and name not in own]
     if changed := differing(trained.drop(columns=passed), whole):
         raise InputError(f"The prepare steps make {listed(changed, 4)} depend on {target}.", _NEEDS_TARGET)
-    return [name for name in features_of(whole) if whole[name].map(type).eq(str).any()]
+    return [name for name in features_of(whole) if str in set(map(type, whole[name]))]
 
 
 def main() -> None:

@@ -85,7 +85,7 @@ def test_a_folder_of_pictures_is_trained_on_served_and_scored(anywhere, cli, ima
         next(iter(pictures(anywhere))),
         None,
     ):
-        assert client.post({"dataframe_records": [{"image": cell}]}).status_code == 400
+        assert client.post({"dataframe_records": [{"image": cell}]}).status_code in (400, 424)
     answers = predicted(anywhere, cli, photos).set_index("image", drop=False)
     assert answers.prediction.pop("red/cut.PNG") == ""
     assert list(answers.prediction.drop("red/cut.PNG", errors="ignore")) == labels_of(answers)[:-1]

@@ -43,7 +43,8 @@ def pretrained_search(rows: int, classes: int) -> Search:
             "batch_size": random.choice((16, 32)),
         }
 
-    return [{"epochs": 0}, *({"epochs": 5, "learning_rate": each} for each in (2e-5, 7e-5, 7e-6))], draw
+    tuned: list[Inputs] = [{"epochs": 5, "learning_rate": each} for each in (2e-5, 7e-5, 7e-6)]
+    return [{"epochs": 0}, *tuned], draw
 
 
 def _sklearn_guesses(rows: int, classes: int) -> list[Inputs]:

@@ -40,7 +40,7 @@ class Probe:
             one_hot(others, scale=True, ranks=True), others, rows.task, StandardScaler()
         )
         self.encoder.transformers.insert(
-            0, ("pretrained", make_pipeline(backbone, StandardScaler()), self.places)
+            0, ("pretrained", make_pipeline(backbone, portable("backbone").Standardised()), self.places)
         )
         self.classes, self._centre, self._scale = len(self._labels), 0.0, 1.0
         self.targets = rows.targets[1]
@@ -99,7 +99,7 @@ class Probe:
         if not self.classes:
             return np.zeros(1)
         counts = np.bincount(self.targets[self.chosen], self.weights, self.classes) + 0.5
-        return np.log(counts / counts.sum())
+        return np.asarray(np.log(counts / counts.sum()))
 
     def last_step(self, core: Any) -> Any:
         layer = portable("output_layer")

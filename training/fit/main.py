@@ -144,7 +144,7 @@ def _save_model(
     """
     # Its warning is about loading strangers' pickles.
     logging.getLogger("mlflow.sklearn").setLevel(logging.ERROR)
-    carried = {
+    carried: dict[str, Mapping[str, bytes | Path]] = {
         package_name(): carried_files(),
         **{package: {**files, "__init__.py": b""} for package, files in (packages or {}).items()},
     }

@@ -52,7 +52,7 @@ def fine_tune(training: Training, backbone: Any, epochs: int) -> Fitted:
         partial(_Tuning, shared),
         "epoch",
         epochs,
-        settings["patience"],
+        training.settings["patience"],
         schedule=lambda step: rate * _schedule((step + 0.5) / epochs),
     )
     return fit_iteratively(replace(training, settings=settings), method)
@@ -175,7 +175,7 @@ class _Tuning:
 
     def _groups(self) -> list[dict[str, Any]]:
         """By depth, in a few steps, since each group is one call of the optimiser. Scales do not decay."""
-        body, groups = list(self.network.body.parameters()), {}
+        body, groups = list(self.network.body.parameters()), dict[tuple[float, float], list[Any]]()
         for place, each in enumerate(body):
             pace = _FIRST_LAYER ** (1 - (6 * place // len(body)) / 5)
             groups.setdefault((pace, self._settings["weight_decay"] if each.ndim > 1 else 0), []).append(each)
@@ -287,7 +287,7 @@ class _Tuning:
 
 def _half_on_a_cpu(wanted: bool) -> Any:
     """Only where the processor has instructions for it. An older PyTorch does not say."""
-    able = getattr(torch.cpu, "get_capabilities", dict)()
+    able: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return torch.bfloat16 if wanted and (able.get("avx512_bf16") or able.get("amx_bf16")) else None
 
 

@@ -74,10 +74,9 @@ def _backbone(training: Training) -> Any:
 
 
 def _downloaded(name: str, revision: str) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
 
-    disable_progress_bars()
     repository, _, asked = name.partition("@")
     try:
         return Path(

@@ -47,7 +47,7 @@ class LocalTable:
         self._options = options_for(spec, champion, None, rival_cutoffs)
         if has_pictures(spec, self.source):
             self._take_pictures(store, keeps=keeps)
-        self._options = replace(self._options, holdout=self._holdout and version_of(self._holdout))
+        self._options = replace(self._options, holdout=version_of(self._holdout) if self._holdout else None)
         self._roles = roles_for(spec, self._options, self.source)
         self.version, self.task = version_of(self.source), task_for(spec, champion)
         self._champions = champions_preparation(champion, self.version, lambda _: self._roles, self._options)

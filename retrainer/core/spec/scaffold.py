@@ -104,7 +104,9 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
             target, None, given.columns, (), given.na_values, DEFAULT_FRACTION, True, (), given.settings
         )
         images = found["schema"]["images"]
-        options = snapshot_options(options, images, found_in.holdout and "given") if images else options
+        options = (
+            snapshot_options(options, images, "given" if found_in.holdout else None) if images else options
+        )
         roles = assign_roles(list(table.columns), options, lambda: hints_of(found_in.source, reading))
         try:
             survey = choose_split(table, roles, options)

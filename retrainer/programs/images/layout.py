@@ -109,7 +109,7 @@ def _path_columns(
     def look(part: Part) -> bool:
         for column, cells in next(part.batches, {}).items():
             paths = [each for each in cells[:_SAMPLE].to_pylist() if each.strip()]
-            kind = declared.get(name_key(column))
+            kind: str | None = declared.get(name_key(column))
             if detect and not kind and sum(is_image(e.strip()) for e in paths) > 0.8 * len(paths):
                 there = sum(files.has(files.named_by(each, name)) for each in paths)
                 # Beside nothing but a target, they are meant even if they are missing.

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import StandardScaler
 
 from .cells.images import STORE_VARIABLE, ImageError, content_hash, hash_of, picture_in, stored_file
 from .cells.reading import CellError
@@ -50,7 +51,7 @@ class Backbone(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return {name: getattr(self, name) for name in ("identity", "takes_images", "size")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _last={})
+        self.__dict__.update(state, _last={})
         found = find_spec(self.package)
         if found is None or not found.submodule_search_locations:
             raise FileNotFoundError(f"The model's folder code/{self.package} is missing.")
@@ -185,6 +186,15 @@ class Backbone(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         layers = [each.float() for each in found.hidden_states[-_LAYERS:-1] if each.shape == last.shape]
         earlier = [torch.nn.functional.layer_norm(each[:, 0], last.shape[2:]) for each in layers]
         return torch.cat([*earlier, last[:, 0], last[:, 1:].mean(1)], dim=1)
+
+
+class Standardised(StandardScaler):  # type: ignore[misc]
+    """A network has features that hardly vary. Stretched like the others, their rounding would be signal."""
+
+    def fit(self, X: Any, y: Any = None) -> Standardised:
+        spreads = np.sqrt(super().fit(X).var_)
+        self.scale_ = np.maximum(spreads, 0.1 * spreads.mean() or 1)
+        return self
 
 
 class Linear:

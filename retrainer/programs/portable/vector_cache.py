@@ -19,7 +19,7 @@ class VectorCache:
         self._folder, self._writes = folder, writes
 
     def get(self, keys: Collection[str]) -> dict[str, Any]:
-        found, wanted = {}, set(keys)
+        found, wanted = dict[str, Any](), set(keys)
         for path in sorted(self._folder.glob("*.npz")) if self._folder else ():
             with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as kept:
                 places = {key: place for place, key in enumerate(kept["keys"].tolist()) if key in wanted}

@@ -82,6 +82,15 @@ def test_fine_tuning_that_is_cut_short_resumes_to_the_same_model(
     np.testing.assert_allclose(*rated, atol=1e-6 if device == "cpu" else 0.05)
 
 
+def test_fine_tuning_moves_the_weights_by_about_its_rate(fit, image_model):
+    from safetensors.numpy import load
+
+    folder, _ = fit("--epochs=1", "--learning-rate=0.001", "--weight-decay=0", "--device=cpu")
+
+    before, after = (load(weights(each))["layernorm.bias"] for each in (image_model, folder))
+    assert 1e-4 < np.median(abs(after - before)) < 1e-2
+
+
 @on_each_device
 def test_only_a_gpu_fine_tunes_unasked_and_the_model_holds_its_weights(fit, image_model, capsys, device):
     folder, model = fit(f"--device={device}")

@@ -35,7 +35,7 @@ def job_document(request: JobRequest, code: str | None, sources: Mapping[str, Do
         "resources": resources,
         "distribution": fields.get("distribution"),
     }
-    document = {
+    document: Document = {
         "type": "sweep" if request.sweep else "command",
         "experiment_name": request.pipeline,
         "tags": request.tags,

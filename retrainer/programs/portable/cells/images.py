@@ -56,7 +56,7 @@ def hash_of(cell: Any) -> str:
 @contextmanager
 def opened(content: bytes) -> Iterator[Any]:
     """Pillow's image, of which only the header has been read. Raises ImageError, also for the block."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     formats: tuple[str, ...] = _FORMATS
     if content[4:8] == b"ftyp":
@@ -77,7 +77,7 @@ def opened(content: bytes) -> Iterator[Any]:
         raise
     except Image.DecompressionBombError:
         raise ImageError(too_large) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ImageError("is not a picture") from None
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError):
         raise ImageError("is cut short or damaged") from None
