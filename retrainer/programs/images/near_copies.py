@@ -6,6 +6,8 @@ must also be far closer than the picture's other neighbours.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,9 @@ from scipy.sparse.csgraph import connected_components
 # A thumbnail has this many pixels each way.
 SIDE = 16
 # In one minus the correlation of two thumbnails.
-_FARTHEST = 0.05
+_FARTHEST = 0.15
 # A copy is within this share of the distance to that neighbour.
-_SHARE, _NEIGHBOUR = 0.1, 16
+_SHARE, _NEIGHBOUR = 0.3, 16
 # A picture is compared with about this many on each side of it, so that the time grows with their number.
 _REACH, _AT_ONCE = 8000, 500
 
@@ -36,8 +38,7 @@ def components(thumbnails: Any, new: Any) -> Any:
             continue
         others, far = _unit(thumbnails[around]), min(_NEIGHBOUR, count // 2)
         for own in _in_pieces(asked):
-            views = thumbnails[own], thumbnails[own][:, :, ::-1]
-            distances = 1 - np.maximum(*(_unit(each) @ others.T for each in views))
+            distances = 1 - reduce(np.maximum, (_unit(each) @ others.T for each in _views(thumbnails[own])))
             limits = np.minimum(_FARTHEST, _SHARE * np.partition(distances, far, axis=1)[:, far])
             # Below this, a difference is rounding.
             ones, copies = np.nonzero((distances < limits[:, None]) & (limits[:, None] > 1e-6))
@@ -46,6 +47,16 @@ def components(thumbnails: Any, new: Any) -> Any:
     return connected_components(coo_array((np.ones(links.shape[1]), links), (count, count)), directed=False)[
         1
     ]
+
+
+def _views(thumbnails: Any) -> Iterator[Any]:
+    """As they are, mirrored, and with a tenth less and more around their middle."""
+    yield thumbnails
+    yield thumbnails[:, :, ::-1]
+    places = np.arange(SIDE) - (SIDE - 1) / 2
+    for scale in (0.9, 1 / 0.9):
+        shares = np.maximum(0, 1 - abs((places * scale).clip(places[0], places[-1])[:, None] - places))
+        yield np.einsum("ay,bx,nyxc->nabc", shares, shares, thumbnails, optimize=True)
 
 
 def _in_pieces(rows: Any) -> list[Any]:
