@@ -25,6 +25,7 @@ from retrainer.programs.training.fit import sklearn_estimators
 from retrainer.programs.training.fit.cli_args import check_names
 from tests.project import customers
 from tests.records import ENVIRONMENT, dataset
+from tests.trainers import MODULES
 
 
 def compiled(project, *overrides, warm=None, **changes):
@@ -37,7 +38,7 @@ def compiled(project, *overrides, warm=None, **changes):
     return request, [unpack_inputs(word) for word in request.sweep.search_space["candidate"].values]
 
 
-@pytest.mark.parametrize("trainer", TRAINERS.values(), ids=TRAINERS)
+@pytest.mark.parametrize("trainer", [TRAINERS[name] for name in MODULES], ids=MODULES)
 @pytest.mark.parametrize(
     ("task", "classes", "rows", "folds"),
     [("regression", 0, 30, 5), ("classification", 2, 5000, 3), ("classification", 9, 10**7, 1)],
@@ -79,13 +80,22 @@ def test_it_is_exported_as_an_ordinary_sweep(project, cli):
     assert "--candidate=${{search_space.candidate}}" in job.trial.command
 
 
+def test_a_pretrained_model_s_candidates_are_valid_and_are_not_blended(project, image_model):
+    named = f"train.inputs.model_name={image_model}"
+    request, candidates = compiled(project, named, "sweep.limits.max_total_trials=8")
+    for inputs in candidates:
+        assert inputs.items() <= settings_from(TRAINERS["pretrained"].inputs, inputs).items()
+    assert (len(candidates), "folds" in request.inputs) == (8, False)
+    assert not project.spec(named, "sweep=auto").ensembles
+
+
 @pytest.mark.usefixtures("prefect_server", "warm_jobs")
 @pytest.mark.parametrize(
     ("anywhere", "trainer"),
     [
         pytest.param(place, name, marks=() if (place, name) == ("local", "sklearn") else pytest.mark.soak)
         for place in ("local", "azure")
-        for name in TRAINERS
+        for name in MODULES
     ],
     indirect=["anywhere"],
 )

@@ -242,7 +242,7 @@ def test_a_log_that_cannot_be_written_fails_no_request_and_is_reported_once(caps
     def full(_):
         raise OSError(28, "No space left on device")
 
-    log, rows = RequestLog(Logging(1, ["id"], ["id"]), SimpleNamespace(native=None), full), served(2)
+    log, rows = RequestLog(Logging(1, ["id"], ["id"]), SimpleNamespace(images=[]), full), served(2)
     for _ in range(3):
         log.add(rows, rows[FEATURES], rows[["prediction"]])
     assert capsys.readouterr().err == "Predictions could not be logged: No space left on device\n"

@@ -17,6 +17,8 @@ OLDEST = {
     **dict.fromkeys(["training", "metric_job", "metrics", "dataset", "portable"], 10),
     **dict.fromkeys(["features_job", "own_features"], 10),
     **dict.fromkeys(["prepare_job", "cleaning_job", "monitor_job", "monitoring", "prepare", "reader"], 11),
+    "images": 11,
+    "prepare_steps_job": 8,
 }
 
 

@@ -12,6 +12,7 @@ from retrainer.programs.common.errors import listed
 SCHEME = 1
 
 _SUBJECTS = {
+    "revisions": "the pretrained model",
     "data": "the data",
     "preparation": "how the data is read or split",
     "code": "the code",

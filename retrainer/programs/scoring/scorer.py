@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from base64 import b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from numbers import Real
@@ -240,8 +241,11 @@ def _checked_picture(column: str, row: int, cell: Any) -> bytes:
     try:
         if not (isinstance(cell, (str, bytes)) and cell):
             raise ImageError("holds no picture")
-        with opened(content := content_of(cell)):
-            return content
+        content = content_of(cell)
+        # A script's model may have been saved with another library for pictures.
+        with suppress(ImportError), opened(content):
+            pass
+        return content
     except ImageError as error:
         raise InputError(f"Column {column!r} {error}, in row {row}.") from None
 

@@ -11,9 +11,8 @@ from retrainer.core.errors import JobError, UsageError
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.lifecycle.plan import make_plan
 from retrainer.core.records import Run
-from retrainer.programs.training.catalog.trainers import TRAINERS
 from tests.records import request
-from tests.trainers import need_framework, without_gpu
+from tests.trainers import ITERATIVE, need_framework, without_gpu
 
 pytestmark = pytest.mark.azure
 
@@ -153,7 +152,7 @@ def test_the_size_picks_the_frameworks_build_and_the_sdk_loads_the_export(cloud,
 @pytest.mark.soak
 @pytest.mark.timeout(1800)
 @pytest.mark.usefixtures("prefect_server")
-@pytest.mark.parametrize("trainer", [name for name, each in TRAINERS.items() if each.packages])
+@pytest.mark.parametrize("trainer", ITERATIVE)
 def test_each_trainer_sweeps_in_its_pinned_packages(cloud, azure, trainer):
     azure.builds_environments = True
     rates = {"learning_rate": {"type": "choice", "values": [0.01, 0.02]}}

@@ -64,7 +64,7 @@ def test_a_table_s_trainer_refuses_pictures_and_a_plan_stores_none(project):
     write_classes(project.folder / "photos", range(60))
     project.write_spec(data=DATA, train={"trainer": "sklearn"})
 
-    with pytest.raises(UsageError, match="Use train.trainer: pytorch"):
+    with pytest.raises(UsageError, match="This trainer does not take them"):
         make_plan(project.workspace, project.spec())
 
     assert not (project.home / "images").exists()
