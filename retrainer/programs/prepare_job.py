@@ -31,10 +31,15 @@ def _prepared(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     files, options = given.pop("files", None), Options(**given)
     source: Source = Pinned(args.data, frozenset(files)) if files else args.data
     notes: Sequence[str] = ()
-    if args.images and (tables := all_tables(source, holdout, options.reading, scratch, drop=options.drop)):
+    if args.images and (
+        tables := all_tables(
+            source, holdout, options.reading, scratch, drop=options.drop, target=options.target
+        )
+    ):
         stored = [each.name for each in args.images.iterdir()]
         snapshot = take_snapshot(tables, scratch, stored, VectorCache(args.images / SURVEYS_FOLDER))
         snapshot.store(stored, partial(_put, args.images))
+        snapshot.write_paths(args.output)
         source, holdout, notes = snapshot.data, snapshot.holdout, snapshot.notes
         held = b"".join(each.read_bytes() for each in sorted(holdout.iterdir())) if holdout else b""
         version = content_hash(held) if held else None

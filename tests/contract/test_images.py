@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -109,7 +110,7 @@ def test_a_retrain_pays_only_for_new_pictures_and_names_a_changed_camera(anywher
     model = shutil.copytree(image_model, anywhere.folder / "tiny")
     anywhere.write_spec(data=DATA, train={"inputs": {"model_name": "tiny"}}, deploy={"batch": True})
     first = anywhere.run()
-    assert "data:image/jpeg;base64," in first.report.read_text()
+    assert re.search(r"data:image/jpeg;base64,.*Labelled.*(red|blue)/\d+\.png", first.report.read_text())
     assert anywhere.run().outcome == "unchanged"
     before = stored(anywhere)
 

@@ -85,7 +85,7 @@ def test_a_pretrained_model_s_candidates_are_valid_and_are_not_blended(project, 
     request, candidates = compiled(project, named, "sweep.limits.max_total_trials=8")
     for inputs in candidates:
         assert inputs.items() <= settings_from(TRAINERS["pretrained"].inputs, inputs).items()
-    assert (len(candidates), "folds" in request.inputs) == (8, False)
+    assert (len(candidates), request.inputs["folds"]) == (8, 1)
     assert not project.spec(named, "sweep=auto").ensembles
 
 

@@ -22,6 +22,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from ...portable import portable
+from ...portable.cells.images import squeezed
 from ..catalog.pretrained import files_in
 from ..fit.augmentation import augmented
 from ..fit.checkpoints import Arrays
@@ -73,10 +74,10 @@ class _Shared:
 
 
 class _Batches:
-    """A loader's data and its sampler. Its worker processes open the pictures, so few are in memory."""
+    """A loader's sampler, which gives the batches that are `wanted`."""
 
-    def __init__(self, backbone: Any, cells: list[Any], settings: dict[str, Any], *, crops: bool) -> None:
-        self._backbone, self._cells, self._settings, self._crops = backbone, cells, settings, crops
+    def __init__(self, settings: dict[str, Any], texts: list[str] | None) -> None:
+        self._settings, self._texts = settings, texts
         self.wanted: list[Batch] = []
 
     def __iter__(self) -> Iterator[Batch]:
@@ -86,19 +87,41 @@ class _Batches:
         """Of the first rows. They have equal sizes, and none is too small for every rank to have a row."""
         seed, size = self._settings["random_state"], self._settings["batch_size"]
         order = epoch_order(count, seed, epoch)
-        if not self._backbone.takes_images:
+        if self._texts:
             # Texts of like lengths need little padding.
-            lengths = [len(self._cells[row]) for row in order]
+            lengths = [len(self._texts[row]) for row in order]
             order = order[np.lexsort([lengths, np.arange(count) // (_BATCHES_SORTED * size)])]
         batches = np.array_split(order, max(1, min(math.ceil(count / size), count // ranks)))
         return [batches[place] for place in epoch_order(len(batches), seed, epoch)]
 
+
+@dataclass(frozen=True)
+class _Texts:
+    cells: list[str]
+    backbone: Any
+
     def __getitem__(self, batch: Batch) -> tuple[Any, dict[str, Any]]:
-        (rows, epoch), backbone, settings = batch, self._backbone, self._settings
-        if epoch is None or not backbone.takes_images:
-            return torch.as_tensor(rows), backbone.inputs([self._cells[row] for row in rows])
-        varied = partial(augmented, side=backbone.side, crops=self._crops, flips=settings["horizontal_flip"])
-        pixels = [varied(self._cells[row], [settings["random_state"], epoch, row]) for row in rows]
+        return torch.as_tensor(batch[0]), self.backbone.inputs([self.cells[row] for row in batch[0]])
+
+
+@dataclass(frozen=True)
+class _Pictures:
+    """Worker processes open them, so few are in memory. It holds only what can be sent to a new process."""
+
+    cells: list[str]
+    side: int
+    seed: int
+    crops: bool
+    flips: bool
+
+    def __getitem__(self, batch: Batch) -> tuple[Any, dict[str, Any]]:
+        (rows, epoch), varied = batch, partial(augmented, side=self.side, crops=self.crops, flips=self.flips)
+        pixels = [
+            squeezed(self.cells[row], self.side)
+            if epoch is None
+            else varied(self.cells[row], [self.seed, epoch, row])
+            for row in rows
+        ]
         return torch.as_tensor(rows), {"pixels": torch.from_numpy(np.stack(pixels))}
 
 
@@ -141,7 +164,7 @@ class _Tuning:
             int(chosen.sum()),
             [*map(backbone.cells_in, map(probe.own_cells, (chosen, ~chosen)))],
         )
-        self._batches = _Batches(backbone, [*cells[0], *cells[1]], settings, crops=bool(probe.classes))
+        self._batches = _Batches(settings, None if backbone.takes_images else cells[0])
         others = np.concatenate([each[:, probe.width :] for each in (probe.features, probe.held)])
         self._others = torch.tensor(others, dtype=torch.float32, device=device)
         targets = probe.targets[chosen].astype(np.int64 if probe.classes else np.float32)
@@ -165,13 +188,21 @@ class _Tuning:
         )
         self._precision = torch.autocast(device.type, half, enabled=half is not None)
         self._gradients = torch.amp.GradScaler(device.type, enabled=half == torch.float16)
-        # On a CPU the network itself needs the cores.
-        workers = 1 if team.gpu is None else min(_MOST_WORKERS, os.cpu_count() or 1)
-        loading = {"num_workers": workers, "persistent_workers": True} if backbone.takes_images else {}
-        self._loader = DataLoader(
-            self._batches, None, sampler=self._batches, pin_memory=team.gpu is not None, **loading
-        )
+        self._loader = self._loader_of([*cells[0], *cells[1]])
         self._kept: Arrays = {}
+
+    def _loader_of(self, cells: list[str]) -> Any:
+        backbone, settings, on_gpu = self._shared.backbone, self._settings, self._team.gpu is not None
+        if not backbone.takes_images:
+            return DataLoader(_Texts(cells, backbone), None, sampler=self._batches, pin_memory=on_gpu)
+        data = _Pictures(
+            cells, backbone.side, settings["random_state"], bool(self.classes), settings["horizontal_flip"]
+        )
+        # On a CPU the network itself needs the cores.
+        workers = min(_MOST_WORKERS, os.cpu_count() or 1) if on_gpu else 1
+        return DataLoader(
+            data, None, sampler=self._batches, num_workers=workers, persistent_workers=True, pin_memory=on_gpu
+        )
 
     def _groups(self) -> list[dict[str, Any]]:
         """By depth, in a few steps, since each group is one call of the optimiser. Scales do not decay."""

@@ -110,22 +110,27 @@ def _frozen(training: Training, backbone: Any, folds: list[Matrix] | None = None
     )
     tried = []
     for place, found in enumerate(map(np.concatenate, zip(*outputs, strict=True))):
-        factor = sharpness(found, truth, weights, offsets) if probe.classes else 1
-        tried.append(
-            (mean_loss(found * factor + offsets, truth, probe.classes, weights), place, factor / len(kinds))
-        )
+        # Ridge regression has learned how common each class is. A discriminant is told.
+        added = offsets if place >= len(SHRINKAGES) else 0
+        factor = sharpness(found, truth, weights, added) if probe.classes else 1
+        loss = mean_loss(found * factor + added, truth, probe.classes, weights)
+        tried.append((loss, place, factor / len(kinds)))
     count = len(SHRINKAGES)
     _, places, factors = zip(
         *(min(tried[start : start + count]) for start in range(0, len(tried), count)), strict=True
     )
     scores = []
     for fold, own, prior in zip(folds, outputs, priors, strict=True):
-        logits = prior + sum(own[place] * factor for place, factor in zip(places, factors, strict=True))
+        logits = prior / len(kinds) + sum(
+            own[place] * factor for place, factor in zip(places, factors, strict=True)
+        )
         scores.append(training.scores_of(predictions_of(probe.last_step(AsGiven()), logits), fold))
     if settings["refit"] is not False:
         probe = Probe(training, backbone, np.ones(len(rows.labels), bool))
     kept = [probe.heads([SHRINKAGES[place % count]], discriminant=place >= count)[0] for place in places]
-    return Fitted(probe.model(blended(kept, factors, probe.log_priors())), mean_over_folds(scores))
+    return Fitted(
+        probe.model(blended(kept, factors, probe.log_priors() / len(kinds))), mean_over_folds(scores)
+    )
 
 
 def _carrying(fitted: Fitted) -> Fitted:

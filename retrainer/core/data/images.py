@@ -44,7 +44,15 @@ def _tables(spec: Spec, source: Source, scratch: Path) -> "list[PathTable]":
     from retrainer.programs.images.layout import all_tables
 
     holdout, data = Path(spec.split.path) if spec.split.path else None, spec.data
-    return all_tables(source, holdout, data.reading, scratch, detect=spec.train.takes_images, drop=data.drop)
+    return all_tables(
+        source,
+        holdout,
+        data.reading,
+        scratch,
+        detect=spec.train.takes_images,
+        drop=data.drop,
+        target=data.target,
+    )
 
 
 class Pictures:

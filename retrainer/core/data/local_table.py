@@ -45,6 +45,7 @@ class LocalTable:
         self._spec, self.source, self._notes = spec, source_of(spec, pinned), tuple[str, ...]()
         self._holdout = Path(spec.split.path) if spec.split.path else None
         self._options = options_for(spec, champion, None, rival_cutoffs)
+        self._pictures: Pictures | None = None
         if has_pictures(spec, self.source):
             self._take_pictures(store, keeps=keeps)
         self._options = replace(self._options, holdout=version_of(self._holdout) if self._holdout else None)
@@ -84,6 +85,8 @@ class LocalTable:
         with tempfile.TemporaryDirectory() as scratch:
             holdout = copy_data(path, Path(scratch), options.holdout) if path and options.holdout else None
             summary = prepare(source, parts, options.reading, self._roles, options.fraction, holdout, options)
+        if self._pictures:
+            self._pictures.snapshot.write_paths(parts)
         remember(self._spec, self._question, summary["choice"])
         preparation = preparation_of(self._roles, options, SplitChoice(**summary["choice"]))
         return dataset_from(summary, self.version, preparation, self.task)

@@ -1,5 +1,6 @@
 """Evaluates a run's challenger: scores it where that is needed, and asks the gate for a verdict."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from retrainer.core.records.jobs import gain
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.programs.common.errors import listed
+from retrainer.programs.common.files import PATHS_FILE
 from retrainer.programs.dataset.column_roles import enough_rows
 from retrainer.programs.metrics.table import metric_named, usable_metric
 
@@ -81,8 +83,10 @@ def _on_holdout(context: RunContext, case: Judgement, rival: Rival, change: Chan
     others = {rival.name: scored.theirs} if scored.theirs and not first else {}
     plots = plot_data_of(holdout, {"challenger": scored.ours} | others, scored.importance)
     usual = usable_metric(metric_named(built_in_metric(spec, data)), scored.ours.probabilities)
+    paths = json.loads(context.workspace.resources.part(data, PATHS_FILE)) if scored.mistakes else {}
+    mistakes = [each | {"path": paths.get(each["name"], "")} for each in scored.mistakes]
     plots = plots.model_copy(
-        update={"slices": slice_tables(data, holdout, scored.ours, usual), "mistakes": scored.mistakes}
+        update={"slices": slice_tables(data, holdout, scored.ours, usual), "mistakes": mistakes}
     )
     details, used, threshold = [], holdout.metric(evidence.metric), scored.challenger.threshold
     if evidence.metric != asked:

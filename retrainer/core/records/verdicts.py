@@ -102,7 +102,7 @@ class PlotData(Record):
     residuals: tuple[list[float], list[float]] | None = None
     importance: dict[str, float] = Field(default_factory=dict)
     importance_measure: str = ""
-    # Held-out pictures, each with its `jpeg` in Base64, the `truth` and the `prediction`.
+    # Held-out pictures, each with its `path`, a `jpeg` in Base64, the `truth` and the `prediction`.
     mistakes: list[dict[str, str]] = Field(default_factory=list)
     # The class that the curves are for. Empty where they are for all classes, pooled.
     positive: str = ""

@@ -9,7 +9,7 @@ from pathlib import Path
 from retrainer.core.errors import UsageError
 from retrainer.core.spec.schema import NAME_PATTERN, NAME_RULE
 from retrainer.core.spec.sections.data import DataReading
-from retrainer.programs.common.errors import InputError
+from retrainer.programs.common.errors import InputError, listed
 from retrainer.programs.dataset.column_roles import DEFAULT_FRACTION, Options, assign_roles, find_column
 from retrainer.programs.dataset.read_options import Purpose
 from retrainer.programs.images.snapshot import readable, snapshot_options
@@ -83,7 +83,7 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
     if name is not None and not NAME_PATTERN.fullmatch(name):
         raise UsageError(f"{name!r} cannot be a model's name.", NAME_RULE.capitalize())
     with (
-        readable(data, given.reading) as found_in,
+        readable(data, given.reading, target) as found_in,
         open_table(
             found_in.source, reading := found_in.reading, Purpose(exact=[target], extra=found_in.holdout)
         ) as table,
@@ -134,6 +134,8 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
     )
     moot = {"rare_classes": task == "regression", "time_order": bool(time or survey.note)}
     warnings = [each for check, each in found["findings"].items() if not moot.get(check)]
+    if images and task == "classification":
+        warnings.append(f"The classes are {listed(sorted(labels.counts), 12)}.")
     split = f"by time ({time!r})" if time else f"by {key!r}" if key else "at random"
     split = "by its own folders or files" if found_in.holdout else split
     return Draft(

@@ -11,6 +11,8 @@ MARKS_FILE = "marks.bin"
 TRAINED_FILE = "trained.bin"
 # With data.weight: each held-out row's weight, as one such double.
 WEIGHTS_FILE = "weights.bin"
+# With pictures: the path that each had in the data, by its stored name.
+PATHS_FILE = "paths.json"
 SCHEMA_FILE = "schema.json"
 SUMMARY_FILE = "summary.json"
 # In a trial's outputs: its out-of-fold predictions.

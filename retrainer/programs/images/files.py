@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 
 from ..common.errors import InputError
+from ..portable.cells.markers import MARKERS
 from ..reader.parts import Source, is_part, is_single, parts_of, path_of
 
 MAX_BYTES = 256 << 20
@@ -18,6 +19,10 @@ _IMAGE = re.compile(r"(?is).+\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[bgp]m|hei[cf
 
 def is_image(name: str) -> bool:
     return _IMAGE.fullmatch(name) is not None
+
+
+def is_unnamed(cell: str) -> bool:
+    return not cell.strip() or cell.strip() in MARKERS
 
 
 class Files:

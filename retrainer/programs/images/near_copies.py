@@ -19,7 +19,7 @@ SIDE = 16
 # In one minus the correlation of two thumbnails.
 _FARTHEST = 0.15
 # A copy is within this share of the distance to that neighbour.
-_SHARE, _NEIGHBOUR = 0.3, 16
+_SHARE, _NEIGHBOUR = 0.25, 64
 # A picture is compared with about this many on each side of it, so that the time grows with their number.
 _REACH, _AT_ONCE = 8000, 500
 

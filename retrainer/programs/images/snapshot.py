@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +18,8 @@ import numpy as np
 
 from ..checks.image_measures import is_blank
 from ..common.errors import InputError, listed
+from ..common.files import PATHS_FILE
+from ..common.job import write_json
 from ..dataset.column_roles import Options
 from ..dataset.read_options import Reading
 from ..portable.cells.images import HASH_LENGTH, STORED_NAME, ImageError, as_seen, content_hash, opened
@@ -25,7 +27,7 @@ from ..portable.vector_cache import VectorCache
 from ..reader.file_formats.dispatch import visit_parts
 from ..reader.notes import Notes
 from ..reader.rows import NATIVE, Part
-from .files import MAX_BYTES, Files
+from .files import MAX_BYTES, Files, is_unnamed
 from .layout import PathTable, all_tables, plainly
 from .near_copies import SIDE, components
 
@@ -53,6 +55,10 @@ class Snapshot:
     # By stored name.
     pictures: Mapping[str, Place]
     notes: Sequence[str]
+
+    def write_paths(self, parts: Path) -> None:
+        """Beside a dataset's parts, so that a report can say where a picture came from."""
+        write_json(parts / PATHS_FILE, {name: place.name for name, place in self.pictures.items()})
 
     def store(self, stored: Collection[str], put: Callable[[str, bytes], object]) -> None:
         """Puts each picture that is not among the `stored` names."""
@@ -85,10 +91,10 @@ class Readable(NamedTuple):
 
 
 @contextmanager
-def readable(source: Path, reading: Reading) -> Iterator[Readable]:
+def readable(source: Path, reading: Reading, target: str | None = None) -> Iterator[Readable]:
     """For a look at any data: itself, or a snapshot if it has pictures."""
     with tempfile.TemporaryDirectory() as scratch:
-        if not (tables := all_tables(source, None, reading, Path(scratch))):
+        if not (tables := all_tables(source, None, reading, Path(scratch), target=target)):
             yield Readable(source, reading)
             return
         taken = take_snapshot(tables, Path(scratch))
@@ -107,26 +113,24 @@ def take_snapshot(
 
     A row whose picture cannot be read is left out. For `scoring` it stays, with a blank.
     """
-    places, notes = dict[Place | None, None](), Notes()
+    uses, notes = Counter[Place | None](), Notes()
     for table in tables:
-        _visit(
-            table, Notes(), lambda _, rows: places.update({p: None for _, row in rows for p in row}), scoring
-        )
-    surveys, problems = _surveyed([place for place in places if place], cache or VectorCache(None))
-    wrong = sum(map(len, problems.values()))
-    said = "; ".join(f"{listed(paths, 5)} {problem}" for problem, paths in problems.items())
-    if not surveys or wrong > max(_FEW, _SHARE * (wrong + len(surveys))):
+        _visit(table, Notes(), lambda _, rows: uses.update(p for _, row in rows for p in row), scoring)
+    surveys, problems = _surveyed([place for place in uses if place], cache or VectorCache(None))
+    causes = [f"{problem} ({listed(paths, 5)})" for problem, paths in problems.items()]
+    said = "; ".join([*causes, *([f"is not named, in {uses[None]:,} of the rows"] if uses[None] else [])])
+    lost = sum(count for place, count in uses.items() if place not in surveys)
+    if not surveys or lost - (uses[None] if scoring else 0) > max(_FEW, _SHARE * uses.total()):
         raise InputError(
-            f"{wrong:,} of {wrong + len(surveys):,} pictures cannot be read: {said or 'none is named'}.",
-            "Mend or remove those. A table's paths start from the table's own folder.",
+            f"{lost:,} of {uses.total():,} rows have no picture that can be read. It {said}.",
+            "Mend or remove those, or add the column to data.drop. Paths start from their table's folder.",
         )
     names = _names(surveys, stored, near_copies=not scoring)
     write_tables(tables, folder, names, notes, scoring=scoring)
-    fate = "get no prediction" if scoring else "were left out"
-    lines = [f"{wrong:,} of the pictures {fate}: {said}."] if wrong else []
-    lines += [f"Rows with no picture {fate}."] if None in places else []
+    fate = "No prediction for" if scoring else "Left out"
+    lines = [f"{fate} {lost:,} of {uses.total():,} rows, where the picture {said}."] if lost else []
     if blank := [place.name for place, each in surveys.items() if each["blank"]]:
-        lines.append(f"{len(blank):,} of the pictures are blank frames: {listed(blank, 5)}.")
+        lines.append(f"Blank frames, {len(blank):,} in all: {listed(blank, 5)}.")
     return Snapshot(
         folder / "data",
         folder / "holdout" if (folder / "holdout").exists() else None,
@@ -144,7 +148,7 @@ def _visit(table: PathTable, notes: Notes, visit: Callable[[Part, Rows], object]
     def place_of(cell: str) -> Place | None:
         if table.is_listing:
             return Place(table.files, cell)
-        if not cell.strip():
+        if is_unnamed(cell):
             return None
         table.files.check_inside(name := table.files.named_by(cell, table.name), table.name)
         return Place(table.files, name)
@@ -175,7 +179,9 @@ def write_tables(
         with (side / f"part-{next(numbers):06}.csv").open("w", encoding="utf-8", newline="") as text:
             writer = csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL)
             writer.writerow(part.names)
-            for cells, places in rows:
+            # By content, so that renaming a file changes nothing.
+            in_order = table.is_listing and names and not scoring
+            for cells, places in sorted(rows, key=partial(_content_of, names)) if in_order else rows:
                 found = [names.get(place, "") if place else "" for place in places] if names else []
                 for column, name in zip(table.columns, found, strict=False):
                     cells[part.names.index(column)] = name
@@ -184,6 +190,10 @@ def write_tables(
 
     for table in tables:
         _visit(table, notes, partial(write, table), scoring)
+
+
+def _content_of(names: Any, row: tuple[list[str], list[Place | None]]) -> tuple[str, list[str]]:
+    return names.get(row[1][0], ""), row[0][1:]
 
 
 def _surveyed(places: Sequence[Place], cache: VectorCache) -> tuple[dict[Place, Any], dict[str, list[str]]]:

@@ -12,13 +12,13 @@ from ..common.errors import InputError, listed
 from ..dataset.read_options import Reading
 from ..reader.notes import Notes
 from ..reader.parts import Pinned
-from .layout import PathTable, tables_of_paths
+from .layout import PathTable, all_tables
 from .snapshot import take_snapshot, write_tables
 
 
 def _tables(source: Path, columns: Sequence[str], scratch: Path) -> list[PathTable]:
     reading = Reading(types=dict.fromkeys(columns, "image"))
-    if not (tables := tables_of_paths(source, reading, scratch, detect=False)):
+    if not (tables := all_tables(source, None, reading, scratch, detect=False)):
         raise InputError(
             f"The model takes pictures, and {source.name} has none.",
             f"Give a folder or a zip of them, or a table with their paths in {listed(columns)}.",

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from importlib.util import find_spec
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 
-from .cells.images import STORE_VARIABLE, ImageError, content_hash, hash_of, picture_in, stored_file
+from .cells.images import STORE_VARIABLE, ImageError, content_hash, hash_of, squeezed, stored_file
 from .cells.reading import CellError
 from .vector_cache import VectorCache
 
@@ -142,16 +143,12 @@ class Backbone(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         own = self._preprocessing.get("crop_size") or self._preprocessing["size"]
         return self.size or int(min(filter(None, own.values())) if isinstance(own, dict) else own)
 
-    def pixels(self, cell: Any) -> Any:
-        """Squeezed to a square, since a crop could cut off what matters."""
-        return np.asarray(picture_in(cell, self.side).resize((self.side, self.side)))
-
     def inputs(self, cells: Sequence[Any]) -> dict[str, Any]:
         """What `pooled` takes."""
         import torch
 
         if self.takes_images:
-            return {"pixels": torch.from_numpy(np.stack([*map(self.pixels, cells)]))}
+            return {"pixels": torch.from_numpy(np.stack([squeezed(cell, self.side) for cell in cells]))}
         # PyTorch keeps a compiled kernel for each length, so there should be few.
         longest = 8 * max(1, min(self.size or 512, self._tokenizer.model_max_length) // 8)
         return dict(
@@ -179,7 +176,10 @@ class Backbone(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
         pixels = ((given["pixels"] / 255 - mean) / spread).permute(0, 3, 1, 2)
         # A model of pictures and captions has two halves.
-        found = getattr(network, "vision_model", network)(pixel_values=pixels, output_hidden_states=True)
+        seeing = getattr(network, "vision_model", network)
+        can_resize = self.size and "interpolate_pos_encoding" in signature(seeing.forward).parameters
+        more = {"interpolate_pos_encoding": True} if can_resize else {}
+        found = seeing(pixel_values=pixels, output_hidden_states=True, **more)
         last = found.last_hidden_state.float()
         if last.ndim == 4:
             return last.mean((2, 3))

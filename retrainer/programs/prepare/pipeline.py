@@ -146,6 +146,11 @@ def prepare(
     found["notes"] += filter(None, [survey.note])
     if shared:
         images = found["schema"]["images"]
+        if images and shared > trained.rows:
+            raise InputError(
+                f"{shared:,} of the rows to train on show a picture that a held-out row shows too.",
+                f"To judge by new pictures, set split.key to {images[0]!r}. Or add that column to data.drop.",
+            )
         why = (
             "show a held-out picture" if images else f"match a row of split.path on {listed(roles.hashed, 3)}"
         )

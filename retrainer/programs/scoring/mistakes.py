@@ -19,7 +19,7 @@ _SHOWN, _SIDE = 12, 160
 def worst_mistakes(
     pictures: pd.Series[str], truth: pd.Series[str], answers: pd.DataFrame, task: str
 ) -> list[dict[str, str]]:
-    """Each has a `jpeg` in Base64, the `truth` and the `prediction`."""
+    """Each has its stored `name`, a `jpeg` in Base64, the `truth` and the `prediction`."""
     if task == "regression":
         errors = abs(answers[PREDICTION].to_numpy(dtype=float) - truth.to_numpy(dtype=float))
         said = [f"{each:.4g}" for each in answers[PREDICTION]]
@@ -31,7 +31,12 @@ def worst_mistakes(
             said = [f"{label} ({share:.0%})" for label, share in zip(said, sureness)]
     worst = [row for row in np.argsort(-errors, kind="stable")[:_SHOWN] if errors[row] > 0]
     return [
-        {"jpeg": _small(pictures.iloc[row]), "truth": truth.iloc[row], "prediction": said[row]}
+        {
+            "name": pictures.iloc[row],
+            "jpeg": _small(pictures.iloc[row]),
+            "truth": truth.iloc[row],
+            "prediction": said[row],
+        }
         for row in worst
     ]
 

@@ -136,6 +136,8 @@ class Scorer:
         """The rows' `table`, with the columns that were asked for."""
         if interval and self._gives_classes:
             raise InputError("An interval is for a quantity, and this model gives classes.")
+        if explain and self.images == self.columns:
+            raise InputError("Reasons are among the columns beside a picture, and this model has none.")
         if (interval and not self._calibration) or (explain and not self._typical):
             raise InputError(
                 f"This version has no held-out rows to {'explain' if explain else 'bound'} its answers by.",

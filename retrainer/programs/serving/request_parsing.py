@@ -141,6 +141,8 @@ def _from_split(given: Any) -> pd.DataFrame:
 
 
 def _from_csv(text: str) -> pd.DataFrame:
+    # A cell may be a picture. The whole body has a limit of its own.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     try:
         names, *rows = filter(None, csv.reader(io.StringIO(text, newline=""), strict=True))
         return _table(rows, names)

@@ -49,6 +49,7 @@ def test_a_bare_spec_gets_the_pytorch_trainer_and_moving_the_files_changes_nothi
     write_classes(project.folder / "photos", range(60))
     project.write_spec(data=DATA, sweep={"search_space": {"epochs": {"type": "choice", "values": [1, 2]}}})
     data = sides(project)[0]
+    (project.folder / "photos/red/0000.png").rename(project.folder / "photos/red/zzz.png")
     shutil.make_archive(project.folder / "moved", "zip", project.folder / "photos")
 
     spec = suited_to(project.spec(), data)

@@ -67,9 +67,11 @@ def test_too_many_pixels_are_refused_by_the_header_alone(side):
 def snapshot(tmp_path_factory):
     """Gives the rows to train on, the held-out ones, and the notes."""
 
-    def take(source, stored=(), **reading):
+    def take(source, stored=(), target=None, **reading):
         scratch = tmp_path_factory.mktemp("snapshot")
-        taken = take_snapshot(all_tables(source, None, Reading(**reading), scratch), scratch, stored)
+        taken = take_snapshot(
+            all_tables(source, None, Reading(**reading), scratch, target=target), scratch, stored
+        )
         sides = [
             side
             and pd.concat(pd.read_csv(each, dtype=str, sep=None, engine="python") for each in side.iterdir())
@@ -88,6 +90,7 @@ def snapshot(tmp_path_factory):
         (["train"], 6, 0),
         (["train", "validation", "test"], 12, 6),
         (["data/Train", "data/val"], 6, 6),
+        (["seg_train", "seg_test"], 6, 6),
     ],
 )
 @pytest.mark.parametrize("zipped", [False, True])
@@ -119,17 +122,19 @@ def test_a_table_s_other_cells_stay_and_what_cannot_be_read_is_named_and_left_ou
     Image.new("L", (30, 30), 7).save(tmp_path / "red/dark.JPG")
     paths = [f"red\\{n:04}.png" for n in range(0, 20, 2)]
 
-    rows, _, notes = snapshot(table_of(tmp_path, [*paths, "red/cut.png", "gone.png", "", "./red/dark.JPG"]))
+    rows, _, notes = snapshot(
+        table_of(tmp_path, [*paths, "red/cut.png", "gone.png", "N/A", "./red/dark.JPG"])
+    )
 
     assert (len(rows), set(rows.weight)) == (11, {"1,5"})
     for said in (
-        "'gone.png' is missing",
-        "'red/cut.png' is cut short",
-        "blank frames: 'red/dark.JPG'",
-        "no picture",
+        "is missing ('gone.png')",
+        "damaged ('red/cut.png')",
+        "1 in all: 'red/dark.JPG'",
+        "Left out 3 of 14 rows",
     ):
         assert said in notes
-    with pytest.raises(InputError, match="6 of 16 pictures cannot be read"):
+    with pytest.raises(InputError, match="6 of 16 rows have no picture"):
         snapshot(table_of(tmp_path, [*paths, *(f"gone{n}.png" for n in range(6))]))
 
 
@@ -147,8 +152,32 @@ def test_names_of_files_that_are_not_there_stay_text_unless_they_are_declared(tm
     table = table_of(tmp_path, [f"avatar{n}.png" for n in range(10)])
 
     assert all_tables(table, None, Reading(), tmp_path) == []
-    with pytest.raises(InputError, match="10 of 10 pictures cannot be read"):
+    with pytest.raises(InputError, match="10 of 10 rows have no picture"):
         snapshot(table, types={"photo": "image"})
+
+
+@pytest.mark.parametrize("cells", [[0, 2, 4, "", "", "", ""], [0, 2, 4] * 5], ids=["optional", "shared"])
+def test_pictures_that_only_illustrate_rows_stay_text(tmp_path, cells):
+    write_classes(tmp_path, [0, 2, 4])
+    table = table_of(tmp_path, [each if each == "" else f"red/{each:04}.png" for each in cells])
+
+    assert all_tables(table, None, Reading(), tmp_path) == []
+
+
+def test_a_stray_folder_or_a_table_with_no_target_changes_no_split(tmp_path, snapshot):
+    for number, split in enumerate(("train", "test", "samples")):
+        write_classes(tmp_path / split, range(6 * number, 6 * number + 6))
+    table_of(tmp_path, ["train/red/0000.png", "train/red/0002.png"], "train.csv")
+    (tmp_path / "test.csv").write_text("photo\ntest/red/0006.png\n")
+
+    rows, holdout, _ = snapshot(tmp_path, target="label")
+    assert (rows.label.count(), set(holdout.label)) == (6, {"red", "blue"})
+    rows, holdout, _ = snapshot(tmp_path, target="y")
+    assert (len(rows), holdout) == (2, None)
+
+
+def test_a_dark_frame_of_16_bits_stays_dark():
+    assert np.asarray(picture_in(encoded(deep(1)), 64)).max() < 17
 
 
 def test_near_copies_share_a_group_and_a_stored_picture_keeps_its_name(tmp_path, snapshot):
@@ -166,6 +195,14 @@ def test_near_copies_share_a_group_and_a_stored_picture_keeps_its_name(tmp_path,
     assert before <= set(rows.image)
     sizes = rows.image.str[:HASH_LENGTH].value_counts()
     assert (sorted(sizes), set(sizes.index)) == ([1] * 35 + [5] * 5, {each[:HASH_LENGTH] for each in before})
+
+
+def test_a_burst_of_thirty_frames_is_one_picture():
+    random = np.random.default_rng(0)
+    scenes = random.uniform(50, 200, (70, SIDE, SIDE, 3))
+    frames = np.concatenate([scenes, scenes[0] + random.normal(0, 3, (30, SIDE, SIDE, 3))]).astype(np.uint8)
+
+    assert len(set(components(frames, np.ones(100, bool)))) == 70
 
 
 def test_parts_that_all_look_alike_are_no_copies():

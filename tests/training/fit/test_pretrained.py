@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import sys
+from functools import partial
 
 import mlflow.pyfunc
 import numpy as np
@@ -89,6 +90,26 @@ def test_fine_tuning_moves_the_weights_by_about_its_rate(fit, image_model):
 
     before, after = (load(weights(each))["layernorm.bias"] for each in (image_model, folder))
     assert 1e-4 < np.median(abs(after - before)) < 1e-2
+
+
+def test_pictures_are_streamed_by_processes_that_are_not_forked_too(fit, monkeypatch):
+    from retrainer.programs.training.frameworks import fine_tuning
+
+    monkeypatch.setattr(
+        fine_tuning, "DataLoader", partial(fine_tuning.DataLoader, multiprocessing_context="spawn")
+    )
+
+    assert list(fit("--epochs=1", "--device=cpu")[1].predict(NEW)) == ["red", "blue"]
+
+
+def test_a_model_that_knows_one_size_takes_another(fit, monkeypatch, tmp_path):
+    from transformers import ViTConfig, ViTModel
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    ViTModel(ViTConfig(**sizes, image_size=32)).save_pretrained(tmp_path / "vit")
+    monkeypatch.setattr(pretrained, "_downloaded", lambda *_: tmp_path / "vit")
+
+    assert list(fit("--image-size=64", "--device=cpu")[1].predict(NEW)) == ["red", "blue"]
 
 
 @on_each_device

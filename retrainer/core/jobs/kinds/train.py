@@ -53,7 +53,10 @@ def training_request(
     inputs = train.inputs
     objective = objective_for(spec, data) if trainer else None
     is_ranked = (spec.sweep and spec.sweep.is_auto) or (objective and isinstance(objective.threshold, str))
-    if is_ranked and not train.model_name:
+    if train.model_name:
+        # Frozen and fine-tuned trials must be ranked on the same rows.
+        inputs = {"folds": 1} | inputs if spec.sweep else inputs
+    elif is_ranked:
         # For the training job too, whose score is compared with the trials'. A threshold needs as many rows.
         inputs = {"folds": folds_for(data)} | inputs
     if train.device == "gpu" and not compute.has_gpu:

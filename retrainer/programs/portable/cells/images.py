@@ -22,6 +22,8 @@ STORE_VARIABLE = "RETRAINER_IMAGES"
 # Others, such as EPS, would have Pillow start a program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 _HIGHEST_OF_12_BITS = 4095
+# Floats and 32-bit integers have no scale of their own: white, by the highest value that it leaves room for.
+_FULL_SCALES = {"F": {2: 1, 510: 255}, "I": {255: 255, _HIGHEST_OF_12_BITS: _HIGHEST_OF_12_BITS}}
 
 
 class ImageError(ValueError):
@@ -93,7 +95,8 @@ def as_seen(image: Any, side: int) -> Any:
     if image.mode[0] in "IF":
         # Pillow would clip these at 255. Many cameras put 12 bits in a file of 16.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        top = next((each for each in (1, 255, _HIGHEST_OF_12_BITS) if values.max() <= each), 65535)
+        tops = _FULL_SCALES.get(image.mode, {_HIGHEST_OF_12_BITS: _HIGHEST_OF_12_BITS})
+        top = next((scale for highest, scale in tops.items() if values.max() <= highest), 65535)
         image = Image.fromarray((values * (255 / top)).round().clip(0, 255).astype(np.uint8))
     if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -103,3 +106,10 @@ def as_seen(image: Any, side: int) -> Any:
 def picture_in(cell: Any, side: int) -> Any:
     with opened(content_of(cell)) as image:
         return as_seen(image, side)
+
+
+def squeezed(cell: Any, side: int) -> Any:
+    """An array of all of it as a square, since a crop could cut off what matters."""
+    import numpy as np
+
+    return np.asarray(picture_in(cell, side).resize((side, side)))

@@ -26,6 +26,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _REFUSED = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    rb"\x89PNG\r\n|\xff\xd8\xff": "a picture, where a table is expected",
     rb"%PDF-": "a PDF document",
     rb"(?s).{257}ustar": "a tar archive",
     rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html)": "a web page or an XML document",
