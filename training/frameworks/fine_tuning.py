@@ -129,8 +129,9 @@ class _Network(nn.Module):  # type: ignore[misc]
     def __init__(self, backbone: Any, scaler: Any, head: Any) -> None:
         super().__init__()
         self._backbone, self.body = backbone, backbone.new_network()
+        # Contiguous, since the fused optimiser pairs them with a checkpoint's moments by their memory.
         self.weights, self.bias = (
-            nn.Parameter(torch.tensor(each).float()) for each in (head.weights, head.bias)
+            nn.Parameter(torch.tensor(each).float().contiguous()) for each in (head.weights, head.bias)
         )
         self.register_buffer("mean", torch.tensor(scaler.mean_).float())
         self.register_buffer("spread", torch.tensor(scaler.scale_).float())

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 import sys
 from functools import partial
@@ -61,9 +62,10 @@ def weights(folder):
 def test_fine_tuning_that_is_cut_short_resumes_to_the_same_model(
     fit, image_model, tmp_path, monkeypatch, capsys, device
 ):
-    from retrainer.programs.training.fit import checkpoints
+    from retrainer.programs.training.fit import checkpoints, loop
     from retrainer.programs.training.frameworks.fine_tuning import _Tuning
 
+    monkeypatch.setattr(loop, "_PRINT_SECONDS", -1)
     words = ("--epochs=3", "--refit=true", "--learning-rate=0.001", f"--device={device}")
     folder, whole = fit(*words)
     train = _Tuning.train
@@ -77,7 +79,9 @@ def test_fine_tuning_that_is_cut_short_resumes_to_the_same_model(
 
     _, resumed = fit(*words, f"--checkpoints={tmp_path / 'kept'}")
 
-    assert "Resuming from the checkpoint of epoch 2" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Resuming from the checkpoint of epoch 2" in said
+    assert device == "gpu" or len(set(re.findall("Epoch 3.*", said))) == 1 < said.count("Epoch 3")
     assert (weights(folder) != weights(image_model), list(whole.predict(NEW))) == (True, ["red", "blue"])
     rated = [each.get_raw_model().predict_proba(NEW) for each in (whole, resumed)]
     np.testing.assert_allclose(*rated, atol=1e-6 if device == "cpu" else 0.05)
