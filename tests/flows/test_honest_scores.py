@@ -119,7 +119,7 @@ def test_no_model_is_promoted_when_the_check_job_fails(project, monkeypatch):
 
 
 def test_always_promotes_although_the_refit_disagrees_and_is_listed_as_forced(project, cli):
-    body = "save(output, 9 if 'refit' in data.rpartition('/')[2] and threshold else 0)"
+    body = "save(output, 9 if '-refit-' in data and threshold else 0)"
     project.write_script(body, data=CHURN, promote={"when": "always"})
     run_on(project, ROWS)
     result = project.run("train.inputs.threshold=1")

@@ -55,8 +55,8 @@ class Pipeline(Job):
         body |= {"experimentName": self.body["experimentName"]}
         if body["jobType"] != "Other":
             body |= self._fields(step)
-        # The same component with the same inputs and settings is not run again.
-        sameness = json.dumps([step, body.get("inputs")], sort_keys=True)
+        # The same component with the same inputs, outputs and settings is not run again.
+        sameness = json.dumps([step, body.get("inputs"), body.get("outputs")], sort_keys=True)
         earlier = None if self.body.get("settings", {}).get("force_rerun") else workspace.steps.get(sameness)
         if earlier:
             body |= {"jobType": "Other", "properties": {"azureml.reusedrunid": earlier.name}}
