@@ -156,9 +156,7 @@ def test_with_split_time_the_refit_is_shipped_and_the_next_challenger_meets_the_
 
 
 def test_a_refit_that_disagrees_with_the_judged_model_is_not_registered(project):
-    project.write_script(
-        "save(output, 9 if '-refit-' in data else 0)", data=CHURN, split={"time": "day"}
-    )
+    project.write_script("save(output, 9 if '-refit-' in data else 0)", data=CHURN, split={"time": "day"})
     project.write_data(OLD)
     result = project.run()
     assert (result.outcome, "registered as it was judged" in " ".join(result.details)) == ("promoted", True)

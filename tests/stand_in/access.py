@@ -61,7 +61,7 @@ def data_error(job):
     own = workspace.computes[job.compute].get("identity") if job.compute else None
     # A batch deployment's cluster mounts the data, and reads a model only with a user-assigned identity.
     takes_model = any(each.get("jobInputType") == "mlflow_model" for each in places)
-    in_batch = "componentId" in job.root.body
+    in_batch = job.root.deployed is not None
     if in_batch and (
         not own or (takes_model and "User" not in own["type"] and "workspaceblobstore" in workspace.keyless)
     ):

@@ -26,12 +26,13 @@ def invoke(workspace, request, name):
     body = {
         "jobType": "Pipeline",
         "computeId": f"{workspace.id}/computes/{configuration['settings']['default_compute']}",
-        "componentId": configuration["componentId"]["assetId"],
         "experimentName": asked["properties"]["experimentName"],
         "inputs": {key: each | {"jobInputType": "uri_folder"} for key, each in asked["inputData"].items()},
         "outputs": {key: each | {"jobOutputType": "uri_folder"} for key, each in asked["outputData"].items()},
         "properties": {},
         "tags": {},
     }
-    Pipeline(workspace, job, body).start()
+    pipeline = Pipeline(workspace, job, body)
+    pipeline.deployed = configuration["componentId"]["assetId"]
+    pipeline.start()
     return Reply(workspace.resource(f"batchEndpoints/{name}/jobs/{job}", {"status": "Preparing"}), 201)

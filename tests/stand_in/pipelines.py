@@ -31,7 +31,7 @@ class Pipeline(Job):
     def _carry_out(self):
         self.started, self.status = self.created, "Running"
         body = self.body
-        steps = body.get("jobs") or component_of(self.workspace, body["componentId"])["jobs"]
+        steps = body.get("jobs") or component_of(self.workspace, self.deployed)["jobs"]
         self._places = {
             f"parent.{kind}.{name}": given.get("uri", given.get("value"))
             for kind in ("inputs", "outputs")

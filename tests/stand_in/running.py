@@ -36,6 +36,9 @@ def _wait_until_left(folder):
 
 
 class Job:
+    # For a batch endpoint's job: the component of its deployment.
+    deployed = None
+
     def __init__(self, workspace, name, body, parent=None, drawn=None):
         self.workspace, self.name, self.body, self.parent, self.drawn = (
             workspace,
@@ -72,7 +75,8 @@ class Job:
         moments = {"createdUtc": self.created, "startTimeUtc": self.started, "endTimeUtc": self.ended}
         times = {key: at and datetime.fromtimestamp(at, UTC).isoformat() for key, at in moments.items()}
         error = self.error and {"error": self.error}
-        own = {"displayName": self.body.get("displayName"), "properties": self.body["properties"]}
+        reused = {key: each for key, each in self.body["properties"].items() if key == "azureml.reusedrunid"}
+        own = {"displayName": self.body.get("displayName"), "properties": reused}
         return (
             {"runId": self.name, "rootRunId": self.root.name, "status": self.status, "error": error}
             | own
