@@ -29,7 +29,7 @@ LIBRARIES := xgboost$(CPU)==3.2.0 tensorflow$(CPU)==2.22.0 keras==3.16.0 lightgb
 $(FRAMEWORKS): | $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt $(LIBRARIES) \
 		|| $(BIN)/python -m pip install --quiet --constraint constraints.txt $(LIBRARIES)
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt torch==2.13.0
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt torch==2.13.0 chronos-forecasting==3.0.0
 	@# Compiles only what is used, and once, where each test worker would do so at the same time.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import torch._dynamo'
 	touch $@

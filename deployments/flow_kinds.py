@@ -65,7 +65,7 @@ SCORING = FlowKind(
     "deploy.batch",
     lambda spec: spec.deploy.batch or Schedule(),
     _stop_scoring,
-    lambda spec: bool(spec.deploy.batch and spec.deploy.batch.input),
+    lambda spec: bool(spec.deploy.batch and spec.deploy.batch.output),
 )
 MONITORING = FlowKind(
     monitor_unattended,

@@ -73,7 +73,7 @@ def _score(spec: Spec, data: Path | str | None, output: Path | None, force: bool
                 data or batch.input,
                 output or (batch.output and _new_file(spec.name, batch.output)),
             )
-        if data is None or output is None:
+        if (data is None and not spec.forecasting) or output is None:
             raise UsageError(
                 f"{spec.file.name} does not say what to score, or where to write.",
                 "Set deploy.batch.input and deploy.batch.output.",

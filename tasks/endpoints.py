@@ -1,15 +1,18 @@
 """Steps: put the champion into service, and score a file through its batch endpoint."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from retrainer.core.base.events import LifecycleStep
+from retrainer.core.data.sql.snapshot import with_snapshot
 from retrainer.core.deploying import rollout
 from retrainer.core.deploying.batch_scoring import score_through_endpoint
 from retrainer.core.deploying.predictions_file import check_destination, save_csv
 from retrainer.core.records import BatchResult, Connection, Deployed
 from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec
+from retrainer.tasks.runtime.blocks import read_secret
 from retrainer.tasks.runtime.cancellation import cancel_batch_job_on_cancel
 from retrainer.tasks.runtime.resume_flow_run import JOB_LABEL, resumable_run, set_labels
 from retrainer.tasks.runtime.run_guard import open_run
@@ -49,7 +52,7 @@ def deploy(connection: Connection, spec: Spec) -> Deployed:
 def score_rows(
     connection: Connection,
     spec: Spec,
-    data: Path | str,
+    data: Path | str | None,
     output: Path,
     force: bool = False,
     starting: Callable[[str], None] = lambda _: None,
@@ -59,7 +62,8 @@ def score_rows(
     Args:
         connection: The result of `connect`.
         spec: The spec.
-        data: A Path for a file, folder or glob on this machine, or text for a folder in Azure.
+        data: A Path for a file, folder or glob on this machine, or text for a folder in Azure. For a
+            forecast, None asks for the next horizon.
         output: The file to write.
         force: Start a new job even if one has done this work.
         starting: Called with the name of the batch job, if the workspace uses one.
@@ -81,6 +85,7 @@ def score_rows(
     with (
         open_run(connection, spec, force) as (workspace, run),
         cancel_batch_job_on_cancel(spec),
+        with_snapshot(spec, read_secret) if spec.forecasting else nullcontext(spec) as spec,
         score_through_endpoint(workspace, spec, data, run, on_start) as (table, model),
     ):
         return BatchResult(path=output.absolute(), rows=save_csv(table, output), version=model.version)

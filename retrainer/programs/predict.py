@@ -6,11 +6,15 @@ import argparse
 import json
 import os
 import shutil
+import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from .checks.unseen_rows import UNSEEN_FILE, unseen_rows
 from .common.clean_csv import read_as_text
@@ -20,10 +24,11 @@ from .common.job import add_images_option, parser_of, read_json, run, write_json
 from .portable.cells.images import STORE_VARIABLE
 from .scoring.class_answers import likeliest_order
 from .scoring.explanations import TYPICAL_FILE
+from .scoring.forecasts import ANSWERS, forecast_holdout, forecast_of
 from .scoring.mistakes import MISTAKES_FILE, worst_mistakes
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
 from .scoring.prediction_log import Logging, log_file
-from .scoring.predictions import PREDICTIONS_FILE, SLICES_FILE
+from .scoring.predictions import PREDICTION, PREDICTIONS_FILE, SLICES_FILE
 from .scoring.scorer import Scorer
 from .scoring.script_model import explained
 
@@ -40,11 +45,39 @@ def _stream(scorer: Scorer, args: argparse.Namespace) -> None:
     print(f"Scored {count} rows.")
     if (kept := args.data.with_name(KEPT_FILE)).exists():
         shutil.copyfile(kept, args.output / KEPT_FILE)
-    if args.log and (logging := Logging.read(Path(LOGGING_FILE))):
+    _log(args.log, args.data, output, images=scorer.images)
+
+
+def _forecast(scorer: Scorer, args: argparse.Namespace) -> None:
+    rows = read_as_text(args.data)
+    found = scorer.find(list(rows.columns))
+    rows = rows[list(found.values())].set_axis(list(found), axis="columns")
+    answers = forecast_of(scorer.forecaster, rows).drop(columns="unseen")
+    rows = rows.iloc[answers.index]
+    table = pd.concat([rows[scorer.forecaster.columns.key], answers[ANSWERS]], axis="columns")
+    table.to_csv(args.output / PREDICTIONS_FILE, index=False)
+    print(f"Forecast {len(table)} rows.")
+    with tempfile.TemporaryDirectory() as scratch:
+        rows[scorer.columns].to_csv(asked := Path(scratch, "asked.csv"), index=False)
+        answers.to_csv(given := Path(scratch, "answers.csv"), index=False)
+        _log(args.log, asked, given, logged=bool)
+
+
+def _log(folder: Path | None, rows: Path, predictions: Path, **options: Any) -> None:
+    if folder and (logging := Logging.read(Path(LOGGING_FILE))):
         try:
-            log_file(logging, args.data, output, args.log, scorer.images)
+            log_file(logging, rows, predictions, folder, **options)
         except OSError as error:
             print(f"Note: The predictions could not be logged: {error.strerror}.")
+
+
+def _forecast_holdout(scorer: Scorer, args: argparse.Namespace) -> None:
+    with _explaining("forecast the holdout"):
+        found = forecast_holdout(scorer.forecaster, args.history, args.data, args.output, args.series)
+    found.to_csv(args.output / PREDICTIONS_FILE, index=False)
+    print(f"Forecast {found[PREDICTION].count()} rows.")
+    if slices := args.holdout and args.holdout["slices"]:
+        read_as_text(args.data, slices)[slices].to_csv(args.output / SLICES_FILE, index=False)
 
 
 def _score_holdout(scorer: Scorer, args: argparse.Namespace) -> None:
@@ -103,6 +136,8 @@ def main() -> None:
     parser.add_argument("--holdout", type=json.loads, help="its target, task and slices, as JSON")
     parser.add_argument("--classes", type=json.loads, default={}, help="for a script's classifier, as JSON")
     parser.add_argument("--trained", type=Path, help="the model's training rows, if the split has changed")
+    parser.add_argument("--history", type=Path, help="for a forecast, the rows before the holdout")
+    parser.add_argument("--series", type=int, help="for a forecast, how many of the holdout's will do")
     parser.add_argument("--stream", action="store_true", help="hold only some of the rows at a time")
     parser.add_argument("--log", type=Path, help="with --stream, the folder for the prediction log")
     parser.add_argument("--explain", action="store_true", help="with --stream, add each answer's reasons")
@@ -114,7 +149,10 @@ def main() -> None:
     with _explaining("be loaded"):
         scorer = Scorer(args.model, {**read_json(args.schema), **args.classes})
     args.output.mkdir(parents=True, exist_ok=True)
-    (_stream if args.stream else _score_holdout)(scorer, args)
+    if scorer.forecaster:
+        (_forecast if args.stream else _forecast_holdout)(scorer, args)
+    else:
+        (_stream if args.stream else _score_holdout)(scorer, args)
 
 
 if __name__ == "__main__":

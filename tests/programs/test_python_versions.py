@@ -15,7 +15,7 @@ OLDEST = {
     **dict.fromkeys(["predict", "check_job", "checks", "common", "scoring", "serving"], 8),
     "portable.cells": 8,
     **dict.fromkeys(["training", "metric_job", "metrics", "dataset", "portable"], 10),
-    **dict.fromkeys(["features_job", "own_features"], 10),
+    **dict.fromkeys(["features_job", "own_features", "series", "series_check_job"], 10),
     **dict.fromkeys(["prepare_job", "cleaning_job", "monitor_job", "monitoring", "prepare", "reader"], 11),
     "images": 11,
     "prepare_steps_job": 8,

@@ -134,6 +134,18 @@ XGBOOST = {
     "folds": SKLEARN["folds"],
     "random_state": _SEED,
 }
+NAIVE = "seasonal_naive"
+FORECAST_MODELS = (AUTO, NAIVE, "theta", "exponential_smoothing", "gradient_boosting")
+FORECAST = {
+    "model": Input(AUTO, f"one of {', '.join(FORECAST_MODELS)}", lambda value: value in FORECAST_MODELS),
+    "random_state": _SEED,
+}
+CHRONOS = FORECAST | {
+    "model": Input(
+        AUTO, f"chronos, or {FORECAST['model'].expected}", lambda v: v in (*FORECAST_MODELS, "chronos")
+    ),
+    "model_name": FINE_TUNING["model_name"],
+}
 # The names above that scikit-learn's models have too. Asking it would take seconds.
 ALSO_SKLEARN = frozenset(
     {

@@ -9,6 +9,8 @@ from ...common.errors import InputError
 
 # Apache-2.0. Its features need no fine-tuning to be good, and it is quick enough for a CPU.
 DEFAULT_IMAGE_MODEL = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
+# Apache-2.0.
+DEFAULT_FORECAST_MODEL = "amazon/chronos-2@915ec4364a8c2ad819c5cbfaf17fb092943969b0"
 CONFIG_FILE = "config.json"
 # Weights, settings and vocabularies. None of these can hold code.
 PATTERNS = ("model*.safetensors", "*.json", "*.txt", "*.model")

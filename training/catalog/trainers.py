@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from .hyperparameters import ALSO_SKLEARN, FINE_TUNING, NETWORK, PYTORCH, XGBOOST, Input
+from .hyperparameters import ALSO_SKLEARN, CHRONOS, FINE_TUNING, FORECAST, NETWORK, PYTORCH, XGBOOST, Input
 from .search_spaces import Search, network_search, pretrained_search, sklearn_search, xgboost_search
 
 # Raise it when every trainer's stored models must be trained again.
@@ -23,6 +23,7 @@ class Trainer:
         search: Given the numbers of rows and classes (0 for regression), what `sweep: auto` tries.
         inputs: What it takes, with defaults. Empty for scikit-learn, whose models say what they take.
         packages: The names of its framework on PyPI: the usual build, then any that is only for CPUs.
+            A trainer without one cannot use a GPU.
         gpu_package: The requirement on a GPU, if that is not the usual build.
         cuda12_package: The requirement for a driver before CUDA 13, if the usual build needs that.
         companions: The other packages that it needs.
@@ -53,13 +54,13 @@ class Trainer:
 
     @property
     def iterative(self) -> bool:
-        """Such a trainer can use a GPU, reports as it goes, and keeps checkpoints."""
+        """Such a trainer has inputs of its own, and is given a device and a folder for checkpoints."""
         return bool(self.inputs)
 
     @property
     def extra(self) -> str:
         """The extra of this package that installs what it needs."""
-        return "pytorch" if self.name == PRETRAINED else self.name
+        return "pytorch" if "torch" in self.packages else self.name
 
     def identity(self, *, default_model: bool) -> str:
         """Stands for its code in a fingerprint, so that an upgrade alone retrains nothing."""
@@ -127,14 +128,34 @@ TRAINERS[PRETRAINED] = replace(
     azure_pins=(_PINS, _PINS),
     image_pattern=None,
 )
+# What each trainer is in a spec with `forecasting`. No spec names these either.
+FORECASTERS = {DEFAULT_TRAINER: "forecast", "pytorch": "chronos"}
+ITERATIVE_INPUTS = {name for each in TRAINERS.values() for name in each.inputs}
+_FORECAST_PINS = ("statsforecast==2.1.1",)
+_CHRONOS_PINS = (*_FORECAST_PINS, *TRAINERS["pytorch"].azure_pins[0], "chronos-forecasting==3.0.0", _PINS[-1])
+TRAINERS["forecast"] = replace(
+    TRAINERS[DEFAULT_TRAINER],
+    name="forecast",
+    title="forecasting",
+    inputs=FORECAST,
+    libraries=("statsforecast>=2.1",),
+    azure_pins=(_FORECAST_PINS, _FORECAST_PINS),
+)
+TRAINERS["chronos"] = replace(
+    TRAINERS["pytorch"],
+    name="chronos",
+    inputs=CHRONOS,
+    libraries=("chronos-forecasting>=3", "statsforecast>=2.1", "transformers>=5"),
+    azure_pins=(_CHRONOS_PINS, _CHRONOS_PINS),
+    image_pattern=None,
+    distributed=False,
+)
 
 if TYPE_CHECKING:
     TrainerName = str
 else:
     # So that pydantic refuses a name that has no row.
-    TrainerName = Literal[tuple(each for each in TRAINERS if each != PRETRAINED)]
-
-ITERATIVE_INPUTS = {name for each in TRAINERS.values() for name in each.inputs}
+    TrainerName = Literal[tuple(each for each in TRAINERS if each not in (PRETRAINED, *FORECASTERS.values()))]
 
 
 def not_taken(trainer: Trainer, names: Collection[str]) -> list[str]:

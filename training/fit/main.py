@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-import importlib.metadata
-import logging
 import os
 import re
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from importlib import import_module
 from pathlib import Path
-from typing import Any
-
-import mlflow.sklearn
 
 from ...common.errors import InputError, listed
-from ...portable import carried_files, package_name
 from ..catalog.hyperparameters import SKLEARN, default_folds, settings_from
 from ..catalog.trainers import TRAINERS, Trainer, TrainerName, not_taken
 from .cli_args import check_names, parse_arguments
@@ -25,6 +17,7 @@ from .ensembling import fit_ensemble, keep_answers
 from .finishing import finished
 from .mlflow_logger import run_log
 from .resource_usage import measuring
+from .saving import check_empty, save_model
 from .training import Fitted, Framework, Training
 from .training_rows import load_rows
 
@@ -32,8 +25,6 @@ _NO_MEMORY = re.compile(
     r"MemoryError|ResourceExhausted|out of memory|can't allocate memory|bad_alloc|Memory allocation error"
     r"|array is too big|Maximum allowed dimension"
 )
-
-_REQUIREMENTS = ("cloudpickle", "numpy", "pandas", "scikit-learn", "scipy")
 
 
 def train(name: TrainerName, description: str | None) -> None:
@@ -46,8 +37,7 @@ def train(name: TrainerName, description: str | None) -> None:
     folds = settings_from(SKLEARN, given)["folds"]
     if options.default_model and not trainer.iterative:
         settings = {"model": options.default_model} | settings
-    if options.output.exists() and (options.output.is_file() or any(options.output.iterdir())):
-        raise InputError(f"{options.output} is not an empty folder.", "Choose another --output.")
+    check_empty(options.output)
     framework = _framework(trainer)
     with (
         _naming_a_lack_of_memory(trainer),
@@ -89,7 +79,7 @@ def train(name: TrainerName, description: str | None) -> None:
                 function, step = rows.features
                 model.steps.insert(0, ("features", step))
                 needs, packages = (*needs, *function.requirements()), {function.package: function.files}
-            _save_model(model, options.output, metadata, needs, packages)
+            save_model(model, options.output, metadata, needs, packages)
         print("Saved the model.")
 
 
@@ -129,40 +119,3 @@ def _naming_a_lack_of_memory(trainer: Trainer) -> Iterator[None]:
             f"Lower {' or '.join(sizes) or 'the size of the model'}, train on fewer rows or columns, "
             "or use a machine with more memory.",
         ) from error
-
-
-def _save_model(
-    model: Any,
-    folder: Path,
-    metadata: dict[str, Any],
-    needs: Sequence[str] = (),
-    packages: Mapping[str, Mapping[str, bytes | Path]] | None = None,
-) -> None:
-    """As an MLflow model that loads without this package.
-
-    `needs` holds more requirements than the usual ones, and `packages` more code to carry.
-    """
-    # Its warning is about loading strangers' pickles.
-    logging.getLogger("mlflow.sklearn").setLevel(logging.ERROR)
-    carried: dict[str, Mapping[str, bytes | Path]] = {
-        package_name(): carried_files(),
-        **{package: {**files, "__init__.py": b""} for package, files in (packages or {}).items()},
-    }
-    usual = [f"{name}=={importlib.metadata.version(name)}" for name in _REQUIREMENTS]
-    with tempfile.TemporaryDirectory() as scratch:
-        for package, files in carried.items():
-            for name, content in files.items():
-                (copy := Path(scratch, package, name)).parent.mkdir(parents=True, exist_ok=True)
-                if isinstance(content, Path):
-                    shutil.copyfile(content, copy)
-                else:
-                    copy.write_bytes(content)
-        # No signature: an integer one refuses a blank, and a double one refuses whole numbers.
-        mlflow.sklearn.save_model(
-            model,
-            str(folder),
-            code_paths=[str(Path(scratch, package)) for package in carried],
-            serialization_format="cloudpickle",
-            pip_requirements=list(dict.fromkeys([*usual, *needs])),
-            metadata=metadata,
-        )

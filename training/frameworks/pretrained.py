@@ -5,20 +5,18 @@ from __future__ import annotations
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...common.errors import InputError
-from ...common.files import PRETRAINED_FOLDER
 from ...portable import portable
 from ...scoring.predictions import predictions_of
-from ..catalog.pretrained import DEFAULT_IMAGE_MODEL, PATTERNS, files_in, name_hash
+from ..catalog.pretrained import DEFAULT_IMAGE_MODEL, files_in
 from ..fit.learner import AsGiven, Matrix, mean_loss
 from ..fit.linear_probe import SHRINKAGES, Probe, blended, sharpness
 from ..fit.process_group import ProcessGroup
+from ..fit.saving import pinned, pretrained_folder
 from ..fit.training import Fitted, Training, mean_over_folds
 
 _TEXT_EPOCHS, _IMAGE_EPOCHS = 5, 10
@@ -64,29 +62,9 @@ def _backbone(training: Training) -> Any:
     name = str(settings["model_name"] or DEFAULT_IMAGE_MODEL)
     if not kinds & {"image", "free_text"}:
         raise InputError(f"{name} has no pictures or free text to learn from.", "Declare them in data.types.")
-    revision = str(training.options.revisions.get(name_hash(name), ""))[1:]
-    folder = Path(__file__).parents[3] / PRETRAINED_FOLDER / revision
-    if not (revision and folder.is_dir()):
-        folder = _downloaded(name, revision)
-    files_in(folder)
+    folder = pretrained_folder(name, training.options.revisions)
     size = settings["image_size" if "image" in kinds else "max_length"]
     return portable("backbone").Backbone(folder, folder.name[:16], takes_images="image" in kinds, size=size)
-
-
-def _downloaded(name: str, revision: str) -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    from huggingface_hub import snapshot_download
-
-    repository, _, asked = name.partition("@")
-    try:
-        return Path(
-            snapshot_download(repository, revision=revision or asked or None, allow_patterns=list(PATTERNS))
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{name} could not be downloaded from the Hugging Face hub ({type(error).__name__}).",
-            "Let the compute reach the hub, or download the model and give its folder as model_name.",
-        ) from error
 
 
 def _frozen(training: Training, backbone: Any, folds: list[Matrix] | None = None) -> Fitted:
@@ -139,7 +117,6 @@ def _carrying(fitted: Fitted) -> Fitted:
     names = ("torch", "transformers", *(("pillow", "pi-heif") if backbone.takes_images else ()))
     return replace(
         fitted,
-        # A build's own suffix, such as +cpu, is not on PyPI.
-        needs=tuple(f"{name}=={version(name).partition('+')[0]}" for name in names),
+        needs=pinned(names),
         carried={backbone.package: {file.name: file for file in files_in(backbone.folder)}},
     )

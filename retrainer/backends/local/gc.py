@@ -25,6 +25,7 @@ from retrainer.core.report.writing import latest_result
 from retrainer.core.workspace.state_folder import MARKER_FILE
 from retrainer.core.workspace.store import OPTIONS_FILE, Key
 from retrainer.programs.portable.cells.images import STORED_NAME
+from retrainer.programs.portable.weights import PACKAGE_PREFIX
 
 _JOB_OUTPUT = "job output"
 _FEATURES_SECONDS = 30 * 86_400
@@ -138,7 +139,7 @@ def _unneeded_pictures(layout: Layout, keep: set[str]) -> Iterator[tuple[str, Pa
     for file in (each for name in keep if name for each in (layout.datasets / str(name)).glob("*.csv")):
         with file.open(encoding="utf-8", errors="replace") as lines:
             named |= {found[0] for line in lines for found in STORED_NAME.finditer(line)}
-    weights = {each.name.rpartition("_")[2] for each in layout.models.glob("*/code/retrainer_weights_*")}
+    weights = {each.name.rpartition("_")[2] for each in layout.models.glob(f"*/code/{PACKAGE_PREFIX}*")}
     for store in stores:
         yield from (
             ("picture", e) for e in store.iterdir() if STORED_NAME.fullmatch(e.name) and e.name not in named

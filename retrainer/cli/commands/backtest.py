@@ -17,7 +17,10 @@ def backtest(
     time: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="When a row is from. The default is split.time.")
     ] = None,
-    every: Annotated[str, typer.Option(metavar="LENGTH", help="The time between retrains.")] = "2mo",
+    every: Annotated[
+        str | None,
+        typer.Option(metavar="LENGTH", help="The time between retrains: 2mo, or a forecast's horizon."),
+    ] = None,
     periods: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="How many retrains.")] = 9,
     spec: SpecFile = DEFAULT_SPEC,
     overrides: Overrides = None,
@@ -32,7 +35,7 @@ def backtest(
 
     replay.check_replayable(load_spec(spec, overrides or ()))
     loaded = load_spec(spec, overrides or (), "local")
-    if (column := time or loaded.split.time) is None:
+    if (column := time or loaded.time_column) is None:
         raise UsageError("A backtest needs the column that says when a row is from.", "Add --time COLUMN.")
     check_spec(loaded)
     connection = connection_for(loaded)
@@ -72,16 +75,20 @@ class _Progress:
 
 
 def _summarise(result: "Backtest") -> None:
-    from retrainer.core.backtest.results import POLICIES
-
     rows = [
-        [each.start, each.outcome, each.fits, each.rows, *(_number(each.scores[name]) for name in POLICIES)]
+        [
+            each.start,
+            each.outcome,
+            each.fits,
+            each.rows,
+            *(_number(each.scores.get(name)) for name in result.policies),
+        ]
         for each in result.periods
     ]
     rows.append([f"mean {result.metric}", "", "", "", *map(_number, result.policies.values())])
     rows.append(["fits", "", "", "", *result.fits.values()])
     say()
-    print_table(("retrained at", "outcome", "fits", "rows scored", *POLICIES), rows)
+    print_table(("retrained at", "outcome", "fits", "rows scored", *result.policies), rows)
     if stopped := next((each for each in result.periods if each.outcome == "stopped"), None):
         say(f"\nThe first stop was at {stopped.start}. {stopped.reason}")
     say(f"\nThe report, with a plot and the reason for each verdict: {result.report}")

@@ -29,6 +29,9 @@ def init(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A file, a folder or a glob.")],
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     name: Annotated[str | None, typer.Option(help="The model's name. The file's, if omitted.")] = None,
+    horizon: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=1024, help="Forecast this many rows of each series.")
+    ] = None,
     spec: SpecFile = DEFAULT_SPEC,
     overrides: ReadingOverrides = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the spec if it exists.")] = False,
@@ -43,7 +46,9 @@ def init(
         raise UsageError(
             f"{spec} already exists.", "Name another file with --spec, or replace it with --force."
         )
-    draft = draft_spec(data, target, name, spec.absolute().parent, load_reading(None, overrides or ()))
+    draft = draft_spec(
+        data, target, name, spec.absolute().parent, load_reading(None, overrides or ()), horizon
+    )
     note(*draft.notes)
     spec.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(spec, draft.text)

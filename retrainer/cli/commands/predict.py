@@ -5,7 +5,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +19,7 @@ from retrainer.cli.options import (
     WorkspaceName,
     open_connection,
     open_spec,
+    with_rows,
 )
 from retrainer.cli.output import clean, note, print_json, print_json_list, tell
 from retrainer.core.errors import UsageError
@@ -31,8 +32,11 @@ if TYPE_CHECKING:
 
 def predict(
     data: Annotated[
-        str, typer.Argument(metavar="DATA", help="The rows to score: a file, a folder or a glob.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="[DATA]", help="The rows to score: a file, a folder or a glob. A forecast needs none."
+        ),
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write to this file.")
     ] = None,
@@ -70,16 +74,18 @@ def predict(
         raise UsageError(f"A batch endpoint has no --{additions[0]}.", "Leave out that or --batch.")
     if force and not batch:
         raise UsageError("--force is for a batch endpoint's job.", "Leave it out, or add --batch.")
-    (loaded, place), source = open_spec(spec, overrides, workspace), data_named(data)
+    (loaded, place), source = open_spec(spec, overrides, workspace), data_named(data) if data else None
     if output:
         check_destination(output, loaded, source)
-    if batch:
-        scoring = score_through_endpoint(
-            place, loaded, source, Run(str(uuid.uuid4()), force), keep=keep or ()
+    with listening(PlainLines()), ExitStack() as stack:
+        if loaded.forecasting:
+            # It starts from the newest values, which a query has to fetch.
+            loaded = stack.enter_context(with_rows(loaded))
+        table, model = stack.enter_context(
+            score_through_endpoint(place, loaded, source, Run(str(uuid.uuid4()), force), keep=keep or ())
+            if batch
+            else _scored_here(place, loaded, source, version, keep or [], additions)
         )
-    else:
-        scoring = _scored_here(place, loaded, source, version, keep or [], additions)
-    with listening(PlainLines()), scoring as (table, model):
         tell(f"Scored with {model.name} version {model.version}.")
         if output:
             rows = save_csv(table, output)
@@ -121,12 +127,12 @@ def _pipe(table: Path) -> None:
 def _scored_here(
     place: "Workspace",
     spec: "Spec",
-    data: Path | str,
+    data: Path | str | None,
     version: int | None,
     keep: list[str],
     additions: list[str],
 ) -> "Iterator[tuple[Path, ModelVersion]]":
-    from retrainer.core.deploying.predictions_file import keeping
+    from retrainer.core.deploying.predictions_file import rows_to_score
     from retrainer.core.deploying.rollout import in_service
     from retrainer.core.registry.rollback import follow_alias
     from retrainer.core.workspace.state_folder import connection_for
@@ -153,8 +159,8 @@ def _scored_here(
     with here.in_use(writes=False), tempfile.TemporaryDirectory() as scratch:
         table, variables = Path(scratch, "predictions.csv"), spec.train.environment_variables
         layout = Layout(connection.home, connection.withheld_env)
-        with keeping(place.resources, model, data, keep, table):
-            batch_predict.predict(place, layout, model, data, table, variables, spec, additions)
+        with rows_to_score(place, spec, model, data, keep, table) as rows:
+            batch_predict.predict(place, layout, model, Path(rows), table, variables, spec, additions)
         yield table, model
 
 

@@ -28,16 +28,16 @@ class Timeline:
     """The labelled rows of a table, by the time in one of its columns."""
 
     def __init__(self, table: Table, time: str, target: str) -> None:
-        self._table, self._target = table, find_column(target, table.columns, "data.target")
+        self._table, self.target = table, find_column(target, table.columns, "data.target")
         self.column = find_column(time, table.columns, "--time")
         column = table.columns[self.column]
-        if column.type not in ("date", "number") or self.column == self._target:
+        if column.type not in ("date", "number") or self.column == self.target:
             raise column.unsettled or UsageError(
                 f"--time is {self.column!r}, which is the target or holds neither dates nor numbers.",
                 "`retrainer inspect` shows its values, and data.types can declare it.",
             )
         self._kind, self.dated = column.type, column.type == "date"
-        times = [self._times(batch) for batch in table.batches({self.column, self._target})]
+        times = [self._times(batch) for batch in table.batches({self.column, self.target})]
         self._sorted = np.sort(np.concatenate([each[~np.isnan(each)] for each in times]))
         self.left_out = table.rows - len(self._sorted)
 
@@ -84,6 +84,6 @@ class Timeline:
         return describe_time(time, dated=self.dated)
 
     def _times(self, batch: Batch) -> npt.NDArray[np.float64]:
-        time, target = batch.cells[self.column], batch.cells[self._target]
+        time, target = batch.cells[self.column], batch.cells[self.target]
         unlabelled = matching(target.values, "")[target.codes]
         return np.where(unlabelled, np.nan, quantities(time, self._kind)[time.codes])

@@ -5,7 +5,7 @@ from typing import Any
 
 from retrainer.core.base.events import Note, emit
 from retrainer.core.errors import JobError
-from retrainer.core.gate.load_predictions import encode_predictions, holdout_of, load_scoring_outputs
+from retrainer.core.gate.load_predictions import holdout_of, load_scoring_outputs
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.score import scoring_request
 from retrainer.core.jobs.running import run_job
@@ -41,7 +41,9 @@ def reading_from(spec: Spec, file: Path) -> Spec:
             "sql",
         )
     }
-    return spec.with_data(Data.model_construct(path=file, checks=spec.data.checks, **kept, **_PLAIN))
+    # Each period is scored on rows that have their known columns.
+    checks = spec.data.checks.model_copy(update={"known_columns": "ignore"})
+    return spec.with_data(Data.model_construct(path=file, checks=checks, **kept, **_PLAIN))
 
 
 def cron_job(spec: Spec, time: str, window: str) -> Spec:
@@ -61,8 +63,11 @@ def fits_in(judgement: Judgement) -> int:
 
 def scores_on(
     workspace: Workspace, spec: Spec, training: Work, model: Lineage, data: Dataset, run: Run
-) -> dict[str, float]:
-    """Every metric of the model on the holdout of `data`. Empty if it cannot predict those rows."""
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Every metric on the holdout of `data`: the model's, and for a forecast seasonal naive's.
+
+    Empty if it cannot predict those rows.
+    """
     jobs, resources = workspace.jobs, workspace.resources
     request = scoring_request(spec, training.request, model, data)
     # Without the holdout's target, the job measures no feature importance.
@@ -71,7 +76,7 @@ def scores_on(
         job = run_job(RunContext(workspace, spec, run), request.model_copy(update=plain)).job
     except JobError as error:
         emit(Note(f"The model of {model.source} has no score for this period. {error.cause}"))
-        return {}
-    holdout = holdout_of(resources, data, model.data.labels)
-    predictions = load_scoring_outputs(jobs, job.name, model).predictions
-    return holdout.all_scores(encode_predictions(predictions, holdout.classes))
+        return {}, {}
+    outputs = load_scoring_outputs(jobs, job.name, model)
+    learned = outputs.learned(outputs.completed(holdout_of(resources, data, model.data.labels)))
+    return learned["holdout"], learned["baseline"]

@@ -17,7 +17,7 @@ from retrainer.core.base.hashing import digest
 from retrainer.core.code.snapshot import code_for
 from retrainer.core.data.images import has_pictures
 from retrainer.core.data.positive_class import with_stakes
-from retrainer.core.data.preparation import version_of
+from retrainer.core.data.preparation import options_for, version_of
 from retrainer.core.errors import UsageError
 from retrainer.core.gate.challenger import choose_challenger
 from retrainer.core.gate.objective import built_in_metric, own_metric
@@ -28,11 +28,14 @@ from retrainer.core.records import Judgement, Lineage, NewRows, Run, VersionedRe
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.programs.common.errors import InputError
+from retrainer.programs.dataset.column_roles import assign_roles
 from retrainer.programs.dataset.read_options import Purpose
 from retrainer.programs.metrics.table import FALLBACK_METRIC
+from retrainer.programs.prepare.series_parts import series_in
 from retrainer.programs.reader.table import open_table
 
-_DECIDING = {"name", "data", "split", "environment", "train", "sweep", "promote"}
+_EVERY = "2mo"
+_DECIDING = {"name", "data", "forecasting", "split", "environment", "train", "sweep", "promote"}
 
 # Hears of each period by its number: with None as it begins, and then with its result and the metric.
 Listener = Callable[[int, Retrain | None, str], None]
@@ -74,7 +77,7 @@ def check_replayable(spec: Spec) -> None:
 
 
 def backtest(
-    workspace: Workspace, home: Path, spec: Spec, time: str, every: str, count: int, listener: Listener
+    workspace: Workspace, home: Path, spec: Spec, time: str, every: str | None, count: int, listener: Listener
 ) -> Backtest:
     """`workspace` is a scratch one, whose state folder is `home`. Periods that were done before are kept."""
     target = str(spec.data.target)
@@ -104,7 +107,13 @@ def backtest(
     purpose = Purpose(exact=[target, *filter(None, [spec.split.key])])
     with open_table(source, spec.data.reading, purpose) as table, ExitStack() as stack:
         timeline = Timeline(table, time, target)
-        spans = timeline.spans(every, count)
+        if forecasting := spec.forecasting:
+            forecast = assign_roles(list(table.columns), options_for(spec, None)).forecast
+            assert forecast is not None
+            every = every or series_in(table, timeline.target, forecast).columns.frequency.window(
+                forecasting.forecast_horizon
+            )
+        spans = timeline.spans(every := every or _EVERY, count)
         for name, column in table.columns.items():
             # The files of the periods would settle it in silence.
             if column.unsettled and name not in spec.data.drop:
@@ -186,14 +195,16 @@ class _Replay:
         training = lifecycle.train(workspace, cron, data, run)
         shipped = choose_challenger(data, training, None)
         models = [champion and champion.lineage, shipped, first := self.progress.first_model or shipped]
-        scores = [policies.scores_on(workspace, cron, training, m, data, run) if m else {} for m in models]
+        scored = [
+            policies.scores_on(workspace, cron, training, m, data, run) if m else ({}, {}) for m in models
+        ]
+        scores, naive = [own for own, _ in scored], scored[1][1]
         metric = self.progress.metric or built_in_metric(spec, data)
         if not self.progress.metric and metric not in scores[1] and FALLBACK_METRIC in scores[1]:
             metric = FALLBACK_METRIC
         self._save(first_model=first, metric=metric)
-        return found | {
-            "scores": {name: each.get(metric) for name, each in zip(POLICIES, scores, strict=True)}
-        }
+        by_policy = {name: each.get(metric) for name, each in zip(POLICIES, scores, strict=True)}
+        return found | {"scores": by_policy | ({"seasonal_naive": naive.get(metric)} if data.series else {})}
 
     def _save(self, **changes: object) -> None:
         self.progress = self.progress.model_copy(update=changes)

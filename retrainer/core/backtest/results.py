@@ -9,8 +9,9 @@ from pydantic import Field
 
 from retrainer.core.records import ChampionOnNewRows, Outcome, Record
 
-Policy = Literal["spec", "always", "never"]
-POLICIES: tuple[Policy, ...] = get_args(Policy)
+# Only a forecast has the last.
+Policy = Literal["spec", "always", "never", "seasonal_naive"]
+POLICIES: tuple[Policy, ...] = get_args(Policy)[:3]
 
 
 class Retrain(Record):
@@ -48,7 +49,7 @@ class Backtest(Record):
 
     Attributes:
         metric: What the scores measure.
-        policies: The mean score of each policy, over the periods in which all three have one.
+        policies: The mean score of each policy, over the periods in which all have one.
         fits: How many models each policy fitted.
         periods: Each retrain, oldest first.
         report: The HTML report.
@@ -63,11 +64,18 @@ class Backtest(Record):
 
 def summarise(metric: str, periods: Sequence[Retrain], report: Path) -> Backtest:
     complete = [each.scores for each in periods if None not in each.scores.values()]
+    policies = max((each.scores for each in periods), key=len)
+    complete = [each for each in complete if len(each) == len(policies)]
     shipped = sum(not each.unscored for each in periods)
+    fits: dict[Policy, int] = {
+        "spec": sum(e.fits for e in periods),
+        "always": shipped,
+        "never": min(1, shipped),
+    }
     return Backtest(
         metric=metric,
-        policies={p: statistics.fmean(s[p] or 0 for s in complete) if complete else None for p in POLICIES},
-        fits={"spec": sum(each.fits for each in periods), "always": shipped, "never": min(1, shipped)},
+        policies={p: statistics.fmean(s[p] or 0 for s in complete) if complete else None for p in policies},
+        fits=dict.fromkeys(policies, 0) | fits,
         periods=tuple(periods),
         report=report,
     )

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from retrainer.core.data.comparability import why_another_target
+from retrainer.core.data.comparability import is_another_forecast, why_another_target
 from retrainer.core.errors import UsageError
 from retrainer.core.records import ColumnProfile, Dataset, ModelVersion, Profile
 from retrainer.core.spec import Spec
@@ -46,6 +46,8 @@ def _findings(spec: Spec, data: Dataset, versions: Sequence[ModelVersion]) -> li
     ]
     champion = versions[-1].lineage if versions else None
     if champion is None or champion.data.id == data.id or None in (champion.data.task, data.task):
+        return found
+    if is_another_forecast(champion.data, data):
         return found
     # Going back to data that a version was trained on is no accident of an export.
     if not any(each.lineage and each.lineage.data.version == data.version for each in versions):
@@ -98,6 +100,7 @@ def _values(
         elif (
             old.sampled
             and new.sampled
+            and not now.series
             and not is_of_the_calendar(name, new)
             and (moved := drift(old, new)) > max(checks.max_drift, _noise(old, new))
         ):

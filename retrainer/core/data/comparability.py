@@ -64,6 +64,18 @@ def why_another_target(then: Dataset, data: Dataset) -> str | None:
     return None
 
 
+def is_another_forecast(then: Dataset, now: Dataset) -> bool:
+    """Whether the spec now asks for other series, another frequency or another horizon, or for none."""
+
+    def asked(data: Dataset) -> object:
+        if (forecast := data.preparation.forecast) is None or data.series is None:
+            return None
+        names = (data.preparation.target, forecast.time, *sorted(forecast.ids, key=folded))
+        return [*map(folded, names), data.series.step, data.series.season, forecast.horizon]
+
+    return asked(then) != asked(now)
+
+
 def _moved(then: Dataset, now: Dataset) -> bool:
     """Whether rows that were trained on are held out now, and are the same but for a cell or two."""
     if then.profile is None or now.profile is None:

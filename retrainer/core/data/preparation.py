@@ -51,8 +51,10 @@ def options_for(
         weight=spec.data.weight,
         detect_time=spec.split.detects_time,
         rival_cutoffs=tuple(rival_cutoffs),
+        forecast=spec.forecasting.settings if spec.forecasting else None,
     )
-    if champion is None or champion.lineage is None:
+    # The split of a panel owes nothing to the champion's.
+    if champion is None or champion.lineage is None or spec.forecasting or champion.lineage.data.series:
         return options
     data = champion.lineage.data
     rule = data.preparation.rule
@@ -115,6 +117,7 @@ def preparation_of(roles: Roles, options: Options, choice: SplitChoice | None = 
         drop=roles.drop,
         hidden=roles.hidden,
         weight=roles.weight,
+        forecast=roles.forecast,
         na_values=tuple(options.na_values),
         settings=dict(options.settings),
         rule=SplitRule(
@@ -175,6 +178,7 @@ def roles_of(preparation: Preparation) -> Roles:
         rule.cutoff,
         rule.row_id,
         rule.horizon,
+        preparation.forecast,
     )
 
 
@@ -232,7 +236,7 @@ def task_for(spec: Spec, champion: ModelVersion | None) -> Task | None:
     """The spec's task, else the champion's, so that new rows cannot flip it. None asks for inference."""
     if spec.data.task:
         return spec.data.task
-    if spec.regression_metric:
+    if spec.regression_metric or spec.forecasting:
         return "regression"
     earlier = champion.lineage.data if champion and champion.lineage else None
     if earlier and folded(earlier.preparation.target) == folded(spec.data.target or ""):

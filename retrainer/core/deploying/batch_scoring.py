@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from retrainer.core.deploying.predictions_file import keeping
+from retrainer.core.deploying.predictions_file import rows_to_score
 from retrainer.core.deploying.rollout import deploy
 from retrainer.core.errors import UsageError
 from retrainer.core.records import ModelVersion, Run
@@ -33,7 +33,7 @@ def data_named(given: Path | str) -> Path | str:
 def score_through_endpoint(
     workspace: Workspace,
     spec: Spec,
-    data: Path | str,
+    data: Path | str | None,
     run: Run,
     starting: Callable[[str], None] = lambda _: None,
     keep: Sequence[str] = (),
@@ -52,8 +52,8 @@ def score_through_endpoint(
         assert serving is not None
         model = next(each for each in workspace.models.versions(spec.name) if each.version == serving.version)
         table = Path(scratch, "predictions.csv")
-        with keeping(workspace.resources, model, data, keep or spec.deploy.batch.keep, table):
+        with rows_to_score(workspace, spec, model, data, keep or spec.deploy.batch.keep, table) as rows:
             workspace.batch.score(
-                BatchRequest(spec, serving.deployment, model, data, table, run.force, starting)
+                BatchRequest(spec, serving.deployment, model, rows, table, run.force, starting)
             )
         yield table, model

@@ -17,7 +17,7 @@ from retrainer.core.code.feature_function import feature_files
 from retrainer.core.errors import RetrainerError, UsageError
 from retrainer.core.records import ModelVersion
 from retrainer.core.spec import Spec
-from retrainer.core.workspace.protocols import Resources
+from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import home_beside
 from retrainer.programs.common.errors import InputError
 from retrainer.programs.common.files import KEPT_FILE
@@ -67,11 +67,27 @@ def save_csv(table: Path, output: Path) -> int:
 
 
 @contextmanager
-def keeping(
-    resources: Resources, model: ModelVersion, data: Path | str, names: Sequence[str], table: Path
-) -> Iterator[None]:
-    """The block writes the predictions to `table`. For data in Azure, it also puts KEPT_FILE beside that."""
-    kept = table.with_name(KEPT_FILE)
+def rows_to_score(
+    workspace: Workspace,
+    spec: Spec,
+    model: ModelVersion,
+    data: Path | str | None,
+    names: Sequence[str],
+    table: Path,
+) -> Iterator[Path | str]:
+    """The block scores what it is given, and writes the predictions to `table`. `names` are then kept.
+
+    For data in Azure, it also puts KEPT_FILE beside that.
+    """
+    if model.lineage and model.lineage.data.series and not isinstance(data, str):
+        from retrainer.core.deploying.forecast_rows import with_history
+
+        with with_history(workspace, spec, model, data, names) as rows:
+            yield rows
+        return
+    if data is None:
+        raise UsageError("There is nothing to score.", "Name the rows. Only a forecast needs none.")
+    kept, resources = table.with_name(KEPT_FILE), workspace.resources
     # A prediction is no use without the picture's path.
     names = [*(model.lineage.data.images if model.lineage else ()), *names]
     if names and isinstance(data, Path) and model.lineage and model.lineage.data.task:
@@ -81,7 +97,7 @@ def keeping(
         trained = model.lineage.data
         schema = json.loads(resources.schema(trained))
         keep_columns(data, kept, trained.preparation.reading, trained.preparation.target, schema, names)
-    yield
+    yield data
     if names:
         _join(kept, names, table)
 
@@ -97,7 +113,7 @@ def _join(kept: Path, names: Sequence[str], table: Path) -> None:
             raise RetrainerError("The data changed while it was being scored.", "Run this again.") from None
 
 
-def check_destination(output: Path, spec: Spec, data: Path | str) -> None:
+def check_destination(output: Path, spec: Spec, data: Path | str | None) -> None:
     if not output.absolute().parent.is_dir():
         raise UsageError(
             f"The folder {output.absolute().parent} does not exist.", "Create it, or name another."
@@ -105,7 +121,7 @@ def check_destination(output: Path, spec: Spec, data: Path | str) -> None:
     if output.is_dir():
         raise UsageError(f"{output} is a folder.", "Name a file.")
     tables = list(_paths([spec.data.path, spec.split.path, spec.monitor and spec.monitor.labels]))
-    if output.is_file() and _is_the_users(output, spec, [*tables, Path(data)]):
+    if output.is_file() and _is_the_users(output, spec, [*tables, *([Path(data)] if data else [])]):
         raise UsageError(f"Writing to {output} would replace your data, code or spec.", "Name another file.")
     if taken := next((each for each in tables if _would_join(output.resolve(), each)), None):
         raise UsageError(f"{output} would be read as a part of {taken}.", "Name a file elsewhere.")

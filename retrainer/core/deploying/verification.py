@@ -25,14 +25,12 @@ from retrainer.core.spec import Spec
 from retrainer.core.workspace.endpoints import OnlineEndpoints
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.store import Store
-from retrainer.programs.common.files import HOLDOUT_FILE
+from retrainer.programs.common.files import HOLDOUT_FILE, SAMPLE_FILE
 from retrainer.programs.portable.cells.canonical import canonical_label, is_number
 from retrainer.programs.portable.cells.schema import Schema
 from retrainer.programs.scoring.predictions import PREDICTION
 
 MOST_ROWS = 50
-# Among the parts of a released model's data.
-SAMPLE_FILE = "sample.json"
 _MOST_BYTES = 200_000
 _MOST_PICTURES, _MOST_PICTURE_BYTES = 4, 900_000
 # A deployment that has just become ready may not be reachable yet.
@@ -96,6 +94,9 @@ def sample_for(workspace: Workspace, spec: Spec, model: Lineage, run: Run) -> Sa
     schema = Schema.of(json.loads(workspace.resources.schema(model.data)))
     if model.release:
         sample = Sample(**json.loads(workspace.resources.part(model.data, SAMPLE_FILE)))
+    elif model.data.series:
+        job = _scoring_job(workspace, spec, model, run)
+        sample = Sample(**load_scoring_outputs(workspace.jobs, job, model).sample or {}, labels=False)
     else:
         sample = _from_holdout(workspace, spec, model, run, schema)
     zoned = [name for name, each in schema.zones.items() if each]

@@ -47,7 +47,7 @@ def choose_challenger(data: Dataset, training: Work, sweep: Work | None) -> Line
         features=request.parts.get("features"),
         environment=job.environment,
         inputs=request.inputs,
-        metric=default_metric(data.task, data.classes),
+        metric=default_metric(data.scored_as, data.classes),
         validation={
             name: value
             for name, value in job.metrics.items()

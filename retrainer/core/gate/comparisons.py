@@ -27,7 +27,7 @@ def evidence_of(
     *,
     first: bool = False,
 ) -> Evidence:
-    """`rival` is None if the champion is incomparable. For a `first` model it is a constant."""
+    """`rival` is None if the champion is incomparable. For a `first` model it is the baseline."""
     asked = holdout.metric(metric)
     used = usable_metric(asked, challenger.probabilities, (rival or challenger).probabilities)
     if not math.isfinite(score := holdout.score(used, challenger)):
@@ -35,12 +35,15 @@ def evidence_of(
     measurable = usable_metric(asked, challenger.probabilities) is asked
     floor_score = (holdout.score(asked, challenger), asked.goal) if measurable else None
     found = Evidence(used.name, used.goal, score, floor_score, change=change)
+    risk = 1 - (min(promote.confidence, THRESHOLDS.first_confidence) if first else promote.confidence)
+    if holdout.baseline is not None:
+        naive = PairedPredictions(used, holdout, challenger, holdout.seasonal_naive(challenger), 0)
+        found = replace(found, naive=naive.compare("Against seasonal naive", risk))
     if rival is None:
         return found
     pair = PairedPredictions(used, holdout, challenger, rival, promote.min_class_rows)
-    risk = 1 - (min(promote.confidence, THRESHOLDS.first_confidence) if first else promote.confidence)
     whole = pair.compare("The holdout", risk)
-    baseline = _beats_constant(pair, whole, risk) if first else None
+    baseline = (found.naive is not None or _beats_constant(pair, whole, risk)) if first else None
     found = replace(found, comparison=whole, slices=tuple(pair.compare_slices(risk)), baseline=baseline)
     if (new := holdout.new) is None or not new.any():
         return found

@@ -49,6 +49,8 @@ class Expectation:
     skill: float
     least: float
     from_record: bool = False
+    # No record of later scores takes its place.
+    is_fixed: bool = False
 
 
 def skill_between(chance: float, perfect: float, score: float, lenience: float = 0, power: int = 1) -> float:
@@ -59,6 +61,11 @@ def skill_between(chance: float, perfect: float, score: float, lenience: float =
 
 def expected_from_holdout(metric: str, score: float, skill: float) -> Expectation | None:
     return Expectation(metric, score, skill, _least(skill, math.inf)) if math.isfinite(skill) else None
+
+
+def expected_of_a_forecast(metric: str, score: float, skill: float) -> Expectation:
+    """Its skill is over seasonal naive, and swings with each holiday. So it has degraded only by losing to that."""
+    return Expectation(metric, score, skill, -THRESHOLDS.least_fall, is_fixed=True)
 
 
 def expected_from_record(metric: str, record: Sequence[tuple[float, float]]) -> Expectation | None:

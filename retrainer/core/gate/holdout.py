@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
 import numpy.typing as npt
 
 from retrainer.programs.metrics.table import Metric, metric_named
@@ -19,11 +20,12 @@ class Predictions:
     predicted: Array
     # A column for each class.
     probabilities: Array | None = None
+    # For a forecast, a column for each of its two bounds.
+    bounds: Array | None = None
 
     def at(self, rows: Array) -> "Predictions":
-        return Predictions(
-            self.predicted[rows], None if self.probabilities is None else self.probabilities[rows]
-        )
+        others = (None if each is None else each[rows] for each in (self.probabilities, self.bounds))
+        return Predictions(self.predicted[rows], *others)
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,12 @@ class Holdout:
     new: Array | None = None
     # The cells of each column in promote.slices.
     slices: Mapping[str, Array] = field(default_factory=dict)
-    # These three are as in `WeightedRows`.
+    # These five are as in `WeightedRows`.
     positive: int | None = None
     costs: tuple[float, float] | None = None
     weights: Array | None = None
+    scales: Array | None = None
+    baseline: Array | None = None
     # The user's function, once a job has scored the models with it.
     own: Metric | None = None
 
@@ -64,6 +68,11 @@ class Holdout:
         rows = self.with_predictions(Predictions(self.truth)).with_best_constant(metric)
         return Predictions(rows.predicted, rows.probabilities)
 
+    def seasonal_naive(self, beside: Predictions) -> Predictions:
+        """The baseline of a forecast."""
+        rows = self.with_predictions(beside).with_best_constant()
+        return Predictions(rows.predicted, bounds=rows.bounds)
+
     def with_predictions(self, predictions: Predictions) -> WeightedRows:
         """What a metric's formula takes."""
         return WeightedRows(
@@ -74,15 +83,13 @@ class Holdout:
             positive=self.positive,
             costs=self.costs,
             row_weights=self.weights,
+            scales=self.scales,
+            bounds=predictions.bounds,
+            baseline=self.baseline,
         )
 
     def at(self, rows: Array) -> Self:
-        return replace(
-            self,
-            truth=self.truth[rows],
-            groups=self.groups[rows],
-            new=None if self.new is None else self.new[rows],
-            blocks=None if self.blocks is None else self.blocks[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            slices={name: cells[rows] for name, cells in self.slices.items()},
-        )
+        arrays: dict[str, Any] = {
+            n: each[rows] for n, each in vars(self).items() if isinstance(each, np.ndarray)
+        }
+        return replace(self, slices={name: cells[rows] for name, cells in self.slices.items()}, **arrays)

@@ -10,16 +10,19 @@ import pandas as pd
 
 from retrainer.core.errors import JobError
 from retrainer.core.gate.holdout import Array, Holdout, Predictions
+from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace.protocols import Jobs, Resources, outputs_of_job
 from retrainer.programs.checks.row_diff import new_rows
 from retrainer.programs.checks.unseen_rows import UNSEEN_FILE
-from retrainer.programs.common.clean_csv import read_as_text
+from retrainer.programs.common.clean_csv import numbers_of, read_as_text
 from retrainer.programs.common.errors import listed
 from retrainer.programs.common.files import (
     CLASSES_FILE,
     LABELS_FILE,
     MARKS_FILE,
+    SAMPLE_FILE,
+    SERIES_FILE,
     THRESHOLD_FILE,
     TRAINED_FILE,
     WEIGHTS_FILE,
@@ -28,10 +31,17 @@ from retrainer.programs.metrics.bootstrap import time_blocks
 from retrainer.programs.portable.cells.canonical import canonical_label
 from retrainer.programs.portable.cells.canonical import sorted_classes as sorted_classes
 from retrainer.programs.scoring.explanations import TYPICAL_FILE
-from retrainer.programs.scoring.intervals import calibrate
+from retrainer.programs.scoring.intervals import LOWER, UPPER, calibrate
 from retrainer.programs.scoring.mistakes import MISTAKES_FILE
 from retrainer.programs.scoring.permutation_importance import IMPORTANCE_FILE
-from retrainer.programs.scoring.predictions import PREDICTION, PREDICTIONS_FILE, PROBABILITY, SLICES_FILE
+from retrainer.programs.scoring.predictions import (
+    BASELINE,
+    PREDICTION,
+    PREDICTIONS_FILE,
+    PROBABILITY,
+    SCALE,
+    SLICES_FILE,
+)
 
 
 @dataclass(frozen=True)
@@ -47,11 +57,22 @@ class ScoringOutputs:
     unseen: list[bool] | None = None
     typical: dict[str, list[Any]] | None = None
     mistakes: list[dict[str, str]] | None = None
+    # For a forecast: the series to plot, and the rows by which a rollout checks the model.
+    series: dict[str, Any] | None = None
+    sample: dict[str, Any] | None = None
+
+    def completed(self, holdout: Holdout) -> Holdout:
+        """With what only the job knows of the rows."""
+        scales, baseline = (
+            numbers_of(self.predictions[name]) if self.series is not None else None
+            for name in (SCALE, BASELINE)
+        )
+        return replace(holdout, slices=self.slices, scales=scales, baseline=baseline)
 
     def learned(self, holdout: Holdout) -> dict[str, Any]:
         """The fields of a lineage that come from predicting its own whole holdout."""
         found, calibration = encode_predictions(self.predictions, holdout.classes), {}
-        if not holdout.classes:
+        if not holdout.classes and holdout.baseline is None:
             calibration = calibrate(holdout.truth, found.predicted, in_time_order=holdout.blocks is not None)
         return {
             "holdout": holdout.all_scores(found),
@@ -59,6 +80,7 @@ class ScoringOutputs:
             "classes": self.classes,
             "typical": self.typical or {},
             "calibration": calibration,
+            "baseline": {} if holdout.baseline is None else holdout.all_scores(holdout.seasonal_naive(found)),
         }
 
 
@@ -66,7 +88,7 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
     with outputs_of_job(jobs, job) as folder:
         predictions = read_as_text(folder / PREDICTIONS_FILE)
         slices = read_as_text(folder / SLICES_FILE) if (folder / SLICES_FILE).exists() else pd.DataFrame()
-        measured, cut, classes, unseen, typical, mistakes = (
+        measured, cut, classes, unseen, typical, mistakes, series, sample = (
             json.loads((folder / name).read_bytes()) if (folder / name).exists() else None
             for name in (
                 IMPORTANCE_FILE,
@@ -75,6 +97,8 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
                 UNSEEN_FILE,
                 TYPICAL_FILE,
                 MISTAKES_FILE,
+                SERIES_FILE,
+                SAMPLE_FILE,
             )
         )
     if model.data.task == "classification":
@@ -94,6 +118,8 @@ def load_scoring_outputs(jobs: Jobs, job: str, model: Lineage) -> ScoringOutputs
         unseen,
         typical,
         mistakes,
+        series,
+        sample,
     )
 
 
@@ -105,7 +131,10 @@ def holdout_of(resources: Resources, data: Dataset, labels: Iterable[str] = ()) 
     )
     classes = sorted_classes([*data.labels, *labels])
     weights = np.frombuffer(resources.part(data, WEIGHTS_FILE), "<f8") if data.preparation.weight else None
-    blocks = time_blocks(times, groups) if data.preparation.rule.time else None
+    # A forecast's groups are its series, unless those are too few to resample.
+    by_series = data.series and data.series.count > 1 and len(np.unique(groups)) >= THRESHOLDS.min_groups
+    blocks = time_blocks(times, groups) if data.preparation.rule.time and not by_series else None
+    groups = blocks if data.series and blocks is not None else groups
     return with_stakes_of(
         data, Holdout(encode_labels(truth, classes), groups, classes, blocks, weights=weights)
     )
@@ -138,6 +167,10 @@ def with_stakes_of(data: Dataset, holdout: Holdout) -> Holdout:
 
 def encode_predictions(predictions: pd.DataFrame, classes: Sequence[str]) -> Predictions:
     predicted, rated = encode_labels(predictions[PREDICTION], classes), _rated(predictions)
+    if BASELINE in predictions:
+        return Predictions(
+            predicted, bounds=np.column_stack([numbers_of(predictions[n]) for n in (LOWER, UPPER)])
+        )
     if not classes or not rated:
         return Predictions(predicted)
     probabilities = np.zeros((len(predictions), len(classes)))

@@ -37,7 +37,7 @@ def own_metric(spec: Spec) -> OwnMetric | None:
 def built_in_metric(spec: Spec, data: Dataset) -> str:
     """The gate's metric. Where no job runs the user's function, the task's default stands in for it."""
     named = None if spec.promote.function else spec.promote.metric_name
-    return named or default_metric(data.task, data.classes)
+    return named or default_metric(data.scored_as, data.classes)
 
 
 def threshold_for(spec: Spec, data: Dataset) -> str | float | None:
@@ -61,6 +61,8 @@ def _balance_for(spec: Spec, data: Dataset) -> str | None:
 
 def objective_for(spec: Spec, data: Dataset) -> Objective | None:
     """What a bundled trainer must be told. None if neither its model nor the best trial depends on it."""
+    if data.series:
+        return None
     ranking, threshold = (
         spec.sweep.objective.primary_metric if spec.sweep else None,
         threshold_for(spec, data),

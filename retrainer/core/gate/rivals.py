@@ -6,40 +6,50 @@ from dataclasses import dataclass
 from typing import Any
 
 from retrainer.core.data.checks import disqualifying_columns
-from retrainer.core.data.comparability import is_same_split, row_matching, why_incomparable
+from retrainer.core.data.comparability import (
+    is_another_forecast,
+    is_same_split,
+    row_matching,
+    why_incomparable,
+)
 from retrainer.core.gate.recipe import Change
 from retrainer.core.records import Dataset, Lineage, ModelVersion, original
 from retrainer.core.spec import Spec
+from retrainer.programs.common.errors import listed
+
+SEASONAL_NAIVE = "seasonal naive"
 
 
 @dataclass(frozen=True)
 class Rival:
-    """A version's model, or with no `version` a constant.
+    """A version's model, or with no `version` the baseline.
 
     Attributes:
         version: The champion, or an earlier version with its recipe.
         model: That version's model, or the same before its refit. None if it is `incomparable`.
         incomparable: Why this holdout cannot judge it.
         matching: If the split alone cannot tell, how its job finds the rows that it trained on.
+        baseline: What it is called if it has no version.
     """
 
     version: ModelVersion | None = None
     model: Lineage | None = None
     incomparable: str | None = None
     matching: dict[str, Any] | None = None
+    baseline: str = "a constant"
 
     @property
     def name(self) -> str:
         if self.version is None:
-            return "a constant"
+            return self.baseline
         is_judged = self.model is not None and self.model != self.version.lineage
         return f"version {self.version.version}{' before its refit' if is_judged else ''}"
 
 
 def rival_for(spec: Spec, versions: Sequence[ModelVersion], data: Dataset, change: Change) -> Rival:
     champion = versions[-1] if versions else None
-    if champion is None or (champion.lineage and disqualifying_columns(spec, champion.lineage.data, data)):
-        return Rival()
+    if champion is None or (champion.lineage and why_it_does_not_count(spec, champion.lineage.data, data)):
+        return Rival(baseline=SEASONAL_NAIVE) if data.series else Rival()
     if (why := why_incomparable(champion, data)) or champion.lineage is None:
         return Rival(champion, incomparable=why)
     models = [(champion, champion.lineage)]
@@ -49,6 +59,14 @@ def rival_for(spec: Spec, versions: Sequence[ModelVersion], data: Dataset, chang
         models = [each for each in models if last_time_of(each[1]) <= cutoff]
     version, model = models[0] if models else (champion, champion.lineage.judged)
     return Rival(version, model, matching=row_matching(model.data, data))
+
+
+def why_it_does_not_count(spec: Spec, then: Dataset, now: Dataset) -> str:
+    """For a champion with that data. Empty if a challenger has to face it."""
+    if is_another_forecast(then, now):
+        return "it was not trained for what the spec's forecasting now asks"
+    columns = disqualifying_columns(spec, then, now)
+    return f"it uses {listed(columns)}, which is now left out" if columns else ""
 
 
 def line_of(versions: Sequence[ModelVersion]) -> list[ModelVersion]:

@@ -32,6 +32,7 @@ class Evidence:
         baseline: For a first model, whether it clearly beats the constant. None where there is a champion.
         self_reported: The scores are what the jobs logged.
         change: What sets the challenger apart from the champion.
+        naive: For a forecast, the comparison with seasonal naive.
         new_rows: Without an order in time, the same for the held-out rows that are new since its data.
     """
 
@@ -45,6 +46,11 @@ class Evidence:
     self_reported: bool = False
     change: Change = field(default_factory=Change)
     new_rows: "Evidence | None" = None
+    naive: Comparison | None = None
+
+    @property
+    def loses_to_naive(self) -> bool:
+        return self.naive is not None and self.naive.gain < -ROUNDING
 
 
 @dataclass(frozen=True)
@@ -127,6 +133,8 @@ def _rollback(promote: Promote, evidence: Evidence) -> Outcome | None:
 
 
 def _baseline(promote: Promote, evidence: Evidence) -> Outcome | None:
+    if evidence.naive:
+        return "kept" if evidence.loses_to_naive else None
     if evidence.baseline is not False:
         return None
     return "inconclusive" if evidence.comparison and evidence.comparison.gain > ROUNDING else "kept"

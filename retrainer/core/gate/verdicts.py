@@ -54,7 +54,9 @@ def verdict_on(
     if evidence.score is not None:
         whose = "" if rival in claim else f" for {rival}"
         pair = shown and f"{rounded(shown.challenger)} against {rounded(shown.rival)}{whose}"
-        claim += f" ({describe_metric(evidence.metric)} {pair or rounded(evidence.score)}, {rows})"
+        naive = evidence.naive if evidence.baseline is None else None
+        beside = f", and {rounded(naive.rival)} for seasonal naive" if naive else ""
+        claim += f" ({describe_metric(evidence.metric)} {pair or rounded(evidence.score)}{beside}, {rows})"
     return Verdict(
         outcome=decision.outcome,
         reason=f"The challenger {claim}.",
@@ -64,6 +66,7 @@ def verdict_on(
         challenger=evidence.score,
         champion=evidence.comparison.rival if evidence.comparison and evidence.baseline is None else None,
         rival=rival,
+        baseline=evidence.naive.rival if evidence.naive else None,
         comparisons=() if evidence.self_reported else (*filter(None, table), *evidence.slices),
         self_reported=evidence.self_reported,
     )
@@ -71,6 +74,9 @@ def verdict_on(
 
 def _claim(decision: RuleOutcome, promote: Promote, evidence: Evidence, rival: str, why: str | None) -> str:
     found, least = evidence.comparison, rules.least_gain(promote, evidence)
+    if evidence.naive and decision.rule in ("first_model", "baseline"):
+        gain = evidence.naive.gain
+        return f"{'loses to' if evidence.loses_to_naive else 'beats' if gain > rules.ROUNDING else 'equals'} seasonal naive"
     return CLAIMS[decision.rule, decision.outcome].format(
         metric=describe_metric(evidence.metric),
         rival=rival,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from retrainer.core.base.events import LifecycleStep
-from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.context import NotYetKnownError, RunContext
 from retrainer.core.jobs.kinds import check, ensemble, features, metric, refit, score, sweep, train
 from retrainer.core.records import JobRequest, Work
 from retrainer.core.records.jobs import JOB_FILE, PIPELINE_STEP
@@ -52,6 +52,11 @@ class JobKind:
     @property
     def listed_as(self) -> str:
         return self.name.partition(":")[0]
+
+
+def _only_if_it_loses(context: RunContext) -> None:
+    if "score" not in context.completed and not score.registered_as(context):
+        raise NotYetKnownError
 
 
 JOB_KINDS = {
@@ -144,6 +149,22 @@ JOB_KINDS = {
             lambda spec: spec.promote.function,
             metric.request,
             "the function scores the models, unless a job has done so with the same function and predictions",
+            on_demand=True,
+        ),
+        JobKind(
+            "train:baseline",
+            LifecycleStep.GATE,
+            lambda spec: spec.forecasting,
+            _only_if_it_loses,
+            "only if the challenger loses to seasonal naive",
+            on_demand=True,
+        ),
+        JobKind(
+            "score:baseline",
+            LifecycleStep.GATE,
+            lambda spec: spec.forecasting,
+            _only_if_it_loses,
+            "only if the challenger loses to seasonal naive",
             on_demand=True,
         ),
         JobKind(

@@ -6,23 +6,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from retrainer.core.base.events import LifecycleStep
-from retrainer.core.data.checks import disqualifying_columns
 from retrainer.core.data.comparability import is_overtaken
 from retrainer.core.gate.challenger import reported_metric
 from retrainer.core.gate.objective import built_in_metric, own_metric
 from retrainer.core.gate.recipe import Change
-from retrainer.core.gate.rivals import Rival, reference_of, rival_for
-from retrainer.core.gate.rules import Evidence
+from retrainer.core.gate.rivals import SEASONAL_NAIVE, Rival, reference_of, rival_for, why_it_does_not_count
+from retrainer.core.gate.rules import ROUNDING, Evidence
 from retrainer.core.gate.verdicts import verdict_on
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.score import challenger_of, change_in, registered_as
-from retrainer.core.jobs.running import run_step
+from retrainer.core.jobs.kinds.train import baseline_request
+from retrainer.core.jobs.running import run_job, run_step
 from retrainer.core.records import Comparison, Dataset, Judgement, Lineage, ModelVersion, Run, Verdict, Work
-from retrainer.core.records.formatting import counted, describe_rows_judged, rounded
+from retrainer.core.records.formatting import counted, describe_metric, describe_rows_judged, rounded
 from retrainer.core.records.jobs import gain
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
-from retrainer.programs.common.errors import listed
 from retrainer.programs.common.files import PATHS_FILE
 from retrainer.programs.dataset.column_roles import enough_rows
 from retrainer.programs.metrics.table import metric_named, usable_metric
@@ -51,13 +50,15 @@ def evaluate_challenger(
     change = change_in(context)
     rival = rival_for(spec, versions, data, change)
     if data.task:
-        case = _on_holdout(context, case, rival, change)
+        case, serves_naive = _on_holdout(context, case, rival, change)
+        if serves_naive:
+            return _with_seasonal_naive(context, case)
     else:
         case = case.model_copy(update={"verdict": _self_reported(spec, case.challenger, rival, change)})
     case = _with_origin(spec, case.model_copy(update={"rival": rival.version}), versions, change)
     if champion and champion.lineage and rival.version is None:
-        why = f"since it uses {listed(disqualifying_columns(spec, champion.lineage.data, data))}"
-        case = _saying(case, f"Version {champion.version} does not count, {why}, which is now left out.")
+        why = why_it_does_not_count(spec, champion.lineage.data, data)
+        case = _saying(case, f"Version {champion.version} does not count, since {why}.")
     if case.verdict.outcome == "promoted" and spec.promote.refit and data.refit_until is not None:
         return _refitted(context, case)
     return case
@@ -68,7 +69,8 @@ def _saying(case: Judgement, *details: str, **changes: Any) -> Judgement:
     return case.model_copy(update={"verdict": case.verdict.model_copy(update=changes)})
 
 
-def _on_holdout(context: RunContext, case: Judgement, rival: Rival, change: Change) -> Judgement:
+def _on_holdout(context: RunContext, case: Judgement, rival: Rival, change: Change) -> tuple[Judgement, bool]:
+    """With True for a forecast that loses to seasonal naive, if no champion beats that either."""
     # Imported here because NumPy and pandas would be much of an unchanged run.
     from retrainer.core.gate.comparisons import evidence_of
     from retrainer.core.lifecycle.holdout_scoring import score_holdout
@@ -78,17 +80,31 @@ def _on_holdout(context: RunContext, case: Judgement, rival: Rival, change: Chan
     spec, scored = context.spec, score_holdout(context, case.challenger, rival)
     holdout, data, asked, first = scored.holdout, case.data, case.verdict.metric, rival.version is None
     evidence = evidence_of(spec.promote, asked, holdout, scored.ours, scored.theirs, change, first=first)
+    name, details, lead = rival.name, [], 0.0
+    if evidence.naive and (faced := evidence.comparison):
+        lead = gain(faced.rival, evidence.naive.rival, evidence.goal)
+        if lead < -ROUNDING:
+            score = f"{describe_metric(evidence.metric)} {rounded(faced.rival)}"
+            details.append(f"{name.capitalize()} loses to seasonal naive ({score}), so it does not count.")
+            naive, name = holdout.seasonal_naive(scored.ours), SEASONAL_NAIVE
+            evidence = evidence_of(spec.promote, asked, holdout, scored.ours, naive, change, first=True)
     rows = f"on {describe_rows_judged(data, len(holdout.truth))}"
-    verdict = verdict_on(spec.promote, evidence, rival.name, rows, scored.incomparable)
+    verdict = verdict_on(spec.promote, evidence, name, rows, scored.incomparable)
     others = {rival.name: scored.theirs} if scored.theirs and not first else {}
-    plots = plot_data_of(holdout, {"challenger": scored.ours} | others, scored.importance)
+    plots = plot_data_of(holdout, {"challenger": scored.ours} | others, scored.outputs.importance)
     usual = usable_metric(metric_named(built_in_metric(spec, data)), scored.ours.probabilities)
-    paths = json.loads(context.workspace.resources.part(data, PATHS_FILE)) if scored.mistakes else {}
-    mistakes = [each | {"path": paths.get(each["name"], "")} for each in scored.mistakes]
+    paths = json.loads(context.workspace.resources.part(data, PATHS_FILE)) if scored.outputs.mistakes else {}
+    mistakes = [each | {"path": paths.get(each["name"], "")} for each in scored.outputs.mistakes or ()]
     plots = plots.model_copy(
-        update={"slices": slice_tables(data, holdout, scored.ours, usual), "mistakes": mistakes}
+        update={
+            "slices": slice_tables(data, holdout, scored.ours, usual),
+            "mistakes": mistakes,
+            "series": scored.outputs.series or {},
+        }
     )
-    details, used, threshold = [], holdout.metric(evidence.metric), scored.challenger.threshold
+    used, threshold = holdout.metric(evidence.metric), scored.challenger.threshold
+    if scored.ours.bounds is not None:
+        details.append(_of_a_forecast(holdout.all_scores(scored.ours), holdout.truth, scored.ours.bounds))
     if evidence.metric != asked:
         who = "challenger" if scored.ours.probabilities is None else "champion"
         details.append(f"The {who} gives no probabilities, so {evidence.metric} stands in for {asked}.")
@@ -96,7 +112,36 @@ def _on_holdout(context: RunContext, case: Judgement, rival: Rival, change: Chan
         cut = f", which the challenger gives from a probability of {threshold:.3g}" if threshold else ""
         details.append(f"The positive class is {data.positive!r}{cut}.")
     found = {"verdict": verdict, "challenger": scored.challenger, "scoring": scored.jobs, "exhibits": plots}
-    return _saying(case.model_copy(update=found), *details)
+    is_open = spec.promote.when not in ("always", "never") and evidence.comparison is not None
+    return _saying(
+        case.model_copy(update=found), *details
+    ), is_open and evidence.loses_to_naive and lead <= ROUNDING
+
+
+def _of_a_forecast(scores: dict[str, float], truth: Any, bounds: Any) -> str:
+    inside = ((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])).mean()
+    beside = [
+        f"{describe_metric(n)} {rounded(scores[n])}" for n in ("mase", "wape", "quantile_loss") if n in scores
+    ]
+    return f"The challenger has {', '.join(beside) or 'no score'}, and its 80% bounds hold {inside:.0%} of the values."
+
+
+def _with_seasonal_naive(context: RunContext, lost: Judgement) -> Judgement:
+    """Seasonal naive becomes the challenger, so that it is registered and served like any model."""
+    training = run_job(context, baseline_request(context))
+    case = evaluate_challenger(context.workspace, context.spec, lost.data, training, None, context.run)
+    verdict, theirs = case.verdict, lost.verdict
+    assert theirs.challenger is not None
+    assert theirs.baseline is not None
+    scores = (
+        f"{describe_metric(theirs.metric)} {rounded(theirs.challenger)} against {rounded(theirs.baseline)}"
+    )
+    lead = f"No model beats seasonal naive ({scores})"
+    if verdict.outcome == "promoted":
+        case = _saying(case, reason=f"{lead}, so seasonal naive is served.")
+    else:
+        case = _saying(case, reason=f"{lead}, so that became the challenger. {verdict.reason}")
+    return case.model_copy(update={"replaced": (lost.training, *lost.scoring)})
 
 
 def _self_reported(spec: Spec, challenger: Lineage, rival: Rival, change: Change) -> Verdict:
@@ -114,7 +159,11 @@ def _with_origin(spec: Spec, case: Judgement, versions: Sequence[ModelVersion], 
     """Records in the lineage how the challenger relates to the champion."""
     origin: dict[str, Any] = {"metric": case.verdict.metric, "forced": spec.promote.when == "always"}
     if change.is_routine and (reference := reference_of(versions)).lineage:
-        checked, enough = case.data.new_rows, enough_rows(reference.lineage.data.rows)
+        # The holdout of a forecast is as long, however few of its rows are new.
+        checked, enough = (
+            case.data.new_rows,
+            0 if case.data.series else enough_rows(reference.lineage.data.rows),
+        )
         few = checked is not None and not checked.accepted and 0 < (checked.rows or 0) < enough
         origin |= {"follows": versions[-1].version, "provisional": few}
         if few and checked and case.verdict.outcome == "promoted":
@@ -152,7 +201,11 @@ def _already_registered(context: RunContext, case: Judgement, version: ModelVers
         reason += f", which version {champion.version} has replaced since"
     if swept := case.sweep is not None and not case.sweep.reused and lineage.flow_run != context.run.id:
         reason = f"No trial beat the training job, which is already version {version.version}"
+    if (naive := lineage.baseline.get(lineage.metric)) is not None and lineage.score is not None:
+        scores = f"{describe_metric(lineage.metric)} {rounded(lineage.score)} against {rounded(naive)}"
+        reason += f" ({scores} for seasonal naive)"
     verdict = Verdict(
+        baseline=naive,
         outcome="kept" if swept else "unchanged",
         reason=f"{reason}.",
         metric=lineage.metric,
@@ -168,5 +221,5 @@ def _already_registered(context: RunContext, case: Judgement, version: ModelVers
     scored = score_holdout(context, challenger, Rival())
     score = scored.challenger.holdout[function.name]
     said = f"With the function as it is now, that model scores {function.name} {rounded(score)}."
-    scores = {"challenger": score, "champion": score if verdict.champion == verdict.challenger else None}
-    return _saying(case.model_copy(update={"scoring": scored.jobs}), said, metric=function.name, **scores)
+    both = {"challenger": score, "champion": score if verdict.champion == verdict.challenger else None}
+    return _saying(case.model_copy(update={"scoring": scored.jobs}), said, metric=function.name, **both)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from retrainer.core.gate.objective import built_in_metric, own_metric
 from retrainer.core.gate.rivals import Rival
 from retrainer.core.gate.rules import is_much_worse
 from retrainer.core.jobs.context import RunContext
-from retrainer.core.jobs.kinds.refit import refit_request
+from retrainer.core.jobs.kinds.refit import refit_request, refit_scoring_request
 from retrainer.core.jobs.kinds.score import rival_request, scoring_request
 from retrainer.core.jobs.kinds.train import require_model
 from retrainer.core.jobs.running import run_job
@@ -44,8 +43,7 @@ class ScoredHoldout:
         theirs: The rival's. None if it is `incomparable`.
         incomparable: Why the rival cannot be judged.
         challenger: Its lineage, with its scores on the whole holdout.
-        importance: The challenger's permutation importance, as its job wrote it.
-        mistakes: The pictures on which the challenger is most wrong.
+        outputs: All that the challenger's job wrote.
         jobs: The scoring jobs, the challenger's first.
     """
 
@@ -54,8 +52,7 @@ class ScoredHoldout:
     theirs: Predictions | None
     incomparable: str | None
     challenger: Lineage
-    importance: dict[str, Any]
-    mistakes: list[dict[str, str]]
+    outputs: ScoringOutputs
     jobs: tuple[Work, ...]
 
 
@@ -70,10 +67,13 @@ def score_holdout(context: RunContext, challenger: Lineage, rival: Rival) -> Sco
     why = rival.incomparable
     holdout = holdout_of(workspace.resources, data, rival.model.data.labels if rival.model else ())
     new = new_since(workspace.resources, data, rival.model.data) if rival.model else None
-    holdout = replace(holdout, slices=outputs.slices, new=new)
+    holdout = replace(outputs.completed(holdout), new=new)
     ours = encode_predictions(outputs.predictions, holdout.classes)
     learned = outputs.learned(holdout)
-    theirs = None if rival.version else constant_predictions(data, holdout, built_in_metric(spec, data))
+    theirs = None
+    if rival.version is None:
+        metric = built_in_metric(spec, data)
+        theirs = holdout.seasonal_naive(ours) if data.series else constant_predictions(data, holdout, metric)
     if rival.model:
         try:
             found = score(rival.model, rival_request(context, rival))
@@ -98,16 +98,7 @@ def score_holdout(context: RunContext, challenger: Lineage, rival: Rival) -> Sco
         learned["skill"] = own.skill if math.isfinite(own.skill) else None
     jobs = (*challenger.jobs, context.asked[earlier].job.name)
     scored = challenger.model_copy(update=learned | {"function": function, "jobs": jobs})
-    return ScoredHoldout(
-        holdout,
-        ours,
-        theirs,
-        why,
-        scored,
-        outputs.importance,
-        outputs.mistakes or [],
-        tuple(context.asked[earlier:]),
-    )
+    return ScoredHoldout(holdout, ours, theirs, why, scored, outputs, tuple(context.asked[earlier:]))
 
 
 def _constants(holdout: Holdout, usual: Predictions) -> list[Predictions]:
@@ -142,13 +133,19 @@ def refit(context: RunContext, judged: Lineage) -> Refit:
     work = run_job(context, refit_request(judged, context.training, context.sweep))
     require_model(work.job)
     model = judged.refitted_in(work.job)
-    scoring = run_job(context, scoring_request(spec, context.training.request, model, importance=False))
+    scoring = run_job(context, refit_scoring_request(spec, context.training.request, model))
     outputs = (
         load_scoring_outputs(jobs, scoring.job.name, model),
         load_scoring_outputs(jobs, judged.jobs[-1], judged),
     )
-    holdout = holdout_of(workspace.resources, data)
+    holdout = outputs[1].completed(holdout_of(workspace.resources, data))
     ours, theirs = (encode_predictions(each.predictions, holdout.classes) for each in outputs)
+    if data.series:
+        holdout, ours, theirs = (
+            holdout.at(asked := np.isfinite(ours.predicted)),
+            ours.at(asked),
+            theirs.at(asked),
+        )
     metric = usable_metric(
         metric_named(built_in_metric(spec, data)), ours.probabilities, theirs.probabilities
     )

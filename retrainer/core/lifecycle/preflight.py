@@ -104,11 +104,20 @@ def _check_pictures_and_text(spec: Spec, data: Dataset) -> None:
             raise UsageError(f"{name} writes text.", "Name an encoder, such as one of the BERT family.")
 
 
+def _check_forecasting_model(spec: Spec) -> None:
+    for name, config in configs_of(spec).items():
+        if config.get("chronos_pipeline_class") != "Chronos2Pipeline":
+            raise UsageError(f"{name} is no Chronos-2 model.", "Check train.inputs.model_name.")
+
+
 def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     """The metrics and inputs suit the task. Returns warnings."""
     if data.task is None:
         return list(_pipeline_notes(spec))
-    metrics = [*BY_TASK[data.task], *([str(spec.promote.metric_name)] if spec.promote.function else [])]
+    metrics = [
+        *BY_TASK[str(data.scored_as)],
+        *([str(spec.promote.metric_name)] if spec.promote.function else []),
+    ]
     for name in spec.promote.slices:
         find_column(name, data.columns, "promote.slices")
     named = {"promote.metric": spec.promote.metric_name}
@@ -117,9 +126,12 @@ def check_against_data(spec: Spec, data: Dataset) -> list[str]:
     for key, metric in named.items():
         if metric is not None and metric not in metrics:
             raise UsageError(
-                f"{key} is {metric!r}, but the metrics for {data.task} are {listed(metrics)}.",
+                f"{key} is {metric!r}, but the metrics for {data.scored_as} are {listed(metrics)}.",
                 "Check data.task." if metric in GOALS else suggest(metric, metrics, "metrics"),
             )
+    if data.series:
+        _check_forecasting_model(spec)
+        return check_inputs_for(spec, data.task)
     _check_pictures_and_text(spec, data)
     if spec.train.bundled and not spec.data.features:
         rule = data.preparation.rule

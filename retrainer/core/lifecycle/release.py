@@ -15,7 +15,7 @@ from retrainer.core.base.atomic_files import replacing
 from retrainer.core.base.events import Note, emit
 from retrainer.core.base.hashing import digest, file_digest
 from retrainer.core.code.needed_modules import holds_any
-from retrainer.core.deploying.verification import SAMPLE_FILE, Sample, sample_for
+from retrainer.core.deploying.verification import Sample, sample_for
 from retrainer.core.errors import UsageError
 from retrainer.core.monitoring.assessment import expectation_of
 from retrainer.core.monitoring.baseline import importance_of, usual_predictions
@@ -29,7 +29,7 @@ from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import connection_for, home_beside
 from retrainer.programs.checks.odd_cells import NEARLY_ALL
-from retrainer.programs.common.files import HOLDOUT_FILE, SCHEMA_FILE
+from retrainer.programs.common.files import HOLDOUT_FILE, SAMPLE_FILE, SCHEMA_FILE
 
 _REPORT_FILE = "report.html"
 # A registry's own records of a version, and what loading a model leaves behind.

@@ -137,6 +137,8 @@ def rival_cutoffs(jobs: Jobs, spec: Spec, versions: Sequence[ModelVersion]) -> l
     champion = versions[-1].lineage if versions else None
     if champion is None or champion.trained_until is None or champion.release or spec.data.target is None:
         return []
+    if spec.forecasting or champion.data.series:
+        return []
     try:
         # What the spec would do with the champion's own data, since today's is not read yet.
         data = with_stakes(spec := suited_to(spec, champion.data), champion.data, versions[-1])

@@ -4,7 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from retrainer.core.gate.degradation import Expectation, LiveScore, expected_from_holdout
+from retrainer.core.gate.degradation import (
+    Expectation,
+    LiveScore,
+    expected_from_holdout,
+    expected_of_a_forecast,
+)
 from retrainer.core.gate.load_predictions import holdout_of
 from retrainer.core.monitoring import alarms
 from retrainer.core.monitoring.health import judge_periods
@@ -79,6 +84,8 @@ def expectation_of(resources: Resources, model: Lineage) -> Expectation | None:
     """None for a model that never met the gate."""
     if (score := model.score) is None:
         return None
+    if (naive := model.baseline.get(model.metric)) is not None:
+        return expected_of_a_forecast(model.metric, score, LiveScore(model.metric, 0, score, naive).skill())
     skill = model.skill
     if skill is None and not (model.function or model.release):
         holdout, metric = holdout_of(resources, model.data), metric_named(model.metric)

@@ -32,12 +32,13 @@ def baseline_of(jobs: Jobs, spec: Spec, model: ModelVersion) -> Baseline:
         | {"blank": column.missing / data.rows, "importance": importance.get(name)}
         | {"calendar": sys.float_info.max if name == rule.time else calendar_limit(name, *column.bounds)}
         for name, column in (data.profile.columns if data.profile else {}).items()
-        if name in data.features and name not in moving
+        if name in data.features and name not in moving and not data.series
     }
     classes = sorted_classes(data.labels) if data.task == "classification" else []
     function = asdict(model.lineage.function) if model.lineage.function else None
+    stakes = data.positive, data.costs, function
     return Baseline(
-        model.version, columns, classes, model.lineage.metric, key, data.positive, data.costs, function
+        model.version, columns, classes, model.lineage.metric, key, *stakes, data.series is not None
     )
 
 

@@ -27,7 +27,8 @@ def judge_periods(
     fresh: list[Period] = []
     degraded: dict[int, bool] = {}
     for period in sorted(periods, key=lambda each: (each.start, each.version)):
-        usual = _from_periods(period, fresh, originals or {}) or holdouts.get(period.version)
+        if not (usual := holdouts.get(period.version)) or not usual.is_fixed:
+            usual = _from_periods(period, fresh, originals or {}) or usual
         usual = usual if usual and usual.metric == period.metric else None
         # Where only some rows ever get a label, as with loans that were granted, that is all there will be.
         old = [each.labelled_share for each in judged if period.start - each.start >= _LABELS_ARRIVE]

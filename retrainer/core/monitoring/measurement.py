@@ -24,6 +24,7 @@ from retrainer.core.records.formatting import counted
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace, summary_of_job
 from retrainer.programs.common.errors import listed
+from retrainer.programs.monitoring.baseline import Baseline
 
 _MOST_UNMATCHED = 0.1
 
@@ -67,16 +68,19 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
     data, labels = lineages[max(lineages)].data, workspace.resources.labels(spec, source)
     # If the labels are the training data's own, every row that a version was trained on has one.
     trained = {n: each for n, each in lineages.items() if not (spec.monitor.labels or each.release)}
+    # A forecast belongs to the period that it is for.
+    clock = data.preparation.rule.time if data.series and data.time_is_date else None
+    clock = as_in(data, spec.monitor.time) if spec.monitor.time else clock
     options = {
         "log": files,
         "labels": list(labels.stamps) if labels else [],
-        "baselines": [asdict(baseline_of(jobs, spec, each)) for each in served],
+        "baselines": [_told(baseline_of(jobs, spec, each)) for each in served],
         "target": data.preparation.target,
         "trained": list(trained),
         "weight": data.preparation.weight,
         "reading": asdict(data.preparation.reading),
         "period": spec.monitor.period,
-        "time": spec.monitor.time and as_in(data, spec.monitor.time),
+        "time": clock,
     }
     context = RunContext(workspace, spec, run, data)
     inputs = log | ({"labels": labels} if labels else {})
@@ -95,6 +99,11 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
         notes=_notes(spec, summary, listed(key_of(spec, data))),
         job=job.name,
     )
+
+
+def _told(baseline: Baseline) -> dict[str, Any]:
+    """It is in the job's fingerprint, which a table's model must not change by saying that it is one."""
+    return {name: value for name, value in asdict(baseline).items() if name != "forecasts" or value}
 
 
 def period_from(found: Mapping[str, Any], length: str, model: Lineage, usual: ColumnProfile | None) -> Period:

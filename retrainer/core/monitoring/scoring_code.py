@@ -17,6 +17,8 @@ def key_of(spec: Spec, data: Dataset) -> tuple[str, ...]:
         return ()
     rule = data.preparation.rule
     default = tuple(filter(None, [rule.row_id or (rule.columns[0] if rule.by_key else rule.time)]))
+    if forecast := data.preparation.forecast:
+        return (*forecast.ids, forecast.time)
     return tuple(as_in(data, name) for name in spec.monitor.key) or default
 
 

@@ -16,6 +16,7 @@ from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.new_rows.batch import CheckedRows, Scored, batch_from
 from retrainer.core.new_rows.findings import findings_in
 from retrainer.core.new_rows.job_tags import ACCEPTED_BY_TAG, FLAGGED_TAG, is_accepted
+from retrainer.core.new_rows.series import review_series
 from retrainer.core.records import (
     ChampionOnNewRows,
     Dataset,
@@ -39,8 +40,10 @@ def review(jobs: Jobs, spec: Spec, data: Dataset, job: Job, versions: Sequence[M
     """Changes nothing. The findings leave out those of checks that the spec ignores."""
     version, champion = versions[-1], (reference := reference_of(versions)).lineage
     assert champion is not None
-    metric = built_in_metric(spec, champion.data)
-    batch, checks = _load(jobs, job, champion, data), _checks_since(jobs, job, original(reference, versions))
+    checks = _checks_since(jobs, job, original(reference, versions))
+    if data.series:
+        return review_series(jobs, spec, checks, version)
+    metric, batch = built_in_metric(spec, champion.data), _load(jobs, job, champion, data)
 
     accepted = [_load(jobs, each, champion, data) for each in checks if is_accepted(each, version)]
     waved = np.isin(batch.ids(), np.concatenate([np.zeros(0, np.uint64), *(each.ids() for each in accepted)]))

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from retrainer.core.records.base import Record
 from retrainer.core.records.new_rows import NewRows
 from retrainer.core.records.resources import Asset
+from retrainer.programs.dataset.column_roles import Forecast
 from retrainer.programs.dataset.read_options import ColumnType, Reading
 
 Task = Literal["classification", "regression"]
@@ -53,6 +54,7 @@ class Preparation(Record):
     # Dropped, but left in the training part for validation.
     hidden: tuple[str, ...] = ()
     weight: str | None = None
+    forecast: Forecast | None = None
 
     @property
     def reading(self) -> Reading:
@@ -102,6 +104,22 @@ class Profile(Record):
     sketch: tuple[int, ...] = ()
 
 
+class SeriesFacts(Record):
+    """Of a panel.
+
+    Attributes:
+        count: How many series it has.
+        step: From one row of a series to its next, such as `1 week`.
+        horizon: The length of a forecast, such as `8 weeks`.
+        season: The rows after which a series repeats itself.
+    """
+
+    count: int
+    step: str
+    horizon: str
+    season: int
+
+
 class Dataset(Record):
     """One version of the data, prepared in one way. It is the result of `register_data`.
 
@@ -121,6 +139,7 @@ class Dataset(Record):
         features: The columns that a model may learn from.
         images: The features that are pictures.
         free_text: The features that are free text.
+        series: For a forecast, what its series are like.
         unused: The identifiers and constants among the features, which bundled trainers leave out.
         unused_notes: Why those are left out.
         notes: What the reader repaired or assumed.
@@ -163,6 +182,7 @@ class Dataset(Record):
     features: tuple[str, ...]
     images: tuple[str, ...] = ()
     free_text: tuple[str, ...] = ()
+    series: SeriesFacts | None = None
     unused: tuple[str, ...] = ()
     unused_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -201,6 +221,11 @@ class Dataset(Record):
     def asset(self, part: Literal["train", "holdout", "refit", "schema"]) -> Asset:
         """One of its parts, as a job's input."""
         return Asset(kind=part, id=self.id, uri=self.uri)
+
+    @property
+    def scored_as(self) -> str | None:
+        """The task whose metrics apply."""
+        return "forecasting" if self.series else self.task
 
     @property
     def time_is_date(self) -> bool:

@@ -46,6 +46,8 @@ def describe_metric(name: str) -> str:
         "f1": "F1",
         "rmse": "RMSE",
         "mae": "MAE",
+        "mase": "MASE",
+        "wape": "WAPE",
     }
     return titles.get(name) or (name.replace("_", " ") if name in GOALS else name)
 
@@ -71,8 +73,15 @@ def describe_time(value: float, *, dated: bool) -> str:
 def describe_data(data: Dataset) -> str:
     if data.task is None:
         return f"a {'folder' if data.is_folder else 'file'} with no target, passed whole"
+    what = f"{data.task} of {data.preparation.target}"
+    if series := data.series:
+        season = f"a season of {series.season:,}" if series.season > 1 else "no season"
+        what = (
+            f"forecast of {data.preparation.target} for {series.horizon}, in {series.count:,} series with rows "
+            f"{series.step} apart and {season}"
+        )
     return (
-        f"{data.task} of {data.preparation.target}; "
+        f"{what}; "
         f"{data.train_rows:,} rows to train on, {data.holdout_rows:,} held out {describe_split(data)}"
         + (f"; {data.new_rows.rows:,} new" if data.new_rows and data.new_rows.rows is not None else "")
     )

@@ -119,6 +119,7 @@ class Lineage(Record):
         ensemble: If it is an ensemble of trials, its members. `inputs` are then the best trial's.
         spec: The spec that made it, as JSON. Empty if that was not kept.
         typical: A few typical values of each column in the holdout, which its explanations compare with.
+        baseline: For a forecast, what seasonal naive scored on its holdout, by each metric.
         calibration: For a regression, how far the holdout's values lay from its predictions.
     """
 
@@ -155,6 +156,7 @@ class Lineage(Record):
     spec: str = ""
     typical: dict[str, list[Any]] = Field(default_factory=dict)
     calibration: dict[str, list[float]] = Field(default_factory=dict)
+    baseline: dict[str, float] = Field(default_factory=dict)
 
     @property
     def class_settings(self) -> dict[str, Any]:

@@ -108,6 +108,7 @@ class RunResult(Record):
         metric: The metric that decided.
         challenger: The challenger's score on the holdout.
         champion: The score of the model that it faced.
+        baseline: For a forecast, the score of seasonal naive on the same rows.
         rival: Which model that was, such as `version 2`, `version 2 before its refit` or `a constant`.
         source: The job or trial that trained the challenger.
         jobs: The jobs that the run started or reused.
@@ -150,6 +151,7 @@ class RunResult(Record):
     rule: str = ""
     details: tuple[str, ...] = ()
     rival: str = ""
+    baseline: float | None = None
 
 
 def trials_of(work: Work) -> tuple[TrialSummary, ...]:

@@ -1,7 +1,7 @@
 """What the gate finds, and what comes of a person's decision."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -51,6 +51,7 @@ class Verdict(Record):
         metric: The metric that decided.
         challenger: The challenger's score, if it has one.
         champion: The rival's score, if that is a model.
+        baseline: For a forecast, the score of seasonal naive.
         comparisons: On the holdout, and then on its slices.
         self_reported: The scores are what the jobs logged, since the data has no target.
     """
@@ -65,6 +66,7 @@ class Verdict(Record):
     rule: str = ""
     details: tuple[str, ...] = ()
     rival: str = ""
+    baseline: float | None = None
 
 
 class Group(Record):
@@ -114,6 +116,8 @@ class PlotData(Record):
     # The rows that only the challenger gets right, those that only the champion does, and all rows.
     changed: tuple[int, int, int] | None = None
     slices: list[SliceTable] = Field(default_factory=list)
+    # For a forecast, by its title: a series' values, and the forecast of its held-out rows.
+    series: dict[str, dict[str, list[Any]]] = Field(default_factory=dict)
 
 
 class Judgement(Record):
@@ -130,6 +134,7 @@ class Judgement(Record):
         exhibits: What the report's plots are drawn from.
         rival: The version that the challenger faced.
         refit: In time order, the job that fitted a winning challenger on all the rows.
+        replaced: The jobs of a forecast that lost to seasonal naive, which became the challenger in its place.
     """
 
     verdict: Verdict
@@ -142,12 +147,14 @@ class Judgement(Record):
     exhibits: PlotData = PlotData()
     rival: ModelVersion | None = None
     refit: Work | None = None
+    replaced: tuple[Work, ...] = ()
 
     @property
     def works(self) -> list[Work]:
         """Every job from training on."""
         ensemble = self.sweep.ensemble if self.sweep else None
-        return [work for work in (self.training, self.sweep, ensemble, *self.scoring, self.refit) if work]
+        works = (*self.replaced, self.training, self.sweep, ensemble, *self.scoring, self.refit)
+        return [work for work in works if work]
 
 
 class Promotion(Record):

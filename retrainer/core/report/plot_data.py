@@ -25,6 +25,8 @@ def plot_data_of(
     found: dict[str, Any] = {
         "importance": {n: rises[n] for n in sorted(rises, key=lambda n: -rises[n])[:_FEATURES]}
     }
+    if holdout.baseline is not None:
+        return PlotData()
     if not holdout.classes:
         rows = np.flatnonzero(np.isfinite(answers.predicted))
         rows = np.random.RandomState(0).permutation(rows)[: 2 * _POINTS]

@@ -5,8 +5,11 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -44,6 +47,8 @@ def plots_of(judgement: Judgement, result: RunResult) -> dict[str, bytes]:
         "importance": (shown.importance, lambda axes: _importance(axes, shown), (4.4, bars)),
         "trials": (result.trials, lambda axes: _trials(axes, result, judgement), (4.4, 3.2)),
     }
+    for number, (title, series) in enumerate(shown.series.items()):
+        wanted[f"series_{number}"] = (series, partial(_series, title, series), (9, 2.6))
     return {name: svg_of(draw, size) for name, (material, draw, size) in wanted.items() if material}
 
 
@@ -139,6 +144,21 @@ def _residuals(axes: Axes, shown: PlotData) -> None:
     axes.axhline(0, color="black", linewidth=0.8)
     axes.plot(*shown.residuals, ".", color=_OURS, alpha=0.5)
     axes.set(title="The challenger's residuals", xlabel="Predicted", ylabel="True less predicted")
+
+
+def _series(title: str, series: dict[str, list[Any]], axes: Axes) -> None:
+    def placed(cells: list[str]) -> Any:
+        return np.array(cells, "M8[s]" if "-" in cells[0][1:] else float)
+
+    ahead = placed(series["forecast_times"])
+    axes.plot(placed(series["times"]), series["actual"], color="black", linewidth=1, label="actual")
+    axes.fill_between(
+        ahead, series["lower"], series["upper"], color=_OURS, alpha=0.2, lw=0, label="80% bounds"
+    )
+    axes.plot(ahead, series["prediction"], color=_OURS, label="forecast")
+    axes.plot(ahead, series["seasonal_naive"], ":", color=_THEIRS, label="seasonal naive")
+    axes.set_title(_label(title, 90), loc="left")
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _importance(axes: Axes, shown: PlotData) -> None:

@@ -84,6 +84,7 @@ def result_of(
         rule=verdict.rule,
         details=tuple(details),
         rival=verdict.rival,
+        baseline=verdict.baseline,
         comparisons=verdict.comparisons,
         self_reported=verdict.self_reported,
         changes=changes,

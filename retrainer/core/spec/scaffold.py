@@ -14,9 +14,12 @@ from retrainer.programs.dataset.column_roles import DEFAULT_FRACTION, Options, a
 from retrainer.programs.dataset.read_options import Purpose
 from retrainer.programs.images.snapshot import readable, snapshot_options
 from retrainer.programs.metrics.table import default_metric
+from retrainer.programs.portable.forecast.columns import SeriesColumns
 from retrainer.programs.prepare.key_detection import hints_of
+from retrainer.programs.prepare.series_detection import detect_series
 from retrainer.programs.prepare.split_choice import Survey, choose_split
 from retrainer.programs.prepare.target_analysis import TargetAnalysis
+from retrainer.programs.prepare.time_detection import time_columns
 from retrainer.programs.reader.table import open_table
 from retrainer.programs.training.catalog.pretrained import DEFAULT_IMAGE_MODEL
 
@@ -33,7 +36,7 @@ data:
   # Values that mean "unknown", besides blanks and NA.
   na_values: {na_values}
 {reading}
-split:
+{forecasting}split:
   # Which rows are held out, to judge each new model against the champion.
 {split}
 
@@ -41,7 +44,7 @@ split:
 promote:
   # On the same data a new model must be clearly better. On newer data, less is asked of it.
   when: auto
-  metric: {metric}
+  {metric}
 """
 _FOR_A_TABLE = """\
 train:
@@ -65,7 +68,17 @@ train:
     # A GPU fine-tunes it, and a CPU fits only a last layer. To fine-tune on either, remove the mark.
     # epochs: 10
 """
-
+_FOR_SERIES = """\
+train:
+  trainer: sklearn  # Statistical models and boosted trees. pytorch adds Chronos-2.
+"""
+_FORECASTING = """\
+forecasting:
+  time_column_name: {time}
+  forecast_horizon: {horizon}  # {span}
+  time_series_id_column_names: {ids}
+  known_at_forecast_time: []  # Such as holidays or planned prices. No other column is used.
+"""
 
 _OWN_SPLIT = "  path: null  # The data has its own test part. Name another here to use that."
 
@@ -79,7 +92,10 @@ class Draft:
     split: str
 
 
-def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: DataReading) -> Draft:
+def draft_spec(
+    data: Path, target: str, name: str | None, folder: Path, given: DataReading, horizon: int | None = None
+) -> Draft:
+    """With a `horizon`, that of a forecast. Without one, a forecast is offered if the data is a panel."""
     if name is not None and not NAME_PATTERN.fullmatch(name):
         raise UsageError(f"{name!r} cannot be a model's name.", NAME_RULE.capitalize())
     with (
@@ -113,11 +129,23 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
         except InputError as question:
             # The spec is where it is answered, so that is written all the same.
             survey = Survey(note=f"{question.cause} {question.remedy} Until then a run stops.")
+        times = [survey.choice.time] if survey.choice.time else time_columns(table, roles)
+        series = detect_series(table, target, times, horizon) if horizon or len(labels.counts) > 2 else None
+    if horizon and series is None:
+        raise UsageError(
+            f"The data is not one row for each series and time, with numbers in {target!r}.",
+            "Write the spec without --horizon, and add its forecasting keys yourself.",
+        )
     time, key = survey.choice.time, survey.choice.entity or roles.key
-    task = labels.inferred_task()
+    task = "regression" if horizon else labels.inferred_task()
+    forecasting, offer = (
+        _forecasting(series.columns, len(series.panel), asked=bool(horizon)) if series else ("", "")
+    )
+    time = series.columns.time if series and horizon else time
     if problem := labels.unfit_for(task):
         raise problem
     stem = re.split(r"[.*?\[]", data.name)[0] or data.absolute().parent.name
+    metric = default_metric("forecasting" if horizon else task, len(labels.counts))
     text = _TEMPLATE.format(
         name=_quoted(name or re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:60] or "model"),
         path=_quoted(min(os.path.relpath(data.resolve(), folder.resolve()), os.path.abspath(data), key=len)),
@@ -129,9 +157,12 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
             for key, value in given.model_dump(exclude={"na_values"}, exclude_defaults=True).items()
         ),
         split=_split_lines(time, key, settled=not survey.note) if not found_in.holdout else _OWN_SPLIT,
-        train=_FOR_PICTURES if images else _FOR_A_TABLE,
-        metric=default_metric(task, len(labels.counts)),
+        forecasting=forecasting,
+        train=_FOR_SERIES if horizon else _FOR_PICTURES if images else _FOR_A_TABLE,
+        metric=f"# metric: {metric}  # For a forecast, mase." if offer else f"metric: {metric}",
     )
+    if horizon:
+        return Draft(text, "forecasting", labels.rows, list(table.notes), f"by time ({time!r})")
     moot = {"rare_classes": task == "regression", "time_order": bool(time or survey.note)}
     warnings = [each for check, each in found["findings"].items() if not moot.get(check)]
     if images and task == "classification":
@@ -142,9 +173,29 @@ def draft_spec(data: Path, target: str, name: str | None, folder: Path, given: D
         text,
         task,
         labels.rows,
-        [*found_in.notes, *found["notes"], *found["unused_notes"], *warnings, *filter(None, [survey.note])],
+        [
+            *found_in.notes,
+            *found["notes"],
+            *found["unused_notes"],
+            *warnings,
+            *filter(None, [survey.note, offer]),
+        ],
         split,
     )
+
+
+def _forecasting(columns: SeriesColumns, count: int, *, asked: bool) -> tuple[str, str]:
+    """The spec's lines, and if they are only offered, a note that says so."""
+    span, ids = columns.frequency.span(columns.horizon), _flow(tuple(columns.ids))
+    lines = _FORECASTING.format(time=_quoted(columns.time), horizon=columns.horizon, span=span, ids=ids)
+    if asked:
+        return f"{lines}\n", ""
+    what = f"each of {count:,} series ({listed(columns.ids)}) and " if columns.ids else ""
+    offer = (
+        f"The data has one row for {what}each time, {columns.frequency.span(1)} apart. To forecast the next "
+        f"{span}, remove the marks before `forecasting` in the spec, or add --horizon {columns.horizon} --force."
+    )
+    return "".join(f"# {line}\n" for line in lines.splitlines()) + "\n", offer
 
 
 def _split_lines(time: str | None, key: str | None, *, settled: bool) -> str:

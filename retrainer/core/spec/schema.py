@@ -15,6 +15,7 @@ from retrainer.core.spec.sections.base import LocalPath, Section, Text, nearest,
 from retrainer.core.spec.sections.compute import ComputeChoice, ComputeSection
 from retrainer.core.spec.sections.data import Data, Split, local_paths
 from retrainer.core.spec.sections.deploy import Deploy
+from retrainer.core.spec.sections.forecasting import Forecasting
 from retrainer.core.spec.sections.monitor import Monitor
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.spec.sections.promote import Promote as Promote
@@ -25,7 +26,8 @@ from retrainer.core.spec.sections.train import Train as Train
 from retrainer.core.spec.sections.train import TrainLimits as TrainLimits
 from retrainer.core.spec.sections.triggers import Triggers
 from retrainer.programs.metrics.table import BY_TASK, GOALS
-from retrainer.programs.training.catalog.trainers import not_taken
+from retrainer.programs.portable.cells.canonical import name_key
+from retrainer.programs.training.catalog.trainers import FORECASTERS, not_taken
 
 if TYPE_CHECKING:
     from retrainer.core.spec.training_pipeline import TrainingPipeline
@@ -113,10 +115,11 @@ class Spec(Section):
     workspace: BackendName = DEFAULT_BACKEND
     azure: Azure = Azure()
     data: Data
+    forecasting: Forecasting | None = None
     split: Split = Split()
     environment: EnvironmentSection = EnvironmentSection()
     compute: ComputeChoice = ComputeSection(type="serverless")
-    train: Train = Train()
+    train: Train = Field(Train(), validate_default=True)
     sweep: Sweep | None = None
     promote: Promote = Promote()
     triggers: Triggers = Triggers()
@@ -193,6 +196,11 @@ class Spec(Section):
         return named or (self.promote.metric_name or ranking) in BY_TASK["classification"]
 
     @property
+    def time_column(self) -> str | None:
+        """The column that says when a row is from, if the spec names one."""
+        return self.forecasting.time_column_name if self.forecasting else self.split.time
+
+    @property
     def metric_file(self) -> Path | None:
         """The file that holds the spec's own metric, if it has one."""
         return self.file.parent / self.promote.function[0] if self.promote.function else None
@@ -214,7 +222,7 @@ class Spec(Section):
     @property
     def refits(self) -> bool:
         """Whether a winner is fitted again on the holdout too, if the rows are split by time."""
-        timed = self.data.target is not None and (self.split.time is not None or self.split.detects_time)
+        timed = self.data.target is not None and (self.time_column is not None or self.split.detects_time)
         return timed and self.promote.refit and self.promote.when != "never"
 
     @property
@@ -258,6 +266,11 @@ class Spec(Section):
     def _environment_by_name(cls, given: Any) -> Any:
         return {"reference": given} if isinstance(given, str) else given
 
+    @field_validator("train")
+    @classmethod
+    def _trains_a_forecast(cls, train: Train, info: ValidationInfo) -> Train:
+        return train.for_series() if info.data.get("forecasting") else train
+
     @field_validator("train", "sweep", mode="before")
     @classmethod
     def _no_other_text(cls, given: Any, info: ValidationInfo) -> Any:
@@ -292,6 +305,8 @@ class Spec(Section):
     @model_validator(mode="after")
     def _predictions_are_not_data(self) -> Self:
         if (batch := self.deploy.batch) and batch.output:
+            if batch.input is None and not self.forecasting:
+                raise problem("scoring unattended needs both input and output.", "deploy", "batch", "input")
             for key, path in {"deploy.batch.input": batch.input, "data.path": self.data.path}.items():
                 if isinstance(path, Path) and batch.output.is_relative_to(path):
                     message = f"this is inside {key}, so predictions would be read as data."
@@ -345,8 +360,32 @@ class Spec(Section):
         return self
 
     @model_validator(mode="after")
+    def _fits_a_forecast(self) -> Self:
+        if self.forecasting is None:
+            return self
+        split, time = self.split, self.forecasting.time_column_name
+        clashes = {
+            "data.task": self.data.task == "classification",
+            "data.features": self.data.features,
+            "data.weight": self.data.weight,
+            "split.key": split.key,
+            "split.path": split.path,
+            "split.time": split.time and name_key(split.time) != name_key(time),
+            "train.command": self.train.command,
+            "train.file": self.train.file,
+            "train.trainer": self.train.trainer not in (None, *FORECASTERS),
+            "sweep": self.sweep,
+            "promote.metric": self.promote.function,
+            "deploy.batch.keep": self.deploy.batch and self.deploy.batch.keep,
+        }
+        for key in (key for key, clash in clashes.items() if clash):
+            hint = f" Its trainers are {' and '.join(FORECASTERS)}." if key.startswith("train") else ""
+            raise problem(f"a forecast does not take this.{hint}", *key.split("."))
+        return self
+
+    @model_validator(mode="after")
     def _history_has_a_time(self) -> Self:
-        if self.data.history and not self.split.time:
+        if self.data.history and not self.time_column:
             raise problem(
                 "this needs split.time, the column that says when a row is from.", "data", "history"
             )

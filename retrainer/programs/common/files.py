@@ -11,6 +11,8 @@ MARKS_FILE = "marks.bin"
 TRAINED_FILE = "trained.bin"
 # With data.weight: each held-out row's weight, as one such double.
 WEIGHTS_FILE = "weights.bin"
+# For a forecast: the rows with no target, with the columns of the training part.
+FUTURE_FILE = "future.csv"
 # With pictures: the path that each had in the data, by its stored name.
 PATHS_FILE = "paths.json"
 SCHEMA_FILE = "schema.json"
@@ -35,5 +37,9 @@ LOGGING_FILE = "logging.json"
 THRESHOLD_FILE = "threshold.json"
 # Also beside them: the class of each of its codes or columns, if the model does not name its classes.
 CLASSES_FILE = "classes.json"
+# Beside a forecast of the holdout: the series that the report plots.
+SERIES_FILE = "series.json"
+# Also beside it, and among the parts of a released model's data: the rows by which a rollout checks it.
+SAMPLE_FILE = "sample.json"
 # Beside its predictions of a file: the columns that are to be copied to the output.
 KEPT_FILE = "kept.csv"

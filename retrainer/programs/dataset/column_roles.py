@@ -23,6 +23,17 @@ def enough_rows(total: int) -> float:
 
 
 @dataclass(frozen=True)
+class Forecast:
+    """The spec's `forecasting`. Without a `season`, the times say what it is."""
+
+    time: str
+    horizon: int
+    ids: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()
+    season: int | None = None
+
+
+@dataclass(frozen=True)
 class Options:
     """What a spec and its champion say about reading and splitting, with names as they were typed."""
 
@@ -55,6 +66,8 @@ class Options:
     row_id_before: str | None = None
     # For a changed recipe: the times up to which the champion's recipe has been trained, the latest first.
     rival_cutoffs: Sequence[float] = ()
+    # The fields of a Forecast.
+    forecast: Mapping[str, Any] | None = None
 
     @property
     def reading(self) -> Reading:
@@ -102,6 +115,7 @@ class Roles:
     # The column that names a row, if an entity has taken its place as the key.
     row_id: str | None = None
     horizon: float | None = None
+    forecast: Forecast | None = None
 
     def split_by(self, choice: SplitChoice, *, keep_key: bool) -> Roles:
         roles = replace(self, time=choice.time, cutoff=choice.cutoff, horizon=choice.horizon)
@@ -136,6 +150,8 @@ def check_usable(columns: Collection[str]) -> None:
 def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hints] = Hints) -> Roles:
     """`hints` reads rows, so it is called only where the champion's rule does not carry over."""
     target = find_column(options.target, names, "data.target")
+    if options.forecast:
+        return _forecast_roles(names, target, options, Forecast(**options.forecast))
     key = find_column(options.key, names, "split.key") if options.key else None
     time = find_column(options.time, names, "split.time") if options.time else None
     drop = {find_column(name, names, "data.drop") for name in options.drop}
@@ -182,3 +198,27 @@ def assign_roles(names: Sequence[str], options: Options, hints: Callable[[], Hin
         row_id=present.get(folded(options.row_id_before or "")) if key == options.key_before else None,
     )
     return roles.split_by(SplitChoice(time), keep_key=options.keep_key)
+
+
+def _forecast_roles(names: Sequence[str], target: str, options: Options, asked: Forecast) -> Roles:
+    """Every other column is dropped, since its future is not known."""
+
+    def found(key: str, given: Sequence[str]) -> tuple[str, ...]:
+        return tuple(find_column(name, names, key) for name in given)
+
+    time = find_column(asked.time, names, "forecasting.time_column_name")
+    ids = found("forecasting.time_series_id_column_names", asked.ids)
+    known = found("forecasting.known_at_forecast_time", asked.known)
+    used = [target, time, *ids, *known]
+    found("data.types", list(options.reading.types))
+    for name in (*used, *found("data.drop", options.drop)):
+        if name in used and [*used, *found("data.drop", options.drop)].count(name) > 1:
+            raise InputError(
+                f"The spec gives {name!r} two parts to play.",
+                "A column is one of the target, the time, an id, a known column, or in data.drop.",
+            )
+    drop, groups = tuple(sorted(set(names) - set(used))), ids or (time,)
+    forecast = replace(asked, time=time, ids=ids, known=known)
+    return Roles(
+        target, drop, groups, None, groups, time, options.window, (), options.history, forecast=forecast
+    )

@@ -24,7 +24,7 @@ class Metric:
 
     Attributes:
         name: What a spec calls it, and what a trainer logs it as.
-        task: The task that it applies to.
+        task: The task that it applies to. A forecast is also a regression.
         goal: Whether more is better.
         formula: Gives an array with the score under each weighting of the rows, and NaN where undefined.
         needs_probabilities: It cannot score a model that gives only labels.
@@ -37,7 +37,7 @@ class Metric:
     """
 
     name: str
-    task: Literal["classification", "regression"]
+    task: Literal["classification", "regression", "forecasting"]
     goal: Goal
     formula: Callable[[WeightedRows], Any]
     needs_probabilities: bool = False
@@ -110,6 +110,20 @@ def _r2(rows: WeightedRows) -> Any:
     return 1 - rows.mean((rows.predicted - rows.truth) ** 2) / variance
 
 
+def _mase(rows: WeightedRows) -> Any:
+    # A series that has never changed has no scale, and is left out.
+    scaled = rows.scaled(abs(rows.predicted - rows.truth))
+    return rows.mean(scaled) / rows.mean(rows.scaled(rows.scales))
+
+
+def _wape(rows: WeightedRows) -> Any:
+    return rows.mean(abs(rows.predicted - rows.truth)) / rows.mean(abs(rows.truth))
+
+
+def _quantile_loss(rows: WeightedRows) -> Any:
+    return 2 * rows.mean(rows.pinball_loss) / rows.mean(abs(rows.truth))
+
+
 def _of_decisions(
     name: str, formula: Callable[[WeightedRows], Any], constant: Literal["negative", "positive"]
 ) -> Metric:
@@ -174,13 +188,17 @@ METRICS = {
         Metric("rmse", "regression", "minimize", _rmse),
         Metric("mae", "regression", "minimize", _mae, best_constant="median"),
         Metric("r2", "regression", "maximize", _r2),
+        Metric("mase", "forecasting", "minimize", _mase),
+        Metric("wape", "forecasting", "minimize", _wape),
+        Metric("quantile_loss", "forecasting", "minimize", _quantile_loss),
     )
 }
 GOALS = {name: each.goal for name, each in METRICS.items()}
 BY_TASK = {
     task: {name: each.goal for name, each in METRICS.items() if each.task == task}
-    for task in ("classification", "regression")
+    for task in ("classification", "regression", "forecasting")
 }
+BY_TASK["forecasting"] |= BY_TASK["regression"]
 # Stands in for a metric that needs probabilities, when a model gives none.
 FALLBACK_METRIC = "balanced_accuracy"
 # What a bundled trainer logs its rule for decisions as.
@@ -205,6 +223,6 @@ def usable_metric(asked: Metric, *probabilities: Any) -> Metric:
 
 
 def default_metric(task: str | None, classes: int) -> str:
-    if task == "regression":
-        return "rmse"
+    if task in ("regression", "forecasting"):
+        return "rmse" if task == "regression" else "mase"
     return "roc_auc" if classes == 2 else "log_loss"

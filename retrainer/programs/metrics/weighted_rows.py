@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .table import METRICS, Metric, metric_named
+from .table import BY_TASK, METRICS, Metric, metric_named
 
 Array = npt.NDArray[Any]
 
@@ -46,6 +46,9 @@ class WeightedRows:
         positive: The position of the positive class. If none is named, that is the last of two.
         costs: Those of a false negative and of a false positive.
         row_weights: How much each row counts, if not all alike.
+        scales: For a forecast, what MASE divides each row's error by.
+        bounds: For a forecast, a column of lower bounds and one of upper bounds.
+        baseline: For a forecast, that of seasonal naive, which takes the place of the best constant.
     """
 
     truth: Array
@@ -57,6 +60,9 @@ class WeightedRows:
     positive: int | None = None
     costs: Sequence[float] | None = None
     row_weights: Array | None = None
+    scales: Array | None = None
+    bounds: Array | None = None
+    baseline: Array | None = None
 
     def scores(self, metric: str | Metric) -> Array:
         """The metric under each weighting. Raises InputError for an unknown metric."""
@@ -65,15 +71,13 @@ class WeightedRows:
 
     def all_scores(self, only: Iterable[str] | None = None) -> dict[str, float]:
         """Every metric that these predictions allow, or `only` some. Undefined ones are left out."""
-        task, wanted = (
-            "classification" if self.classes else "regression",
-            set(METRICS if only is None else only),
-        )
+        task = "classification" if self.classes else "regression" if self.scales is None else "forecasting"
+        wanted = set(METRICS if only is None else only)
         scores = {
             name: float(self.scores(name)[0])
             for name, metric in METRICS.items()
             if name in wanted
-            and metric.task == task
+            and name in BY_TASK[task]
             and (self.probabilities is not None or not metric.needs_probabilities)
         }
         return {name: score for name, score in scores.items() if np.isfinite(score)}
@@ -83,6 +87,10 @@ class WeightedRows:
 
         Where the metric asks for it, the class is the one that scores best.
         """
+        if self.baseline is not None:
+            # With bounds as wide as the model's, so that only the forecasts are compared.
+            bounds = None if self.bounds is None else self.bounds + (self.baseline - self.predicted)[:, None]
+            return replace(self, predicted=self.baseline, bounds=bounds)
         count, plain = len(self.truth), replace(self, buckets=0, weights=np.ones((1, 1)))
         with np.errstate(all="ignore"):
             if not self.classes:
@@ -121,6 +129,18 @@ class WeightedRows:
             values = self.row_weights if values is None else values * self.row_weights
         table = np.bincount(cells, values, self.weights.shape[1] * width)
         return np.asarray(self.weights @ table.reshape(-1, width))
+
+    def scaled(self, values: Any) -> Array:
+        """Each over its row's scale, and 0 for a row that has none."""
+        assert self.scales is not None
+        return np.where(self.scales > 0, values / self.scales, 0)
+
+    @property
+    def pinball_loss(self) -> Array:
+        """One value for each row: the mean over the quantiles 0.1, 0.5 and 0.9."""
+        assert self.bounds is not None
+        errors = self.truth[:, None] - np.column_stack([self.predicted, self.bounds])
+        return np.asarray((errors * (np.array([0.5, 0.1, 0.9]) - (errors < 0))).mean(axis=1))
 
     @property
     def present_classes(self) -> Array:

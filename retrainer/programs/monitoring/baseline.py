@@ -20,6 +20,7 @@ class Baseline:
         positive: The positive class, if it has one.
         costs: Those of a false negative and of a false positive.
         function: The fields of an `OwnMetric`, if the metric is a user's function.
+        forecasts: Its predictions come with bounds, and with seasonal naive's.
     """
 
     version: int
@@ -30,3 +31,4 @@ class Baseline:
     positive: str | None = None
     costs: Sequence[float] | None = None
     function: dict[str, Any] | None = None
+    forecasts: bool = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from ..common.errors import InputError
 from ..metrics.own_metric import MetricFunction
 from ..metrics.table import metric_named
 from ..metrics.weighted_rows import WeightedRows
+from ..scoring.forecasts import ANSWERS
 from ..scoring.prediction_log import OWN, TIME
-from ..scoring.predictions import PREDICTION, PROBABILITY
+from ..scoring.predictions import BASELINE, PREDICTION, PROBABILITY, SCALE
 from .baseline import Baseline
 from .inputs import broken_in, sample_of
 from .labels import NO_KEY, Labels, TrainedRows, hashed_keys, last_of_each, places_among
@@ -101,6 +103,8 @@ def _score(truth: Any, answers: Any, weights: Any, baseline: Baseline) -> dict[s
     function = baseline.function and MetricFunction(**baseline.function)
     metric = function.metric(classes) if function else metric_named(baseline.metric)
     rows = WeightedRows(truth, answers[:, 0], row_weights=weights)
+    if baseline.forecasts:
+        rows = replace(rows, bounds=answers[:, 1:3], baseline=answers[:, 3], scales=answers[:, 4])
     if classes:
         with_rates = rated.any() and (metric.needs_probabilities or metric.is_own)
         # An endpoint that is killed may leave its last rows without probabilities.
@@ -121,7 +125,7 @@ def _score(truth: Any, answers: Any, weights: Any, baseline: Baseline) -> dict[s
 
 
 def _arrays(rows: pd.DataFrame, baseline: Baseline) -> tuple[Any, Any, Any]:
-    """The keys, the times, and a column of predictions followed by one of probabilities for each class."""
+    """The keys, the times, and a column of predictions followed by what else was answered."""
     answers, classes = np.full((len(rows), 1 + len(baseline.classes)), np.nan), baseline.classes
     if classes:
         codes, given = pd.factorize(rows[OWN + PREDICTION])
@@ -135,7 +139,8 @@ def _arrays(rows: pd.DataFrame, baseline: Baseline) -> tuple[Any, Any, Any]:
         ):
             answers[:, 1 + place] = _exact(rows[name])
     else:
-        answers[:, 0] = _exact(rows[OWN + PREDICTION])
+        names = [*ANSWERS, BASELINE, SCALE] if baseline.forecasts else [PREDICTION]
+        answers = np.column_stack([_exact(rows[OWN + name]) for name in names])
     times = pd.to_datetime(rows[TIME], format="ISO8601", utc=True).astype("int64").to_numpy()
     return hashed_keys(rows, baseline.key), times, answers
 

@@ -7,7 +7,6 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from .cells.images import STORE_VARIABLE, ImageError, content_hash, hash_of, squeezed, stored_file
 from .cells.reading import CellError
 from .vector_cache import VectorCache
+from .weights import CarriesWeights
 
 # In a folder of stored pictures. Raise the number when the same weights and picture give other features.
 FEATURES_FOLDER = ".features/1"
@@ -28,19 +28,14 @@ _BATCH, _KEPT_AT_ONCE = 16, 512
 _USUAL = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225], "size": 224}
 
 
-class Backbone(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Its files are in `folder`, and in a saved model they are the package that `package` names.
+class Backbone(CarriesWeights, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """`size` is a picture's side, or the most tokens of a text."""
 
-    `identity` changes with the weights. `size` is a picture's side, or the most tokens of a text.
-    """
+    saved = ("identity", "takes_images", "size")
 
     def __init__(self, folder: Path, identity: str, *, takes_images: bool, size: int | None) -> None:
         self.folder, self.identity, self.takes_images, self.size = folder, identity, takes_images, size
         self._last: dict[str, Any] = {}
-
-    @property
-    def package(self) -> str:
-        return f"retrainer_weights_{self.identity}"
 
     def __sklearn_clone__(self) -> Backbone:
         return self
@@ -48,15 +43,8 @@ class Backbone(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("identity", "takes_images", "size")}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _last={})
-        found = find_spec(self.package)
-        if found is None or not found.submodule_search_locations:
-            raise FileNotFoundError(f"The model's folder code/{self.package} is missing.")
-        self.folder = Path(found.submodule_search_locations[0]).absolute()
+        super().__setstate__(state | {"_last": {}})
 
     def fit(self, X: Any, y: Any = None) -> Backbone:
         return self

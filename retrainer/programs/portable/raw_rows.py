@@ -95,7 +95,7 @@ class RawRows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             elif reading.type == "boolean":
                 cleaned.append(read(reading, column, {True: "true", False: "false", None: ""}.get, object))
             else:
-                cleaned.append(_categories(reading, column, kind))
+                cleaned.append(categories_in(reading, column, kind))
         return pd.DataFrame(dict(enumerate(cleaned)), copy=False)
 
     @cached_property
@@ -173,7 +173,7 @@ def _without_placeholders(name: str, numbers: Any, low: float, high: float) -> A
     return np.where(odd, np.nan, numbers)
 
 
-def _categories(reading: ColumnReading, column: pd.Series[Any], kind: str) -> Any:
+def categories_in(reading: ColumnReading, column: pd.Series[Any], kind: str) -> Any:
     if kind == "code" and not all(isinstance(cell, str) or pd.isna(cell) is True for cell in column.tolist()):
         raise CellError(
             f"Column {reading.name!r} holds codes that differ only in their zeros, which a number "

@@ -32,6 +32,7 @@ from ..reader.parts import Source
 from ..reader.rows import read_ahead
 from ..reader.table import Batch, Table, column_names, open_table
 from .part_writer import batch_positions, write_header, write_rows
+from .series_parts import SeriesParts
 from .split_assignment import SplitAssignment, Splitter
 from .split_audit import SplitAuditor
 from .split_choice import Survey, choose_split
@@ -123,11 +124,13 @@ def prepare(
     with open_table(source, reading, purpose, scratch=output) as table, ExitStack() as stack:
         if roles.weight and (doubt := table.columns[roles.weight].unsettled):
             raise doubt
-        survey = choose_split(table, roles, choosing) if choosing else Survey()
+        series = SeriesParts(table, roles.target, roles.forecast) if roles.forecast else None
+        survey = Survey()
         if choosing:
+            survey = series.survey() if series and not roles.window else choose_split(table, roles, choosing)
             roles = roles.split_by(survey.choice, keep_key=choosing.keep_key)
         analysis = TargetAnalysis(table, roles.target, roles.drop, roles.key)
-        splitter = Splitter(table, roles, fraction, by_file=holdout is not None)
+        splitter = Splitter(table, roles, fraction, series and series.times(), by_file=holdout is not None)
         parts = _OutputFiles(stack, output, table, roles, by_file=holdout is not None)
         auditor, too_old = SplitAuditor(table.columns, roles.identity), 0
         for batch in stack.enter_context(closing(read_ahead(analysis.labelled()))):
@@ -135,7 +138,8 @@ def prepare(
             too_old += int((sides.times < splitter.earliest)[~sides.held].sum())
             if not roles.time and not holdout:
                 auditor.add(batch.cells, sides.held)
-        found = analysis.conclusions(reading)
+        found = analysis.conclusions(reading, as_series=series is not None)
+        found = series.completing(found, output) if series else found
         found["profile"]["witnesses"] = auditor.record()
 
     labels, trained, held, names = analysis.labels, parts.trained, parts.held, list(table.columns)

@@ -26,8 +26,11 @@ class SplitAssignment(NamedTuple):
 
 
 class Splitter:
-    def __init__(self, table: Table, roles: Roles, fraction: float, *, by_file: bool) -> None:
-        self._table, self._roles, self._fraction = table, roles, fraction
+    def __init__(
+        self, table: Table, roles: Roles, fraction: float, times: Doubles | None = None, *, by_file: bool
+    ) -> None:
+        """`times` stand for those of the rows, which must then come to `sides` once each, in order."""
+        self._table, self._roles, self._fraction, self._coming = table, roles, fraction, times
         self.earliest = (
             self._start_of(roles.history, roles.time) if roles.history and roles.time else -math.inf
         )
@@ -52,6 +55,8 @@ class Splitter:
     def _by_rule(self, batch: Batch) -> SplitAssignment:
         groups = batch_positions(batch.spelled, self._roles.hashed)
         times = self._times(batch, self._roles.time) if self._roles.time else np.full(len(groups), np.nan)
+        if self._coming is not None:
+            times, self._coming = np.split(self._coming, [len(groups)])
         if self._in_file is not None:
             held = np.full(len(groups), batch.extra)
             # A row that the holdout file also has may not be trained on.

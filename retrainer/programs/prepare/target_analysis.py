@@ -34,11 +34,18 @@ class TargetAnalysis:
             self._profiler.add(kept.cells)
             yield kept
 
-    def conclusions(self, reading: Reading) -> dict[str, Any]:
-        """Once `labelled` has run to its end."""
+    def conclusions(self, reading: Reading, *, as_series: bool = False) -> dict[str, Any]:
+        """Once `labelled` has run to its end. Of series, every column that the spec names is used."""
         labels, profiler = self.labels, self._profiler
         labels.check_rows()
         sample = profiler.sample()
+        if as_series:
+            return {
+                "schema": schema_of(profiler, reading, labels.name, self.features, ()),
+                "notes": list(self._table.notes),
+                "findings": {},
+                "profile": profile_of(profiler, sample, [labels.name, *self.features]),
+            }
         offered = [name for name in self.features if name != self._key]
         unused, why = unusable(profiler, sample, offered)
         usable = [name for name in offered if name not in unused]

@@ -11,7 +11,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,15 +68,18 @@ class Logging:
 
 
 def log_file(
-    logging: Logging, rows: Path, predictions: Path, folder: Path, images: Sequence[str] = ()
+    logging: Logging,
+    rows: Path,
+    predictions: Path,
+    folder: Path,
+    images: Sequence[str] = (),
+    logged: Callable[[str], bool] = is_answer,
 ) -> Path:
     """Logs a clean CSV file beside its predictions. The new file appears whole or not at all."""
     found, stamp = logging.found_in(header_of(rows)), logging.stamp(time.time())
     final = folder / f"{_stem(logging, '%Y%m%dT%H%M%S')}-{uuid.uuid4().hex[:8]}.csv.gz"
     size = _CHUNK_CELLS // max(20, len(found))
-    pairs = zip(
-        chunks_as_text(rows, size, list(found.values())), chunks_as_text(predictions, size, is_answer)
-    )
+    pairs = zip(chunks_as_text(rows, size, list(found.values())), chunks_as_text(predictions, size, logged))
     draft = final.with_name(f".{final.name}.part")
     with _open_privately(draft) as raw, gzip.open(raw, "wt", 1, encoding="utf-8", newline="") as file:
         for number, (cells, answers) in enumerate(pairs):

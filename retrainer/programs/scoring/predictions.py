@@ -13,6 +13,8 @@ PREDICTIONS_FILE = "predictions.csv"
 SLICES_FILE = "slices.csv"
 PREDICTION = "prediction"
 PROBABILITY = "probability_"
+# Beside a forecast: what seasonal naive says of the same row, and what MASE divides its error by.
+BASELINE, SCALE = "seasonal_naive", "scale"
 
 
 def is_answer(column: str) -> bool:

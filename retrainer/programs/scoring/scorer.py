@@ -54,10 +54,13 @@ class Scorer:
             self.columns = self.script.columns
         else:
             self.columns = [str(name) for name in raw.feature_names_in_]
+        self.forecaster: Any = raw if pyfunc is None and hasattr(raw, "forecast") else None
         self.images = [name for name in self.schema.images if name in self.columns]
         self._typical, self._calibration = stored.get("typical"), stored.get("calibration")
         self._gives_classes = stored.get("task") == "classification"
-        self._readings = {name: self._reading(name) for name in self.columns}
+        # A model of series takes this column too, in the rows that are its history.
+        self.optional = [self.forecaster.columns.target] if self.forecaster else []
+        self._readings = {name: self._reading(name) for name in (*self.columns, *self.optional)}
         self._expects_raw_cells = any(each.expects_raw_cells for each in self._readings.values())
 
     @property
@@ -115,6 +118,8 @@ class Scorer:
         encoder = getattr(self.native, "named_steps", {}).get("encode") if not self.script else None
         if steps := getattr(encoder, "named_transformers_", {}).get("pretrained"):
             assert steps[0].network
+        if self.forecaster:
+            self.forecaster.forecast(self.forecaster.example.copy())
 
     def typical_values(self, rows: pd.DataFrame) -> dict[str, list[Any]]:
         """What `additions` compares a row with. It holds no text of a column that the model ignores."""
@@ -134,6 +139,10 @@ class Scorer:
         self, rows: pd.DataFrame, table: pd.DataFrame, *, explain: bool, interval: bool
     ) -> pd.DataFrame:
         """The rows' `table`, with the columns that were asked for."""
+        if self.forecaster:
+            if explain:
+                raise InputError("A forecast has no reasons to give.")
+            return table
         if interval and self._gives_classes:
             raise InputError("An interval is for a quantity, and this model gives classes.")
         if explain and self.images == self.columns:
@@ -203,7 +212,7 @@ class Scorer:
                 else "Supply them. A model must take raw rows, so any preprocessing belongs inside it, "
                 "or in a pipeline's train.prepare.",
             )
-        return found
+        return {**found, **matched(self.optional, present)}
 
     def _reading(self, name: str) -> ColumnReading:
         reading, script = self.schema.reading(name), self.script

@@ -7,6 +7,7 @@ import math
 import traceback
 import warnings
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import pandas as pd
 from ..common.errors import InputError, listed
 from ..portable.cells.frames import with_fields
 from ..portable.cells.reading import CellError
+from ..scoring.forecasts import ANSWERS, forecast_of
 from ..scoring.predictions import PREDICTION, is_answer
 from ..scoring.scorer import Scorer
 from .ipc import error_response
@@ -32,7 +34,11 @@ def handle_request(
         with warnings.catch_warnings():
             # A file's reader notes such a cell and goes on. A client would never see the note.
             warnings.filterwarnings("error", "Column .* should hold")
-            table = scorer.table(rows, probabilities=body.probabilities, extras=True)
+            if scorer.forecaster:
+                body, rows, logged = _forecast(scorer, body, rows)
+                table = logged[ANSWERS]
+            else:
+                table = scorer.table(rows, probabilities=body.probabilities, extras=True)
             table = scorer.additions(rows, table, explain=body.explain, interval=body.interval)
         columns = {str(name): [*map(_plain, table[name].tolist())] for name in table.columns}
         answers, extras = columns[PREDICTION], {n: each for n, each in columns.items() if not is_answer(n)}
@@ -44,7 +50,7 @@ def handle_request(
         document = {"predictions": answers, **({"outputs": extras} if extras else {})}
         content = json.dumps(answers if body.bare else document, default=str).encode()
         if log and body.log:
-            log.add(body.rows, rows, table)
+            log.add(body.rows, rows, logged if scorer.forecaster else table)
         return 200, content
     except (InputError, CellError) as error:
         return 400, error_response(400, str(error))
@@ -54,6 +60,14 @@ def handle_request(
         traceback.print_exc()
         # As MLflow does: a model that loaded and passed its check most often fails on what it was sent.
         return 400, error_response(400, f"The model could not score these rows: {str(error)[:500]}")
+
+
+def _forecast(scorer: Scorer, body: Body, rows: pd.DataFrame) -> tuple[Body, pd.DataFrame, pd.DataFrame]:
+    """The request and its rows without those that are history, and the forecast of the others."""
+    found = forecast_of(scorer.forecaster, rows)
+    asked = rows[scorer.columns].iloc[found.index]
+    index = body.index and [body.index[place] for place in found.index]
+    return replace(body, rows=asked, index=index), asked, found.drop(columns="unseen")
 
 
 def _typed_rows(scorer: Scorer, body: Body) -> pd.DataFrame:
@@ -68,7 +82,7 @@ def _typed_rows(scorer: Scorer, body: Body) -> pd.DataFrame:
     places, counts = {name: place for place, name in enumerate(names)}, Counter(names)
     if twice := [name for name in found.values() if counts[name] > 1]:
         raise InputError(f"These columns are given more than once: {listed(twice)}.")
-    if absent := [name for name in found.values() if name in body.patchy]:
+    if absent := [found[name] for name in scorer.columns if found[name] in body.patchy]:
         raise InputError(
             f"Some rows lack columns that the model needs: {listed(absent)}.", "Send null for a blank."
         )

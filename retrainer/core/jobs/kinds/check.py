@@ -3,7 +3,7 @@
 import json
 
 from retrainer.core.data.checks import leaks_left_behind
-from retrainer.core.data.comparability import is_overtaken, why_another_target
+from retrainer.core.data.comparability import is_another_forecast, is_overtaken, why_another_target
 from retrainer.core.gate.rivals import reference_of
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.requests import pictures_for, program_request, variables_of
@@ -45,6 +45,25 @@ def checking_request(spec: Spec, champion: Lineage, data: Dataset, compute: Comp
     )
 
 
+def series_request(context: RunContext, champion: Lineage) -> JobRequest:
+    """It needs no model, since a series shows a fault by itself."""
+    spec, data = context.spec, context.data
+    both = (("old_", champion.data), ("", data))
+    return program_request(
+        spec,
+        "check",
+        "series_check_job",
+        parts={"model": champion.source, "dataset": data.id, "revision": CHECK_REVISION},
+        assets={
+            prefix + asset.kind: asset
+            for prefix, each in both
+            for asset in (each.asset("refit"), each.asset("schema"))
+        },
+        environment=champion.environment,
+        compute=context.compute,
+    )
+
+
 def request(context: RunContext) -> JobRequest | None:
     """None if there is nothing to check, or no champion that could say anything about these rows."""
     versions = context.versions
@@ -54,4 +73,8 @@ def request(context: RunContext) -> JobRequest | None:
     unfit = then.version == data.version or why_another_target(then, data) or leaks_left_behind(then, data)
     if unfit or is_overtaken(data, versions) or (reference := reference_of(versions).lineage) is None:
         return None
+    if is_another_forecast(then, data):
+        return None
+    if data.series:
+        return series_request(context, reference)
     return checking_request(context.spec, reference, data, context.compute)

@@ -16,7 +16,8 @@ from retrainer.programs.dataset.column_roles import Options
 
 
 def preparing_parts(version: str, options: Options) -> dict[str, Any]:
-    return {"data": version, "preparation": digest([REVISION, SCHEME, asdict(options)])}
+    asked = {name: value for name, value in asdict(options).items() if name != "forecast" or value}
+    return {"data": version, "preparation": digest([REVISION, SCHEME, asked])}
 
 
 def preparing_request(

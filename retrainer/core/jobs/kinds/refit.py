@@ -14,8 +14,12 @@ from retrainer.core.records import (
     Lineage,
     Work,
 )
+from retrainer.core.spec import Spec
 from retrainer.programs.common.files import TRAIN_FILE
 from retrainer.programs.metrics.objective import unpack_objective
+
+# A fit that went wrong shows in this many series, and a forecast of each may be slow.
+_CHECKED_SERIES = 20
 
 
 def refit_request(judged: Lineage, training: Work, sweep: Work | None) -> JobRequest:
@@ -48,7 +52,11 @@ def scoring(context: RunContext) -> JobRequest | None:
     if not _may_follow(context) or (done := context.result("refit")) is None:
         return None
     model = score.challenger_of(context).refitted_in(done.job)
-    return scoring_request(context.spec, done.request, model, importance=False)
+    return refit_scoring_request(context.spec, done.request, model)
+
+
+def refit_scoring_request(spec: Spec, training: JobRequest, model: Lineage) -> JobRequest:
+    return scoring_request(spec, training, model, importance=False, series=_CHECKED_SERIES)
 
 
 def _may_follow(context: RunContext) -> bool:

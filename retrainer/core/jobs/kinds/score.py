@@ -26,31 +26,39 @@ def scoring_request(
     *,
     importance: bool = True,
     matching: dict[str, Any] | None = None,
+    series: int | None = None,
 ) -> JobRequest:
     """It runs where `training` did, on the model's own data unless other is given.
 
     Feature importance is most of the job. With `matching`, it also finds the held-out rows that the model has
-    not trained on.
+    not trained on. With `series`, a forecast is made of only about that many.
     """
     data = data or model.data
     slices = [find_column(name, data.columns, "promote.slices") for name in spec.promote.slices]
     classes = {"classes": json.dumps(given)} if (given := model.class_settings) else {}
     holdout = {"target": data.preparation.target, "task": data.task, "slices": slices}
     matched, trained = ({"matching": matching}, {"trained": model.trained_on}) if matching else ({}, {})
+    history = {"history": data.asset("train")} if data.series else {}
+    few = {"series": str(series)} if data.series and series else {}
     request = program_request(
         spec,
         "score",
         "predict",
-        parts={"model": model.source, "holdout": data.id} | ({"slices": slices} if slices else {}) | matched,
+        parts={"model": model.source, "holdout": data.id}
+        | ({"slices": slices} if slices else {})
+        | matched
+        | few,
         assets={
             "model": Asset(kind="model", id=model.source),
             "data": data.asset("holdout"),
             "schema": model.data.asset("schema"),
             **trained,
+            **history,
             **pictures_for(spec, data, model.data),
         },
         settings={"holdout": json.dumps(holdout | matched | ({} if importance else {"importance": False}))}
-        | classes,
+        | classes
+        | few,
         environment=model.environment,
         variables=training.environment_variables,
         compute=training.compute,

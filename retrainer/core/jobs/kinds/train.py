@@ -34,7 +34,7 @@ from retrainer.programs.common.files import FEATURES_FOLDER
 from retrainer.programs.dataset.read_options import Reading
 from retrainer.programs.metrics.objective import Objective
 from retrainer.programs.training.catalog.candidates import pack_inputs
-from retrainer.programs.training.catalog.hyperparameters import AUTO, PLAIN_MODEL, model_of
+from retrainer.programs.training.catalog.hyperparameters import AUTO, NAIVE, PLAIN_MODEL, model_of
 
 OBJECTIVE_SETTING = "owner_objective"
 FEATURES_SETTING = "feature_function"
@@ -194,6 +194,13 @@ def request(context: RunContext) -> JobRequest:
             found, summary_of_job(context.workspace.jobs, trial.job.name).get("text", ())
         )
     return found
+
+
+def baseline_request(context: RunContext) -> JobRequest:
+    """The spec's trainer, told to fit seasonal naive."""
+    spec, trained = context.spec, request(context)
+    naive = spec.model_copy(update={"train": spec.train.model_copy(update={"inputs": {"model": NAIVE}})})
+    return training_request(naive, context.data, context.code, trained.environment, trained.compute)
 
 
 def accept(context: RunContext, work: Work) -> None:

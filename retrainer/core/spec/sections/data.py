@@ -30,6 +30,7 @@ class Checks(Section):
     new_columns: Action = "warn"
     retyped_columns: Action = "warn"
     row_count: Action = "stop"
+    known_columns: Action = "stop"
     blanks: Action = "warn"
     drift: Action = "warn"
     min_row_ratio: float = Field(0.5, ge=0, le=1)

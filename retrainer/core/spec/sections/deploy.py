@@ -128,9 +128,8 @@ class BatchSection(Schedule):
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
-        for key in ("input", "output"):
-            if getattr(self, key) is None and (self.cron or self.input or self.output):
-                raise problem("scoring unattended needs both input and output.", key)
+        if self.output is None and (self.cron or self.input):
+            raise problem("scoring unattended needs both input and output.", "output")
         if self.compute and self.compute.type not in ("amlcompute", "kubernetes", "existing"):
             raise problem("a batch endpoint needs a cluster.", "compute")
         return self

@@ -20,8 +20,10 @@ from retrainer.core.spec.sections.base import (
 from retrainer.core.spec.sections.compute import ComputeChoice
 from retrainer.programs.training.catalog.candidates import pack_inputs
 from retrainer.programs.training.catalog.hyperparameters import CONSTRAINTS
+from retrainer.programs.training.catalog.pretrained import DEFAULT_FORECAST_MODEL
 from retrainer.programs.training.catalog.trainers import (
     DEFAULT_TRAINER,
+    FORECASTERS,
     PRETRAINED,
     TRAINERS,
     Trainer,
@@ -84,6 +86,14 @@ class Train(Section):
     identity: dict[str, Any] | None = None
     fallback: Fallback | None = None
 
+    _forecasts: bool = False
+
+    def for_series(self) -> Self:
+        """With the trainer that makes forecasts in place of the one that it names."""
+        train = self.model_copy()
+        train._forecasts = True
+        return train
+
     @property
     def bundled(self) -> bool:
         return self.command is None and self.file is None
@@ -92,6 +102,8 @@ class Train(Section):
     def bundled_trainer(self) -> Trainer | None:
         if not self.bundled:
             return None
+        if self._forecasts:
+            return TRAINERS[FORECASTERS.get(self.trainer or DEFAULT_TRAINER, DEFAULT_TRAINER)]
         return TRAINERS[PRETRAINED if self.model_name else self.trainer or DEFAULT_TRAINER]
 
     @property
@@ -104,11 +116,13 @@ class Train(Section):
     def model_name(self) -> str | None:
         """The pretrained model that the PyTorch trainer starts from."""
         name = self.inputs.get("model_name")
+        if self._forecasts:
+            return str(name or DEFAULT_FORECAST_MODEL) if self.trainer == "pytorch" else None
         return str(name) if name and self.bundled and self.takes_images else None
 
     @property
     def can_use_gpu(self) -> bool:
-        return self.device != "cpu" and (self.bundled_trainer is None or self.bundled_trainer.iterative)
+        return self.device != "cpu" and (self.bundled_trainer is None or bool(self.bundled_trainer.packages))
 
     @property
     def launch(self) -> dict[str, Any] | None:

@@ -1,0 +1,1 @@
+"""A model of many series. `forecaster` is what is saved, and the rest is what that is made of."""

@@ -1,0 +1,187 @@
+"""Finds what an export does wrong to series: a changed unit, a missing week, or zeros for sales.
+
+Each rule holds a series against all that it has done before, so a peak that comes each year is no fault.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..portable.forecast.frequency import DAY
+from ..portable.forecast.panel import Panel, mean_of
+from .survey import Series
+
+# A value is in another unit if it is this many times beyond all that came before: in all series, or in one.
+_FAR, _FAR_IN_ONE = 3, 5
+# Or if it stays this many times above, or below, both the level before and the same time last year.
+_SHIFT = 1.8
+# A shop may be shut for this long.
+_HOLIDAY = 3 * DAY
+_LEAST_HISTORY, _WIDEST = 8, 1100
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`key` stays the same as more rows follow. Faults of one `kind` are told of together."""
+
+    kind: str
+    key: str
+    text: str
+
+
+def faults_in(today: Series, before: Panel) -> list[Fault]:
+    """Among the rows that are newer than the same series' last in `before`."""
+    panel = today.panel
+    then = before.names.get_indexer(panel.names)
+    series = np.flatnonzero((then >= 0) & ~np.isnan(panel.ended) & ~np.isnan(before.ended[then]))
+    if not len(series):
+        return []
+    since = before.ended[then[series]]
+    past = since[:, None] + np.arange(1 - min(_WIDEST, int((since - panel.began[series]).max()) + 1), 1)
+    old = panel.values(series[:, None], past)
+    found = [*_restated(today, old, before.values(then[series, None], past))]
+    if (count := int((panel.ended[series] - since).max())) > 0:
+        steps = since[:, None] + np.arange(1, count + 1)
+        rows = _NewRows(today, series, steps, old, panel.values(series[:, None], steps))
+        found += [*rows.gaps(), *rows.zeros(), *(list(rows.units()) or rows.units_of_one())]
+    return found
+
+
+def _restated(today: Series, now: Any, then: Any) -> Iterator[Fault]:
+    both = (now > 0) & (then > 0)
+    if both.any() and abs(np.log(ratio := np.median(now[both] / then[both]))) > np.log(1.5):
+        text = f"The old values of {today.columns.target!r} are now {ratio:.3g} times what they were"
+        yield Fault("unit", f"restated {ratio:.2g}", f"{text}, as if their unit had changed.")
+
+
+@dataclass(frozen=True)
+class _NewRows:
+    """`old` and `new` have a row for each of `series`, and `steps` are those of `new`."""
+
+    today: Series
+    series: Any
+    steps: Any
+    old: Any
+    new: Any
+
+    @property
+    def _year(self) -> int:
+        frequency = self.today.panel.frequency
+        return frequency.cycle or frequency.season
+
+    @property
+    def _holiday(self) -> int:
+        """The most rows that a closure may last. 0 for weeks and months."""
+        frequency = self.today.panel.frequency
+        seconds = {"second": 1, "day": DAY}.get(frequency.unit)
+        return _HOLIDAY // (seconds * frequency.length) if seconds else 0
+
+    def _when(self, row: int, start: int, end: int) -> str:
+        first, last = (self.today.time_of(self.series[row], self.steps[row, n]) for n in (start, end - 1))
+        return f"at {first}" if first == last else f"from {first} to {last}"
+
+    def _fault(self, kind: str, row: int, start: int, text: str, *, own: bool = False) -> Fault:
+        name = self.today.panel.names[self.series[row]] if own else ""
+        return Fault(
+            kind, f"{kind} {self.today.time_of(self.series[row], self.steps[row, start])} {name}", text
+        )
+
+    def gaps(self) -> Iterator[Fault]:
+        """Times that most series lack, though they have later rows."""
+        due = self.steps < self.today.panel.ended[self.series, None]
+        lacking = np.isnan(self.new) & due
+        began = np.maximum.accumulate(~np.isnan(self.old), axis=1)
+        usual = (np.isnan(self.old) & began).sum(0) > 0.5 * began.sum(0)
+        for start, end in _runs(lacking.sum(0) > 0.5 * np.maximum(due.sum(0), 1)):
+            recurs = len(usual) >= self._year and usual[np.arange(start, end) % self._year - self._year].all()
+            if end - start > self._holiday and not recurs:
+                row, count = int(lacking[:, start].argmax()), lacking[:, start].sum()
+                text = (
+                    f"{count:,} of {due[:, start].sum():,} series have no value {self._when(row, start, end)}"
+                )
+                yield self._fault("gap", row, start, f"{text}, so rows seem to be missing.")
+
+    def zeros(self) -> Iterator[Fault]:
+        """In a series that has stayed well above zero."""
+        recent = self.old[:, -max(_LEAST_HISTORY, self.today.panel.frequency.season) :]
+        level = mean_of(recent)
+        is_steady = (level > 3 * np.sqrt(mean_of((recent - level[:, None]) ** 2))) | (level > 100)
+        # A small count is zero now and then by chance.
+        is_steady &= (level > 10) | (np.nan_to_num(recent) % 1 > 0).any(1)
+        is_steady &= (~np.isnan(self.old)).sum(1) >= _LEAST_HISTORY
+        for row in np.flatnonzero(is_steady & (self.new == 0).any(1) & (self.old[:, -1] != 0)):
+            longest = max((end - start for start, end in _runs(self.old[row] == 0)), default=0)
+            low = np.nanmin(np.where(recent[row] == 0, np.inf, recent[row]))
+            least = max(self._holiday, 2 * longest, 0 if low > level[row] / 4 else 2)
+            for start, end in [each for each in _runs(self.new[row] == 0) if each[1] - each[0] > least][:1]:
+                text = f"{self.today.describe(self.series[row])} reports 0 {self._when(row, start, end)}"
+                yield self._fault(
+                    "zeros", row, start, f"{text}, where about {level[row]:,.4g} is usual.", own=True
+                )
+
+    def units(self) -> Iterator[Fault]:
+        """By the typical series, or by their sum where most are zero."""
+        both, width = abs(np.hstack([self.old, self.new])), self.old.shape[1]
+        recent = both[:, :width][:, -max(_LEAST_HISTORY, self.today.panel.frequency.season) :]
+        there = ~np.isnan(both) & ((level := mean_of(recent)) > 0)[:, None]
+        # Each series counts by the root of its size, so that neither a giant nor a trickle decides.
+        weights = np.where(there, np.sqrt(level)[:, None], 0)
+        relative = np.where(there, both / np.where(level > 0, level, 1)[:, None], 0)
+        totals = (weights * relative).sum(0) / np.where(
+            weights.sum(0) > 0.2 * weights.sum(0).max(), weights.sum(0), np.nan
+        )
+        old, new = totals[:width], totals[width:]
+        if (old > 0).sum() < _LEAST_HISTORY:
+            return
+        odd = (new > max(_FAR * np.nanmax(old), _FAR_IN_ONE)) | self._dips(
+            new, min(old[old > 0].min() / _FAR, 1 / _FAR_IN_ONE)
+        )
+        if self._year > 1 and width > self._year and self.today.panel.frequency.unit != "second":
+            changes = totals[self._year :] / np.where(totals > 0, totals, np.nan)[: -self._year]
+            earlier, later = changes[: -len(new)][-self._year :], changes[-len(new) :]
+            for sign in (1, -1):
+                bar = max(_SHIFT, 1.3 * np.fmax.reduce(earlier**sign, initial=0))
+                for start, end in _runs(
+                    (later**sign > bar) & (np.where(new > 0, new, np.nan) ** sign > _SHIFT / 1.3)
+                ):
+                    odd[start:end] |= end == len(new) and end - start > max(1, 2 * self._holiday)
+        for start, end in _runs(odd)[:1]:
+            row = int((~np.isnan(self.new[:, start])).argmax())
+            text = f"{self.today.columns.target!r} is {np.median(new[start:end]):.3g} times its usual level"
+            yield self._fault(
+                "unit", row, start, f"{text} {self._when(row, start, end)}, as if its unit had changed."
+            )
+
+    def units_of_one(self) -> Iterator[Fault]:
+        low, high = np.fmin.reduce(self.old, axis=1), np.fmax.reduce(self.old, axis=1)
+        is_steady = (low > 0) & (high < 10 * low) & ((~np.isnan(self.old)).sum(1) >= 2 * _LEAST_HISTORY)
+        is_far = (self.new > _FAR_IN_ONE * high[:, None]) | (self.new < low[:, None] / _FAR_IN_ONE)
+        for row in np.flatnonzero(is_steady & is_far.any(1)):
+            new = self.new[row]
+            odd = (new > _FAR_IN_ONE * high[row]) | self._dips(new, low[row] / _FAR_IN_ONE)
+            # One odd value is an event, unless it is the newest.
+            for start, end in [each for each in _runs(odd) if each[1] == len(new) or each[1] - each[0] > 1][
+                :1
+            ]:
+                text = (
+                    f"{self.today.describe(self.series[row])} is {new[start]:,.4g} {self._when(row, start, start + 1)}"
+                    f", where it has been {low[row]:,.4g} to {high[row]:,.4g}, as if its unit had changed."
+                )
+                yield self._fault("unit", row, start, text, own=True)
+
+    def _dips(self, new: Any, bar: float) -> Any:
+        """Those that outlast a holiday."""
+        found = np.zeros(len(new), bool)
+        for start, end in _runs((new > 0) & (new < bar)):
+            found[start:end] = end - start > self._holiday
+        return found
+
+
+def _runs(flags: Any) -> list[tuple[int, int]]:
+    """Where each stretch of true begins, and the place after its end."""
+    edges = np.flatnonzero(np.diff(np.r_[0, flags.astype(int), 0]))
+    return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""Fits the model of many series that `portable.forecast` defines."""
