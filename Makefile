@@ -82,12 +82,12 @@ soak: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 2 -m soak
 
 # One at a time. A missed target fails the whole, but only once the others have run.
-BENCHMARKS := speed serving registering sql replay monitoring thresholds gating batching stopping tuning targets pretrained
+BENCHMARKS := speed serving registering sql replay monitoring thresholds gating batching stopping tuning targets pretrained forecasting
 bench:
 	$(MAKE) --no-print-directory --keep-going --jobs 1 $(BENCHMARKS:%=bench-%)
 
-bench-replay bench-monitoring bench-thresholds bench-gating bench-batching bench-stopping bench-tuning: THREADS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-bench-tuning: $(BASELINES)
+bench-replay bench-monitoring bench-thresholds bench-gating bench-batching bench-stopping bench-tuning bench-forecasting: THREADS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+bench-tuning bench-forecasting: $(BASELINES)
 bench-replay bench-tuning bench-targets: $(HISTORIES)
 bench-replay bench-tuning bench-targets: export PYTHONPATH := $(dir $(HISTORIES))
 bench-%: $(READY) $(FRAMEWORKS)
@@ -100,8 +100,10 @@ $(HISTORIES): | $(READY)
 
 # AutoGluon holds scikit-learn and pandas at other versions, so it gets an environment of its own.
 $(BASELINES): | $(READY)
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D)/bin/python 'autogluon.tabular[lightgbm,catboost]==1.6.*' xgboost$(CPU)
+	$(BIN)/uv venv --quiet --seed --allow-existing --python $(BIN)/python $(@D)
+	$(@D)/bin/python -m pip install --quiet torch==2.13.0
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python 'autogluon.tabular[lightgbm,catboost]==1.6.*' \
+		'autogluon.timeseries==1.6.*' xgboost$(CPU)
 	touch $@
 
 constraints: $(READY)

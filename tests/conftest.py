@@ -32,6 +32,7 @@ INTEGRATION = {
     *LANES,
     "anywhere",
     "warm_variables",
+    "chronos_model",
     "train",
     "shared_data",
     "release_source",
@@ -325,3 +326,13 @@ def image_model(made_once):
     from tests.pictures import write_image_model
 
     return made_once("image-model", write_image_model)
+
+
+@pytest.fixture(scope="session")
+def chronos_model(made_once):
+    """The folder of a tiny Chronos-2."""
+    from tests.series import write_chronos_model
+    from tests.trainers import need_framework
+
+    need_framework("pytorch")
+    return made_once("chronos-model", write_chronos_model)

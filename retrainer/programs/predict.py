@@ -16,10 +16,10 @@ from typing import Any
 
 import pandas as pd
 
-from .checks.unseen_rows import UNSEEN_FILE, unseen_rows
+from .checks.unseen_rows import unseen_rows
 from .common.clean_csv import read_as_text
 from .common.errors import InputError, listed
-from .common.files import CLASSES_FILE, IMAGES_FOLDER, KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE
+from .common.files import CLASSES_FILE, IMAGES_FOLDER, KEPT_FILE, LOGGING_FILE, THRESHOLD_FILE, UNSEEN_FILE
 from .common.job import add_images_option, parser_of, read_json, run, write_json
 from .portable.cells.images import STORE_VARIABLE
 from .scoring.class_answers import likeliest_order

@@ -68,7 +68,7 @@ def fit_blend(
 
 
 def _bounds(errors: Any, *, is_sparse: bool) -> tuple[Any, Any]:
-    """Conformal, and growing with a power of the lead. Symmetric, since the next period may drift the other way."""
+    """Conformal, growing with a power of the lead, and symmetric: the next period may drift the other way."""
     leads, known = np.arange(1.0, errors.shape[1] + 1), ~np.isnan(errors)
     if known.sum() < _LEAST_ERRORS:
         # As for a random walk with normal steps.
@@ -78,6 +78,8 @@ def _bounds(errors: Any, *, is_sparse: bool) -> tuple[Any, Any]:
     power = np.polyfit(np.log(leads[measured]), np.log(sizes[measured]), 1)[0] if measured.sum() > 1 else 0
     growth = leads ** np.clip(power, 0, 1)
     errors = (errors / growth)[known]
-    # A series that is mostly zero can err much further up than down.
-    below, above = np.quantile(errors if is_sparse else np.r_[errors, -errors], [0.1, 0.9], method="weibull")
-    return min(below, 0) * growth, max(above, 0) * growth
+    if is_sparse:
+        # The lower bound is zero, so all that the bounds miss lies above them.
+        return 0 * growth, max(np.quantile(errors, 0.8, method="weibull"), 0) * growth
+    size = np.quantile(abs(errors), 0.8, method="weibull")
+    return -size * growth, size * growth

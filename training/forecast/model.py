@@ -20,7 +20,7 @@ from .trees import fit_trees
 TREES, CHRONOS = "gradient_boosting", "chronos"
 # For the usual series, and for those that are mostly zero, of which a smoothed mean is seldom the median.
 _PRIORS = ({TREES: 4, "theta": 1, "exponential_smoothing": 1, NAIVE: 0.01}, {TREES: 1, NAIVE: 0.01})
-# On the panels that were tried, weighting it by validation did no better, and took a forecast of each series.
+# Weighting it by validation does no better, and nor does giving it the series that are mostly zero.
 _SHARE_OF_CHRONOS = 0.5
 _WIDEST, _CATEGORIES, _EXAMPLES = 1100, 250, 5
 
@@ -56,11 +56,14 @@ def fit_forecaster(
     if any(TREES in each.weights for each in blends):
         members[TREES] = fit_trees(panel, panel.ended, width, horizon, seed)
     if chronos and model in (AUTO, CHRONOS):
-        members[CHRONOS], share = chronos, 1 if model == CHRONOS else _SHARE_OF_CHRONOS
-        others = [{n: w * (1 - share) for n, w in each.weights.items() if share < 1} for each in blends]
-        blends = [replace(b, weights=w | {CHRONOS: share}) for b, w in zip(blends, others, strict=True)]
+        members[CHRONOS] = chronos
+        if model == CHRONOS:
+            blends = [replace(each, weights={CHRONOS: 1.0}) for each in blends]
+        else:
+            others = {name: each * (1 - _SHARE_OF_CHRONOS) for name, each in blends[0].weights.items()}
+            blends[0] = replace(blends[0], weights=others | {CHRONOS: _SHARE_OF_CHRONOS})
 
-    age = panel.ended[panel.names.get_indexer(rows[SERIES])] - rows[TICK] // frequency.length
+    age = panel.ended[panel.places_of(rows)] - rows[TICK] // frequency.length
     forecaster = portable("forecast.forecaster").Forecaster(
         columns=columns,
         members={name: members[name] for each in blends for name in each.weights},
@@ -82,5 +85,7 @@ def _example(columns: SeriesColumns, panel: Panel, last: pd.DataFrame, read: pd.
     rows, frequency = last[[*columns.key, *columns.known]].head(_EXAMPLES), panel.frequency
     times = frequency.times(read[TICK].head(_EXAMPLES).to_numpy() + frequency.length)
     rows = rows.assign(**{columns.time: [frequency.spelled(each) for each in times]})
-    numbers = {name: pd.to_numeric(rows[name]) for name in rows if columns.schema.types[name] == "number"}
+    numbers = {
+        name: pd.to_numeric(rows[name]) for name in map(str, rows) if columns.schema.types[name] == "number"
+    }
     return rows.assign(**numbers).reset_index(drop=True)

@@ -61,6 +61,12 @@ class Timeline:
             )
         return [Span(last - (n + 1) * length, last - n * length) for n in reversed(range(count))]
 
+    def on_rows(self, span: Span) -> Span:
+        """From and to the nearest time that has rows, since months differ in length."""
+        return Span(
+            *(float(self._sorted[abs(self._sorted - each).argmin()]) for each in (span.start, span.end))
+        )
+
     def rows_in(self, span: Span) -> int:
         return int(np.diff(np.searchsorted(self._sorted, [span.start, span.end], side="right"))[0])
 

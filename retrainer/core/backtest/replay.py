@@ -114,6 +114,7 @@ def backtest(
                 forecasting.forecast_horizon
             )
         spans = timeline.spans(every := every or _EVERY, count)
+        spans = [timeline.on_rows(each) for each in spans] if forecasting else spans
         for name, column in table.columns.items():
             # The files of the periods would settle it in silence.
             if column.unsettled and name not in spec.data.drop:

@@ -1,4 +1,4 @@
-"""Gives a model of series its table: the newest actual values of the spec's data, and the rows to forecast."""
+"""Gives a model of series its table: the newest values of the spec's data, and the rows to forecast."""
 
 import json
 import tempfile
@@ -145,13 +145,10 @@ def _next_horizon(today: Series) -> pd.DataFrame:
     leads = np.tile(np.arange(1, columns.horizon + 1), len(panel))
     times = panel.times(series, np.nan_to_num(panel.ended, nan=newest)[series] + leads)
     spelled = pd.Series(times).map({each: columns.frequency.spelled(each) for each in np.unique(times)})
-    rows = (
-        today.first_cells.iloc[series]
-        .reset_index(drop=True)
-        .assign(**{columns.time: spelled, columns.target: ""})
-    )
+    rows = today.first_cells.iloc[series].reset_index(drop=True)
+    rows[columns.time], rows[columns.target] = spelled, ""
     # In the order in which the data has its series.
-    rows["place"] = pd.Index(today.rows[SERIES].unique()).get_indexer(panel.names)[series]
+    rows.index = pd.Index(pd.Index(today.rows[SERIES].unique()).get_indexer(panel.names)[series])
     is_early = panel.ended <= newest - columns.horizon
     if columns.known:
         has_future = panel.names.isin(today.rows[SERIES][today.rows[TICK] // panel.frequency.length > newest])
@@ -163,7 +160,7 @@ def _next_horizon(today: Series) -> pd.DataFrame:
                 f"The series that end a horizon or more before the newest {fate}: {is_early.sum():,} in all."
             )
         )
-    return prepared(rows.sort_values("place", kind="stable").drop(columns="place").reset_index(drop=True))
+    return prepared(rows.sort_index(kind="stable").reset_index(drop=True))
 
 
 def _with_known(rows: pd.DataFrame, today: Series) -> pd.DataFrame:

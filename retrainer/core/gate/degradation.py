@@ -64,7 +64,7 @@ def expected_from_holdout(metric: str, score: float, skill: float) -> Expectatio
 
 
 def expected_of_a_forecast(metric: str, score: float, skill: float) -> Expectation:
-    """Its skill is over seasonal naive, and swings with each holiday. So it has degraded only by losing to that."""
+    """Its skill is over seasonal naive, and swings with each holiday. So only a loss to that counts."""
     return Expectation(metric, score, skill, -THRESHOLDS.least_fall, is_fixed=True)
 
 

@@ -14,7 +14,6 @@ from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.records import Dataset, Lineage
 from retrainer.core.workspace.protocols import Jobs, Resources, outputs_of_job
 from retrainer.programs.checks.row_diff import new_rows
-from retrainer.programs.checks.unseen_rows import UNSEEN_FILE
 from retrainer.programs.common.clean_csv import numbers_of, read_as_text
 from retrainer.programs.common.errors import listed
 from retrainer.programs.common.files import (
@@ -25,6 +24,7 @@ from retrainer.programs.common.files import (
     SERIES_FILE,
     THRESHOLD_FILE,
     TRAINED_FILE,
+    UNSEEN_FILE,
     WEIGHTS_FILE,
 )
 from retrainer.programs.metrics.bootstrap import time_blocks

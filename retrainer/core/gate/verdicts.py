@@ -75,8 +75,8 @@ def verdict_on(
 def _claim(decision: RuleOutcome, promote: Promote, evidence: Evidence, rival: str, why: str | None) -> str:
     found, least = evidence.comparison, rules.least_gain(promote, evidence)
     if evidence.naive and decision.rule in ("first_model", "baseline"):
-        gain = evidence.naive.gain
-        return f"{'loses to' if evidence.loses_to_naive else 'beats' if gain > rules.ROUNDING else 'equals'} seasonal naive"
+        wins = "beats" if evidence.naive.gain > rules.ROUNDING else "equals"
+        return f"{'loses to' if evidence.loses_to_naive else wins} seasonal naive"
     return CLAIMS[decision.rule, decision.outcome].format(
         metric=describe_metric(evidence.metric),
         rival=rival,

@@ -123,7 +123,7 @@ def _of_a_forecast(scores: dict[str, float], truth: Any, bounds: Any) -> str:
     beside = [
         f"{describe_metric(n)} {rounded(scores[n])}" for n in ("mase", "wape", "quantile_loss") if n in scores
     ]
-    return f"The challenger has {', '.join(beside) or 'no score'}, and its 80% bounds hold {inside:.0%} of the values."
+    return f"It has {', '.join(beside) or 'no score'}. Its 80% bounds hold {inside:.0%} of the values."
 
 
 def _with_seasonal_naive(context: RunContext, lost: Judgement) -> Judgement:

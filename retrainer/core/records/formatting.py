@@ -77,8 +77,8 @@ def describe_data(data: Dataset) -> str:
     if series := data.series:
         season = f"a season of {series.season:,}" if series.season > 1 else "no season"
         what = (
-            f"forecast of {data.preparation.target} for {series.horizon}, in {series.count:,} series with rows "
-            f"{series.step} apart and {season}"
+            f"forecast of {data.preparation.target} for {series.horizon}, in {series.count:,} series "
+            f"with rows {series.step} apart and {season}"
         )
     return (
         f"{what}; "

@@ -134,7 +134,7 @@ class Judgement(Record):
         exhibits: What the report's plots are drawn from.
         rival: The version that the challenger faced.
         refit: In time order, the job that fitted a winning challenger on all the rows.
-        replaced: The jobs of a forecast that lost to seasonal naive, which became the challenger in its place.
+        replaced: The jobs of a forecast that lost to seasonal naive, which then took its place.
     """
 
     verdict: Verdict

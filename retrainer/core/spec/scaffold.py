@@ -193,7 +193,8 @@ def _forecasting(columns: SeriesColumns, count: int, *, asked: bool) -> tuple[st
     what = f"each of {count:,} series ({listed(columns.ids)}) and " if columns.ids else ""
     offer = (
         f"The data has one row for {what}each time, {columns.frequency.span(1)} apart. To forecast the next "
-        f"{span}, remove the marks before `forecasting` in the spec, or add --horizon {columns.horizon} --force."
+        f"{span}, remove the marks before `forecasting` in the spec, or run this again with "
+        f"--horizon {columns.horizon} --force."
     )
     return "".join(f"# {line}\n" for line in lines.splitlines()) + "\n", offer
 

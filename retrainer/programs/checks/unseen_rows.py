@@ -10,7 +10,6 @@ import numpy as np
 from ..common.clean_csv import CsvTable
 from .row_diff import index_rows
 
-UNSEEN_FILE = "unseen.json"
 # A few rows of any random holdout are the latest by chance.
 _ENOUGH_LATER = 20
 

@@ -37,6 +37,8 @@ LOGGING_FILE = "logging.json"
 THRESHOLD_FILE = "threshold.json"
 # Also beside them: the class of each of its codes or columns, if the model does not name its classes.
 CLASSES_FILE = "classes.json"
+# Also beside them, if the split alone cannot tell: whether the model has not trained on each row.
+UNSEEN_FILE = "unseen.json"
 # Beside a forecast of the holdout: the series that the report plots.
 SERIES_FILE = "series.json"
 # Also beside it, and among the parts of a released model's data: the rows by which a rollout checks it.

@@ -130,7 +130,8 @@ def prepare(
             survey = series.survey() if series and not roles.window else choose_split(table, roles, choosing)
             roles = roles.split_by(survey.choice, keep_key=choosing.keep_key)
         analysis = TargetAnalysis(table, roles.target, roles.drop, roles.key)
-        splitter = Splitter(table, roles, fraction, series and series.times(), by_file=holdout is not None)
+        times = series.times() if series and not roles.window else None
+        splitter = Splitter(table, roles, fraction, times, by_file=holdout is not None)
         parts = _OutputFiles(stack, output, table, roles, by_file=holdout is not None)
         auditor, too_old = SplitAuditor(table.columns, roles.identity), 0
         for batch in stack.enter_context(closing(read_ahead(analysis.labelled()))):

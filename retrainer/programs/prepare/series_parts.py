@@ -29,7 +29,7 @@ def series_in(table: Table, target: str, wanted: Forecast) -> Series:
     for name, kinds in ((wanted.time, ("date", "number")), (target, ("number",))):
         if (column := table.columns[name]).unsettled or column.type not in kinds:
             raise column.unsettled or InputError(
-                f"A forecast needs {' or '.join(f'{each}s' for each in kinds)} in {name!r}, which has others.",
+                f"A forecast needs {' or '.join(f'{each}s' for each in kinds)} in {name!r}.",
                 "`retrainer inspect` shows its values. See data.types and data.na_values.",
             )
     cells = frame_of(table.batches(names))

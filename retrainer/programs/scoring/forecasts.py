@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..checks.unseen_rows import UNSEEN_FILE
 from ..common.clean_csv import numbers_of, read_as_text
 from ..common.errors import InputError
-from ..common.files import SAMPLE_FILE, SERIES_FILE
+from ..common.files import SAMPLE_FILE, SERIES_FILE, UNSEEN_FILE
 from ..common.job import write_json
 from ..portable.cells.canonical import matched
 from ..portable.cells.frames import AS_TRAINED

@@ -21,6 +21,8 @@ _FAR, _FAR_IN_ONE = 3, 5
 _SHIFT = 1.8
 # A shop may be shut for this long.
 _HOLIDAY = 3 * DAY
+# Among thousands of products, a few are always out of stock.
+_LEAST_SHARE = 0.002
 _LEAST_HISTORY, _WIDEST = 8, 1100
 
 
@@ -47,7 +49,9 @@ def faults_in(today: Series, before: Panel) -> list[Fault]:
     if (count := int((panel.ended[series] - since).max())) > 0:
         steps = since[:, None] + np.arange(1, count + 1)
         rows = _NewRows(today, series, steps, old, panel.values(series[:, None], steps))
-        found += [*rows.gaps(), *rows.zeros(), *(list(rows.units()) or rows.units_of_one())]
+        found += [*rows.gaps(), *(units := list(rows.units()))]
+        own = [*rows.zeros(), *(() if units else rows.units_of_one())]
+        found += own if len(own) >= _LEAST_SHARE * len(series) else []
     return found
 
 
@@ -106,21 +110,19 @@ class _NewRows:
                 yield self._fault("gap", row, start, f"{text}, so rows seem to be missing.")
 
     def zeros(self) -> Iterator[Fault]:
-        """In a series that has stayed well above zero."""
-        recent = self.old[:, -max(_LEAST_HISTORY, self.today.panel.frequency.season) :]
-        level = mean_of(recent)
-        is_steady = (level > 3 * np.sqrt(mean_of((recent - level[:, None]) ** 2))) | (level > 100)
+        """In a series that has stayed well above zero. One that swings widely may touch it for a while."""
+        recent = self.old[:, -max(3 * _LEAST_HISTORY, self.today.panel.frequency.season) :]
+        level, low = mean_of(recent), np.fmin.reduce(np.where(recent == 0, np.nan, recent), axis=1)
         # A small count is zero now and then by chance.
-        is_steady &= (level > 10) | (np.nan_to_num(recent) % 1 > 0).any(1)
-        is_steady &= (~np.isnan(self.old)).sum(1) >= _LEAST_HISTORY
-        for row in np.flatnonzero(is_steady & (self.new == 0).any(1) & (self.old[:, -1] != 0)):
+        is_sure = (low > 0) & ((level > 10) | (np.nan_to_num(recent) % 1 > 0).any(1))
+        is_sure &= ((recent > 0).sum(1) >= _LEAST_HISTORY) & (self.old[:, -1] != 0)
+        for row in np.flatnonzero(is_sure & (self.new == 0).any(1)).tolist():
             longest = max((end - start for start, end in _runs(self.old[row] == 0)), default=0)
-            low = np.nanmin(np.where(recent[row] == 0, np.inf, recent[row]))
-            least = max(self._holiday, 2 * longest, 0 if low > level[row] / 4 else 2)
+            least = max(self._holiday, 2 * longest, 0 if low[row] > level[row] / 3 else 2)
             for start, end in [each for each in _runs(self.new[row] == 0) if each[1] - each[0] > least][:1]:
-                text = f"{self.today.describe(self.series[row])} reports 0 {self._when(row, start, end)}"
+                what = f"{self.today.describe(self.series[row])} reports 0 {self._when(row, start, end)}"
                 yield self._fault(
-                    "zeros", row, start, f"{text}, where about {level[row]:,.4g} is usual.", own=True
+                    "zeros", row, start, f"{what}, where {_rough(level[row])} is usual.", own=True
                 )
 
     def units(self) -> Iterator[Fault]:
@@ -141,7 +143,8 @@ class _NewRows:
             new, min(old[old > 0].min() / _FAR, 1 / _FAR_IN_ONE)
         )
         if self._year > 1 and width > self._year and self.today.panel.frequency.unit != "second":
-            changes = totals[self._year :] / np.where(totals > 0, totals, np.nan)[: -self._year]
+            positive = np.where(totals > 0, totals, np.nan)
+            changes = positive[self._year :] / positive[: -self._year]
             earlier, later = changes[: -len(new)][-self._year :], changes[-len(new) :]
             for sign in (1, -1):
                 bar = max(_SHIFT, 1.3 * np.fmax.reduce(earlier**sign, initial=0))
@@ -160,17 +163,14 @@ class _NewRows:
         low, high = np.fmin.reduce(self.old, axis=1), np.fmax.reduce(self.old, axis=1)
         is_steady = (low > 0) & (high < 10 * low) & ((~np.isnan(self.old)).sum(1) >= 2 * _LEAST_HISTORY)
         is_far = (self.new > _FAR_IN_ONE * high[:, None]) | (self.new < low[:, None] / _FAR_IN_ONE)
-        for row in np.flatnonzero(is_steady & is_far.any(1)):
-            new = self.new[row]
-            odd = (new > _FAR_IN_ONE * high[row]) | self._dips(new, low[row] / _FAR_IN_ONE)
+        for row in np.flatnonzero(is_steady & is_far.any(1)).tolist():
+            new, floor = self.new[row], low[row] / max(_FAR_IN_ONE, _FAR * high[row] / low[row])
+            odd = _runs((new > _FAR_IN_ONE * high[row]) | self._dips(new, floor))
             # One odd value is an event, unless it is the newest.
-            for start, end in [each for each in _runs(odd) if each[1] == len(new) or each[1] - each[0] > 1][
-                :1
-            ]:
-                text = (
-                    f"{self.today.describe(self.series[row])} is {new[start]:,.4g} {self._when(row, start, start + 1)}"
-                    f", where it has been {low[row]:,.4g} to {high[row]:,.4g}, as if its unit had changed."
-                )
+            for start in [start for start, end in odd if end == len(new) or end - start > 1][:1]:
+                what = f"{self.today.describe(self.series[row])} is {_rough(new[start])}"
+                usual = f"where it has been {_rough(low[row])} to {_rough(high[row])}"
+                text = f"{what} {self._when(row, start, start + 1)}, {usual}, as if its unit had changed."
                 yield self._fault("unit", row, start, text, own=True)
 
     def _dips(self, new: Any, bar: float) -> Any:
@@ -179,6 +179,10 @@ class _NewRows:
         for start, end in _runs((new > 0) & (new < bar)):
             found[start:end] = end - start > self._holiday
         return found
+
+
+def _rough(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _runs(flags: Any) -> list[tuple[int, int]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import InputError
-from ..portable.forecast.panel import SERIES, TICK, VALUE
+from ..portable.forecast.panel import TICK, VALUE
 from .survey import Series
 
 _MOST_HORIZONS = 3
@@ -33,7 +33,7 @@ class SeriesHoldout:
         found, panel = self._found, self._found.panel
         actual = found.rows[found.rows[VALUE].notna()]
         series, steps = (
-            panel.names.get_indexer(actual[SERIES]),
+            panel.places_of(actual),
             actual[TICK].to_numpy() // panel.frequency.length,
         )
         return self._time(steps + (0 if self._together else self._end - panel.ended[series]))
@@ -49,7 +49,7 @@ class SeriesHoldout:
             raise InputError(
                 f"The horizon of {span(horizon)} is too long for a history of {span(history)}. It takes "
                 f"{span(least)} to learn from some rows and judge the forecast on the last horizon.",
-                "Lower forecasting.forecast_horizon, which counts rows of one series, or supply more history.",
+                "Lower forecasting.forecast_horizon, which counts rows of a series, or supply more history.",
             )
         count = min(
             history // (5 * horizon), _MOST_HORIZONS, math.ceil(_ENOUGH_FORECASTS / self.active.sum())

@@ -16,7 +16,6 @@ from ..portable.forecast.columns import SeriesColumns, prepared
 from ..portable.forecast.panel import SERIES, TICK, VALUE, Panel
 
 _IDS = "forecasting.time_series_id_column_names"
-_MOST_SPARE_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,10 @@ class Series:
         """Raises InputError unless each row has a time of its own, in step with the rest of its series."""
         try:
             columns = columns.with_categories(prepared(cells))
-            rows = columns.read(cells)
+            _check_steps(columns, cells, rows := columns.read(cells))
+            return cls(columns, cells, rows, Panel(rows, columns.frequency))
         except CellError as error:
             raise InputError(str(error), "Correct or remove those rows.") from None
-        _check_steps(columns, cells, rows)
-        return cls(columns, cells, rows, Panel(rows, columns.frequency))
 
     @property
     def stored(self) -> dict[str, Any]:
@@ -72,7 +70,7 @@ def _check_steps(columns: SeriesColumns, cells: pd.DataFrame, rows: pd.DataFrame
     # A row that was in the future may stay beside the one that brings its actual value.
     if (twice := actual.duplicated([SERIES, TICK])).any():
         raise InputError(
-            f"There are two rows for {named(twice.idxmax())}, and a series has one for each time. "
+            f"There are two rows for {named(int(twice.idxmax()))}, and a series has one for each time. "
             f"In all, {twice.sum():,} rows repeat another.",
             f"Add up or remove such rows, or add the column that tells them apart to {_IDS}.",
         )
@@ -86,8 +84,8 @@ def _check_steps(columns: SeriesColumns, cells: pd.DataFrame, rows: pd.DataFrame
         and (values <= 2).mean() > 0.3
     ):
         raise InputError(
-            f"{columns.target!r} is a small count that is never 0, and many times have no row. The zeros seem "
-            "to be left out, so a forecast would be too high.",
+            f"{columns.target!r} is a small count that is never 0, and many times have no row. The zeros "
+            "seem to be left out, so a forecast would be too high.",
             "Add those rows with 0, or with a blank where the value is unknown.",
         )
     # Gaps are no fault, but many alike in a row are another frequency.
@@ -96,7 +94,8 @@ def _check_steps(columns: SeriesColumns, cells: pd.DataFrame, rows: pd.DataFrame
     if is_mixed.any():
         row = int(is_mixed.idxmax())
         raise InputError(
-            f"The data mixes frequencies. Most rows are {frequency.span(1)} apart, but not those of {named(row)}.",
+            f"The data mixes frequencies. Most rows are {frequency.span(1)} apart, "
+            f"but not those of {named(row)}.",
             "Bring all series to one frequency, or give each frequency a spec of its own.",
         )
     is_last = ~ordered[SERIES].duplicated(keep="last")
@@ -104,8 +103,8 @@ def _check_steps(columns: SeriesColumns, cells: pd.DataFrame, rows: pd.DataFrame
         is_last & (gaps > max(10 * columns.horizon, 3 * frequency.season)) & ordered.index.isin(actual.index)
     )
     is_stray &= ordered[TICK] > ordered[TICK][~is_last].max() + columns.horizon * frequency.length
-    if is_stray.any() or gaps.sum() > 20 * len(gaps) + _MOST_SPARE_CELLS:
-        row = int(is_stray.idxmax() if is_stray.any() else gaps.idxmax())
+    if is_stray.any():
+        row = int(is_stray.idxmax())
         raise InputError(
             f"The row for {named(row)} comes {frequency.span(int(gaps[row]))} after the one before it.",
             "Correct its time, or remove it.",

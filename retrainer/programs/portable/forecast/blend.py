@@ -31,4 +31,6 @@ class Blend:
         """The forecast and its two bounds, along a third axis."""
         middle = sum(weight * members[name](windows) for name, weight in self.weights.items())
         offsets = np.column_stack([np.zeros(windows.horizon), self.below, self.above])
-        return np.asarray(middle)[..., None] + offsets * windows.spread[:, None, None]
+        found = np.asarray(middle)[..., None] + offsets * windows.spread[:, None, None]
+        found[windows.is_sparse, :, 1] = np.minimum(found[windows.is_sparse, :, 1], 0)
+        return found

@@ -78,9 +78,12 @@ class SeriesColumns:
         if not (is_open := self.frequency.is_open(times)).all():
             day = self.frequency.spelled(times[~is_open][0])
             raise CellError(f"The training data has no rows for the day of the week that {day} is.")
+        labels: dict[Any, str] = dict(
+            zip([VALUE, *range(len(self.known))], [self.target, *self.known], strict=True)
+        )
         numbers = {
             label: self.numbers(rows, name, found[name]) if name in found else math.nan
-            for label, name in {VALUE: self.target, **dict(enumerate(self.known))}.items()
+            for label, name in labels.items()
         }
         return pd.DataFrame({SERIES: self.names(rows, found), TICK: self.frequency.ticks(times), **numbers})
 
@@ -100,7 +103,7 @@ class SeriesColumns:
             return read(reading, rows[called], lambda moment: moment and (moment - EPOCH).total_seconds())
         if reading.type == "boolean":
             return read(reading, rows[called])
-        known = pd.Index(self.categories.get(name, ()), dtype=object)
+        known = pd.Index(np.array(self.categories.get(name, ()), object))
         # Any other value gets the number after theirs.
         return known.get_indexer(self._texts(rows, name, called)) % (len(known) + 1.0)
 

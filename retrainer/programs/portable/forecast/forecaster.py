@@ -72,7 +72,7 @@ class Forecaster:
         earlier = carried[~(carried[TICK] >= since)].astype({SERIES: object})
         sent = sent[sent[SERIES].isin(asked[SERIES].unique())]
         panel = Panel(pd.concat([earlier, sent, asked]), self.columns.frequency)
-        series, ticks = panel.names.get_indexer(asked[SERIES]), asked[TICK].to_numpy()
+        series, ticks = panel.places_of(asked), asked[TICK].to_numpy()
         steps, length = ticks // self.columns.frequency.length, self.columns.frequency.length
         newest = np.fmax(self.history[TICK].max(), given[TICK][given[VALUE].notna()].max()) // length
         origins = self._origins(panel, series, steps, newest)
@@ -81,7 +81,9 @@ class Forecaster:
         pairs, which = np.unique(np.column_stack([series, origins]), axis=0, return_inverse=True)
         size = max(1, _CELLS_AT_ONCE // (self.width + 50 * self.columns.horizon))
         parts = (pairs[start : start + size].T for start in range(0, len(pairs), size))
-        answers = [self._answers(panel.windows(*each, self.width, self.columns.horizon)) for each in parts]
+        answers = [
+            self._answers(panel.windows(own, at, self.width, self.columns.horizon)) for own, at in parts
+        ]
         found = np.concatenate(answers)[which.ravel(), steps - origins - 1]
         fitted = asked[SERIES].map(carried.groupby(SERIES, observed=True)[TICK].max()).astype(float)
         table = pd.DataFrame(found, asked.index, [*ANSWERS, *YARDSTICKS[:2]])

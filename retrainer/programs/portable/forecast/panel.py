@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..cells.reading import CellError
 from .frequency import Frequency
 
 # The columns of rows that have been read. Each known column follows under its number.
 SERIES, TICK, VALUE = "series", "tick", "value"
+_MOST_GAPS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,10 @@ class Panel:
         steps, cells = ticks // frequency.length, rows.drop(columns=[SERIES, TICK]).to_numpy(dtype=float)
         ends = pd.Series(steps).groupby(series).agg(["min", "max"])
         self.first, self._sizes = ends["min"].to_numpy(), (ends["max"] - ends["min"] + 1).to_numpy()
+        if self._sizes.sum() > 20 * len(rows) + _MOST_GAPS:
+            raise CellError(
+                f"The rows lie too far apart in time: over {_MOST_GAPS:,} are missing between them."
+            )
         self._starts = np.cumsum(self._sizes) - self._sizes
         self.phase = pd.Series(ticks % frequency.length).groupby(series).first().to_numpy()
         # The extra row is what any place outside a series reads.
@@ -119,6 +125,10 @@ class Panel:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def places_of(self, rows: pd.DataFrame) -> Any:
+        """Of each row's series among `names`."""
+        return self.names.get_indexer(pd.Index(rows[SERIES]))
 
     def times(self, series: Any, steps: Any) -> Any:
         return self.frequency.times(np.asarray(steps * self.frequency.length + self.phase[series], np.int64))

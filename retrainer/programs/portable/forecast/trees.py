@@ -103,7 +103,7 @@ def _calendar(windows: Windows, leads: Any) -> list[Any]:
     if not frequency.dated:
         return [frequency.ticks(times) // frequency.length % frequency.season]
     moments = pd.DatetimeIndex(times.ravel().astype("M8[s]"))
-    parts = [moments.month] if frequency.unit == "month" else [moments.weekday]
+    parts: list[Any] = [moments.month] if frequency.unit == "month" else [moments.weekday]
     # Within its first year, the day of the year would only tell the trees which rows they have seen.
     if frequency.unit == "day":
         is_young = np.isnan(windows.past[:, -max(frequency.cycle, frequency.season)]).repeat(leads.shape[1])
