@@ -1,1 +1,1 @@
-"""Forecasts of the public panels: scores and CPU time beside AutoGluon, a replay, and growth with the series."""
+"""Forecasts of the public panels: scores and CPU time beside AutoGluon, a replay, and growth."""

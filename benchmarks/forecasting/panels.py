@@ -32,7 +32,7 @@ class Panel:
         rows.drop(rows.groupby("item_id").tail(self.horizon).index).to_csv(folder / "train.csv", index=False)
 
     def judge(self, file: Path) -> tuple[float, float, float]:
-        """A forecast's MASE, seasonal naive's, and the share of values within the bounds. All by pandas alone."""
+        """A forecast's MASE, seasonal naive's, and the share of values within the bounds."""
         rows = self.rows()
         held = rows.groupby("item_id").tail(self.horizon)
         train = rows.drop(held.index)

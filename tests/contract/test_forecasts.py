@@ -19,7 +19,8 @@ pytestmark = [pytest.mark.usefixtures("prefect_server", "warm_jobs")]
 PLAIN = """
 import sys, mlflow, pandas as pd
 sys.modules["retrainer"] = None
-print(mlflow.pyfunc.load_model(sys.argv[1]).predict(pd.DataFrame({"shop": ["s1"], "month": ["2023-01-01"]})).to_json())
+rows = pd.DataFrame({"shop": ["s1"], "month": ["2023-01-01"]})
+print(mlflow.pyfunc.load_model(sys.argv[1]).predict(rows).to_json())
 """
 
 
@@ -131,7 +132,7 @@ def test_the_pytorch_trainer_carries_chronos_in_a_model_that_loads_alone(project
 @pytest.mark.slow
 def test_a_backtest_shows_seasonal_naive_and_needs_no_future_rows(project, cli):
     project.write_data(sales())
-    project.write_spec(data=DATA, forecasting=KNOWN, train={"inputs": {"model": "theta"}})
+    project.write_spec(data=DATA, forecasting=KNOWN, train={"inputs": {"model": "gradient_boosting"}})
 
     code, output, errors = cli("backtest", "--periods", 1, "--json", "--spec", project.spec_file)
 

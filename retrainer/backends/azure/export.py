@@ -57,6 +57,8 @@ def export(spec: Spec, folder: Path, *, replace: bool) -> Export:
         raise UsageError(
             f"{spec.train.file.name} is already Azure ML's file.", "Submit it with `az ml job create`."
         )
+    if spec.forecasting:
+        raise UsageError("A forecast cannot be exported.", "Train it with `retrainer run --workspace azure`.")
     check_spec(spec)
     check_offline(spec)
     if folder.exists() and not folder.is_dir():

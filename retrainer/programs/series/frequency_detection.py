@@ -57,7 +57,7 @@ def _of_numbers(name: str, times: Any) -> Frequency:
     if any(1900 <= times.min() // size <= times.max() // size <= 2100 for size in (100, 10_000)):
         raise InputError(
             f"The times in {name!r} are numbers such as {times.max():.0f}, which jump at the end of a year.",
-            "If they are days, set the column to date in data.types. Give a week as the date of its first day.",
+            "If they are days, set the column to date in data.types. Give a week as its first day.",
         )
     return Frequency("number")
 
