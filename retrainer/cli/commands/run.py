@@ -229,7 +229,10 @@ def summarise(
 
     steps = {}
     if model:
-        steps["score new rows"] = next_command(f"predict {shlex.quote(sample)}")
+        title, words = (
+            ("forecast", "") if result.data.series else ("score new rows", f" {shlex.quote(sample)}")
+        )
+        steps[title] = next_command(f"predict{words}")
     if "endpoint" in facts:
         steps["get its key"] = next_command("deploy --json")
     if result.outcome == "unchanged":

@@ -16,6 +16,7 @@ from retrainer.core.records import (
     Status,
     Work,
 )
+from retrainer.core.records.data import SeriesFacts
 from retrainer.core.records.jobs import winner
 from retrainer.core.spec.sections.base import Scalar
 
@@ -45,6 +46,7 @@ class DataSummary(Record):
         train_rows: How many of those were trained on.
         holdout_rows: How many of those were held out for the gate.
         split: How they were chosen, such as `by time ('day')`, `by 'customer_id'` or `at random`.
+        series: For a forecast, what its series are like.
         warnings: What the reader and the data checks had to say.
     """
 
@@ -54,6 +56,7 @@ class DataSummary(Record):
     holdout_rows: int
     warnings: tuple[str, ...] = ()
     split: str = ""
+    series: SeriesFacts | None = None
 
 
 class JobSummary(Record):
