@@ -31,7 +31,7 @@ $(FRAMEWORKS): | $(READY)
 		|| $(BIN)/python -m pip install --quiet --constraint constraints.txt $(LIBRARIES)
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt torch==2.13.0 chronos-forecasting==3.0.0
 	@# Compiles only what is used, and once, where each test worker would do so at the same time.
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import torch._dynamo'
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import torch._dynamo, chronos, statsforecast.models'
 	touch $@
 
 # Without npm the tests that need Azurite skip, except in CI.

@@ -12,8 +12,10 @@ from prefect.exceptions import ObjectNotFound
 
 from retrainer.core.base.hashing import digest
 from retrainer.core.errors import UsageError
-from retrainer.core.report.summary import escape_markdown
+from retrainer.core.report.links import links_of
+from retrainer.core.report.summary import escape_markdown, link_line
 from retrainer.core.spec import Spec
+from retrainer.core.workspace.state_folder import home_beside
 from retrainer.deployments.flow_kinds import FLOW_KINDS, RETRAINING, FlowKind
 from retrainer.flows.unattended import NAME_VARIABLE, SPEC_VARIABLE, WORKSPACE_VARIABLE
 
@@ -46,8 +48,10 @@ def register(
             'Write one such as "0 3 * * 1".',
         ) from None
     what = f"{flow_kind.verb} {escape_markdown(spec.name)} as {escape_markdown(spec.file)} says."
+    links = links_of(home_beside(spec.file), spec.name, None)
+    pages = link_line({"All models": links.served.pages, "History": links.history})
     fields: dict[str, Any] = {
-        "description": f"{what} {describe_triggers(spec, flow_kind)}",
+        "description": f"{what} {describe_triggers(spec, flow_kind)}\n\n{pages}".strip(),
         "entrypoint": f"{flow.fn.__module__}.{flow.fn.__name__}",
         "parameter_openapi_schema": _form(flow_kind),
         "enforce_parameter_schema": True,

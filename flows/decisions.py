@@ -10,7 +10,7 @@ from prefect.states import Completed
 
 from retrainer.core.deploying.rollout import running_endpoints
 from retrainer.core.errors import UsageError, explained
-from retrainer.core.records import Action, Decided
+from retrainer.core.records import Action, Connection, Decided
 from retrainer.core.report.notifications import DECIDING
 from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.unattended import served_spec, unattended, who_started
@@ -94,15 +94,21 @@ def decide_unattended(
 
 def _decide(spec: Spec, action: Action, by: str, reason: str, challenger: str, to: int | None) -> Decided:
     with flush_task_runs():
-        connection = connect_without_data(spec)
-        decided = carry_out(connection, spec, action, by, reason, challenger, to)
-        # Whoever decides sees a refusal, but all must hear of a champion that is not being served.
-        with notify_on_failure(spec.name, spec.notify, DECIDING):
-            if action == "roll back":
-                # As the command does, it starts no endpoint.
-                up = running_endpoints(workspace_of(connection), spec)
-                down: dict[str, None] = {kind: None for kind in spec.deploy.kinds if kind not in up}
-                spec = spec.model_copy(update={"deploy": spec.deploy.model_copy(update=down)})
-            if action != "reject" and spec.deploy.kinds:
-                decided = decided.model_copy(update={"deployed": deploy(connection, spec)})
+        decided = decide_and_deploy(connect_without_data(spec), spec, action, by, reason, challenger, to)
     return cast(Decided, Completed(name=_STATES[action], message=decided.message, data=decided))
+
+
+def decide_and_deploy(
+    connection: Connection, spec: Spec, action: Action, by: str, reason: str, challenger: str, to: int | None
+) -> Decided:
+    decided = carry_out(connection, spec, action, by, reason, challenger, to)
+    # Whoever decides sees a refusal, but all must hear of a champion that is not being served.
+    with notify_on_failure(spec.name, spec.notify, DECIDING):
+        if action == "roll back":
+            # As the command does, it starts no endpoint.
+            up = running_endpoints(workspace_of(connection), spec)
+            down: dict[str, None] = {kind: None for kind in spec.deploy.kinds if kind not in up}
+            spec = spec.model_copy(update={"deploy": spec.deploy.model_copy(update=down)})
+        if action != "reject" and spec.deploy.kinds:
+            decided = decided.model_copy(update={"deployed": deploy(connection, spec)})
+    return decided

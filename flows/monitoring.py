@@ -12,8 +12,10 @@ from prefect.states import Completed
 from retrainer.core.base.events import Note, emit
 from retrainer.core.errors import RetrainerError, explained
 from retrainer.core.records import MonitorResult
+from retrainer.core.records.formatting import describe_rival
 from retrainer.core.report.notifications import MONITORING
 from retrainer.core.spec import Spec, load_spec
+from retrainer.flows.decisions import decide_and_deploy
 from retrainer.flows.retraining import retrain
 from retrainer.flows.unattended import retrain_unattended, served_spec, unattended
 from retrainer.tasks import judge_health, measure_predictions
@@ -32,7 +34,8 @@ def monitor(
 ) -> MonitorResult:
     """Score what the champion has served against the labels that have arrived, and check its inputs.
 
-    With `monitor.retrain`, a new episode of degradation runs `retrain` as a subflow.
+    With `monitor.retrain`, a new episode of degradation runs `retrain` as a subflow. With
+    `monitor.rollback`, a champion that is clearly worse than its predecessor is rolled back instead.
 
     Args:
         spec: The spec file.
@@ -76,7 +79,12 @@ def _watch(spec: Spec, force: bool, start_retraining: Callable[[str], str]) -> M
     with notify_on_failure(spec.name, spec.notify, MONITORING), flush_task_runs():
         connection = connect_without_data(spec)
         result = judge_health(connection, spec, measure_predictions(connection, spec, force))
-        if spec.monitor and spec.monitor.retrain:
+        if spec.monitor and spec.monitor.rollback and (better := result.beaten_by):
+            why = describe_rival(better)
+            decided = decide_and_deploy(connection, spec, "roll back", "monitoring", why, "", better.version)
+            reason = f"{result.reason} It has been rolled back: {decided.message}"
+            result = result.model_copy(update={"rolled_back_to": better.version, "reason": reason})
+        elif spec.monitor and spec.monitor.retrain:
             result = retrain_once(connection, spec, result, start_retraining)
     return cast(MonitorResult, Completed(name=_STATES[result.status], message=result.reason, data=result))
 

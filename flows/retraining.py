@@ -8,6 +8,7 @@ from retrainer.core.data.pinned_files import SettledFiles
 from retrainer.core.errors import explained
 from retrainer.core.lifecycle.preflight import suited_to
 from retrainer.core.records.results import RunResult
+from retrainer.core.report.runs import recording_refusal
 from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.final_state import final_state
 from retrainer.tasks import (
@@ -52,7 +53,8 @@ def retrain(
         RetrainerError: The spec or the data is wrong, or a job or a service failed.
     """
     with explained():
-        loaded = load_spec(spec, overrides or (), workspace)
+        with recording_refusal(Path(spec), bool(overrides)):
+            loaded = load_spec(spec, overrides or (), workspace)
         return final_state(lifecycle(loaded, force, None, accept_rows, by, reason))
 
 

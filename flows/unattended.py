@@ -16,6 +16,7 @@ from retrainer.core.base.events import listening, steps_of_a_run
 from retrainer.core.errors import RetrainerError, TransientError, UsageError, explained
 from retrainer.core.records.results import RunResult
 from retrainer.core.report.notifications import RETRAINING
+from retrainer.core.report.runs import record_refusal
 from retrainer.core.spec import Spec
 from retrainer.core.spec.form import spec_from_form
 from retrainer.core.spec.loading import load_notify
@@ -26,7 +27,7 @@ from retrainer.flows.retraining import lifecycle
 from retrainer.tasks.runtime.data_arrival import settled_files_for
 from retrainer.tasks.runtime.resume_flow_run import resumption_of
 from retrainer.tasks.runtime.run_guard import notify_on_failure
-from retrainer.tasks.runtime.step import log_to_prefect
+from retrainer.tasks.runtime.step import flow_run_url, log_to_prefect
 
 R = TypeVar("R")
 
@@ -109,5 +110,10 @@ def served_spec(
     if SPEC_VARIABLE not in os.environ:
         raise UsageError(f"{SPEC_VARIABLE} is not set.", "Deploy this flow with `retrainer serve`.")
     file = Path(os.environ[SPEC_VARIABLE])
-    with notify_on_failure(os.environ.get(NAME_VARIABLE, file.stem), load_notify(file), doing):
-        return spec_from_form(file, os.environ.get(WORKSPACE_VARIABLE), data_path, skip_sweep, overrides)
+    with notify_on_failure(name := os.environ.get(NAME_VARIABLE, file.stem), load_notify(file), doing):
+        try:
+            return spec_from_form(file, os.environ.get(WORKSPACE_VARIABLE), data_path, skip_sweep, overrides)
+        except UsageError as error:
+            if doing == RETRAINING:
+                record_refusal(file, name, error.cause, flow_run_url() or "")
+            raise

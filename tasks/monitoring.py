@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 
 from retrainer.core.base.events import Note, emit
 from retrainer.core.data.sql.snapshot import with_snapshot
@@ -65,7 +66,12 @@ def judge_health(connection: Connection, spec: Spec, measurement: Measurement) -
         page = links_of(connection.home, spec.name, None).history or flow_run_url()
         # Before they are saved, so that a crash repeats an alarm sooner than it loses one.
         for alarm in (each for each in result.alarms if each.raised == result.ended):
-            send_notification(alarm_notification(spec.name, alarm, result), spec.notify, run.id, page)
+            notification = alarm_notification(spec.name, alarm, result)
+            if spec.monitor and spec.monitor.rollback and result.beaten_by and alarm.kind == "degraded":
+                notification = replace(
+                    notification, message=f"{alarm.message} That version is being restored."
+                )
+            send_notification(notification, spec.notify, run.id, page)
         save_findings(workspace.store, spec.name, result)
         write_history(workspace, connection.home, spec)
     for note in result.notes:

@@ -89,8 +89,13 @@ class Deployed:
         assert self.served.runs.move(run, Pending())
         return run_flow(retrain_unattended, flow_run=self.client.read_flow_run(run.id), return_type="state")
 
+    def tend(self):
+        """As when the queue has room."""
+        self.runner.admit()
+        self.recovery.tend()
+
     def tend_until(self, condition, seconds=120):
-        return eventually(lambda: self.recovery.tend() or condition(), seconds, pause=0.3)
+        return eventually(lambda: self.tend() or condition(), seconds, pause=0.3)
 
     def watch_until(self, condition):
         return eventually(lambda: self.watcher.watch() or condition())

@@ -38,13 +38,18 @@ class Cancellations:
         """For a run that is Cancelled. Prefect cancels one outright if it is waiting to be resumed."""
         served, state = self._served, run.state
         assert state is not None
-        if not run.run_count or run.labels.get(_STOPPED_LABEL) == str(state.id):
+        if run.labels.get(_STOPPED_LABEL) == str(state.id):
+            return
+        if not run.run_count:
+            served.record(run, "cancelled", "It was cancelled before it began.")
+            served.runs.client.update_flow_run_labels(run.id, {_STOPPED_LABEL: str(state.id)})
             return
         if state.message == SHUTDOWN_MESSAGE and not served.runs.history(run)[-2].is_cancelling():
             served.runs.move(run, after_restart())
             return
         self._stop_jobs(run, state.timestamp + _LAST_MARK)
         served.runs.close_tasks(run, Cancelled())
+        served.record(run, "cancelled", "It was cancelled, and its jobs were stopped.")
         served.runs.client.update_flow_run_labels(run.id, {_STOPPED_LABEL: str(state.id)})
         served.say(f"run {run.name} was cancelled.")
 

@@ -1,4 +1,4 @@
-"""One deployment's runs, as the Prefect server has them."""
+"""The runs of a deployment, or of several, as the Prefect server has them."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -15,16 +15,21 @@ UNDER_WAY = ("PENDING", "RUNNING", "CANCELLING")
 
 
 class FlowRuns:
-    def __init__(self, client: SyncPrefectClient, deployment: UUID) -> None:
-        self.client, self.deployment = client, deployment
+    def __init__(self, client: SyncPrefectClient, deployment: UUID, *others: UUID) -> None:
+        self.client, self.deployment, self._all = client, deployment, [deployment, *others]
 
     def in_state(
-        self, *types: str, limit: int = 100, sort: FlowRunSort = FlowRunSort.END_TIME_DESC, **more: Any
+        self,
+        *types: str,
+        limit: int = 100,
+        offset: int = 0,
+        sort: FlowRunSort = FlowRunSort.END_TIME_DESC,
+        **more: Any,
     ) -> list[FlowRun]:
         """`more` holds other fields of Prefect's filter."""
-        wanted = {"deployment_id": {"any_": [self.deployment]}, "state": {"type": {"any_": types}}, **more}
+        wanted = {"deployment_id": {"any_": self._all}, "state": {"type": {"any_": types}}, **more}
         return self.client.read_flow_runs(
-            flow_run_filter=FlowRunFilter.model_validate(wanted), sort=sort, limit=limit
+            flow_run_filter=FlowRunFilter.model_validate(wanted), sort=sort, limit=limit, offset=offset
         )
 
     def due(self) -> list[FlowRun]:

@@ -10,13 +10,21 @@ from prefect.exceptions import PrefectException
 from retrainer.core.base.events import Note, emit
 from retrainer.core.errors import explain
 
+_RETRY_SECONDS = 10
+
 
 class PeriodicWork:
     def __init__(self) -> None:
         self._stopping = threading.Event()
 
-    def repeat(self, what: str, work: Callable[[], object], seconds: float) -> None:
-        """`what` completes "Cannot ...". An error is shown once while it lasts, and the work goes on."""
+    def repeat(
+        self, what: str, work: Callable[[], object], seconds: float, wake: threading.Event | None = None
+    ) -> None:
+        """`what` completes "Cannot ...". An error is shown once while it lasts, and the work goes on.
+
+        `wake` cuts a pause short.
+        """
+        pause = wake or self._stopping
 
         def loop() -> None:
             told = None
@@ -28,7 +36,8 @@ class PeriodicWork:
                     if (why := _worded(error)) != told and not self._stopping.is_set():
                         emit(Note(f"Cannot {what}: {why}"))
                     told = why
-                self._stopping.wait(seconds)
+                if pause.wait(seconds if told is None else min(seconds, _RETRY_SECONDS)) and wake:
+                    wake.clear()
 
         self.once(loop)
 

@@ -87,6 +87,7 @@ class Reconciler:
             return
         state = after_crash(history, served.spec.triggers)
         if state.is_failed():
+            served.record(run, "failed", str(state.message))
             served.notify_once(
                 failure_notification(served.name, str(state.message), str(crash.id), served.flow_kind.doing),
                 run,

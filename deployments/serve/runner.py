@@ -28,11 +28,19 @@ _LINGERING = timedelta(seconds=60)
 
 class Runner:
     def __init__(self, served: ServedSpec) -> None:
-        self._served = served
+        self._served, self._admitted = served, False
         self._mark = f"(service {served.memory.identity})"
         self._current: tuple[FlowRun, ChildProcess] | None = None
         self._latest: FlowRun | None = None
         self._changing, self._stopped = threading.Lock(), False
+
+    @property
+    def has_a_turn(self) -> bool:
+        """It has a run going, or may start one."""
+        return self._admitted or self._current is not None
+
+    def admit(self) -> None:
+        self._admitted = True
 
     def is_running(self, run: FlowRun) -> bool:
         return self._current is not None and self._current[0].id == run.id
@@ -50,18 +58,19 @@ class Runner:
         return bool(claims) and self._mark in (claims[-1].message or "")
 
     def start_next(self) -> None:
+        """Starts one run, if it has been admitted."""
         served = self._served
-        # Asked even while a run is going, since this is what shows the deployment as ready.
-        if not served.runs.client.get_scheduled_flow_runs_for_deployments(
-            [served.deployment.id], datetime.now(UTC), 1
-        ):
+        if not self._admitted:
             return
-        # A run that has begun before may have a job that is being paid for.
-        for run in sorted(served.runs.due(), key=lambda run: not run.run_count):
-            if self._current or self._stopped:
-                return
-            if served.runs.move(run, Pending(message=f"Claimed on {socket.gethostname()} {self._mark}.")):
-                self._launch(run)
+        try:
+            # A run that has begun before may have a job that is being paid for.
+            for run in sorted(served.runs.due(), key=lambda run: not run.run_count):
+                if self._current or self._stopped:
+                    return
+                if served.runs.move(run, Pending(message=f"Claimed on {socket.gethostname()} {self._mark}.")):
+                    self._launch(run)
+        finally:
+            self._admitted = False
 
     def collect(self) -> None:
         """Records the end of a process that could not, and ends one whose run was cancelled or deleted."""

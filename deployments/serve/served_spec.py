@@ -1,7 +1,8 @@
 """A spec that is being served: what its runner, its watcher and its alarms share."""
 
+from datetime import UTC, datetime
 from functools import partial
-from typing import Protocol
+from typing import Literal, Protocol
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
@@ -13,6 +14,7 @@ from retrainer.core.base.events import Output, emit
 from retrainer.core.errors import UsageError
 from retrainer.core.records import ModelVersion
 from retrainer.core.report.notifications import Notification
+from retrainer.core.report.runs import FailedRun, record_failure
 from retrainer.core.spec import Spec, load_spec
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import connection_for, service_folder
@@ -48,6 +50,8 @@ class ServedSpec:
         self._client, self._register = client, partial(register, client, flow_kind=flow_kind)
         self.deployment = self._register(spec)
         self._champion: ModelVersion | None = None
+        # Why the spec's file cannot be loaded now.
+        self.problem: UsageError | None = None
 
     @property
     def workspace(self) -> Workspace:
@@ -67,7 +71,11 @@ class ServedSpec:
             self.deployment = self._client.read_deployment(self.deployment.id)
         except ObjectNotFound:
             self.deployment = self._register(self.spec)
-        spec = load_spec(self.spec.file, (), self.workspace_name)
+        try:
+            spec, self.problem = load_spec(self.spec.file, (), self.workspace_name), None
+        except UsageError as error:
+            self.problem = error
+            raise
         if spec.name != self.name:
             raise UsageError(f"{spec.file} now names {spec.name}.", "Restart the service to serve that.")
         if spec != self.spec:
@@ -95,6 +103,14 @@ class ServedSpec:
         if champion and champion != self._champion:
             publish_manual_change(self._client, self.spec, champion)
             self._champion = champion
+
+    def record(self, run: FlowRun, outcome: Literal["failed", "cancelled"], reason: str) -> None:
+        """For the history, an end that the run's own process could not record."""
+        if self.flow_kind is RETRAINING:
+            ended = FailedRun(
+                outcome=outcome, reason=reason, ended=datetime.now(UTC), flow_run=url_for(run) or ""
+            )
+            record_failure(self.home, self.name, ended)
 
     def say(self, text: str) -> None:
         emit(Output(f"{self.title}: {text}"))

@@ -32,6 +32,8 @@ from retrainer.deployments.flow_kinds import DECIDING, RETRAINING
 from retrainer.deployments.registration import describe_triggers, flow_kinds_of, register
 from retrainer.deployments.serve import alerts
 from retrainer.deployments.serve.data_watcher import Watcher, relay_queue_messages
+from retrainer.deployments.serve.dispatcher import Dispatcher, Tended, lane_sizes
+from retrainer.deployments.serve.housekeeping import Housekeeper
 from retrainer.deployments.serve.periodic import PeriodicWork
 from retrainer.deployments.serve.reconciler import Reconciler
 from retrainer.deployments.serve.runner import Runner
@@ -47,6 +49,7 @@ FAR_SECONDS = 5
 STOP_SECONDS = 8
 # From the Prefect server's port to that of the histories and reports. MLflow's UIs lie between.
 _PAGES_OFFSET = 10
+_LOOKED_AT_OFTEN, _READY_SECONDS, _HOUSEKEEPING_SECONDS = 10, 25, 60
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,12 @@ def serving(
     mlflow_ui: bool = True,
     pool: str | None = None,
     job_variables: Mapping[str, Any] | None = None,
+    broken: Mapping[Path, RetrainerError] | None = None,
 ) -> Iterator[list[Link]]:
     """Serves inside the block, and then stops all that it started, other than jobs.
 
-    `workspace` is what the specs were loaded with, if that replaces their own.
+    `workspace` is what the specs were loaded with, if that replaces their own. `broken` has the files that
+    could not be loaded, which the front page shows.
     """
     if twice := [name for name, count in Counter(spec.name for spec in specs).items() if count > 1]:
         raise UsageError(f"Two specs are called {twice[0]}.", "A name is one model, so give each its own.")
@@ -87,19 +92,44 @@ def serving(
         enrol: Register = register
         if pool:
             enrol = partial(register_in_pool, pool=pool, workspace=workspace, given=job_variables or {})
+        first_port = (urlsplit(server.url).port or 0) if server else DEFAULT_PORT
+        served, problems = list[ServedSpec](), dict(broken or {})
+        current_specs = [partial(_spec_of, served, spec) for spec in specs]
+
+        def broken_now() -> dict[Path, RetrainerError]:
+            return problems | {each.spec.file: each.problem for each in served if each.problem}
+
+        pages = stack.enter_context(
+            pages_server(current_specs, broken_now, first_port + _PAGES_OFFSET, secret)
+        )
         try:
-            served = [
-                ServedSpec(spec, client, enrol, workspace, flow_kind)
-                for spec in specs
-                for flow_kind in flow_kinds_of(client, spec)
-            ]
+            for spec in specs:
+                # First, since each deployment links to the pages.
+                links_of(home := home_beside(spec.file), spec.name, None).served.model_copy(
+                    update={"pages": pages}
+                ).save(home, spec.name)
+                try:
+                    served += [
+                        ServedSpec(spec, client, enrol, workspace, kind)
+                        for kind in flow_kinds_of(client, spec)
+                    ]
+                except UsageError as error:
+                    problems[spec.file] = error
+            if not served:
+                raise next(iter(problems.values()))
         except httpx.HTTPError as error:
             status = f" with {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else ""
             raise RetrainerError(
                 f"The Prefect server failed{status} while the deployments were being registered.",
                 "Check PREFECT_API_KEY or PREFECT_API_AUTH_STRING, and the server's version.",
             ) from None
-        periodic, links = PeriodicWork(), [Link("Prefect", str(get_current_settings().ui_url))]
+        for file, problem in problems.items():
+            emit(Note(f"{file} is not served. {problem.summary} Then restart the service."))
+        periodic = PeriodicWork()
+        links = [
+            Link("Models", pages, "Start here: each model's state, and what waits for you."),
+            Link("Prefect", str(get_current_settings().ui_url)),
+        ]
         if server:
             links.append(Link("API", f"{server.url}/api", "PREFECT_API_URL for other programs."))
             periodic.repeat("restart the Prefect server", partial(_revive, server), 0.5)
@@ -108,14 +138,24 @@ def serving(
             for each in served
             if each.flow_kind is not DECIDING
         ]
-        first_port = (urlsplit(server.url).port or 0) if server else DEFAULT_PORT
         uis = _mlflow_uis(stack, periodic, specs, first_port, secret) if server and mlflow_ui else {}
-        links += [*uis.values(), *_pages(stack, served, uis, first_port + _PAGES_OFFSET, secret)]
+        _remember_addresses(served, uis, pages)
+        links += uis.values()
+        links += [
+            Link(f"{e.name}.history", links_of(e.home, e.name, None).history)
+            for e in served
+            if e.flow_kind is RETRAINING
+        ]
         links += [
             Link(e.title, e.page, "Approve, reject or roll back.") for e in served if e.flow_kind is DECIDING
         ]
         stack.callback(_stop, periodic, _start(periodic, served, pooled=bool(pool)))
         yield links
+
+
+def _spec_of(served: Sequence[ServedSpec], spec: Spec) -> Spec:
+    """As it is now."""
+    return next((each.spec for each in served if each.name == spec.name), spec)
 
 
 @contextmanager
@@ -177,38 +217,48 @@ def _mlflow_uis(
     return links
 
 
-def _pages(
-    stack: ExitStack, served: Sequence[ServedSpec], uis: Mapping[Path, Link], port: int, secret: str
-) -> list[Link]:
-    models = [each for each in served if each.flow_kind is RETRAINING]
-    url = stack.enter_context(pages_server([partial(getattr, each, "spec") for each in models], port, secret))
-    for each in models:
+def _remember_addresses(served: Sequence[ServedSpec], uis: Mapping[Path, Link], pages: str) -> None:
+    forms = {(each.name, each.flow_kind.suffix): each.page for each in served}
+    for each in (each for each in served if each.flow_kind is RETRAINING):
         ui = uis.get(each.home) if BACKENDS[each.spec.workspace].embedded else None
-        form = next(one.page for one in served if one.flow_kind is DECIDING and one.name == each.name)
-        Addresses(pages=url, mlflow=ui.url if ui else "", decide=form).save(each.home, each.name)
-    return [Link(f"{each.name}.history", links_of(each.home, each.name, None).history) for each in models]
+        decide = forms[each.name, DECIDING.suffix]
+        Addresses(pages=pages, mlflow=ui.url if ui else "", decide=decide, retrain=each.page).save(
+            each.home, each.name
+        )
 
 
 def _start(periodic: PeriodicWork, served: Sequence[ServedSpec], *, pooled: bool) -> list[Runner]:
     near = urlsplit(get_current_settings().api.url or "").hostname in ("127.0.0.1", "localhost", "::1")
-    tick, runners = NEAR_SECONDS if near else FAR_SECONDS, []
-    for each in served:
-        runner = None if pooled else Runner(each)
-        runners += [runner] if runner else []
-        periodic.repeat(f"tend the runs of {each.title}", Reconciler(each, runner).tend, tick)
-        periodic.repeat(f"follow the spec of {each.title}", each.refresh, 2 * tick)
+    tick = NEAR_SECONDS if near else FAR_SECONDS
+    # Each spec is looked at less often the more there are, so that the service's load stays the same.
+    slow = 2 * tick * max(1, len(served) / _LOOKED_AT_OFTEN)
+    tended = [Tended(each, None if pooled else Runner(each)) for each in served]
+    dispatcher = Dispatcher(tended, lane_sizes())
+    periodic.repeat("look for runs", dispatcher.look, tick)
+    periodic.repeat("show the deployments as ready", dispatcher.show_as_ready, _READY_SECONDS)
+    for one in tended:
+        each = one.served
+        periodic.repeat(
+            f"tend the runs of {each.title}", Reconciler(each, one.runner).tend, 30 * slow, one.wake
+        )
+        periodic.repeat(f"follow the spec of {each.title}", each.refresh, slow)
     watchers = [(each, Watcher(each)) for each in served if each.flow_kind is RETRAINING]
     for each, watcher in watchers:
         name = each.name
-        periodic.repeat(f"watch the data of {name}", watcher.watch, tick / 4)
-        periodic.repeat(f"read the events of {name}", watcher.listen, 2 * tick)
-        periodic.repeat(f"read the queue of {name}", partial(relay_queue_messages, each, watchers), 2 * tick)
-        periodic.repeat(f"check when {name} last ran", partial(alerts.report_overdue, each), 5 * tick)
+        periodic.repeat(f"watch the data of {name}", watcher.watch, min(slow / 8, tick))
+        periodic.repeat(f"read the events of {name}", watcher.listen, slow)
+        periodic.repeat(f"read the queue of {name}", partial(relay_queue_messages, each, watchers), slow)
+        periodic.repeat(f"check when {name} last ran", partial(alerts.report_overdue, each), 2.5 * slow)
         seconds = BACKENDS[each.spec.workspace].job_list_interval
-        periodic.repeat(f"check the jobs of {name}", partial(alerts.report_abandoned, each), seconds)
-        pause = 2 * tick if BACKENDS[each.spec.workspace].embedded else seconds
+        periodic.repeat(
+            f"check the jobs of {name}", partial(alerts.report_abandoned, each), max(seconds, slow)
+        )
+        pause = slow if BACKENDS[each.spec.workspace].embedded else max(seconds, slow)
         periodic.repeat(f"follow the champion of {name}", each.follow_champion, pause)
-    return runners
+    for home in {each.home for each, _ in watchers}:
+        keeper = Housekeeper(home, [each for each, _ in watchers if each.home == home])
+        periodic.repeat(f"clean up {home}", keeper.tend, _HOUSEKEEPING_SECONDS)
+    return [each.runner for each in tended if each.runner]
 
 
 def _stop(periodic: PeriodicWork, runners: Sequence[Runner]) -> None:

@@ -1,19 +1,21 @@
-"""Serves each model's history and reports on loopback. Nothing can be changed through it."""
+"""Serves the front page, the histories and the reports on loopback. Nothing can be changed through it."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
+from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from retrainer.core.base.loopback import asgi_server, listen, url_of
 from retrainer.core.errors import RetrainerError, explained
+from retrainer.core.report.front_page import front_page, statuses
 from retrainer.core.report.history import history_page
 from retrainer.core.report.links import HISTORY_FILE, reports_folder
 from retrainer.core.spec import Spec
@@ -21,11 +23,15 @@ from retrainer.core.workspace.state_folder import connection_for, home_beside
 from retrainer.deployments.servers.guards import for_this_machine, with_secret
 from retrainer.tasks.runtime.blocks import workspace_of
 
+Broken = Callable[[], Mapping[Path, RetrainerError]]
+
 
 @contextmanager
-def pages_server(specs: Sequence[Callable[[], Spec]], preferred_port: int, secret: str) -> Iterator[str]:
-    """Yields its address. Each of `specs` gives a spec as it is now."""
-    routes: list[BaseRoute] = [Route("/", RedirectResponse(f"/{specs[0]().name}/{HISTORY_FILE}"))]
+def pages_server(
+    specs: Sequence[Callable[[], Spec]], broken: Broken, preferred_port: int, secret: str
+) -> Iterator[str]:
+    """Yields its address. Each of `specs` gives a spec as it is now, and `broken` the unloadable files."""
+    routes: list[BaseRoute] = [Route("/", partial(_front, specs, broken))]
     for current in specs:
         name = current().name
         (folder := reports_folder(home_beside(current().file), name)).mkdir(parents=True, exist_ok=True)
@@ -42,6 +48,13 @@ def pages_server(specs: Sequence[Callable[[], Spec]], preferred_port: int, secre
         finally:
             server.should_exit = server.force_exit = True
             thread.join(2)
+
+
+def _front(current: Sequence[Callable[[], Spec]], broken: Broken, _request: Request) -> Response:
+    specs = [each() for each in current]
+    return HTMLResponse(
+        front_page(specs, statuses(specs, broken(), lambda spec: workspace_of(connection_for(spec))))
+    )
 
 
 def _history(current: Callable[[], Spec], _request: Request) -> Response:

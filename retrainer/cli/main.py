@@ -26,6 +26,7 @@ from retrainer.cli.commands import (
     predict,
     run,
     serve,
+    status,
 )
 from retrainer.cli.commands.gc import gc as collect_garbage
 from retrainer.cli.output import clean
@@ -46,6 +47,7 @@ for command in (
     run.plan,
     run.run,
     backtest.backtest,
+    status.status,
     serve.serve,
     serve.secret,
     deploy.deploy,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retrainer.core.errors import UsageError
+from retrainer.core.errors import RetrainerError, UsageError
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -89,3 +89,20 @@ def connection_near(spec: Path, workspace: str | None) -> "Connection":
     if spec != DEFAULT_SPEC and not spec.is_file():
         raise UsageError(f"There is no spec at {spec.absolute()}.", "Check --spec.")
     return state_folder.connection_near(spec, workspace)
+
+
+def load_specs(
+    files: list[Path] | None, workspace: str | None
+) -> "tuple[list[Spec], dict[Path, RetrainerError]]":
+    """Those that load, and why each other does not. A file that is not there is a mistake in the command."""
+    from retrainer.core.spec import load_spec
+
+    loaded, broken = [], dict[Path, RetrainerError]()
+    for file in files or [DEFAULT_SPEC]:
+        try:
+            loaded.append(load_spec(log_in_near(file), (), workspace))
+        except UsageError as error:
+            if not file.is_file():
+                raise
+            broken[file.absolute()] = error
+    return loaded, broken

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from retrainer.programs.common.errors import InputError
 
@@ -56,6 +57,8 @@ class RowsStoppedError(UsageError):
     """
 
     job: str | None = None
+    # The check's `NewRows`, from which a report is made.
+    found: Any = None
 
     @classmethod
     def of(cls, cause: str, job: str | None, command: str = "retrainer run") -> "RowsStoppedError":

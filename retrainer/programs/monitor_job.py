@@ -1,4 +1,4 @@
-"""Joins the prediction log with its labels, where both are stored. It writes only a summary."""
+"""Joins the prediction log with its labels, where both are stored."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from .monitoring.baseline import Baseline
 from .monitoring.labels import NO_LABELS, Labels, TrainedRows, names_one_row, read_labels
 from .monitoring.log_reader import SortedLog
 from .monitoring.periods import measure_period
+from .monitoring.rivals import labelled_rows, set_aside
 from .reader.parts import Pinned
 
 
@@ -39,11 +40,25 @@ def labels_for(given: dict[str, Any], champion: Baseline, args: argparse.Namespa
     )
 
 
+def _for_rivals(
+    given: dict[str, Any], args: argparse.Namespace, log: SortedLog, champion: Baseline, labels: Labels
+) -> list[dict[str, Any]]:
+    chunks = (
+        each for start, v in sorted(log.groups) if v == champion.version for each in log.chunks(start, v)
+    )
+    rows = labelled_rows(chunks, champion, labels, given["time"])
+    return [
+        set_aside(rows, champion, labels, each, [args.seen[n] for n in each["seen"]], args.output)
+        for each in given["rivals"]
+    ]
+
+
 def main() -> None:
     parser = parser_of(__doc__, "options", "schema", "holdout")
     for flag in ("--files", "--collected", "--labels"):
         parser.add_argument(flag, type=Path)
     parser.add_argument("--trained", type=Path, action="append", default=[], help="a version's training rows")
+    parser.add_argument("--seen", type=Path, action="append", default=[], help="those of the compared models")
     args = parser.parse_args()
     # The files are those that the flow listed. More may have arrived since.
     given = read_json(args.options)
@@ -67,7 +82,14 @@ def main() -> None:
             for start, version in sorted(log.groups)
             if version in baselines
         ]
-    summary = {"periods": periods, "labels": len(labels.keys), "labels_problem": problem, **log.problems}
+        rivals = _for_rivals(given, args, log, baselines[max(baselines)], labels) if "rivals" in given else []
+    summary = {
+        "periods": periods,
+        "rivals": rivals,
+        "labels": len(labels.keys),
+        "labels_problem": problem,
+        **log.problems,
+    }
     write_json(args.output / SUMMARY_FILE, summary)
     print(f"Measured {sum(each['predicted_rows'] for each in periods)} predictions.")
 

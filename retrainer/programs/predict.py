@@ -28,7 +28,7 @@ from .scoring.forecasts import ANSWERS, forecast_holdout, forecast_of
 from .scoring.mistakes import MISTAKES_FILE, worst_mistakes
 from .scoring.permutation_importance import IMPORTANCE_FILE, importance
 from .scoring.prediction_log import Logging, log_file
-from .scoring.predictions import PREDICTION, PREDICTIONS_FILE, SLICES_FILE
+from .scoring.predictions import PREDICTION, PREDICTIONS_FILE, SCALE, SLICES_FILE
 from .scoring.scorer import Scorer
 from .scoring.script_model import explained
 
@@ -57,6 +57,9 @@ def _forecast(scorer: Scorer, args: argparse.Namespace) -> None:
     table = pd.concat([rows[scorer.forecaster.columns.key], answers[ANSWERS]], axis="columns")
     table.to_csv(args.output / PREDICTIONS_FILE, index=False)
     print(f"Forecast {len(table)} rows.")
+    if len(guessed := rows[answers[SCALE].isna()]):
+        first = scorer.forecaster.columns.describe(guessed.iloc[0].to_dict())
+        print(f"Note: {len(guessed):,} rows are of series with one value or none to go by, such as {first}.")
     with tempfile.TemporaryDirectory() as scratch:
         rows[scorer.columns].to_csv(asked := Path(scratch, "asked.csv"), index=False)
         answers.to_csv(given := Path(scratch, "answers.csv"), index=False)

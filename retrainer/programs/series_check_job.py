@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
+import numpy as np
+
 from .checks.evidence import Evidence
 from .common.clean_csv import read_as_text
 from .common.job import parser_of, read_json, run
@@ -11,6 +13,21 @@ from .portable.forecast.columns import SeriesColumns
 from .portable.forecast.panel import SERIES, TICK, VALUE
 from .series.faults import faults_in
 from .series.survey import Series
+
+_PLOTTED, _PLOTTED_ROWS = 4, 110
+
+
+def _values(today: Series, before: Series, series: int) -> dict[str, list[float | None]]:
+    panel = today.panel
+    since = before.panel.ended[before.panel.names == panel.names[series]].max(initial=panel.began[series])
+    ends = {
+        "old": (max(panel.began[series], since - _PLOTTED_ROWS), since),
+        "new": (since + 1, panel.ended[series]),
+    }
+    found = {name: panel.values(series, np.arange(first, last + 1)) for name, (first, last) in ends.items()}
+    return {
+        name: [None if np.isnan(each) else each for each in values.tolist()] for name, values in found.items()
+    }
 
 
 def main() -> None:
@@ -21,8 +38,9 @@ def main() -> None:
     )
     # A corrected value is new too.
     new = len(today.rows) - len(today.rows.merge(before.rows, on=[SERIES, TICK, VALUE]))
-    faults = [asdict(each) for each in faults_in(today, before.panel)]
-    Evidence({"rows": new, "faults": faults}).write(args.output)
+    faults = faults_in(today, before.panel)
+    plotted = {today.describe(each.series): _values(today, before, each.series) for each in faults[:_PLOTTED]}
+    Evidence({"rows": new, "faults": [*map(asdict, faults)], "series": plotted}).write(args.output)
     print(f"Checked {new} new rows.")
 
 

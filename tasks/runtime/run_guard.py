@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+from prefect.exceptions import TerminationSignal
 from prefect.runtime import flow_run
 
-from retrainer.core.base.events import listening
+from retrainer.core.base.events import Note, emit, listening
 from retrainer.core.errors import RowsStoppedError, explain
-from retrainer.core.records import Connection, Run
+from retrainer.core.records import Connection, NewRows, Run
+from retrainer.core.report.links import links_of
 from retrainer.core.report.notifications import RETRAINING, failure_notification
-from retrainer.core.report.runs import record_failure
+from retrainer.core.report.runs import FailedRun, record_failure
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.notify import Notify
 from retrainer.core.workspace.protocols import Workspace
@@ -51,13 +57,41 @@ def guard_run(spec: Spec) -> Iterator[None]:
 @contextmanager
 def _recording_failure(spec: Spec) -> Iterator[None]:
     """For the model's history, which lists every run."""
+    home = home_beside(spec.file)
+
+    def ended(outcome: Any, reason: str, job: str = "") -> FailedRun:
+        return FailedRun(
+            outcome=outcome, reason=reason, ended=datetime.now(UTC), flow_run=flow_run_url() or "", job=job
+        )
+
     try:
         yield
-    except Exception as error:
-        expected, stopped = explain(error), isinstance(error, RowsStoppedError)
-        reason = expected.cause if expected else f"{type(error).__name__}."
-        record_failure(home_beside(spec.file), spec.name, reason, stopped=stopped)
+    except RowsStoppedError as error:
+        failure = ended("stopped", error.cause, error.job or "")
+        report = partial(_report_stop, spec, failure, error.found) if error.job and error.found else None
+        if file := record_failure(home, spec.name, failure, report).report:
+            with listening(log_to_prefect):
+                emit(Note(f"The evidence: {links_of(home, spec.name, None).report(file) or file}"))
         raise
+    except Exception as error:
+        expected = explain(error)
+        record_failure(
+            home, spec.name, ended("failed", expected.cause if expected else f"{type(error).__name__}.")
+        )
+        raise
+    except (KeyboardInterrupt, TerminationSignal) as error:
+        # A run that is ended by a redeploy goes on later.
+        if isinstance(error, KeyboardInterrupt) or is_cancelled():
+            record_failure(home, spec.name, ended("cancelled", "It was cancelled."))
+        raise
+
+
+def _report_stop(spec: Spec, run: FailedRun, found: NewRows, file: Path) -> None:
+    # Imported here because matplotlib is slow to load.
+    from retrainer.core.report.stopped import write_stopped_report
+
+    connection = connection_for(spec)
+    write_stopped_report(workspace_of(connection).jobs, connection.home, spec, run, found, file)
 
 
 @contextmanager

@@ -96,6 +96,12 @@ def test_bad_rows_stop_a_run_and_its_forecast_and_a_retrain_faces_the_champion_f
     np.testing.assert_allclose(whole.loc[some.index], some)
     assert predicted(anywhere, cli, "--version", 1).month.min() == "2023-03-01"
 
+    anywhere.write_spec(data=DATA, forecasting=FORECASTING, train={"inputs": {"model": "theta"}})
+    assert anywhere.run().outcome == "kept"
+    job = anywhere.jobs("train")[-1]
+    assert cli("model", "promote", job.name, "--spec", anywhere.spec_file)[0] == 0
+    assert anywhere.versions()[-1].lineage.refit_of == job.name
+
 
 @pytest.mark.slow
 def test_seasonal_naive_is_served_if_nothing_beats_it_until_something_does(project, cli):

@@ -79,7 +79,7 @@ def test_downtime_causes_one_catch_up_run_and_drops_no_run_by_hand(project, depl
     for hours in (4, 3, 2, 1, -1):
         missed(here, hours)
     here.trigger()
-    here.recovery.tend()
+    here.tend()
     assert [run.state.name for run in here.runs()] == [*["Skipped"] * 3, "Pending", "Scheduled", "Scheduled"]
 
 

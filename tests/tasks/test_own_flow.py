@@ -95,7 +95,7 @@ def test_a_resumed_run_keeps_its_data_and_its_job_and_a_cancel_stops_that_job(pr
     carry_out(here, run, terminated(cancelled=False))
     assert [job.status for job in project.jobs()] == ["running"]
     project.write_data(customers(400))
-    here.recovery.tend()
+    here.tend()
     carry_out(here, run, terminated(cancelled=True))
     assert (len(starts()), [job.status for job in project.jobs()]) == (1, ["cancelled"])
     assert f"The run was cancelled, and its job {project.jobs()[0].name} has stopped." in here.log_of(run)

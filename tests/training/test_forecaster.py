@@ -62,6 +62,11 @@ def test_it_starts_from_the_history_that_is_sent_and_one_series_does_not_depend_
     assert (higher.prediction > found.prediction).mean() > 0.9
 
 
+def test_one_old_row_of_history_hides_none_of_the_values_that_the_model_carries(model):
+    found = model.predict(pd.concat([PAST.query("month == '2021-05-01'"), ASKED]))
+    np.testing.assert_allclose(found[ANSWERS], model.predict(ASKED)[ANSWERS])
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [

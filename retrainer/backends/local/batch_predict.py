@@ -81,7 +81,9 @@ def score_file(
         if watch:
             warn_of_inputs(watch.jobs, watch.spec, model, scratch / ROWS_FILE)
         environment = environment_for(layout, model.path, trained_in)
-        write_scoring_code(scratch, model, schema, watch.spec if watch else None)
+        write_scoring_code(
+            scratch, model, schema, watch.spec if watch else None, also=watch.waiting_columns if watch else ()
+        )
         flags = [f"--model={model.path}", f"--data={ROWS_FILE}", f"--schema={SCHEMA_FILE}", "--output=."]
         code, lines, notes = _run(
             [

@@ -9,6 +9,7 @@ from pathlib import Path
 from retrainer.backends.local.state import checksums
 from retrainer.backends.local.state.checksums import damaged_files, is_whole, mend
 from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.packing import unpack
 from retrainer.core.base.damage import damaged, reading
 from retrainer.core.data.local_table import LocalTable, copy_data
 from retrainer.core.data.preparation import dataset_from, dataset_id, roles_of, unread_dataset, version_of
@@ -43,6 +44,7 @@ def preview_data(layout: Layout, table: LocalTable) -> Dataset:
 def opaque_data(layout: Layout, source: Source, *, store: bool) -> Dataset:
     version, single = version_of(source, whole=True), is_single(path_of(source))
     folder = layout.data / version
+    unpack(layout, folder)
     reused = is_whole(layout, folder)
     if store and not reused:
         with layout.staged() as snapshot:
@@ -54,8 +56,8 @@ def opaque_data(layout: Layout, source: Source, *, store: bool) -> Dataset:
 
 
 def dataset_file(layout: Layout, data: Dataset, name: str) -> Path:
-    folder = layout.datasets / data.id
-    if (file := folder / name) in damaged_files(layout, folder):
+    unpack(layout, file := (folder := layout.datasets / data.id) / name)
+    if file in damaged_files(layout, folder):
         restore_dataset(layout, data)
         if file in damaged_files(layout, folder):
             raise damaged(file)
@@ -67,6 +69,7 @@ def restore_dataset(layout: Layout, data: Dataset) -> None:
     folder, snapshot = layout.datasets / data.id, layout.data / data.version
     if not (data.id and damaged_files(layout, folder) and is_whole(layout, snapshot)):
         return
+    unpack(layout, snapshot)
     first = next(snapshot.iterdir())
     source = first if first.is_file() and version_of(first) == data.version else snapshot
     # Imported here because pandas is slow to load.
@@ -84,6 +87,7 @@ def _stored(layout: Layout, table: LocalTable) -> Dataset | None:
         return None
     if not is_whole(layout, folder := layout.datasets / dataset_id(table.version, preparation)):
         return None
+    unpack(layout, folder / SUMMARY_FILE)
     with reading(folder / SUMMARY_FILE, "Delete its folder, and the next run prepares it again.") as file:
         return dataset_from(
             json.loads(file.read_bytes()), table.version, preparation, table.task, reused=True

@@ -7,15 +7,18 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from retrainer.backends.local.envs.resolve import environment_versions
-from retrainer.backends.local.state.checksums import unseal
+from retrainer.backends.local.state.checksums import is_whole, unseal
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held, locked
 from retrainer.backends.local.state.model_folder import LINEAGE_FILE, ModelFolder, spec_name_of
+from retrainer.backends.local.state.packing import LEAST_BYTES, pack, unused_chunks
 from retrainer.backends.local.workspace import IN_USE_LOCK, LocalWorkspace
-from retrainer.core.base.damage import note_once
+from retrainer.core.base.atomic_files import files_under
+from retrainer.core.base.damage import note_once, passing_over
 from retrainer.core.errors import DamagedFileError, RetrainerError
 from retrainer.core.new_rows.job_tags import ACCEPTED_TAG, FLAGGED_TAG
 from retrainer.core.records import Job, Record
@@ -24,10 +27,12 @@ from retrainer.core.registry.candidates import candidates
 from retrainer.core.report.writing import latest_result
 from retrainer.core.workspace.state_folder import MARKER_FILE
 from retrainer.core.workspace.store import OPTIONS_FILE, Key
+from retrainer.programs.common.files import PATHS_FILE
 from retrainer.programs.portable.cells.images import STORED_NAME
 from retrainer.programs.portable.weights import PACKAGE_PREFIX
 
 _JOB_OUTPUT = "job output"
+_OLD_DATA = "older data, packed"
 _FEATURES_SECONDS = 30 * 86_400
 
 
@@ -47,9 +52,20 @@ def collect(workspace: LocalWorkspace, *, dry_run: bool) -> list[Garbage]:
         except BlockingIOError:
             raise RetrainerError("A run is using this workspace.", "Run gc when it has ended.") from None
         found = [Garbage(kind=kind, path=path, bytes=_size(path)) for kind, path in _unneeded(workspace)]
-        for garbage in () if dry_run else found:
+        for garbage in () if dry_run else (each for each in found if each.kind != _OLD_DATA):
             _remove(layout, garbage)
-    return found
+        if dry_run:
+            return found
+        with passing_over(layout.packed, "Until then gc keeps every chunk."):
+            for chunk in unused_chunks(layout):
+                found.append(Garbage(kind="packed data", path=chunk, bytes=_size(chunk)))
+                chunk.unlink()
+        done = [each for each in found if each.kind != _OLD_DATA]
+        # Last, and only as far as there is room for it.
+        with suppress(OSError):
+            for each in (each for each in found if each.kind == _OLD_DATA):
+                done.append(each.model_copy(update={"bytes": each.bytes - pack(layout, each.path)}))
+    return done
 
 
 def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
@@ -125,10 +141,32 @@ def _unneeded(workspace: LocalWorkspace) -> Iterator[tuple[str, Path]]:
     for kind, store in stores.items():
         yield from ((kind, path) for path in store.glob("*") if path.is_dir() and path.name not in keep)
     yield from _unneeded_pictures(layout, keep)
+    yield from (
+        (_OLD_DATA, file) for file in _cold_files(layout, keep - _needed_soon(workspace, jobs, active))
+    )
     # By their exact shape, since a state folder may have held a folder of that name before it was claimed.
     for file in layout.stored(Key("records", "")).glob(f"*/{'[0-9a-f]' * 16}/{OPTIONS_FILE}"):
         if file.parent.name not in keep:
             yield "job options", file.parent
+
+
+def _needed_soon(workspace: LocalWorkspace, jobs: list[Job], active: set[str]) -> set[str]:
+    """The data of the jobs that are going, and each champion's, against which its next run is checked."""
+    requests = [JobFolder(workspace.layout.jobs / name).request() for name in active]
+    requests += [step for each in requests for step in each.step_requests]
+    found = {asset.id.partition("/")[0] for each in requests for asset in each.assets.values()}
+    for name in {job.pipeline for job in jobs}:
+        with suppress(sqlite3.Error, RetrainerError, OSError):
+            found |= {each.lineage.data.id for each in workspace.models.versions(name)[-1:] if each.lineage}
+    return found
+
+
+def _cold_files(layout: Layout, names: set[Any]) -> Iterator[Path]:
+    """The large files of these versions and datasets. A snapshot is only read to mend its dataset."""
+    for folder in (store / str(name) for store in (layout.data, layout.datasets) for name in names if name):
+        # The rows of a dataset with pictures say which of those to keep.
+        if folder.is_dir() and not (folder / PATHS_FILE).exists() and is_whole(layout, folder):
+            yield from (file for file in files_under(folder).values() if file.stat().st_size >= LEAST_BYTES)
 
 
 def _unneeded_pictures(layout: Layout, keep: set[str]) -> Iterator[tuple[str, Path]]:

@@ -16,6 +16,7 @@ from retrainer.backends.local.state.job_folder import SUPERVISOR_LOG, JobFolder
 from retrainer.backends.local.state.layout import Layout
 from retrainer.backends.local.state.locks import is_held, locked
 from retrainer.backends.local.state.model_folder import ModelFolder
+from retrainer.backends.local.state.packing import unpack
 from retrainer.backends.local.supervision import launcher
 from retrainer.backends.local.supervision.processes import stop_orphans
 from retrainer.backends.local.supervision.torchrun import process_count
@@ -219,7 +220,7 @@ def _threads_for(request: JobRequest) -> int:
 
 
 def require_asset(layout: Layout, asset: Asset) -> None:
-    path = layout.asset(asset)
+    unpack(layout, path := layout.asset(asset))
     if path.parent == layout.models:
         ModelFolder(path).require_files()
     elif asset.kind == "model":

@@ -53,6 +53,8 @@ def history(spec: SpecFile = DEFAULT_SPEC, workspace: WorkspaceName = None, as_j
 
 
 def _summarise(result: "MonitorResult") -> None:
+    from retrainer.core.records.formatting import describe_rival
+
     def number(value: float | None) -> str:
         return "" if value is None else f"{value:.4f}"
 
@@ -67,4 +69,6 @@ def _summarise(result: "MonitorResult") -> None:
     if rows:
         print_table(("from", "version", "predictions", "labelled", result.metric, "expected", "status"), rows)
         say()
+    for rival in result.rivals:
+        say(f"{describe_rival(rival)}\n")
     say(f"The model's history: {result.report}")

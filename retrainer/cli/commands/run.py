@@ -140,12 +140,14 @@ def run_with_display(
 ) -> "RunResult":
     from retrainer.cli.display import showing_progress
     from retrainer.core.lifecycle.preflight import check_spec
+    from retrainer.core.report.runs import recording_refusal
     from retrainer.core.workspace.state_folder import home_beside
 
     # The flow checks these too, but only after Prefect has started.
-    loaded, place = open_spec(spec, overrides, workspace)
+    with recording_refusal(spec, bool(overrides)):
+        loaded, place = open_spec(spec, overrides, workspace)
+        check_spec(loaded)
     home = home_beside(loaded.file)
-    check_spec(loaded)
     place.check(loaded)
     try:
         with (

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, log_in_near
+from retrainer.cli.options import DEFAULT_SPEC, AsJson, SpecFile, WorkspaceName, load_specs
 from retrainer.cli.output import clean, command_line, local_time, note, print_json, say
 from retrainer.core.errors import UsageError
 
@@ -43,10 +43,11 @@ def serve(
 ) -> None:
     """Retrain on a schedule, from Prefect's UI, and when new data arrives."""
     from retrainer.core.base.events import listening
-    from retrainer.core.spec import load_spec
     from retrainer.core.spec.loading import load_settings
 
-    loaded = [load_spec(log_in_near(file), (), workspace) for file in specs or [DEFAULT_SPEC]]
+    loaded, broken = load_specs(specs, workspace)
+    if not loaded:
+        raise next(iter(broken.values()))
     if job_variables and not pool:
         raise UsageError("--job-variable is for a work pool.", "Name one with --pool.")
     given = load_settings(job_variables or (), "--job-variable")
@@ -68,7 +69,13 @@ def serve(
             from retrainer.deployments.serve.service import serving
 
             with serving(
-                loaded, workspace=workspace, port=port, mlflow_ui=mlflow, pool=pool, job_variables=given
+                loaded,
+                workspace=workspace,
+                port=port,
+                mlflow_ui=mlflow,
+                pool=pool,
+                job_variables=given,
+                broken=broken,
             ) as links:
                 _print_links(links, loaded[0], as_json=as_json)
                 while True:

@@ -65,7 +65,7 @@ def why_another_target(then: Dataset, data: Dataset) -> str | None:
 
 
 def is_another_forecast(then: Dataset, now: Dataset) -> bool:
-    """Whether the spec now asks for other series, another frequency or another horizon, or for none."""
+    """Whether the spec now asks for other series, another frequency or horizon, or fewer known columns."""
 
     def asked(data: Dataset) -> object:
         if (forecast := data.preparation.forecast) is None or data.series is None:
@@ -73,7 +73,11 @@ def is_another_forecast(then: Dataset, now: Dataset) -> bool:
         names = (data.preparation.target, forecast.time, *sorted(forecast.ids, key=folded))
         return [*map(folded, names), data.series.step, data.series.season, forecast.horizon]
 
-    return asked(then) != asked(now)
+    before, today = (
+        {*map(folded, each.preparation.forecast.known)} if each.preparation.forecast else set()
+        for each in (then, now)
+    )
+    return asked(then) != asked(now) or not before <= today
 
 
 def _moved(then: Dataset, now: Dataset) -> bool:

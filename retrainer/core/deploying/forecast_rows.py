@@ -25,7 +25,7 @@ from retrainer.programs.portable.cells.canonical import matched, name_key
 from retrainer.programs.portable.forecast.columns import SeriesColumns, prepared
 from retrainer.programs.portable.forecast.panel import SERIES, TICK, VALUE
 from retrainer.programs.prepare.scoring_rows import clean_rows
-from retrainer.programs.series.faults import faults_in
+from retrainer.programs.series.faults import SHIFT, faults_in
 from retrainer.programs.series.survey import Series
 
 
@@ -122,7 +122,7 @@ def _part(
 
 
 def _check(workspace: Workspace, spec: Spec, model: ModelVersion, today: Series, before: Series) -> None:
-    """Rows that have stopped a run must not reach a forecast by this way instead."""
+    """Rows that would stop a run must not reach a forecast by this way instead."""
     if not (faults := [asdict(each) for each in faults_in(today, before.panel)]):
         return
     entries = [e for e in workspace.jobs.list(spec.name) if e.step == "check" and e.created >= model.created]
@@ -134,33 +134,36 @@ def _check(workspace: Workspace, spec: Spec, model: ModelVersion, today: Series,
     for job in checks[::-1] if spec.data.checks.new_labels == "stop" else ():
         if fault_keys(workspace.jobs, [job]) & {each["key"] for each in faults}:
             raise RowsStoppedError.of(text, job.name)
+    # A shift of level may be real, and a forecast should then follow it.
+    if spec.data.checks.new_labels == "stop" and any(each["kind"] != SHIFT for each in faults):
+        raise UsageError(
+            text, "Nothing was forecast. Correct the data, or accept the rows after `retrainer run`."
+        )
     if text:
         emit(Note(text))
 
 
 def _next_horizon(today: Series) -> pd.DataFrame:
-    """A series with no value yet follows the others."""
-    columns, panel = today.columns, today.panel
-    newest, series = np.nanmax(panel.ended), np.arange(len(panel)).repeat(columns.horizon)
-    leads = np.tile(np.arange(1, columns.horizon + 1), len(panel))
-    times = panel.times(series, np.nan_to_num(panel.ended, nan=newest)[series] + leads)
-    spelled = pd.Series(times).map({each: columns.frequency.spelled(each) for each in np.unique(times)})
-    rows = today.first_cells.iloc[series].reset_index(drop=True)
-    rows[columns.time], rows[columns.target] = spelled, ""
-    # In the order in which the data has its series.
-    rows.index = pd.Index(pd.Index(today.rows[SERIES].unique()).get_indexer(panel.names)[series])
-    is_early = panel.ended <= newest - columns.horizon
+    """In the order in which the data has its series. One with no value yet follows the others."""
+    columns, panel, frequency = today.columns, today.panel, today.columns.frequency
+    newest, series = np.nanmax(panel.ended), panel.places_of(today.rows.drop_duplicates(SERIES))[:, None]
+    ended = panel.ended[series]
+    steps = np.nan_to_num(ended, nan=newest) + np.arange(1, columns.horizon + 1)
+    wanted, is_early = np.ones(steps.shape, bool), ended <= newest - columns.horizon
     if columns.known:
-        has_future = panel.names.isin(today.rows[SERIES][today.rows[TICK] // panel.frequency.length > newest])
-        rows, is_early = rows[~(is_early & ~has_future)[series]], is_early & ~has_future
+        has_row = today.has_row(series, steps)
+        is_early = (ended < np.nanmedian(ended[~is_early])) & ~has_row.any(axis=1, keepdims=True)
+        wanted = np.where(np.isnan(ended), has_row, ~is_early)
+    if frequency.unit == "second" and np.nanmax(panel.ended - panel.began) > 7 * frequency.season > 7:
+        # Such as the hours in which the shops are shut.
+        wanted &= np.isin(steps % frequency.season, today.rows[TICK] // frequency.length % frequency.season)
     if is_early.any():
         fate = "are left out" if columns.known else "are forecast from their own last value"
-        emit(
-            Note(
-                f"The series that end a horizon or more before the newest {fate}: {is_early.sum():,} in all."
-            )
-        )
-    return prepared(rows.sort_index(kind="stable").reset_index(drop=True))
+        emit(Note(f"{is_early.sum():,} of the {len(panel):,} series have ended early, and {fate}."))
+    times = pd.Series(panel.times(series, steps)[wanted])
+    rows = today.first_cells.iloc[np.broadcast_to(series, steps.shape)[wanted]].reset_index(drop=True)
+    rows[columns.time] = times.map({each: frequency.spelled(each) for each in times.unique()})
+    return prepared(rows.assign(**{columns.target: ""}))
 
 
 def _with_known(rows: pd.DataFrame, today: Series) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from retrainer.core.base.hashing import digest
 from retrainer.core.errors import ChampionChangedError, RetrainerError, TransientError, UsageError
 from retrainer.core.records import Deployed, Deployment, Endpoint, ModelVersion, Run, Serving
 from retrainer.core.registry.rollback import follow_alias
+from retrainer.core.registry.rollout_failures import record_rollout, record_rollout_failure
 from retrainer.core.spec import Spec
 from retrainer.core.spec.sections.deploy import KINDS, Kind
 from retrainer.core.workspace.endpoints import Endpoints
@@ -33,6 +34,8 @@ def deploy(workspace: Workspace, spec: Spec, run: Run, kinds: Sequence[Kind] | N
             while kind not in served:
                 with suppress(ChampionChangedError):
                     served[kind] = _Rollout(workspace, spec, kind, run).carry_out()
+    if served and len(served) == len(spec.deploy.kinds) and any(each.changed for each in served.values()):
+        record_rollout(workspace.store, spec.name, max(each.version for each in served.values()))
     return Deployed(**served)
 
 
@@ -198,8 +201,11 @@ class _Rollout:
             else:
                 self._withdraw()
                 state = "What served before still does." if self._traffic else "Nothing is serving."
+            cause = f"Version {self._model.version} was not put into service on {self._name}. {error.cause}"
+            with suppress(RetrainerError, OSError):
+                record_rollout_failure(self._workspace.store, self._spec.name, self._model.version, cause)
             raise (UsageError if isinstance(error, UsageError) else RetrainerError)(
-                f"Version {self._model.version} was not put into service on {self._name}. {error.cause}",
+                cause,
                 f"{state} {error.remedy or 'Fix the cause and run `retrainer deploy`.'}",
                 log,
             ) from None

@@ -158,6 +158,10 @@ def _self_reported(spec: Spec, challenger: Lineage, rival: Rival, change: Change
 def _with_origin(spec: Spec, case: Judgement, versions: Sequence[ModelVersion], change: Change) -> Judgement:
     """Records in the lineage how the challenger relates to the champion."""
     origin: dict[str, Any] = {"metric": case.verdict.metric, "forced": spec.promote.when == "always"}
+    if case.rival and (before := versions[-1].lineage):
+        origin["rivals_columns"] = tuple(
+            name for name in before.data.features if name not in before.data.unused
+        )
     if change.is_routine and (reference := reference_of(versions)).lineage:
         # The holdout of a forecast is as long, however few of its rows are new.
         checked, enough = (

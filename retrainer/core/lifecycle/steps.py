@@ -128,7 +128,9 @@ def enforce(spec: Spec, found: NewRows | None) -> list[str]:
         return []
     texts = [each.text for each in found.findings]
     if any(getattr(spec.data.checks, each.check) in ("stop", "auto") for each in found.findings):
-        raise RowsStoppedError.of(" ".join(texts), found.job if found.rows is not None else None)
+        error = RowsStoppedError.of(" ".join(texts), found.job if found.rows is not None else None)
+        error.found = found
+        raise error
     return texts
 
 

@@ -98,6 +98,8 @@ def describe_inputs(period: Period) -> str:
 
 
 def describe_score(period: Period) -> str:
+    if period.beaten:
+        return period.beaten
     interval = "" if period.low is None else f" ({rounded(period.low)} to {rounded(period.high or 0)})"
     source = "its holdout" if period.expected_from == "holdout" else "earlier periods"
     expected = (

@@ -12,10 +12,11 @@ from retrainer.core.gate.degradation import (
 )
 from retrainer.core.gate.load_predictions import holdout_of
 from retrainer.core.monitoring import alarms
-from retrainer.core.monitoring.health import judge_periods
+from retrainer.core.monitoring.health import has_broken_inputs, judge_periods
 from retrainer.core.monitoring.log_and_findings import latest_findings
 from retrainer.core.monitoring.measurement import monitored_versions
-from retrainer.core.records import Health, Lineage, Measurement, MonitorResult, Period, original
+from retrainer.core.records import Health, Lineage, LiveRival, Measurement, MonitorResult, Period, original
+from retrainer.core.records.formatting import describe_rival
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Resources, Workspace
 from retrainer.programs.metrics.table import metric_named
@@ -37,6 +38,8 @@ def assess(workspace: Workspace, spec: Spec, found: Measurement, report: Path) -
     periods = judge_periods(
         periods, holdouts, floors, {v.version: original(v, versions).version for v in versions}
     )
+    rivals = found.rivals if found.champion == champion.version else ()
+    periods = _beside_predecessor(periods, champion.version, rivals)
     status, reason = _status(periods, champion.version, found)
     scored = None if found.labels_problem else next((e for e in periods[::-1] if e.score is not None), None)
     inputs = alarms.newest_inputs(periods, champion.version)
@@ -60,7 +63,18 @@ def assess(workspace: Workspace, spec: Spec, found: Measurement, report: Path) -
         notes=tuple(each for each in notes if each != reason),
         ended=now,
         report=report,
+        rivals=rivals,
     )
+
+
+def _beside_predecessor(periods: list[Period], champion: int, rivals: Sequence[LiveRival]) -> list[Period]:
+    """A champion that is clearly worse than its predecessor has degraded, unless its feed has been broken."""
+    own = [each for each in periods if each.version == champion and each.labelled_rows]
+    better = next((each for each in rivals if each.version and each.is_better), None)
+    if not (better and own) or any(map(has_broken_inputs, own)):
+        return periods
+    beaten = own[-1].model_copy(update={"status": "degraded", "beaten": describe_rival(better)})
+    return [beaten if each is own[-1] else each for each in periods]
 
 
 def merged(earlier: Sequence[Period], found: Measurement) -> list[Period]:

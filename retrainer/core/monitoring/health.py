@@ -47,7 +47,7 @@ def judge_periods(
             degraded[period.version] = now = has_degraded(_live(period), usual, floor, was=was)
             status = "degraded" if now else status
         source = "periods" if usual and usual.from_record else "holdout"
-        update = {"status": status, "expected": usual and usual.score, "expected_from": source}
+        update = {"status": status, "expected": usual and usual.score, "expected_from": source, "beaten": ""}
         judged.append(period := period.model_copy(update=update))
         is_early = sum(each.version == period.version for each in judged) <= _FRESH_PERIODS
         if is_early and status in ("ok", "degraded") and math.isfinite(_live(period).skill()):

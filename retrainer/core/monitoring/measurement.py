@@ -50,7 +50,8 @@ def has_degraded_alarm(workspace: Workspace, spec: Spec) -> bool:
 
 def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
     """The same log and labels need no second job."""
-    known = {each.version: each for each in monitored_versions(workspace, spec) if each.lineage}
+    versions = monitored_versions(workspace, spec)
+    known = {each.version: each for each in versions if each.lineage}
     assert spec.monitor is not None
     jobs, log = workspace.jobs, current_log(workspace.store, spec)
     files = [
@@ -60,6 +61,7 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
         return Measurement()
     # Imported here because pandas is slow to load.
     from retrainer.core.monitoring.baseline import baseline_of, usual_predictions
+    from retrainer.core.monitoring.rivals import compare_live, contenders_of
 
     served = [known[number] for number in sorted({version_in(name) or 0 for _, name in files})]
     lineages = {each.version: each.lineage for each in served if each.lineage}
@@ -82,12 +84,30 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
         "period": spec.monitor.period,
         "time": clock,
     }
+    champion = lineages.get(versions[-1].version)
+    rivals = contenders_of(workspace, spec, versions) if champion else []
+    # A released model has come without its rows.
+    compared = [
+        each for each in (champion, *(e.model for e in rivals)) if rivals and each and not each.release
+    ]
+    if rivals:
+        options["rivals"] = [
+            {
+                "number": number,
+                "columns": each.model.columns,
+                "seen": [place for place, model in enumerate(compared) if model in (champion, each.model)],
+                "model": each.model.source,
+            }
+            for number, each in enumerate(rivals)
+        ]
     context = RunContext(workspace, spec, run, data)
     inputs = log | ({"labels": labels} if labels else {})
-    job = run_job(context, monitoring_request(context, inputs, trained, options)).job
+    job = run_job(context, monitoring_request(context, inputs, trained, options, compared)).job
     summary = summary_of_job(jobs, job.name)
     usual = {version: usual_predictions(jobs, lineage) for version, lineage in lineages.items()}
     cut = {"cut": f"{spec.monitor.period} {spec.monitor.time or ''}".strip()}
+    asked = list(zip(rivals, summary.get("rivals", ()), strict=True))
+    live, notes = compare_live(context, champion, job.name, asked) if champion else ([], [])
     return Measurement(
         periods=tuple(
             period_from(
@@ -96,7 +116,9 @@ def measure(workspace: Workspace, spec: Spec, run: Run) -> Measurement:
             for each in summary["periods"]
         ),
         labels_problem=summary["labels_problem"],
-        notes=_notes(spec, summary, listed(key_of(spec, data))),
+        notes=(*_notes(spec, summary, listed(key_of(spec, data))), *notes),
+        champion=versions[-1].version,
+        rivals=tuple(live),
         job=job.name,
     )
 

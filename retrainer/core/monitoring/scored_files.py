@@ -10,6 +10,7 @@ from retrainer.core.errors import RetrainerError
 from retrainer.core.monitoring.baseline import baseline_of
 from retrainer.core.monitoring.log_and_findings import current_log, prediction_log_of
 from retrainer.core.records import ModelVersion
+from retrainer.core.registry.candidates import candidates, waiting_among
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Jobs
 from retrainer.core.workspace.store import Store
@@ -23,6 +24,13 @@ class Watch:
     spec: Spec
     jobs: Jobs
     store: Store
+
+    @property
+    def waiting_columns(self) -> list[str]:
+        """The inputs of a challenger that awaits approval, so that it can be compared on the log."""
+        waiting = waiting_among(candidates(self.store, self.spec.name)) if self.spec.monitor else None
+        data = waiting.lineage.data if waiting else None
+        return [name for name in data.features if name not in data.unused] if data else []
 
     def keep_log(self, folder: Path) -> None:
         """`folder` holds what `programs.predict` has logged."""

@@ -1,6 +1,7 @@
 """What scores rows beside a model: our code, the data's schema, and which columns to log under what key."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -35,9 +36,14 @@ def logging_settings(spec: Spec) -> dict[str, object]:
 
 
 def write_scoring_code(
-    code: Path, model: ModelVersion, schema: str, spec: Spec | None, log_folder: Path | None = None
+    code: Path,
+    model: ModelVersion,
+    schema: str,
+    spec: Spec | None,
+    log_folder: Path | None = None,
+    also: Sequence[str] = (),
 ) -> None:
-    """Fills the folder `code`. It logs only if there is a spec that asks for that."""
+    """Fills the folder `code`. It logs only for a spec that asks for that, and then `also` these columns."""
     assert model.lineage is not None
     copy_code(bundled_code(), code)
     (code / SCHEMA_FILE).write_text(model.lineage.scoring_schema(schema), encoding="utf-8")
@@ -48,6 +54,10 @@ def write_scoring_code(
     data, clock = model.lineage.data, spec.monitor.time
     key = key_of(spec, data)
     used = [name for name in data.features if name not in data.unused]
-    columns = list(dict.fromkeys([*key, *([as_in(data, clock)] if clock else []), *used]))
+    columns = list(
+        dict.fromkeys(
+            [*key, *([as_in(data, clock)] if clock else []), *used, *model.lineage.rivals_columns, *also]
+        )
+    )
     logging = Logging(model.version, columns, key, str(log_folder or ""), spec.monitor.retain_seconds)
     (code / LOGGING_FILE).write_text(json.dumps(asdict(logging)), encoding="utf-8")

@@ -38,7 +38,15 @@ from retrainer.core.records.models import (
     version_from,
     version_judged_as,
 )
-from retrainer.core.records.monitoring import Alarm, Health, Measurement, MonitorResult, OddColumn, Period
+from retrainer.core.records.monitoring import (
+    Alarm,
+    Health,
+    LiveRival,
+    Measurement,
+    MonitorResult,
+    OddColumn,
+    Period,
+)
 from retrainer.core.records.new_rows import ChampionOnNewRows, Finding, NewRows
 from retrainer.core.records.resources import Asset, Code, Compute, Environment, Packages, Target
 from retrainer.core.records.runs import Connection, Resumption, Run
@@ -86,6 +94,7 @@ __all__ = [
     "JobState",
     "Judgement",
     "Lineage",
+    "LiveRival",
     "Measurement",
     "ModelVersion",
     "MonitorResult",

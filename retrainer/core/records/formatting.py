@@ -14,6 +14,7 @@ from retrainer.core.records import (
     Dataset,
     Environment,
     Lineage,
+    LiveRival,
     Verdict,
     Work,
 )
@@ -199,6 +200,15 @@ def describe_standing(found: ChampionOnNewRows) -> str:
     who = f"version {found.version}" if found.version else "the champion"
     scored = f"{describe_metric(found.metric)} {rounded(found.score)}"
     return f"{found.rows:,}; {who} scored {scored} on them, and {rounded(found.expected)} was expected"
+
+
+def describe_rival(found: LiveRival) -> str:
+    who = f"version {found.version}" if found.version else "the waiting challenger"
+    is_behind = found.low is not None and found.low > 0
+    is_ahead = found.high is not None and found.high < 0
+    verdict = "clearly better" if is_ahead else "clearly worse" if is_behind else "no clear difference"
+    scores = f"{rounded(found.score)} against the champion's {rounded(found.champion)}"
+    return f"On {found.rows:,} live rows, {who} scores {describe_metric(found.metric)} {scores}: {verdict}."
 
 
 def describe_scores(verdict: Verdict) -> str:

@@ -119,6 +119,7 @@ class Lineage(Record):
         ensemble: If it is an ensemble of trials, its members. `inputs` are then the best trial's.
         spec: The spec that made it, as JSON. Empty if that was not kept.
         typical: A few typical values of each column in the holdout, which its explanations compare with.
+        rivals_columns: The inputs of the champion that it faced, which are logged beside its own.
         baseline: For a forecast, what seasonal naive scored on its holdout, by each metric.
         calibration: For a regression, how far the holdout's values lay from its predictions.
     """
@@ -156,6 +157,7 @@ class Lineage(Record):
     spec: str = ""
     typical: dict[str, list[Any]] = Field(default_factory=dict)
     calibration: dict[str, list[float]] = Field(default_factory=dict)
+    rivals_columns: tuple[str, ...] = ()
     baseline: dict[str, float] = Field(default_factory=dict)
 
     @property
@@ -177,6 +179,13 @@ class Lineage(Record):
         """Its dataset's schema with those settings, for the code that scores a file or a request."""
         own = {"task": self.data.task, "typical": self.typical, "calibration": self.calibration}
         return json.dumps(json.loads(schema) | self.class_settings | own)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that it may be given. A bundled model takes no identifier."""
+        rule = self.data.preparation.rule
+        unused = {*self.data.unused, *(rule.columns if rule.by_key else ())}
+        return [name for name in self.data.features if name not in unused or self.trainer == ""]
 
     @property
     def goal(self) -> Goal | None:

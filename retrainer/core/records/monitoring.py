@@ -56,6 +56,7 @@ class Period(Record):
         columns: The columns that seem broken, the most important first.
         drift: For each input, its distance from 0 to 1 from the training data.
         prediction_drift: The same for the predictions, from those of the holdout.
+        beaten: If the champion's predecessor is clearly better up to this period, that in words.
         cut: The spec's `monitor.period` and `monitor.time` when it was measured.
     """
 
@@ -82,6 +83,33 @@ class Period(Record):
     drift: dict[str, float] = Field(default_factory=dict)
     prediction_drift: float | None = None
     cut: str = ""
+    beaten: str = ""
+
+
+class LiveRival(Record):
+    """Another model, on the labelled rows that the champion has served and that neither was trained on.
+
+    Attributes:
+        version: That of the champion's predecessor. None for a challenger that awaits approval.
+        challenger: The name of such a challenger.
+        metric: What the scores measure.
+        score: The rival's score.
+        champion: The champion's on the same rows.
+        rows: How many those are.
+        low: The lower bound of the champion's gain. It holds however often one looks.
+        high: The upper bound.
+        is_better: The champion clearly has over 2% more loss.
+    """
+
+    version: int | None
+    challenger: str = ""
+    metric: str
+    score: float
+    champion: float
+    rows: int
+    low: float | None
+    high: float | None
+    is_better: bool
 
 
 class Measurement(Record):
@@ -92,12 +120,16 @@ class Measurement(Record):
         labels_problem: Why no label could be joined, if none could.
         notes: What else kept rows from being scored.
         job: The job that measured them. Empty if the log is.
+        champion: The version that was the champion then.
+        rivals: Its predecessor and any waiting challenger, on its rows.
     """
 
     periods: tuple[Period, ...] = ()
     labels_problem: str = ""
     notes: tuple[str, ...] = ()
     job: str = ""
+    champion: int | None = None
+    rivals: tuple[LiveRival, ...] = ()
 
 
 class Alarm(Record):
@@ -142,6 +174,8 @@ class MonitorResult(Record):
         notes: What kept rows from being scored.
         ended: When this was found.
         report: The model's history page.
+        rivals: The champion's predecessor and any waiting challenger, on the rows that it has served.
+        rolled_back_to: With `monitor.rollback`, the version that this run has restored.
     """
 
     status: Health
@@ -158,3 +192,12 @@ class MonitorResult(Record):
     notes: tuple[str, ...] = ()
     ended: datetime
     report: Path
+    rivals: tuple[LiveRival, ...] = ()
+    rolled_back_to: int | None = None
+
+    @property
+    def beaten_by(self) -> LiveRival | None:
+        """The champion's predecessor, if that is clearly better and the inputs are sound."""
+        better = (each for each in self.rivals if each.version and each.is_better)
+        is_beaten = any(each.beaten and each.version == self.champion for each in self.periods)
+        return next(better, None) if is_beaten and self.status == "degraded" else None

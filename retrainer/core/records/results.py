@@ -126,6 +126,7 @@ class RunResult(Record):
         threshold: The probability from which the challenger calls a row positive, if it holds one.
         positive: The positive class, if the data has one.
         ensemble: If the challenger is an ensemble of trials, its members, size and time for one row.
+        flow_run: The run's page in Prefect, if its server has one.
         deployed: The endpoints. None for a spec with none.
     """
 
@@ -155,6 +156,7 @@ class RunResult(Record):
     details: tuple[str, ...] = ()
     rival: str = ""
     baseline: float | None = None
+    flow_run: str = ""
 
 
 def trials_of(work: Work) -> tuple[TrialSummary, ...]:

@@ -10,6 +10,7 @@ from retrainer.core.gate.load_predictions import holdout_of, load_scoring_output
 from retrainer.core.gate.objective import built_in_metric, own_metric
 from retrainer.core.jobs.attempts import history_of
 from retrainer.core.jobs.context import RunContext
+from retrainer.core.jobs.kinds.refit import refit_request
 from retrainer.core.jobs.kinds.score import scoring_request
 from retrainer.core.jobs.kinds.sweep import refitting_request
 from retrainer.core.jobs.running import run_job
@@ -37,6 +38,12 @@ def _with_model(workspace: Workspace, spec: Spec, lineage: Lineage) -> Lineage:
     """An outdone trial saved none. Its trainer is seeded, so a job with its inputs gives the same one."""
     sweep = workspace.jobs.get(lineage.jobs[0])
     trial = next((t for t in sweep.trials if t.name == lineage.source and t.outdone), None) if sweep else None
+    if sweep and lineage.data.series and not lineage.refit_of:
+        # A forecast starts from the last values that its model carries.
+        training = Work(request=workspace.jobs.request(sweep.name), job=sweep, reused=True)
+        environment = workspace.resources.restore_environment(sweep.environment)
+        request = refit_request(lineage, training, None).model_copy(update={"environment": environment})
+        return lineage.refitted_in(run_job(RunContext(workspace, spec, Run(str(uuid.uuid4()))), request).job)
     if sweep is None or trial is None:
         return lineage
     emit(Note(f"{trial.name} could not win its sweep and saved no model, so a job fits it again."))
@@ -83,7 +90,7 @@ def _lineage_of(workspace: Workspace, spec: Spec, name: str) -> Lineage:
         ][-1:]:
             holdout = holdout_of(workspace.resources, data)
             outputs = load_scoring_outputs(workspace.jobs, scoring.name, lineage)
-            lineage = lineage.model_copy(update=outputs.learned(holdout))
+            lineage = lineage.model_copy(update=outputs.learned(outputs.completed(holdout)))
     metric = built_in_metric(spec, data) if data.task else spec.promote.metric or reported
     metric = (
         FALLBACK_METRIC if metric not in lineage.holdout and FALLBACK_METRIC in lineage.holdout else metric

@@ -1,19 +1,18 @@
 """One page for a model over time."""
 
 import base64
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from retrainer.core.base.atomic_files import write_atomically
 from retrainer.core.monitoring.log_and_findings import latest_findings
-from retrainer.core.records import ModelVersion, MonitorResult, formatting, original
+from retrainer.core.records import formatting
 from retrainer.core.records.results import RunResult
-from retrainer.core.registry.candidates import candidates, waiting_among
-from retrainer.core.registry.rollback import stepped_back
 from retrainer.core.report.links import HISTORY_FILE, links_of, reports_folder
 from retrainer.core.report.runs import FailedRun, runs_of
-from retrainer.core.report.writing import template
+from retrainer.core.report.status import TITLES, Facts, status_of
+from retrainer.core.report.tables import without_remedy
+from retrainer.core.report.writing import command_for, template
 from retrainer.core.spec import Spec
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import claim_home
@@ -23,7 +22,6 @@ HEALTH = {
     "degraded": "Degraded",
     "suspect_inputs": "Suspect inputs",
     "no_data": "No live score",
-    "unmonitored": "Not monitored",
 }
 
 
@@ -44,52 +42,46 @@ def history_page(workspace: Workspace, home: Path, spec: Spec) -> str:
     # Imported here because matplotlib is slow to load.
     from retrainer.core.report.history_chart import chart_of
 
-    versions, runs = workspace.models.versions(spec.name), runs_of(home, spec.name)
-    findings, now = latest_findings(workspace.store, spec.name), datetime.now(UTC)
+    facts, runs = Facts.of(workspace, home, spec), runs_of(home, spec.name)
+    findings, versions = facts.findings or latest_findings(workspace.store, spec.name), facts.versions
     last = next((each for each in reversed(runs) if isinstance(each, RunResult)), None)
-    status, reason = _health(spec, versions, findings, last)
-    chart = chart_of(versions, findings, now)
-    asked = candidates(workspace.store, spec.name)
+    chart = chart_of(versions, findings)
     return template("history.html").render(
-        name=spec.name,
-        champion=versions[-1] if versions else None,
-        days=(now - original(versions[-1], versions).created) / timedelta(days=1) if versions else None,
-        status=status,
-        reason=reason,
+        status=status_of(facts),
+        titles=TITLES,
         health=HEALTH,
         findings=findings,
+        notes=facts.current.notes if facts.current else (),
+        rivals=[each for each in (facts.current.rivals if facts.current else ()) if each.version],
         versions=versions,
-        runs=[
-            (each, None if isinstance(each, FailedRun) else each.report.parent.name) for each in runs[::-1]
-        ],
+        failures={number: each for number, each in facts.failures.items() if not each.mended},
+        runs=[(each, *_told(each, facts)) for each in runs[::-1]],
         chart=chart and base64.b64encode(chart).decode(),
         links=links_of(home, spec.name, last),
-        one_back=0 if len(versions) < 2 or stepped_back(versions) else versions[-2].version,
-        waiting=waiting_among(asked),
-        rejected=[each for each in asked if each.decision and not each.decision.approved],
+        command=partial(command_for, spec),
+        rejected=[each for each in facts.asked if each.decision and not each.decision.approved],
         released={
             file.parent.name for file in reports_folder(home, spec.name).glob("*-release-*/report.html")
         },
         formatting=formatting,
-        now=now,
+        now=facts.now,
     )
 
 
-def _health(
-    spec: Spec, versions: Sequence[ModelVersion], findings: MonitorResult | None, last: RunResult | None
-) -> tuple[str, str]:
-    champion = versions[-1].version if versions else None
-    current = findings if findings and spec.monitor and findings.champion == champion else None
-    if current and current.status != "no_data":
-        return current.status, current.reason
-    # A run that kept the champion has tested it on the new rows.
-    kept = last and last.outcome != "promoted" and last.model and last.model.version == champion
-    if kept and last and (fresh := last.champion_on_new_rows) and fresh.degraded:
-        scores = f"{fresh.metric} {formatting.rounded(fresh.score)} on {fresh.rows:,} new rows"
+def _told(run: RunResult | FailedRun, facts: Facts) -> tuple[str, str]:
+    """Its verdict as that stands today, and why."""
+    verdict, why = run.outcome.replace("_", " ").capitalize(), without_remedy(run.reason)
+    if isinstance(run, FailedRun):
+        return verdict, why
+    if run.outcome == "promoted" and run.model:
+        return f"{verdict}: version {run.model.version}", why
+    if run.outcome != "awaiting_approval" or (facts.waiting and facts.waiting.name == run.source):
+        return verdict, why
+    if decision := next(
+        (each.decision for each in facts.asked if each.name == run.source and each.decision), None
+    ):
         return (
-            "degraded",
-            f"In the last run it scored {scores}, and {formatting.rounded(fresh.expected)} was expected.",
+            "Approved" if decision.approved else "Rejected",
+            f"{why} It was {formatting.describe_approval(decision)}.",
         )
-    if spec.monitor is None:
-        return "unmonitored", "The spec has no `monitor`, so the predictions in service are not scored."
-    return "no_data", current.reason if current else "Monitoring has not run since this version took over."
+    return "Passed over", f"{why} Nobody had decided on it when a later run or a rollback came."

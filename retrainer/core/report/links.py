@@ -24,6 +24,8 @@ class Addresses(VersionedRecord):
     mlflow: str = ""
     # The page of the deployment that approves, rejects and rolls back.
     decide: str = ""
+    # That of the one that retrains.
+    retrain: str = ""
 
     def save(self, home: Path, name: str) -> None:
         write_atomically(_file(home, name), self.model_dump_json())
@@ -52,10 +54,23 @@ class Links:
         }
         if back_to:
             forms[f"Roll back to version {back_to}"] = {"action": "roll back", "version": back_to}
-        page = self.served.decide if self.served.decide.startswith(("http://", "https://")) else ""
-        return {
-            title: f"{page}/run?parameters={quote(json.dumps(each))}" for title, each in forms.items() if page
-        }
+        return self._filled(self.served.decide, forms)
+
+    def acceptance(self, job: str) -> dict[str, str]:
+        """The same for the form that accepts the rows of this check job, and retrains."""
+        return self._filled(self.served.retrain, {"Accept the rows": {"accept_rows": job}} if job else {})
+
+    @property
+    def run_form(self) -> str:
+        return f"{self.served.retrain}/run" if self.is_web(self.served.retrain) else ""
+
+    @staticmethod
+    def is_web(url: str) -> bool:
+        return url.startswith(("http://", "https://"))
+
+    def _filled(self, page: str, forms: dict[str, dict[str, object]]) -> dict[str, str]:
+        forms = forms if self.is_web(page) else {}
+        return {title: f"{page}/run?parameters={quote(json.dumps(each))}" for title, each in forms.items()}
 
     def decisions_after(self, result: RunResult) -> dict[str, str]:
         replaced = result.model.version - 1 if result.model and result.outcome == "promoted" else 0

@@ -23,6 +23,7 @@ _EVENTS: dict[Kind, str] = {
     "failed": "retrainer.run.failed",
     "overdue": "retrainer.run.overdue",
     "abandoned": "retrainer.job.abandoned",
+    "disk_low": "retrainer.disk.low",
 }
 
 
@@ -57,7 +58,7 @@ def result_notification(name: str, result: RunResult, run: str, report: str = ""
     if result.outcome == "incomparable":
         kind = "failed"
     if result.outcome == "awaiting_approval":
-        kind, message = "awaiting_approval", f"{message} The report: {report or result.report.as_uri()}"
+        kind, message = "awaiting_approval", f"{message} The report: {report or result.report}"
         facts["source"] = result.source
     key = f"{facts['version'] if kind == 'promoted' else run} {result.source}"
     return Notification(kind, name, headline(name, result), message, key, facts)
@@ -116,6 +117,10 @@ def overdue_notification(name: str, since: datetime, days: float, key: str) -> N
     subject = f"{name} has had no successful run for {days:.3g} days."
     message = f"None has completed since {since:%Y-%m-%d %H:%M %Z}."
     return Notification("overdue", name, subject, message, key, {"since": since.isoformat(), "days": days})
+
+
+def disk_notification(name: str, warning: str, key: str) -> Notification:
+    return Notification("disk_low", name, f"The disk of {name} is nearly full.", warning, key)
 
 
 def abandoned_notification(job: Job) -> Notification:

@@ -1,5 +1,6 @@
 """The rows of a report's tables."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -83,3 +84,8 @@ def _node_seconds(work: Work) -> float:
     nodes = work.request.fields.get("resources", {}).get("instance_count", 1)
     runs = work.job.trials if work.request.sweep else (work.job,)
     return float(nodes * sum(each.seconds or 0 for each in runs))
+
+
+def without_remedy(text: str) -> str:
+    """A result's sentence, less the command that ends it. A page has a link in its place."""
+    return re.sub(r" ?(To decide|If these rows are right): retrainer .*", "", text)

@@ -16,7 +16,7 @@ from retrainer.core.records.results import RunResult
 from retrainer.core.report.links import links_of, reports_folder
 from retrainer.core.report.result import result_of
 from retrainer.core.report.runs import RESULT_FILE, WITHOUT_THE_RUN, new_run_folder
-from retrainer.core.report.tables import column_changes, costs, headline
+from retrainer.core.report.tables import column_changes, costs, headline, without_remedy
 from retrainer.core.spec import Spec
 from retrainer.core.spec.backends import DEFAULT_BACKEND
 
@@ -40,7 +40,7 @@ def write_report(
     now = datetime.now(UTC)
     folder = new_run_folder(home, spec.name, now)
     result = result_of(spec, promotion, versions, model_files, folder / "report.html", now)
-    judgement = promotion.judgement
+    result, judgement = result.model_copy(update={"flow_run": flow_run}), promotion.judgement
     plots = {}
     if judgement.scoring or (result.trials and result.outcome != "unchanged"):
         from retrainer.core.report.plots import plots_of
@@ -55,13 +55,14 @@ def write_report(
         judgement=judgement,
         versions=versions,
         formatting=formatting,
+        without_remedy=without_remedy,
         headline=headline(spec.name, result),
         # As images, in which nothing can run.
         plots={name: base64.b64encode(svg).decode() for name, svg in plots.items()},
         changes=column_changes(judgement),
         costs=costs(judgement, seconds),
         flow_run=flow_run,
-        command=partial(_command, spec),
+        command=partial(command_for, spec),
         links=links_of(home, spec.name, result),
     )
     write_atomically(result.report, page)
@@ -69,7 +70,7 @@ def write_report(
     return result
 
 
-def _command(spec: Spec, words: str) -> str:
+def command_for(spec: Spec, words: str) -> str:
     """To be run in the spec's folder."""
     named = [] if spec.file.name == "retrainer.yaml" else ["--spec", spec.file.name]
     elsewhere = [] if spec.workspace == DEFAULT_BACKEND else ["--workspace", spec.workspace]

@@ -375,6 +375,7 @@ class Spec(Section):
             "train.file": self.train.file,
             "train.trainer": self.train.trainer not in (None, *FORECASTERS),
             "sweep": self.sweep,
+            "promote.refit": not self.promote.refit,
             "promote.metric": self.promote.function,
             "deploy.batch.keep": self.deploy.batch and self.deploy.batch.keep,
         }

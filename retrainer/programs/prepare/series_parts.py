@@ -12,6 +12,7 @@ import pandas as pd
 from ..common.errors import InputError
 from ..common.files import FUTURE_FILE
 from ..dataset.column_roles import Forecast, SplitChoice
+from ..portable.cells.reading import CellError
 from ..portable.cells.schema import Schema
 from ..portable.cells.spelling import spelling
 from ..portable.forecast.columns import FORECASTING, SeriesColumns, prepared
@@ -42,7 +43,10 @@ def series_in(table: Table, target: str, wanted: Forecast) -> Series:
         schema, target, wanted.time, wanted.ids, wanted.known, wanted.horizon, Frequency("number"), codes
     )
     times = draft.numbers(cells, wanted.time, wanted.time)
-    series = pd.factorize(draft.names(cells, {name: name for name in wanted.ids}))[0]
+    try:
+        series = pd.factorize(draft.names(cells, {name: name for name in wanted.ids}))[0]
+    except CellError as error:
+        raise InputError(str(error)) from None
     dated, there = schema.types[wanted.time] == "date", ~np.isnan(times)
     frequency = detect_frequency(wanted.time, series[there], times[there], dated=dated)
     if wanted.season:

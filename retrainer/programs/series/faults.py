@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..portable.forecast.frequency import DAY
 from ..portable.forecast.panel import Panel, mean_of
@@ -18,7 +19,7 @@ from .survey import Series
 # A value is in another unit if it is this many times beyond all that came before: in all series, or in one.
 _FAR, _FAR_IN_ONE = 3, 5
 # Or if it stays this many times above, or below, both the level before and the same time last year.
-_SHIFT = 1.8
+_SHIFT, SHIFT = 1.8, "shift"
 # A shop may be shut for this long.
 _HOLIDAY = 3 * DAY
 # Among thousands of products, a few are always out of stock.
@@ -33,6 +34,8 @@ class Fault:
     kind: str
     key: str
     text: str
+    # The place of a series that shows it, among today's.
+    series: int = 0
 
 
 def faults_in(today: Series, before: Panel) -> list[Fault]:
@@ -44,11 +47,11 @@ def faults_in(today: Series, before: Panel) -> list[Fault]:
         return []
     since = before.ended[then[series]]
     past = since[:, None] + np.arange(1 - min(_WIDEST, int((since - panel.began[series]).max()) + 1), 1)
-    old = panel.values(series[:, None], past)
-    found = [*_restated(today, old, before.values(then[series, None], past))]
+    now, old = panel.values(series[:, None], past), before.values(then[series, None], past)
+    found = [*_restated(today, now, old)]
     if (count := int((panel.ended[series] - since).max())) > 0:
         steps = since[:, None] + np.arange(1, count + 1)
-        rows = _NewRows(today, series, steps, old, panel.values(series[:, None], steps))
+        rows = _NewRows(today, series, steps, now if found else old, panel.values(series[:, None], steps))
         found += [*rows.gaps(), *(units := list(rows.units()))]
         own = [*rows.zeros(), *(() if units else rows.units_of_one())]
         found += own if len(own) >= _LEAST_SHARE * len(series) else []
@@ -56,9 +59,16 @@ def faults_in(today: Series, before: Panel) -> list[Fault]:
 
 
 def _restated(today: Series, now: Any, then: Any) -> Iterator[Fault]:
+    """All the old values, or by far those of some times. The last may have been a part of its week."""
     both = (now > 0) & (then > 0)
-    if both.any() and abs(np.log(ratio := np.median(now[both] / then[both]))) > np.log(1.5):
-        text = f"The old values of {today.columns.target!r} are now {ratio:.3g} times what they were"
+    logs = pd.DataFrame(np.log(np.where(both, now, np.nan) / np.where(both, then, np.nan))).dropna(
+        axis=1, how="all"
+    )
+    by_time = logs.median()
+    far = by_time[(abs(by_time) > np.log(_FAR_IN_ONE)) & (by_time.index != now.shape[1] - 1)]
+    if len(changed := by_time if abs(by_time.median() if len(by_time) else 0) > np.log(1.5) else far):
+        ratio = np.exp(changed.median())
+        text = f"Old values of {today.columns.target!r} are now {ratio:.3g} times what they were"
         yield Fault("unit", f"restated {ratio:.2g}", f"{text}, as if their unit had changed.")
 
 
@@ -91,16 +101,23 @@ class _NewRows:
     def _fault(self, kind: str, row: int, start: int, text: str, *, own: bool = False) -> Fault:
         name = self.today.panel.names[self.series[row]] if own else ""
         return Fault(
-            kind, f"{kind} {self.today.time_of(self.series[row], self.steps[row, start])} {name}", text
+            kind,
+            f"{kind} {self.today.time_of(self.series[row], self.steps[row, start])} {name}",
+            text,
+            int(self.series[row]),
         )
 
     def gaps(self) -> Iterator[Fault]:
-        """Times that most series lack, though they have later rows."""
-        due = self.steps < self.today.panel.ended[self.series, None]
+        """Times that many series lack, though they or the others have rows that are as new."""
+        ended, first = self.today.panel.ended[self.series, None], self.steps[:, :1]
+        due = self.steps <= np.where(first == first.max(), ended.max(), ended)
         lacking = np.isnan(self.new) & due
         began = np.maximum.accumulate(~np.isnan(self.old), axis=1)
         usual = (np.isnan(self.old) & began).sum(0) > 0.5 * began.sum(0)
-        for start, end in _runs(lacking.sum(0) > 0.5 * np.maximum(due.sum(0), 1)):
+        share = min(0.5, 0.25 + 2 * (np.isnan(self.old) & began).sum() / max(1, began.sum()))
+        # One series of a few may have closed.
+        least = np.maximum(share * due.sum(0), min(1, len(self.series) - 1))
+        for start, end in _runs(lacking.sum(0) > least):
             recurs = len(usual) >= self._year and usual[np.arange(start, end) % self._year - self._year].all()
             if end - start > self._holiday and not recurs:
                 row, count = int(lacking[:, start].argmax()), lacking[:, start].sum()
@@ -127,11 +144,11 @@ class _NewRows:
 
     def units(self) -> Iterator[Fault]:
         """By the typical series, or by their sum where most are zero."""
-        both, width = abs(np.hstack([self.old, self.new])), self.old.shape[1]
+        both, width = np.hstack([self.old, self.new]), self.old.shape[1]
         recent = both[:, :width][:, -max(_LEAST_HISTORY, self.today.panel.frequency.season) :]
         there = ~np.isnan(both) & ((level := mean_of(recent)) > 0)[:, None]
         # Each series counts by the root of its size, so that neither a giant nor a trickle decides.
-        weights = np.where(there, np.sqrt(level)[:, None], 0)
+        weights = np.where(there, np.sqrt(abs(level))[:, None], 0)
         relative = np.where(there, both / np.where(level > 0, level, 1)[:, None], 0)
         totals = (weights * relative).sum(0) / np.where(
             weights.sum(0) > 0.2 * weights.sum(0).max(), weights.sum(0), np.nan
@@ -139,9 +156,9 @@ class _NewRows:
         old, new = totals[:width], totals[width:]
         if (old > 0).sum() < _LEAST_HISTORY:
             return
-        odd = (new > max(_FAR * np.nanmax(old), _FAR_IN_ONE)) | self._dips(
-            new, min(old[old > 0].min() / _FAR, 1 / _FAR_IN_ONE)
-        )
+        far = (new > max(_FAR * np.nanmax(old), _FAR_IN_ONE)) | ((new < 0) & (np.nanmin(old) > 0))
+        far |= self._dips(new, min(old[old > 0].min() / _FAR, 1 / _FAR_IN_ONE))
+        odd = far.copy()
         if self._year > 1 and width > self._year and self.today.panel.frequency.unit != "second":
             positive = np.where(totals > 0, totals, np.nan)
             changes = positive[self._year :] / positive[: -self._year]
@@ -155,9 +172,8 @@ class _NewRows:
         for start, end in _runs(odd)[:1]:
             row = int((~np.isnan(self.new[:, start])).argmax())
             text = f"{self.today.columns.target!r} is {np.median(new[start:end]):.3g} times its usual level"
-            yield self._fault(
-                "unit", row, start, f"{text} {self._when(row, start, end)}, as if its unit had changed."
-            )
+            text += f" {self._when(row, start, end)}, as if its unit had changed."
+            yield self._fault("unit" if far.any() else SHIFT, row, start, text)
 
     def units_of_one(self) -> Iterator[Fault]:
         low, high = np.fmin.reduce(self.old, axis=1), np.fmax.reduce(self.old, axis=1)

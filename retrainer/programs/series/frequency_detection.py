@@ -12,6 +12,8 @@ from ..common.errors import InputError
 from ..portable.forecast.frequency import DAY, EVERY_DAY, Frequency
 
 _WEEK = 7 * DAY
+# A weekday with this share of another's rows is no day of the series, and its rows are slips.
+_RARE = 0.05
 # A forecast reads three cycles, so a longer one would be slow.
 _LONGEST_CYCLE = 366
 
@@ -31,8 +33,8 @@ def detect_frequency(name: str, series: Any, times: Any, *, dated: bool) -> Freq
     found = replace(found, length=int(_commonest(steps[steps > 0])) if steps.any() else 1)
     if found.unit == "day" and found.length == 1 and np.ptp(times) >= 4 * _WEEK:
         # The first of January 1970 was a Thursday.
-        weekdays = set((found.ticks(np.unique(times)) + 3) % 7)
-        found = replace(found, weekmask="".join(str(int(day in weekdays)) for day in range(7)))
+        rows = np.bincount((found.ticks(times) + 3) % 7, minlength=7)
+        found = replace(found, weekmask="".join(str(int(each > _RARE * rows.max())) for each in rows))
     return _with_season(found)
 
 
@@ -42,7 +44,7 @@ def _of_dates(times: Any, gaps: Any) -> Frequency:
         return Frequency("second")
     if usual < 27 * DAY or not (np.round(gaps / DAY) % 7).any():
         return Frequency("day", weekmask=EVERY_DAY, clock=clock)
-    days = pd.DatetimeIndex(np.unique(times).astype("M8[s]"))
+    days = pd.DatetimeIndex(Frequency("day", clock=clock).ticks(np.unique(times)).astype("M8[D]"))
     return Frequency("month", day=31 if days.is_month_end.all() else int(_commonest(days.day)), clock=clock)
 
 

@@ -31,8 +31,8 @@ class Series:
     def of(cls, columns: SeriesColumns, cells: pd.DataFrame) -> Series:
         """Raises InputError unless each row has a time of its own, in step with the rest of its series."""
         try:
-            columns = columns.with_categories(prepared(cells))
-            _check_steps(columns, cells, rows := columns.read(cells))
+            columns = columns.with_categories(prepared(cells[cells[columns.target] != ""]))
+            _check_steps(columns, cells, rows := columns.read(prepared(cells)))
             return cls(columns, cells, rows, Panel(rows, columns.frequency))
         except CellError as error:
             raise InputError(str(error), "Correct or remove those rows.") from None
@@ -53,6 +53,12 @@ class Series:
         places = self.rows.drop_duplicates(SERIES).reset_index().set_index(SERIES)["index"]
         return self.cells.iloc[places[self.panel.names]][list(self.columns.ids)].reset_index(drop=True)
 
+    def has_row(self, series: Any, steps: Any) -> Any:
+        """With a target or without."""
+        own = [self.panel.places_of(self.rows), self.rows[TICK] // self.columns.frequency.length]
+        asked = [each.ravel().astype(np.int64) for each in np.broadcast_arrays(series, steps)]
+        return pd.MultiIndex.from_arrays(asked).isin(pd.MultiIndex.from_arrays(own)).reshape(np.shape(steps))
+
     def describe(self, series: int) -> str:
         return self.columns.describe(self.first_cells.iloc[series].to_dict())
 
@@ -72,7 +78,8 @@ def _check_steps(columns: SeriesColumns, cells: pd.DataFrame, rows: pd.DataFrame
         raise InputError(
             f"There are two rows for {named(int(twice.idxmax()))}, and a series has one for each time. "
             f"In all, {twice.sum():,} rows repeat another.",
-            f"Add up or remove such rows, or add the column that tells them apart to {_IDS}.",
+            f"Add up or remove such rows, or add the column that tells them apart to {_IDS}. "
+            "For ids such as 1.1 and 1.10, set the column to text in data.types.",
         )
     ordered = rows[[SERIES, TICK]].drop_duplicates().sort_values([SERIES, TICK])
     gaps = (ordered.groupby(SERIES, sort=False)[TICK].diff() / frequency.length).fillna(1)
@@ -118,12 +125,12 @@ def missing_known(found: Series, active: Any) -> Mapping[str, str]:
     lacking = np.isnan(panel.known(series[:, None], steps))
     if not lacking.size:
         return {}
-    has_row = pd.MultiIndex.from_arrays(
-        [panel.names[series].repeat(columns.horizon), steps.ravel().astype(np.int64)]
-    ).isin(pd.MultiIndex.from_arrays([found.rows[SERIES], found.rows[TICK] // columns.frequency.length]))
+    has_row, ended = found.has_row(series[:, None], steps), panel.ended[series]
+    # One that has no newest value and no future row has closed.
+    is_open = has_row.any(axis=1) | (ended >= np.median(ended))
     # In a column that is often blank, such as one of discounts, a blank is a value.
     required = found.rows[found.rows[VALUE].notna()].iloc[:, 3:].notna().all().to_numpy()
-    lacking = lacking & required | ~has_row.reshape(steps.shape)[..., None]
+    lacking = (lacking & required | ~has_row[..., None]) & is_open[:, None, None]
     if not lacking.any():
         return {}
     row, lead, _ = np.argwhere(lacking)[0]

@@ -82,7 +82,9 @@ def _typed_rows(scorer: Scorer, body: Body) -> pd.DataFrame:
     places, counts = {name: place for place, name in enumerate(names)}, Counter(names)
     if twice := [name for name in found.values() if counts[name] > 1]:
         raise InputError(f"These columns are given more than once: {listed(twice)}.")
-    if absent := [found[name] for name in scorer.columns if found[name] in body.patchy]:
+    # A forecast's history needs no known column.
+    needed = scorer.forecaster.columns.key if scorer.forecaster else scorer.columns
+    if absent := [found[name] for name in needed if found[name] in body.patchy]:
         raise InputError(
             f"Some rows lack columns that the model needs: {listed(absent)}.", "Send null for a blank."
         )

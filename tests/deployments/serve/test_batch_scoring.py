@@ -40,10 +40,9 @@ def test_scoring_has_its_own_schedule_and_writes_a_file_for_each_run(project, sc
         ("0 4 1 1 *", "Europe/Paris")
     ]
     assert not client.read_deployment_by_name("retrain/churn").schedules
-    run, recovery = (
-        client.create_flow_run_from_deployment(served.deployment.id),
-        Reconciler(served, Runner(served)),
-    )
+    run, runner = client.create_flow_run_from_deployment(served.deployment.id), Runner(served)
+    runner.admit()
+    recovery = Reconciler(served, runner)
     eventually(lambda: recovery.tend() or client.read_flow_run(run.id).state.is_final(), pause=0.3)
     assert client.read_flow_run(run.id).state.is_completed()
     (written,) = (project.folder / "src/scored").iterdir()
@@ -71,10 +70,9 @@ def test_cancelling_a_scoring_run_stops_its_job(cloud, azure, scoring):
     train(cloud, 0, batch=BATCH)
     client, served = scoring(cloud)
     azure.no_nodes = True
-    run, recovery = (
-        client.create_flow_run_from_deployment(served.deployment.id),
-        Reconciler(served, Runner(served)),
-    )
+    run, runner = client.create_flow_run_from_deployment(served.deployment.id), Runner(served)
+    runner.admit()
+    recovery = Reconciler(served, runner)
     job = eventually(
         lambda: recovery.tend() or azure.jobs.get(client.read_flow_run(run.id).labels.get(JOB_LABEL)),
         pause=0.3,

@@ -39,7 +39,7 @@ def test_a_redeploy_leaves_the_job_and_a_cancel_stops_it(anywhere, deploy, warm_
     here.runner.put_back(here.runner.stop())
     assert here.state(run).name == "AwaitingRestart"
     here.restart()
-    here.recovery.tend()
+    here.tend()
     here.tend_until(lambda: " is running" in here.served.log.read_text())
     assert (starts(), [job.status for job in anywhere.jobs()]) == ([pid], ["running"])
 
@@ -68,11 +68,11 @@ def test_a_run_that_is_cancelled_while_it_waits_to_resume_loses_its_job(project,
         )
     eventually(lambda: len(starts()) == 2)
     here.served.runs.move(run, Crashed())
-    here.recovery.tend()
+    here.tend()
     assert here.state(run).name == "Resuming"
 
     here.served.runs.move(run, Cancelling())
-    here.recovery.tend()
+    here.tend()
     assert here.state(run).is_cancelled()
     assert [job.status for job in project.jobs()] == ["cancelled", "running"]
 
@@ -126,11 +126,11 @@ def test_a_job_that_ended_badly_meanwhile_ends_the_resumed_run_until_a_retry_by_
 def test_a_cancel_is_carried_out_after_the_deployment_was_deleted(project, deploy):
     here = deploy(project)
     run = here.trigger()
-    here.recovery.tend()
+    here.tend()
     here.client.delete_deployment(here.served.deployment.id)
     here.served.refresh()
     here.served.runs.move(run, Cancelling(), force=True)
-    here.recovery.tend()
+    here.tend()
     assert "its jobs were stopped" in here.state(run).message
 
 
@@ -152,7 +152,7 @@ def test_a_job_that_cannot_be_stopped_holds_up_no_other_run(project, deploy, mon
     here.served.runs.move(begun_elsewhere(here), Cancelling())
     following = here.trigger()
     with pytest.raises(RetrainerError, match="login"):
-        here.recovery.tend()
+        here.tend()
     assert here.runner.is_running(following)
 
 
@@ -172,12 +172,12 @@ def test_a_run_on_another_machine_is_dead_once_its_heartbeats_stop(project, depl
     for now in (0, 100, 200):  # noqa: B007
         beat = emit_event("prefect.flow-run.heartbeat", {"prefect.resource.id": f"prefect.flow-run.{run.id}"})
         eventually(lambda beat=beat: beat.id in here.served.runs.events(beat.event, beat.resource.id))
-        here.recovery.tend()
+        here.tend()
     now = 300
-    here.recovery.tend()
+    here.tend()
     assert here.state(run).is_running()
     now = 330
-    here.recovery.tend()
+    here.tend()
     assert (here.state(run).name, "no sign of life" in here.state(run).message) == ("Resuming", True)
 
 
@@ -219,7 +219,7 @@ def test_a_run_that_is_killed_every_time_reaches_the_cap_and_blocks_no_other(pro
     assert (kills, inbox.events()) == (3, ["retrainer.run.failed"])
     assert "resumed 2 times" in inbox.received[0][1]["text"]
     following = here.trigger()
-    here.recovery.tend()
+    here.tend()
     assert here.runner.is_running(following)
 
 
@@ -246,7 +246,7 @@ def test_an_outage_that_outlasts_a_tasks_retries_is_resumed(project, deploy, mon
     here = deploy(project)
     run = here.trigger()
     assert here.carry_out(run).name == "Interrupted"
-    here.recovery.tend()
+    here.tend()
     assert here.state(run).name == "Resuming"
 
 

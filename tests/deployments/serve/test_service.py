@@ -15,11 +15,13 @@ from types import SimpleNamespace
 from urllib.parse import urljoin
 
 import httpx
+import pandas as pd
 import psutil
 import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from retrainer.core.registry.approval import approve
+from retrainer.core.errors import RetrainerError
+from tests.batches import flipped
 from tests.postgres import PASSWORD, execute
 from tests.project import RULE_SCRIPT, Project, customers, eventually, grid, need
 from tests.serving import Service, all_runs
@@ -36,11 +38,14 @@ def team(tmp_path_factory, warm_variables, migrated_prefect, postgres_server):
     root = tmp_path_factory.mktemp("team")
     projects = {
         name: Project(root / "my projét", name=name)
-        for name in ("manual", "nightly", "watched", "approved", "queried")
+        for name in ("manual", "nightly", "watched", "approved", "queried", "aged", "stopped", "failing")
     }
     sections = {
         "manual": {"sweep": grid(0, 1)},
         "nightly": {},
+        "aged": {"threshold": 1, "promote": {"warn_after_days": 1e-6}},
+        "failing": {"body": "sys.exit('No such column.')"},
+        "stopped": {},
         "queried": {
             "data": {"sql": {"url": "env:SHOP_URL", "query": "select * from orders"}, "target": "churn"}
         },
@@ -187,43 +192,59 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
 
 
 @pytest.mark.slow
-def test_an_approval_and_a_rollback_are_clicked_in_the_ui_and_a_moved_alias_is_followed(team):
-    from playwright.sync_api import sync_playwright
+def test_the_front_page_shows_four_states_and_clicks_approve_and_roll_back(team, prefect_server, warm_jobs):
+    from playwright.sync_api import expect, sync_playwright
 
-    project, service = team.approved, team.service
-    runs, decisions = service.runs("approved"), service.runs("approved.decide")
+    service = team.service
+    for project in (team.approved, team.aged, team.stopped):
+        project.run()
+    team.aged.run("train.inputs.threshold=0")
+    team.stopped.write_data(pd.concat([customers(), flipped(customers(200, 1))]))
+    for project in (team.stopped, team.failing):
+        with pytest.raises(RetrainerError):
+            project.run()
 
-    def train(*overrides):
-        count = len(ended(runs))
-        runs.client.create_flow_run_from_deployment(runs.deployment, parameters={"overrides": overrides})
-        return eventually(lambda: ended(runs)[count:], pause=1)[0].state.name
+    def card(name):
+        page.goto(next(iter(service.links.values())))
+        return page.get_by_role("region", name=name)
 
-    def click(*links, **fields):
-        count = len(ended(decisions))
-        page.goto(service.links["approved.history"])
-        for link in links:
-            page.get_by_role("link", name=link).first.click()
-        for name, text in fields.items():
-            page.get_by_role("textbox", name=name.replace("_", " ")).fill(text)
+    def decide(name, link, **fields):
+        card(name).get_by_role("link", name=link).click()
+        for label, text in fields.items():
+            page.get_by_role("textbox", name=label.replace("_", " ")).fill(text)
         # The form passes its values on a moment after the last key.
         page.wait_for_timeout(1500)
         submit(page)
         page.goto("about:blank")
-        return eventually(lambda: ended(decisions)[count:], pause=1)[0].state.name
+        return eventually(lambda: ended(service.runs(f"{name}.decide")), pause=1)[0].state.name
 
     with sync_playwright() as playwright:
-        page = logged_in(playwright, team.service)
-        assert (train(), project.versions()) == ("AwaitingApproval", [])
-        assert click("Approve", Your_name="risk team", Reason="as agreed") == "Approved"
-        approval = project.versions()[0].lineage.approval
-        assert (approval.by, approval.reason) == ("risk team", "as agreed")
-        assert ended(decisions)[0].parameters["challenger"] == project.versions()[0].lineage.source
-        assert train("--set train.inputs.threshold=0") == "AwaitingApproval"
-        approve(project.workspace, "approved", "", "risk team", "")
-        assert click("Roll back to version 1", Your_name="on call") == "RolledBack"
-    project.mlflow.set_registered_model_alias("approved", "champion", "2")
-    eventually(lambda: len(ended(decisions)) == 3, pause=1)
-    assert [each.lineage.restores for each in project.versions()] == [None, None, 1, 2]
+        page = logged_in(playwright, service)
+        card("stopped").get_by_role("link", name="Latest report").click()
+        expect(page.get_by_role("link", name="Accept the rows")).to_be_visible()
+        assert page.locator("img").count()
+        card("failing").get_by_role("link", name="History").click()
+        expect(page.locator(".state")).to_have_text("Failing")
+        page.set_viewport_size({"width": 390, "height": 800})
+        card("aged").get_by_role("link", name="History").click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert "file://" not in page.content()
+        page.set_viewport_size({"width": 1280, "height": 800})
+        card("aged")
+        urgent = ["failing Failing", "stopped Stopped", "approved Awaiting approval", "aged Stale"]
+        assert page.get_by_role("heading", level=2).all_text_contents()[:4] == urgent
+
+        assert decide("approved", "Approve", Your_name="risk team", Reason="as agreed") == "Approved"
+        assert decide("aged", "Roll back to version 1", Your_name="on call") == "RolledBack"
+
+        expect(card("approved").locator(".state")).to_have_text("OK")
+        expect(card("aged")).to_contain_text("Version 3")
+    approval = team.approved.versions()[0].lineage.approval
+    assert (approval.by, approval.reason) == ("risk team", "as agreed")
+    # An alias that is moved in MLflow is followed.
+    team.aged.mlflow.set_registered_model_alias("aged", "champion", "2")
+    eventually(lambda: len(ended(service.runs("aged.decide"))) == 2, pause=1)
+    assert [each.lineage.restores for each in team.aged.versions()] == [None, None, 1, 2]
 
 
 @pytest.mark.slow

@@ -81,6 +81,7 @@ def without_zeros():
         (over([2021_00 + n for n in range(1, 53)]), {}, "jump at the end of a year"),
         (sales().assign(sales="many"), {}, "needs numbers in 'sales'"),
         (sales(), {"known": ("sales",)}, "gives 'sales' two parts"),
+        (sales().replace({"shop": {"s1": ""}}), {}, "'shop' names no series in 48 of the rows"),
         (without_zeros(), {}, "zeros seem to be left out"),
     ],
 )
@@ -152,9 +153,10 @@ def test_init_offers_a_forecast_for_a_panel_and_only_for_that(project):
 
 
 @pytest.mark.parametrize(
-    "change", ["sweep=auto", "train.trainer=xgboost", "split.key=shop", "data.weight=promo"]
+    "change",
+    ["sweep=auto", "train.trainer=xgboost", "split.key=shop", "data.weight=promo", "promote.refit=false"],
 )
 def test_what_a_forecast_cannot_use_is_refused_with_the_spec(project, change):
     project.write_spec(data=DATA, forecasting=FORECASTING)
-    with pytest.raises(UsageError, match="a forecast does not take this"):
+    with pytest.raises(UsageError, match="a forecast "):
         load_spec(project.spec_file, [change])

@@ -165,6 +165,9 @@ def _source(blobs: Blobs, pipeline: str, asset: Asset) -> Document:
         return {"type": "uri_folder", "path": str(place_of(images_of(asset.id)) / ""), "mode": "ro_mount"}
     if asset.kind == "answers":
         return {"type": "uri_folder", "path": str(outputs_of(blobs, asset.id) / ANSWERS_FOLDER / "")}
+    if asset.kind == "output":
+        job, _, file = asset.id.partition("/")
+        return {"type": "uri_file", "path": str(outputs_of(blobs, job) / file)}
     paths = {
         # By its name, so that Studio shows which jobs used a version.
         "train": str(training_asset(pipeline, asset.id)),

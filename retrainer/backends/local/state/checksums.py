@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.packing import is_packed, lists_under, unpack
 from retrainer.core.base.atomic_files import files_under, publish, replacing, write_atomically
 from retrainer.core.base.damage import FROM_A_BACKUP, damaged, note_once, passing_over
 from retrainer.core.base.hashing import file_digest
@@ -46,10 +47,13 @@ def unseal(layout: Layout, folder: Path) -> None:
     """For a folder that is removed on purpose, with all below it."""
     _record_of(layout, folder).unlink(missing_ok=True)
     shutil.rmtree(layout.checksums_of(folder), ignore_errors=True)
+    shutil.rmtree(lists_under(layout, folder), ignore_errors=True)
 
 
 def damaged_files(layout: Layout, folder: Path) -> list[Path]:
-    return [file for file, checksum in _recorded(layout, folder).items() if not checksum.matches(file)]
+    """A file that is packed is checked as it is unpacked."""
+    recorded = _recorded(layout, folder).items()
+    return [file for file, checksum in recorded if not (checksum.matches(file) or is_packed(layout, file))]
 
 
 def is_whole(layout: Layout, folder: Path) -> bool:
@@ -64,6 +68,12 @@ def require_whole(layout: Layout, folder: Path, remedy: str = FROM_A_BACKUP) -> 
 def store(layout: Layout, staged: Path, final: Path) -> None:
     """Moves a finished folder into place. If it is there already, its damaged files are replaced."""
     if not publish(staged, final):
+        for file in files_under(staged).values():
+            # Quicker than unpacking it, and a damaged chunk then does no harm.
+            if is_packed(layout, own := final / file.relative_to(staged)):
+                with replacing(own) as draft:
+                    shutil.copy2(file, draft)
+        unpack(layout, final)
         if not (broken := damaged_files(layout, final)):
             return
         for file in broken:

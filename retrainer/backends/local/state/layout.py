@@ -27,6 +27,7 @@ class Layout:
         self.home, self.withheld_env = home, withheld_env
         self.data = home / "data"
         self.datasets = home / "datasets"
+        self.packed = home / "packed"
         self.code = home / "code"
         self.inferences = home / "inferred-requirements"
         self.environments = home / "environments"

@@ -9,6 +9,7 @@ from retrainer.backends.local.envs.overlay_venv import create_overlay
 from retrainer.backends.local.envs.resolve import activation_env, python_of
 from retrainer.backends.local.state.job_folder import JobFolder
 from retrainer.backends.local.state.layout import Layout
+from retrainer.backends.local.state.packing import unpack
 from retrainer.core.jobs.attempts import keeps_checkpoints
 from retrainer.core.jobs.table import JOB_KINDS
 from retrainer.core.records import JobRequest
@@ -30,7 +31,7 @@ def stage_command(
         f"inputs.{name}": value for name, value in {**request.inputs, **sampled, **request.settings}.items()
     }
     for name, asset in request.assets.items():
-        path = layout.asset(asset)
+        unpack(layout, path := layout.asset(asset))
         if asset.kind == "images" and not request.bundled:
             path = _pictures_of(layout.asset(request.assets["data"]), path, folder.inputs / "data" / name)
         elif not request.bundled:

@@ -20,6 +20,7 @@ class Monitor(Schedule):
     time: Text | None = None
     retain: Text = "180d"
     retrain: bool = False
+    rollback: bool = False
 
     @property
     def retain_seconds(self) -> float:

@@ -8,7 +8,15 @@ from pydantic import Field, field_validator
 from retrainer.core.spec.sections.base import Section, Texts, nearest, problem
 
 Kind = Literal[
-    "promoted", "kept", "awaiting_approval", "degraded", "suspect_inputs", "failed", "overdue", "abandoned"
+    "promoted",
+    "kept",
+    "awaiting_approval",
+    "degraded",
+    "suspect_inputs",
+    "failed",
+    "overdue",
+    "abandoned",
+    "disk_low",
 ]
 
 

@@ -77,7 +77,7 @@ class SeriesColumns:
             raise CellError(f"Column {self.time!r} holds no time in {np.isnan(times).sum():,} of the rows.")
         if not (is_open := self.frequency.is_open(times)).all():
             day = self.frequency.spelled(times[~is_open][0])
-            raise CellError(f"The training data has no rows for the day of the week that {day} is.")
+            raise CellError(f"There is a row for {day}, on a day of the week that the series do not have.")
         labels: dict[Any, str] = dict(
             zip([VALUE, *range(len(self.known))], [self.target, *self.known], strict=True)
         )
@@ -92,6 +92,11 @@ class SeriesColumns:
         names = np.full(len(rows), "", object)
         for place, name in enumerate(self.ids):
             cells = self._texts(rows, name, found[name])
+            if blanks := np.count_nonzero(cells == ""):
+                raise CellError(
+                    f"Column {name!r} names no series in {blanks:,} of the rows. "
+                    "If NA or the like is a name, set the column to text in data.types."
+                )
             names = names + _JOINT + cells if place else cells
         return names
 
@@ -104,8 +109,9 @@ class SeriesColumns:
         if reading.type == "boolean":
             return read(reading, rows[called])
         known = pd.Index(np.array(self.categories.get(name, ()), object))
-        # Any other value gets the number after theirs.
-        return known.get_indexer(self._texts(rows, name, called)) % (len(known) + 1.0)
+        # Any other value gets the number after theirs. A blank that is not among them is missing.
+        places = known.get_indexer(texts := self._texts(rows, name, called))
+        return np.where((places < 0) & (texts == ""), np.nan, places % (len(known) + 1))
 
     def describe(self, row: Mapping[Any, Any]) -> str:
         """A series, from one of its rows as that was given."""

@@ -67,11 +67,8 @@ class Forecaster:
             given[VALUE] = np.nan
         asked, sent = given[given[VALUE].isna()], given[given[VALUE].notna()]
         carried = self.history[self.history[SERIES].isin(asked[SERIES].unique())]
-        # From the first value that is sent on, the caller's history counts, and not the model's.
-        since = carried[SERIES].map(sent.groupby(SERIES)[TICK].min()).astype(float)
-        earlier = carried[~(carried[TICK] >= since)].astype({SERIES: object})
         sent = sent[sent[SERIES].isin(asked[SERIES].unique())]
-        panel = Panel(pd.concat([earlier, sent, asked]), self.columns.frequency)
+        panel = Panel(pd.concat([carried.astype({SERIES: object}), sent, asked]), self.columns.frequency)
         series, ticks = panel.places_of(asked), asked[TICK].to_numpy()
         steps, length = ticks // self.columns.frequency.length, self.columns.frequency.length
         newest = np.fmax(self.history[TICK].max(), given[TICK][given[VALUE].notna()].max()) // length
@@ -85,6 +82,11 @@ class Forecaster:
             self._answers(panel.windows(own, at, self.width, self.columns.horizon)) for own, at in parts
         ]
         found = np.concatenate(answers)[which.ravel(), steps - origins - 1]
+        # The longer a series has been silent, the less is known of it.
+        silence = np.nan_to_num(origins - panel.ended[series]).clip(0) / self.columns.horizon
+        lower = found[:, 0] + (found[:, 1] - found[:, 0]) * np.sqrt(1 + silence)
+        found[:, 2] += (found[:, 2] - found[:, 0]) * (np.sqrt(1 + silence) - 1)
+        found[:, 1] = np.maximum(lower, np.minimum(found[:, 1], 0)) if self.never_negative else lower
         fitted = asked[SERIES].map(carried.groupby(SERIES, observed=True)[TICK].max()).astype(float)
         table = pd.DataFrame(found, asked.index, [*ANSWERS, *YARDSTICKS[:2]])
         return table.assign(unseen=~(asked[TICK] <= fitted))

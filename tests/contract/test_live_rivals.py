@@ -1,0 +1,56 @@
+"""Live labels judge a promotion, on each workspace."""
+
+import json
+
+import pytest
+
+from retrainer.core.registry.approval import approve
+from retrainer.flows import monitor
+from tests.project import azure_in_soak, customers
+
+pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
+
+
+def keyed(rows, seed, bar):
+    """Customers leave where `usage` is over `bar`."""
+    found = customers(rows, seed).assign(customer=[f"c{seed}-{n}" for n in range(rows)])
+    return found.assign(
+        churn=(found.usage > bar).map({True: "yes", False: "no"}).where(found.visits > 1, "yes")
+    )
+
+
+@pytest.mark.slow
+@azure_in_soak
+def test_an_approver_sees_the_live_comparison_and_a_worse_champion_is_rolled_back_once(anywhere, cli):
+    project, spec = anywhere, ("--spec", anywhere.spec_file)
+    project.write_data(keyed(600, 0, 0))
+    project.write_script(threshold=0.6, monitor={"key": "customer", "labels": "labels.csv"})
+    project.run()
+    assert project.run("train.inputs.threshold=0", "promote.approval=true").outcome == "awaiting_approval"
+
+    def serve(seed):
+        """The world has moved to where the first model is right."""
+        (rows := keyed(500, seed, 0.6)).drop(columns="churn").to_csv(project.folder / "new.csv", index=False)
+        assert cli("predict", project.folder / "new.csv", *spec)[0] == 0
+        rows[["customer", "churn"]].to_csv(project.folder / "labels.csv", index=False)
+
+    def status():
+        (found,) = json.loads(cli("status", "--json", *spec)[1])
+        return found
+
+    serve(1)
+    (waiting,) = monitor(project.spec_file).rivals
+    assert (waiting.version, waiting.rows, waiting.low > 0, waiting.is_better) == (None, 500, True, False)
+    assert (status()["state"], "500" in status()["waiting_live"]) == ("awaiting_approval", True)
+
+    approve(project.workspace, project.name, "", "risk team", "")
+    serve(2)
+    found = json.loads(cli("monitor", "--json", *spec)[1])
+    (rival,) = found["rivals"]
+    assert (found["status"], rival["version"], rival["high"] < 0) == ("degraded", 1, True)
+    assert (status()["state"], status()["champion"]) == ("degraded", 2)
+
+    project.change_spec(monitor={"key": "customer", "labels": "labels.csv", "rollback": True})
+    assert [monitor(project.spec_file).rolled_back_to for _ in range(2)] == [1, None]
+    assert [each.lineage.restores for each in project.versions()] == [None, None, 1]
+    assert (status()["state"], status()["serving"]) == ("ok", 3)
