@@ -82,7 +82,7 @@ soak: $(READY) $(AZURITE) $(FRAMEWORKS)
 	$(BIN)/pytest --numprocesses 2 -m soak
 
 # One at a time. A missed target fails the whole, but only once the others have run.
-BENCHMARKS := speed serving registering sql replay monitoring thresholds gating batching stopping tuning targets pretrained forecasting
+BENCHMARKS := speed serving registering sql replay monitoring thresholds gating batching stopping tuning targets pretrained forecasting many_specs
 bench:
 	$(MAKE) --no-print-directory --keep-going --jobs 1 $(BENCHMARKS:%=bench-%)
 

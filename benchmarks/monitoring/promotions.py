@@ -7,10 +7,9 @@ import pandas as pd
 from scipy.optimize import brentq
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from benchmarks.replay.histories import HISTORIES, TIME
+from benchmarks.replay.histories import HISTORIES, TIME, UNSEEN
 from retrainer.core.gate.holdout import Array, Holdout, Predictions
-from retrainer.core.gate.rules import is_much_worse
-from retrainer.core.monitoring.rivals import paired_live
+from retrainer.core.monitoring.rivals import is_beaten, paired_live
 from retrainer.programs.metrics.table import metric_named
 
 CUTS, WORSE, WEEKS = 24, 1.1, pd.Timedelta(weeks=4)
@@ -18,7 +17,7 @@ CUTS, WORSE, WEEKS = 24, 1.1, pd.Timedelta(weeks=4)
 
 def trials(name: str) -> list[dict[str, object]]:
     """The predecessor has four weeks less data than the sound model. Labels come daily, for four weeks."""
-    history = HISTORIES[name]
+    history = (HISTORIES | UNSEEN)[name]
     rows = history.load()
     truth, times = rows.pop(history.target).to_numpy(), rows.pop(TIME)
     features = rows.apply(lambda cells: cells.rank(method="dense")).assign(
@@ -67,7 +66,7 @@ def _verdicts(
     def is_undone(said: Array, count: int) -> bool:
         rows = Holdout(truth[:count], np.arange(count), classes)
         found = paired_live(metric, rows, answers(said[:count]), answers(before[:count]))
-        return found is not None and is_much_worse(found, metric.name)
+        return found is not None and is_beaten(found, metric)
 
     noise = np.random.RandomState(0).randn(len(truth)) * 3 * truth.std()
     promoted = {
@@ -92,7 +91,7 @@ def _verdicts(
 def report(found: list[list[dict[str, object]]]) -> bool:
     table = pd.DataFrame(chain(*found))
     print("Share of promotions that are rolled back within four weeks")
-    print(table.groupby(["promoted", "history"]).mean().round(3))
+    print(table.groupby(["promoted", "history"]).mean().round(3).to_string())
     print(overall := table.drop(columns="history").groupby("promoted").mean().round(3))
     undone = overall["paired bound"]
     return bool(undone["sound"] <= 0.05 and undone.drop("sound").min() >= 0.9)

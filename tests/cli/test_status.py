@@ -1,6 +1,7 @@
 """A model's state, in the terminal and on its history."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from datetime import timedelta
@@ -12,8 +13,8 @@ import pytest
 from retrainer.core.errors import RetrainerError
 from retrainer.core.registry.approval import reject
 from retrainer.core.report.status import TITLES, Facts, status_of
-from tests.batches import flipped
-from tests.project import Project, customers
+from tests.batches import flipped, orders
+from tests.project import Project
 
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
 
@@ -26,9 +27,15 @@ def test_the_command_and_the_history_agree_through_a_models_life(project, cli):
         page = (project.home / "reports/churn/history.html").read_text()
         assert f'class="state">{TITLES[found["state"]]}<' in page
         assert "file://" not in page
-        return found["state"], found["champion"], found["serving"], "awaits approval" in page
+        return (
+            found["state"],
+            found["champion"],
+            found["serving"],
+            bool(re.search("await(s|ed) approval", page)),
+        )
 
-    project.write_script(threshold=1, triggers={"cron": "0 3 * * *"})
+    project.write_data(rows := orders(1000).drop(columns="spend"))
+    project.write_script(threshold=0.7, triggers={"cron": "0 3 * * *"})
     project.run()
     assert state() == ("ok", 1, 1, False)
     facts = Facts.of(project.workspace, project.home, project.spec())
@@ -38,14 +45,14 @@ def test_the_command_and_the_history_agree_through_a_models_life(project, cli):
     reject(project.workspace, "churn", "", "risk team", "not now")
     assert state() == ("ok", 1, 1, False)
 
-    project.write_data(pd.concat([customers(), flipped(customers(200, 1))]))
+    project.write_data(pd.concat([rows, flipped(orders(150, 50))])[list(rows)])
     with pytest.raises(RetrainerError):
         project.run()
     assert state()[0] == "stopped"
     report = Facts.of(project.workspace, project.home, project.spec()).runs[0].report.read_text()
     assert ("<img" in report, "Version 1" in report or "version 1" in report) == (True, True)
 
-    project.write_data(customers())
+    project.write_data(rows)
     with pytest.raises(RetrainerError):
         project.run("train.command=python nowhere.py ${{inputs.data}} ${{outputs.model}}")
     assert state()[0] == "failing"

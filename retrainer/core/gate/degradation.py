@@ -112,12 +112,12 @@ def has_degraded(
     return live.skill(margin) < usual.least
 
 
-def standard_errors(rows: int) -> float:
-    """How many of them a score must be off by, at a risk of 5%, however often one looks as rows come in.
+def standard_errors(rows: int, risk: float = 0.05) -> float:
+    """How many of them a score must be off by, either way, at this risk, however often one looks as rows come in.
 
     This is Robbins' normal mixture bound, tuned for 100 rows. It holds for all numbers of rows at once.
     """
-    return math.sqrt((1 + 100 / rows) * math.log((1 + rows / 100) / 0.05**2))
+    return math.sqrt((1 + 100 / rows) * math.log((1 + rows / 100) / risk**2))
 
 
 def _least(skill: float, spread: float) -> float:

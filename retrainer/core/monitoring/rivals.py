@@ -17,7 +17,6 @@ from retrainer.core.gate.load_predictions import (
     load_scoring_outputs,
     with_stakes_of,
 )
-from retrainer.core.gate.rules import is_much_worse
 from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.monitor import rival_request
@@ -108,7 +107,7 @@ def compare_live(
                     rows=paired.rows,
                     low=paired.low,
                     high=paired.high,
-                    is_better=is_much_worse(paired, metric.name),
+                    is_better=is_beaten(paired, metric),
                 )
             )
     return found, notes
@@ -117,13 +116,19 @@ def compare_live(
 def paired_live(
     metric: Metric, rows: Holdout, champion: Predictions, rival: Predictions
 ) -> Comparison | None:
-    """The champion's gain on rows in time order, with bounds that hold however often one looks."""
+    """The champion's gain on rows in time order, with 90% bounds that hold however often one looks."""
     ours, theirs = (rows.score(metric, each) for each in (champion, rival))
     if not np.isfinite(lead := gain(ours, theirs, metric.goal)):
         return None
     order, low, high = np.arange(count := len(rows.truth)), None, None
     one, other = map(rows.with_predictions, (champion, rival))
     if spread := bootstrap(metric, one, other, time_blocks(order, order)):
-        margin = spread.standard_error * standard_errors(count)
+        margin = spread.standard_error * standard_errors(count, 0.1)
         low, high = lead - margin, lead + margin
     return Comparison(label="", rows=count, challenger=ours, rival=theirs, gain=lead, low=low, high=high)
+
+
+def is_beaten(found: Comparison, metric: Metric) -> bool:
+    """Surely worse, and by enough to matter."""
+    loss = 1 - found.rival if metric.goal == "maximize" else abs(found.rival)
+    return found.high is not None and found.high < 0 and -found.gain > THRESHOLDS.much_worse * loss

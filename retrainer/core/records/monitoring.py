@@ -96,9 +96,9 @@ class LiveRival(Record):
         score: The rival's score.
         champion: The champion's on the same rows.
         rows: How many those are.
-        low: The lower bound of the champion's gain. It holds however often one looks.
+        low: The lower bound of the champion's gain. It holds at a risk of 5%, however often one looks.
         high: The upper bound.
-        is_better: The champion clearly has over 2% more loss.
+        is_better: The champion is clearly worse, with over 2% more loss.
     """
 
     version: int | None

@@ -16,7 +16,9 @@ def test_runs_wait_their_turn_and_a_decision_does_not_wait_behind_them(tmp_path,
     dispatcher = Dispatcher(tended, {"local": 2, "remote": 1, "decisions": 1})
     for each in (here[1], here[0], here[2]):
         each.trigger()
-    client.create_flow_run_from_deployment(deciding.deployment.id)
+    client.create_flow_run_from_deployment(
+        deciding.deployment.id, parameters={"action": "roll back", "your_name": "on call"}
+    )
 
     for _ in range(2):
         dispatcher.look()

@@ -20,8 +20,8 @@ import psutil
 import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from retrainer.core.errors import RetrainerError
-from tests.batches import flipped
+from retrainer.core.errors import JobError, RowsStoppedError
+from tests.batches import flipped, orders
 from tests.postgres import PASSWORD, execute
 from tests.project import RULE_SCRIPT, Project, customers, eventually, grid, need
 from tests.serving import Service, all_runs
@@ -44,8 +44,8 @@ def team(tmp_path_factory, warm_variables, migrated_prefect, postgres_server):
         "manual": {"sweep": grid(0, 1)},
         "nightly": {},
         "aged": {"threshold": 1, "promote": {"warn_after_days": 1e-6}},
-        "failing": {"body": "sys.exit('No such column.')"},
-        "stopped": {},
+        "failing": {},
+        "stopped": {"data": {"path": "orders.csv", "target": "churn", "drop": ["spend"]}},
         "queried": {
             "data": {"sql": {"url": "env:SHOP_URL", "query": "select * from orders"}, "target": "churn"}
         },
@@ -196,13 +196,15 @@ def test_the_front_page_shows_four_states_and_clicks_approve_and_roll_back(team,
     from playwright.sync_api import expect, sync_playwright
 
     service = team.service
+    orders(1000).to_csv(file := team.stopped.folder / "orders.csv", index=False)
     for project in (team.approved, team.aged, team.stopped):
         project.run()
     team.aged.run("train.inputs.threshold=0")
-    team.stopped.write_data(pd.concat([customers(), flipped(customers(200, 1))]))
-    for project in (team.stopped, team.failing):
-        with pytest.raises(RetrainerError):
-            project.run()
+    pd.concat([orders(1000), flipped(orders(150, 50))]).to_csv(file, index=False)
+    with pytest.raises(RowsStoppedError):
+        team.stopped.run()
+    with pytest.raises(JobError):
+        team.failing.run("train.inputs.threshold=none_at_all")
 
     def card(name):
         page.goto(next(iter(service.links.values())))
