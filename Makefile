@@ -88,8 +88,8 @@ bench:
 
 bench-replay bench-monitoring bench-thresholds bench-gating bench-batching bench-stopping bench-tuning bench-forecasting: THREADS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 bench-tuning bench-forecasting: $(BASELINES)
-bench-replay bench-tuning bench-targets: $(HISTORIES)
-bench-replay bench-tuning bench-targets: export PYTHONPATH := $(dir $(HISTORIES))
+bench-replay bench-monitoring bench-tuning bench-targets: $(HISTORIES)
+bench-replay bench-monitoring bench-tuning bench-targets: export PYTHONPATH := $(dir $(HISTORIES))
 bench-%: $(READY) $(FRAMEWORKS)
 	$(THREADS) $(BIN)/python -m benchmarks.$*
 

@@ -12,7 +12,6 @@ from prefect.states import Completed
 from retrainer.core.base.events import Note, emit
 from retrainer.core.errors import RetrainerError, explained
 from retrainer.core.records import MonitorResult
-from retrainer.core.records.formatting import describe_rival
 from retrainer.core.report.notifications import MONITORING
 from retrainer.core.spec import Spec, load_spec
 from retrainer.flows.decisions import decide_and_deploy
@@ -20,7 +19,7 @@ from retrainer.flows.retraining import retrain
 from retrainer.flows.unattended import retrain_unattended, served_spec, unattended
 from retrainer.tasks import judge_health, measure_predictions
 from retrainer.tasks.lifecycle import connect_without_data
-from retrainer.tasks.monitoring import retrain_once
+from retrainer.tasks.monitoring import retrain_once, roll_back_once
 from retrainer.tasks.runtime.flush_task_runs import flush_task_runs
 from retrainer.tasks.runtime.run_guard import notify_on_failure
 
@@ -79,11 +78,9 @@ def _watch(spec: Spec, force: bool, start_retraining: Callable[[str], str]) -> M
     with notify_on_failure(spec.name, spec.notify, MONITORING), flush_task_runs():
         connection = connect_without_data(spec)
         result = judge_health(connection, spec, measure_predictions(connection, spec, force))
-        if spec.monitor and spec.monitor.rollback and (better := result.beaten_by):
-            why = describe_rival(better)
-            decided = decide_and_deploy(connection, spec, "roll back", "monitoring", why, "", better.version)
-            reason = f"{result.reason} It has been rolled back: {decided.message}"
-            result = result.model_copy(update={"rolled_back_to": better.version, "reason": reason})
+        if spec.monitor and spec.monitor.rollback and result.beaten_by:
+            decide = partial(decide_and_deploy, connection, spec, "roll back", "monitoring")
+            result = roll_back_once(connection, spec, result, lambda why, to: decide(why, "", to))
         elif spec.monitor and spec.monitor.retrain:
             result = retrain_once(connection, spec, result, start_retraining)
     return cast(MonitorResult, Completed(name=_STATES[result.status], message=result.reason, data=result))

@@ -114,6 +114,6 @@ def served_spec(
         try:
             return spec_from_form(file, os.environ.get(WORKSPACE_VARIABLE), data_path, skip_sweep, overrides)
         except UsageError as error:
-            if doing == RETRAINING:
+            if doing == RETRAINING and not (data_path or skip_sweep or overrides):
                 record_refusal(file, name, error.cause, flow_run_url() or "")
             raise

@@ -8,8 +8,8 @@ from retrainer.core.base.events import Note, emit
 from retrainer.core.data.sql.snapshot import with_snapshot
 from retrainer.core.monitoring.log_and_findings import save_findings
 from retrainer.core.monitoring.measurement import measure
-from retrainer.core.records import Connection, Measurement, MonitorResult
-from retrainer.core.records.formatting import counted
+from retrainer.core.records import Connection, Decided, Measurement, MonitorResult
+from retrainer.core.records.formatting import counted, describe_rival
 from retrainer.core.report.history import history_file, write_history
 from retrainer.core.report.links import links_of
 from retrainer.core.report.notifications import alarm_key, alarm_notification
@@ -66,18 +66,37 @@ def judge_health(connection: Connection, spec: Spec, measurement: Measurement) -
         page = links_of(connection.home, spec.name, None).history or flow_run_url()
         # Before they are saved, so that a crash repeats an alarm sooner than it loses one.
         for alarm in (each for each in result.alarms if each.raised == result.ended):
-            notification = alarm_notification(spec.name, alarm, result)
-            if spec.monitor and spec.monitor.rollback and result.beaten_by and alarm.kind == "degraded":
-                notification = replace(
-                    notification, message=f"{alarm.message} That version is being restored."
-                )
-            send_notification(notification, spec.notify, run.id, page)
+            send_notification(alarm_notification(spec.name, alarm, result), spec.notify, run.id, page)
         save_findings(workspace.store, spec.name, result)
         write_history(workspace, connection.home, spec)
     for note in result.notes:
         emit(Note(note))
     publish_health(spec, result)
     return result
+
+
+def roll_back_once(
+    connection: Connection, spec: Spec, result: MonitorResult, restore: Callable[[str, int | None], Decided]
+) -> MonitorResult:
+    """Restores a predecessor that is clearly better, and says so. `restore` gets why, and its version."""
+    with open_run(connection, spec) as (workspace, run):
+        # The evidence says nothing of a version that has been promoted meanwhile.
+        if (
+            not (better := result.beaten_by)
+            or workspace.models.versions(spec.name)[-1].version != result.champion
+        ):
+            return result
+    decided = restore(describe_rival(better), better.version)
+    reason = f"{result.reason} It has been rolled back: {decided.message}"
+    alarm = next(each for each in reversed(result.alarms) if each.kind == "degraded")
+    told = replace(
+        alarm_notification(spec.name, alarm, result),
+        subject=f"{spec.name} has been rolled back to version {better.version}.",
+        message=reason,
+        key=f"rollback {decided.version}",
+    )
+    send_notification(told, spec.notify, run.id, links_of(connection.home, spec.name, None).history)
+    return result.model_copy(update={"rolled_back_to": better.version, "reason": reason})
 
 
 def retrain_once(

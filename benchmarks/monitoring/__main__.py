@@ -22,6 +22,7 @@ def main() -> None:
     if args.only in (None, "promotions"):
         with ProcessPoolExecutor() as pool:
             met.append(promotions.report([*pool.map(promotions.trials, HISTORIES)]))
+            promotions.report([*pool.map(promotions.trials, ("hotel", "stores"))])
     if args.only in (None, "latency"):
         met.append(latency.report())
     sys.exit(not all(met))

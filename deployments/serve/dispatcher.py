@@ -115,4 +115,4 @@ class Dispatcher:
         for _, each in sorted(due, key=lambda pair: not pair[0].run_count):
             if each.runner and not each.runner.has_a_turn and taken[each.lane] < self._sizes[each.lane]:
                 each.runner.admit()
-                taken[each.lane] += 1
+                taken[each.lane] += each.runner.has_a_turn

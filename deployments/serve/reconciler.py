@@ -42,6 +42,8 @@ class Reconciler:
         except Exception:
             # While the server is away, silence says nothing about a run.
             self._liveness.keep_only(())
+            if self._runner:
+                self._runner.give_way()
             raise
         if self._faults:
             raise self._faults[0]

@@ -7,6 +7,7 @@ away. Its concurrency limit keeps a dead run's slot for minutes.
 import os
 import socket
 import threading
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -24,11 +25,13 @@ from retrainer.flows.unattended import WORKSPACE_VARIABLE
 
 # A process that outlives its run by this long has hung, and would hold up the next.
 _LINGERING = timedelta(seconds=60)
+_REST_SECONDS = 10
 
 
 class Runner:
     def __init__(self, served: ServedSpec) -> None:
         self._served, self._admitted = served, False
+        self._rests_until = 0.0
         self._mark = f"(service {served.memory.identity})"
         self._current: tuple[FlowRun, ChildProcess] | None = None
         self._latest: FlowRun | None = None
@@ -40,7 +43,12 @@ class Runner:
         return self._admitted or self._current is not None
 
     def admit(self) -> None:
-        self._admitted = True
+        self._admitted = time.monotonic() >= self._rests_until
+
+    def give_way(self) -> None:
+        """A deployment that cannot be tended must not keep the others waiting."""
+        if self._admitted:
+            self._admitted, self._rests_until = False, time.monotonic() + _REST_SECONDS
 
     def is_running(self, run: FlowRun) -> bool:
         return self._current is not None and self._current[0].id == run.id

@@ -35,7 +35,7 @@ def pages_server(
     for current in specs:
         name = current().name
         (folder := reports_folder(home_beside(current().file), name)).mkdir(parents=True, exist_ok=True)
-        routes.append(Route(f"/{name}/{HISTORY_FILE}", partial(_history, current)))
+        routes.append(Route(f"/{name}/{HISTORY_FILE}", partial(_history, current, broken)))
         routes.append(Mount(f"/{name}", StaticFiles(directory=folder)))
     guarded = for_this_machine(with_secret(Starlette(routes=routes), secret))
     server = asgi_server(guarded, log_config=None, lifespan="off", ws="none", loop="asyncio")
@@ -57,11 +57,13 @@ def _front(current: Sequence[Callable[[], Spec]], broken: Broken, _request: Requ
     )
 
 
-def _history(current: Callable[[], Spec], _request: Request) -> Response:
+def _history(current: Callable[[], Spec], broken: Broken, _request: Request) -> Response:
     """Made for each request, so that it is never out of date."""
     try:
         with explained():
             connection = connection_for(spec := current())
-            return HTMLResponse(history_page(workspace_of(connection), connection.home, spec))
+            return HTMLResponse(
+                history_page(workspace_of(connection), connection.home, spec, broken().get(spec.file))
+            )
     except RetrainerError as error:
         return PlainTextResponse(error.summary, 503)

@@ -41,11 +41,16 @@ def labels_for(given: dict[str, Any], champion: Baseline, args: argparse.Namespa
 
 
 def _for_rivals(
-    given: dict[str, Any], args: argparse.Namespace, log: SortedLog, champion: Baseline, labels: Labels
+    given: dict[str, Any],
+    args: argparse.Namespace,
+    log: SortedLog,
+    champion: Baseline,
+    labels: Labels,
+    periods: list[dict[str, Any]],
 ) -> list[dict[str, Any]]:
-    chunks = (
-        each for start, v in sorted(log.groups) if v == champion.version for each in log.chunks(start, v)
-    )
+    # Where bad news comes first, the labels so far favour the gloomier model.
+    starts = [e["start"] for e in periods if e["version"] == champion.version and not e.get("partial")]
+    chunks = (each for start in starts for each in log.chunks(start, champion.version))
     rows = labelled_rows(chunks, champion, labels, given["time"])
     return [
         set_aside(rows, champion, labels, each, [args.seen[n] for n in each["seen"]], args.output)
@@ -82,7 +87,11 @@ def main() -> None:
             for start, version in sorted(log.groups)
             if version in baselines
         ]
-        rivals = _for_rivals(given, args, log, baselines[max(baselines)], labels) if "rivals" in given else []
+        rivals = (
+            _for_rivals(given, args, log, baselines[max(baselines)], labels, periods)
+            if "rivals" in given
+            else []
+        )
     summary = {
         "periods": periods,
         "rivals": rivals,

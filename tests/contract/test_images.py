@@ -102,6 +102,7 @@ def test_a_folder_of_pictures_is_trained_on_served_and_scored(anywhere, cli, ima
 
 
 @pytest.mark.slow
+@azure_in_soak
 def test_a_retrain_pays_only_for_new_pictures_and_names_a_changed_camera(anywhere, cli, image_model):
     photos = write_classes(anywhere.folder / "photos", range(80))
     (photos / "blue/0001.png").rename(photos / "red/0001.png")

@@ -94,6 +94,7 @@ def test_a_code_stays_text_in_a_batch_in_which_all_are_digits(anywhere, cli):
 
 
 @pytest.mark.slow
+@azure_in_soak
 def test_the_winner_of_a_sweep_step_is_refitted_on_every_row(anywhere):
     fit = steps()["fit"]
     declared = {"rows": {"type": "uri_folder"}, "threshold": {"type": "number"}}

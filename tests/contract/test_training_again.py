@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.project import customers
+from tests.project import azure_in_soak, customers
 
 pytestmark = pytest.mark.usefixtures("prefect_server", "warm_jobs")
 
@@ -33,6 +33,7 @@ def again(project, cli, monkeypatch, report):
 
 
 @pytest.mark.slow
+@azure_in_soak
 def test_a_version_keeps_its_spec_and_trains_to_the_same_model(anywhere, cli, monkeypatch):
     anywhere.write_spec(train={"inputs": {"model": "linear"}})
     written = json.loads(anywhere.spec_file.read_text())

@@ -67,9 +67,11 @@ def dataset_file(layout: Layout, data: Dataset, name: str) -> Path:
 def restore_dataset(layout: Layout, data: Dataset) -> None:
     """Prepares its damaged files again from the snapshot, as far as that gives the same bytes."""
     folder, snapshot = layout.datasets / data.id, layout.data / data.version
-    if not (data.id and damaged_files(layout, folder) and is_whole(layout, snapshot)):
+    if not (data.id and damaged_files(layout, folder)):
         return
     unpack(layout, snapshot)
+    if not is_whole(layout, snapshot):
+        return
     first = next(snapshot.iterdir())
     source = first if first.is_file() and version_of(first) == data.version else snapshot
     # Imported here because pandas is slow to load.

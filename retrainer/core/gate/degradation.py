@@ -113,7 +113,7 @@ def has_degraded(
 
 
 def standard_errors(rows: int, risk: float = 0.05) -> float:
-    """How many of them a score must be off by, either way, at this risk, however often one looks as rows come in.
+    """How many of them a score must be off by, either way, however often one looks as rows come in.
 
     This is Robbins' normal mixture bound, tuned for 100 rows. It holds for all numbers of rows at once.
     """

@@ -159,9 +159,7 @@ def _with_origin(spec: Spec, case: Judgement, versions: Sequence[ModelVersion], 
     """Records in the lineage how the challenger relates to the champion."""
     origin: dict[str, Any] = {"metric": case.verdict.metric, "forced": spec.promote.when == "always"}
     if case.rival and (before := versions[-1].lineage):
-        origin["rivals_columns"] = tuple(
-            name for name in before.data.features if name not in before.data.unused
-        )
+        origin["rivals_columns"] = tuple(before.columns)
     if change.is_routine and (reference := reference_of(versions)).lineage:
         # The holdout of a forecast is as long, however few of its rows are new.
         checked, enough = (

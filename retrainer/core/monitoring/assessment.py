@@ -64,6 +64,7 @@ def assess(workspace: Workspace, spec: Spec, found: Measurement, report: Path) -
         ended=now,
         report=report,
         rivals=rivals,
+        labels_problem=found.labels_problem,
     )
 
 

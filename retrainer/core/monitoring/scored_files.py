@@ -29,8 +29,7 @@ class Watch:
     def waiting_columns(self) -> list[str]:
         """The inputs of a challenger that awaits approval, so that it can be compared on the log."""
         waiting = waiting_among(candidates(self.store, self.spec.name)) if self.spec.monitor else None
-        data = waiting.lineage.data if waiting else None
-        return [name for name in data.features if name not in data.unused] if data else []
+        return waiting.lineage.columns if waiting else []
 
     def keep_log(self, folder: Path) -> None:
         """`folder` holds what `programs.predict` has logged."""

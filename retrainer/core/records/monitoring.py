@@ -176,6 +176,7 @@ class MonitorResult(Record):
         report: The model's history page.
         rivals: The champion's predecessor and any waiting challenger, on the rows that it has served.
         rolled_back_to: With `monitor.rollback`, the version that this run has restored.
+        labels_problem: Why no label could be joined, if none could.
     """
 
     status: Health
@@ -194,6 +195,7 @@ class MonitorResult(Record):
     report: Path
     rivals: tuple[LiveRival, ...] = ()
     rolled_back_to: int | None = None
+    labels_problem: str = ""
 
     @property
     def beaten_by(self) -> LiveRival | None:

@@ -5,12 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from retrainer.core.base.atomic_files import write_atomically
+from retrainer.core.errors import RetrainerError
 from retrainer.core.monitoring.log_and_findings import latest_findings
 from retrainer.core.records import formatting
 from retrainer.core.records.results import RunResult
 from retrainer.core.report.links import HISTORY_FILE, links_of, reports_folder
 from retrainer.core.report.runs import FailedRun, runs_of
-from retrainer.core.report.status import TITLES, Facts, status_of
+from retrainer.core.report.status import TITLES, Facts, status_of, status_of_broken
 from retrainer.core.report.tables import without_remedy
 from retrainer.core.report.writing import command_for, template
 from retrainer.core.spec import Spec
@@ -37,8 +38,8 @@ def write_history(workspace: Workspace, home: Path, spec: Spec) -> Path:
     return file
 
 
-def history_page(workspace: Workspace, home: Path, spec: Spec) -> str:
-    """It needs no other file, apart from the reports that it links to."""
+def history_page(workspace: Workspace, home: Path, spec: Spec, broken: RetrainerError | None = None) -> str:
+    """It needs no other file, apart from the reports that it links to. `broken` is what its file is now."""
     # Imported here because matplotlib is slow to load.
     from retrainer.core.report.history_chart import chart_of
 
@@ -47,7 +48,7 @@ def history_page(workspace: Workspace, home: Path, spec: Spec) -> str:
     last = next((each for each in reversed(runs) if isinstance(each, RunResult)), None)
     chart = chart_of(versions, findings)
     return template("history.html").render(
-        status=status_of(facts),
+        status=status_of_broken(spec.file, broken) if broken else status_of(facts),
         titles=TITLES,
         health=HEALTH,
         findings=findings,

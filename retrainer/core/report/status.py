@@ -25,6 +25,8 @@ from retrainer.core.report.links import Links
 from retrainer.core.report.runs import FailedRun, latest_runs
 from retrainer.core.spec import Spec
 from retrainer.core.spec.loading import load_name
+from retrainer.core.spec.sections.monitor import Monitor
+from retrainer.core.spec.sections.triggers import Triggers
 from retrainer.core.workspace.protocols import Workspace
 from retrainer.core.workspace.state_folder import home_beside
 
@@ -107,14 +109,17 @@ class Facts:
     @classmethod
     def of(cls, workspace: Workspace, home: Path, spec: Spec) -> "Facts":
         versions, store = workspace.models.versions(spec.name), workspace.store
+        failures, serving = rollout_failures(store, spec.name), _serving(workspace, spec, versions)
+        if serving in failures and len(spec.deploy.kinds) < 2:
+            failures[serving] = failures[serving].model_copy(update={"mended": True})
         return cls(
             spec,
             versions,
             latest_runs(home, spec.name),
             latest_findings(store, spec.name) if spec.monitor else None,
             candidates(store, spec.name),
-            rollout_failures(store, spec.name),
-            _serving(workspace, spec, versions),
+            failures,
+            serving,
             datetime.now(UTC),
         )
 
@@ -165,7 +170,7 @@ def status_of(facts: Facts) -> ModelStatus:
         score=lineage.score if lineage else None,
         live_score=next((each.score for each in reversed(periods) if each.score is not None), None),
         last_run=last and LastRun(outcome=last.outcome, ended=last.ended, page=last.flow_run),
-        next_run=next(_due_after(facts.spec, facts.now), None),
+        next_run=next(_due_after(facts.spec.triggers, facts.now), None),
         waiting=waiting.name if waiting else "",
         waiting_live=describe_rival(live) if live else "",
         stopped_by=telling.job if isinstance(telling, FailedRun) else "",
@@ -185,6 +190,9 @@ def _states(facts: Facts) -> Iterator[tuple[State, str]]:
         yield "stopped", f"A check stopped the last run. {run.reason}"
     if current and current.status == "degraded":
         yield "degraded", current.reason
+    for alarm in current.alarms if current and current.labels_problem else ():
+        if (alarm.kind, alarm.version, alarm.ended) == ("degraded", facts.champion, None):
+            yield "degraded", alarm.message
     # A run that kept the champion has tested it on the new rows. A live score is newer than that.
     kept = run if isinstance(run, RunResult) and run.outcome != "promoted" else None
     fresh = (
@@ -213,23 +221,30 @@ def _why_stale(facts: Facts) -> str:
     spec, age = facts.spec, facts.age_days
     if age is None:
         return ""
+    if facts.serving != facts.champion:
+        return f"The endpoint serves {f'version {facts.serving}' if facts.serving else 'nothing'}."
     if (limit := spec.promote.warn_after_days) is not None and age > limit:
         return f"The champion is {age:.1f} days old, which is over promote.warn_after_days ({limit:g})."
     ends = (each.ended for each in facts.runs if isinstance(each, RunResult))
     since = max(chain(ends, [facts.versions[-1].created]))
     if (limit := spec.notify.overdue_days) is not None and (facts.now - since) / _DAY >= limit:
         return f"No run has completed since {since:%Y-%m-%d}, which is over notify.overdue_days ({limit:g})."
-    if (due := next(_due_after(spec, since), None)) and facts.now - due > _DAY:
+    if (due := next(_due_after(spec.triggers, since), None)) and facts.now - due > _DAY:
         return f"A run was due on {due:%Y-%m-%d}, and none has completed since."
+    if facts.current and facts.current.labels_problem:
+        return f"Monitoring gives no score. {facts.current.labels_problem}"
+    since = (facts.current.ended if facts.current else None) or facts.versions[-1].created
+    if spec.monitor and (due := next(_due_after(spec.monitor, since), None)) and facts.now - due > _DAY:
+        return f"Monitoring was due on {due:%Y-%m-%d}, and has not completed since."
     return ""
 
 
-def _due_after(spec: Spec, moment: datetime) -> Iterator[datetime]:
-    if cron := spec.triggers.cron:
+def _due_after(schedule: Triggers | Monitor, moment: datetime) -> Iterator[datetime]:
+    if cron := schedule.cron:
         # Such as the 30th of February.
         with suppress(ValueError):
             yield (
-                croniter(cron, moment.astimezone(ZoneInfo(spec.triggers.timezone)))
+                croniter(cron, moment.astimezone(ZoneInfo(schedule.timezone)))
                 .get_next(datetime)
                 .astimezone(UTC)
             )

@@ -32,7 +32,7 @@ def labelled_rows(
         kept = kept.tail(_MOST_CELLS // kept.shape[1])
     if kept.empty:
         return kept
-    kept = kept.fillna("").sort_values(TIME, kind="stable")
+    kept = kept.sort_values(TIME, kind="stable")
     kept = kept.iloc[last_of_each(hashed_keys(kept, champion.key))]
     kept = kept.sort_values(clock, kind="stable") if clock in kept else kept
     return pd.DataFrame(kept).reset_index(drop=True)
@@ -49,6 +49,8 @@ def set_aside(
     """Writes the two files of `rival`, which has a `number` and its `columns`. Returns what they hold."""
     if missing := [name for name in rival["columns"] if name not in rows and len(rows)]:
         return {"rows": 0, "missing": missing}
+    # A waiting challenger's own columns are logged only since it has waited.
+    rows = rows.dropna(subset=rival["columns"]).fillna("") if len(rows) else rows
     for file in trained if len(rows) else ():
         rows = rows[~_among(rows, file, [*champion.key, *rival["columns"]])]
     if rows.empty:

@@ -24,6 +24,7 @@ from .parts import Source, is_single, path_of
 from .rows import BATCH_CHARACTERS, Part, batch_rows, read_ahead
 
 FINISHED = "Check that the export finished."
+_USUAL_WIDTH, _MOST_ROOM = 250, 16
 
 
 class FirstPass:
@@ -80,7 +81,9 @@ class FirstPass:
             _refuse_cut_cell(part.name, last[1].strip(), self.stats[last[0]])
 
     def _gather(self, batch: dict[str, Any], rows: int) -> None:
-        most = batch_rows(len(batch))
+        # A wide table gets more room, or its fixed costs would grow with the square of its width.
+        room = min(_MOST_ROOM, max(1, len(batch) // _USUAL_WIDTH))
+        most = room * batch_rows(len(batch))
         if self._waiting and (
             batch.keys() != self._waiting[0].keys() or self._waiting_rows + rows > 1.5 * most
         ):
@@ -88,7 +91,7 @@ class FirstPass:
         self._waiting.append(batch)
         self._waiting_rows += rows
         self._waiting_bytes += sum(each.get_total_buffer_size() for each in batch.values())
-        if self._waiting_rows >= most or self._waiting_bytes >= BATCH_CHARACTERS:
+        if self._waiting_rows >= most or self._waiting_bytes >= room * BATCH_CHARACTERS:
             self._flush()
 
     def _flush(self) -> None:

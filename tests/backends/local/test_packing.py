@@ -1,11 +1,12 @@
 """Older data is kept as chunks that versions share, and comes back whole."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from retrainer.backends.local.state.layout import Layout
-from retrainer.backends.local.state.packing import pack, unpack, unused_chunks
-from retrainer.core.errors import DamagedFileError
+from retrainer.backends.local.state.packing import is_packed, pack, unpack, unused_chunks
 from tests.project import customers
 
 
@@ -29,13 +30,13 @@ def test_a_file_that_has_grown_or_been_edited_adds_little_and_each_comes_back_wh
         assert file.read_bytes() == content
 
 
-def test_a_damaged_chunk_gives_an_error_and_no_file_and_the_same_bytes_mend_it(tmp_path):
+def test_a_damaged_chunk_leaves_its_file_missing_and_the_same_bytes_mend_it(tmp_path):
     layout, content = Layout(tmp_path), np.random.default_rng(0).bytes(200_000)
     pack(layout, file := stored(layout, "v1", content))
     next(layout.packed.glob("chunks/*/*")).write_bytes(b"torn")
-    with pytest.raises(DamagedFileError):
-        unpack(layout, file)
-    assert not file.exists()
+    unpack(layout, file)
+    assert (file.exists(), is_packed(layout, file)) == (False, False)
+    file.parent.rmdir()
     pack(layout, stored(layout, "v2", content))
     unpack(layout, file)
     assert file.read_bytes() == content
@@ -65,3 +66,8 @@ def test_after_gc_an_older_version_is_restored_and_faces_new_rows(project, cli, 
     for file in before:
         unpack(Layout(project.home), file)
     assert before.items() <= files().items()
+
+    assert cli("gc", *spec)[0] == 0
+    shutil.rmtree(project.home / "packed/chunks")
+    project.run()
+    assert project.data_file.read_bytes() in files().values()

@@ -29,4 +29,9 @@ def test_runs_wait_their_turn_and_a_decision_does_not_wait_behind_them(tmp_path,
     here[1].runner.start_next()
     dispatcher.look()
     assert [each.runner.has_a_turn for each in tended] == [True, False, True, False, True]
+
+    here[0].runner.give_way()
+    here[3].trigger()
+    dispatcher.look()
+    assert [each.runner.has_a_turn for each in tended] == [False, False, True, True, True]
     client.delete_deployment(deciding.deployment.id)

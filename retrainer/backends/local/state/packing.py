@@ -8,11 +8,13 @@ import hashlib
 import os
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from retrainer.backends.local.state.layout import Layout
 from retrainer.core.base.atomic_files import replacing, write_atomically
 from retrainer.core.base.damage import damaged, reading
+from retrainer.core.errors import DamagedFileError
 from retrainer.core.records import VersionedRecord
 
 # A smaller file would hardly shrink.
@@ -28,7 +30,11 @@ class _Packed(VersionedRecord):
 
 
 def is_packed(layout: Layout, file: Path) -> bool:
-    return not file.exists() and _list_of(layout, file).exists()
+    """And none of its chunks is known to be lost."""
+    with suppress(DamagedFileError):
+        if not file.exists() and (listing := _list_of(layout, file)).exists():
+            return all(_chunk(layout, name).exists() for name in _read(listing).chunks)
+    return False
 
 
 def pack(layout: Layout, file: Path) -> int:
@@ -53,21 +59,30 @@ def pack(layout: Layout, file: Path) -> int:
 
 
 def unpack(layout: Layout, path: Path) -> None:
-    """Writes again each packed file that is `path` or below it. Does nothing for any other path."""
+    """Writes again each packed file that is `path` or below it. Does nothing for any other path.
+
+    A file with a damaged chunk stays missing, so that its folder's checksums have it mended or named.
+    """
     if not (path.is_relative_to(layout.data) or path.is_relative_to(layout.datasets)):
         return
     below = lists_under(layout, path).rglob(f"*{_SUFFIX}")
     for listing in (each for each in (_list_of(layout, path), *below) if each.is_file()):
         if not (file := _file_of(layout, listing)).exists():
-            packed = _read(listing)
-            with replacing(file) as draft:
-                with draft.open("wb") as opened:
-                    for name in packed.chunks:
-                        if (content := _content(layout, name)) is None:
-                            raise damaged(_chunk(layout, name))
-                        opened.write(content)
-                draft.chmod(packed.mode)
-                os.utime(draft, ns=(packed.modified_ns, packed.modified_ns))
+            with suppress(DamagedFileError):
+                _write(layout, _read(listing), file)
+
+
+def _write(layout: Layout, packed: _Packed, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as draft:
+        with draft.open("wb") as opened:
+            for name in packed.chunks:
+                if (content := _content(layout, name)) is None:
+                    _chunk(layout, name).unlink(missing_ok=True)
+                    raise damaged(_chunk(layout, name))
+                opened.write(content)
+        draft.chmod(packed.mode)
+        os.utime(draft, ns=(packed.modified_ns, packed.modified_ns))
 
 
 def lists_under(layout: Layout, folder: Path) -> Path:
