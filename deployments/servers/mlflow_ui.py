@@ -19,10 +19,7 @@ class MlflowUi:
     def __init__(self, home: Path, preferred_port: int, secret: str) -> None:
         """The workspace must have been connected to, or MLflow would make its database unsafely."""
         self._layout = layout = Layout(home)
-        # MLflow opens its own socket, so this only finds a port.
-        with listen(preferred_port) as probe:
-            self.url, port = url_of(probe), port_of(probe)
-        argv = ["mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
+        argv = ["server", f"--host={HOST}", "--workers=1", "--app-name=basic-auth"]
         argv += [f"--backend-store-uri={uri_of(layout.database)}", "--no-serve-artifacts"]
         argv += [f"--default-artifact-root={layout.artifacts.as_uri()}"]
         env = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")}
@@ -31,7 +28,10 @@ class MlflowUi:
         folder = service_folder(home)
         env |= {guards.SECRET_VARIABLE: secret, "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex()}
         env["MLFLOW_AUTH_CONFIG_PATH"] = str(_auth_config(folder))
-        self._process = ChildProcess([*argv, "--app-name=basic-auth"], env, folder / "mlflow.ui.log")
+        with listen(preferred_port) as listener:
+            self.url, descriptor = url_of(listener), listener.fileno()
+            argv = [f"{__package__}.mlflow_process", str(descriptor), *argv, f"--port={port_of(listener)}"]
+            self._process = ChildProcess(argv, env, folder / "mlflow.ui.log", [descriptor])
 
     def runs_page(self, experiment: str) -> str:
         """The UI's first page is about traces, which a training run has none of."""

@@ -41,7 +41,7 @@ def test_the_command_and_the_history_agree_through_a_models_life(project, cli):
     facts = Facts.of(project.workspace, project.home, project.spec())
     assert status_of(replace(facts, now=facts.now + timedelta(days=3))).state == "stale"
     assert status_of(replace(facts, serving=None)).reason == "The endpoint serves nothing."
-    project.run("train.inputs.threshold=0", "promote.approval=true", "promote.when=not_worse")
+    project.run("train.inputs.threshold=0", "promote.approval=true", "promote.when=always")
     assert state() == ("awaiting_approval", 1, 1, True)
     reject(project.workspace, "churn", "", "risk team", "not now")
     assert state() == ("ok", 1, 1, False)
