@@ -12,6 +12,7 @@ import pytest
 
 from retrainer.core.errors import RetrainerError
 from retrainer.core.registry.approval import reject
+from retrainer.core.report.runs import runs_of
 from retrainer.core.report.status import TITLES, Facts, status_of
 from tests.batches import flipped, orders
 from tests.project import Project
@@ -57,6 +58,9 @@ def test_the_command_and_the_history_agree_through_a_models_life(project, cli):
     with pytest.raises(RetrainerError):
         project.run("train.command=python nowhere.py ${{inputs.data}} ${{outputs.model}}")
     assert state()[0] == "failing"
+    project.change_spec(no_such_key=1)
+    assert cli("run", "--spec", project.spec_file)[0]
+    assert "no_such_key" in runs_of(project.home, "churn")[-1].reason
 
 
 def test_a_broken_spec_comes_first_and_hides_no_other_and_a_full_disk_is_told(project, cli, monkeypatch):

@@ -1,6 +1,7 @@
 """Endpoints through the real SDK. The stand-in runs the uploaded scoring script and pipeline."""
 
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -65,6 +66,13 @@ def test_a_rollout_a_failed_check_and_a_rollback(cloud, azure, cli):
     assert (code, "container has crashed" in errors, "No module named 'missing'" in errors) == (1, True, True)
     assert (standing(azure), client.answer()) == ({"v1": 100}, ["no"])
 
+    def told():
+        (found,) = json.loads(cli("status", "--json", *spec)[1])
+        page = Path(json.loads(cli("history", "--json", *spec)[1])["report"]).read_text()
+        return found["state"], found["champion"], found["serving"], "Its rollout failed" in page
+
+    assert told() == ("failing", 2, 1, True)
+
     azure.tampers = lambda folder: None
     story(azure)
     result = cloud.run()
@@ -74,6 +82,7 @@ def test_a_rollout_a_failed_check_and_a_rollback(cloud, azure, cli):
     ]
     assert (result.outcome, result.deployed.online.version, client.answer()) == ("unchanged", 2, ["yes"])
     assert client.key not in result.model_dump_json()
+    assert told() == ("ok", 2, 2, False)
 
     story(azure)
     assert "churn-online now serves version 3" in cli("model", "rollback", *spec)[1]

@@ -13,6 +13,7 @@ from retrainer.core.jobs import heartbeat, polling
 from retrainer.core.jobs.attempts import submit_or_attach
 from retrainer.core.records import Run
 from retrainer.core.records.jobs import JobChanged
+from retrainer.core.report.runs import runs_of
 from retrainer.core.spec.sections.triggers import Triggers
 from retrainer.deployments import flow_kinds
 from retrainer.deployments.serve import alerts, liveness, reconciler
@@ -75,6 +76,8 @@ def test_a_run_that_is_cancelled_while_it_waits_to_resume_loses_its_job(project,
     here.tend()
     assert here.state(run).is_cancelled()
     assert [job.status for job in project.jobs()] == ["cancelled", "running"]
+    here.tend()
+    assert [each.outcome for each in runs_of(project.home, project.name)] == ["cancelled"]
 
 
 def killed_while_waiting(here, run):

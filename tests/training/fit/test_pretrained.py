@@ -42,7 +42,7 @@ def fit(project, image_model, monkeypatch, tmp_path_factory):
     data = project.workspace.resources.ensure_data(project.spec(), None, Run("test"))
     parts = project.home / "datasets" / data.id
     monkeypatch.setenv(STORE_VARIABLE, str(project.home / "images/churn"))
-    monkeypatch.setattr(pretrained, "_downloaded", lambda *_: image_model)
+    monkeypatch.setattr(pretrained, "pretrained_folder", lambda *_: image_model)
 
     def run(*words):
         output = tmp_path_factory.mktemp("model")
@@ -111,7 +111,7 @@ def test_a_model_that_knows_one_size_takes_another(fit, monkeypatch, tmp_path):
 
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
     ViTModel(ViTConfig(**sizes, image_size=32)).save_pretrained(tmp_path / "vit")
-    monkeypatch.setattr(pretrained, "_downloaded", lambda *_: tmp_path / "vit")
+    monkeypatch.setattr(pretrained, "pretrained_folder", lambda *_: tmp_path / "vit")
 
     assert list(fit("--image-size=64", "--device=cpu")[1].predict(NEW)) == ["red", "blue"]
 
