@@ -12,8 +12,8 @@ from retrainer.core.report.notifications import disk_notification
 from retrainer.core.report.status import disk_warning
 from retrainer.deployments.serve.served_spec import ServedSpec
 
-# gc holds up any run that starts meanwhile, so it goes no more often than this.
-CLEAN_SECONDS: float = 600
+# gc holds up any run that starts meanwhile, so it goes no more often than this, and packs for no longer.
+_CLEAN_SECONDS, _PACK_SECONDS = 600, 20
 
 
 class Housekeeper:
@@ -25,13 +25,18 @@ class Housekeeper:
         """Cleans up after runs have ended. While one is going, gc declines, and is tried again."""
         folders = [reports_folder(self._home, each.name) for each in self._served]
         changed = max((each.stat().st_mtime for each in folders if each.exists()), default=0)
-        is_due = disk_warning(self._home) or time.monotonic() - self._tried >= CLEAN_SECONDS
+        is_due = disk_warning(self._home) or time.monotonic() - self._tried >= _CLEAN_SECONDS
         if is_due and changed > self._cleaned:
             # In a process of its own, which gives its memory back.
-            words = python_module("retrainer", "gc", "--spec", str(self._served[0].spec.file))
+            words = python_module(
+                "retrainer", "gc", f"--seconds={_PACK_SECONDS}", f"--spec={self._served[0].spec.file}"
+            )
+            began = time.monotonic()
             done = subprocess.run(words, capture_output=True, text=True, check=False)
             if not done.returncode:
-                self._cleaned, self._tried = changed, time.monotonic()
+                self._tried = time.monotonic()
+                if self._tried - began < _PACK_SECONDS:
+                    self._cleaned = changed
                 if (last := done.stdout.strip().rpartition("\n")[2]).startswith("Freed"):
                     self._served[0].say(f"{self._home} was cleaned up. {last}")
         if warning := disk_warning(self._home):

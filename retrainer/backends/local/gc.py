@@ -1,5 +1,6 @@
 """Reclaims disk. What a version, a waiting challenger, a running job or the latest run needs stays."""
 
+import math
 import shutil
 import sqlite3
 import time
@@ -42,7 +43,8 @@ class Garbage(Record):
     bytes: int
 
 
-def collect(workspace: LocalWorkspace, *, dry_run: bool) -> list[Garbage]:
+def collect(workspace: LocalWorkspace, *, dry_run: bool, seconds: float = math.inf) -> list[Garbage]:
+    """After `seconds` of packing, it leaves the other files for the next time."""
     layout = workspace.layout
     if not (layout.home / MARKER_FILE).exists():
         return []
@@ -63,8 +65,11 @@ def collect(workspace: LocalWorkspace, *, dry_run: bool) -> list[Garbage]:
         done = [each for each in found if each.kind != _OLD_DATA]
         # Last, and only as far as there is room for it.
         with suppress(OSError):
+            deadline = time.monotonic() + seconds
             for each in (each for each in found if each.kind == _OLD_DATA):
                 done.append(each.model_copy(update={"bytes": each.bytes - pack(layout, each.path)}))
+                if time.monotonic() > deadline:
+                    break
     return done
 
 

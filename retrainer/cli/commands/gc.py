@@ -1,5 +1,6 @@
 """`gc`."""
 
+import math
 from collections import Counter
 from typing import Annotated
 
@@ -11,6 +12,9 @@ from retrainer.cli.output import print_json, print_table, say
 
 def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be removed.")] = False,
+    seconds: Annotated[
+        float, typer.Option(metavar="N", help="Stop packing data after this long.", show_default=False)
+    ] = math.inf,
     spec: SpecFile = DEFAULT_SPEC,
     as_json: AsJson = False,
 ) -> None:
@@ -20,7 +24,7 @@ def gc(
     from retrainer.backends.local.gc import collect
     from retrainer.backends.local.workspace import LocalWorkspace
 
-    found = collect(LocalWorkspace(connection_near(spec, "local").home), dry_run=dry_run)
+    found = collect(LocalWorkspace(connection_near(spec, "local").home), dry_run=dry_run, seconds=seconds)
     total = sum(garbage.bytes for garbage in found)
     if as_json:
         print_json({"dry_run": dry_run, "bytes": total, "removed": found})

@@ -56,7 +56,9 @@ def test_after_gc_an_older_version_is_restored_and_faces_new_rows(project, cli, 
         }
 
     before = files()
-    assert cli("gc", *spec)[0] == cli("gc", *spec)[0] == 0
+    assert cli("gc", "--seconds=0", *spec)[0] == 0
+    assert len(files()) == len(before) - 1
+    assert cli("gc", *spec)[0] == 0
     assert sum(map(len, files().values())) < 0.35 * sum(map(len, before.values()))
 
     assert cli("model", "rollback", *spec)[0] == 0
