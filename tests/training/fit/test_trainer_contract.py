@@ -11,7 +11,7 @@ import pytest
 from retrainer.programs.common.errors import InputError
 from retrainer.programs.metrics.table import BY_TASK, USAGE
 from retrainer.programs.training.catalog import hyperparameters
-from retrainer.programs.training.catalog.trainers import TRAINERS
+from retrainer.programs.training.catalog.trainers import ITERATIVE_INPUTS, TRAINERS
 from retrainer.programs.training.fit import sklearn_estimators
 from tests.project import customers
 from tests.trainers import ITERATIVE, MODULES, together, without_gpu
@@ -192,8 +192,7 @@ except SystemExit as stop:
 
 
 def test_the_names_shared_with_scikit_learn_are_listed():
-    ours = {name for trainer in TRAINERS.values() for name in trainer.inputs}
-    assert ours & sklearn_estimators.input_names() == hyperparameters.ALSO_SKLEARN
+    assert ITERATIVE_INPUTS & sklearn_estimators.input_names() == hyperparameters.ALSO_SKLEARN
 
 
 @each_trainer
