@@ -108,7 +108,7 @@ def test_degradation_is_told_once_and_starts_one_run(project, predict, inbox):
     (alarm,) = states[1].result().alarms
     assert (inbox.events(), len(project.jobs("check"))) == (["retrainer.model.degraded"], 1)
     page = states[1].result().report.read_text()
-    assert (bool(alarm.retraining), page.count(">Stopped<"), "A retraining run was started" in page) == (
+    assert (bool(alarm.retraining), page.count(">Stopped</td>"), "A retraining run was started" in page) == (
         True,
         1,
         True,
@@ -166,7 +166,9 @@ def test_prefect_mlflow_and_the_history_follow_a_promotion_and_a_rollback(projec
     code, output, _ = cli("history", "--json", "--spec", project.spec_file)
     page = (project.home / "reports/churn/history.html").read_text()
     assert (code, json.loads(output)) == (0, {"report": str(project.home / "reports/churn/history.html")})
-    assert all(text in page for text in ("version 3 is the champion", "restores version 1", "Not monitored"))
+    assert all(
+        text in page for text in ("Champion</dt><dd>Version 3<", "restores version 1", "not monitored")
+    )
     assert re.findall(r'href="([^"]+)/report.html"', page) == [
         each.report.parent.name for each in (result, first)
     ]

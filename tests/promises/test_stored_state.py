@@ -425,7 +425,7 @@ def test_a_stored_champion_can_be_monitored_and_has_a_history(stored, today):
     finally:
         project.change_spec(monitor=False)
     assert (len(answers), found["status"], found["labelled_rows"]) == (200, "ok", 200)
-    assert "version 3 is the champion" in Path(today(project, "history")["report"]).read_text()
+    assert "Champion</dt><dd>Version 3<" in Path(today(project, "history")["report"]).read_text()
 
 
 def test_a_rollback_still_keeps_the_rejected_recipe_out_after_new_rows(stored, today, receiver):

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 from functools import reduce
+from itertools import chain
 
 import pytest
 
@@ -26,11 +27,19 @@ KNOWN = {
     "commands": "retrainer job submit -f is a value",
     "spec": "spec.promote.when may be not_worse",
 }
-# The defaults that have changed since 0.1.0, with their old values. CHANGELOG.md says how to keep each.
+# The defaults that each release had otherwise, with their old values. CHANGELOG.md says how to keep each.
 OLD_DEFAULTS = {
-    "data.checks.leaks": "warn",
-    "notify.events": ["promoted", "kept", "failed", "overdue", "abandoned"],
-    "promote.when": "better",
+    "0.1.0": {
+        "data.checks.leaks": "warn",
+        "notify.events": ["promoted", "kept", "failed", "overdue", "abandoned"],
+        "promote.when": "better",
+    },
+    "0.2.0": {
+        "notify.events": [
+            *("promoted", "kept", "awaiting_approval", "degraded", "suspect_inputs"),
+            *("failed", "overdue", "abandoned"),
+        ]
+    },
 }
 # The fields of records that are gone, with the rules that kept them. CHANGELOG.md names these too.
 REMOVED_FIELDS = {"drifted_from", "on_new_rows", "predates_row_checks"}
@@ -79,7 +88,7 @@ def examples(released):
 def test_all_that_a_release_offered_is_still_offered(surfaces, topic, release):
     then, now = surfaces
     assert KNOWN[topic] in then[topic]
-    changed = [f"spec.{key} defaults to {json.dumps(old)}" for key, old in OLD_DEFAULTS.items()]
+    changed = [f"spec.{key} defaults to {json.dumps(old)}" for key, old in OLD_DEFAULTS[release].items()]
     # A field that no longer lists its values takes any text.
     listing = {each.partition(" may be ")[0] for each in now.get(topic, ()) if " may be " in each}
     any_text = {each for each in now.get(topic, ()) if each.endswith(".step")} - listing
@@ -91,12 +100,13 @@ def test_all_that_a_release_offered_is_still_offered(surfaces, topic, release):
         # A stored None is migrated to the list.
         and not each.endswith(".leaks defaults to null")
     ]
-    assert sorted(gone) == (changed if (topic, release) == ("spec", "0.1.0") else [])
+    named = {each.replace("retrainer.Spec.", "spec.") for each in gone}
+    assert sorted(named) == (changed if topic == "spec" else [])
 
 
 def test_the_changelog_names_each_default_and_field_that_has_changed():
     page = (ROOT / "CHANGELOG.md").read_text("utf-8")
-    assert [key for key in (*OLD_DEFAULTS, *REMOVED_FIELDS) if f"`{key}" not in page] == []
+    assert [key for key in (*chain(*OLD_DEFAULTS.values()), *REMOVED_FIELDS) if f"`{key}" not in page] == []
 
 
 def test_new_parameters_flags_and_keys_are_optional(surfaces):
@@ -106,12 +116,12 @@ def test_new_parameters_flags_and_keys_are_optional(surfaces):
     assert [each for each in now["demands"] if each[0] in known and each not in then["demands"]] == []
 
 
-def test_a_releases_example_specs_mean_what_they_meant_but_for_those_defaults(examples):
+def test_a_releases_example_specs_mean_what_they_meant_but_for_those_defaults(examples, release):
     def now(file):
-        had = {key: reduce(dict.get, key.split("."), then[file]) for key in OLD_DEFAULTS}
+        had = {key: reduce(dict.get, key.split("."), then[file]) for key in OLD_DEFAULTS[release]}
         kept = [
             f"{key}={json.dumps(old)}".replace('"', "")
-            for key, old in OLD_DEFAULTS.items()
+            for key, old in OLD_DEFAULTS[release].items()
             if had[key] == old
         ]
         return load_spec(file, kept).model_dump(mode="json")

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 
 
 def backtest(
+    context: typer.Context,
     time: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="When a row is from. The default is split.time.")
     ] = None,
     every: Annotated[
-        str | None,
-        typer.Option(metavar="LENGTH", help="The time between retrains: 2mo, or a forecast's horizon."),
-    ] = None,
+        str, typer.Option(metavar="LENGTH", help="The time between retrains. For a forecast, its horizon.")
+    ] = "2mo",
     periods: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="How many retrains.")] = 9,
     spec: SpecFile = DEFAULT_SPEC,
     overrides: Overrides = None,
@@ -41,9 +41,11 @@ def backtest(
     connection = connection_for(loaded)
     home = replay.scratch_home(connection.home)
     place, progress = open_connection(connection.model_copy(update={"home": home})), _Progress(periods)
+    source = context.get_parameter_source("every")
+    pause = None if loaded.forecasting and source and source.name == "DEFAULT" else every
     advice = "Run this again to go on: finished periods and jobs are kept."
     with interruptible(advice), listening(progress.event), with_rows(loaded) as taken:
-        result = replay.backtest(place, home, taken, column, every, periods, progress.period)
+        result = replay.backtest(place, home, taken, column, pause, periods, progress.period)
     if as_json:
         print_json(result)
     else:

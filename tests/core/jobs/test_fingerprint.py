@@ -83,7 +83,8 @@ def test_scheme_1_names_never_change(project, monkeypatch):
 
 def test_no_two_revisions_of_a_trainer_share_a_fingerprint_and_todays_are_the_released_ones(monkeypatch):
     assert {name: each.identity(default_model=False) for name, each in TRAINERS.items()} == {
-        name: f"{name}/2" for name in ("sklearn", "pytorch", "xgboost", "tensorflow", "pretrained")
+        name: f"{name}/2"
+        for name in ("sklearn", "pytorch", "xgboost", "tensorflow", "pretrained", "forecast", "chronos")
     }
     assert TRAINERS["sklearn"].identity(default_model=True) == "sklearn/3"
     found = {}

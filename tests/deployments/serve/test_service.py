@@ -180,7 +180,7 @@ def test_a_run_clicked_in_the_ui_registers_a_model_and_shows_its_logs_and_report
 
         page.get_by_text("Promoted: version 1 of manual").first.click()
         follow(re.compile("^Report$"), "The two models")
-        follow("The model's history", "manual: version 1 is the champion")
+        follow("The model's history", "Nothing waits for a person")
         follow("Version 1", "Promoted by the gate")
         follow(re.compile("manual-train-"), "is the new champion")
         follow("Run in Prefect", run.name)
@@ -326,7 +326,7 @@ def test_a_configured_server_is_used_and_ctrl_c_is_a_clean_stop(project, deploy)
     service = project.start("serve", "--json")
     printed = "".join(itertools.takewhile(lambda line: line != "}\n", service.stdout)) + "}"
     links = {link["name"]: link["url"] for link in json.loads(printed)["links"]}
-    assert list(links) == ["Prefect", "churn", "churn.history", "churn.decide"]
+    assert list(links) == ["Models", "Prefect", "churn", "churn.history", "churn.decide"]
     assert links["churn"].endswith(str(deployment.id))
     assert psutil.Process(service.pid).children() == []
     service.send_signal(signal.SIGINT)
