@@ -52,7 +52,7 @@ def test_the_command_and_the_history_agree_through_a_models_life(project, cli):
         project.run()
     assert state()[0] == "stopped"
     report = Facts.of(project.workspace, project.home, project.spec()).runs[0].report.read_text()
-    assert ("<img" in report, "Version 1" in report or "version 1" in report) == (True, True)
+    assert all(text in report for text in ("<img", "The labels", "on 150 new rows"))
 
     project.write_data(rows)
     with pytest.raises(RetrainerError):

@@ -8,12 +8,12 @@ from retrainer.deployments.servers.pages import pages_server
 def test_it_gives_only_reports_and_only_to_this_machine_with_prefects_password(project):
     project.workspace.connect(project.spec())
     with (
-        pages_server([project.spec], 0, "admin:sé:cret") as url,
+        pages_server([project.spec], dict, 0, "admin:sé:cret") as url,
         httpx.Client(base_url=url, auth=("admin", "sé:cret"), trust_env=False) as client,
     ):
         (folder := project.home / "reports/churn/run").mkdir()
         (folder / "report.html").write_text("A report")
-        assert "churn has no champion yet" in client.get("/", follow_redirects=True).text
+        assert all("No model" in client.get(each).text for each in ("/", "/churn/history.html"))
         page = "/churn/run/report.html"
         assert client.get(page).text == "A report"
         for pasted in (("", "admin:sé:cret"), ("anyone", "admin:sé:cret"), ("admin:sé:cret", "")):
