@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .table import BY_TASK, METRICS, Metric, metric_named
+from .table import METRICS, Metric, metric_named
 
 Array = npt.NDArray[Any]
 
@@ -71,13 +71,14 @@ class WeightedRows:
 
     def all_scores(self, only: Iterable[str] | None = None) -> dict[str, float]:
         """Every metric that these predictions allow, or `only` some. Undefined ones are left out."""
-        task = "classification" if self.classes else "regression" if self.scales is None else "forecasting"
+        tasks = ["classification" if self.classes else "regression"]
+        tasks += [] if self.scales is None else ["forecasting"]
         wanted = set(METRICS if only is None else only)
         scores = {
             name: float(self.scores(name)[0])
             for name, metric in METRICS.items()
             if name in wanted
-            and name in BY_TASK[task]
+            and metric.task in tasks
             and (self.probabilities is not None or not metric.needs_probabilities)
         }
         return {name: score for name, score in scores.items() if np.isfinite(score)}

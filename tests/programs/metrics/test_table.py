@@ -16,6 +16,14 @@ def reference(name, rows, weights):
         rows.probabilities,
         rows.classes == 2,
     )
+    if name == "mase":
+        return metrics.mean_absolute_error(
+            truth / rows.scales, predicted / rows.scales, sample_weight=weights
+        )
+    if name in ("wape", "quantile_loss"):
+        said = {0.5: predicted} | ({} if name == "wape" else {0.1: rows.bounds[:, 0], 0.9: rows.bounds[:, 1]})
+        losses = [metrics.mean_pinball_loss(truth, said[q], alpha=q, sample_weight=weights) for q in said]
+        return 2 * np.mean(losses) / np.average(abs(truth), weights=weights)
     if name == "cost":
         matrix = metrics.confusion_matrix(
             truth == rows.positive, predicted == rows.positive, sample_weight=weights
@@ -53,8 +61,10 @@ def reference(name, rows, weights):
 def test_each_formula_gives_scikit_learns_score_under_any_weights(name, seed):
     random = np.random.default_rng(seed)
     buckets, weights = random.integers(0, 9, 80), random.integers(1, 4, (2, 9))
-    if METRICS[name].task == "regression":
+    if METRICS[name].task != "classification":
         rows = WeightedRows(*random.normal(5, 1, (2, 80)), None, 0, buckets, weights)
+        if METRICS[name].task == "forecasting":
+            rows = replace(rows, scales=random.lognormal(size=80), bounds=random.normal((4, 6), 1, (80, 2)))
     else:
         classes = 2 + seed % 2
         # Whole numbers make ties.
