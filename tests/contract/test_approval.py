@@ -35,7 +35,7 @@ def test_a_winner_waits_and_approval_registers_and_deploys_it_once(anywhere, cli
     )
     assert (anywhere.run().outcome, anywhere.versions(), waiting.deployed) == ("awaiting_approval", [], None)
     ((_, sent),) = inbox.received
-    assert (sent["event"], waiting.report.as_uri() in sent["text"]) == (
+    assert (sent["event"], str(waiting.report) in sent["text"]) == (
         "retrainer.model.awaiting_approval",
         True,
     )
