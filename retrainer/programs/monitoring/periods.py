@@ -42,6 +42,7 @@ def measure_period(
     order = np.argsort(times, kind="stable")
     counted = np.zeros(len(keys), bool)
     counted[order[last_of_each(keys[order])]] = True
+    del times, order
     sample = sample_of(_only(chunks(), counted)).sort_values(TIME, kind="stable")
     keys, answers = keys[counted], answers[counted]
 
@@ -67,9 +68,8 @@ def measure_period(
     live, problem = None, ""
     try:
         if usable.any():
-            live = _score(
-                truth[usable], answers[usable], None if weights is None else weights[usable], baseline
-            )
+            kept = _without_copying(usable)
+            live = _score(truth[kept], answers[kept], None if weights is None else weights[kept], baseline)
     except InputError as error:
         problem = error.cause
     return {
@@ -87,6 +87,11 @@ def measure_period(
         },
         "predictions": distribution_in(sample[OWN + PREDICTION], numeric=not classes),
     }
+
+
+def _without_copying(chosen: Any) -> Any:
+    """An index for these rows. Usually they are all, and a million are held several times over."""
+    return slice(None) if chosen.all() else chosen
 
 
 def _is_selective(answers: Any, labelled: Any, classes: int) -> bool:
@@ -108,7 +113,7 @@ def _score(truth: Any, answers: Any, weights: Any, baseline: Baseline) -> dict[s
     if classes:
         with_rates = rated.any() and (metric.needs_probabilities or metric.is_own)
         # An endpoint that is killed may leave its last rows without probabilities.
-        kept = rated if with_rates else slice(None)
+        kept = _without_copying(rated) if with_rates else slice(None)
         rows = WeightedRows(
             truth[kept],
             answers[kept, 0].astype(int),
