@@ -21,8 +21,9 @@ import torch
 from PIL import Image
 
 from benchmarks.public_data import path_of
-from benchmarks.speed.arena import Arena, arena
+from benchmarks.speed.arena import Arena
 from benchmarks.speed.costs import Cost
+from benchmarks.speed.parts import run_parts
 from benchmarks.speed.ratios import Ratio, cpu
 from retrainer.core.report.writing import latest_result
 from retrainer.programs.training import train_pretrained
@@ -158,18 +159,5 @@ def plain_epoch(files: list[Path]) -> float:
     return statistics.median(seconds)
 
 
-PARTS = {each.__name__: each for each in (clothing, grocery, throughput, memory, text, fine_tuned)}
-
-
-def main() -> None:
-    met = True
-    with arena() as place:
-        for name in sys.argv[1:] or PARTS:
-            for ratio in PARTS[name](place):
-                print(ratio, flush=True)
-                met &= ratio.met
-    sys.exit(not met)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(clothing, grocery, throughput, memory, text, fine_tuned)

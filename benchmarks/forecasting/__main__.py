@@ -2,7 +2,6 @@
 
 import json
 import statistics
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ import pandas as pd
 
 from benchmarks.forecasting.panels import PANELS, Panel
 from benchmarks.public_data import path_of
-from benchmarks.speed.arena import Arena, arena
+from benchmarks.speed.arena import Arena
 from benchmarks.speed.costs import Cost, cost_of
+from benchmarks.speed.parts import run_parts
 from benchmarks.speed.ratios import Ratio, cpu
 
 _AUTOGLUON = Path(__file__).parents[2] / ".venv/autogluon/bin/python"
@@ -97,18 +97,5 @@ def growth(place: Arena) -> Iterator[Ratio]:
     yield cpu(f"Ten times the series ({costs[1]})", costs[1], costs[0], most=12)
 
 
-PARTS = {each.__name__: each for each in (contest, replay, growth)}
-
-
-def main() -> None:
-    met = True
-    with arena() as place:
-        for name in sys.argv[1:] or PARTS:
-            for ratio in PARTS[name](place):
-                print(ratio, flush=True)
-                met &= ratio.met
-    sys.exit(not met)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(contest, replay, growth)

@@ -162,5 +162,10 @@ def is_clearly_worse(found: Comparison, by: float = 0) -> bool:
 
 def is_much_worse(found: Comparison, metric: str) -> bool:
     """Two fits of one recipe differ by a little, and on enough rows even that is clear."""
+    return is_clearly_worse(found, much_worse_margin(found, metric))
+
+
+def much_worse_margin(found: Comparison, metric: str) -> float:
+    """The least fall from the rival's score that matters."""
     loss = 1 - found.rival if GOALS.get(metric) == "maximize" else abs(found.rival)
-    return is_clearly_worse(found, THRESHOLDS.much_worse * loss)
+    return THRESHOLDS.much_worse * loss

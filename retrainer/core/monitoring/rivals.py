@@ -17,6 +17,7 @@ from retrainer.core.gate.load_predictions import (
     load_scoring_outputs,
     with_stakes_of,
 )
+from retrainer.core.gate.rules import much_worse_margin
 from retrainer.core.gate.thresholds import THRESHOLDS
 from retrainer.core.jobs.context import RunContext
 from retrainer.core.jobs.kinds.monitor import rival_request
@@ -130,5 +131,4 @@ def paired_live(
 
 def is_beaten(found: Comparison, metric: Metric) -> bool:
     """Surely worse, and by enough to matter."""
-    loss = 1 - found.rival if metric.goal == "maximize" else abs(found.rival)
-    return found.high is not None and found.high < 0 and -found.gain > THRESHOLDS.much_worse * loss
+    return found.high is not None and found.high < 0 and -found.gain > much_worse_margin(found, metric.name)
